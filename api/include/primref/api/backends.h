@@ -1,0 +1,12 @@
+#pragma once
+
+#include <primref/runtime/backend.h>
+
+namespace primref {
+
+/// "reference", "cpu" or "cuda". An error says why one is not to be had.
+Backend& backend_named(std::string_view name);
+/// The tuned backend for tensors on a device.
+Backend& backend_for(Device device);
+
+}  // namespace primref

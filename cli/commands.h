@@ -1,0 +1,47 @@
+// The subcommands. Each returns the exit status, and throws on bad input.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace primref::cli {
+
+inline constexpr int kSuccess = 0;
+inline constexpr int kCheckFailed = 1;
+inline constexpr int kBadInput = 2;
+
+/// What the command line said. Each subcommand reads its own part.
+struct Options {
+  std::string graph;
+  std::string output;
+  bool no_weights = false;
+
+  std::string target;
+  std::vector<std::string> keep;
+  bool functional = false;
+  bool no_checks = false;
+
+  std::string backend = "cpu";
+  std::string inputs;
+  std::string expect;
+  std::optional<double> rtol;
+  std::optional<double> atol;
+
+  std::string format;
+  std::vector<std::string> paths;
+  bool verbose = false;
+
+  std::string op;
+  bool json = false;
+  bool markdown = false;
+};
+
+int decompose_command(const Options& options);
+int check_command(const Options& options);
+int dump_command(const Options& options);
+int run_command(const Options& options);
+int conform_command(const Options& options);
+int ops_command(const Options& options);
+
+}  // namespace primref::cli

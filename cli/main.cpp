@@ -1,0 +1,101 @@
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+
+#include "commands.h"
+
+namespace primref::cli {
+namespace {
+
+int dispatch(int argc, char** argv) {
+  Options options;
+  int (*chosen)(const Options&) = nullptr;
+  CLI::App app("Rewrites PyTorch's ATen ops into a few primitives, and tests backends against eager PyTorch.",
+               "primref");
+  app.set_version_flag("--version", "primref " PRIMREF_VERSION);
+  app.require_subcommand(1);
+  app.footer("Exit status: 0 success, 1 a check or a comparison failed, 2 bad input or usage.");
+
+  const auto command = [&](const char* name, const char* what, const char* example, int (*run)(const Options&)) {
+    return app.add_subcommand(name, what)
+        ->footer(fmt::format("Example:\n  primref {} {}", name, example))
+        ->callback([&chosen, run] { chosen = run; });
+  };
+  const auto add_graph = [&](CLI::App* sub) {
+    sub->add_option("GRAPH", options.graph, "A .pt2 archive or a graph JSON file")->required();
+  };
+  const auto add_output = [&](CLI::App* sub) {
+    sub->add_option("-o,--output", options.output, "A .json, .pt2 or .txt file; standard output if left out");
+    sub->add_flag("--no-weights", options.no_weights, "Write the JSON alone");
+  };
+
+  CLI::App* sub = command("decompose", "Lower a graph until it fits a target", "model.pt2 --to prims -o lowered.json",
+                          decompose_command);
+  add_graph(sub);
+  sub->add_option("--to", options.target, "'prims' (the default) or a target file");
+  sub->add_option("--keep", options.keep, "Ops to leave as they are, separated by commas")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  sub->add_flag("--functional", options.functional, "Leave no in-place node");
+  sub->add_flag("--no-checks", options.no_checks, "Drop every assert; you guarantee the inputs");
+  add_output(sub);
+
+  sub = command("check", "Infer every shape and dtype without data, and see what a target won't take",
+                "model.pt2 --target targets/int32_only.json", check_command);
+  add_graph(sub);
+  sub->add_option("--target", options.target, "'prims' or a target file");
+
+  sub = command("run", "Execute a graph", "lowered.json --inputs inputs.safetensors --expect outputs.safetensors",
+                run_command);
+  add_graph(sub);
+  sub->add_option("--inputs", options.inputs, "A safetensors file, keyed by the graph's input names");
+  sub->add_option("--backend", options.backend, "reference, cpu (the default) or cuda");
+  sub->add_option("-o,--output", options.output, "A safetensors file for the outputs");
+  sub->add_option("--expect", options.expect, "A safetensors file to compare the outputs with");
+  sub->add_option("--rtol", options.rtol, "Relative tolerance (float32: 1e-4)")->check(CLI::NonNegativeNumber);
+  sub->add_option("--atol", options.atol, "Absolute tolerance (float32: 1e-5)")->check(CLI::NonNegativeNumber);
+
+  sub = command("dump", "Show a graph with its inferred metadata", "model.pt2 --format json", dump_command);
+  add_graph(sub);
+  sub->add_option("--format", options.format, "By default -o's extension, or text")
+      ->check(CLI::IsMember({"json", "text"}));
+  add_output(sub);
+
+  sub = command("conform", "Run recorded cases on a backend", "--backend cpu", conform_command);
+  sub->add_option("PATH", options.paths, "Case files or folders; the golden set if left out");
+  sub->add_option("--backend", options.backend, "reference, cpu (the default), cuda, meta or decomposed");
+  sub->add_option("--target", options.target, "Lower each case first, for 'prims' or a target file");
+  sub->add_flag("--functional", options.functional, "Lower and functionalize each case first");
+  sub->add_flag("-v,--verbose", options.verbose, "Also say why each skipped case was skipped");
+
+  sub = command("ops", "List the ops, or show one with its signature and its decomposition", "index_add_", ops_command);
+  sub->add_option("OP", options.op, "An op or one overload");
+  sub->add_flag("--markdown", options.markdown, "Print the op reference")
+      ->excludes(sub->add_flag("--json", options.json, "Print JSON"));
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    if (error.get_exit_code() == 0 || argc == 1 || !app.get_subcommands().empty() || app.remaining().empty())
+      return app.exit(error) == 0 ? kSuccess : kBadInput;
+    throw std::invalid_argument(fmt::format("there is no command '{}'; see primref --help", app.remaining().front()));
+  }
+  const int status = chosen(options);
+  if (std::fflush(stdout) != 0)
+    throw std::system_error(errno, std::generic_category(), "cannot write to standard output");
+  return status;
+}
+
+}  // namespace
+}  // namespace primref::cli
+
+int main(int argc, char** argv) {
+  try {
+    return primref::cli::dispatch(argc, argv);
+  } catch (const std::bad_alloc&) {
+    std::fputs("primref: out of memory\n", stderr);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "primref: %s\n", error.what());
+  }
+  return primref::cli::kBadInput;
+}

@@ -1,0 +1,8 @@
+cli_sources = files(
+  'conform_command.cpp',
+  'graph_commands.cpp',
+  'main.cpp',
+  'ops_command.cpp',
+  'run_command.cpp',
+)
+cli_deps = [api_dep, conform_dep, dependency('CLI11', include_type: 'system')]

@@ -1,0 +1,4 @@
+#include "commands.h"
+namespace primref::cli {
+int ops_command(const Options&) { return kBadInput; }
+}  // namespace primref::cli

@@ -1,0 +1,82 @@
+#include <primref/api/backends.h>
+#include <primref/conform/compare.h>
+#include <primref/core/elements.h>
+#include <primref/io/graph_io.h>
+#include <primref/io/safetensors.h>
+#include <primref/runtime/executor.h>
+
+#include "commands.h"
+
+namespace primref::cli {
+namespace {
+
+/// "1, 2, 3, ...".
+std::string preview(const Tensor& tensor) {
+  constexpr size_t kShown = 6;
+  const Elements elements(tensor);
+  std::vector<std::string> shown;
+  Shape corner = tensor.shape();
+  for (Size& size : corner) size = min(size, 1);
+  if (!corner.empty()) corner.back() = min(tensor.shape().back(), kShown);
+  for_each_position(corner, [&](Position at) {
+    shown.push_back(is_floating(tensor.dtype()) ? fmt::format("{:.6g}", elements.get<double>(at))
+                                                : describe(elements.scalar(at)));
+  });
+  if (!same(tensor.numel(), std::ssize(shown))) shown.emplace_back("...");
+  return joined(shown);
+}
+
+void refuse_other_names(const TensorMap& expected, const Graph& graph, const std::string& file) {
+  std::vector<std::string_view> names;
+  for (const Output& output : graph.outputs) {
+    if (output.value.get_if<Tensor>() != nullptr && !expected.contains(output.name)) {
+      fail(ErrorKind::value, "{} lacks the output '{}'; it has {}", file, output.name,
+           joined(llvm::make_first_range(expected)));
+    }
+    names.push_back(output.name);
+  }
+  for (const auto& [name, tensor] : expected) {
+    if (!llvm::is_contained(names, name))
+      fail(ErrorKind::value, "{} has '{}', but the graph's outputs are {}", file, name, joined(names));
+  }
+}
+
+}  // namespace
+
+int run_command(const Options& options) {
+  Backend& backend = backend_named(options.backend);
+  Executor executor(load_graph(options.graph), backend);
+  Arguments arguments;
+  for (const auto& [name, tensor] : options.inputs.empty() ? TensorMap() : load_tensors(options.inputs))
+    arguments[name] = backend.from_host(tensor);
+  const TensorMap expected = options.expect.empty() ? TensorMap() : load_tensors(options.expect);
+  if (!options.expect.empty()) refuse_other_names(expected, executor.graph(), options.expect);
+
+  const std::vector<Value> values = executor.run(arguments);
+  TensorMap outputs;
+  for (size_t i = 0; i < values.size(); ++i) {
+    const std::string& name = executor.graph().outputs[i].name;
+    if (const auto* tensor = values[i].get_if<Tensor>()) outputs[name] = backend.to_host(*tensor);
+    if (const auto* number = values[i].get_if<Scalar>())
+      outputs[name] =
+          make_tensor(number->category() == Category::floating ? DType::float64 : DType::int64, {}, *number);
+  }
+  if (!options.output.empty()) save_tensors(options.output, outputs);
+
+  int status = kSuccess;
+  for (const auto& [name, tensor] : outputs) {
+    const auto want = expected.find(name);
+    if (want == expected.end()) {
+      fmt::print("{}: {} = {}\n", name, tensor, preview(tensor));
+      continue;
+    }
+    const Tolerance usual = Tolerance::for_models(tensor.dtype());
+    const auto problem =
+        difference(want->second, tensor, {options.rtol.value_or(usual.rtol), options.atol.value_or(usual.atol)});
+    fmt::print("{}: {} {}\n", name, tensor, problem ? "differs: " + *problem : "matches");
+    if (problem) status = kCheckFailed;
+  }
+  return status;
+}
+
+}  // namespace primref::cli

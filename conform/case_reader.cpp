@@ -1,0 +1,163 @@
+#include <primref/conform/case.h>
+#include <primref/core/elements.h>
+#include <primref/io/value_json.h>
+
+#include <cstring>
+
+namespace primref {
+namespace {
+
+/// A case's strides may leave gaps, but a file of a few bytes must not ask for all memory.
+constexpr int64_t kLargestStorage = INT64_C(1) << 30;
+
+Shape read_sizes(const Json& json) {
+  Shape sizes;
+  for (const Json& item : json.items()) sizes.push_back(item.integer());
+  return sizes;
+}
+
+Shape read_strides(const Json& json) {
+  const Shape shape = read_sizes(json["shape"]);
+  Shape strides =
+      json.find("strides") ? read_sizes(json["strides"]) : json.here([&] { return contiguous_strides(shape); });
+  if (strides.size() != shape.size()) json.refuse("the shape {} and the strides {} differ in length", shape, strides);
+  return strides;
+}
+
+/// The values, contiguous.
+Tensor read_values(const Json& json) {
+  const DType dtype = read_dtype(json["dtype"]);
+  const Shape shape = read_sizes(json["shape"]);
+  std::vector<Scalar> values;
+  for (const Json& item : json["data"].items()) {
+    const Scalar& value = values.emplace_back(read_element(item));
+    const bool is_kept =
+        !is_exact(dtype) || dtype == DType::uint64 || value.cast_to(dtype).as<Complex>() == value.as<Complex>();
+    if (!is_kept || (!is_complex(dtype) && value.as<Complex>().imag() != 0))
+      item.refuse("{} cannot hold {}", dtype, value);
+  }
+  return json.here([&] { return make_tensor(dtype, shape, values); });
+}
+
+class CaseReader {
+ public:
+  explicit CaseReader(const Json& json) : json_(json) {}
+
+  Case read() {
+    Case test{.name = json_["name"].string(), .call = {.op = json_["op"].string()}};
+    const std::vector<Json> args = json_["args"].items();
+    const size_t expected = test.call.op == "getitem" ? 2 : test.call.op == "setitem" ? 3 : 0;
+    if (expected != 0 && args.size() != expected) json_["args"].refuse("{} takes {} arguments", test.call.op, expected);
+    for (size_t i = 0; i < args.size(); ++i) {
+      if (expected == 0 || i != 1) {
+        test.call.args.push_back(value(args[i]));
+        continue;
+      }
+      for (const Json& item : args[i].items()) test.call.key.push_back(subscript(item));
+    }
+    if (const auto kwargs = json_.find("kwargs")) {
+      for (const auto& [name, arg] : kwargs->members()) test.call.kwargs.emplace_back(name, value(arg));
+    }
+    read_expectation(json_["expect"], test);
+    return test;
+  }
+
+ private:
+  static void read_expectation(const Json& expect, Case& test) {
+    test.error = expect.string_or("error");
+    test.needs_data = expect.boolean_or("needs_data", false);
+    if (!test.error.empty()) return;
+    for (const Json& output : expect["outputs"].items()) {
+      const auto alias = output.find("alias_of");
+      const std::string place = !alias ? "" : alias->is_string() ? alias->string() : std::to_string(alias->integer());
+      if (alias) alias->here([&] { test.call.argument(place).tensor(); });
+      test.outputs.push_back({read_values(output), read_strides(output), place});
+    }
+    if (const auto rtol = expect.find("rtol")) test.rtol = rtol->number().as<double>();
+    if (const auto atol = expect.find("atol")) test.atol = atol->number().as<double>();
+  }
+
+  Value value(const Json& json) {
+    return read_value(json, [&](const Json& object) {
+      return Value(object.find("storage") ? shared_tensor(object) : own_tensor(object));
+    });
+  }
+
+  static Tensor own_tensor(const Json& json) {
+    Tensor values = read_values(json);
+    if (!json.find("strides")) return values;
+    const Shape strides = read_strides(json);
+    return json.here([&] {
+      Tensor tensor = Tensor::fresh(values.dtype(), values.shape(), strides);
+      if (tensor.bytes_needed() > kLargestStorage)
+        fail(ErrorKind::value, "the strides {} span more than 1 GiB", strides);
+      *tensor.storage() = Storage::on_host(tensor.bytes_needed());
+      std::memset(tensor.data(), 0, tensor.bytes_needed());
+      copy_elements(tensor, values);
+      return tensor;
+    });
+  }
+
+  Tensor shared_tensor(const Json& json) {
+    const std::string& name = json["storage"].string();
+    Tensor& whole = storages_[name];
+    if (!whole) whole = read_values(json_["storages"][name]);
+    if (read_dtype(json["dtype"]) != whole.dtype()) json.refuse("the storage '{}' is {}", name, whole);
+    const Shape shape = read_sizes(json["shape"]);
+    const Shape strides = read_strides(json);
+    const int64_t offset = json.find("offset") ? json["offset"].integer() : 0;
+    return json.here([&] {
+      Tensor tensor = whole.view(shape, strides, offset);
+      if (tensor.bytes_needed() > whole.bytes_needed())
+        fail(ErrorKind::value, "{} leaves the storage '{}', which is {}", tensor, name, whole);
+      return tensor;
+    });
+  }
+
+  Subscript subscript(const Json& json) {
+    if (json.is_null()) return None;
+    if (json.is_boolean()) return json.boolean();
+    if (!json.is_object()) return json.integer();
+    if (json.find("ellipsis")) return Ellipsis;
+    if (!json.find("slice")) return value(json).tensor();
+    const std::vector<Json> parts = json["slice"].items();
+    if (parts.size() != 3) json.refuse("a slice is [start, stop, step]");
+    const auto part = [&](size_t i) { return parts[i].is_null() ? None : std::optional<Size>(parts[i].integer()); };
+    return Slice(part(0), part(1), part(2));
+  }
+
+  Json json_;
+  llvm::StringMap<Tensor> storages_;
+};
+
+}  // namespace
+
+std::vector<Case> cases_from_json(std::string_view text) {
+  const JsonDocument document(text);
+  document.root().require_format("primref.cases", 1);
+  std::vector<Case> cases;
+  for (const Json& json : document.root()["cases"].items()) cases.push_back(CaseReader(json).read());
+  return cases;
+}
+
+std::vector<Case> load_cases(const Path& file) {
+  const auto bytes = read_file(file);
+  return within(file.string(), [&] { return cases_from_json(bytes->getBuffer()); });
+}
+
+std::vector<Path> case_files(const Path& file_or_folder) {
+  std::error_code error;
+  if (!std::filesystem::is_directory(file_or_folder, error)) return {file_or_folder};
+  std::vector<Path> files;
+  for (std::filesystem::recursive_directory_iterator entry(file_or_folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (extension_of(entry->path()) == ".json" && !entry->path().filename().string().starts_with('.'))
+      files.push_back(entry->path());
+  }
+  if (error) fail(ErrorKind::system, "cannot list {}: {}", file_or_folder.string(), error.message());
+  if (files.empty()) fail(ErrorKind::value, "the folder {} holds no .json file", file_or_folder.string());
+  llvm::sort(files);
+  return files;
+}
+
+}  // namespace primref

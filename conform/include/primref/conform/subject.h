@@ -1,0 +1,23 @@
+// The things that cases can be run on.
+#pragma once
+
+#include <primref/conform/case.h>
+#include <primref/decomp/decompose.h>
+#include <primref/runtime/backend.h>
+
+namespace primref {
+
+/// Performs a call on host tensors, which it may write to, and returns host tensors; or, if it computes no data,
+/// tensors without data on the arguments' storages or on new ones. It refuses by throwing.
+using Subject = std::function<Results(const Invocation&)>;
+
+Subject eager_subject(Backend& backend);
+/// The meta evaluator.
+Subject meta_subject();
+/// The call as a graph, through the pass, out to JSON and back, and then on a backend.
+Subject decomposed_subject(Backend& backend, DecomposeOptions options = {});
+
+/// A graph of the one call, with inputs "arg_0", "arg_1" and so on for `call.tensors()`.
+Graph trace_call(const Invocation& call);
+
+}  // namespace primref

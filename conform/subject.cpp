@@ -1,0 +1,107 @@
+#include <primref/conform/subject.h>
+#include <primref/decomp/check.h>
+#include <primref/io/graph_io.h>
+#include <primref/meta/graph_builder.h>
+#include <primref/refs/refs.h>
+#include <primref/runtime/eager_builder.h>
+#include <primref/runtime/executor.h>
+
+#include <cstring>
+
+namespace primref {
+namespace {
+
+/// Runs `work` on a copy of the call in the backend's memory, and brings back the results and all that was written.
+Results on_device(Backend& backend, const Invocation& call, llvm::function_ref<Results(const Invocation&)> work) {
+  if (backend.device() == Device{}) return work(call);
+  const Invocation moved = call.on_storages([&](const Storage& host) { return backend.upload(host); });
+  const Tensors homes = call.tensors();
+  const Tensors copies = moved.tensors();
+  const auto bring_back_arguments = [&] {
+    for (size_t i = 0; i < homes.size(); ++i) {
+      std::memcpy(homes[i].storage()->data.get(), backend.download(*copies[i].storage()).data.get(),
+                  homes[i].storage()->bytes);
+    }
+  };
+  Results results;
+  try {
+    results = work(moved);
+  } catch (const Error& error) {
+    if (error.is_refusal()) bring_back_arguments();
+    throw;
+  }
+  bring_back_arguments();
+  const auto bring_back = [&](const Tensor& result) {
+    for (size_t i = 0; i < homes.size(); ++i) {
+      const Storage& copy = *copies[i].storage();
+      const auto skipped = reinterpret_cast<intptr_t>(result.data()) - reinterpret_cast<intptr_t>(copy.data.get());
+      if (skipped >= 0 && skipped < copy.bytes && result.dtype() == homes[i].dtype()) {
+        return homes[i].view(result.shape(), result.strides(), skipped / size_of(result.dtype()));
+      }
+    }
+    return backend.to_host(result);
+  };
+  for (Value& result : results) result = result.map(bring_back, [](const Size& symbol) { return symbol; });
+  return results;
+}
+
+std::string input_name(size_t position) { return fmt::format("arg_{}", position); }
+
+}  // namespace
+
+Graph trace_call(const Invocation& call) {
+  GraphBuilder builder(builtin_ops());
+  const Invocation traced = call.on_storages([](const Storage&) { return Storage(); });
+  for (const Tensor& tensor : traced.tensors())
+    builder.add_input({.name = input_name(builder.graph().inputs.size()), .value = tensor});
+  return builder.finish(builder.numbered_outputs(traced.apply(builder)));
+}
+
+Subject eager_subject(Backend& backend) {
+  return [&backend](const Invocation& call) {
+    return on_device(backend, call, [&](const Invocation& moved) {
+      EagerBuilder builder(backend);
+      return moved.apply(builder);
+    });
+  };
+}
+
+Subject meta_subject() {
+  return [](const Invocation& call) {
+    const Graph graph = trace_call(call);
+    const Tensors arguments = call.tensors();
+    // An alias is reported as a window on the argument's own storage, stripped of its bytes.
+    const auto on_argument = [&](const Tensor& result) {
+      for (size_t i = 0; i < arguments.size(); ++i) {
+        if (graph.inputs[i].value.tensor().shares_storage(result))
+          return arguments[i].view(result.shape(), result.strides(), result.offset());
+      }
+      return result;
+    };
+    for (const Tensor& argument : arguments) *argument.storage() = {};
+    Results results;
+    for (const Output& output : graph.outputs)
+      results.push_back(output.value.map(on_argument, [](const Size& symbol) { return symbol; }));
+    return results;
+  };
+}
+
+Subject decomposed_subject(Backend& backend, DecomposeOptions options) {
+  return [&backend, options = std::move(options)](const Invocation& call) {
+    Graph graph = graph_from_json(to_json(decompose(trace_call(call), options)));
+    Target target = options.target;
+    target.mutation = target.mutation && !options.functional;
+    for (const std::string& op : options.keep) target.add(op);
+    for (const Misfit& misfit : check(graph, target))
+      fail(ErrorKind::defect, "the lowered graph does not fit: {}", misfit.reason);
+    Executor executor(std::move(graph), backend);
+    return on_device(backend, call, [&](const Invocation& moved) {
+      Arguments arguments;
+      for (const Tensor& tensor : moved.tensors()) arguments.emplace(input_name(arguments.size()), tensor);
+      const std::vector<Value> outputs = executor.run(arguments);
+      return Results(outputs.begin(), outputs.end());
+    });
+  };
+}
+
+}  // namespace primref

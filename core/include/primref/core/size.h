@@ -1,0 +1,134 @@
+// Integers that may be symbolic, and conditions on them.
+#pragma once
+
+#include <llvm/ADT/ArrayRef.h>
+#include <llvm/ADT/STLExtras.h>
+#include <primref/core/dtype.h>
+
+#include <memory>
+#include <string>
+
+namespace primref {
+
+/// A concrete integer, which costs no allocation, or an expression over symbols in a canonical form: a sum of
+/// products of the other kinds. Arithmetic that overflows int64 is an error.
+class Size {
+ public:
+  /// Comparisons are 1 where they hold and 0 elsewhere.
+  enum class Kind : uint8_t { constant, symbol, sum, product, floor_div, mod, min, max, ge, eq, ne };
+
+  Size(int64_t value = 0) : value_(value) {}  // NOLINT(google-explicit-constructor)
+  static Size symbol(std::string name, Interval range);
+  /// Applies any kind but `constant` and `symbol` to two operands, and simplifies.
+  static Size apply(Kind kind, const Size& a, const Size& b);
+
+  bool is_concrete() const { return !expression_; }
+  bool is_symbol() const { return kind() == Kind::symbol; }
+  /// An error if symbolic.
+  int64_t value() const { return is_concrete() ? value_ : refuse_symbolic(); }
+
+  Kind kind() const;
+  llvm::ArrayRef<Size> operands() const;
+  /// Bounds on the value. INT64_MIN and INT64_MAX stand for no bound.
+  Interval range() const { return is_concrete() ? Interval{value_, value_} : symbolic_range(); }
+  /// The value when every symbol is large. It orders strides, and decides nothing that can change a result's values.
+  double typical() const;
+
+  Size substitute(llvm::function_ref<Size(const Size& symbol)> replacement) const;
+  void for_each_symbol(llvm::function_ref<void(const Size& symbol)> visit) const;
+
+  friend std::string describe(const Size& size);
+  /// Whether both are the same expression.
+  friend bool same(const Size& a, const Size& b) {
+    return a.is_concrete() && b.is_concrete() ? a.value_ == b.value_ : a.same_expression(b);
+  }
+
+  friend Size operator+(const Size& a, const Size& b) {
+    int64_t sum = 0;
+    const bool plain = a.is_concrete() && b.is_concrete() && !__builtin_add_overflow(a.value_, b.value_, &sum);
+    return plain ? sum : apply(Kind::sum, a, b);
+  }
+  friend Size operator*(const Size& a, const Size& b) {
+    int64_t product = 0;
+    const bool plain = a.is_concrete() && b.is_concrete() && !__builtin_mul_overflow(a.value_, b.value_, &product);
+    return plain ? product : apply(Kind::product, a, b);
+  }
+  friend Size operator-(const Size& a) { return a * -1; }
+  friend Size operator-(const Size& a, const Size& b) { return a + -b; }
+  Size& operator+=(const Size& other) { return *this = *this + other; }
+  Size& operator*=(const Size& other) { return *this = *this * other; }
+
+ private:
+  struct Expression;
+  friend class Simplifier;
+
+  /// Takes the operands as they are.
+  Size(Kind kind, llvm::ArrayRef<Size> operands);
+  [[noreturn]] int64_t refuse_symbolic() const;
+  Interval symbolic_range() const;
+  bool same_expression(const Size& other) const;
+
+  int64_t value_ = 0;
+  std::shared_ptr<const Expression> expression_;
+};
+
+// Division and remainder round as Python's do.
+inline Size floor_div(const Size& a, const Size& b) { return Size::apply(Size::Kind::floor_div, a, b); }
+inline Size mod(const Size& a, const Size& b) { return Size::apply(Size::Kind::mod, a, b); }
+inline Size min(const Size& a, const Size& b) { return Size::apply(Size::Kind::min, a, b); }
+inline Size max(const Size& a, const Size& b) { return Size::apply(Size::Kind::max, a, b); }
+
+/// A statement about sizes. It does not convert to bool, so code has to say `surely` or `possibly`.
+class Condition {
+ public:
+  template <std::same_as<bool> Bool>
+  Condition(Bool holds) : indicator_(holds ? 1 : 0) {}  // NOLINT(google-explicit-constructor)
+  explicit Condition(Size indicator) : indicator_(std::move(indicator)) {}
+
+  /// 1 where the condition holds, 0 elsewhere.
+  const Size& indicator() const { return indicator_; }
+
+ private:
+  Size indicator_;
+};
+
+inline bool surely(const Condition& c) { return c.indicator().is_concrete() && c.indicator().value() != 0; }
+inline bool possibly(const Condition& c) { return !c.indicator().is_concrete() || c.indicator().value() != 0; }
+
+inline Condition operator>=(const Size& a, const Size& b) {
+  if (a.is_concrete() && b.is_concrete()) return a.value() >= b.value();
+  return Condition(Size::apply(Size::Kind::ge, a, b));
+}
+inline Condition operator==(const Size& a, const Size& b) {
+  if (a.is_concrete() && b.is_concrete()) return a.value() == b.value();
+  return Condition(Size::apply(Size::Kind::eq, a, b));
+}
+Condition negation(const Size& symbolic_indicator);
+inline Condition operator!(const Condition& c) {
+  if (c.indicator().is_concrete()) return !surely(c);
+  return negation(c.indicator());
+}
+inline Condition operator!=(const Size& a, const Size& b) { return !(a == b); }
+inline Condition operator<=(const Size& a, const Size& b) { return b >= a; }
+inline Condition operator<(const Size& a, const Size& b) { return !(a >= b); }
+inline Condition operator>(const Size& a, const Size& b) { return b < a; }
+
+inline Condition operator&&(const Condition& a, const Condition& b) {
+  if (a.indicator().is_concrete()) return surely(a) ? b : a;
+  return Condition(min(a.indicator(), b.indicator()));
+}
+inline Condition operator||(const Condition& a, const Condition& b) {
+  if (a.indicator().is_concrete()) return surely(a) ? a : b;
+  return Condition(max(a.indicator(), b.indicator()));
+}
+
+/// `a` where the condition holds, `b` elsewhere.
+inline Size choose(const Condition& c, const Size& a, const Size& b) {
+  if (c.indicator().is_concrete()) return surely(c) ? a : b;
+  return b + c.indicator() * (a - b);
+}
+
+/// Reads what `describe` writes: integers and symbols with `+ - * // %`, `min`, `max` and comparisons.
+Size parse_size(std::string_view text, llvm::function_ref<Size(std::string_view name)> symbol);
+
+}  // namespace primref

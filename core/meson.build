@@ -1,0 +1,21 @@
+core_include = include_directories('include')
+core_lib = static_library(
+  'primref_core',
+  files(
+    'dtype.cpp',
+    'element.cpp',
+    'elements.cpp',
+    'scalar.cpp',
+    'shape.cpp',
+    'size.cpp',
+    'size_algebra.cpp',
+    'size_parser.cpp',
+    'storage.cpp',
+    'tensor.cpp',
+    'text.cpp',
+  ),
+  include_directories: core_include,
+  dependencies: [llvm_dep, fmt_dep],
+)
+core_dep = declare_dependency(link_with: core_lib, include_directories: core_include, dependencies: [llvm_dep, fmt_dep])
+layers += core_lib

@@ -1,0 +1,83 @@
+#include <primref/core/error.h>
+#include <primref/core/tensor.h>
+
+#include <algorithm>
+
+namespace primref {
+
+Tensor::Tensor(DType dtype, Shape shape, Shape strides, Size offset, std::shared_ptr<Storage> storage) {
+  const auto is_negative = [](const Size& size) { return size.range().high < 0; };
+  if (shape.size() > kMaxRank) fail("a tensor has at most {} dims, not {}", kMaxRank, shape.size());
+  if (shape.size() != strides.size()) fail("the shape {} and the strides {} differ in length", shape, strides);
+  if (llvm::any_of(shape, is_negative)) fail("the shape {} has a negative size", shape);
+  if (llvm::any_of(strides, is_negative)) fail("the strides {} have a negative step", strides);
+  if (is_negative(offset)) fail("the storage offset {} is negative", offset);
+  auto fields = std::make_shared<Fields>();
+  fields->dtype = dtype;
+  fields->numel = product(shape);
+  fields->shape = std::move(shape);
+  fields->strides = std::move(strides);
+  fields->offset = std::move(offset);
+  fields->storage = std::move(storage);
+  fields_ = std::move(fields);
+}
+
+Tensor Tensor::fresh(DType dtype, Sizes shape, Shape strides) {
+  return {dtype, to_shape(shape), std::move(strides), 0, std::make_shared<Storage>()};
+}
+
+Tensor Tensor::on_host(DType dtype, Sizes shape) {
+  Tensor tensor = fresh(dtype, shape);
+  *tensor.storage() = Storage::on_host(tensor.bytes_needed());
+  return tensor;
+}
+
+Tensor Tensor::view(Shape shape, Shape strides, Size offset) const {
+  return {dtype(), std::move(shape), std::move(strides), std::move(offset), storage()};
+}
+
+bool Tensor::is_concrete() const {
+  return primref::is_concrete(shape()) && primref::is_concrete(strides()) && offset().is_concrete();
+}
+
+Size Tensor::span() const {
+  if (same(numel(), 0)) return 0;
+  Size last = 0;
+  for (int64_t dim = 0; dim < rank(); ++dim) last += (shape()[dim] - 1) * strides()[dim];
+  return last + 1;
+}
+
+int64_t Tensor::bytes_needed() const { return same(numel(), 0) ? 0 : ((offset() + span()) * size_of(dtype())).value(); }
+
+std::string describe(const Tensor& tensor) {
+  return tensor ? fmt::format("{}{}", tensor.dtype(), tensor.shape()) : "None";
+}
+
+bool has_strides(const Tensor& tensor, Sizes strides) {
+  if (same(tensor.numel(), 0)) return true;
+  for (int64_t dim = 0; dim < tensor.rank(); ++dim) {
+    if (tensor.size(dim).range().high > 1 && !same(tensor.stride(dim), strides[dim])) return false;
+  }
+  return true;
+}
+
+bool is_contiguous(const Tensor& tensor) { return has_strides(tensor, contiguous_strides(tensor.shape())); }
+
+std::optional<Ints> dense_order(const Tensor& tensor) {
+  Ints order = iota(tensor.rank());
+  if (is_contiguous(tensor)) return order;
+  std::stable_sort(order.begin(), order.end(),
+                   [&](int64_t a, int64_t b) { return tensor.stride(a).typical() > tensor.stride(b).typical(); });
+  if (has_strides(tensor, dense_strides(tensor.shape(), order))) return order;
+  return std::nullopt;
+}
+
+bool is_expanded(const Tensor& tensor) {
+  if (same(tensor.numel(), 0)) return false;
+  for (int64_t dim = 0; dim < tensor.rank(); ++dim) {
+    if (same(tensor.stride(dim), 0) && tensor.size(dim).range().high > 1) return true;
+  }
+  return false;
+}
+
+}  // namespace primref

@@ -1,0 +1,295 @@
+// Removes nodes that repeat another, that change nothing, or whose results nobody reads.
+#include <llvm/ADT/DenseSet.h>
+#include <primref/decomp/decompose.h>
+#include <primref/prims/prims.h>
+
+#include "index_facts.h"
+#include "rewriter.h"
+
+namespace primref {
+namespace {
+
+/// What becomes of a storage. Times are positions of nodes in the source graph.
+struct Fate {
+  int64_t last_write = -1;
+  int64_t last_use = -1;
+  bool is_input = false;
+  bool escapes = false;
+  /// Something reads it by address, so a tensor on it cannot stand in for an equal one.
+  bool is_pinned = false;
+
+  void merge(const Fate& other) {
+    last_write = std::max(last_write, other.last_write);
+    last_use = std::max(last_use, other.last_use);
+    is_input = is_input || other.is_input;
+    escapes = escapes || other.escapes;
+    is_pinned = is_pinned || other.is_pinned;
+  }
+};
+
+using Fates = llvm::DenseMap<const Storage*, Fate>;
+
+Fates fates_of(const Graph& graph) {
+  Fates fates;
+  const auto fate = [&](const Tensor& tensor) -> Fate& { return fates[tensor.storage().get()]; };
+  for (const Input& input : graph.inputs)
+    input.value.for_each_tensor([&](const Tensor& t) { fate(t).is_input = true; });
+  for (int64_t time = 0; time < std::ssize(graph.nodes); ++time) {
+    const Node& node = graph.nodes[time];
+    const std::string& name = node.op->signature.base;
+    node.for_each_operand([&](const Tensor& t) { fate(t).last_use = time; });
+    for_each_written(node, [&](const Tensor& t) { fate(t).last_write = time; });
+    if (!node.args.empty() && (name.starts_with("as_strided") || name == "sym_storage_offset")) {
+      node.args[0].for_each_tensor([&](const Tensor& t) { fate(t).is_pinned = true; });
+    }
+  }
+  for (const Output& output : graph.outputs)
+    output.value.for_each_tensor([&](const Tensor& t) { fate(t).escapes = true; });
+  for (const Mutation& mutation : graph.mutations) {
+    fate(mutation.value).escapes = true;
+    fate(mutation.input).last_write = std::ssize(graph.nodes);
+  }
+  return fates;
+}
+
+template <class T>
+void append_bytes(std::string& key, const T& plain) {
+  key.append(reinterpret_cast<const char*>(&plain), sizeof plain);
+}
+
+void append_size(std::string& key, const Size& size) {
+  key += size.is_concrete() ? '#' : '$';
+  size.is_concrete() ? append_bytes(key, size.value()) : void(key += describe(size));
+}
+
+std::string window_key(const Tensor& tensor) {
+  std::string key;
+  append_bytes(key, tensor.storage().get());
+  append_size(key, tensor.offset());
+  for (int64_t dim = 0; dim < tensor.rank(); ++dim) {
+    append_size(key, tensor.size(dim));
+    append_size(key, same(tensor.size(dim), 1) ? 0 : tensor.stride(dim));
+  }
+  return key;
+}
+
+/// One pass from the front, which finds for each node an earlier value that can stand for it.
+class Simplifier : FactBuilder, public Rewriter {
+ public:
+  Simplifier(const Graph& graph, bool keeps_checks)
+      : Rewriter(graph, *this), keeps_checks_(keeps_checks), old_fates_(fates_of(graph)) {
+    for (const Input& input : graph.inputs) {
+      input.value.for_each_tensor([&](const Tensor& tensor) {
+        fate(tensor) = old_fates_[tensor.storage().get()];
+        windows_.try_emplace(window_key(tensor), tensor);
+      });
+    }
+  }
+
+  /// For each node of the result, whether it can refuse at run time.
+  std::vector<bool> may_refuse;
+
+ private:
+  Fate& fate(const Tensor& tensor) { return fates_[tensor.storage().get()]; }
+
+  Results rewrite(const Node& old) override {
+    now_ = &old - source_.nodes.data();
+    Results results = simplify(mapped(old), old);
+    for (size_t i = 0; i < results.size(); ++i) {
+      const auto* result = results[i].get_if<Tensor>();
+      if (result == nullptr) continue;
+      fate(*result).merge(old_fates_.lookup(old.results[i].tensor().storage().get()));
+      Tensor& known = windows_[window_key(*result)];
+      if (!known || old.op->mutates()) known = *result;
+    }
+    return results;
+  }
+
+  Results simplify(Node node, const Node& old) {
+    const Op& op = *node.op;
+    if (!op.is_known() || op.mutates()) return append(std::move(node));
+    if (op.is_assert() && is_needless(node)) return {};
+    if (op.is_prim() && op.signature.returns_view()) return {simplify_view(std::move(node))};
+    if (const Tensor source = copied_tensor(node); source && can_stand_for(source, old.results[0].tensor()))
+      return {source};
+
+    const auto is_reusable = [&](const Results& earlier) {
+      for (size_t i = 0; i < earlier.size(); ++i) {
+        const auto* tensor = earlier[i].get_if<Tensor>();
+        if (tensor != nullptr && !can_share(*tensor, old.results[i].tensor())) return false;
+      }
+      return true;
+    };
+    const auto [entry, is_first] = computed_.try_emplace(call_key(node));
+    if (is_first || !is_reusable(entry->second)) entry->second = append(std::move(node));
+    return entry->second;
+  }
+
+  bool is_needless(const Node& assertion) {
+    const auto& check = assertion.range_check;
+    if (check && facts.proves(check->index, check->low, check->high)) return true;
+    // The caller promises what a dropped check would have shown.
+    if (check && !keeps_checks_) facts.assume(check->index, {check->low, check->high});
+    const Size* condition = assertion.args[0].size_if();
+    return !keeps_checks_ || (assertion.op->is_prim() && condition != nullptr && surely(*condition != 0));
+  }
+
+  Tensor simplify_view(Node node) {
+    const std::string& name = node.op->signature.base;
+    const Node* inner = producer(node.args[0].tensor());
+    if (inner != nullptr && inner->op == node.op && name == "permute") {
+      const auto first = unpack<Ints>(inner->args[1]);
+      Ints both = unpack<Ints>(node.args[1]);
+      for (int64_t& dim : both) dim = wrap_dim(first[wrap_dim(dim, std::ssize(first))], std::ssize(first));
+      node.args = {inner->args[0], both};
+    } else if (inner != nullptr && inner->op == node.op && name == "view") {
+      if (view_strides(inner->args[0].tensor(), node.results[0].tensor().shape())) node.args[0] = inner->args[0];
+    }
+    Call call = plan(*node.op, std::move(node.args));
+    const Tensor known = windows_.lookup(window_key(call.results[0].tensor()));
+    if (known && call.checks.deferred().empty() && !call.checks.refuses_data()) return known;
+    return record(std::move(call), std::move(node)).front().tensor();
+  }
+
+  /// The operand of which the node's result is a copy in the same dtype and layout, if any.
+  static Tensor copied_tensor(const Node& node) {
+    const std::string& name = node.op->signature.base;
+    if (name != "clone" && name != "_to_copy" && name != "copy") return {};
+    if (name == "_to_copy" && node.args[3].get_if<DeviceName>() != nullptr) return {};
+    const Tensor& source = node.args[name == "copy" ? 1 : 0].tensor();
+    const Tensor& result = node.results[0].tensor();
+    const bool is_alike = source.dtype() == result.dtype() && same(source.shape(), result.shape()) &&
+                          has_strides(source, result.strides());
+    return is_alike ? source : Tensor();
+  }
+
+  /// Whether nobody could tell if `existing` were used in place of the equal tensor `old` of the source graph.
+  bool can_share(const Tensor& existing, const Tensor& old) {
+    const Fate& mine = fate(existing);
+    const Fate theirs = old_fates_.lookup(old.storage().get());
+    return mine.last_write < 0 && theirs.last_write < 0 && !(theirs.escapes && (mine.escapes || mine.is_input));
+  }
+
+  bool can_stand_for(const Tensor& source, const Tensor& old_copy) {
+    const Fate& mine = fate(source);
+    const Fate theirs = old_fates_.lookup(old_copy.storage().get());
+    if (theirs.is_pinned) return false;
+    const bool is_visible = mine.escapes || mine.is_input;
+    const bool is_dying = !is_visible && mine.last_use <= now_;
+    return is_dying || (mine.last_write < now_ && theirs.last_write < 0 && !(theirs.escapes && is_visible));
+  }
+
+  void append_value(std::string& key, const Value& value) const {
+    if (const auto* tensor = value.get_if<Tensor>()) {
+      key += 'T';
+      append_bytes(key, tensor->id());
+      append_bytes(key, facts.version(*tensor));
+    } else if (const Size* size = value.size_if()) {
+      append_size(key, *size);
+    } else if (const auto* list = value.get_if<Value::List>()) {
+      key += '[';
+      for (const Value& item : *list) append_value(key, item);
+      key += ']';
+    } else {
+      key += value.is_none() ? "" : describe(value);
+      key += ',';
+    }
+  }
+
+  std::string call_key(const Node& node) const {
+    std::string key;
+    append_bytes(key, node.op.get());
+    // Asserts of one condition are the same, whatever they say.
+    const size_t count = node.op->is_assert() && node.op->is_prim() ? 1 : node.args.size();
+    for (size_t i = 0; i < count; ++i) append_value(key, node.args[i]);
+    return key;
+  }
+
+  using FactBuilder::record;
+  Results record(Node node, const Checker* checks) override {
+    bool refuses = checks == nullptr || node.op->is_assert();
+    if (checks != nullptr && !checks->ranges().empty() && !checks->refuses_data()) {
+      node.in_range = node.in_range || llvm::all_of(checks->ranges(), [&](const IndexRange& range) {
+                        return facts.proves(range.index, 0, range.high);
+                      });
+    }
+    if (checks != nullptr && keeps_checks_) {
+      const auto is_proved = [&](const IndexRange& range) { return facts.proves(range.index, range.low, range.high); };
+      const bool checks_data = checks->refuses_data() || !llvm::all_of(checks->ranges(), is_proved);
+      refuses = refuses || !checks->deferred().empty() || (checks_data && !(node.in_range && node.op->is_prim()));
+    }
+    may_refuse.push_back(refuses);
+    return FactBuilder::record(std::move(node), checks);
+  }
+
+  bool keeps_checks_;
+  int64_t now_ = 0;
+  Fates old_fates_;
+  Fates fates_;
+  llvm::StringMap<Tensor> windows_;
+  llvm::StringMap<Results> computed_;
+};
+
+/// One pass from the back.
+void remove_dead_nodes(Graph& graph, const std::vector<bool>& may_refuse) {
+  llvm::DenseSet<const void*> needed;  // tensors, and the storages whose contents matter
+  llvm::StringMap<size_t> binders;
+  std::vector<bool> is_live = may_refuse;
+  const auto note_symbols = [&](const Value& value, size_t binder) {
+    for_each_symbol_in(value, [&](const Size& symbol) { binders.try_emplace(describe(symbol), binder); });
+  };
+  for (const Input& input : graph.inputs) note_symbols(input.value, graph.nodes.size());
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    for (const Value& result : graph.nodes[i].results) note_symbols(result, i);
+  }
+  is_live.resize(graph.nodes.size() + 1);
+  const auto need = [&](const Value& value) {
+    value.for_each_tensor([&](const Tensor& tensor) {
+      needed.insert(tensor.id());
+      needed.insert(tensor.storage().get());
+    });
+    value.for_each_symbol([&](const Size& symbol) { is_live[binders.lookup(describe(symbol))] = true; });
+  };
+  for (const Input& input : graph.inputs) need(input.value);
+  for (const Output& output : graph.outputs) need(output.value);
+  for (const Mutation& mutation : graph.mutations) need(mutation.value);
+
+  for (size_t i = graph.nodes.size(); i-- > 0;) {
+    const Node& node = graph.nodes[i];
+    for (const Value& result : node.results) {
+      result.for_each_tensor([&](const Tensor& tensor) { is_live[i] = is_live[i] || needed.contains(tensor.id()); });
+    }
+    for_each_written(node,
+                     [&](const Tensor& target) { is_live[i] = is_live[i] || needed.contains(target.storage().get()); });
+    if (!is_live[i]) continue;
+    for (const Value& arg : node.args) need(arg);
+    if (node.range_check) need(Value::List{node.range_check->index, node.range_check->low, node.range_check->high});
+  }
+  std::vector<Node> live;
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    if (is_live[i]) live.push_back(std::move(graph.nodes[i]));
+  }
+  graph.nodes = std::move(live);
+}
+
+Graph clean_up_once(const Graph& graph, bool checks) {
+  Simplifier simplifier(graph, checks);
+  Graph result = simplifier.run();
+  remove_dead_nodes(result, simplifier.may_refuse);
+  return result;
+}
+
+}  // namespace
+
+Graph clean_up(const Graph& graph, bool checks) {
+  // A node that goes can free others, so this runs until none does.
+  size_t before = graph.nodes.size();
+  Graph result = clean_up_once(graph, checks);
+  while (result.nodes.size() < before) {
+    before = result.nodes.size();
+    result = clean_up_once(result, checks);
+  }
+  return result;
+}
+
+}  // namespace primref

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <primref/decomp/target.h>
+#include <primref/graph/graph.h>
+
+namespace primref {
+
+/// Verifies the graph, and runs the meta evaluator over it. An error says which node is refused, or has results other
+/// than the ones that it claims.
+void check(const Graph& graph);
+
+struct Misfit {
+  /// Its position in the graph.
+  size_t node;
+  std::string reason;
+  std::string remedy;
+};
+
+/// The same, and then each way in which a node does not fit the target.
+std::vector<Misfit> check(const Graph& graph, const Target& target);
+
+}  // namespace primref

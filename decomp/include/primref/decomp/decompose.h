@@ -1,0 +1,48 @@
+// The pass.
+#pragma once
+
+#include <primref/decomp/target.h>
+#include <primref/graph/builder.h>
+#include <primref/graph/graph.h>
+
+#include <map>
+
+namespace primref {
+
+struct DecomposeOptions {
+  Target target = Target::prims();
+  /// Ops to leave as they are, besides the target's.
+  std::vector<std::string> keep;
+  /// A caller's own rules, by the name of an overload. One may replace any op, even a prim or an unknown op, and is
+  /// checked against that op's meta rule like a built-in one. If it calls its own op, that call is treated as usual.
+  std::map<std::string, Stage, std::less<>> rules;
+  /// Leave no in-place node. A target without mutation implies it.
+  bool functional = false;
+  /// False drops every assert, for callers who guarantee their inputs.
+  bool checks = true;
+};
+
+/// Lowers the graph until it fits the target and no further, functionalizes it if asked, and cleans it up. The result
+/// has the same outputs, final inputs and refusals, and shares the weights. Unknown ops pass through.
+Graph decompose(const Graph& graph, const DecomposeOptions& options = {});
+
+// Its three steps.
+Graph lower(const Graph& graph, const DecomposeOptions& options = {});
+/// Indices that this makes have `index_dtype`.
+Graph functionalize(const Graph& graph, DType index_dtype = DType::int64);
+Graph clean_up(const Graph& graph, bool checks = true);
+
+using OpCounts = std::map<std::string, int64_t, std::less<>>;
+
+/// What the pass did.
+struct Summary {
+  Summary(const Graph& before, const Graph& after);
+
+  /// Ops of which the result has fewer nodes, with how many fewer.
+  OpCounts rewritten;
+  /// The result's known and unknown ops.
+  OpCounts left;
+  OpCounts unknown;
+};
+
+}  // namespace primref

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <llvm/ADT/DenseSet.h>
+#include <llvm/ADT/StringSet.h>
+#include <primref/graph/registry.h>
+
+namespace primref {
+
+/// What someone else's backend accepts. Asserts are allowed beside any set of ops.
+struct Target {
+  /// The prims, with any index dtype, masks, negative indices and mutation.
+  static Target prims();
+
+  /// Adds one overload, or by a name such as "aten.index_add" each overload and its in-place or functional twin.
+  void add(std::string_view op);
+  void remove(std::string_view op);
+  bool lists(const Op& op) const;
+
+  std::string name;
+  llvm::DenseSet<const Op*> ops;
+  /// Ops that the backend takes and primref doesn't know.
+  llvm::StringSet<> unknown_ops;
+
+  DTypeSet index_dtypes{DType::int32, DType::int64};
+  bool masks = true;
+  bool negative_indices = true;
+  bool mutation = true;
+  /// Whether the backend would round a float16 or bfloat16 sum at each step, so that the graph has to widen it.
+  bool widen_half_sums = false;
+  /// Whether `scatter_reduce` may add. Among the prims, sums are `index_put_`'s job.
+  bool scatter_reduce_sums = true;
+};
+
+}  // namespace primref

@@ -1,0 +1,159 @@
+// Applies rules until each call fits the target.
+#include <primref/decomp/decompose.h>
+#include <primref/prims/prims.h>
+#include <primref/prims/rewrite.h>
+
+#include "fit.h"
+#include "index_adapter.h"
+#include "rewriter.h"
+#include "workarounds.h"
+
+namespace primref {
+namespace {
+
+constexpr size_t kLongestChain = 64;
+
+/// A builder that lowers each call as it is made, so that a rule's own calls are lowered in turn.
+class Lowering : FactBuilder, public Rewriter {
+ public:
+  Lowering(const Graph& graph, const DecomposeOptions& options)
+      : Rewriter(graph, *this), options_(options), target_(options.target), adapter_(*this, target_) {
+    for (const std::string& op : options.keep) target_.add(op);
+    for (const auto& [name, rule] : options.rules) {
+      const bool is_in_graph =
+          llvm::any_of(graph.nodes, [&name = name](const Node& node) { return node.op->name() == name; });
+      const bool is_foreign = !name.starts_with("aten.") && llvm::StringRef(name).count('.') > 1;
+      own_rules_[is_in_graph || is_foreign ? name : ops().at(name).name()] = &rule;
+    }
+  }
+
+ private:
+  Results rewrite(const Node& old) override {
+    Node node = mapped(old);
+    for (Value& arg : node.args) {
+      if (const auto* subgraph = arg.get_if<Value::Subgraph>())
+        arg = Value::Subgraph(std::make_shared<Graph>(decompose(**subgraph, options_)));
+    }
+    current_ = &old;
+    is_vouched_ = old.in_range;
+    return within(old.op->signature.base, [&] { return fit(std::move(node)); });
+  }
+
+  Results call(const Op& op, Args args) override {
+    Node node = node_for(op, std::move(args));
+    node.in_range = is_vouched_ && !op.indices.name.empty() && op.indices.name != "mask";
+    return fit(std::move(node));
+  }
+
+  Results fit(Node node) {
+    const Op& op = *node.op;
+    const Stage* own_rule = llvm::is_contained(chain_, &op) ? nullptr : own_rules_.lookup(op.name());
+    if (!op.is_known() && own_rule == nullptr) return record(std::move(node), nullptr);
+    Call call = op.is_known() ? plan(op, std::move(node.args)) : Call(*this, op, node.args, node.results);
+    if (own_rule != nullptr) return expand(call, *own_rule, false);
+
+    auto found = obstacles(target_, call, node.in_range, facts);
+    if (!found.empty() && found.back().obstacle == Obstacle::mutation) found.pop_back();  // for functionalization
+    if (found.empty()) return keep(std::move(call), std::move(node));
+    const Obstacle obstacle = found.front().obstacle;
+    if (obstacle >= Obstacle::index_dtype && can_adapt(call, found.back().obstacle == Obstacle::negatives)) {
+      return adapt(std::move(call), std::move(node));
+    }
+    if (const Stage workaround = workaround_for(obstacle, call))
+      return expand(call, workaround, obstacle == Obstacle::op);
+    if (op.rule) return expand(call, op.rule, vouches_for_indices(op));
+    give_up(op, "is a prim, and the target does not take it");
+  }
+
+  /// Wrapping needs each index's range, which a call with a mask or a composite op doesn't state.
+  static bool can_adapt(const Call& call, bool must_wrap) {
+    if (call.op.form == Op::Form::composite) return false;
+    return !must_wrap || (call.op.indices.negatives == Negatives::wrapped && !call.checks.refuses_data());
+  }
+
+  static Stage workaround_for(Obstacle obstacle, const Call& call) {
+    const Op& op = call.op;
+    if (op.form != Op::Form::defined) return {};
+    if (obstacle == Obstacle::half_sum) return op.mutates() ? widen_sum : Stage();
+    if (obstacle != Obstacle::op) return op.is_prim() ? remove_masks : Stage();
+    if (op.family() != "scatter_reduce") return {};
+    const Reduction reduction = parse_reduction(call.arg<std::string_view>(4));
+    return reduction == Reduction::sum || reduction == Reduction::mean ? scatter_by_index_put : Stage();
+  }
+
+  Results keep(Call call, Node node) {
+    if (call.checks.unknown_sizes().empty()) return record(std::move(call), std::move(node));
+    node.args = std::move(call.args);
+    return append(std::move(node));  // which gives the new symbols their names
+  }
+
+  Results adapt(Call call, Node node) {
+    const Results planned = call.results;
+    enter(call.op);
+    node.in_range = adapter_.adapt(call, node.in_range, chain_.front()->signature.base);
+    chain_.pop_back();
+    node.args = std::move(call.args);
+    Results results = append(std::move(node));
+    // The indices' dtype can decide a result's dtype and its layout.
+    for (size_t i = 0; i < results.size() && !call.op.mutates(); ++i) {
+      const Tensor layout = with_sizes_of(planned[i].tensor(), results[i].tensor(), call.checks.unknown_sizes());
+      const Tensor result = cast(*this, results[i].tensor(), layout.dtype());
+      results[i] = has_strides(result, layout.strides()) ? result : copy_as(*this, result, layout);
+    }
+    return results;
+  }
+
+  Results expand(Call& call, const Stage& rule, bool vouches) {
+    enter(call.op);
+    const std::string& op_name = chain_.front()->signature.base;
+    for (const Deferred& check : call.checks.deferred())
+      require(*this, check.condition, op_name + ": " + check.message);
+    const bool is_last_chance = owns_range_checks(call.op) || &rule != &call.op.rule;
+    for (const IndexRange& range :
+         is_last_chance && !is_vouched_ ? call.checks.ranges() : llvm::ArrayRef<IndexRange>()) {
+      RangeCheck check = RangeCheck::of(call.op, range);
+      check.op = op_name;
+      emit_range_check(*this, std::move(check), range.applies);
+    }
+    // Nothing is known of the indices that a caller's rule makes.
+    const bool was_vouched = is_vouched_;
+    is_vouched_ = &rule != own_rules_.lookup(call.op.name()) && (was_vouched || vouches);
+    Results results = apply_rule(call, rule);
+    is_vouched_ = was_vouched;
+    chain_.pop_back();
+    return results;
+  }
+
+  void enter(const Op& op) {
+    if (chain_.size() == kLongestChain) give_up(op, "leads on without end");
+    if (chain_.empty() && (!origin || origin->op.empty())) {
+      auto replaced = std::make_shared<Origin>(origin ? *origin : Origin());
+      replaced->op = current_->op->name();
+      origin = std::move(replaced);
+    }
+    chain_.push_back(&op);
+  }
+
+  [[noreturn]] void give_up(const Op& op, std::string_view why) const {
+    std::string path;
+    for (const Op* step : llvm::ArrayRef<const Op*>(chain_).take_front(8)) path += step->name() + " -> ";
+    fail(ErrorKind::unsupported, "no rule leads to the target '{}': {}{}, which {}", target_.name, path, op.name(),
+         why);
+  }
+
+  const DecomposeOptions& options_;
+  Target target_;
+  IndexAdapter adapter_;
+  llvm::StringMap<const Stage*> own_rules_;
+  const Node* current_ = nullptr;
+  /// The ops whose rules are being applied, outermost first.
+  std::vector<const Op*> chain_;
+  /// Whether a rule in the chain guarantees that the indices of the calls under it are in range.
+  bool is_vouched_ = false;
+};
+
+}  // namespace
+
+Graph lower(const Graph& graph, const DecomposeOptions& options) { return Lowering(graph, options).run(); }
+
+}  // namespace primref

@@ -1,0 +1,131 @@
+#include "rewriter.h"
+
+#include <primref/prims/prims.h>
+
+namespace primref {
+
+Rewriter::Rewriter(const Graph& source, GraphBuilder& builder) : source_(source), builder_(builder) {
+  for (const Node& node : source.nodes) {
+    for (const std::string& name : node.names) builder.names.reserve(name);
+  }
+  for (const Size& symbol : symbols_of(source)) builder.names.reserve(describe(symbol));
+  for (const Input& input : source.inputs) {
+    builder.add_input(input);
+    for_each_symbol_in(input.value, [&](const Size& symbol) { symbols_[describe(symbol)] = symbol; });
+    input.value.for_each_tensor([&](const Tensor& tensor) {
+      tensors_[tensor.id()] = tensor;
+      storages_[tensor.storage().get()] = tensor.storage();
+    });
+  }
+}
+
+Graph Rewriter::run() {
+  for (const Node& node : source_.nodes) {
+    try {
+      const size_t first_new_node = builder_.graph().nodes.size();
+      builder_.origin = node.origin;
+      builder_.name_prefix = node.names.empty() ? "" : node.names.front() + "_";
+      Results results = rewrite(node);
+      for (size_t i = 0; i < results.size(); ++i) bind(node, i, std::move(results[i]), first_new_node);
+    } catch (const Error& error) {
+      throw error.within(describe(node));
+    }
+  }
+  builder_.name_prefix.clear();
+  std::vector<Mutation> written = mutations();
+  std::vector<Output> outputs = source_.outputs;
+  for (Output& output : outputs) output.value = mapped(output.value);
+  Graph graph = builder_.finish(std::move(outputs), std::move(written));
+  graph.calling_convention = source_.calling_convention;
+  return graph;
+}
+
+void Rewriter::bind(const Node& node, size_t position, Value result, size_t first_new_node) {
+  const Value& old = node.results[position];
+  const auto bind_symbol = [&](const Size& was, const Size& now) {
+    if (was.is_symbol()) symbols_.try_emplace(describe(was), now);
+  };
+  if (old.size_if() != nullptr) return bind_symbol(*old.size_if(), unpack<Size>(result));
+  if (old.get_if<Tensor>() == nullptr) return;
+  const Tensor& was = old.tensor();
+  Tensor now = result.tensor();
+  for (int64_t dim = 0; dim < was.rank(); ++dim) bind_symbol(was.size(dim), now.size(dim));
+
+  // Strides of dims of size 1 may differ after a rewrite, and PyTorch's choice of a later layout can hang on them.
+  const bool is_fresh = storages_.count(was.storage().get()) == 0;
+  if (is_fresh && node.op->is_known() && !has_strides(now, was.strides()) && restores_layout(was)) {
+    const Tensor layout = layout_of(was);
+    if (same(now.shape(), layout.shape()) && !has_strides(now, layout.strides())) now = copy_as(builder_, now, layout);
+  }
+  storages_.try_emplace(was.storage().get(), now.storage());
+
+  const auto is_new = [&](const Tensor& tensor) {
+    const Node* producer = builder_.producer(tensor);
+    return producer != nullptr && producer >= builder_.graph().nodes.data() + first_new_node;
+  };
+  // After a write, later nodes read best if they use the writing node's result.
+  if (node.op->mutates() && builder_.graph().nodes.size() > first_new_node) {
+    const Results& last = builder_.graph().nodes.back().results;
+    if (last.size() == 1 && last[0].get_if<Tensor>() && same_window(last[0].tensor(), now)) now = last[0].tensor();
+  }
+  if (is_new(now) && builder_.name_of(now) != node.names[position]) builder_.rename(now, node.names[position]);
+  tensors_[was.id()] = std::move(now);
+}
+
+Tensor Rewriter::mapped(const Tensor& tensor) {
+  const auto found = tensors_.find(tensor.id());
+  if (found == tensors_.end()) fail(ErrorKind::value, "{} is used before it is defined", tensor);
+  return found->second;
+}
+
+Size Rewriter::mapped_size(const Size& size) const {
+  return size.substitute([&](const Size& symbol) {
+    const auto found = symbols_.find(describe(symbol));
+    return found == symbols_.end() ? symbol : found->second;
+  });
+}
+
+Value Rewriter::mapped(const Value& value) {
+  return value.map([&](const Tensor& tensor) { return mapped(tensor); },
+                   [&](const Size& symbol) { return mapped_size(symbol); });
+}
+
+Tensor Rewriter::layout_of(const Tensor& old) const {
+  const auto mapped_sizes = [&](Shape sizes) {
+    for (Size& size : sizes) size = mapped_size(size);
+    return sizes;
+  };
+  const auto found = storages_.find(old.storage().get());
+  return {old.dtype(), mapped_sizes(old.shape()), mapped_sizes(old.strides()), mapped_size(old.offset()),
+          found == storages_.end() ? old.storage() : found->second};
+}
+
+Node Rewriter::mapped(const Node& node) {
+  Node copy{.op = node.op, .names = node.names, .origin = node.origin, .in_range = node.in_range};
+  copy.args.reserve(node.args.size());
+  for (const Value& arg : node.args) copy.args.push_back(mapped(arg));
+  for (const Value& result : node.results) {
+    const auto* tensor = result.get_if<Tensor>();
+    if (tensor == nullptr) {
+      copy.results.push_back(mapped(result));
+    } else {
+      copy.results.push_back(node.op->is_known() && tensor->is_concrete() ? *tensor : layout_of(*tensor));
+    }
+  }
+  if (node.range_check) {
+    auto check = std::make_shared<RangeCheck>(*node.range_check);
+    check->index = mapped(check->index);
+    check->low = mapped_size(check->low);
+    check->high = mapped_size(check->high);
+    copy.range_check = std::move(check);
+  }
+  return copy;
+}
+
+std::vector<Mutation> Rewriter::mutations() {
+  std::vector<Mutation> written = source_.mutations;
+  for (Mutation& mutation : written) mutation.value = mapped(mutation.value);
+  return written;
+}
+
+}  // namespace primref

@@ -1,0 +1,45 @@
+// Carries a graph's values over into the graph that a pass is building.
+#pragma once
+
+#include <primref/meta/graph_builder.h>
+
+namespace primref {
+
+class Rewriter {
+ public:
+  /// Gives the builder the source's inputs, and keeps the source's names free.
+  Rewriter(const Graph& source, GraphBuilder& builder);
+  Rewriter(const Rewriter&) = delete;
+  virtual ~Rewriter() = default;
+
+  /// Calls `rewrite` for each node, takes what it returns for the node's results, and finishes the graph.
+  Graph run();
+
+ protected:
+  /// `node` is of the source graph.
+  virtual Results rewrite(const Node& node) = 0;
+  /// The new value that stands for a tensor of the source graph.
+  virtual Tensor mapped(const Tensor& tensor);
+  virtual std::vector<Mutation> mutations();
+  /// Whether a new tensor is to be copied into its old layout, should it have come out in another.
+  virtual bool restores_layout(const Tensor& /*old*/) const { return true; }
+
+  Value mapped(const Value& value);
+  /// The node with its operands mapped, ready to be appended.
+  Node mapped(const Node& node);
+  Size mapped_size(const Size& size) const;
+  /// A tensor with the old one's dtype and layout in the new graph's symbols, which is not a value of either graph.
+  Tensor layout_of(const Tensor& old) const;
+
+  const Graph& source_;
+
+ private:
+  void bind(const Node& node, size_t position, Value result, size_t first_new_node);
+
+  GraphBuilder& builder_;
+  llvm::DenseMap<const void*, Tensor> tensors_;
+  llvm::DenseMap<const Storage*, std::shared_ptr<Storage>> storages_;
+  llvm::StringMap<Size> symbols_;
+};
+
+}  // namespace primref

@@ -1,0 +1,109 @@
+#include "workarounds.h"
+
+#include <primref/meta/index_plan.h>
+#include <primref/prims/prims.h>
+#include <primref/refs/coordinates.h>
+
+namespace primref {
+namespace {
+
+/// `self[..., mask, ...] = values` as `where`, which works if the values don't vary with the selected position.
+bool put_by_where(Builder& b, const Tensor& self, const Tensors& indices, Tensor values, bool accumulate) {
+  const auto is_present = [](const Tensor& entry) { return static_cast<bool>(entry); };
+  if (llvm::count_if(indices, is_present) != 1 || is_expanded(self)) return false;
+  const int64_t first = llvm::find_if(indices, is_present) - indices.begin();
+  const Tensor& mask = indices[first];
+  const int64_t after = mask.rank() == 0 ? 0 : self.rank() - first - mask.rank();
+  if (is_masked_fill(indices, values, accumulate)) values = checked_cast(b, view(b, values, {}), self.dtype());
+  if (values.rank() > after) {
+    Shape shape = values.shape();
+    if (!same(shape[values.rank() - after - 1], 1)) return false;
+    shape.insert(shape.end() - after, mask.rank() - 1, 1);
+    values = view(b, values, shape);
+  }
+  Shape shape = mask.shape();
+  shape.append(after, 1);
+  const Tensor condition = view(b, cast(b, mask, DType::boolean), shape);
+  copy_(b, self, where(b, condition, accumulate ? add(b, self, values) : values, self));
+  return true;
+}
+
+/// Widens only the elements that are touched. Each gets a slot: the place of any one index that names it.
+void widen_touched(Builder& b, const Tensor& self, const Tensors& indices, const Tensor& values,
+                   const IndexPlan& plan) {
+  Shape table;
+  Tensors positions;
+  for (const IndexPlan::Axis& axis : plan.axes) {
+    table.push_back(self.size(axis.dim));
+    positions.push_back(axis.index);
+  }
+  const Size count = product(plan.block);
+  const DType dtype = index_dtype_like(positions.front(), count);
+  const Tensor places = empty(b, table, dtype);
+  index_put_(b, places, positions, view(b, arange(b, count, dtype), plan.block));
+  const Tensors slots = only_at(plan.block_start, index(b, places, positions));
+
+  Shape flat;
+  for (const int64_t dim : plan.kept) flat.push_back(self.size(dim));
+  const Tensor sums =
+      reshape(b, cast(b, index(b, self, indices), DType::float32), with_new_dim(flat, plan.block_start, count));
+  index_put_(b, sums, slots, cast(b, values, DType::float32), Accumulate::yes);
+  index_put_(b, self, indices, cast(b, index(b, sums, slots), self.dtype()));
+}
+
+}  // namespace
+
+void remove_masks(Call& call) {
+  Builder& b = call.builder;
+  const auto self = call.arg<Tensor>(0);
+  const auto indices = call.arg<Tensors>(1);
+  if (!call.op.mutates()) {
+    call.results = {index_by_positions(b, self, indices)};
+  } else if (!put_by_where(b, self, indices, call.arg<Tensor>(2), call.arg<bool>(3))) {
+    index_put_by_positions(b, self, indices, call.arg<Tensor>(2), call.arg<bool>(3));
+  }
+}
+
+void widen_sum(Call& call) {
+  Builder& b = call.builder;
+  const auto self = call.arg<Tensor>(0);
+  if (call.op.family() == "index_put" && !has_mask(call.arg<Tensors>(1))) {
+    const auto indices = call.arg<Tensors>(1);
+    const IndexPlan plan = IndexPlan::of(self, indices);
+    const double touched = product(plan.shape).typical();
+    if (touched > 0 && 4 * touched < self.numel().typical())
+      return widen_touched(b, self, indices, call.arg<Tensor>(2), plan);
+  }
+  Args args = call.args;
+  for (size_t i = 0; i < args.size(); ++i) {
+    const auto* tensor = args[i].get_if<Tensor>();
+    const bool is_term = args[i].get_if<Scalar>() && call.op.signature.parameters[i].type == Parameter::Type::scalar;
+    if (is_term) args[i] = args[i].get<Scalar>().cast_to(self.dtype());
+    if (tensor != nullptr && tensor->dtype() == self.dtype()) args[i] = cast(b, *tensor, DType::float32);
+  }
+  copy_(b, self, b.call(call.op, std::move(args)).front().tensor());
+}
+
+void scatter_by_index_put(Call& call) {
+  Builder& b = call.builder;
+  const auto self = call.arg<Tensor>(0);
+  const auto positions = call.arg<Tensor>(2);
+  const bool include_self = call.arg<bool>(5);
+  if (same(positions.numel(), 0)) return;
+  const auto [window, indices] = select_along(b, self, call.arg<int64_t>(1), positions);
+  const Tensor terms = corner(b, call.arg<Tensor>(3), positions.rank() == 0 ? Shape{1} : positions.shape());
+  if (!include_self) index_put_(b, window, indices, scalar_tensor(b, 0, self.dtype()));
+  index_put_(b, window, indices, terms, Accumulate::yes);
+  if (call.arg<std::string_view>(4) == "sum") return;
+
+  const DType dtype = index_dtype_like(positions, positions.numel() + 1);
+  const Tensor counts = empty(b, window.shape(), dtype);
+  index_put_(b, counts, indices, scalar_tensor(b, include_self ? 1 : 0, dtype));
+  index_put_(b, counts, indices, scalar_tensor(b, 1, dtype), Accumulate::yes);
+  const Tensor sums = index(b, window, indices);
+  const Tensor count = index(b, counts, indices);
+  const Tensor means = is_exact(self.dtype()) ? floor_divide(b, sums, count) : div(b, sums, count);
+  index_put_(b, window, indices, cast(b, means, self.dtype()));
+}
+
+}  // namespace primref

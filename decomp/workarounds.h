@@ -1,0 +1,15 @@
+// Rules that only a target's limits call for. Each has the effect of the call that it is given.
+#pragma once
+
+#include <primref/graph/builder.h>
+
+namespace primref {
+
+/// For `index` and `index_put_`: `where` if the shapes can stay static, else `nonzero`.
+void remove_masks(Call& call);
+/// For an op that sums into a half-precision self: the same in float32.
+void widen_sum(Call& call);
+/// For `scatter_reduce_`: a sum or a mean by `index_put_`.
+void scatter_by_index_put(Call& call);
+
+}  // namespace primref

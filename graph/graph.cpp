@@ -1,0 +1,67 @@
+#include <llvm/ADT/StringSet.h>
+#include <primref/graph/graph.h>
+
+namespace primref {
+namespace {
+
+void for_each_definition(const Graph& graph, llvm::function_ref<void(const std::string&, const Value&)> visit) {
+  for (const Input& input : graph.inputs) visit(input.name, input.value);
+  for (const Node& node : graph.nodes) {
+    for (size_t i = 0; i < node.results.size(); ++i) visit(node.names[i], node.results[i]);
+  }
+}
+
+}  // namespace
+
+void Node::for_each_operand(llvm::function_ref<void(const Tensor&)> visit) const {
+  for (const Value& arg : args) arg.for_each_tensor(visit);
+  if (range_check) visit(range_check->index);
+}
+
+std::string describe(const Node& node) {
+  std::string text = node.names.empty() ? "an unnamed node" : fmt::format("node '{}'", node.names.front());
+  if (node.origin && !node.origin->source.empty()) text += fmt::format(" ({})", node.origin->source);
+  return text;
+}
+
+std::string_view describe(Role role) {
+  constexpr auto kNames = std::to_array<std::string_view>({"input", "parameter", "buffer", "constant"});
+  return kNames[static_cast<size_t>(role)];
+}
+
+Names::Names(const Graph& graph) {
+  for_each_definition(graph, [&](const std::string& name, const Value& value) {
+    value.for_each_tensor([&](const Tensor& tensor) {
+      by_id_.try_emplace(tensor.id(), name);
+      by_storage_.try_emplace(tensor.storage().get(), name);
+    });
+  });
+}
+
+std::string_view Names::of(const Tensor& tensor) const {
+  const auto found = by_id_.find(tensor.id());
+  if (found == by_id_.end()) fail(ErrorKind::value, "the tensor {} is not a value of this graph", tensor);
+  return found->second;
+}
+
+void for_each_symbol_in(const Value& value, llvm::function_ref<void(const Size&)> visit) {
+  value.for_each_symbol(visit);
+  value.for_each_tensor([&](const Tensor& tensor) {
+    for (const Size& size : tensor.shape()) size.for_each_symbol(visit);
+    for (const Size& stride : tensor.strides()) stride.for_each_symbol(visit);
+    tensor.offset().for_each_symbol(visit);
+  });
+}
+
+std::vector<Size> symbols_of(const Graph& graph) {
+  std::vector<Size> symbols;
+  llvm::StringSet<> seen;
+  for_each_definition(graph, [&](const std::string& /*name*/, const Value& value) {
+    for_each_symbol_in(value, [&](const Size& symbol) {
+      if (seen.insert(describe(symbol)).second) symbols.push_back(symbol);
+    });
+  });
+  return symbols;
+}
+
+}  // namespace primref

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <primref/graph/registry.h>
+
+namespace primref {
+
+/// What rules are written against. An eager builder computes each call; a graph builder emits a node for it.
+class Builder {
+ public:
+  explicit Builder(const Registry& ops) : ops_(ops) {}
+  Builder(const Builder&) = delete;
+  virtual ~Builder() = default;
+
+  /// Arguments go in the signature's order, keyword-only ones included. Trailing ones with defaults may be left out.
+  virtual Results call(const Op& op, Args args) = 0;
+
+  /// The same by name, for an op with one tensor result.
+  Tensor operator()(std::string_view op, Args args) { return call(ops_.at(op), std::move(args)).front().tensor(); }
+
+  const Registry& ops() const { return ops_; }
+
+ private:
+  const Registry& ops_;
+};
+
+}  // namespace primref

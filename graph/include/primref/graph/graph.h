@@ -1,0 +1,105 @@
+#pragma once
+
+#include <llvm/ADT/DenseMap.h>
+#include <primref/graph/range_check.h>
+
+namespace primref {
+
+/// Where a node came from. Any part may be empty.
+struct Origin {
+  std::string op;      ///< The op of the original graph that a rule replaced.
+  std::string module;  ///< "layers.0.mlp"
+  std::string source;  ///< "model.py:46"
+  /// The node's metadata in a `.pt2` archive, as JSON, for writing it back.
+  std::shared_ptr<const std::string> export_metadata;
+};
+
+struct Node {
+  /// Owns an unknown op; only points to one of a registry.
+  std::shared_ptr<const Op> op;
+  /// One for each parameter.
+  Args args;
+  Results results;
+  /// One for each result.
+  llvm::SmallVector<std::string, 1> names;
+  std::shared_ptr<const Origin> origin;
+  /// On an `_assert_async` that stands for an op's own range check.
+  std::shared_ptr<const RangeCheck> range_check;
+  /// The node's indices lie in [0, size): an earlier check says so, or the caller promised it, or a rule made them.
+  bool in_range = false;
+
+  /// Every tensor that the node reads or writes.
+  void for_each_operand(llvm::function_ref<void(const Tensor&)> visit) const;
+};
+
+/// "node 'y' (model.py:46)", for messages.
+std::string describe(const Node& node);
+
+/// The bytes of a storage that a file holds. They are read only when someone needs them.
+struct Weights {
+  int64_t bytes = 0;
+  /// A new copy in host memory.
+  std::function<Storage()> load;
+};
+
+enum class Role : uint8_t { input, parameter, buffer, constant };
+std::string_view describe(Role role);
+
+struct Input {
+  std::string name;
+  /// A tensor; or a symbolic integer; or a number, string or None that is fixed.
+  Value value;
+  Role role = Role::input;
+  /// A weight's name in its module: "layers.0.weight".
+  std::string target;
+  /// False for a buffer that is not in the module's state dict.
+  bool persistent = true;
+  /// The same object for inputs that share a storage. Null if the graph came without weights.
+  std::shared_ptr<const Weights> weights;
+};
+
+struct Output {
+  std::string name;
+  Value value;
+};
+
+/// In a functional graph: `value` is to be written to `input` after the last node.
+struct Mutation {
+  Tensor input;
+  Tensor value;
+};
+
+/// Nodes run in order. Tensors that share a storage alias, and a write through one is seen through all.
+struct Graph {
+  std::vector<Input> inputs;
+  std::vector<Node> nodes;
+  std::vector<Output> outputs;
+  std::vector<Mutation> mutations;
+  /// How PyTorch calls the program, as JSON, for writing a `.pt2` archive. Empty if it didn't come from one.
+  std::string calling_convention;
+};
+
+/// The name of each tensor of a graph, which must outlive this.
+class Names {
+ public:
+  explicit Names(const Graph& graph);
+
+  /// An error if the tensor is not of the graph.
+  std::string_view of(const Tensor& tensor) const;
+  /// The first value on the tensor's storage.
+  std::string_view of_base(const Tensor& tensor) const { return by_storage_.lookup(tensor.storage().get()); }
+
+ private:
+  llvm::DenseMap<const void*, std::string_view> by_id_;
+  llvm::DenseMap<const Storage*, std::string_view> by_storage_;
+};
+
+/// Visits the symbols of a size, or of a tensor's shape, strides and offset.
+void for_each_symbol_in(const Value& value, llvm::function_ref<void(const Size&)> visit);
+/// In the order in which inputs and nodes bind them.
+std::vector<Size> symbols_of(const Graph& graph);
+
+/// Checks the structure: names are unique, and values and symbols are defined before they are used.
+void verify(const Graph& graph);
+
+}  // namespace primref

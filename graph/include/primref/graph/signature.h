@@ -1,0 +1,53 @@
+#pragma once
+
+#include <primref/graph/value.h>
+
+namespace primref {
+
+struct Parameter {
+  enum class Type : uint8_t { any, tensor, integer, real, boolean, scalar, text, dtype, layout, device, memory_format };
+
+  std::string name;
+  std::string spelling;  ///< As in the schema: "Tensor?[]".
+  Type type = Type::any;
+  bool is_list = false;
+  bool is_optional = false;
+  bool has_optional_items = false;
+  bool is_keyword_only = false;
+  bool is_written = false;
+  /// The N of `int[N]`: a single integer stands for N equal ones.
+  int64_t repeats = 0;
+  std::optional<Value> default_value;
+};
+
+/// An overload's name and parameters, read from its ATen schema.
+struct Signature {
+  Signature() = default;
+  /// "index_add_(Tensor(a!) self, int dim, Tensor index, Tensor source, *, Scalar alpha=1) -> Tensor(a!)".
+  Signature(std::string_view schema);                                            // NOLINT(google-explicit-constructor)
+  Signature(const char* schema) : Signature(std::string_view(schema)) {}         // NOLINT(google-explicit-constructor)
+  Signature(const std::string& schema) : Signature(std::string_view(schema)) {}  // NOLINT(google-explicit-constructor)
+
+  std::string name;      ///< "aten.index_add_.default"
+  std::string base;      ///< "index_add_"
+  std::string overload;  ///< Empty for the default one.
+  std::vector<Parameter> parameters;
+  std::string returns;
+  /// The position of the argument that the op writes to.
+  std::optional<size_t> written;
+
+  bool returns_list() const { return returns.ends_with("[]"); }
+  bool returns_view() const { return returns.starts_with("Tensor(a)"); }
+  bool has_out() const { return written && parameters[*written].is_keyword_only; }
+  std::optional<size_t> position_of(std::string_view parameter) const;
+
+  /// Lines up a call as Python makes it: keyword-only parameters by keyword only.
+  Args bind(Args positional, Kwargs keywords) const;
+  /// Adds the trailing defaults, and checks each argument's type.
+  void complete(Args& args, bool numbers_as_tensors) const;
+};
+
+/// The schema.
+std::string describe(const Signature& signature);
+
+}  // namespace primref

@@ -1,0 +1,98 @@
+// Turns ordinary typed functions into the stages of an op: its meta rule, its loop, its rule, or a backend's kernel.
+#pragma once
+
+#include <primref/graph/checker.h>
+
+#include <array>
+#include <functional>
+
+namespace primref {
+
+class Builder;
+struct Op;
+
+/// One application of an op, as it passes through the stages.
+struct Call {
+  /// Completes and type-checks the arguments, and runs the meta rule.
+  Call(Builder& builder, const Op& op, Args args, Checker::SymbolSource new_symbol = {});
+  /// Takes the arguments as they are, and the results on trust.
+  Call(Builder& builder, const Op& op, Args args, Results results);
+
+  Builder& builder;
+  const Op& op;
+  Args args;
+  Checker checks;
+  Results results;
+
+  template <class T>
+  T arg(size_t position) const {
+    return unpack<T>(args[position]);
+  }
+};
+
+/// As a parameter of a loop or a rule: the first result, as the meta rule planned it.
+struct Result : Tensor {};
+
+/// Wraps a function whose parameters are the op's leading arguments, in order and in any types that `unpack` knows.
+/// Among them may stand a `Checker&`, a `Builder&`, a `Call&` or a `Result`. What it returns becomes the results.
+class Stage {
+ public:
+  Stage() = default;
+  template <class Function>
+  requires(!std::is_same_v<Function, Stage>) Stage(Function function)  // NOLINT(google-explicit-constructor)
+      : Stage(function, static_cast<decltype(std::function(function))*>(nullptr)) {}
+
+  explicit operator bool() const { return run_ != nullptr; }
+  void operator()(Call& call) const { run_(call); }
+  /// How many of the op's arguments the function takes.
+  size_t arity() const { return arity_; }
+
+ private:
+  template <class P, class T = std::remove_cvref_t<P>>
+  static constexpr size_t kTakesArgument =
+      std::is_same_v<T, Checker> || std::is_same_v<T, Builder> || std::is_same_v<T, Call> || std::is_same_v<T, Result>
+          ? 0
+          : 1;
+
+  template <class T>
+  static decltype(auto) supply(Call& call, size_t position) {
+    if constexpr (std::is_same_v<T, Checker>) {
+      return (call.checks);
+    } else if constexpr (std::is_same_v<T, Builder>) {
+      return (call.builder);
+    } else if constexpr (std::is_same_v<T, Call>) {
+      return (call);
+    } else if constexpr (std::is_same_v<T, Result>) {
+      return Result{call.results.front().tensor()};
+    } else {
+      return call.arg<T>(position);
+    }
+  }
+
+  static void deliver(Call& call, Results results) { call.results = std::move(results); }
+  static void deliver(Call& call, const Tensors& results) { call.results.assign(results.begin(), results.end()); }
+  static void deliver(Call& call, Tensor result) { call.results = {std::move(result)}; }
+  static void deliver(Call& call, Size result) { call.results = {std::move(result)}; }
+
+  template <class Function, class R, class... P>
+  Stage(Function function, std::function<R(P...)>* /*type*/) : arity_((kTakesArgument<P> + ... + 0)) {
+    run_ = [function](Call& call) {
+      // Braces evaluate from left to right, so the count can advance as it goes.
+      [[maybe_unused]] size_t next = 0;
+      const std::array<size_t, sizeof...(P)> positions{std::exchange(next, next + kTakesArgument<P>)...};
+      const auto invoke = [&]<size_t... I>(std::index_sequence<I...>) {
+        return function(supply<std::remove_cvref_t<P>>(call, positions[I])...);
+      };
+      if constexpr (std::is_void_v<R>) {
+        invoke(std::index_sequence_for<P...>());
+      } else {
+        deliver(call, invoke(std::index_sequence_for<P...>()));
+      }
+    };
+  }
+
+  std::function<void(Call&)> run_;
+  size_t arity_ = 0;
+};
+
+}  // namespace primref

@@ -1,0 +1,128 @@
+#pragma once
+
+#include <primref/core/scalar.h>
+#include <primref/core/tensor.h>
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace primref {
+
+struct Graph;
+
+enum class MemoryFormat : uint8_t { contiguous_format, preserve_format, channels_last, channels_last_3d };
+std::string_view describe(MemoryFormat format);
+MemoryFormat parse_memory_format(std::string_view name);
+
+// Graphs carry these two for other tools. Where a tensor lives is the backend's choice, and all are strided.
+struct DeviceName {
+  std::string name;
+};
+struct LayoutName {
+  std::string name;
+};
+
+/// An op's argument or result. The default is None.
+class Value {
+ public:
+  using List = std::vector<Value>;
+  using Subgraph = std::shared_ptr<const Graph>;
+
+  Value() = default;
+  // NOLINTBEGIN(google-explicit-constructor)
+  Value(std::nullopt_t) {}
+  Value(Tensor tensor) {
+    if (tensor) held_ = std::move(tensor);
+  }
+  template <std::convertible_to<Scalar> Number>
+  Value(Number number) : held_(Scalar(std::move(number))) {}
+  Value(const Condition& condition) : held_(Scalar(condition.indicator())) {}
+  Value(List list) : held_(std::move(list)) {}
+  template <class T>
+  Value(llvm::ArrayRef<T> items) : held_(List(items.begin(), items.end())) {}
+  template <class T, unsigned N>
+  Value(const llvm::SmallVector<T, N>& items) : held_(List(items.begin(), items.end())) {}
+  template <class T>
+  Value(const std::optional<T>& maybe) : Value(maybe ? Value(*maybe) : Value()) {}
+  Value(std::string text) : held_(std::move(text)) {}
+  Value(std::string_view text) : held_(std::string(text)) {}
+  Value(const char* text) : held_(std::string(text)) {}
+  Value(DType dtype) : held_(dtype) {}
+  Value(MemoryFormat format) : held_(format) {}
+  Value(DeviceName device) : held_(std::move(device)) {}
+  Value(LayoutName layout) : held_(std::move(layout)) {}
+  Value(Subgraph graph) : held_(std::move(graph)) {}
+  // NOLINTEND(google-explicit-constructor)
+
+  bool is_none() const { return held_.index() == 0; }
+  /// Null unless the value is a T.
+  template <class T>
+  const T* get_if() const {
+    return std::get_if<T>(&held_);
+  }
+  /// An error unless the value is a T.
+  template <class T>
+  const T& get() const {
+    const T* held = get_if<T>();
+    if (held == nullptr) refuse_type();
+    return *held;
+  }
+  const Tensor& tensor() const { return get<Tensor>(); }
+  /// Null unless the value is an integer.
+  const Size* size_if() const { return get_if<Scalar>() != nullptr ? get<Scalar>().integer() : nullptr; }
+
+  /// Visits the value, or the items of a list.
+  void for_each_tensor(llvm::function_ref<void(const Tensor&)> visit) const;
+  /// Visits the symbols of integers, not those in tensors' shapes.
+  void for_each_symbol(llvm::function_ref<void(const Size&)> visit) const;
+  /// A copy with each tensor and each symbol replaced.
+  Value map(llvm::function_ref<Tensor(const Tensor&)> tensor, llvm::function_ref<Size(const Size&)> symbol) const;
+
+ private:
+  [[noreturn]] void refuse_type() const;
+
+  std::variant<std::monostate, Tensor, Scalar, List, std::string, DType, MemoryFormat, DeviceName, LayoutName, Subgraph>
+      held_;
+};
+
+using Args = std::vector<Value>;
+using Kwargs = std::vector<std::pair<std::string, Value>>;
+/// A tuple or a list of tensors is spread over several results.
+using Results = llvm::SmallVector<Value, 1>;
+
+/// As Python would show it, with `name` for each tensor.
+std::string describe(const Value& value, llvm::function_ref<std::string(const Tensor&)> name);
+std::string describe(const Value& value);
+
+template <class T>
+inline constexpr bool kIsOptional = false;
+template <class T>
+inline constexpr bool kIsOptional<std::optional<T>> = true;
+
+/// The value as the C++ type that an op's function takes. None gives an absent Tensor or an empty optional.
+template <class T>
+T unpack(const Value& value) {
+  if constexpr (std::is_same_v<T, Value>) {
+    return value;
+  } else if constexpr (kIsOptional<T>) {
+    return value.is_none() ? T() : T(unpack<typename T::value_type>(value));
+  } else if constexpr (std::is_same_v<T, Tensor>) {
+    return value.is_none() ? Tensor() : value.tensor();
+  } else if constexpr (std::is_same_v<T, Size>) {
+    return value.size_if() != nullptr ? *value.size_if() : Size(value.get<Scalar>().as<int64_t>());
+  } else if constexpr (std::is_arithmetic_v<T>) {
+    return value.get<Scalar>().as<T>();
+  } else if constexpr (std::is_same_v<T, std::string_view>) {
+    return value.get<std::string>();
+  } else if constexpr (requires { typename T::value_type; }) {
+    T items;
+    for (const Value& item : value.get<Value::List>()) items.push_back(unpack<typename T::value_type>(item));
+    return items;
+  } else {
+    return value.get<T>();
+  }
+}
+
+}  // namespace primref

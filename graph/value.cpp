@@ -1,0 +1,69 @@
+#include <primref/core/error.h>
+#include <primref/graph/value.h>
+
+#include <array>
+
+namespace primref {
+namespace {
+
+constexpr auto kMemoryFormats =
+    std::to_array<std::string_view>({"contiguous_format", "preserve_format", "channels_last", "channels_last_3d"});
+
+}  // namespace
+
+std::string_view describe(MemoryFormat format) { return kMemoryFormats[static_cast<size_t>(format)]; }
+
+MemoryFormat parse_memory_format(std::string_view name) {
+  const auto* found = llvm::find(kMemoryFormats, name);
+  if (found == kMemoryFormats.end()) {
+    fail(ErrorKind::value, "'{}' is not a memory format{}", name, suggestion(name, kMemoryFormats));
+  }
+  return static_cast<MemoryFormat>(found - kMemoryFormats.begin());
+}
+
+void Value::refuse_type() const { fail(ErrorKind::type, "{} has the wrong type here", *this); }
+
+void Value::for_each_tensor(llvm::function_ref<void(const Tensor&)> visit) const {
+  if (const auto* tensor = get_if<Tensor>()) visit(*tensor);
+  if (const auto* list = get_if<List>()) {
+    for (const Value& item : *list) item.for_each_tensor(visit);
+  }
+}
+
+void Value::for_each_symbol(llvm::function_ref<void(const Size&)> visit) const {
+  if (const Size* size = size_if()) size->for_each_symbol(visit);
+  if (const auto* list = get_if<List>()) {
+    for (const Value& item : *list) item.for_each_symbol(visit);
+  }
+}
+
+Value Value::map(llvm::function_ref<Tensor(const Tensor&)> tensor, llvm::function_ref<Size(const Size&)> symbol) const {
+  if (const auto* held = get_if<Tensor>()) return tensor(*held);
+  if (const Size* size = size_if()) return size->substitute(symbol);
+  const auto* list = get_if<List>();
+  if (list == nullptr) return *this;
+  List items;
+  items.reserve(list->size());
+  for (const Value& item : *list) items.push_back(item.map(tensor, symbol));
+  return items;
+}
+
+std::string describe(const Value& value, llvm::function_ref<std::string(const Tensor&)> name) {
+  if (const auto* tensor = value.get_if<Tensor>()) return name(*tensor);
+  if (const auto* scalar = value.get_if<Scalar>()) return describe(*scalar);
+  if (const auto* list = value.get_if<Value::List>()) {
+    return "[" + joined(*list, ", ", [&](const Value& item) { return describe(item, name); }) + "]";
+  }
+  if (const auto* text = value.get_if<std::string>()) return fmt::format("{:?}", *text);
+  if (const auto* dtype = value.get_if<DType>()) return std::string(describe(*dtype));
+  if (const auto* format = value.get_if<MemoryFormat>()) return std::string(describe(*format));
+  if (const auto* device = value.get_if<DeviceName>()) return device->name;
+  if (const auto* layout = value.get_if<LayoutName>()) return layout->name;
+  return value.is_none() ? "None" : "<graph>";
+}
+
+std::string describe(const Value& value) {
+  return describe(value, [](const Tensor& tensor) { return describe(tensor); });
+}
+
+}  // namespace primref

@@ -1,0 +1,460 @@
+#include <primref/io/exported_program.h>
+#include <primref/io/json.h>
+#include <primref/meta/graph_builder.h>
+#include <primref/refs/refs.h>
+
+#include "export_schema.h"
+
+namespace primref {
+namespace {
+
+/// The schema's unions are objects with one key.
+std::pair<std::string_view, Json> choice_in(const Json& json) {
+  const auto members = json.members();
+  if (members.size() == 1) return members.front();
+  const auto found = llvm::find_if(
+      members, [](const auto& member) { return member.first.starts_with("as_") && !member.second.is_null(); });
+  if (found == members.end()) json.refuse("expected an object with one key");
+  return *found;
+}
+
+double read_float(const Json& json) {
+  if (!json.is_string()) return json.number().as<double>();
+  if (json.string() == "NaN") return NAN;
+  if (json.string() != "Infinity" && json.string() != "-Infinity") json.refuse("{} is not a number", json.text());
+  return json.string() == "Infinity" ? INFINITY : -INFINITY;
+}
+
+/// The innermost frame outside PyTorch's own modules, as "file:line".
+std::string source_line(llvm::StringRef trace) {
+  std::string source;
+  for (trace = trace.split("File \"").second; !trace.empty(); trace = trace.split("File \"").second) {
+    const auto [file, rest] = trace.split("\", line ");
+    const bool is_internal = file.contains("/torch/") || file.find("torch/") == 0;
+    if (source.empty() || !is_internal) source = fmt::format("{}:{}", file.str(), rest.split(',').first.str());
+  }
+  return source;
+}
+
+std::shared_ptr<const Origin> read_origin(const Json& node) {
+  const auto metadata = node.find("metadata");
+  if (!metadata) return nullptr;
+  const std::string stack = metadata->string_or("nn_module_stack");
+  const llvm::StringRef innermost = llvm::StringRef(stack).substr(stack.rfind(';') + 1);
+  auto origin = std::make_shared<Origin>();
+  origin->module = innermost.split(',').second.split(',').first;
+  origin->source = source_line(metadata->string_or("stack_trace"));
+  if (const std::string custom = metadata->string_or("custom"); custom.starts_with('{')) {
+    origin->op = JsonDocument(custom).root().string_or("primref_origin");
+  }
+  origin->export_metadata = std::make_shared<std::string>(metadata->text());
+  return origin;
+}
+
+/// One graph of the program. An embedded graph has its own names, and may share the builder.
+class Scope {
+ public:
+  Scope(const Json& graph, GraphBuilder& builder, const Json& program, llvm::StringMap<Size>& symbols)
+      : graph_(graph), builder_(builder), program_(program), symbols_(symbols) {}
+
+  Value declare_input(const Json& argument) {
+    const auto [name, value] = declared(argument).front();
+    values_[name] = value;
+    return value;
+  }
+  void define(const std::string& name, const Value& value) { values_[name] = value; }
+
+  /// `keeps_names` is false where an embedded graph is inlined.
+  void read_nodes(bool keeps_names) {
+    const std::vector<Json> nodes = graph_["nodes"].items();
+    if (keeps_names) {
+      for (const auto& entry : graph_["tensor_values"].members()) builder_.names.reserve(entry.first);
+    }
+    for (const Json& node : nodes) read_node(node, keeps_names);
+  }
+
+  Value argument(const Json& json) {
+    const auto [kind, content] = choice_in(json);
+    if (kind == "as_none") return {};
+    if (kind == "as_tensor") return lookup(content["name"]);
+    if (kind == "as_name") return lookup(content);
+    if (kind == "as_int") return content.integer();
+    if (kind == "as_float") return read_float(content);
+    if (kind == "as_bool") return content.boolean();
+    if (kind == "as_string") return content.string();
+    if (kind == "as_complex") return Complex(read_float(content["real"]), read_float(content["imag"]));
+    if (kind == "as_scalar_type") return dtype_from_code(content.integer());
+    if (kind == "as_memory_format") return memory_format_from_code(content.integer());
+    if (kind == "as_layout") return LayoutName{content.integer() == kStridedLayoutCode ? "strided" : "sparse"};
+    if (kind == "as_device")
+      return DeviceName{content["type"].string() + (content.find("index") ? ":" + content["index"].text() : "")};
+    if (kind == "as_sym_int" || kind == "as_sym_bool" || kind == "as_sym_float" || kind == "as_optional_tensor")
+      return argument(content);
+    if (kind == "as_graph") return read_subgraph(content["graph"]);
+    if (!content.is_list()) fail(ErrorKind::unsupported, "primref has no argument of the kind {}", kind);
+    return list(content, kind);
+  }
+
+  static std::string name_of(const Json& argument) {
+    const auto [kind, content] = choice_in(argument);
+    if (kind == "as_tensor") return content["name"].string();
+    return kind.starts_with("as_sym_") && content.is_object() ? content.string_or("as_name") : "";
+  }
+
+ private:
+  Value list(const Json& json, std::string_view kind) {
+    Value::List items;
+    for (const Json& item : json.items()) {
+      if (item.is_list()) {
+        items.push_back(list(item, kind));
+      } else if (item.is_object()) {
+        items.push_back(item.find("name") ? lookup(item["name"]) : argument(item));
+      } else if (kind.starts_with("as_float")) {
+        items.emplace_back(read_float(item));
+      } else {
+        items.push_back(item.is_string()    ? Value(item.string())
+                        : item.is_boolean() ? Value(item.boolean())
+                                            : Value(item.integer()));
+      }
+    }
+    return items;
+  }
+
+  const Value& lookup(const Json& name) const {
+    if (const auto problem = disputed_.find(name.string()); problem != disputed_.end())
+      fail(ErrorKind::value, "{}", problem->second);
+    const auto found = values_.find(name.string());
+    if (found == values_.end()) name.refuse("no input or earlier node is named '{}'", name.string());
+    return found->second;
+  }
+
+  Size symbol(std::string_view name) {
+    if (const auto found = symbols_.find(name); found != symbols_.end()) return found->second;
+    Interval range{name.starts_with('u') ? INT64_MIN : 0, INT64_MAX};
+    const auto constraint = program_["range_constraints"].find(name);
+    if (constraint && constraint->find("min_val")) range.low = (*constraint)["min_val"].integer();
+    if (constraint && constraint->find("max_val")) range.high = (*constraint)["max_val"].integer();
+    // Export assumes that a dynamic size is at least 2, but lets the program run on 0 and 1.
+    if (!name.starts_with('u') && range.low <= 2) range.low = std::min<int64_t>(range.low, 0);
+    if (range.high == INT64_MAX - 1) range.high = INT64_MAX;
+    return symbols_[name] = Size::symbol(std::string(name), range);
+  }
+
+  Size size(const Json& json) {
+    const auto [kind, content] = choice_in(json);
+    if (kind != "as_expr") return content.is_boolean() ? Size(content.boolean() ? 1 : 0) : Size(content.integer());
+    return parse_sympy(content["expr_str"].string(), [&](std::string_view name) { return symbol(name); });
+  }
+
+  Tensor recorded_tensor(const std::string& name) {
+    const Json meta = graph_["tensor_values"][name];
+    if (meta["layout"].integer() != kStridedLayoutCode)
+      fail(ErrorKind::unsupported, "'{}' is sparse, and primref has only strided tensors", name);
+    Shape shape;
+    Shape strides;
+    for (const Json& item : meta["sizes"].items()) shape.push_back(size(item));
+    for (const Json& item : meta["strides"].items()) strides.push_back(size(item));
+    // PyTorch writes max(1, n) into strides for the sake of empty tensors, whose strides don't matter.
+    Shape padded = shape;
+    for (Size& extent : padded) extent = max(extent, 1);
+    if (same(strides, contiguous_strides(padded))) strides = contiguous_strides(shape);
+    return {dtype_from_code(meta["dtype"].integer()), shape, strides, size(meta["storage_offset"]),
+            std::make_shared<Storage>()};
+  }
+
+  /// The names in one output or input of the schema. A name is empty for None and for a fixed value.
+  static std::vector<std::string> names_in(const Json& argument) {
+    const auto [kind, content] = choice_in(argument);
+    if (kind == "as_sym_float" && content.find("as_name"))
+      fail(ErrorKind::unsupported, "primref has symbolic integers, but no symbolic floats");
+    if (kind != "as_tensors" && kind != "as_optional_tensors") return {name_of(argument)};
+    std::vector<std::string> names;
+    for (const Json& item : content.items())
+      names.push_back(kind == "as_tensors" ? item["name"].string() : name_of(item));
+    return names;
+  }
+
+  /// The same with the metadata that the file records.
+  std::vector<std::pair<std::string, Value>> declared(const Json& json) {
+    std::vector<std::pair<std::string, Value>> values;
+    const std::string_view kind = choice_in(json).first;
+    for (const std::string& name : names_in(json)) {
+      if (name.empty()) {
+        values.emplace_back(name, kind == "as_optional_tensors" ? Value() : argument(json));
+      } else if (kind == "as_sym_int" || kind == "as_sym_bool") {
+        values.emplace_back(name, size(graph_[kind == "as_sym_int" ? "sym_int_values" : "sym_bool_values"][name]));
+      } else {
+        values.emplace_back(name, recorded_tensor(name));
+      }
+    }
+    return values;
+  }
+
+  Value read_subgraph(const Json& graph) {
+    GraphBuilder builder(builder_.ops());
+    llvm::StringMap<Size> symbols = symbols_;
+    Scope scope(graph, builder, program_, symbols);
+    for (const Json& input : graph["inputs"].items()) {
+      builder.add_input({.name = name_of(input).empty() ? builder.names.take("fixed") : name_of(input),
+                         .value = scope.declare_input(input)});
+    }
+    scope.read_nodes(true);
+    std::vector<Output> outputs;
+    for (const Json& output : graph["outputs"].items()) {
+      outputs.push_back(
+          {name_of(output).empty() ? builder.names.take("output") : name_of(output), scope.argument(output)});
+    }
+    return Value::Subgraph(std::make_shared<Graph>(builder.finish(std::move(outputs))));
+  }
+
+  void read_node(const Json& json, bool keeps_names) {
+    std::vector<std::string> names;
+    for (const Json& output : json["outputs"].items()) llvm::append_range(names, names_in(output));
+    Node node{.origin = read_origin(json)};
+    for (const std::string& name : names)
+      node.names.push_back(keeps_names || name.empty() ? name : builder_.names.take(name));
+    const Node label{.names = node.names, .origin = node.origin};
+    try {
+      const Results results = evaluate(json, std::move(node), keeps_names);
+      if (results.size() < names.size() && !names.back().empty())
+        fail(ErrorKind::value, "there are more outputs than the op has");
+      for (size_t i = 0; i < std::min(names.size(), results.size()); ++i) values_[names[i]] = results[i];
+    } catch (const Error& error) {
+      throw error.within(describe(label));
+    }
+  }
+
+  Results evaluate(const Json& json, Node node, bool keeps_names) {
+    llvm::StringRef target = json["target"].string();
+    target.consume_front("torch.ops.");
+    const std::vector<Json> inputs = json["inputs"].items();
+    // There is no autograd here, so this wrapper only calls its graph.
+    if (target == "higher_order.wrap_with_set_grad_enabled" && inputs.size() >= 2)
+      return inline_graph(inputs, node, keeps_names);
+
+    Kwargs keywords;
+    std::vector<Parameter> parameters;
+    Shape sizes;
+    for (const Json& input : inputs) {
+      const bool is_keyword = input.find("kind") && input["kind"].integer() == 2;
+      parameters.push_back({.name = input["name"].string(), .is_keyword_only = is_keyword});
+      const Value& value = keywords.emplace_back(parameters.back().name, argument(input["arg"])).second;
+      const auto* number = value.get_if<Scalar>();
+      if (number != nullptr && number->category() <= Category::integer) sizes.push_back(unpack<Size>(value));
+    }
+    if (const auto folded = sizes.size() == inputs.size() ? fold_size_operator(target, sizes) : std::nullopt)
+      return {*folded};
+
+    if (const Op* op = builder_.ops().find(target)) {
+      const Args args = within(op->signature.base, [&] { return op->signature.bind({}, keywords); });
+      if (op->signature.returns == "SymInt") return Call(builder_, *op, args).results;
+      try {
+        return append_known(json, *op, args, node);
+      } catch (const Error& error) {
+        if (error.kind() != ErrorKind::unsupported) throw;  // Else this use of the op passes through.
+      }
+    }
+    for (auto& keyword : keywords) node.args.push_back(std::move(keyword.second));
+    return append_unknown(json, target, std::move(parameters), std::move(node));
+  }
+
+  Results inline_graph(const std::vector<Json>& inputs, const Node& call, bool keeps_names) {
+    const Json graph = inputs[1]["arg"]["as_graph"]["graph"];
+    Scope inner(graph, builder_, program_, symbols_);
+    const std::vector<Json> parameters = graph["inputs"].items();
+    if (parameters.size() + 2 != inputs.size())
+      graph.refuse("the embedded graph has {}, but gets {}", counted(parameters.size(), "input"), inputs.size() - 2);
+    for (size_t i = 0; i < parameters.size(); ++i) inner.define(name_of(parameters[i]), argument(inputs[i + 2]["arg"]));
+    const size_t first_inner = builder_.graph().nodes.size();
+    inner.read_nodes(false);
+    Results results;
+    for (const Json& output : graph["outputs"].items()) {
+      const size_t position = results.size();
+      const auto* tensor = results.emplace_back(inner.argument(output)).get_if<Tensor>();
+      const Node* producer = tensor != nullptr ? builder_.producer(*tensor) : nullptr;
+      const bool is_inner = producer != nullptr && producer >= builder_.graph().nodes.data() + first_inner;
+      if (keeps_names && is_inner && position < call.names.size() && !call.names[position].empty())
+        builder_.rename(*tensor, call.names[position]);
+    }
+    return results;
+  }
+
+  Results append_known(const Json& json, const Op& op, const Args& args, Node node) {
+    node.op = builder_.node_for(op, {}).op;
+    node.args = args;
+    if (op.is_assert()) node.names.clear();
+    // The file's own metadata only names new symbols, and is compared where it is plain numbers.
+    std::vector<std::pair<std::string, std::optional<Json>>> recorded;
+    for (const Json& output : op.is_assert() ? std::vector<Json>() : json["outputs"].items()) {
+      for (const std::string& name : names_in(output)) recorded.emplace_back(name, graph_["tensor_values"].find(name));
+    }
+    for (const auto& [name, meta] : recorded) {
+      for (const std::string& symbol : unbound_symbols(name, meta))
+        node.results.push_back(symbol.empty() ? Value() : Size::symbol(symbol, {}));
+    }
+    Results results = builder_.append(std::move(node));
+    for (size_t i = 0; i < recorded.size(); ++i) {
+      const auto& [name, meta] = recorded[i];
+      const auto* tensor = results[i].get_if<Tensor>();
+      if (tensor != nullptr && meta && !agrees(*meta, *tensor)) {
+        // Export's own shapes for unused by-products differ from eager PyTorch's, so only a use is an error.
+        disputed_[name] =
+            fmt::format("{} gives {} for '{}', which is not what the archive records", op.name(), *tensor, name);
+        continue;
+      }
+      const std::vector<std::string> symbols = unbound_symbols(name, meta);
+      for (size_t dim = 0; dim < symbols.size(); ++dim) {
+        if (!symbols[dim].empty())
+          symbols_.try_emplace(symbols[dim],
+                               tensor != nullptr ? tensor->size(static_cast<int64_t>(dim)) : unpack<Size>(results[i]));
+      }
+    }
+    return results;
+  }
+
+  /// For each dim of a tensor, or for an integer, the name of the new symbol that it is, or nothing.
+  std::vector<std::string> unbound_symbols(const std::string& name, const std::optional<Json>& meta) const {
+    const auto integer = meta ? std::nullopt : graph_["sym_int_values"].find(name);
+    std::vector<std::string> symbols;
+    for (const Json& item : meta ? (*meta)["sizes"].items() : integer ? std::vector{*integer} : std::vector<Json>()) {
+      const auto expression = item.find("as_expr");
+      llvm::StringRef text = expression ? llvm::StringRef((*expression)["expr_str"].string()) : "";
+      const llvm::StringRef symbol = text.consume_front("Symbol('") ? text.split('\'').first : "";
+      symbols.push_back(symbols_.count(symbol) == 0 ? symbol.str() : "");
+    }
+    return symbols;
+  }
+
+  static bool agrees(const Json& meta, const Tensor& tensor) {
+    const std::vector<Json> sizes = meta["sizes"].items();
+    if (meta["dtype"].integer() != code_of(tensor.dtype()) || std::ssize(sizes) != tensor.rank()) return false;
+    return llvm::all_of(iota(tensor.rank()), [&](int64_t dim) {
+      const auto fixed = sizes[dim].find("as_int");
+      return !fixed || possibly(tensor.size(dim) == fixed->integer());
+    });
+  }
+
+  Results append_unknown(const Json& json, std::string_view name, std::vector<Parameter> parameters, Node node) {
+    const std::vector<Json> outputs = json["outputs"].items();
+    const bool returns_list = outputs.size() == 1 && choice_in(outputs.front()).second.is_list();
+    const bool wraps_one = json.find("is_hop_single_tensor_return") && outputs.size() == 1 &&
+                           !json["is_hop_single_tensor_return"].boolean();
+    node.op = unknown_op(name, std::move(parameters), returns_list || wraps_one);
+    const Signature& signature = node.op->signature;
+    const bool aliases = (signature.written || signature.returns_view()) && !node.args.empty();
+    const auto* base = aliases ? node.args[signature.written.value_or(0)].get_if<Tensor>() : nullptr;
+    for (const Json& output : outputs) {
+      for (auto& [ignored, value] : declared(output)) {
+        const auto* tensor = value.get_if<Tensor>();
+        if (tensor != nullptr && base != nullptr)
+          value = Tensor(tensor->dtype(), tensor->shape(), tensor->strides(), tensor->offset(), base->storage());
+        node.results.push_back(std::move(value));
+      }
+    }
+    return builder_.append(std::move(node));
+  }
+
+  Json graph_;
+  GraphBuilder& builder_;
+  Json program_;
+  llvm::StringMap<Size>& symbols_;
+  llvm::StringMap<Value> values_;
+  llvm::StringMap<std::string> disputed_;
+};
+
+Input read_input(const Json& argument, const Json& spec, Scope& scope, GraphBuilder& builder) {
+  const auto [kind, content] = choice_in(spec);
+  Input input{.name = Scope::name_of(argument)};
+  if (kind == "parameter") {
+    input = {.name = input.name, .role = Role::parameter, .target = content["parameter_name"].string()};
+  } else if (kind == "buffer") {
+    input = {.name = input.name,
+             .role = Role::buffer,
+             .target = content["buffer_name"].string(),
+             .persistent = content["persistent"].boolean()};
+  } else if (kind == "tensor_constant") {
+    input = {.name = input.name, .role = Role::constant, .target = content["tensor_constant_name"].string()};
+  } else if (kind != "user_input" && kind != "constant_input") {
+    fail(ErrorKind::unsupported, "the program has an input of the kind {}, which primref cannot hold", kind);
+  }
+  if (input.name.empty()) input.name = builder.names.take(content.string_or("name", "fixed"));
+  input.value = scope.declare_input(argument);
+  return input;
+}
+
+/// What only PyTorch needs, kept for writing the program back.
+std::string calling_convention(const Json& program) {
+  JsonObject json;
+  const Json module = program["graph_module"];
+  const std::vector<Json> calls = module.items_or_none("module_call_graph");
+  if (!calls.empty() && calls.front().find("signature")) json.raw("signature", calls.front()["signature"].text());
+  if (const auto fields = module.find("treespec_namedtuple_fields"))
+    json.raw("treespec_namedtuple_fields", fields->text());
+  for (const std::string_view key : {"range_constraints", "guards_code"}) {
+    if (const auto value = program.find(key)) json.raw(key, value->text());
+  }
+  return JsonDocument(json.text()).root().text();
+}
+
+}  // namespace
+
+Graph read_exported_program(std::string_view json,
+                            llvm::function_ref<std::optional<WeightPlace>(const Input&)> find_weight) {
+  const JsonDocument document(json);
+  const Json program = document.root();
+  if (const int64_t major = program["schema_version"]["major"].integer(); major != kExportSchemaMajor) {
+    fail(ErrorKind::unsupported, "the archive has version {} of the export schema, and primref reads version {}", major,
+         kExportSchemaMajor);
+  }
+  const Json graph = program["graph_module"]["graph"];
+  const Json signature = program["graph_module"]["signature"];
+  const auto paired = [&](std::string_view values, std::string_view specs) {
+    std::pair lists{graph[values].items(), signature[specs].items()};
+    if (lists.first.size() != lists.second.size()) signature.refuse("{} does not match the graph's {}", specs, values);
+    return lists;
+  };
+  GraphBuilder builder(builtin_ops());
+  llvm::StringMap<Size> symbols;
+  Scope scope(graph, builder, program, symbols);
+
+  const auto [arguments, input_specs] = paired("inputs", "input_specs");
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    Input input = read_input(arguments[i], input_specs[i], scope, builder);
+    if (const auto place = input.role == Role::input ? std::nullopt : find_weight(input)) {
+      if (const auto difference = type_difference(input.value, place->layout))
+        fail(ErrorKind::value, "the stored '{}' is {}", input.target, *difference);
+      input.value = place->layout.alias();
+      input.weights = place->weights;
+      scope.define(input.name, input.value);
+    }
+    builder.add_input(std::move(input));
+  }
+  scope.read_nodes(true);
+
+  std::vector<Output> outputs;
+  std::vector<Mutation> mutations;
+  const auto [results, output_specs] = paired("outputs", "output_specs");
+  for (size_t i = 0; i < results.size(); ++i) {
+    const auto [kind, content] = choice_in(output_specs[i]);
+    const std::string name = Scope::name_of(results[i]);
+    if (kind == "user_output") {
+      outputs.push_back({name.empty() ? builder.names.take("output") : name, scope.argument(results[i])});
+      continue;
+    }
+    if (!kind.ends_with("_mutation"))
+      fail(ErrorKind::unsupported, "the program has an output of the kind {}, and primref has no autograd", kind);
+    const std::string written = content[fmt::format("{}_name", kind.substr(0, kind.rfind('_')))].string();
+    const auto& inputs = builder.graph().inputs;
+    const auto input = llvm::find_if(inputs, [&, is_user = kind == "user_input_mutation"](const Input& known) {
+      return (is_user ? known.name : known.target) == written;
+    });
+    if (input == inputs.end()) content.refuse("no input is named '{}'", written);
+    mutations.push_back({input->value.tensor(), scope.argument(results[i]).tensor()});
+  }
+  Graph result = builder.finish(std::move(outputs), std::move(mutations));
+  result.calling_convention = calling_convention(program);
+  verify(result);
+  return result;
+}
+
+}  // namespace primref

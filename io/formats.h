@@ -1,0 +1,16 @@
+// What the readers and writers of graphs share.
+#pragma once
+
+#include <primref/io/graph_io.h>
+
+namespace primref {
+
+inline constexpr std::string_view kGraphFormat = "primref.graph";
+inline constexpr int64_t kGraphVersion = 1;
+
+Graph read_pt2(std::shared_ptr<llvm::MemoryBuffer> file);
+
+/// An error unless the input's window lies within its weights.
+void require_within_weights(const Input& input);
+
+}  // namespace primref

@@ -1,0 +1,83 @@
+#include <primref/io/safetensors.h>
+
+#include "formats.h"
+
+namespace primref {
+namespace {
+
+/// Files that people mistake for a graph.
+void refuse_near_misses(const Path& path, std::string_view bytes) {
+  constexpr std::string_view kAdvice = "export the model with torch.export.export, and save it with torch.export.save";
+  if (bytes.empty()) fail(ErrorKind::value, "the file is empty");
+  if (extension_of(path) == ".onnx" || bytes.front() == '\x08')
+    fail(ErrorKind::value, "this looks like an ONNX model; {}", kAdvice);
+  if (bytes.front() == '\x80') fail(ErrorKind::value, "this is a pickle, which primref never reads; {}", kAdvice);
+  if (bytes.size() > 8 && bytes[7] == '\0' && bytes[8] == '{')
+    fail(ErrorKind::value, "this is a safetensors file, which holds no graph");
+}
+
+/// Each storage once, under the name of its first input: in that input's shape if it is all there is, else flat.
+std::vector<StoredTensor> stored_weights(const Graph& graph) {
+  std::vector<StoredTensor> stored;
+  llvm::DenseSet<const Weights*> seen;
+  for (const Input& input : graph.inputs) {
+    if (!input.weights || !seen.insert(input.weights.get()).second) continue;
+    const Tensor& tensor = input.value.tensor();
+    const int64_t bytes = input.weights->bytes;
+    const DType dtype =
+        safetensors_has(tensor.dtype()) && bytes % size_of(tensor.dtype()) == 0 ? tensor.dtype() : DType::uint8;
+    const Size count = bytes / size_of(dtype);
+    const bool is_whole = dtype == tensor.dtype() && is_contiguous(tensor) && same(tensor.numel(), count);
+    stored.push_back({input.name, Tensor::fresh(dtype, is_whole ? tensor.shape() : Shape{count}), input.weights->load});
+  }
+  return stored;
+}
+
+std::vector<Path> save_json(const Graph& graph, const Path& path, bool with_weights) {
+  OutputFile json(path);
+  std::vector<Path> written{path};
+  const std::vector<StoredTensor> weights = with_weights ? stored_weights(graph) : std::vector<StoredTensor>();
+  if (weights.empty()) {
+    json.write(to_json(graph));
+  } else {
+    OutputFile file(path.parent_path() / "weights.safetensors.new");
+    const std::string name = fmt::format("weights-{:016x}.safetensors", write_safetensors(file, weights));
+    json.write(to_json(graph, name));
+    file.commit(name);
+    written.push_back(path.parent_path() / name);
+  }
+  json.commit();
+  return written;
+}
+
+}  // namespace
+
+void require_within_weights(const Input& input) {
+  const Tensor& tensor = input.value.tensor();
+  if (tensor.bytes_needed() <= input.weights->bytes) return;
+  fail(ErrorKind::value, "'{}', {} with strides {} at offset {}, needs {} bytes, but its weights have {}", input.name,
+       tensor, tensor.strides(), tensor.offset(), tensor.bytes_needed(), input.weights->bytes);
+}
+
+Graph load_graph(const Path& path) {
+  const auto file = read_file(path);
+  return within(path.string(), [&] {
+    const std::string_view bytes = file->getBuffer();
+    if (bytes.starts_with("PK")) return read_pt2(file);
+    refuse_near_misses(path, bytes);
+    return graph_from_json(bytes, path.parent_path());
+  });
+}
+
+std::vector<Path> save_graph(const Graph& graph, const Path& path, bool with_weights, std::string_view format) {
+  const std::string extension = format.empty()     ? extension_of(path)
+                                : format == "text" ? ".txt"
+                                                   : fmt::format(".{}", format);
+  if (extension == ".json") return save_json(graph, path, with_weights);
+  if (extension != ".txt")
+    fail(ErrorKind::value, "cannot tell the format of {}: the name must end in .json, .pt2 or .txt", path.string());
+  write_file(path, to_text(graph));
+  return {path};
+}
+
+}  // namespace primref

@@ -1,0 +1,261 @@
+#include <primref/io/safetensors.h>
+#include <primref/io/value_json.h>
+#include <primref/meta/graph_builder.h>
+#include <primref/refs/refs.h>
+
+#include "formats.h"
+
+namespace primref {
+namespace {
+
+class GraphReader {
+ public:
+  explicit GraphReader(const Json& json) : json_(json), builder_(builtin_ops()) {}
+
+  Graph read() {
+    const std::vector<Json> nodes = json_["nodes"].items();
+    for (const Json& input : json_["inputs"].items()) read_input(input);
+    for (const Json& node : nodes) {
+      for (const Json& output : node.items_or_none("outputs")) builder_.names.reserve(name_in(output));
+    }
+    for (const Json& node : nodes) read_node(node);
+    std::vector<Output> outputs;
+    for (const Json& output : json_["outputs"].items()) {
+      const bool has_value = output.is_object() &&
+                             llvm::any_of(output.members(), [](const auto& member) { return member.first == "value"; });
+      outputs.push_back({name_in(output),
+                         has_value ? argument(output["value"]) : lookup(output.is_string() ? output : output["name"])});
+    }
+    std::vector<Mutation> mutations;
+    for (const Json& entry : json_.items_or_none("mutations"))
+      mutations.push_back({tensor_named(entry["input"]), tensor_named(entry["value"])});
+    Graph graph = builder_.finish(std::move(outputs), std::move(mutations));
+    if (const auto convention = json_.find("calling_convention")) graph.calling_convention = convention->text();
+    verify(graph);
+    return graph;
+  }
+
+ private:
+  static const std::string& name_in(const Json& entry) {
+    return entry.is_string() ? entry.string() : entry["name"].string();
+  }
+
+  const Value& lookup(const Json& name) const {
+    const auto found = values_.find(name.string());
+    if (found != values_.end()) return found->second;
+    std::vector<std::string_view> known;
+    for (const auto& entry : values_) known.push_back(entry.first());
+    llvm::sort(known);
+    name.refuse("no input or earlier node is named '{}'{}", name.string(), suggestion(name.string(), known));
+  }
+
+  Tensor tensor_named(const Json& name) const {
+    if (lookup(name).get_if<Tensor>() == nullptr) name.refuse("'{}' is not a tensor", name.string());
+    return lookup(name).tensor();
+  }
+
+  void define(const Json& place, const std::string& name, const Value& value) {
+    if (!values_.try_emplace(name, value).second) place.refuse("the name '{}' is given to two values", name);
+    for_each_symbol_in(value, [&](const Size& symbol) { symbols_.try_emplace(describe(symbol), symbol); });
+  }
+
+  /// A symbol that is not bound yet gets its range from `symbols`, else `unlisted`; without that it is an error.
+  Size size(const Json& json, std::optional<Interval> unlisted = std::nullopt) const {
+    if (!json.is_string()) return json.integer();
+    const auto symbol = [&](std::string_view name) {
+      if (const auto found = symbols_.find(name); found != symbols_.end()) return found->second;
+      if (!unlisted) fail(ErrorKind::value, "no input or earlier node binds the symbol '{}'", name);
+      const auto ranges = json_.find("symbols");
+      const auto listed = ranges ? ranges->find(name) : std::nullopt;
+      return Size::symbol(std::string(name), listed ? range(*listed, *unlisted) : *unlisted);
+    };
+    return json.here([&] { return parse_size(json.string(), symbol); });
+  }
+
+  static Interval range(const Json& json, Interval bounds) {
+    if (const auto low = json.find("min")) bounds.low = low->integer();
+    if (const auto high = json.find("max")) bounds.high = high->integer();
+    return bounds;
+  }
+
+  Shape sizes(const Json& json, Interval unlisted) const {
+    Shape result;
+    for (const Json& item : json.items()) result.push_back(size(item, unlisted));
+    return result;
+  }
+
+  Value argument(const Json& json) const {
+    return read_value(json, [&](const Json& object) -> Value {
+      if (const auto name = object.find("ref")) return lookup(*name);
+      if (const auto expression = object.find("size")) return size(*expression);
+      if (const auto graph = object.find("graph"))
+        return Value::Subgraph(std::make_shared<Graph>(GraphReader(*graph).read()));
+      object.refuse(R"(expected an argument such as {{"ref": NAME}}, {{"size": "2*n"}} or {{"float": 2.0}})");
+    });
+  }
+
+  Value declaration(const Json& json, std::shared_ptr<Storage> storage, Interval unlisted) const {
+    if (const auto expression = json.find("size")) return size(*expression, Interval());
+    const bool is_fixed = llvm::any_of(json.members(), [](const auto& member) { return member.first == "value"; });
+    if (is_fixed) return argument(json["value"]);
+    const DType dtype = read_dtype(json["dtype"]);
+    const Shape shape = sizes(json["shape"], unlisted);
+    const auto strides = json.find("strides");
+    const auto offset = json.find("offset");
+    const Shape steps = strides ? sizes(*strides, unlisted) : Shape();
+    const Size start = offset ? size(*offset, unlisted) : 0;
+    return json.here(
+        [&] { return Tensor(dtype, shape, strides ? steps : contiguous_strides(shape), start, std::move(storage)); });
+  }
+
+  void read_input(const Json& json) {
+    Input input{.name = json["name"].string(),
+                .target = json.string_or("target"),
+                .persistent = json.boolean_or("persistent", true)};
+    const std::string role = json.string_or("role", "input");
+    while (describe(input.role) != role) {
+      if (input.role == Role::constant)
+        json["role"].refuse("'{}' is not one of input, parameter, buffer and constant", role);
+      input.role = static_cast<Role>(static_cast<int>(input.role) + 1);
+    }
+    const std::string storage = json.string_or("storage");
+    const Tensor* sibling = storage.empty() || storages_.count(storage) == 0 ? nullptr : &storages_[storage];
+    input.value =
+        declaration(json, sibling != nullptr ? sibling->storage() : std::make_shared<Storage>(), {0, INT64_MAX});
+    input.value.for_each_tensor([&](const Tensor& tensor) {
+      if (sibling != nullptr && sibling->dtype() != tensor.dtype())
+        json.refuse("inputs that share a storage must share a dtype");
+      if (!storage.empty()) storages_.try_emplace(storage, tensor);
+    });
+    define(json, input.name, input.value);
+    builder_.add_input(std::move(input));
+  }
+
+  void read_node(const Json& json) {
+    Node node{.in_range = json.boolean_or("in_range", false)};
+    for (const Json& arg : json.items_or_none("args")) node.args.push_back(argument(arg));
+    Kwargs keywords;
+    if (const auto kwargs = json.find("kwargs")) {
+      for (const auto& [name, arg] : kwargs->members()) keywords.emplace_back(name, argument(arg));
+    }
+    const std::vector<Json> outputs = json.items_or_none("outputs");
+    const Op* op = builder_.ops().find(json["op"].string());
+    node.op = op != nullptr ? builder_.node_for(*op, {}).op : read_unknown_op(json, node.args.size(), keywords);
+    for (const Json& output : outputs) {
+      node.names.push_back(name_in(output));
+      const bool is_declared =
+          output.is_object() && ((output.find("dtype") && output.find("shape")) || output.find("size"));
+      const auto base = output.is_object() ? output.find("alias_of") : std::nullopt;
+      const auto storage = base ? tensor_named(*base).storage() : std::make_shared<Storage>();
+      node.results.push_back(
+          is_declared ? declaration(output, storage, op != nullptr ? Interval() : Interval{0, INT64_MAX}) : Value());
+    }
+    if (const auto origin = json.find("origin")) {
+      node.origin = std::make_shared<Origin>(
+          Origin{origin->string_or("op"), origin->string_or("module"), origin->string_or("source")});
+    }
+    if (const auto check = json.find("range_check"); check && node.op->is_assert())
+      node.range_check = read_range_check(*check);
+
+    const Results declared = node.results;
+    const Node label{.names = node.names, .origin = node.origin};
+    const Results results = json.here([&] {
+      return within(describe(label), [&] {
+        node.args = within(node.op->signature.base,
+                           [&] { return node.op->signature.bind(std::move(node.args), std::move(keywords)); });
+        return builder_.append(std::move(node));
+      });
+    });
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      define(outputs[i], name_in(outputs[i]), results[i]);
+      if (outputs[i].is_object()) compare(outputs[i], declared[i], results[i]);
+    }
+  }
+
+  /// What a file says of a known op's output must be what the op gives.
+  void compare(const Json& json, const Value& declared, const Value& result) {
+    const auto* tensor = result.get_if<Tensor>();
+    if (tensor != nullptr && json.find("dtype") && read_dtype(json["dtype"]) != tensor->dtype()) {
+      json.refuse("'{}' is {}, not {}", name_in(json), *tensor, json["dtype"].string());
+    }
+    if (declared.is_none()) return;
+    if (type_difference(declared, result)) json.refuse("'{}' is {}, not {}", name_in(json), result, declared);
+    // A new symbol for a size that turns out to be known is another name for that size.
+    const auto alias = [&](const Size& said, const Size& found) {
+      if (said.is_symbol()) symbols_.try_emplace(describe(said), found);
+    };
+    if (tensor == nullptr)
+      return declared.size_if() != nullptr ? alias(*declared.size_if(), unpack<Size>(result)) : void();
+    const Tensor& said = declared.tensor();
+    for (int64_t dim = 0; dim < said.rank(); ++dim) alias(said.size(dim), tensor->size(dim));
+    if (json.find("strides") && said.is_concrete() && tensor->is_concrete() && !has_strides(*tensor, said.strides())) {
+      json.refuse("'{}' has strides {}, not {}", name_in(json), tensor->strides(), said.strides());
+    }
+    if (json.find("alias_of") && !said.shares_storage(*tensor))
+      json.refuse("'{}' is no alias of {}", name_in(json), json["alias_of"].text());
+  }
+
+  std::shared_ptr<const Op> read_unknown_op(const Json& json, size_t positional, const Kwargs& keywords) const {
+    const std::string& name = json["op"].string();
+    const auto is_bare = [](const Json& output) { return output.is_string() || output.members().size() < 2; };
+    if (llvm::any_of(json.items_or_none("outputs"), is_bare)) {
+      json["op"].refuse("primref does not know '{}', so its outputs need a dtype and a shape{}", name,
+                        builder_.ops().suggest(name));
+    }
+    const std::vector<Json> names = json.items_or_none("arg_names");
+    std::vector<Parameter> parameters;
+    for (size_t i = 0; i < positional; ++i) parameters.push_back({.name = i < names.size() ? names[i].string() : ""});
+    for (const auto& keyword : keywords) parameters.push_back({.name = keyword.first, .is_keyword_only = true});
+    return unknown_op(name, std::move(parameters), json.boolean_or("returns_list", false));
+  }
+
+  std::shared_ptr<const RangeCheck> read_range_check(const Json& json) const {
+    const Tensor index = tensor_named(json["index"]["ref"]);
+    if (!is_integer(index.dtype())) json["index"].refuse("{} is no index", index);
+    return std::make_shared<RangeCheck>(RangeCheck{
+        json["op"].string(), json.string_or("argument", "index"), index, size(json["low"]), size(json["high"]),
+        json.string_or("subject"), json.string_or("error") == "RuntimeError" ? ErrorKind::runtime : ErrorKind::index});
+  }
+
+  Json json_;
+  GraphBuilder builder_;
+  llvm::StringMap<Value> values_;
+  llvm::StringMap<Size> symbols_;
+  llvm::StringMap<Tensor> storages_;
+};
+
+void attach_weights(Graph& graph, const Json& name, const Path& folder) {
+  const Path file = name.string();
+  if (file != file.filename() || file == "..")
+    name.refuse("the weights must be a file beside the graph, not '{}'", name.string());
+  llvm::StringMap<StoredTensor> stored;
+  for (StoredTensor& tensor : open_safetensors(folder / file)) stored[tensor.name] = tensor;
+  llvm::DenseMap<const Storage*, std::shared_ptr<const Weights>> by_storage;
+  for (Input& input : graph.inputs) {
+    if (input.role == Role::input || input.value.get_if<Tensor>() == nullptr) continue;
+    auto& weights = by_storage[input.value.tensor().storage().get()];
+    if (!weights) {
+      const auto found = stored.find(input.name);
+      if (found == stored.end()) name.refuse("{} lacks the {} '{}'", name.string(), input.role, input.name);
+      const Tensor& layout = found->second.layout;
+      if (layout.dtype() != input.value.tensor().dtype() && layout.dtype() != DType::uint8) {
+        name.refuse("{} holds '{}' as {}, but the graph has {}", name.string(), input.name, layout, input.value);
+      }
+      weights = std::make_shared<Weights>(Weights{layout.bytes_needed(), found->second.load});
+    }
+    input.weights = weights;
+    require_within_weights(input);
+  }
+}
+
+}  // namespace
+
+Graph graph_from_json(std::string_view text, const Path& folder) {
+  const JsonDocument document(text);
+  document.root().require_format(kGraphFormat, kGraphVersion);
+  Graph graph = GraphReader(document.root()).read();
+  if (const auto weights = document.root().find("weights")) attach_weights(graph, *weights, folder);
+  return graph;
+}
+
+}  // namespace primref

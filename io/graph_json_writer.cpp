@@ -1,0 +1,148 @@
+#include <primref/io/value_json.h>
+
+#include "formats.h"
+
+namespace primref {
+namespace {
+
+/// Many JSON readers round so large a number, and no dim is this long.
+bool is_open_end(const Node& node, size_t position) {
+  const Size* end = node.args[position].size_if();
+  return node.op->signature.base.starts_with("slice") && node.op->signature.parameters[position].name == "end" &&
+         end != nullptr && surely(*end >= INT64_C(1) << 62);
+}
+
+class GraphWriter {
+ public:
+  explicit GraphWriter(const Graph& graph) : graph_(graph), names_(graph) {
+    for (const Input& input : graph.inputs)
+      input.value.for_each_tensor([&](const Tensor& t) { ++inputs_on_[t.storage().get()]; });
+  }
+
+  std::string text(std::string_view weights_file, bool is_nested) const {
+    const auto list = [&](const auto& items, auto write) {
+      const auto bound = [&](const auto& item) { return (this->*write)(item); };
+      return is_nested ? json_list(items, bound) : json_lines(items, bound);
+    };
+    JsonObject json(is_nested ? "," : ",\n ");
+    if (!is_nested)
+      json.string("format", kGraphFormat).integer("version", kGraphVersion).unless_empty("weights", weights_file);
+    JsonObject symbols;
+    for (const Size& symbol : symbols_of(graph_)) symbols.raw(describe(symbol), range(symbol.range()));
+    if (!symbols.empty()) json.raw("symbols", symbols.text());
+    json.raw("inputs", list(graph_.inputs, &GraphWriter::input)).raw("nodes", list(graph_.nodes, &GraphWriter::node));
+    json.raw("outputs", json_list(graph_.outputs, [&](const Output& item) { return output(item); }));
+    if (!graph_.mutations.empty()) json.raw("mutations", list(graph_.mutations, &GraphWriter::mutation));
+    if (!graph_.calling_convention.empty()) json.raw("calling_convention", graph_.calling_convention);
+    return json.text();
+  }
+
+ private:
+  static std::string range(Interval bounds) {
+    JsonObject json;
+    json.raw("min", bounds.low == INT64_MIN ? "null" : std::to_string(bounds.low));
+    return json.raw("max", bounds.high == INT64_MAX ? "null" : std::to_string(bounds.high)).text();
+  }
+
+  std::string argument(const Value& value) const {
+    return value_json(value, [&](const Value& other) {
+      if (const auto* subgraph = other.get_if<Value::Subgraph>())
+        return json_tagged("graph", GraphWriter(**subgraph).text("", true));
+      return json_tagged("ref", json_string(names_.of(other.tensor())));
+    });
+  }
+
+  JsonObject declaration(std::string_view name, const Value& value) const {
+    JsonObject json;
+    json.string("name", name);
+    const auto* tensor = value.get_if<Tensor>();
+    if (tensor == nullptr)
+      return value.size_if() != nullptr ? json.raw("size", size_json(*value.size_if()))
+                                        : json.raw("value", argument(value));
+    json.string("dtype", describe(tensor->dtype())).raw("shape", json_list(tensor->shape(), size_json));
+    if (!same(tensor->strides(), contiguous_strides(tensor->shape())))
+      json.raw("strides", json_list(tensor->strides(), size_json));
+    if (!same(tensor->offset(), 0)) json.raw("offset", size_json(tensor->offset()));
+    return json;
+  }
+
+  std::string input(const Input& input) const {
+    JsonObject json = declaration(input.name, input.value);
+    json.string("role", describe(input.role)).unless_empty("target", input.target);
+    if (!input.persistent) json.boolean("persistent", false);
+    input.value.for_each_tensor([&](const Tensor& tensor) {
+      if (inputs_on_.lookup(tensor.storage().get()) > 1) json.string("storage", names_.of_base(tensor));
+    });
+    return json.text();
+  }
+
+  std::string result(const std::string& name, const Value& value) const {
+    JsonObject json = declaration(name, value);
+    value.for_each_tensor([&](const Tensor& tensor) {
+      if (names_.of_base(tensor) != name) json.string("alias_of", names_.of_base(tensor));
+    });
+    return json.text();
+  }
+
+  std::string node(const Node& node) const {
+    const Signature& signature = node.op->signature;
+    std::vector<std::string> positional;
+    std::vector<std::string> positional_names;
+    JsonObject keywords;
+    for (size_t i = 0; i < node.args.size(); ++i) {
+      const Parameter& parameter = signature.parameters[i];
+      std::string text = is_open_end(node, i) ? "null" : argument(node.args[i]);
+      if (parameter.is_keyword_only) {
+        keywords.raw(parameter.name, text);
+      } else {
+        positional.push_back(std::move(text));
+        if (!node.op->is_known()) positional_names.push_back(parameter.name);
+      }
+    }
+    JsonObject json;
+    json.string("op", signature.name).raw("args", "[" + joined(positional, ",") + "]");
+    if (!keywords.empty()) json.raw("kwargs", keywords.text());
+    if (!node.op->is_known()) json.raw("arg_names", json_list(positional_names, json_string));
+    if (!node.op->is_known() && signature.returns_list()) json.boolean("returns_list", true);
+    json.raw("outputs", json_list(iota(std::ssize(node.results)),
+                                  [&](int64_t i) { return result(node.names[i], node.results[i]); }));
+    if (node.in_range) json.boolean("in_range", true);
+    if (node.range_check) json.raw("range_check", range_check(*node.range_check));
+    JsonObject origin;
+    if (node.origin)
+      origin.unless_empty("op", node.origin->op)
+          .unless_empty("module", node.origin->module)
+          .unless_empty("source", node.origin->source);
+    if (!origin.empty()) json.raw("origin", origin.text());
+    return json.text();
+  }
+
+  std::string range_check(const RangeCheck& check) const {
+    JsonObject json;
+    json.string("op", check.op).string("argument", check.argument).raw("index", argument(check.index));
+    json.raw("low", size_json(check.low)).raw("high", size_json(check.high)).string("subject", check.subject);
+    return json.string("error", check.kind == ErrorKind::index ? "IndexError" : "RuntimeError").text();
+  }
+
+  std::string output(const Output& output) const {
+    const auto* tensor = output.value.get_if<Tensor>();
+    if (tensor != nullptr && names_.of(*tensor) == output.name) return json_string(output.name);
+    return JsonObject().string("name", output.name).raw("value", argument(output.value)).text();
+  }
+
+  std::string mutation(const Mutation& mutation) const {
+    return JsonObject().string("input", names_.of(mutation.input)).string("value", names_.of(mutation.value)).text();
+  }
+
+  const Graph& graph_;
+  Names names_;
+  llvm::DenseMap<const Storage*, int> inputs_on_;
+};
+
+}  // namespace
+
+std::string to_json(const Graph& graph, std::string_view weights_file) {
+  return GraphWriter(graph).text(weights_file, false) + "\n";
+}
+
+}  // namespace primref

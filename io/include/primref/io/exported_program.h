@@ -1,0 +1,20 @@
+// The graph of a `torch.export` program as its schema spells it: `models/model.json` in a `.pt2` archive.
+#pragma once
+
+#include <primref/graph/graph.h>
+
+namespace primref {
+
+/// How a parameter, buffer or constant is stored.
+struct WeightPlace {
+  /// Tied weights have the same storage.
+  Tensor layout;
+  std::shared_ptr<const Weights> weights;
+};
+
+/// `find_weight` is asked for each input that has a target. If it has no answer, the input is on its own storage and
+/// without weights.
+Graph read_exported_program(std::string_view json,
+                            llvm::function_ref<std::optional<WeightPlace>(const Input&)> find_weight);
+
+}  // namespace primref

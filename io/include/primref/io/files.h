@@ -1,0 +1,41 @@
+#pragma once
+
+#include <llvm/ADT/STLExtras.h>
+#include <llvm/Support/MemoryBuffer.h>
+
+#include <cstdio>
+#include <filesystem>
+#include <string_view>
+
+namespace primref {
+
+using Path = std::filesystem::path;
+
+/// The whole file, mapped where that pays.
+std::shared_ptr<llvm::MemoryBuffer> read_file(const Path& path);
+
+/// ".json", in lower case.
+std::string extension_of(const Path& path);
+
+/// Writes beside its destination, which `commit` then replaces in one step. Without a commit nothing is left.
+class OutputFile {
+ public:
+  explicit OutputFile(Path path);
+  OutputFile(const OutputFile&) = delete;
+  ~OutputFile();
+
+  void write(std::string_view bytes);
+  /// Optionally under another name in the same folder.
+  void commit(const Path& name = {});
+
+ private:
+  [[noreturn]] void refuse() const;
+
+  Path path_;
+  Path temporary_;  // empty for a device or a pipe, which is written directly
+  std::FILE* file_ = nullptr;
+};
+
+void write_file(const Path& path, std::string_view bytes);
+
+}  // namespace primref

@@ -1,0 +1,31 @@
+// Graphs and targets as files and as text.
+#pragma once
+
+#include <primref/decomp/target.h>
+#include <primref/graph/graph.h>
+#include <primref/io/files.h>
+
+namespace primref {
+
+/// Reads a `.pt2` archive or graph JSON, whichever the file holds, and runs the meta evaluator over it.
+Graph load_graph(const Path& path);
+
+/// The format is "json", "pt2" or "text"; by default the extension picks it. JSON's weights go to a file beside it,
+/// which is named after a hash of its contents, so that a graph never meets another's weights. Returns the files
+/// written.
+std::vector<Path> save_graph(const Graph& graph, const Path& path, bool with_weights = true,
+                             std::string_view format = "");
+
+/// `weights_file` is only mentioned, not written.
+std::string to_json(const Graph& graph, std::string_view weights_file = "");
+/// A weights file is looked for in `folder`.
+Graph graph_from_json(std::string_view text, const Path& folder = ".");
+
+/// One line a node, for people.
+std::string to_text(const Graph& graph);
+
+/// "prims", or the path of a target file.
+Target load_target(const std::string& name_or_path);
+Target target_from_json(std::string_view text);
+
+}  // namespace primref

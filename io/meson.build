@@ -1,0 +1,23 @@
+io_include = include_directories('include')
+io_lib = static_library(
+  'primref_io',
+  files(
+    'export_reader.cpp',
+    'export_schema.cpp',
+    'files.cpp',
+    'graph_io.cpp',
+    'graph_json_reader.cpp',
+    'graph_json_writer.cpp',
+    'json.cpp',
+    'pt2_reader.cpp',
+    'safetensors.cpp',
+    'target_json.cpp',
+    'text_dump.cpp',
+    'value_json.cpp',
+    'zip_archive.cpp',
+  ),
+  include_directories: io_include,
+  dependencies: [decomp_dep, json_dep, zip_dep],
+)
+io_dep = declare_dependency(link_with: io_lib, include_directories: io_include, dependencies: [decomp_dep, json_dep])
+layers += io_lib

@@ -1,0 +1,129 @@
+// The archive around an exported program: its members and its weights.
+#include <primref/io/exported_program.h>
+#include <primref/io/json.h>
+
+#include <cstring>
+
+#include "export_schema.h"
+#include "formats.h"
+#include "zip_archive.h"
+
+namespace primref {
+namespace {
+
+std::string_view text_of(const Storage& storage) {
+  return {reinterpret_cast<const char*>(storage.data.get()), static_cast<size_t>(storage.bytes)};
+}
+
+/// The archive's root folder, with its slash, and the name of its model.
+std::pair<std::string, std::string> find_model(const ZipReader& archive) {
+  const std::vector<std::string> names = archive.names();
+  std::vector<std::pair<std::string, std::string>> models;
+  for (const std::string& name : names) {
+    const Path path = name;
+    const bool is_model = path.parent_path().filename() == "models" && path.extension() == ".json" &&
+                          !path.stem().string().starts_with("._");
+    if (is_model) models.emplace_back(name.substr(0, name.rfind("models/")), path.stem());
+  }
+  const auto usual = llvm::find_if(models, [](const auto& model) { return model.second == "model"; });
+  if (usual != models.end() || models.size() == 1) return usual != models.end() ? *usual : models.front();
+  if (!models.empty())
+    fail(ErrorKind::unsupported, "the archive holds {} programs, and none is named 'model'", models.size());
+  const auto has = [&](std::string_view end) {
+    return llvm::any_of(names, [&](const std::string& name) { return name.ends_with(end); });
+  };
+  if (has("data.pkl"))
+    fail(ErrorKind::value,
+         "torch.save or torch.jit.save wrote this; export the model with torch.export.export, and save it with "
+         "torch.export.save");
+  if (has("serialized_exported_program.json"))
+    fail(ErrorKind::unsupported, "an old PyTorch wrote this; load and save it again with a current one");
+  fail(ErrorKind::value, "this zip file is not a torch.export archive: it has no models/model.json");
+}
+
+/// The weights, or the constants, of a model: a folder of raw storages and a JSON that says how tensors lie in them.
+class Payloads {
+ public:
+  Payloads(std::shared_ptr<const ZipReader> archive, const std::string& root, const std::string& model,
+           std::string_view kind)
+      : archive_(std::move(archive)), folder_(fmt::format("{}data/{}/", root, kind)) {
+    const std::string name = fmt::format("{}{}_{}_config.json", folder_, model, kind);
+    if (!archive_->size_of(name)) return;
+    const JsonDocument config = within(name, [&] { return JsonDocument(text_of(archive_->read(name))); });
+    within(name, [&] {
+      for (const auto& [target, entry] : config.root()["config"].members()) add(std::string(target), entry);
+    });
+    for (auto& file : files_) attach(folder_ + file.first().str(), *file.second.second);
+  }
+
+  std::optional<WeightPlace> find(const std::string& target) const {
+    const auto found = places_.find(target);
+    return found == places_.end() ? std::nullopt : std::optional(found->second);
+  }
+
+ private:
+  void add(const std::string& target, const Json& entry) {
+    if (entry.boolean_or("use_pickle", false))
+      fail(ErrorKind::unsupported, "'{}' is stored as a pickle, which primref never reads", target);
+    const Json meta = entry["tensor_meta"];
+    const auto integers = [&](std::string_view key) {
+      Shape sizes;
+      for (const Json& size : meta[key].items()) sizes.push_back(size["as_int"].integer());
+      return sizes;
+    };
+    auto& [first, weights] = files_[entry["path_name"].string()];
+    const Tensor layout(dtype_from_code(meta["dtype"].integer()), integers("sizes"), integers("strides"),
+                        meta["storage_offset"]["as_int"].integer(),
+                        first ? first.storage() : std::make_shared<Storage>());
+    if (!first) std::tie(first, weights) = std::pair(layout, std::make_shared<Weights>());
+    if (first.dtype() != layout.dtype())
+      fail(ErrorKind::unsupported, "'{}' sees the storage of another tensor in another dtype", target);
+    weights->bytes = std::max(weights->bytes, layout.bytes_needed());
+    places_[target] = {layout, weights};
+  }
+
+  void attach(const std::string& name, Weights& weights) const {
+    const std::optional<int64_t> size = archive_->size_of(name);
+    if (!size) fail(ErrorKind::value, "the archive has no member {}", name);
+    if (*size > 0) {
+      weights = {*size, [archive = archive_, name] { return archive->read(name); }};
+      return;
+    }
+    // An empty file stands for zeros.
+    weights.load = [bytes = weights.bytes] {
+      Storage storage = Storage::on_host(bytes);
+      std::memset(storage.data.get(), 0, bytes);
+      return storage;
+    };
+  }
+
+  std::shared_ptr<const ZipReader> archive_;
+  std::string folder_;
+  llvm::StringMap<std::pair<Tensor, std::shared_ptr<Weights>>> files_;
+  llvm::StringMap<WeightPlace> places_;
+};
+
+}  // namespace
+
+Graph read_pt2(std::shared_ptr<llvm::MemoryBuffer> file) {
+  const auto archive = std::make_shared<const ZipReader>(std::move(file));
+  const auto [root, model] = find_model(*archive);
+  if (archive->size_of(root + "byteorder") && text_of(archive->read(root + "byteorder")).starts_with("big")) {
+    fail(ErrorKind::unsupported, "the archive's data is big-endian");
+  }
+  const Payloads weights(archive, root, model, "weights");
+  const Payloads constants(archive, root, model, "constants");
+  const Storage json = archive->read(fmt::format("{}models/{}.json", root, model));
+  Graph graph = read_exported_program(text_of(json), [&](const Input& input) {
+    std::optional<WeightPlace> place = weights.find(input.target);
+    if (!place) place = constants.find(input.target);
+    if (!place) fail(ErrorKind::value, "the archive lacks the {} '{}'", input.role, input.target);
+    return place;
+  });
+  for (const Input& input : graph.inputs) {
+    if (input.weights) require_within_weights(input);
+  }
+  return graph;
+}
+
+}  // namespace primref

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <primref/core/storage.h>
+#include <primref/io/files.h>
+
+#include <mutex>
+#include <optional>
+
+struct zip;
+
+namespace primref {
+
+/// Reads members of a zip file, from any thread. Nothing is ever unpacked to disk.
+class ZipReader {
+ public:
+  explicit ZipReader(std::shared_ptr<llvm::MemoryBuffer> file);
+  ZipReader(const ZipReader&) = delete;
+  ~ZipReader();
+
+  std::vector<std::string> names() const;
+  /// Nothing if there is no such member.
+  std::optional<int64_t> size_of(const std::string& name) const;
+  Storage read(const std::string& name) const;
+
+ private:
+  std::shared_ptr<llvm::MemoryBuffer> file_;
+  zip* archive_ = nullptr;
+  mutable std::mutex mutex_;
+};
+
+}  // namespace primref

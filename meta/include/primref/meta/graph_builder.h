@@ -1,0 +1,83 @@
+// The meta evaluator: it finds each call's shape, dtype, strides and aliasing without data, and records a node.
+#pragma once
+
+#include <llvm/ADT/StringSet.h>
+#include <primref/graph/builder.h>
+#include <primref/graph/graph.h>
+
+namespace primref {
+
+/// Hands out names that nothing else has.
+class NamePool {
+ public:
+  void reserve(std::string_view name) { taken_.try_emplace(name, 0); }
+  /// `stem` if it is free, else `stem_1`, `stem_2` and so on.
+  std::string take(const std::string& stem);
+  /// u0, u1 and so on, as PyTorch names sizes that depend on data.
+  std::string take_symbol();
+
+ private:
+  llvm::StringMap<int> taken_;  // with the last suffix tried
+  int symbols_ = 0;
+};
+
+class GraphBuilder : public Builder {
+ public:
+  using Builder::Builder;
+
+  Value add_input(Input input);
+  /// A contiguous input of its own.
+  Tensor add_input(std::string name, DType dtype, Sizes shape);
+
+  Results call(const Op& op, Args args) override;
+  /// Appends a node that a file or an earlier graph describes. The results of a known op are inferred anew, and take
+  /// the names of the symbols that the given results bind. Those of an unknown op are believed.
+  Results append(Node node);
+  /// A node to annotate and then append.
+  Node node_for(const Op& op, Args args) const;
+
+  /// Outputs keep their names: a value that already has to have another gets a view that changes nothing.
+  Graph finish(std::vector<Output> outputs, std::vector<Mutation> mutations = {});
+
+  /// Names the values "output", or "output_0", "output_1" and so on.
+  std::vector<Output> numbered_outputs(llvm::ArrayRef<Value> values);
+
+  /// The graph so far.
+  const Graph& graph() const { return graph_; }
+  /// Null for an input.
+  const Node* producer(const Tensor& tensor) const;
+  /// The name of a tensor of this graph.
+  const std::string& name_of(const Tensor& tensor);
+  void rename(const Tensor& tensor, std::string name);
+
+  NamePool names;
+  /// For the nodes that `call` adds: where they come from, and what their names start with.
+  std::shared_ptr<const Origin> origin;
+  std::string name_prefix;
+
+ protected:
+  /// Runs the meta rule without adding a node.
+  Call plan(const Op& op, Args args);
+  /// Adds a node whose results have been inferred.
+  virtual Results record(Node node, const Checker* checks);
+  Results record(Call call, Node node);
+
+ private:
+  /// A result of a node, or with node -1 an input.
+  struct Place {
+    int64_t node;
+    size_t position;
+  };
+
+  std::string& name_at(const Tensor& tensor);
+  Size new_symbol(Interval range, const Results& declared);
+
+  Graph graph_;
+  llvm::DenseMap<const void*, Place> places_;
+  llvm::StringSet<> bound_symbols_;
+};
+
+/// How `actual` differs from `expected` in dtype or shape, or nothing. Sizes differ only if they surely do.
+std::optional<std::string> type_difference(const Value& expected, const Value& actual);
+
+}  // namespace primref

@@ -1,0 +1,79 @@
+#include <primref/core/elements.h>
+#include <primref/prims/prims.h>
+
+namespace primref {
+namespace {
+
+void require_sizes(Checker& m, const Shape& shape) {
+  for (const Size& size : shape) m.require(size >= 0, "the shape {} has a negative size", shape);
+}
+
+Tensor empty_strided_meta(Checker& m, const Shape& size, const Shape& stride, std::optional<DType> dtype) {
+  require_sizes(m, size);
+  return Tensor::fresh(dtype.value_or(DType::float32), size, stride);
+}
+
+void full_loop(const Result& out, const Value& /*size*/, const Scalar& fill_value) {
+  copy_elements(out, make_tensor(out.dtype(), {}, fill_value));
+}
+
+void arange_loop(const Result& out, const Scalar& start, const Scalar& /*end*/, const Scalar& step) {
+  const Elements elements(out);
+  for_each_position(out.shape(), [&](Position at) {
+    if (is_exact(out.dtype())) {
+      const uint64_t distance = static_cast<uint64_t>(at[0]) * step.as<int64_t>();
+      elements.set(at, static_cast<int64_t>(start.as<int64_t>() + distance));
+    } else {
+      elements.set(at, start.as<double>() + static_cast<double>(at[0]) * step.as<double>());
+    }
+  });
+}
+
+}  // namespace
+
+Tensor full_meta(Checker& m, const Shape& size, const Scalar& fill_value, std::optional<DType> dtype) {
+  require_sizes(m, size);
+  Tensor result = Tensor::fresh(dtype.value_or(default_dtype(fill_value.category())), size);
+  require_fits(m, "fill_value", fill_value, result.dtype());
+  return result;
+}
+
+Tensor arange_meta(Checker& m, const Scalar& start, const Scalar& end, const Scalar& step, std::optional<DType> dtype) {
+  const bool are_integers = std::max({start.category(), end.category(), step.category()}) <= Category::integer;
+  const DType result = dtype.value_or(are_integers ? DType::int64 : DType::float32);
+  require_arithmetic(result, Category::integer, Category::floating);
+  constexpr std::string_view kNoWay = "a step of {} does not lead from {} to {}";
+  if (are_integers) {
+    const Size distance = unpack<Size>(end) - unpack<Size>(start);
+    const auto stride = unpack<Size>(step);
+    m.require((stride > 0 && distance >= 0) || (stride < 0 && distance <= 0), kNoWay, step, start, end);
+    return Tensor::fresh(result, -floor_div(-distance, stride));
+  }
+  const double count = std::ceil((end.as<double>() - start.as<double>()) / step.as<double>());
+  m.require(!std::signbit(count) || end.as<double>() == start.as<double>(), kNoWay, step, start, end);
+  m.require(std::fabs(count) < 0x1p63, kNoWay, step, start, end);
+  return Tensor::fresh(result, Size(static_cast<int64_t>(count)));
+}
+
+void define_creation(Registry& ops) {
+  ops.add({
+      .signature = fmt::format("empty_strided(SymInt[] size, SymInt[] stride, *, {}) -> Tensor", kFactoryOptions),
+      .doc = "A tensor whose values are not set.",
+      .meta = empty_strided_meta,
+  });
+  ops.add({
+      .signature = fmt::format("full(SymInt[] size, Scalar fill_value, *, {}) -> Tensor", kFactoryOptions),
+      .doc = "A tensor of one value.",
+      .meta = full_meta,
+      .loop = full_loop,
+  });
+  ops.add({
+      .signature =
+          fmt::format("arange.start_step(Scalar start, Scalar end, Scalar step=1, *, {}) -> Tensor", kFactoryOptions),
+      .doc = "`start`, `start + step` and so on, short of `end`.",
+      .meta = arange_meta,
+      .loop = arange_loop,
+  });
+}
+
+}  // namespace primref

@@ -1,0 +1,147 @@
+#include <primref/prims/prims.h>
+
+namespace primref {
+namespace {
+
+/// The op under another name, with the parameter at `written` as the one that it writes to.
+Op renamed(const Op& op, Op::Form form, std::string_view base, std::string_view overload,
+           std::vector<Parameter> parameters, std::optional<size_t> written) {
+  if (op.signature.written) parameters[*op.signature.written].spelling = "Tensor";
+  if (written) parameters[*written].spelling = "Tensor(a!)";
+  Signature draft;
+  draft.base = base;
+  draft.overload = overload;
+  draft.parameters = std::move(parameters);
+  draft.returns = written ? "Tensor(a!)" : "Tensor";
+  return {.signature = describe(draft),
+          .doc = op.doc,
+          .indices = op.indices,
+          .takes_numbers = op.takes_numbers,
+          .form = form};
+}
+
+void require_overlaps(Call& call, const Tensor& target, Overlap with_self, Overlap with_others) {
+  require_unexpanded(target);
+  for (size_t i = 0; i < call.args.size(); ++i) {
+    if (i == call.op.signature.written) continue;
+    call.args[i].for_each_tensor([&](const Tensor& input) {
+      require_overlap(call.checks, i == 0 ? with_self : with_others, target, call.op.signature.parameters[i].name,
+                      input);
+    });
+  }
+}
+
+/// Where sizes leave it open, only an `out` that is surely empty is resized; any other has to fit at run time.
+bool must_resize(const Tensor& out, const Tensor& result) {
+  const Condition fits = equal_sizes(out.shape(), result.shape());
+  return !possibly(fits) || (!surely(fits) && same(out.numel(), 0));
+}
+
+/// Plans each call of a rule, and neither computes nor records it.
+class PlanningBuilder : public Builder {
+ public:
+  explicit PlanningBuilder(Call& outer) : Builder(outer.builder.ops()), outer_(outer.checks) {}
+
+  Results call(const Op& op, Args args) override {
+    const auto symbol = [&](Interval range) { return outer_.unknown_size(range); };
+    Call inner(*this, op, std::move(args), symbol);
+    const Checker& checks = inner.checks;
+    if (checks.refuses_data() || !checks.ranges().empty() || !checks.deferred().empty()) outer_.may_refuse_data();
+    if (checks.sums_duplicates()) outer_.will_sum_duplicates();
+    return std::move(inner.results);
+  }
+
+ private:
+  Checker& outer_;
+};
+
+}  // namespace
+
+const Op& add_composite(Registry& ops, Op op) {
+  op.form = Op::Form::composite;
+  op.meta = [rule = op.rule](Call& call) {
+    PlanningBuilder planner(call);
+    Call inner(planner, call.op, call.args, Results());
+    rule(inner);
+    return std::move(inner.results);
+  };
+  return ops.add(std::move(op));
+}
+
+Tensor contiguous_result(const Tensor& self) { return Tensor::fresh(self.dtype(), self.shape()); }
+
+Tensor preserving_result(const Tensor& self) { return Tensor::fresh(self.dtype(), self.shape(), strides_like(self)); }
+
+Tensor same_window_result(const Tensor& self) {
+  if (is_expanded(self)) return preserving_result(self);
+  return {self.dtype(), self.shape(), self.strides(), self.offset(), std::make_shared<Storage>()};
+}
+
+Op& add_functional_form(Registry& ops, Op& in_place, Stage layout) {
+  Op op = renamed(in_place, Op::Form::functional, in_place.family(), in_place.signature.overload,
+                  in_place.signature.parameters, std::nullopt);
+  op.twin = &in_place;
+  op.meta = [&in_place, layout = std::move(layout)](Call& call) {
+    layout(call);
+    Value self = std::exchange(call.args.front(), call.results.front());
+    in_place.meta(call);
+    call.args.front() = std::move(self);
+  };
+  op.rule = [&in_place](Call& call, const Result& result, const Tensor& self) {
+    Args args = call.args;
+    args.front() = copy_as(call.builder, self, result);
+    return call.builder.call(in_place, std::move(args));
+  };
+  Op& added = ops.add(std::move(op));
+  in_place.twin = &added;
+  return added;
+}
+
+const Op& add_in_place_form(Registry& ops, const Op& functional, std::optional<std::string_view> overload) {
+  const Signature& signature = functional.signature;
+  Op op = renamed(functional, Op::Form::in_place, signature.base + "_", overload.value_or(signature.overload),
+                  signature.parameters, 0);
+  op.twin = &functional;
+  op.meta = [&functional](Call& call, const Tensor& self) {
+    functional.meta(call);
+    const Tensor result = call.results.pop_back_val().tensor();
+    call.checks.require(equal_sizes(result.shape(), self.shape()) && can_cast(result.dtype(), self.dtype()),
+                        "the result {} cannot be written to self {}", result, self);
+    require_overlaps(call, self, Overlap::identical, Overlap::identical);
+  };
+  op.rule = [&functional](Call& call, const Tensor& self) {
+    copy_(call.builder, self, call.builder.call(functional, call.args).front().tensor());
+  };
+  return ops.add(std::move(op));
+}
+
+const Op& add_out_form(Registry& ops, const Op& functional, std::string_view overload, OutPolicy policy) {
+  std::vector<Parameter> parameters = functional.signature.parameters;
+  parameters.push_back({.name = "out", .is_keyword_only = true});
+  Op op = renamed(functional, Op::Form::out, functional.signature.base, overload, parameters, parameters.size() - 1);
+  op.twin = &functional;
+  op.meta = [&functional, policy](Call& call) {
+    functional.meta(call);
+    const Tensor result = call.results.front().tensor();
+    const Tensor& out = call.args.back().tensor();
+    require_same_dtype(result, "out", out);
+    if (must_resize(out, result)) return policy.resizes_to_contiguous ? contiguous_result(result) : result;
+    require_overlaps(call, out, policy.with_self, policy.with_others);
+    return out;
+  };
+  op.rule = [&functional, policy](Call& call) {
+    Builder& b = call.builder;
+    const Tensor& out = call.args.back().tensor();
+    Tensor result = b.call(functional, {call.args.begin(), call.args.end() - 1}).front().tensor();
+    if (must_resize(out, result)) {
+      return policy.resizes_to_contiguous && !is_contiguous(result) ? copy_as(b, result, contiguous_result(result))
+                                                                    : result;
+    }
+    require(b, equal_sizes(out.shape(), result.shape()), fmt::format("out {} must have the shape of the result", out));
+    copy_(b, out, result);
+    return out;
+  };
+  return ops.add(std::move(op));
+}
+
+}  // namespace primref

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <primref/graph/builder.h>
+
+namespace primref {
+
+void define_reductions(Registry& ops);
+
+/// The wrapped dims; none, or an empty list, means all.
+Ints reduced_dims(const Tensor& self, const std::optional<Ints>& dims);
+Shape reduced_shape(const Tensor& self, const Ints& dims, bool keepdim);
+Tensor sum_meta(const Tensor& self, const std::optional<Ints>& dim, bool keepdim, std::optional<DType> dtype);
+Tensor all_meta(const Tensor& self, const std::optional<Ints>& dim, bool keepdim);
+
+inline Tensor sum(Builder& b, const Tensor& self, const Ints& dims, bool keepdim = false,
+                  std::optional<DType> dtype = std::nullopt) {
+  return b("sum.dim_IntList", {self, dims, keepdim, dtype});
+}
+inline Tensor amax(Builder& b, const Tensor& self, const Ints& dims, bool keepdim = false) {
+  return b("amax", {self, dims, keepdim});
+}
+inline Tensor all(Builder& b, const Tensor& self) { return self.rank() == 0 ? self : b("all", {self}); }
+inline Tensor cumsum(Builder& b, const Tensor& self, int64_t dim, DType dtype) {
+  return b("cumsum", {self, dim, dtype});
+}
+
+}  // namespace primref

@@ -1,0 +1,23 @@
+prims_include = include_directories('include')
+prims_lib = static_library(
+  'primref_prims',
+  files(
+    'asserts.cpp',
+    'copies.cpp',
+    'creation.cpp',
+    'forms.cpp',
+    'indexing.cpp',
+    'pointwise.cpp',
+    'prims.cpp',
+    'products.cpp',
+    'reductions.cpp',
+    'rewrite.cpp',
+    'scatter_reduce.cpp',
+    'view_helpers.cpp',
+    'views.cpp',
+  ),
+  include_directories: prims_include,
+  dependencies: [meta_dep],
+)
+prims_dep = declare_dependency(link_with: prims_lib, include_directories: prims_include, dependencies: [meta_dep])
+layers += prims_lib

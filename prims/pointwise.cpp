@@ -1,0 +1,303 @@
+// The prims that work element by element, with broadcasting and type promotion.
+#include <primref/core/elements.h>
+#include <primref/prims/prims.h>
+
+#include "pointwise_math.h"
+
+namespace primref {
+namespace {
+
+using math::Inexact;
+using math::Real;
+
+/// The dtypes that an op computes in, and what it returns.
+struct Domain {
+  Category lowest = Category::boolean;
+  Category highest = Category::complex;
+  bool is_inexact = false;
+  bool gives_bool = false;
+  /// A number beside a half-precision tensor keeps float32's precision.
+  bool widens_numbers = false;
+
+  DType common(llvm::ArrayRef<Value> operands) const {
+    return is_inexact ? inexact(result_type(operands)) : result_type(operands);
+  }
+  Tensor plan(Checker& m, llvm::ArrayRef<Value> operands) const {
+    const DType dtype = common(operands);
+    require_arithmetic(dtype, lowest, highest);
+    return pointwise_result(m, gives_bool ? DType::boolean : dtype, dtype, operands);
+  }
+};
+
+constexpr Domain kAny{};
+constexpr Domain kNumbers{.lowest = Category::integer};
+constexpr Domain kOrdered{.highest = Category::floating};
+constexpr Domain kRealNumbers{.lowest = Category::integer, .highest = Category::floating};
+constexpr Domain kBits{.highest = Category::integer};
+constexpr Domain kInexact{.is_inexact = true, .widens_numbers = true};
+constexpr Domain kInexactReal{.highest = Category::floating, .is_inexact = true};
+constexpr Domain kEquality{.gives_bool = true};
+constexpr Domain kOrdering{.highest = Category::floating, .gives_bool = true};
+
+Tensor converted(const Value& operand, DType dtype) {
+  if (const auto* number = operand.get_if<Scalar>()) return make_tensor(dtype, {}, *number);
+  if (operand.tensor().dtype() == dtype) return operand.tensor();
+  Tensor result = Tensor::on_host(dtype, operand.tensor().shape());
+  copy_elements(result, operand.tensor());
+  return result;
+}
+
+template <class Function>
+void binary_loop(const Tensor& out, Domain domain, const Value& self, const Value& other, Function function) {
+  const DType common = domain.common({self, other});
+  const bool is_number = other.get_if<Scalar>() != nullptr || same(other.tensor().numel(), 1);
+  const Tensor left = converted(self, common);
+  const Tensor right = converted(other, domain.widens_numbers && is_number ? accumulator(common) : common);
+  const Elements x(left);
+  const Elements y(right);
+  const Elements result(out);
+  with_wide_type(common, [&]<class T>(T) {
+    if constexpr (std::is_invocable_v<Function, T, T>) {
+      for_each_position(out.shape(), [&](Position at) { result.set(at, function(x.get<T>(at), y.get<T>(at))); });
+    }
+  });
+}
+
+template <class Function>
+Op binary_op(const std::string& signature, std::string_view doc, Domain domain, Function function) {
+  return {
+      .signature = signature,
+      .doc = std::string(doc),
+      .takes_numbers = true,
+      .meta =
+          [=](Checker& m, const Value& self, const Value& other) {
+            return domain.plan(m, {self, other});
+          },
+      .loop = [=](const Result& out, const Value& self,
+                  const Value& other) { binary_loop(out, domain, self, other, function); },
+  };
+}
+
+/// Adds `name.Tensor` and `name.Scalar`, each with its in-place form, from one definition.
+void add_overloads(Registry& ops, Op op, std::string_view name, std::string_view suffix = "",
+                   std::string_view tensor_extras = "", std::string_view scalar_extras = "") {
+  for (const std::string_view type : {"Tensor", "Scalar"}) {
+    op.signature = fmt::format("{0}.{1}{2}(Tensor self, {1} other{3}) -> Tensor", name, type, suffix,
+                               type == "Tensor" ? tensor_extras : scalar_extras);
+    add_in_place_form(ops, ops.add(op));
+  }
+}
+
+template <class Function>
+void add_binary(Registry& ops, std::string_view name, std::string_view doc, Domain domain, Function function) {
+  add_overloads(ops, binary_op("", doc, domain, function), name);
+}
+
+template <class Function>
+Op unary_op(std::string_view name, std::string_view doc, Domain domain, Function function) {
+  const auto ignoring_second = [=]<class T>(T x, T) -> decltype(function(x)) { return function(x); };
+  return {
+      .signature = fmt::format("{}(Tensor self) -> Tensor", name),
+      .doc = std::string(doc),
+      .meta = [=](Checker& m, const Value& self) { return domain.plan(m, self); },
+      .loop = [=](const Result& out, const Value& self) { binary_loop(out, domain, self, false, ignoring_second); },
+  };
+}
+
+template <class Function>
+void add_unary(Registry& ops, std::string_view name, std::string_view doc, Domain domain, Function function) {
+  add_in_place_form(ops, ops.add(unary_op(name, doc, domain, function)));
+}
+
+bool is_bool(const Value& operand) { return result_type(operand) == DType::boolean; }
+
+void define_sum(Registry& ops, std::string_view name, std::string_view doc, bool subtracts) {
+  const auto meta = [=](Checker& m, const Value& self, const Value& other, const Scalar& alpha) {
+    if (subtracts && (is_bool(self) || is_bool(other))) fail("a bool cannot take part in a subtraction");
+    Tensor result = kAny.plan(m, {self, other});
+    const Category kind = category(result.dtype());
+    const bool suits = alpha.category() == Category::boolean ? kind == Category::boolean
+                                                             : alpha.category() <= std::max(kind, Category::integer);
+    m.require(suits, "alpha is {}, which is of the wrong kind for {}", alpha, result.dtype());
+    require_fits(m, "alpha", alpha, result.dtype());
+    return result;
+  };
+  const auto loop = [=](const Result& out, const Value& self, const Value& other, const Scalar& alpha) {
+    const Scalar factor = alpha.cast_to(out.dtype());
+    binary_loop(out, kAny, self, other, [&, is_one = factor.equals(1)]<class T>(T x, T y) {
+      const T term = is_one ? y : math::times(y, factor.as<T>());
+      return math::plus(x, subtracts ? math::negated(term) : term);
+    });
+  };
+  add_overloads(ops, {.doc = std::string(doc), .takes_numbers = true, .meta = meta, .loop = loop}, name, "",
+                ", *, Scalar alpha=1", ", Scalar alpha=1");
+}
+
+void note_zero_divisor(Checker& m, const Tensor& result, const Value& divisor) {
+  const Size* number = divisor.size_if();
+  const bool is_safe = number != nullptr && surely(*number > 0 && *number <= integer_range(result.dtype()).high);
+  if (is_exact(result.dtype()) && !is_safe) m.may_refuse_data();
+}
+
+void define_division(Registry& ops) {
+  using Mode = std::optional<std::string_view>;
+  constexpr auto kQuotient = []<Inexact T>(T x, T y) { return x / y; };
+  add_binary(ops, "div", "`self / other`, in a floating dtype.", kInexact, kQuotient);
+
+  const auto meta = [](Checker& m, const Value& self, const Value& other, Mode mode) {
+    if (mode && mode != "floor" && mode != "trunc") fail("rounding_mode is '{}', but must be floor or trunc", *mode);
+    Tensor result = (mode ? kRealNumbers : kInexact).plan(m, {self, other});
+    note_zero_divisor(m, result, other);
+    return result;
+  };
+  const auto loop = [=](const Result& out, const Value& self, const Value& other, Mode mode) {
+    if (!mode) return binary_loop(out, kInexact, self, other, kQuotient);
+    binary_loop(out, {.widens_numbers = true}, self, other, [floors = mode == "floor", &out]<Real T>(T x, T y) {
+      if (floors) return math::floored_quotient(x, y);
+      if constexpr (std::is_integral_v<T>) return math::truncated_quotient(x, y);
+      return static_cast<T>(std::trunc(math::rounded(x / y, accumulator(out.dtype()))));
+    });
+  };
+  constexpr std::string_view kMode = ", *, str? rounding_mode";
+  add_overloads(ops, {.doc = "`self / other`, rounded as asked.", .takes_numbers = true, .meta = meta, .loop = loop},
+                "div", "_mode", kMode, kMode);
+
+  Op remainder = binary_op("", "Python's `self % other`.", kRealNumbers,
+                           []<Real T>(T x, T y) { return math::floored_remainder(x, y); });
+  remainder.meta = [=](Checker& m, const Value& self, const Value& other) { return meta(m, self, other, "floor"); };
+  add_overloads(ops, remainder, "remainder");
+}
+
+void define_power(Registry& ops) {
+  Op op = binary_op("pow.Tensor_Tensor(Tensor self, Tensor exponent) -> Tensor", "`self ** exponent`.", kNumbers,
+                    [](auto x, auto y) { return math::power(x, y); });
+  add_in_place_form(ops, ops.add(op), "Tensor");
+  op.signature = "pow.Scalar(Scalar self, Tensor exponent) -> Tensor";
+  op.meta = [](Checker& m, const Value& self, const Value& exponent) {
+    return contiguous_result(kNumbers.plan(m, {self, exponent}));
+  };
+  ops.add(op);
+  op.signature = "pow.Tensor_Scalar(Tensor self, Scalar exponent) -> Tensor";
+  op.meta = [](Checker& m, const Tensor& self, const Value& exponent) {
+    if (is_exact(self.dtype()) && exponent.size_if() != nullptr) {
+      m.require(*exponent.size_if() >= 0, "the integers {} have no negative power {}", self, exponent);
+    }
+    return kAny.plan(m, {self, exponent});
+  };
+  add_in_place_form(ops, ops.add(op), "Scalar");
+}
+
+void define_comparisons(Registry& ops) {
+  add_binary(ops, "eq", "`self == other`.", kEquality, [](auto x, auto y) { return x == y; });
+  add_binary(ops, "ne", "`self != other`.", kEquality, [](auto x, auto y) { return x != y; });
+  add_binary(ops, "lt", "`self < other`.", kOrdering, []<Real T>(T x, T y) { return x < y; });
+  add_binary(ops, "le", "`self <= other`.", kOrdering, []<Real T>(T x, T y) { return x <= y; });
+  add_binary(ops, "gt", "`self > other`.", kOrdering, []<Real T>(T x, T y) { return x > y; });
+  add_binary(ops, "ge", "`self >= other`.", kOrdering, []<Real T>(T x, T y) { return x >= y; });
+  ops.add(binary_op("maximum(Tensor self, Tensor other) -> Tensor", "The larger of each pair; NaN wins.", kOrdered,
+                    []<Real T>(T x, T y) { return math::larger(x, y); }));
+  ops.add(binary_op("minimum(Tensor self, Tensor other) -> Tensor", "The smaller of each pair; NaN wins.", kOrdered,
+                    []<Real T>(T x, T y) { return math::smaller(x, y); }));
+}
+
+void define_bitwise(Registry& ops) {
+  add_binary(ops, "bitwise_and", "`self & other`.", kBits, []<std::integral T>(T x, T y) { return x & y; });
+  add_binary(ops, "bitwise_or", "`self | other`.", kBits, []<std::integral T>(T x, T y) { return x | y; });
+  add_binary(ops, "bitwise_xor", "`self ^ other`.", kBits, []<std::integral T>(T x, T y) { return x ^ y; });
+  Op inversion = unary_op("bitwise_not", "`~self`.", kBits, []<std::integral T>(T x) { return ~x; });
+  inversion.loop = [](const Result& out, const Value& self) {
+    binary_loop(out, kBits, self, is_bool(self) ? Value(true) : Value(-1),
+                []<std::integral T>(T x, T y) { return x ^ y; });
+  };
+  add_in_place_form(ops, ops.add(inversion));
+}
+
+void define_functions(Registry& ops) {
+  add_unary(ops, "neg", "`-self`.", kNumbers, [](auto x) { return math::negated(x); });
+  Op magnitude = unary_op("abs", "The absolute value.", kNumbers, []<class T>(T x) {
+    if constexpr (std::is_integral_v<T>) {
+      return x < 0 ? math::negated(x) : x;
+    } else {
+      return std::abs(x);
+    }
+  });
+  magnitude.meta = [](Checker& m, const Tensor& self) {
+    const Tensor like = kNumbers.plan(m, {self});
+    return Tensor::fresh(real_dtype(self.dtype()), like.shape(), like.strides());
+  };
+  add_in_place_form(ops, ops.add(magnitude));
+  add_unary(ops, "exp", "The exponential.", kInexact, []<Inexact T>(T x) { return std::exp(x); });
+  add_unary(ops, "log", "The natural logarithm.", kInexact, []<Inexact T>(T x) { return std::log(x); });
+  add_unary(ops, "sqrt", "The square root.", kInexact, []<Inexact T>(T x) { return std::sqrt(x); });
+  add_unary(ops, "sin", "The sine.", kInexact, []<Inexact T>(T x) { return std::sin(x); });
+  add_unary(ops, "cos", "The cosine.", kInexact, []<Inexact T>(T x) { return std::cos(x); });
+  add_unary(ops, "tanh", "The hyperbolic tangent.", kInexact, []<Inexact T>(T x) { return std::tanh(x); });
+  add_unary(ops, "erf", "The error function.", kInexactReal, []<std::floating_point T>(T x) { return std::erf(x); });
+}
+
+void where_loop(const Result& out, const Tensor& condition, const Value& self, const Value& other) {
+  const Tensor if_true = converted(self, out.dtype());
+  const Tensor if_false = converted(other, out.dtype());
+  const Elements choice(condition);
+  const Elements x(if_true);
+  const Elements y(if_false);
+  const Elements result(out);
+  for_each_position(out.shape(), [&](Position at) { result.assign(at, choice.get<bool>(at) ? x : y, at); });
+}
+
+Tensor as_tensor(Builder& b, const Value& operand, const Value& beside) {
+  const auto* number = operand.get_if<Scalar>();
+  return number != nullptr ? scalar_tensor(b, *number, beside.tensor().dtype()) : operand.tensor();
+}
+
+}  // namespace
+
+Tensor pointwise_result(Checker& m, DType dtype, DType common, llvm::ArrayRef<Value> operands) {
+  Shape shape;
+  Tensors tensors;
+  for (const Value& operand : operands) {
+    const auto* tensor = operand.get_if<Tensor>();
+    if (tensor == nullptr) continue;
+    shape = broadcast(m, shape, tensor->shape());
+    // PyTorch converts an operand first, and the converted copy is what the result's layout follows.
+    tensors.push_back(tensor->dtype() == common ? *tensor : preserving_result(*tensor));
+  }
+  return elementwise_result(dtype, shape, tensors);
+}
+
+Tensor where_meta(Checker& m, const Tensor& condition, const Value& self, const Value& other) {
+  if (!is_mask(condition.dtype())) fail("condition must be bool, not {}", condition);
+  const DType dtype = result_type({self, other});
+  const Tensor choice = condition.dtype() == DType::boolean ? condition : preserving_result(condition);
+  return pointwise_result(m, dtype, dtype, {Tensor::fresh(dtype, choice.shape(), choice.strides()), self, other});
+}
+
+Tensor binary(Builder& b, std::string_view name, const Tensor& self, const Value& other) {
+  return b(fmt::format("{}.{}", name, other.get_if<Tensor>() != nullptr ? "Tensor" : "Scalar"), {self, other});
+}
+
+Tensor maximum(Builder& b, const Tensor& x, const Value& y) { return b("maximum", {x, as_tensor(b, y, x)}); }
+Tensor minimum(Builder& b, const Tensor& x, const Value& y) { return b("minimum", {x, as_tensor(b, y, x)}); }
+
+Tensor where(Builder& b, const Tensor& condition, const Value& x, const Value& y) {
+  return b("where.self", {condition, as_tensor(b, x, y), as_tensor(b, y, x)});
+}
+
+void define_pointwise(Registry& ops) {
+  define_sum(ops, "add", "`self + alpha * other`.", false);
+  define_sum(ops, "sub", "`self - alpha * other`.", true);
+  add_binary(ops, "mul", "`self * other`.", {.widens_numbers = true}, [](auto x, auto y) { return math::times(x, y); });
+  define_division(ops);
+  define_power(ops);
+  define_comparisons(ops);
+  define_bitwise(ops);
+  define_functions(ops);
+  ops.add({
+      .signature = "where.self(Tensor condition, Tensor self, Tensor other) -> Tensor",
+      .doc = "`self` where the condition is true, `other` elsewhere.",
+      .meta = where_meta,
+      .loop = where_loop,
+  });
+}
+
+}  // namespace primref

@@ -1,0 +1,91 @@
+// What each pointwise prim does to one element, on the wide types. Integers wrap around.
+#pragma once
+
+#include <primref/core/element.h>
+#include <primref/core/error.h>
+
+#include <array>
+#include <cmath>
+
+namespace primref::math {
+
+template <class T>
+concept Real = std::is_arithmetic_v<T>;
+template <class T>
+concept Inexact = !std::is_integral_v<T>;
+
+template <class T>
+T plus(T a, T b) {
+  if constexpr (std::is_integral_v<T>) return static_cast<T>(static_cast<uint64_t>(a) + b);
+  return a + b;
+}
+
+template <class T>
+T times(T a, T b) {
+  if constexpr (std::is_integral_v<T>) return static_cast<T>(static_cast<uint64_t>(a) * b);
+  return a * b;
+}
+
+template <class T>
+T negated(T a) {
+  if constexpr (std::is_integral_v<T>) return times<T>(a, -1);
+  return -a;
+}
+
+/// The value after it has been stored in an element of `dtype`.
+template <class T>
+T rounded(T value, DType dtype) {
+  std::array<std::byte, sizeof(Complex)> element{};
+  store(element.data(), dtype, value);
+  return load<T>(element.data(), dtype);
+}
+
+/// NaN wins.
+template <Real T>
+T larger(T a, T b) {
+  return std::isnan(a) || a > b ? a : b;
+}
+
+template <Real T>
+T smaller(T a, T b) {
+  return std::isnan(a) || a < b ? a : b;
+}
+
+inline int64_t truncated_quotient(int64_t a, int64_t b) {
+  if (b == 0) fail("{} is divided by zero", a);
+  return b == -1 ? negated(a) : a / b;
+}
+
+inline int64_t truncated_remainder(int64_t a, int64_t b) { return a - times(truncated_quotient(a, b), b); }
+inline double truncated_remainder(double a, double b) { return std::fmod(a, b); }
+
+template <Real T>
+bool rounds_up(T a, T b) {
+  const T rest = truncated_remainder(a, b);
+  return rest != 0 && (rest < 0) != (b < 0);
+}
+
+/// With the sign of the divisor.
+template <Real T>
+T floored_remainder(T a, T b) {
+  return truncated_remainder(a, b) + (rounds_up(a, b) ? b : 0);
+}
+
+inline int64_t floored_quotient(int64_t a, int64_t b) { return truncated_quotient(a, b) - (rounds_up(a, b) ? 1 : 0); }
+inline double floored_quotient(double a, double b) {
+  // Dividing first could round up to an integer that the true quotient stays short of.
+  return b == 0 ? a / b : std::round((a - std::fmod(a, b)) / b) - (rounds_up(a, b) ? 1 : 0);
+}
+
+inline int64_t power(int64_t base, int64_t exponent) {
+  if (exponent < 0) return base == 1 || base == -1 ? power(base, exponent & 1) : 0;
+  int64_t result = 1;
+  for (; exponent > 0; exponent /= 2, base = times(base, base)) {
+    if (exponent % 2 == 1) result = times(result, base);
+  }
+  return result;
+}
+inline double power(double base, double exponent) { return std::pow(base, exponent); }
+inline Complex power(Complex base, Complex exponent) { return exponent == 0.0 ? 1 : std::pow(base, exponent); }
+
+}  // namespace primref::math

@@ -1,0 +1,20 @@
+#include <primref/prims/prims.h>
+
+namespace primref {
+
+void define_products(Registry& ops);
+void define_scatter_reduce(Registry& ops);
+
+void define_prims(Registry& ops) {
+  define_indexing(ops);
+  define_scatter_reduce(ops);
+  define_views(ops);
+  define_creation(ops);
+  define_copies(ops);
+  define_pointwise(ops);
+  define_reductions(ops);
+  define_products(ops);
+  define_asserts(ops);
+}
+
+}  // namespace primref

@@ -1,0 +1,56 @@
+// Matrix products. Floating sums are carried in double and rounded once.
+#include <primref/core/elements.h>
+#include <primref/prims/prims.h>
+
+#include "pointwise_math.h"
+
+namespace primref {
+namespace {
+
+template <int64_t kRank>
+Tensor product_meta(Checker& m, const Tensor& self, const Tensor& mat2) {
+  m.require(self.rank() == kRank && mat2.rank() == kRank, "{} and {} must both have {} dims", self, mat2, kRank);
+  m.require(equal_sizes(self.shape(), with_new_dim(Sizes(mat2.shape()).drop_back(), kRank - 2, self.size(kRank - 2))),
+            "{} cannot be multiplied by {}", self, mat2);
+  require_same_dtype(self, "mat2", mat2);
+  require_arithmetic(self.dtype(), Category::integer);
+  return Tensor::fresh(self.dtype(), with_size(self.shape(), kRank - 1, mat2.size(kRank - 1)));
+}
+
+void product_loop(const Result& out, const Tensor& self, const Tensor& mat2) {
+  const Elements left(self);
+  const Elements right(mat2);
+  const Elements result(out);
+  const int64_t last = out.rank() - 1;
+  with_wide_type(out.dtype(), [&]<class T>(T zero) {
+    for_each_position(out.shape(), [&](Position at) {
+      Ints in_row(at.begin(), at.end());
+      Ints in_column = in_row;
+      T total = zero;
+      for (int64_t k = 0; k < self.size(last).value(); ++k) {
+        in_row[last] = in_column[last - 1] = k;
+        total = math::plus(total, math::times(left.get<T>(in_row), right.get<T>(in_column)));
+      }
+      result.set(at, total);
+    });
+  });
+}
+
+}  // namespace
+
+void define_products(Registry& ops) {
+  ops.add({
+      .signature = "mm(Tensor self, Tensor mat2) -> Tensor",
+      .doc = "The product of two matrices.",
+      .meta = product_meta<2>,
+      .loop = product_loop,
+  });
+  ops.add({
+      .signature = "bmm(Tensor self, Tensor mat2) -> Tensor",
+      .doc = "The products of two equally long batches of matrices.",
+      .meta = product_meta<3>,
+      .loop = product_loop,
+  });
+}
+
+}  // namespace primref

@@ -1,0 +1,167 @@
+// Reductions and scans. Floating sums are carried in double and rounded once.
+#include <primref/core/elements.h>
+#include <primref/prims/prims.h>
+
+#include "pointwise_math.h"
+
+namespace primref {
+namespace {
+
+using Dims = std::optional<Ints>;
+
+/// Folds the elements of `self` that differ only in `dims`, in row-major order, into one element of `out`.
+template <class T, class Fold>
+void fold_dims(const Tensor& out, const Tensor& self, const Ints& dims, std::optional<T> identity, Fold fold) {
+  const Shape outer = reduced_shape(self, dims, true);
+  Shape inner(self.rank(), 1);
+  for (const int64_t dim : dims) inner = with_size(inner, dim, self.size(dim));
+  const Elements source(self);
+  const Elements result(out.view(outer, contiguous_strides(outer), 0));
+  for_each_position(outer, [&](Position at) {
+    std::optional<T> total = identity;
+    Ints position(at.begin(), at.end());
+    for_each_position(inner, [&](Position step) {
+      for (size_t dim = 0; dim < at.size(); ++dim) position[dim] = at[dim] + step[dim];
+      total = total ? fold(*total, source, position) : source.get<T>(position);
+    });
+    result.set(at, total.value_or(T{}));
+  });
+}
+
+/// An element after its conversion to the dtype of the sum.
+template <class T>
+T term(const Elements& source, Position at, DType dtype) {
+  return source.scalar(at).cast_to(dtype).as<T>();
+}
+
+DType sum_dtype(const Tensor& self, std::optional<DType> dtype) {
+  const DType result = dtype.value_or(is_exact(self.dtype()) ? DType::int64 : self.dtype());
+  require_arithmetic(result);
+  return result;
+}
+
+void sum_loop(const Result& out, const Tensor& self, const Dims& dim) {
+  with_wide_type(out.dtype(), [&]<class T>(T zero) {
+    fold_dims<T>(out, self, reduced_dims(self, dim), zero, [&](T total, const Elements& source, Position at) {
+      return math::plus(total, term<T>(source, at, out.dtype()));
+    });
+  });
+}
+
+Tensor extreme_meta(Checker& m, const Tensor& self, const Ints& dim, bool keepdim) {
+  require_arithmetic(self.dtype(), Category::boolean, Category::floating);
+  const Ints dims = reduced_dims(self, dim);
+  for (const int64_t reduced : dims) {
+    m.require(ErrorKind::index, self.size(reduced) > 0, "dim {} of {} is empty, so it has no extreme", reduced, self);
+  }
+  return Tensor::fresh(self.dtype(), reduced_shape(self, dims, keepdim));
+}
+
+template <bool kLargest>
+void extreme_loop(const Result& out, const Tensor& self, const Ints& dim) {
+  const auto run = [&]<class T>(T) {
+    fold_dims<T>(out, self, reduced_dims(self, dim), std::nullopt, [](T best, const Elements& source, Position at) {
+      return kLargest ? math::larger(best, source.get<T>(at)) : math::smaller(best, source.get<T>(at));
+    });
+  };
+  is_exact(self.dtype()) ? run(int64_t{}) : run(double{});
+}
+
+/// Unlike the other reductions, `all` takes an empty list to mean no dim.
+Ints all_dims(const Tensor& self, const Dims& dim) { return dim ? wrap_dims(*dim, self.rank()) : iota(self.rank()); }
+
+void all_loop(const Result& out, const Tensor& self, const Dims& dim) {
+  fold_dims<bool>(out, self, all_dims(self, dim), true,
+                  [](bool so_far, const Elements& source, Position at) { return so_far && source.get<bool>(at); });
+}
+
+Tensor cumsum_meta(const Tensor& self, int64_t dim, std::optional<DType> dtype) {
+  wrap_dim(dim, self);
+  Tensor result = Tensor::fresh(sum_dtype(self, dtype), self.shape());
+  if (self.rank() > 0 && !same(self.numel(), 0)) require_arithmetic(result.dtype(), Category::integer);
+  return result;
+}
+
+void cumsum_loop(const Result& out, const Tensor& self, int64_t dim) {
+  if (self.rank() == 0) return copy_elements(out, self);
+  dim = wrap_dim(dim, self);
+  const Elements source(self);
+  const Elements result(out);
+  with_wide_type(out.dtype(), [&]<class T>(T zero) {
+    for_each_position(with_size(self.shape(), dim, 1), [&](Position line) {
+      T total = zero;
+      for (Ints at(line.begin(), line.end()); at[dim] < self.size(dim).value(); ++at[dim]) {
+        total = math::plus(total, term<T>(source, at, out.dtype()));
+        result.set(at, total);
+      }
+    });
+  });
+}
+
+}  // namespace
+
+Ints reduced_dims(const Tensor& self, const Dims& dims) {
+  return dims && !dims->empty() ? wrap_dims(*dims, self.rank()) : iota(self.rank());
+}
+
+Shape reduced_shape(const Tensor& self, const Ints& dims, bool keepdim) {
+  Shape shape;
+  for (int64_t dim = 0; dim < self.rank(); ++dim) {
+    if (!llvm::is_contained(dims, dim)) {
+      shape.push_back(self.size(dim));
+    } else if (keepdim) {
+      shape.push_back(1);
+    }
+  }
+  return shape;
+}
+
+Tensor sum_meta(const Tensor& self, const Dims& dim, bool keepdim, std::optional<DType> dtype) {
+  return Tensor::fresh(sum_dtype(self, dtype), reduced_shape(self, reduced_dims(self, dim), keepdim));
+}
+
+Tensor all_meta(const Tensor& self, const Dims& dim, bool keepdim) {
+  const DType dtype = self.dtype() == DType::uint8 ? DType::uint8 : DType::boolean;
+  return Tensor::fresh(dtype, reduced_shape(self, all_dims(self, dim), keepdim));
+}
+
+void define_reductions(Registry& ops) {
+  ops.add({
+      .signature = "sum.dim_IntList(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
+      .doc = "The sum over dims.",
+      .meta = sum_meta,
+      .loop = sum_loop,
+  });
+  ops.add({
+      .signature = "amax(Tensor self, int[1] dim=[], bool keepdim=False) -> Tensor",
+      .doc = "The largest element over dims; NaN wins.",
+      .meta = extreme_meta,
+      .loop = extreme_loop<true>,
+  });
+  ops.add({
+      .signature = "amin(Tensor self, int[1] dim=[], bool keepdim=False) -> Tensor",
+      .doc = "The smallest element over dims; NaN wins.",
+      .meta = extreme_meta,
+      .loop = extreme_loop<false>,
+  });
+  ops.add({
+      .signature = "all(Tensor self) -> Tensor",
+      .doc = "Whether no element is zero.",
+      .meta = [](const Tensor& self) { return all_meta(self, std::nullopt, false); },
+      .loop = [](const Result& out, const Tensor& self) { all_loop(out, self, std::nullopt); },
+  });
+  ops.add({
+      .signature = "all.dims(Tensor self, int[]? dim=None, bool keepdim=False) -> Tensor",
+      .doc = "Whether no element is zero, over dims.",
+      .meta = all_meta,
+      .loop = all_loop,
+  });
+  ops.add({
+      .signature = "cumsum(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor",
+      .doc = "The running sum along a dim.",
+      .meta = cumsum_meta,
+      .loop = cumsum_loop,
+  });
+}
+
+}  // namespace primref

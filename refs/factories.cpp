@@ -1,0 +1,134 @@
+// Ops that make or fill a tensor without reading one.
+#include "families.h"
+
+namespace primref {
+namespace {
+
+using OptionalDType = std::optional<DType>;
+
+template <class T>
+T named(const Call& call, std::string_view parameter) {
+  const auto position = call.op.signature.position_of(parameter);
+  return position ? call.arg<T>(*position) : T();
+}
+
+/// One rule for `zeros`, `new_zeros`, `zeros_like` and their kin. Without a value the tensor is left unset.
+Tensor make_filled(Call& call, std::optional<Scalar> value) {
+  const auto self = named<Tensor>(call, "self");
+  const DType dtype = named<OptionalDType>(call, "dtype").value_or(self ? self.dtype() : DType::float32);
+  const auto size = named<std::optional<Shape>>(call, "size");
+  const auto format = named<std::optional<MemoryFormat>>(call, "memory_format");
+  const Shape shape = size ? *size : self.shape();
+  const Shape strides = size ? strides_in(format.value_or(MemoryFormat::contiguous_format), shape)
+                             : strides_like(self, format.value_or(MemoryFormat::preserve_format));
+  Builder& b = call.builder;
+  if (!value) return b("empty_strided", {shape, strides, dtype, {}, named<Value>(call, "device")});
+  const Ints order = dense_order(Tensor::fresh(dtype, shape, strides)).value_or(iota(std::ssize(shape)));
+  Shape ordered;
+  for (const int64_t dim : order) ordered.push_back(shape[dim]);
+  return permute(b, b("full", {ordered, *value, dtype, {}, named<Value>(call, "device")}), inverse_permutation(order));
+}
+
+void add_factory(Registry& ops, std::string_view name, std::string_view parameters, std::string doc, Stage rule,
+                 bool has_format = false) {
+  const std::string signature = fmt::format("{}({}, *, {}{}) -> Tensor", name, parameters, kFactoryOptions,
+                                            has_format ? ", MemoryFormat? memory_format=None" : "");
+  add_composite(ops, {.signature = signature, .doc = std::move(doc), .rule = std::move(rule)});
+}
+
+void add_filled(Registry& ops, std::string_view name, std::string_view extra, std::string_view what,
+                const Stage& rule) {
+  if (name != "full") {
+    const bool is_empty = name == "empty";
+    add_factory(ops, is_empty ? "empty.memory_format" : name, "SymInt[] size", fmt::format("A tensor {}.", what), rule,
+                is_empty);
+  }
+  add_factory(ops, fmt::format("new_{}", name), fmt::format("Tensor self, SymInt[] size{}", extra),
+              fmt::format("A tensor {}, with self's dtype.", what), rule);
+  add_factory(ops, fmt::format("{}_like", name), fmt::format("Tensor self{}", extra),
+              fmt::format("A tensor {}, with self's dtype, shape and layout.", what), rule, true);
+}
+
+Tensor arange_from(Call& call, const Value& start, const Value& end) {
+  return call.builder("arange.start_step",
+                      {start, end, 1, named<Value>(call, "dtype"), {}, named<Value>(call, "device")});
+}
+
+/// The row and the column of each element on or under, or on or over, a diagonal.
+template <bool kLower>
+Tensor triangle_indices(Builder& b, int64_t rows, int64_t columns, int64_t offset, OptionalDType dtype) {
+  if (rows < 0 || columns < 0) fail("a matrix cannot have {} rows and {} columns", rows, columns);
+  offset = std::clamp(offset, -rows, columns);
+  Size count = 0;
+  for (int64_t row = 0; row < rows; ++row) {
+    count += std::clamp<int64_t>(kLower ? row + offset + 1 : columns - row - offset, 0, columns);
+  }
+  const Tensor past_diagonal = sub(b, arange(b, columns, DType::int64), unsqueeze(b, arange(b, rows, DType::int64), 1));
+  const Tensor positions =
+      b("nonzero_static", {kLower ? le(b, past_diagonal, offset) : ge(b, past_diagonal, offset), count});
+  return cast(b, clone(b, transpose(b, positions, 0, 1), MemoryFormat::contiguous_format),
+              dtype.value_or(DType::int64));
+}
+
+void check_fill(Checker& m, const Tensor& self, const Value& value) {
+  if (const auto* number = value.get_if<Scalar>()) return require_fits(m, "value", *number, self.dtype());
+  m.require(value.tensor().rank() == 0, "value must have no dims, but is {}", value);
+  require_unexpanded(self);
+}
+
+void fill_(Builder& b, const Tensor& self, const Value& value) {
+  const Tensor element = value.get_if<Tensor>() != nullptr ? value.tensor() : fill_value(b, value, self.dtype());
+  copy_(b, without_repeats(b, self), element);
+}
+
+}  // namespace
+
+void define_factories(Registry& ops) {
+  add_filled(ops, "zeros", "", "of zeros", [](Call& call) { return make_filled(call, 0); });
+  add_filled(ops, "ones", "", "of ones", [](Call& call) { return make_filled(call, 1); });
+  add_filled(ops, "empty", "", "whose values are not set", [](Call& call) { return make_filled(call, std::nullopt); });
+  add_filled(ops, "full", ", Scalar fill_value", "of one value",
+             [](Call& call) { return make_filled(call, named<std::optional<Scalar>>(call, "fill_value")); });
+  add_factory(
+      ops, "scalar_tensor", "Scalar s", "A number as a 0-dim tensor.",
+      [](Call& call, const Scalar& s, OptionalDType dtype) {
+        return call.builder("full", {Shape(), s, dtype.value_or(DType::float32), {}, named<Value>(call, "device")});
+      });
+  add_factory(ops, "arange", "Scalar end", "0, 1 and so on, short of `end`.",
+              [](Call& call, const Value& end) { return arange_from(call, 0, end); });
+  add_factory(ops, "arange.start", "Scalar start, Scalar end", "`start`, `start + 1` and so on, short of `end`.",
+              arange_from);
+
+  constexpr std::string_view kTriangle =
+      "(int row, int col, int offset=0, *, ScalarType? dtype=long, Layout? layout=None, Device? device=None, "
+      "bool? pin_memory=None) -> Tensor";
+  add_composite(ops, {
+                         .signature = fmt::format("tril_indices{}", kTriangle),
+                         .doc = "The rows and the columns of a matrix's lower triangle.",
+                         .rule = triangle_indices<true>,
+                     });
+  add_composite(ops, {
+                         .signature = fmt::format("triu_indices{}", kTriangle),
+                         .doc = "The rows and the columns of a matrix's upper triangle.",
+                         .rule = triangle_indices<false>,
+                     });
+
+  for (const std::string_view type : {"Scalar", "Tensor"}) {
+    Op& fill = ops.add({
+        .signature = fmt::format("fill_.{0}(Tensor(a!) self, {0} value) -> Tensor(a!)", type),
+        .doc = "Sets every element to one value.",
+        .meta = check_fill,
+        .rule = fill_,
+    });
+    add_functional_form(ops, fill, preserving_result);
+  }
+  Op& zero = ops.add({
+      .signature = "zero_(Tensor(a!) self) -> Tensor(a!)",
+      .doc = "Sets every element to zero.",
+      .meta = [] {},
+      .rule = [](Builder& b, const Tensor& self) { fill_(b, self, 0); },
+  });
+  add_functional_form(ops, zero, preserving_result);
+}
+
+}  // namespace primref

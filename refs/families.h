@@ -1,0 +1,25 @@
+// One function, and one file, for each family of refs.
+#pragma once
+
+#include <primref/prims/prims.h>
+
+namespace primref {
+
+void define_index_along(Registry& ops);
+void define_index_variants(Registry& ops);
+void define_gather_scatter(Registry& ops);
+void define_take_put(Registry& ops);
+void define_masked(Registry& ops);
+void define_embedding(Registry& ops);
+void define_embedding_bag(Registry& ops);
+void define_view_scatter(Registry& ops);
+void define_reshaping(Registry& ops);
+void define_joining(Registry& ops);
+void define_factories(Registry& ops);
+void define_conversions(Registry& ops);
+void define_activations(Registry& ops);
+void define_statistics(Registry& ops);
+void define_linear_algebra(Registry& ops);
+void define_guards(Registry& ops);
+
+}  // namespace primref

@@ -1,0 +1,33 @@
+#include <primref/prims/prims.h>
+#include <primref/refs/refs.h>
+
+#include "families.h"
+
+namespace primref {
+
+const Registry& builtin_ops() {
+  static const Registry registry = [] {
+    Registry ops;
+    define_prims(ops);
+    define_index_along(ops);
+    define_index_variants(ops);
+    define_gather_scatter(ops);
+    define_take_put(ops);
+    define_masked(ops);
+    define_embedding(ops);
+    define_embedding_bag(ops);
+    define_view_scatter(ops);
+    define_reshaping(ops);
+    define_joining(ops);
+    define_factories(ops);
+    define_conversions(ops);
+    define_activations(ops);
+    define_statistics(ops);
+    define_linear_algebra(ops);
+    define_guards(ops);
+    return ops;
+  }();
+  return registry;
+}
+
+}  // namespace primref

@@ -1,0 +1,70 @@
+#include <llvm/Support/SaveAndRestore.h>
+#include <primref/prims/rewrite.h>
+#include <primref/refs/refs.h>
+#include <primref/runtime/eager_builder.h>
+
+namespace primref {
+
+EagerBuilder::EagerBuilder(Backend& backend) : Builder(builtin_ops()), backend_(backend) {}
+
+Results EagerBuilder::call(const Op& op, Args args) {
+  // An error names the op that the caller asked for, not one that its rule called.
+  if (is_nested_) return compute(op, std::move(args));
+  return within(op.signature.base, [&] { return compute(op, std::move(args)); });
+}
+
+Results EagerBuilder::call_donating(const Op& op, Args args) {
+  const llvm::SaveAndRestore<Tensor> donation(donated_, args.front().tensor());
+  return call(op, std::move(args));
+}
+
+void EagerBuilder::check_operands(const Call& call) const {
+  for (size_t i = 0; i < call.args.size(); ++i) {
+    const std::string& name = call.op.signature.parameters[i].name;
+    call.args[i].for_each_symbol(
+        [&](const Size& symbol) { fail(ErrorKind::value, "{} uses the symbol {}, which has no value", name, symbol); });
+    call.args[i].for_each_tensor([&](const Tensor& tensor) {
+      if (!tensor.has_data()) fail(ErrorKind::value, "{} {} has no data", name, tensor);
+      if (tensor.storage()->device != backend_.device())
+        fail("{} {} is not on the device of the {} backend", name, tensor, backend_.name());
+      if (i == call.op.signature.written && tensor.storage()->read_only)
+        fail(ErrorKind::value, "{} {} is read-only", name, tensor);
+    });
+  }
+}
+
+Results EagerBuilder::compute(const Op& op, Args args) {
+  Call call(*this, op, std::move(args));
+  if (!is_nested_) check_operands(call);
+  const llvm::SaveAndRestore<bool> nested(is_nested_, true);
+  const Kernel* kernel = backend_.kernel_for(call);
+  const bool by_rule = kernel == nullptr && op.rule;
+  const bool must_check = by_rule ? owns_range_checks(op) : kernel == nullptr || !kernel->checks_ranges;
+  if (must_check && !is_vouched_) backend_.check_ranges(call);
+  if (by_rule) {
+    const llvm::SaveAndRestore<bool> vouched(is_vouched_,
+                                             is_vouched_ || (vouches_for_indices(op) && backend_.trusts_rules()));
+    return apply_rule(call, op.rule);
+  }
+
+  if (donated_ && op.signature.base == "clone" && call.args[0].tensor().id() == donated_.id()) {
+    const Tensor& copy = call.results[0].tensor();
+    if (has_strides(donated_, copy.strides()) && same(donated_.offset(), 0)) {
+      *copy.storage() = *std::exchange(donated_, {}).storage();
+      return std::move(call.results);
+    }
+  }
+  separate_inputs(call);
+  for (const Value& result : call.results) {
+    const auto* tensor = result.get_if<Tensor>();
+    if (tensor != nullptr && !tensor->has_data() && tensor->is_concrete()) backend_.allocate_for(*tensor);
+  }
+  if (kernel != nullptr) {
+    kernel->run(call);
+  } else if (op.loop) {
+    backend_.run_plain_loop(call);
+  }
+  return std::move(call.results);
+}
+
+}  // namespace primref

@@ -1,0 +1,49 @@
+// The values of one run of a graph, and how the caller's arguments become them.
+#pragma once
+
+#include <primref/runtime/eager_builder.h>
+#include <primref/runtime/executor.h>
+
+#include "schedule.h"
+
+namespace primref {
+
+class Frame {
+ public:
+  /// Checks the arguments against the graph's inputs, and copies each into its declared layout where it has another.
+  Frame(const Graph& graph, const Arguments& arguments, const Schedule& schedule, EagerBuilder& builder);
+
+  Value resolve(const Value& value) const;
+  int64_t evaluate(const Size& size) const { return resolve(size).size_if()->value(); }
+  /// Makes `actual` the value of `declared`, which gives new symbols their values.
+  void bind(const Value& declared, const Value& actual);
+  void free(const void* id) { tensors_.erase(id); }
+
+  /// The memory that the graph knows as an input, even once the input has been freed.
+  const Tensor& memory_of(const Tensor& input) const { return inputs_.find(input.id())->second.working; }
+  /// Copies written inputs back into arguments that had another layout.
+  void write_back();
+  /// The caller's own tensor, if `result` is all of an input.
+  Value as_argument(const Value& result) const;
+
+ private:
+  struct Binding {
+    const Input* input;
+    Tensor given;
+    Tensor working;
+  };
+
+  void bind_sizes(const Graph& graph, const Arguments& arguments);
+  /// Whether the size has a value afterwards.
+  bool solve(const Size& declared, int64_t actual);
+  void place(llvm::ArrayRef<Binding*> on_one_storage);
+  Tensor evaluated_layout(const Tensor& declared, std::shared_ptr<Storage> storage) const;
+
+  const Schedule& schedule_;
+  EagerBuilder& builder_;
+  llvm::DenseMap<const void*, Tensor> tensors_;
+  llvm::StringMap<int64_t> symbols_;
+  std::map<const void*, Binding> inputs_;
+};
+
+}  // namespace primref

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <llvm/ADT/DenseMap.h>
+#include <primref/graph/range_check.h>
+#include <primref/graph/registry.h>
+
+namespace primref {
+
+/// A backend's own way to compute an op. When it runs, the meta rule has passed, the indices have been checked, no
+/// argument overlaps the one being written, and each new result whose shape is known has been allocated in its planned
+/// layout. A result whose shape depends on data is the kernel's to allocate and return.
+struct Kernel {
+  Stage run;
+  /// Null if it takes every call. Any other call goes to the op's rule or its plain loop.
+  bool (*accepts)(const Call&) = nullptr;
+  /// The kernel checks the ranges in `call.checks` itself, before it writes to an argument, and calls `check_ranges`
+  /// to report an index that is outside.
+  bool checks_ranges = false;
+};
+
+/// A table from op to kernel. What it lacks is decomposed, and a prim that it lacks runs its plain loop. So this class
+/// by itself, with an empty table, is the reference. It may be used from several threads at once.
+class Backend {
+ public:
+  explicit Backend(std::string name, Device device = {}) : name_(std::move(name)), device_(device) {}
+  Backend(const Backend&) = delete;
+  virtual ~Backend() = default;
+
+  const std::string& name() const { return name_; }
+  Device device() const { return device_; }
+  /// Null if there is none that takes the call.
+  const Kernel* kernel_for(const Call& call) const;
+  /// The reference checks even the indices that rules make, so that a faulty rule shows.
+  bool trusts_rules() const { return !kernels_.empty(); }
+
+  virtual Storage allocate(int64_t bytes) { return Storage::on_host(bytes); }
+  /// Moves bytes between the host and the backend's device. Where the two are one, nothing is copied.
+  virtual Storage upload(Storage host) { return host; }
+  virtual Storage download(Storage stored) { return stored; }
+
+  /// Whether every element of an integer tensor lies in [low, high).
+  virtual bool in_range(const Tensor& index, int64_t low, int64_t high);
+  /// Runs a prim that has no kernel.
+  virtual void run_plain_loop(Call& call) { call.op.loop(call); }
+
+  /// Gives a planned tensor its memory.
+  const Tensor& allocate_for(const Tensor& planned);
+  Tensor to_host(const Tensor& tensor);
+  Tensor from_host(const Tensor& tensor);
+  /// Refuses the call, in the op's words, if one of its indices is out of range.
+  void check_ranges(const Call& call);
+
+ protected:
+  /// By an overload's name.
+  void add_kernel(std::string_view op, Kernel kernel);
+
+ private:
+  std::string name_;
+  Device device_;
+  llvm::DenseMap<const Op*, Kernel> kernels_;
+};
+
+Backend& reference_backend();
+
+}  // namespace primref

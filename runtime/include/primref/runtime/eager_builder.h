@@ -1,0 +1,33 @@
+#pragma once
+
+#include <primref/graph/builder.h>
+#include <primref/runtime/backend.h>
+
+namespace primref {
+
+/// Computes each call on a backend. It is cheap to make, and belongs to one thread.
+class EagerBuilder : public Builder {
+ public:
+  explicit EagerBuilder(Backend& backend);
+
+  Results call(const Op& op, Args args) override;
+  /// The same for a caller who has no more use for the first argument, so that a copy of it can take its memory.
+  Results call_donating(const Op& op, Args args);
+
+  Backend& backend() const { return backend_; }
+
+ private:
+  Results compute(const Op& op, Args args);
+  void check_operands(const Call& call) const;
+
+  Backend& backend_;
+  Tensor donated_;
+  bool is_nested_ = false;
+  /// Whether the op whose rule or kernel is running guarantees that the indices it passes on are in range.
+  bool is_vouched_ = false;
+};
+
+/// For a kernel: the backend that runs it.
+inline Backend& backend_of(Builder& builder) { return static_cast<EagerBuilder&>(builder).backend(); }
+
+}  // namespace primref

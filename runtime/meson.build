@@ -1,0 +1,15 @@
+runtime_include = include_directories('include')
+runtime_lib = static_library(
+  'primref_runtime',
+  files(
+    'backend.cpp',
+    'eager_builder.cpp',
+    'executor.cpp',
+    'frame.cpp',
+    'schedule.cpp',
+  ),
+  include_directories: runtime_include,
+  dependencies: [refs_dep],
+)
+runtime_dep = declare_dependency(link_with: runtime_lib, include_directories: runtime_include, dependencies: [refs_dep])
+layers += runtime_lib

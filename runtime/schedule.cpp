@@ -1,0 +1,109 @@
+#include "schedule.h"
+
+#include <primref/meta/overlap.h>
+
+namespace primref {
+namespace {
+
+using Producers = llvm::DenseMap<const void*, size_t>;
+
+/// The nodes of `all(ge(index, low) & lt(index, high))`, if that is the assert's condition and nothing has been
+/// written since.
+std::optional<std::vector<size_t>> condition_nodes(const Graph& graph, const Node& assertion,
+                                                   const Producers& producers, size_t first_clean) {
+  std::vector<size_t> nodes;
+  const auto made_by = [&](const Value& value, std::string_view op) -> const Node* {
+    const auto found = value.get_if<Tensor>() != nullptr ? producers.find(value.tensor().id()) : producers.end();
+    if (found == producers.end() || found->second < first_clean || graph.nodes[found->second].op->name() != op)
+      return nullptr;
+    nodes.push_back(found->second);
+    return &graph.nodes[found->second];
+  };
+  const Node* all = made_by(assertion.args[0], "aten.all.default");
+  const Node* both = made_by(all != nullptr ? all->args[0] : assertion.args[0], "aten.bitwise_and.Tensor");
+  if (both == nullptr) return std::nullopt;
+  const RangeCheck& check = *assertion.range_check;
+  const auto [least, most] = integer_range(check.index.dtype());
+  const auto compares = [&](const Value& side, std::string_view op, const Size& bound) {
+    const Node* node = made_by(side, op);
+    return node != nullptr && node->args[0].get_if<Tensor>() != nullptr &&
+           node->args[0].tensor().id() == check.index.id() && node->args[1].size_if() != nullptr &&
+           same(*node->args[1].size_if(), bound);
+  };
+  const bool is_below = (surely(check.high <= most) && compares(both->args[1], "aten.lt.Scalar", check.high)) ||
+                        compares(both->args[1], "aten.le.Scalar", min(check.high - 1, most));
+  if (is_below && compares(both->args[0], "aten.ge.Scalar", max(check.low, least))) return nodes;
+  return std::nullopt;
+}
+
+/// Ops whose rule starts by copying the first argument, and doesn't read it again.
+bool starts_with_copy(const Op& op) {
+  return op.form == Op::Form::functional || op.signature.base == "clone" ||
+         (op.signature.base.ends_with("_scatter") && !op.mutates());
+}
+
+}  // namespace
+
+Schedule::Schedule(const Graph& graph) : steps(graph.nodes.size()) {
+  Producers producers;
+  llvm::DenseSet<size_t> conditions;
+  size_t first_clean = 0;
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    const Node& node = graph.nodes[i];
+    if (const auto nodes = node.range_check ? condition_nodes(graph, node, producers, first_clean) : std::nullopt) {
+      steps[i].is_direct_check = true;
+      conditions.insert(nodes->begin(), nodes->end());
+    }
+    if (node.op->mutates()) {
+      first_clean = i + 1;
+      written.insert(node.args[*node.op->signature.written].tensor().storage().get());
+    }
+    for (const Value& result : node.results)
+      result.for_each_tensor([&](const Tensor& tensor) { producers[tensor.id()] = i; });
+  }
+
+  // From the back: the values and the storages that are still read, and the inputs on each storage.
+  llvm::DenseSet<const void*> live;
+  llvm::DenseMap<const Storage*, int> inputs_on;
+  const auto keep = [&](const Tensor& tensor) {
+    live.insert(tensor.id());
+    live.insert(tensor.storage().get());
+  };
+  for (const Input& input : graph.inputs)
+    input.value.for_each_tensor([&](const Tensor& t) { ++inputs_on[t.storage().get()]; });
+  for (const Output& output : graph.outputs) output.value.for_each_tensor(keep);
+  llvm::DenseMap<const void*, Tensor> destinations;
+  for (const auto& [input, value] : graph.mutations) {
+    keep(value);
+    written.insert(input.storage().get());
+    destinations[value.id()] = input;
+  }
+  const auto may_donate = [&](const Node& node) {
+    const Tensor& self = node.args[0].tensor();
+    const Tensor& result = node.results[0].tensor();
+    int operands = 0;
+    node.for_each_operand([&](const Tensor& operand) { operands += operand.shares_storage(self) ? 1 : 0; });
+    if (operands > 1 || live.contains(self.storage().get())) return false;
+    const int inputs = inputs_on.lookup(self.storage().get());
+    // An input's memory may only receive the value that is to be written back to it.
+    const Tensor destination = destinations.lookup(result.id());
+    return inputs == 0 ||
+           (inputs == 1 && destination && destination.id() == self.id() && !written.contains(result.storage().get()));
+  };
+
+  for (size_t i = graph.nodes.size(); i-- > 0;) {
+    const Node& node = graph.nodes[i];
+    Step& step = steps[i];
+    step.is_skipped = conditions.contains(i) && !live.contains(node.results[0].tensor().id());
+    if (step.is_skipped) continue;
+    step.donates = starts_with_copy(*node.op) && may_donate(node);
+    const auto use = [&](const Tensor& tensor) {
+      if (!live.contains(tensor.id())) step.frees.push_back(tensor.id());
+      keep(tensor);
+    };
+    for (const Value& result : node.results) result.for_each_tensor(use);
+    step.is_direct_check ? use(node.range_check->index) : node.for_each_operand(use);
+  }
+}
+
+}  // namespace primref

@@ -1,0 +1,28 @@
+// What the executor works out once for a graph: what to skip, when to free, and where to write in place.
+#pragma once
+
+#include <llvm/ADT/DenseSet.h>
+#include <primref/graph/graph.h>
+
+namespace primref {
+
+struct Schedule {
+  struct Step {
+    /// It only computes the condition of a direct check.
+    bool is_skipped = false;
+    /// An assert whose condition is just what its annotation says, so that one pass over the index does for both.
+    bool is_direct_check = false;
+    /// Nothing reads the first argument's storage afterwards.
+    bool donates = false;
+    /// The values of which this is the last use.
+    llvm::SmallVector<const void*, 2> frees;
+  };
+
+  explicit Schedule(const Graph& graph);
+
+  std::vector<Step> steps;
+  /// The storages that a node or a mutation writes.
+  llvm::DenseSet<const Storage*> written;
+};
+
+}  // namespace primref

@@ -18,6 +18,8 @@ fmt_dep = dependency('fmt', include_type: 'system')
 
 # Each folder is one library, and sees only the headers of the folders that it depends on.
 layers = []
+# What a program that links the layers needs besides them.
+external_deps = [llvm_dep, fmt_dep, zip_dep]
 subdir('core')
 subdir('graph')
 subdir('meta')

@@ -38,6 +38,12 @@ class Backend {
   virtual Storage upload(Storage host) { return host; }
   virtual Storage download(Storage stored) { return stored; }
 
+  /// The stream on which the calling thread's work is queued. The host has none.
+  virtual void* stream() { return nullptr; }
+  virtual void set_stream(void* /*stream*/) {}
+  /// Makes another stream wait for the work that the calling thread has queued so far.
+  virtual void make_wait(void* /*consumer_stream*/) {}
+
   /// Whether every element of an integer tensor lies in [low, high).
   virtual bool in_range(const Tensor& index, int64_t low, int64_t high);
   /// Runs a prim that has no kernel.

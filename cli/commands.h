@@ -5,6 +5,10 @@
 #include <string>
 #include <vector>
 
+namespace primref {
+struct Case;
+}
+
 namespace primref::cli {
 
 inline constexpr int kSuccess = 0;
@@ -36,6 +40,9 @@ struct Options {
   bool json = false;
   bool markdown = false;
 };
+
+/// From files and folders, or with none the golden set.
+std::vector<Case> load_all_cases(const std::vector<std::string>& paths);
 
 int decompose_command(const Options& options);
 int check_command(const Options& options);

@@ -7,11 +7,11 @@
 namespace primref::cli {
 namespace {
 
-/// Installs, wheels and the build folder all keep it at a fixed place beside the program.
+/// An install and a wheel keep it at a fixed place from the program, and a build finds it in the source tree.
 Path golden_folder() {
   const Path folder = std::filesystem::canonical("/proc/self/exe").parent_path();
-  return std::filesystem::exists(folder / "golden") ? folder / "golden"
-                                                    : (folder / PRIMREF_GOLDEN_FROM_BIN).lexically_normal();
+  const bool is_build = std::filesystem::exists(folder / "primref.p");
+  return (folder / (is_build ? PRIMREF_GOLDEN_FROM_BUILD : PRIMREF_GOLDEN_FROM_BIN)).lexically_normal();
 }
 
 Subject subject_for(const Options& options) {
@@ -28,13 +28,18 @@ Subject subject_for(const Options& options) {
 
 }  // namespace
 
+std::vector<Case> load_all_cases(const std::vector<std::string>& paths) {
+  std::vector<Case> cases;
+  for (const std::string& path : paths.empty() ? std::vector{golden_folder().string()} : paths) {
+    for (const Path& file : case_files(path)) llvm::append_range(cases, load_cases(file));
+  }
+  return cases;
+}
+
 int conform_command(const Options& options) {
   const Subject subject = subject_for(options);
   // Every file is read first, so that a bad one stops the run before it has reported anything.
-  std::vector<Case> cases;
-  for (const std::string& path : options.paths.empty() ? std::vector{golden_folder().string()} : options.paths) {
-    for (const Path& file : case_files(path)) llvm::append_range(cases, load_cases(file));
-  }
+  const std::vector<Case> cases = load_all_cases(options.paths);
   int64_t passed = 0;
   int64_t failed = 0;
   int64_t skipped = 0;

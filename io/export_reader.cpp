@@ -25,6 +25,17 @@ double read_float(const Json& json) {
   return json.string() == "Infinity" ? INFINITY : -INFINITY;
 }
 
+std::string device_name(const Json& device) {
+  return device["type"].string() + (device.find("index") ? ":" + device["index"].text() : "");
+}
+
+/// The name of the symbol that a SymInt is, or nothing.
+std::string bare_symbol(const Json& size) {
+  const auto expression = size.find("as_expr");
+  llvm::StringRef text = expression ? llvm::StringRef((*expression)["expr_str"].string()) : "";
+  return text.consume_front("Symbol('") ? text.split('\'').first.str() : "";
+}
+
 /// The innermost frame outside PyTorch's own modules, as "file:line".
 std::string source_line(llvm::StringRef trace) {
   std::string source;
@@ -86,8 +97,7 @@ class Scope {
     if (kind == "as_scalar_type") return dtype_from_code(content.integer());
     if (kind == "as_memory_format") return memory_format_from_code(content.integer());
     if (kind == "as_layout") return LayoutName{content.integer() == kStridedLayoutCode ? "strided" : "sparse"};
-    if (kind == "as_device")
-      return DeviceName{content["type"].string() + (content.find("index") ? ":" + content["index"].text() : "")};
+    if (kind == "as_device") return DeviceName{device_name(content)};
     if (kind == "as_sym_int" || kind == "as_sym_bool" || kind == "as_sym_float" || kind == "as_optional_tensor")
       return argument(content);
     if (kind == "as_graph") return read_subgraph(content["graph"]);
@@ -317,10 +327,8 @@ class Scope {
     const auto integer = meta ? std::nullopt : graph_["sym_int_values"].find(name);
     std::vector<std::string> symbols;
     for (const Json& item : meta ? (*meta)["sizes"].items() : integer ? std::vector{*integer} : std::vector<Json>()) {
-      const auto expression = item.find("as_expr");
-      llvm::StringRef text = expression ? llvm::StringRef((*expression)["expr_str"].string()) : "";
-      const llvm::StringRef symbol = text.consume_front("Symbol('") ? text.split('\'').first : "";
-      symbols.push_back(symbols_.count(symbol) == 0 ? symbol.str() : "");
+      const std::string symbol = bare_symbol(item);
+      symbols.push_back(symbols_.count(symbol) == 0 ? symbol : "");
     }
     return symbols;
   }
@@ -390,9 +398,22 @@ std::string calling_convention(const Json& program) {
   if (!calls.empty() && calls.front().find("signature")) json.raw("signature", calls.front()["signature"].text());
   if (const auto fields = module.find("treespec_namedtuple_fields"))
     json.raw("treespec_namedtuple_fields", fields->text());
-  for (const std::string_view key : {"range_constraints", "guards_code"}) {
+  for (const std::string_view key : {"range_constraints", "guards_code", "torch_version"}) {
     if (const auto value = program.find(key)) json.raw(key, value->text());
   }
+  if (calls.size() > 1) json.raw("modules", json_list(llvm::drop_begin(calls), [](const Json& call) { return call["fqn"].text(); }));
+  // The example value of each dynamic size, and the device that the program was exported on.
+  JsonObject hints;
+  for (const Json& input : module["graph"]["inputs"].items()) {
+    const auto meta = module["graph"]["tensor_values"].find(Scope::name_of(input));
+    if (!meta) continue;
+    if (const std::string device = device_name((*meta)["device"]); device != "cpu") json.string("device", device);
+    for (const Json& size : (*meta)["sizes"].items()) {
+      const std::string symbol = bare_symbol(size);
+      if (!symbol.empty() && size["as_expr"].find("hint")) hints.raw(symbol, size["as_expr"]["hint"]["as_int"].text());
+    }
+  }
+  if (!hints.empty()) json.raw("hints", hints.text());
   return JsonDocument(json.text()).root().text();
 }
 

@@ -1,17 +1,24 @@
 // The codes and spellings of `torch.export`'s serialization schema.
 #pragma once
 
-#include <primref/graph/value.h>
+#include <primref/graph/graph.h>
 
 namespace primref {
 
 inline constexpr int64_t kExportSchemaMajor = 8;
+inline constexpr int64_t kExportSchemaMinor = 15;
 
 DType dtype_from_code(int64_t code);
 int64_t code_of(DType dtype);
 MemoryFormat memory_format_from_code(int64_t code);
 int64_t code_of(MemoryFormat format);
 inline constexpr int64_t kStridedLayoutCode = 7;
+
+/// The schema's TensorMeta. `sym_int` writes a size, and `device` is JSON.
+std::string tensor_meta(const Tensor& tensor, llvm::function_ref<std::string(const Size&)> sym_int, bool is_parameter, std::string_view device);
+
+/// A weight's name in the module.
+inline const std::string& target_of(const Input& input) { return input.target.empty() ? input.name : input.target; }
 
 /// Reads SymPy's `srepr`: `Mul(Integer(2), Symbol('s0', integer=True))`.
 Size parse_sympy(std::string_view text, llvm::function_ref<Size(std::string_view name)> symbol);

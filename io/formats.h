@@ -10,6 +10,8 @@ inline constexpr int64_t kGraphVersion = 1;
 
 Graph read_pt2(std::shared_ptr<llvm::MemoryBuffer> file);
 
+void write_pt2(const Graph& graph, const Path& path);
+
 /// An error unless the input's window lies within its weights.
 void require_within_weights(const Input& input);
 

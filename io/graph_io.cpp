@@ -74,6 +74,11 @@ std::vector<Path> save_graph(const Graph& graph, const Path& path, bool with_wei
                                 : format == "text" ? ".txt"
                                                    : fmt::format(".{}", format);
   if (extension == ".json") return save_json(graph, path, with_weights);
+  if (extension == ".pt2") {
+    if (!with_weights) fail(ErrorKind::value, "a .pt2 archive cannot be written without its weights");
+    write_pt2(graph, path);
+    return {path};
+  }
   if (extension != ".txt")
     fail(ErrorKind::value, "cannot tell the format of {}: the name must end in .json, .pt2 or .txt", path.string());
   write_file(path, to_text(graph));

@@ -3,7 +3,74 @@
 #include <primref/core/error.h>
 #include <zip.h>
 
+#include <cstring>
+#include <deque>
+
 namespace primref {
+namespace {
+
+/// A member that libzip pulls while it writes the archive.
+struct Source {
+  const ZipMember& member;
+  std::exception_ptr& failure;
+  Storage loaded;
+  int64_t position = 0;
+};
+
+zip_int64_t serve(void* state, void* data, zip_uint64_t length, zip_source_cmd_t command) {
+  Source& source = *static_cast<Source*>(state);
+  switch (command) {
+    case ZIP_SOURCE_OPEN:
+      try {
+        source.loaded = source.member.load();
+        source.position = 0;
+        return 0;
+      } catch (...) {
+        source.failure = std::current_exception();
+        return -1;
+      }
+    case ZIP_SOURCE_READ: {
+      const int64_t count = std::min<int64_t>(length, source.member.bytes - source.position);
+      std::memcpy(data, source.loaded.data.get() + std::exchange(source.position, source.position + count), count);
+      return count;
+    }
+    case ZIP_SOURCE_CLOSE:
+      source.loaded = {};
+      return 0;
+    case ZIP_SOURCE_STAT: {
+      auto* status = static_cast<zip_stat_t*>(data);
+      zip_stat_init(status);
+      // A fixed time makes equal graphs give equal files.
+      status->mtime = 946728000;
+      status->size = source.member.bytes;
+      status->valid |= ZIP_STAT_SIZE | ZIP_STAT_MTIME;
+      return sizeof *status;
+    }
+    case ZIP_SOURCE_SUPPORTS:
+      return ZIP_SOURCE_SUPPORTS_READABLE;
+    default:
+      return 0;
+  }
+}
+
+}  // namespace
+
+void write_zip(const Path& path, const std::vector<ZipMember>& members) {
+  std::exception_ptr failure;
+  std::deque<Source> sources;
+  int code = 0;
+  std::unique_ptr<zip_t, decltype(&zip_discard)> archive(zip_open(path.c_str(), ZIP_CREATE | ZIP_TRUNCATE, &code), zip_discard);
+  if (!archive) fail(ErrorKind::system, "cannot write {}: it is not a place for a file", path.string());
+  const auto refuse = [&] { fail(ErrorKind::system, "cannot write {}: {}", path.string(), zip_strerror(archive.get())); };
+  for (const ZipMember& member : members) {
+    zip_source_t* source = zip_source_function(archive.get(), serve, &sources.emplace_back(Source{member, failure}));
+    const zip_int64_t index = source == nullptr ? -1 : zip_file_add(archive.get(), member.name.c_str(), source, ZIP_FL_ENC_UTF_8);
+    if (index < 0) zip_source_free(source);
+    if (index < 0 || zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) != 0) refuse();
+  }
+  if (zip_close(archive.get()) != 0) failure ? std::rethrow_exception(failure) : refuse();
+  std::ignore = archive.release();  // Closing has freed it.
+}
 
 ZipReader::ZipReader(std::shared_ptr<llvm::MemoryBuffer> file) : file_(std::move(file)) {
   zip_error_t error;

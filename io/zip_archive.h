@@ -3,6 +3,7 @@
 #include <primref/core/storage.h>
 #include <primref/io/files.h>
 
+#include <functional>
 #include <mutex>
 #include <optional>
 
@@ -27,5 +28,14 @@ class ZipReader {
   zip* archive_ = nullptr;
   mutable std::mutex mutex_;
 };
+
+struct ZipMember {
+  std::string name;
+  int64_t bytes;
+  std::function<Storage()> load;
+};
+
+/// Stores the members uncompressed, holding one in memory at a time. The file appears whole or not at all.
+void write_zip(const Path& path, const std::vector<ZipMember>& members);
 
 }  // namespace primref

@@ -9,9 +9,9 @@ std::string NamePool::take(const std::string& stem) {
   return name;
 }
 
-std::string NamePool::take_symbol() {
+std::string NamePool::take_symbol(char letter) {
   for (;;) {
-    std::string name = fmt::format("u{}", symbols_++);
+    std::string name = fmt::format("{}{}", letter, symbols_++);
     if (taken_.try_emplace(name, 0).second) return name;
   }
 }

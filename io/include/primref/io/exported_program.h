@@ -17,4 +17,6 @@ struct WeightPlace {
 Graph read_exported_program(std::string_view json,
                             llvm::function_ref<std::optional<WeightPlace>(const Input&)> find_weight);
 
+std::string write_exported_program(const Graph& graph);
+
 }  // namespace primref

@@ -14,7 +14,7 @@ class NamePool {
   /// `stem` if it is free, else `stem_1`, `stem_2` and so on.
   std::string take(const std::string& stem);
   /// u0, u1 and so on, as PyTorch names sizes that depend on data.
-  std::string take_symbol();
+  std::string take_symbol(char letter = 'u');
 
  private:
   llvm::StringMap<int> taken_;  // with the last suffix tried

@@ -1,0 +1,42 @@
+#include <primref/io/exported_program.h>
+#include <primref/io/json.h>
+
+#include "export_schema.h"
+#include "formats.h"
+#include "zip_archive.h"
+
+namespace primref {
+
+void write_pt2(const Graph& graph, const Path& path) {
+  const std::string root = "model/";
+  std::vector<ZipMember> members;
+  const auto add_text = [&](const std::string& name, std::string text) {
+    const auto held = std::make_shared<std::string>(std::move(text));
+    const Storage storage{{held, reinterpret_cast<std::byte*>(held->data())}, std::ssize(*held)};
+    members.push_back({root + name, storage.bytes, [storage] { return storage; }});
+  };
+  for (const bool in_state_dict : {true, false}) {
+    const std::string kind = in_state_dict ? "weights" : "constants";
+    llvm::DenseMap<const Weights*, std::string> files;
+    JsonObject config;
+    for (const Input& input : graph.inputs) {
+      if (input.role == Role::input || (input.role != Role::constant && input.persistent) != in_state_dict) continue;
+      if (!input.weights) fail(ErrorKind::value, "a .pt2 archive needs the {} '{}', but the graph came without weights", input.role, input.name);
+      const auto [file, is_new] = files.try_emplace(input.weights.get(), fmt::format("{}_{}", in_state_dict ? "weight" : "tensor", files.size()));
+      if (is_new) members.push_back({fmt::format("{}data/{}/{}", root, kind, file->second), input.weights->bytes, input.weights->load});
+      const bool is_parameter = input.role == Role::parameter;
+      const std::string meta = tensor_meta(input.value.tensor(), [](const Size& size) { return json_tagged("as_int", describe(size)); }, is_parameter, R"({"type":"cpu","index":null})");
+      config.raw(target_of(input), JsonObject().string("path_name", file->second).boolean("is_param", is_parameter).boolean("use_pickle", false).raw("tensor_meta", meta).text());
+    }
+    add_text(fmt::format("data/{0}/model_{0}_config.json", kind), json_tagged("config", config.text()));
+  }
+  add_text("models/model.json", write_exported_program(graph));
+  add_text("data/sample_inputs/model.pt", "");
+  add_text("archive_format", "pt2");
+  add_text("archive_version", "0");
+  add_text(".data/version", "6\n");
+  add_text("byteorder", "little");
+  write_zip(path, members);
+}
+
+}  // namespace primref

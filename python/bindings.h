@@ -1,0 +1,74 @@
+// What the parts of the extension share.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+#include <primref/api/backends.h>
+#include <primref/graph/builder.h>
+
+namespace primref::python {
+
+namespace nb = nanobind;
+
+/// `primref.Tensor`.
+struct PyTensor {
+  Tensor value;
+  /// Its name in a graph, if it came from walking one.
+  std::string name;
+};
+
+/// While a function is traced or a rule runs, the builder to which this thread's ops go. Else null, and they compute.
+Builder*& active_builder();
+
+/// Converts the arguments of one call, and finishes it.
+class Caller {
+ public:
+  /// A parameter says what a string or an object of another library stands for.
+  Value convert(nb::handle object, const Parameter* parameter = nullptr);
+  Tensor tensor(nb::handle object);
+  /// That of the tensors converted so far.
+  Backend& backend() const { return backend_for(device_); }
+  /// Runs `work` on the active builder, or else on the backend with the GIL released.
+  Results run(llvm::function_ref<Results(Builder&)> work);
+  /// Passes a write on to the caller's array, if that has negative strides.
+  void write_back(const Tensor& written);
+  bool has_copies() const { return !reversed_.empty(); }
+
+ private:
+  Device device_;
+  std::vector<std::pair<Tensor, std::function<void()>>> reversed_;
+};
+
+/// A tensor that another library lends through DLPack.
+struct Import {
+  /// With every stride made positive.
+  Tensor tensor;
+  /// The dims whose strides were negative.
+  Ints reversed;
+  /// The stream on which its library is working, if it says.
+  std::optional<void*> stream;
+};
+
+/// Nothing if the object doesn't speak DLPack.
+std::optional<Import> import_tensor(nb::handle object);
+nb::object export_tensor(const Tensor& tensor, nb::handle stream, nb::handle max_version, nb::handle dl_device, nb::handle copy);
+nb::tuple dlpack_device(const Tensor& tensor);
+
+nb::object to_python(const Value& value, llvm::function_ref<std::string(const Tensor&)> name = {});
+/// None, the one result, or a tuple.
+nb::object results_to_python(llvm::ArrayRef<Value> results);
+/// One value, or the items of a tuple or a list.
+Results results_from_python(nb::handle object, Caller& caller);
+DType to_dtype(nb::handle object);
+
+void bind_tensor(nb::module_& module);
+void bind_ops(nb::module_& module);
+void bind_graph(nb::module_& module);
+void bind_passes(nb::module_& module);
+
+}  // namespace primref::python

@@ -1,0 +1,81 @@
+"""Rewrites PyTorch's ATen ops into a few primitives without changing their meaning.
+
+graph = primref.decompose(primref.load("model.pt2"), "prims")
+primref.save(graph, "lowered.json")
+"""
+
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from . import _core, ops
+from ._core import (
+    Executor,
+    Graph,
+    Input,
+    Misfit,
+    Node,
+    Op,
+    Size,
+    Tensor,
+    __version__,
+    check,
+    decompose,
+    from_dlpack,
+    get_num_threads,
+    load,
+    placeholder,
+    release_cache,
+    save,
+    set_num_threads,
+    symbol,
+    tensor,
+)
+
+__all__ = [
+    "Executor",
+    "Graph",
+    "Input",
+    "Misfit",
+    "Node",
+    "Op",
+    "Size",
+    "Tensor",
+    "__version__",
+    "check",
+    "decompose",
+    "from_dlpack",
+    "get_num_threads",
+    "load",
+    "ops",
+    "placeholder",
+    "release_cache",
+    "run",
+    "save",
+    "set_num_threads",
+    "symbol",
+    "tensor",
+    "trace",
+]
+
+
+def run(graph: Graph, /, *inputs: Any, backend: str = "cpu", **named: Any) -> Any:
+    """Runs a graph once, on DLPack tensors given in order, by name, or as one dict.
+
+    Returns the output, or a tuple of several. To run it again and again, make an `Executor`.
+    """
+    if len(inputs) == 1 and isinstance(inputs[0], Mapping):
+        inputs, named = (), {**inputs[0], **named}
+    return Executor(graph, backend).run(*inputs, **named)
+
+
+def trace(function: Callable[..., Any], /, *examples: Any) -> Graph:
+    """Records what `function` does with `primref.ops` and with `x[...]`.
+
+    Each tensor or `placeholder` among the examples, or in a list among them, becomes an input that is named after its
+    parameter. Any other example is passed as it is.
+    """
+    positional = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    names = [p.name for p in inspect.signature(function).parameters.values() if p.kind in positional]
+    names += [f"arg_{position}" for position in range(len(names), len(examples))]
+    return _core.trace(function, names, examples)

@@ -1,0 +1,15 @@
+python.extension_module(
+  '_core',
+  extension_sources,
+  dependencies: [nanobind_dep, api_dep, io_dep, cpu_dep],
+  cpp_args: version_define,
+  link_args: hide_static_libraries,
+  install: true,
+  subdir: 'primref',
+)
+
+# The copies beside the extension make the build folder importable.
+foreach file : ['__init__.py', '_core.pyi', 'ops.py', 'py.typed', 'torch.py']
+  fs.copyfile(file)
+  python.install_sources(file, subdir: 'primref')
+endforeach

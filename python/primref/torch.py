@@ -1,0 +1,63 @@
+"""The pass on a `torch.export.ExportedProgram`. Only this module needs PyTorch."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from os import PathLike
+from typing import Any
+
+import torch
+from torch._export.serde import schema, serialize
+
+from . import _core
+
+
+def to_graph(program: torch.export.ExportedProgram) -> _core.Graph:
+    """The program's graph, without its weights. Weights that share a storage are known to."""
+    major, minor = schema.SCHEMA_VERSION
+    serializer = serialize.GraphModuleSerializer(program.graph_signature, program.module_call_graph)
+    description = schema.ExportedProgram(
+        graph_module=serializer.serialize(program.graph_module),
+        opset_version={},
+        range_constraints=serialize.serialize_range_constraints(program.range_constraints),
+        schema_version=schema.SchemaVersion(major, minor),
+        torch_version=torch.__version__,
+        guards_code=program._guards_code,
+    )
+    places = {
+        name: (weight.untyped_storage()._cdata, weight.dtype, weight.shape, weight.stride(), weight.storage_offset())
+        for name, weight in {**program.state_dict, **program.constants}.items()
+        if isinstance(weight, torch.Tensor)
+    }
+    return _core.from_exported_program(serialize._to_json_bytes(description).decode(), places)
+
+
+def decompose(
+    program: torch.export.ExportedProgram,
+    to: str | PathLike[str] | dict[str, Any] = "prims",
+    *,
+    keep: Sequence[Any] = (),
+    rules: Mapping[Any, Callable[..., Any]] | None = None,
+    functional: bool = False,
+    checks: bool = True,
+) -> torch.export.ExportedProgram:
+    """Takes the place of `program.run_decompositions()`. The result holds the very same weight tensors.
+
+    The options are those of `primref.decompose`. An op may also be given as its `torch.ops` overload.
+    """
+    lowered = _core.decompose(
+        to_graph(program),
+        to,
+        keep=[_name_of(op) for op in keep],
+        rules={_name_of(op): rule for op, rule in (rules or {}).items()},
+        functional=functional,
+        checks=checks,
+    )
+    description = serialize._dict_to_dataclass(schema.ExportedProgram, json.loads(_core.to_exported_program(lowered)))
+    result: torch.export.ExportedProgram = serialize.ExportedProgramDeserializer().deserialize(
+        description, dict(program.state_dict), dict(program.constants), program.example_inputs
+    )
+    return result
+
+
+def _name_of(op: Any) -> str:
+    return op.name if isinstance(op, _core.Op) else str(op)

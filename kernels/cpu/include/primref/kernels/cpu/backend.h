@@ -4,6 +4,14 @@
 
 namespace primref::cpu {
 
+/// The tuned kernels for the host. Their results don't depend on the number of threads or on the instruction set.
 Backend& backend();
+
+/// The most threads that one kernel uses; at first, what OpenMP would use. OpenMP's own setting is left alone.
+void set_num_threads(int count);
+int num_threads();
+
+/// Returns to the system the large blocks that are kept for reuse.
+void release_cache();
 
 }  // namespace primref::cpu

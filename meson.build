@@ -4,17 +4,27 @@ project(
   version: '0.1.0',
   license: 'MIT',
   meson_version: '>=1.3',
-  default_options: ['cpp_std=c++20', 'optimization=2', 'debug=false', 'warning_level=2'],
+  default_options: [
+    'cpp_std=c++20',
+    'optimization=2',
+    'debug=false',
+    'warning_level=2',
+    'pkgconfig.relocatable=true',
+  ],
 )
 
+fs = import('fs')
 cpp = meson.get_compiler('cpp')
 # Contraction to fused multiply-adds would make results depend on the instruction set.
 add_project_arguments('-ffp-contract=off', '-Wno-missing-field-initializers', language: 'cpp')
+version_define = '-DPRIMREF_VERSION="@0@"'.format(meson.project_version())
+# A host may bring its own LLVM, so the one that is linked here stays out of sight.
+hide_static_libraries = '-Wl,--exclude-libs,ALL'
 
 llvm_dep = dependency('llvm', method: 'config-tool', modules: ['support'], static: true, include_type: 'system')
+fmt_dep = dependency('fmt', include_type: 'system')
 json_dep = dependency('nlohmann_json', include_type: 'system')
 zip_dep = dependency('libzip', include_type: 'system')
-fmt_dep = dependency('fmt', include_type: 'system')
 
 # Each folder is one library, and sees only the headers of the folders that it depends on.
 layers = []
@@ -31,13 +41,24 @@ subdir('runtime')
 subdir('kernels')
 subdir('api')
 subdir('conform')
+
 subdir('cli')
-
+subdir('python')
 subdir('tests')
+subdir('packaging')
 
+golden_folder = get_option('datadir') / 'primref' / 'golden'
 primref_exe = executable(
   'primref',
   cli_sources,
   dependencies: cli_deps,
-  cpp_args: ['-DPRIMREF_VERSION="@0@"'.format(meson.project_version()), '-DPRIMREF_GOLDEN_FROM_BIN="../share/primref/golden"'],
+  cpp_args: [
+    version_define,
+    '-DPRIMREF_GOLDEN_FROM_BIN="../@0@"'.format(golden_folder),
+    '-DPRIMREF_GOLDEN_FROM_BUILD="@0@"'.format(fs.relative_to(meson.current_source_dir() / 'golden', meson.current_build_dir())),
+  ],
+  install: true,
+  install_tag: 'runtime',
 )
+install_subdir('golden', install_dir: fs.parent(golden_folder), install_tag: 'runtime')
+install_subdir('targets', install_dir: fs.parent(golden_folder), install_tag: 'runtime')

@@ -23,7 +23,7 @@ Tensor at_expected_sizes(const Tensor& actual, const Tensor& expected) {
   Shape unknown;
   for (int64_t dim = 0; dim < actual.rank(); ++dim) {
     if (!possibly(actual.size(dim) == expected.size(dim))) return actual;
-    if (actual.size(dim).is_symbol()) unknown.push_back(actual.size(dim));
+    if (!actual.size(dim).is_concrete()) unknown.push_back(actual.size(dim));
   }
   return with_sizes_of(actual, expected, unknown);
 }

@@ -5,10 +5,10 @@
 namespace primref {
 namespace {
 
-bool is_identical(double a, double b) { return a == b || (std::isnan(a) && std::isnan(b)); }
+bool is_nan(Complex value) { return std::isnan(value.real()) || std::isnan(value.imag()); }
 
 bool is_close(Complex expected, Complex actual, Tolerance tolerance) {
-  if (is_identical(expected.real(), actual.real()) && is_identical(expected.imag(), actual.imag())) return true;
+  if (expected == actual || (is_nan(expected) && is_nan(actual))) return true;
   const double distance = std::abs(actual - expected);
   return std::isfinite(distance) && distance <= tolerance.atol + tolerance.rtol * std::abs(expected);
 }

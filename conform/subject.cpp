@@ -51,7 +51,7 @@ std::string input_name(size_t position) { return fmt::format("arg_{}", position)
 
 Graph trace_call(const Invocation& call) {
   GraphBuilder builder(builtin_ops());
-  const Invocation traced = call.on_storages([](const Storage&) { return Storage(); });
+  const Invocation traced = call.on_storages([](const Storage& storage) { return Storage{.bytes = storage.bytes}; });
   for (const Tensor& tensor : traced.tensors())
     builder.add_input({.name = input_name(builder.graph().inputs.size()), .value = tensor});
   return builder.finish(builder.numbered_outputs(traced.apply(builder)));

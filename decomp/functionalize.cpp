@@ -69,6 +69,9 @@ class Functionalizer : GraphBuilder, public Rewriter {
       };
       if (op.mutates()) note(written_, node.args[*op.signature.written]);
       if (op.is_known() && op.signature.base.starts_with("as_strided")) note(addressed_, node.args[0]);
+      node.for_each_operand([&](const Tensor& operand) {
+        if (is_expanded(operand)) note(addressed_, operand);
+      });
     }
     for (const Input& input : graph.inputs)
       input.value.for_each_tensor([&](const Tensor& tensor) { track_input(tensor); });
@@ -172,24 +175,60 @@ class Functionalizer : GraphBuilder, public Rewriter {
     const Op& op = *old.op;
     const Tensor& target = old.args[*op.signature.written].tensor();
     const Tensor& result = old.results[0].tensor();
+    if (is_expanded(target) && result.shares_storage(target)) {
+      write_to_expanded(old, target);
+    } else if (Tensor resized = write_result(old, target)) {
+      return {add_base(result, laid_out(resized, result)).current};
+    }
+    derivations_[result.id()] = {derivations_.at(target.id()).base, result, target};
+    return {mapped(result)};
+  }
+
+  /// Calls the op's functional form, and writes what it gives; or returns it, if it replaces a resized `out`.
+  Tensor write_result(const Node& old, const Tensor& target) {
+    const Op& op = *old.op;
     Node node = mapped(old);
     const Tensor before = node.args[*op.signature.written].tensor();
     if (op.form == Op::Form::out) node.args.pop_back();
     node.op = node_for(*op.twin, {}).op;
     node.names.clear();
     Tensor value = append(std::move(node)).front().tensor();
-    if (!result.shares_storage(target)) return {add_base(result, laid_out(value, result)).current};  // a resized `out`
+    if (!old.results[0].tensor().shares_storage(target)) return value;
     if (op.form != Op::Form::defined) {
       require(*this, equal_sizes(value.shape(), before.shape()),
               fmt::format("{}: the result must have the shape of {}", op.signature.base, before));
       value = (*this)("copy", {before, value});
     }
-    if (is_expanded(target)) {
-      fail(ErrorKind::unsupported, "a write to {}, whose elements share memory, has no functional form", target);
-    }
     write(target, value);
-    derivations_[result.id()] = {derivations_.at(target.id()).base, result, target};
-    return {mapped(result)};
+    return {};
+  }
+
+  /// Several positions of the target are one element, so the write goes to the elements by their numbers.
+  void write_to_expanded(const Node& old, const Tensor& target) {
+    if (old.op->family() == "copy") return;  // which an expanded tensor takes only from itself
+    if (old.op->family() != "index_put") {
+      fail(ErrorKind::unsupported, "{} on the expanded {} has a functional form only as index_put", old.op->name(), target);
+    }
+    const Args args = mapped(old).args;
+    const Tensor& self = args[0].tensor();
+    const auto indices = unpack<Tensors>(args[1]);
+    Shape shape = self.shape();
+    for (int64_t dim = 0; dim < self.rank(); ++dim) shape[dim] = same(target.stride(dim), 0) ? 1 : shape[dim];
+    const Tensor numbers = expand(*this, view(*this, arange(*this, product(shape), index_dtype_), shape), self.shape());
+    Tensor values = args[2].tensor();
+    if (is_masked_fill(indices, values, unpack<bool>(args[3]))) values = checked_cast(*this, view(*this, values, {}), self.dtype());
+    Node node = node_for(ops().at("index_put"), {flatten(*this, corner(*this, self, shape)), Tensors{}, values, args[3]});
+    Node selection = node_for(ops().at("index.Tensor"), {numbers, indices});
+    selection.in_range = old.in_range;
+    node.args[1] = Tensors{append(std::move(selection)).front().tensor()};
+    node.in_range = true;
+    Base& base = *derivations_.at(target.id()).base;
+    write_by_address(base, view(*this, append(std::move(node)).front().tensor(), shape), target);
+  }
+
+  void write_by_address(Base& base, const Tensor& value, const Tensor& old) {
+    const Args args{base.current, value, value.shape(), layout_of(old).strides(), offset_in(base, old)};
+    write(base.whole, (*this)("as_strided_scatter", args));
   }
 
   void write(const Tensor& old, const Tensor& value) {
@@ -201,12 +240,7 @@ class Functionalizer : GraphBuilder, public Rewriter {
     } else if (derivation.view == nullptr) {
       write(derivation.parent, value);
     } else if (derivation.view->signature.base == "as_strided" || is_expanded(derivation.parent)) {
-      if (!dense_order(base.whole))
-        fail(ErrorKind::unsupported, "a write through an expanded view of {}, which has gaps, has no functional form",
-             base.whole);
-      const Tensor window = layout_of(old);
-      write(base.whole, (*this)("as_strided_scatter",
-                                {base.current, value, window.shape(), window.strides(), offset_in(base, old)}));
+      write_by_address(base, value, old);
     } else {
       write(derivation.parent, undo_view(derivation, value));
     }
@@ -266,6 +300,7 @@ class Functionalizer : GraphBuilder, public Rewriter {
   }
 
   Size offset_in(const Base& base, const Tensor& old) const {
+    if (!dense_order(base.whole)) fail(ErrorKind::unsupported, "{} has gaps, so reaching into it by address has no functional form", base.whole);
     return base.current.offset() + mapped_size(old.offset() - base.whole.offset());
   }
 
@@ -292,7 +327,7 @@ class Functionalizer : GraphBuilder, public Rewriter {
         const auto found = derivations_.find(tensor.id());
         const bool is_listed =
             llvm::any_of(written, [&](const Mutation& known) { return known.input.id() == tensor.id(); });
-        if (found == derivations_.end() || found->second.base->version == 0 || is_listed || is_expanded(tensor)) return;
+        if (found == derivations_.end() || found->second.base->version == 0 || is_listed) return;
         written.push_back({tensor, mapped(tensor)});
       });
     }
@@ -301,7 +336,7 @@ class Functionalizer : GraphBuilder, public Rewriter {
 
   DType index_dtype_;
   llvm::DenseSet<const Storage*> written_;
-  /// Storages that `as_strided` reads by address, so that gaps and offsets have to be kept.
+  /// Storages that `as_strided` or an expanded view reaches by address, so that gaps and offsets have to be kept.
   llvm::DenseSet<const Storage*> addressed_;
   std::deque<Base> bases_;
   Derivations derivations_;

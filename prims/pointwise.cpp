@@ -221,7 +221,8 @@ void define_functions(Registry& ops) {
       return std::abs(x);
     }
   });
-  magnitude.meta = [](Checker& m, const Tensor& self) {
+  magnitude.meta = [](Call& call, Checker& m, const Tensor& self) {
+    if (call.op.mutates() && is_complex(self.dtype())) fail("the real result cannot be written to self {}", self);
     const Tensor like = kNumbers.plan(m, {self});
     return Tensor::fresh(real_dtype(self.dtype()), like.shape(), like.strides());
   };

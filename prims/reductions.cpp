@@ -49,7 +49,7 @@ void sum_loop(const Result& out, const Tensor& self, const Dims& dim) {
 }
 
 Tensor extreme_meta(Checker& m, const Tensor& self, const Ints& dim, bool keepdim) {
-  require_arithmetic(self.dtype(), Category::boolean, Category::floating);
+  if (!same(self.numel(), 0)) require_arithmetic(self.dtype(), Category::boolean, Category::floating);
   const Ints dims = reduced_dims(self, dim);
   for (const int64_t reduced : dims) {
     m.require(ErrorKind::index, self.size(reduced) > 0, "dim {} of {} is empty, so it has no extreme", reduced, self);

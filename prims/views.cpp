@@ -88,7 +88,7 @@ Tensor select_meta(Checker& m, const Tensor& self, int64_t dim, const Size& inde
   if (self.rank() == 0) fail(ErrorKind::index, "a 0-dim tensor has no dim to select from");
   dim = wrap_dim(dim, self);
   const Size size = self.size(dim);
-  m.require(ErrorKind::index, index >= -size && index < size, "index is {}, outside [{}, {}) for dim {} of {}", index,
+  m.require(ErrorKind::index, size > 0 && index >= -size && index < size, "index is {}, outside [{}, {}) for dim {} of {}", index,
             -size, size, dim, self);
   return self.view(without_dim(self.shape(), dim), without_dim(self.strides(), dim),
                    self.offset() + from_end(index, size) * self.stride(dim));
@@ -112,7 +112,7 @@ Tensor diagonal_meta(const Tensor& self, int64_t offset, int64_t dim1, int64_t d
 Tensor as_strided_meta(Checker& m, const Tensor& self, const Shape& size, const Shape& stride,
                        const std::optional<Size>& storage_offset) {
   Tensor result = self.view(size, stride, storage_offset.value_or(self.offset()));
-  if (self.has_data()) {
+  if (self.has_data() || (self.storage()->bytes > 0 && result.is_concrete())) {
     m.require(result.bytes_needed() <= self.storage()->bytes,
               "{} with strides {} at offset {} leaves a storage of {} bytes", result, stride, result.offset(),
               self.storage()->bytes);

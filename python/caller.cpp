@@ -122,7 +122,7 @@ nb::object to_python(const Value& value, llvm::function_ref<std::string(const Te
   if (const auto* list = value.get_if<Value::List>()) {
     nb::list items;
     for (const Value& item : *list) items.append(to_python(item, name));
-    return std::move(items);
+    return items;
   }
   if (const auto* text = value.get_if<std::string>()) return nb::cast(*text);
   return value.is_none() ? nb::none() : nb::cast(describe(value));

@@ -2,6 +2,8 @@
 #include <primref/io/exported_program.h>
 #include <primref/io/graph_io.h>
 
+#include <map>
+
 #include "py_graph.h"
 
 namespace primref::python {

@@ -88,7 +88,7 @@ nb::object nested_list(const Elements& elements, Sizes shape, Ints& position) {
   const int64_t count = shape[position.size()].value();
   for (position.push_back(0); position.back() < count; ++position.back()) items.append(nested_list(elements, shape, position));
   position.pop_back();
-  return std::move(items);
+  return items;
 }
 
 nb::object to_list(const PyTensor& self) {

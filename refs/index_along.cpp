@@ -64,10 +64,10 @@ void index_add_(Builder& b, const Tensor& self, int64_t dim, const Tensor& index
 }
 
 void check_index_reduce(Checker& m, const Tensor& self, int64_t dim, const Tensor& index, const Tensor& source,
-                        std::string_view reduce) {
+                        std::string_view reduce, bool include_self) {
   const Reduction reduction = parse_reduction(reduce, Reduction::prod);
   dim = check_slices(m, self, dim, index, source);
-  if (self.rank() <= 1) require_arithmetic(self.dtype(), Category::integer, Category::floating);
+  if (self.rank() <= 1 || !include_self) require_arithmetic(self.dtype(), Category::integer, Category::floating);
   if (!same(index.numel(), 0)) check_reduction(m, reduction, self.dtype());
   m.require_in_range(index, self, dim);
 }

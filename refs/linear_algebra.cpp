@@ -43,6 +43,7 @@ Tensor linear(Builder& b, const Tensor& input, const Tensor& weight, const Tenso
   if (weight.rank() > 2) fail("weight must be a matrix or a vector, not {}", weight);
   Tensor result = matmul(b, input, transpose(b, weight, 0, -1));
   if (!bias) return result;
+  if (input.rank() == 2 && weight.rank() == 1) fail("with a bias, weight must be a matrix, not {}", weight);
   require_same_dtype(weight, "bias", bias);
   require(b, broadcasts_to(bias.shape(), result.shape()),
           fmt::format("bias {} does not broadcast to the product {}", bias, result));

@@ -61,7 +61,7 @@ void apply_mutations(const Graph& graph, Frame& frame, EagerBuilder& builder) {
     const Tensor& memory = frame.memory_of(graph.mutations[i].input);
     const bool is_there =
         !same(memory.numel(), 0) && memory.data() == values[i].data() && has_strides(memory, values[i].strides());
-    if (!is_there) copy_(builder, memory, values[i]);
+    if (!is_there) copy_(builder, first_of_repeats(memory, memory), first_of_repeats(values[i], memory));
   }
 }
 

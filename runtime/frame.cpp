@@ -14,15 +14,14 @@ Value as_number(const Value& given, Backend& backend) {
   return Elements(backend.to_host(*tensor)).scalar(Ints(tensor->rank(), 0));
 }
 
-/// The tensor without the dims that `layout` repeats.
+}  // namespace
+
 Tensor first_of_repeats(const Tensor& tensor, const Tensor& layout) {
   Shape shape = tensor.shape();
   for (int64_t dim = 0; dim < tensor.rank(); ++dim)
     shape[dim] = same(layout.stride(dim), 0) ? min(shape[dim], 1) : shape[dim];
   return tensor.view(shape, tensor.strides(), tensor.offset());
 }
-
-}  // namespace
 
 Frame::Frame(const Graph& graph, const Arguments& arguments, const Schedule& schedule, EagerBuilder& builder)
     : schedule_(schedule), builder_(builder) {

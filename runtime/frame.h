@@ -8,6 +8,9 @@
 
 namespace primref {
 
+/// The tensor with only the first position of each dim that `layout` repeats.
+Tensor first_of_repeats(const Tensor& tensor, const Tensor& layout);
+
 class Frame {
  public:
   /// Checks the arguments against the graph's inputs, and copies each into its declared layout where it has another.

@@ -1,13 +1,21 @@
-test_sources = files('support/main.cpp')
-test_deps = [api_dep, conform_dep, dependency('catch2', include_type: 'system')]
+catch_dep = dependency('catch2', include_type: 'system', required: get_option('tests').disable_auto_if(meson.is_subproject()))
+if not catch_dep.found()
+  subdir_done()
+endif
+
+test_sources = files(
+  'support/main.cpp',
+)
+test_deps = [api_dep, conform_dep, catch_dep]
 subdir('kernels/cpu')
 subdir('kernels/cuda')
 
 # Tests are mostly assertions, which are slow to optimise and gain nothing from it.
-executable(
+tests_exe = executable(
   'primref_tests',
   test_sources,
   dependencies: test_deps,
   override_options: ['optimization=0'],
   build_by_default: false,
 )
+test('primref', tests_exe, workdir: meson.project_source_root(), timeout: 600)

@@ -1,0 +1,25 @@
+# One library of all layers, for pkg-config, CMake and Meson subprojects.
+primref_lib = static_library('primref', link_whole: layers, install: true, install_tag: 'devel')
+
+header_folders = ['core', 'graph', 'meta', 'prims', 'refs', 'decomp', 'io', 'runtime', 'kernels/cpu', 'api', 'conform']
+foreach folder : header_folders
+  install_subdir('..' / folder / 'include' / 'primref', install_dir: get_option('includedir'), install_tag: 'devel')
+endforeach
+
+import('pkgconfig').generate(
+  name: 'primref',
+  description: 'Rewrites ATen ops into a few primitives without changing their meaning',
+  libraries: ['-L${libdir}', '-lprimref', external_deps, json_dep],
+)
+
+cmake_folder = get_option('libdir') / 'cmake' / 'primref'
+install_data('primrefConfig.cmake', install_dir: cmake_folder, install_tag: 'devel')
+configure_file(
+  input: 'primrefConfigVersion.cmake.in',
+  output: 'primrefConfigVersion.cmake',
+  configuration: {'VERSION': meson.project_version()},
+  install_dir: cmake_folder,
+  install_tag: 'devel',
+)
+
+meson.override_dependency('primref', declare_dependency(dependencies: [api_dep, conform_dep, cpu_dep]))

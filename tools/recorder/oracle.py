@@ -1,0 +1,75 @@
+"""Asks eager PyTorch what a call gives."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from .encoding import decode_call, encode
+
+# For ops that round. Any other must give the very values that were recorded.
+TOLERANCES = {
+    torch.float16: 4e-3,
+    torch.bfloat16: 3e-2,
+    torch.float32: 2e-6,
+    torch.complex64: 1e-5,
+    torch.float64: 1e-12,
+    torch.complex128: 1e-12,
+}
+
+
+def perform(op: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    if op == "getitem":
+        return args[0][tuple(args[1])]
+    if op == "setitem":
+        args[0][tuple(args[1])] = args[2]
+        return args[0]
+    _, name, overload = op.split(".")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return getattr(getattr(torch.ops.aten, name), overload)(*args, **kwargs)
+
+
+def tensors_in(value: Any) -> Iterator[Any]:
+    if isinstance(value, torch.Tensor):
+        yield value
+    elif isinstance(value, list):
+        for item in value:
+            yield from tensors_in(item)
+
+
+def depends_on_data(case: dict[str, Any]) -> bool:
+    """Whether a refused call would pass with other values in its tensors."""
+    args, _ = decode_call(case)
+    lists = [arg for arg in args if isinstance(arg, list)]
+    if any(tensor.dtype in (torch.bool, torch.uint8) for tensor in tensors_in(lists)):
+        return True  # How much a mask selects can decide.
+    for filler in (0, 1):
+        args, kwargs = decode_call(case)
+        for tensor in tensors_in(args):
+            tensor.fill_(filler)
+        try:
+            perform(case["op"], args, kwargs)
+            return True
+        except (RuntimeError, IndexError, ValueError, TypeError):
+            continue
+    return False
+
+
+def answer(case: dict[str, Any], rounds: bool) -> dict[str, Any]:
+    """The case's `expect`. With `rounds`, floating results get a tolerance."""
+    args, kwargs = decode_call(case)
+    try:
+        result = perform(case["op"], args, kwargs)
+    except (RuntimeError, IndexError, ValueError, TypeError) as error:
+        return {"error": type(error).__name__} | ({"needs_data": True} if depends_on_data(case) else {})
+    results = [] if result is None else list(result) if isinstance(result, list | tuple) else [result]
+    results = [torch.as_tensor(result) for result in results]
+    outputs = [encode(result) for result in results]
+    for output, result in zip(outputs, results, strict=True):
+        for place, arg in [*enumerate(args), *kwargs.items()]:
+            if isinstance(arg, torch.Tensor) and result.numel() and torch._C._is_alias_of(arg, result):
+                output.setdefault("alias_of", place)
+    tolerance = TOLERANCES.get(results[0].dtype) if rounds and results else None
+    return {"outputs": outputs} | ({"rtol": tolerance, "atol": tolerance * 4} if tolerance else {})

@@ -1,5 +1,6 @@
 #include <llvm/ADT/StringExtras.h>
 #include <primref/io/exported_program.h>
+#include <primref/meta/overlap.h>
 
 #include "export_schema.h"
 #include "export_sizes.h"
@@ -234,7 +235,9 @@ std::string write_exported_program(const Graph& graph) {
   for (const Mutation& mutation : graph.mutations) {
     const Input& input = *llvm::find_if(graph.inputs, [&](const Input& known) { return known.value.get_if<Tensor>() && known.value.tensor().id() == mutation.input.id(); });
     if (input.role == Role::constant || !input.persistent) {
-      exporter.add_copy(mutation);
+      // Inputs that are one window need only one write.
+      const auto is_twin = [&](const Mutation& other) { return &other < &mutation && same_window(other.input, mutation.input); };
+      if (llvm::none_of(graph.mutations, is_twin)) exporter.add_copy(mutation);
       continue;
     }
     const std::string kind = input.role == Role::input ? "user_input" : std::string(describe(input.role));

@@ -4,6 +4,13 @@ if not catch_dep.found()
 endif
 
 test_sources = files(
+  'api/array_test.cpp',
+  'conform/golden_test.cpp',
+  'core/core_test.cpp',
+  'decomp/pass_test.cpp',
+  'decomp/property_test.cpp',
+  'io/graph_io_test.cpp',
+  'runtime/executor_test.cpp',
   'support/main.cpp',
 )
 test_deps = [api_dep, conform_dep, catch_dep]

@@ -1,0 +1,81 @@
+#include <primref/api/backends.h>
+#include <primref/conform/checker.h>
+
+#include "support/graphs.h"
+
+namespace primref {
+namespace {
+
+const std::vector<Case>& golden() {
+  static const std::vector<Case> cases = [] {
+    std::vector<Case> all;
+    for (const Path& file : case_files("golden")) llvm::append_range(all, load_cases(file));
+    return all;
+  }();
+  return cases;
+}
+
+void check_golden(const Subject& subject) {
+  REQUIRE(golden().size() > 1000);
+  for (const Case& test : golden()) {
+    const Verdict verdict = check_case(test, subject);
+    if (verdict.status != Verdict::Status::passed) FAIL_CHECK(test.name << ": " << verdict.reason);
+  }
+}
+
+TEST_CASE("goldens on the reference") { check_golden(eager_subject(reference_backend())); }
+TEST_CASE("goldens on the CPU backend") { check_golden(eager_subject(backend_named("cpu"))); }
+TEST_CASE("goldens on the meta evaluator") { check_golden(meta_subject()); }
+TEST_CASE("goldens lowered to prims") { check_golden(decomposed_subject(reference_backend())); }
+TEST_CASE("goldens functionalized, on the CPU backend") { check_golden(decomposed_subject(backend_named("cpu"), {.functional = true})); }
+
+TEST_CASE("goldens lowered for each example target") {
+  for (const std::string_view target : kExampleTargets) {
+    DYNAMIC_SECTION(target) { check_golden(decomposed_subject(reference_backend(), for_target(target))); }
+  }
+}
+
+/// The status of a right case after one piece of its text has been replaced.
+Verdict altered(std::string_view from, std::string_view to, const Subject& subject = eager_subject(reference_backend())) {
+  std::string text = R"({"format":"primref.cases","version":1,"cases":[{"name":"add","op":"aten.index_add_.default",
+    "args":[{"dtype":"float32","shape":[2,2],"strides":[1,2],"data":[0,0,0,0]},0,
+            {"dtype":"int32","shape":[2],"data":[1,1]},{"dtype":"float32","shape":[2,2],"data":[1,2,3,4]}],
+    "expect":{"outputs":[{"dtype": "float32","shape":[2,2],"strides": [1,2],"data":[0,0,4,6],"alias_of":0}]}}]})";
+  REQUIRE(text.find(from) != std::string::npos);
+  return check_case(cases_from_json(text.replace(text.find(from), from.size(), to)).front(), subject);
+}
+
+TEST_CASE("a case with one thing altered fails") {
+  for (const Subject& subject : {eager_subject(reference_backend()), decomposed_subject(reference_backend()), meta_subject()}) {
+    const auto reason = [&](std::string_view from, std::string_view to) {
+      const Verdict verdict = altered(from, to, subject);
+      return verdict.status == Verdict::Status::failed ? verdict.reason : "did not fail";
+    };
+    CHECK(altered("add", "right", subject).status == Verdict::Status::passed);
+    CHECK_THAT(reason(R"("strides": [1,2])", R"("strides": [2,1])"), mentions("strides are [1, 2]"));
+    CHECK_THAT(reason(R"("dtype": "float32")", R"("dtype": "float64")"), mentions("float64[2, 2] is expected"));
+    CHECK_THAT(reason(R"(,"alias_of":0)", ""), mentions("shares memory"));
+    CHECK_THAT(reason(R"("alias_of":0)", R"("alias_of":3)"), mentions("does not share memory with argument 3"));
+    CHECK_THAT(reason(R"("expect":{)", R"("expect":{"error":"IndexError",)"), mentions("accepted"));
+    CHECK_THAT(reason("int32", "int16"), mentions("refused"));
+  }
+  CHECK_THAT(altered("[0,0,4,6]", "[0,0,4,6.000001]").reason, mentions("element [1, 1] is 6.0"));
+  CHECK_THAT(altered("[1,1]", "[1,2]").reason, mentions("refused"));
+  CHECK(altered("index_add_", "no_such_op").status == Verdict::Status::skipped);
+}
+
+TEST_CASE("a write to another argument fails a case, also before a refusal") {
+  const auto scribbling = [](bool refuses) {
+    return [refuses](const Invocation& call) {
+      Results results = eager_subject(reference_backend())(call);
+      *call.args[3].tensor().data_as<float>() = 9;
+      if (refuses) fail("too late");
+      return results;
+    };
+  };
+  CHECK_THAT(altered("add", "right", scribbling(false)).reason, mentions("was changed"));
+  CHECK_THAT(altered(R"("expect":{)", R"("expect":{"error":"IndexError",)", scribbling(true)).reason, mentions("was changed"));
+}
+
+}  // namespace
+}  // namespace primref

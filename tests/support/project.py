@@ -1,0 +1,24 @@
+"""Where things are, and how tests call the command."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+SHARED = ROOT.parent / "shared"
+EXAMPLE = ROOT / "examples" / "gin_int32"
+TARGETS = sorted((ROOT / "targets").glob("*.json"))
+
+# The larger case set and the models are not part of the repository.
+needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="there is no ../shared")
+
+
+def primref_command(*args, status=0, **options):
+    result = subprocess.run([ROOT / "build" / "primref", *map(str, args)], capture_output=True, text=True, **options)
+    assert result.returncode == status, result.stdout + result.stderr
+    return result
+
+
+def with_inputs_and_outputs(model):
+    return ["--inputs", f"{model}.inputs.safetensors", "--expect", f"{model}.outputs.safetensors"]

@@ -77,7 +77,8 @@ std::string sum_text(llvm::ArrayRef<Size> terms) {
   std::string text = bracketed(terms.front(), 2);
   for (const Size& term : terms.drop_front()) {
     const std::string next = bracketed(term, 2);
-    text += next.front() == '-' ? " - " + next.substr(1) : " + " + next;
+    const bool is_negated = next.front() == '-' && precedence(term.kind()) > precedence(Kind::mod);
+    text += is_negated ? " - " + next.substr(1) : " + " + next;
   }
   return text;
 }

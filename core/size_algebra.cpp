@@ -158,7 +158,9 @@ class Simplifier {
       add_term(reduced > 0 ? left : right, factors, reduced > 0 ? reduced : fold(Kind::product, reduced, -1));
     }
     const bool swap = kind != Kind::ge && difference.begin()->second < 0;
-    return {kind, {from(swap ? right : left), from(swap ? left : right)}};
+    const Size x = from(swap ? right : left);
+    const Size y = from(swap ? left : right);
+    return same(x, a) && same(y, b) ? Size(kind, {x, y}) : Size::apply(kind, x, y);
   }
 
  private:

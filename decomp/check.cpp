@@ -9,7 +9,7 @@ namespace {
 /// Builds the graph again, node by node, and compares.
 class Inspector : FactBuilder, public Rewriter {
  public:
-  Inspector(const Graph& graph, const Target* target) : Rewriter(graph, *this), target_(target) {}
+  Inspector(const Graph& graph, const Target* target) : Rewriter(graph, *this), target_(target), is_functional_(llvm::none_of(graph.nodes, [](const Node& node) { return node.op->mutates(); })) {}
 
   std::vector<Misfit> misfits;
 
@@ -23,6 +23,8 @@ class Inspector : FactBuilder, public Rewriter {
     } else if (target_ != nullptr && old.op->is_known()) {
       const Call call = within(old.op->signature.base, [&] { return plan(*old.op, node.args); });
       for (const Finding& finding : obstacles(*target_, call, old.in_range, facts)) {
+        const bool is_from_a_write = is_functional_ && old.origin && !old.origin->op.empty();
+        if (finding.obstacle == Obstacle::op && is_from_a_write && stands_for_write(*old.op)) continue;
         misfits.push_back(explain(position, *old.op, finding));
       }
     }
@@ -78,6 +80,7 @@ class Inspector : FactBuilder, public Rewriter {
   }
 
   const Target* target_;
+  bool is_functional_;
 };
 
 std::vector<Misfit> inspect(const Graph& graph, const Target* target) {

@@ -175,6 +175,12 @@ class Functionalizer : GraphBuilder, public Rewriter {
     const Op& op = *old.op;
     const Tensor& target = old.args[*op.signature.written].tensor();
     const Tensor& result = old.results[0].tensor();
+    note_replacement();
+    // Some of a write's conditions, such as those on overlap, are none of its functional form's.
+    const Call original = plan(op, old.args);
+    for (const Deferred& check : original.checks.deferred()) {
+      require(*this, mapped_size(check.condition.indicator()) != 0, op.signature.base + ": " + check.message);
+    }
     if (is_expanded(target) && result.shares_storage(target)) {
       write_to_expanded(old, target);
     } else if (Tensor resized = write_result(old, target)) {
@@ -191,6 +197,7 @@ class Functionalizer : GraphBuilder, public Rewriter {
     const Tensor before = node.args[*op.signature.written].tensor();
     if (op.form == Op::Form::out) node.args.pop_back();
     node.op = node_for(*op.twin, {}).op;
+    node.origin = origin;
     node.names.clear();
     Tensor value = append(std::move(node)).front().tensor();
     if (!old.results[0].tensor().shares_storage(target)) return value;

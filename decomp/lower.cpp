@@ -34,7 +34,6 @@ class Lowering : FactBuilder, public Rewriter {
       if (const auto* subgraph = arg.get_if<Value::Subgraph>())
         arg = Value::Subgraph(std::make_shared<Graph>(decompose(**subgraph, options_)));
     }
-    current_ = &old;
     is_vouched_ = old.in_range;
     return within(old.op->signature.base, [&] { return fit(std::move(node)); });
   }
@@ -126,11 +125,7 @@ class Lowering : FactBuilder, public Rewriter {
 
   void enter(const Op& op) {
     if (chain_.size() == kLongestChain) give_up(op, "leads on without end");
-    if (chain_.empty() && (!origin || origin->op.empty())) {
-      auto replaced = std::make_shared<Origin>(origin ? *origin : Origin());
-      replaced->op = current_->op->name();
-      origin = std::move(replaced);
-    }
+    note_replacement();
     chain_.push_back(&op);
   }
 
@@ -145,7 +140,6 @@ class Lowering : FactBuilder, public Rewriter {
   Target target_;
   IndexAdapter adapter_;
   llvm::StringMap<const Stage*> own_rules_;
-  const Node* current_ = nullptr;
   /// The ops whose rules are being applied, outermost first.
   std::vector<const Op*> chain_;
   /// Whether a rule in the chain guarantees that the indices of the calls under it are in range.

@@ -23,6 +23,7 @@ Graph Rewriter::run() {
   for (const Node& node : source_.nodes) {
     try {
       const size_t first_new_node = builder_.graph().nodes.size();
+      current_ = &node;
       builder_.origin = node.origin;
       builder_.name_prefix = node.names.empty() ? "" : node.names.front() + "_";
       Results results = rewrite(node);
@@ -38,6 +39,13 @@ Graph Rewriter::run() {
   Graph graph = builder_.finish(std::move(outputs), std::move(written));
   graph.calling_convention = source_.calling_convention;
   return graph;
+}
+
+void Rewriter::note_replacement() {
+  if (builder_.origin && !builder_.origin->op.empty()) return;
+  auto origin = std::make_shared<Origin>(builder_.origin ? *builder_.origin : Origin());
+  origin->op = current_->op->name();
+  builder_.origin = std::move(origin);
 }
 
 void Rewriter::bind(const Node& node, size_t position, Value result, size_t first_new_node) {

@@ -24,6 +24,9 @@ class Rewriter {
   /// Whether a new tensor is to be copied into its old layout, should it have come out in another.
   virtual bool restores_layout(const Tensor& /*old*/) const { return true; }
 
+  /// From here on, new nodes name the op of the node being rewritten as their origin, unless it has one itself.
+  void note_replacement();
+
   Value mapped(const Value& value);
   /// The node with its operands mapped, ready to be appended.
   Node mapped(const Node& node);
@@ -37,6 +40,7 @@ class Rewriter {
   void bind(const Node& node, size_t position, Value result, size_t first_new_node);
 
   GraphBuilder& builder_;
+  const Node* current_ = nullptr;
   llvm::DenseMap<const void*, Tensor> tensors_;
   llvm::DenseMap<const Storage*, std::shared_ptr<Storage>> storages_;
   llvm::StringMap<Size> symbols_;

@@ -45,9 +45,12 @@ bool Target::lists(const Op& op) const {
     return unknown_ops.contains(full) || unknown_ops.contains(full.rsplit('.').first);
   }
   if (ops.contains(&op) || (op.is_prim() && op.is_assert())) return true;
-  // In a functional graph these stand for writes through views.
+  return !mutation && stands_for_write(op);
+}
+
+bool stands_for_write(const Op& op) {
   constexpr auto kWrites = std::to_array<std::string_view>({"slice_scatter", "select_scatter", "as_strided_scatter"});
-  return !mutation && llvm::is_contained(kWrites, op.signature.base);
+  return llvm::is_contained(kWrites, op.signature.base);
 }
 
 }  // namespace primref

@@ -106,7 +106,7 @@ TEST_CASE("widening a sum into a large tensor converts only what is touched") {
   CHECK(to_text(lowered).find("float32[100]") == std::string::npos);
   const Tensor x = make_tensor(DType::bfloat16, {100}, std::vector<Scalar>(100, 256));
   run(lowered, {{"x", x}, {"at", vector_of(DType::int32, {1, 0, 1, 1})}, {"terms", vector_of(DType::bfloat16, {1, 2, 1, 2})}});
-  CHECK(numbers(x.view({3}, {1}, 0)) == Numbers{260, 258, 256});
+  CHECK(numbers(x.view({3}, {1}, 0)) == Numbers{256 + 2, 256 + 1 + 1 + 2, 256});
 }
 
 TEST_CASE("a graph that cannot fit is an error with the chain of rules") {
@@ -130,6 +130,7 @@ TEST_CASE("functionalization carries a write through a view to its base and its 
   const Graph functional = decompose(graph, {.functional = true});
   CHECK(llvm::none_of(functional.nodes, [](const Node& node) { return node.op->mutates(); }));
   CHECK(functional.mutations.size() == 1);
+  CHECK(check(functional, Target::prims()).empty());
   const Tensor x = counting({5, 2});
   CHECK(numbers(run(functional, {{"x", x}})[0]) == Numbers{1, 13, 15, 7, 9});
   CHECK(numbers(x) == Numbers{0, 1, 12, 13, 14, 15, 6, 7, 8, 9});

@@ -27,7 +27,7 @@ class Program {
       try {
         pool_.push_back(random_step());
       } catch (const Error& error) {
-        if (!error.is_refusal()) throw;  // A call that the meta rule refuses just isn't part of the program.
+        if (error.kind() == ErrorKind::defect) throw;  // A call that the meta rule refuses just isn't part of the program.
       }
     }
     graph = b_.finish(b_.numbered_outputs({pool_.back(), any(), any()}));
@@ -68,7 +68,7 @@ class Program {
         [&] { return b_("diagonal", {x, below(3) - 1}); },
         [&] { return b_("expand", {x, with_new_dim(x.shape(), 0, 2)}); },
         [&] { return b_("as_strided", {pool_.front(), Shape{2, 2}, Shape{3, 1}, below(4)}); },
-        [&] { return b_.call(b_.ops().at("unbind.int"), {slice(b_, x, dim, 0, 2), dim}).back().tensor(); },
+        [&] { return b_.call(b_.ops().at("chunk"), {x, 2, dim}).back().tensor(); },
         [&] { return b_("clone", {x}); },
         [&] { return b_("add.Tensor", {x, any()}); },
         [&] { return b_("add_.Tensor", {x, any()}); },
@@ -139,8 +139,11 @@ TEST_CASE("passes keep a random program's outputs, final inputs and refusals, an
       const Graph lowered = decompose(program.graph, options);
       const std::string json = to_json(lowered);
       REQUIRE(to_json(graph_from_json(json)) == json);
+      REQUIRE(to_text(decompose(lowered, options)) == to_text(lowered));
       REQUIRE(to_json(decompose(lowered, options)) == json);
-      REQUIRE(check(lowered, options.target).empty());
+      Target target = options.target;
+      target.mutation = target.mutation && !options.functional;
+      REQUIRE(check(lowered, target).empty());
       require_same(graph_from_json(json), seed % 2 == 0 ? reference_backend() : backend_named("cpu"));
     }
   }

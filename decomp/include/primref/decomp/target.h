@@ -31,4 +31,7 @@ struct Target {
   bool scatter_reduce_sums = true;
 };
 
+/// The ops by which a functional graph writes through views. Any target takes them there.
+bool stands_for_write(const Op& op);
+
 }  // namespace primref

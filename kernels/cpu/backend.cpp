@@ -1,9 +1,50 @@
 #include <primref/kernels/cpu/backend.h>
 
+#include <atomic>
+
+#include "block_cache.h"
+#include "kernels.h"
+#include "simd/indices.h"
+#include "walk.h"
+
 namespace primref::cpu {
+namespace {
+
+class CpuBackend : public Backend {
+ public:
+  CpuBackend() : Backend("cpu") {
+    for (const auto add_family :
+         {add_indexing, add_nonzero, add_embedding_bag, add_copies, add_pointwise, add_reductions, add_products}) {
+      add_family([&](std::string_view op, Kernel kernel) { add_kernel(op, std::move(kernel)); });
+    }
+  }
+
+  Storage allocate(int64_t bytes) override { return cpu::allocate(bytes); }
+
+  bool in_range(const Tensor& index, int64_t low, int64_t high) override {
+    const bool is_usual = index.dtype() == DType::int32 || index.dtype() == DType::int64;
+    if (!is_usual || high <= low || same(index.numel(), 0)) return Backend::in_range(index, low, high);
+    Walk walk = Walk::over(index.shape(), index);
+    llvm::erase_if(walk.dims, [](const Dim& dim) { return dim.strides[0] == 0; });
+    walk.follow(0);
+    walk.collapse();
+    walk.pad_to(1);
+    const IndexPointer first{index.data(), index.dtype() == DType::int64};
+    std::atomic<bool> holds = true;
+    parallel_parts(walk, size_of(index.dtype()), [&](const Walk& part) {
+      const Dim& line = part.dims.back();
+      part.for_each(1, [&](const Ints& at) {
+        if (!all_within(first + at[0], line.strides[0], line.size, low, high - 1)) holds = false;
+      });
+    });
+    return holds;
+  }
+};
+
+}  // namespace
 
 Backend& backend() {
-  static Backend instance("cpu");
+  static CpuBackend instance;
   return instance;
 }
 

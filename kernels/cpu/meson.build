@@ -1,14 +1,45 @@
 cpu_include = include_directories('include')
-cpu_deps = [runtime_dep, dependency('openmp')]
+cpu_deps = [
+  runtime_dep,
+  dependency('openmp'),
+  dependency('libhwy', include_type: 'system'),
+  dependency('openblas', include_type: 'system'),
+]
 cpu_lib = static_library(
   'primref_cpu',
   files(
     'backend.cpp',
-    'memory.cpp',
-    'threads.cpp',
+    'batches.cpp',
+    'block_cache.cpp',
+    'blocks.cpp',
+    'copies.cpp',
+    'embedding_bag.cpp',
+    'gather.cpp',
+    'indexing.cpp',
+    'masks.cpp',
+    'movers.cpp',
+    'parallel.cpp',
+    'plan.cpp',
+    'pointwise.cpp',
+    'products.cpp',
+    'reductions.cpp',
+    'scatter.cpp',
+    'simd/combine_rows.cpp',
+    'simd/copy_rows.cpp',
+    'simd/indices.cpp',
+    'simd/sum_rows.cpp',
+    'sorted_sums.cpp',
+    'walk.cpp',
   ),
   include_directories: cpu_include,
   dependencies: cpu_deps,
+  cpp_args: [
+    # SSSE3 gains little over the fallback, and vectors of unknown length cannot be kept in arrays.
+    '-DHWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)',
+    # Nothing reads errno or the floating-point flags, and keeping them right stops loops from being vectorised.
+    '-fno-math-errno',
+    '-fno-trapping-math',
+  ],
 )
 cpu_dep = declare_dependency(link_with: cpu_lib, include_directories: cpu_include, dependencies: cpu_deps)
 layers += cpu_lib

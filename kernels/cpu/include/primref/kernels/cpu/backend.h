@@ -4,7 +4,7 @@
 
 namespace primref::cpu {
 
-/// The tuned kernels for the host. Their results don't depend on the number of threads or on the instruction set.
+/// The tuned kernels for the host. Their results repeat bit for bit at any number of threads.
 Backend& backend();
 
 /// The most threads that one kernel uses; at first, what OpenMP would use. OpenMP's own setting is left alone.

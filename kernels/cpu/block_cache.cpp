@@ -1,4 +1,4 @@
-#include "memory.h"
+#include "block_cache.h"
 
 #include <llvm/Support/MathExtras.h>
 #include <primref/kernels/cpu/backend.h>

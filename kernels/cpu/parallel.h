@@ -26,7 +26,10 @@ inline int64_t divide_up(int64_t total, int64_t each) { return (total + each - 1
 /// How many threads are worth waking to move so many bytes.
 int threads_for(int64_t bytes);
 
-/// Runs tasks 0 to `count - 1` in any order, on up to `threads` threads. A task must not throw.
+/// Into how many parts to cut such work. A thread takes several, so that the others make up for one that is held up.
+int64_t parts_for(int64_t bytes);
+
+/// Runs tasks 0 to `count - 1` in any order, on up to `threads` threads.
 void run_tasks(int64_t count, int threads, llvm::function_ref<void(int64_t)> task);
 
 /// Covers [0, count) with ranges, where each item moves about `bytes_each`.

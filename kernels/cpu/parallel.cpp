@@ -1,17 +1,17 @@
-#include "threads.h"
+#include "parallel.h"
 
 #include <omp.h>
 #include <primref/core/error.h>
 #include <primref/kernels/cpu/backend.h>
 
 #include <atomic>
+#include <exception>
 
 namespace primref::cpu {
 namespace {
 
-constexpr int64_t kBytesPerThread = 64 << 10;
-/// A thread takes several turns, so that the others make up for one that is held up.
-constexpr int64_t kTurnsPerThread = 8;
+constexpr int64_t kBytesPerThread = 128 << 10;
+constexpr int64_t kPartsPerThread = 8;
 
 std::atomic<int>& thread_limit() {
   static std::atomic<int> limit = omp_get_max_threads();
@@ -31,21 +31,33 @@ int threads_for(int64_t bytes) {
   return static_cast<int>(std::clamp<int64_t>(bytes / kBytesPerThread, 1, num_threads()));
 }
 
+int64_t parts_for(int64_t bytes) {
+  const int64_t threads = threads_for(bytes);
+  return threads == 1 ? 1 : threads * std::min(bytes / threads / kBytesPerThread, kPartsPerThread);
+}
+
 void run_tasks(int64_t count, int threads, llvm::function_ref<void(int64_t)> task) {
   if (threads == 1 || count <= 1) {
     for (int64_t i = 0; i < count; ++i) task(i);
     return;
   }
+  std::exception_ptr failure;
 #pragma omp parallel for num_threads(threads) schedule(dynamic)
-  for (int64_t i = 0; i < count; ++i) task(i);
+  for (int64_t i = 0; i < count; ++i) {
+    try {
+      task(i);
+    } catch (...) {
+#pragma omp critical(primref_task_failure)
+      failure = std::current_exception();
+    }
+  }
+  if (failure) std::rethrow_exception(failure);
 }
 
 void parallel_for(int64_t count, int64_t bytes_each, llvm::function_ref<void(Range)> work) {
   const int64_t bytes = count * bytes_each;
-  const int threads = threads_for(bytes);
-  const int64_t turns = threads == 1 ? 1 : std::clamp<int64_t>(bytes / threads / kBytesPerThread, 1, kTurnsPerThread);
-  const int64_t parts = std::min(count, threads * turns);
-  run_tasks(parts, threads, [&](int64_t i) { work(Range{0, count}.part(i, parts)); });
+  const int64_t parts = std::min(count, parts_for(bytes));
+  run_tasks(parts, threads_for(bytes), [&](int64_t i) { work(Range{0, count}.part(i, parts)); });
 }
 
 }  // namespace primref::cpu

@@ -1,0 +1,24 @@
+#include <atomic>
+
+#include "movers.h"
+#include "transfer.h"
+
+namespace primref::cpu {
+
+void gather(const Plan& plan, IndexCheck check) {
+  if (plan.walk.count() == 0) return check();
+  const int64_t size = size_of(plan.dtype);
+  const bool fills_in_order = plan.run().strides[Plan::kDense] == plan.row().size;
+  const Stores stores = fills_in_order ? stores_for(plan.walk.count() * size) : Stores::cached;
+  std::atomic<bool> in_range = true;
+  parallel_parts(plan.walk, plan.bytes_each(), [&](const Walk& part) {
+    const auto copy_back = [&](const Batch& batch) {
+      copy_batch({batch.from, batch.to, batch.count, batch.width}, size, stores);
+    };
+    if (!for_each_batch(plan.with(part), Destination::table_of(plan), copy_back)) in_range = false;
+    if (stores == Stores::streamed) finish_streaming();
+  });
+  if (!in_range) check();
+}
+
+}  // namespace primref::cpu

@@ -1,0 +1,21 @@
+// Carries out a plan, in either direction.
+#pragma once
+
+#include "batches.h"
+
+namespace primref::cpu {
+
+/// Throws the op's own error if one of its indices is out of range.
+using IndexCheck = llvm::function_ref<void()>;
+
+/// From the table to the dense tensor, which is new, so that the indices can be checked as they are used.
+void gather(const Plan& plan, IndexCheck check);
+
+bool can_scatter(const Tensor& table, Combine combine);
+/// From the dense tensor to the table. Without `include_self`, an element that receives values forgets its own.
+void scatter(const Plan& plan, Combine combine, bool include_self, IndexCheck check);
+
+/// Sorts the owned rows by their destination, and writes each destination's sum or mean once.
+void sum_by_destination(const Plan& plan, const Destination& table, Combine combine, bool include_self);
+
+}  // namespace primref::cpu

@@ -14,7 +14,6 @@ namespace {
 constexpr int64_t kHugePage = 2 << 20;
 /// `malloc` reuses smaller blocks well enough.
 constexpr int64_t kSmallestCached = 128 << 10;
-constexpr int64_t kCacheCap = int64_t{1} << 30;
 
 struct Block {
   std::byte* data;
@@ -48,6 +47,11 @@ class BlockCache {
       held_ -= blocks_.back().bytes;
       std::free(blocks_.back().data);
     }
+  }
+
+  int64_t held() {
+    const std::scoped_lock lock(mutex_);
+    return held_;
   }
 
  private:
@@ -84,6 +88,8 @@ Storage allocate(int64_t bytes) {
   }
   return {.data = {block.data, [block](std::byte*) { cache().keep(block); }}, .bytes = bytes};
 }
+
+int64_t cached_bytes() { return cache().held(); }
 
 void release_cache() { cache().shrink_to(0); }
 

@@ -1,10 +1,5 @@
 cpu_include = include_directories('include')
-cpu_deps = [
-  runtime_dep,
-  dependency('openmp'),
-  dependency('libhwy', include_type: 'system'),
-  dependency('openblas', include_type: 'system'),
-]
+highway_dep = dependency('libhwy', include_type: 'system')
 cpu_lib = static_library(
   'primref_cpu',
   files(
@@ -32,7 +27,7 @@ cpu_lib = static_library(
     'walk.cpp',
   ),
   include_directories: cpu_include,
-  dependencies: cpu_deps,
+  dependencies: [runtime_dep, highway_dep, dependency('openmp'), dependency('openblas', include_type: 'system')],
   cpp_args: [
     # SSSE3 gains little over the fallback, and vectors of unknown length cannot be kept in arrays.
     '-DHWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)',
@@ -41,5 +36,5 @@ cpu_lib = static_library(
     '-fno-trapping-math',
   ],
 )
-cpu_dep = declare_dependency(link_with: cpu_lib, include_directories: cpu_include, dependencies: cpu_deps)
+cpu_dep = declare_dependency(link_with: cpu_lib, include_directories: cpu_include, dependencies: [runtime_dep])
 layers += cpu_lib

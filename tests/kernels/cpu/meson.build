@@ -1,1 +1,9 @@
-test_sources += files()
+test_deps += [highway_dep, dependency('openmp')]
+test_sources += files(
+  'gather_test.cpp',
+  'harness.cpp',
+  'limits_test.cpp',
+  'plan_test.cpp',
+  'scatter_test.cpp',
+  'simple_prims_test.cpp',
+)

@@ -11,7 +11,9 @@ Backend& backend();
 void set_num_threads(int count);
 int num_threads();
 
-/// Returns to the system the large blocks that are kept for reuse.
+/// Large blocks of memory are kept for reuse when their tensors are freed, up to so many bytes in all.
+inline constexpr int64_t kCacheCap = int64_t{1} << 30;
+int64_t cached_bytes();
 void release_cache();
 
 }  // namespace primref::cpu

@@ -7,25 +7,61 @@ namespace {
 
 using Offsets = std::array<int64_t, kBatchRows>;
 
+constexpr int64_t kLongestKeptRun = 8 * kBatchRows;
 constexpr int64_t kSamplesPerRange = 256;
 
-/// Keeps the rows whose offset in the table is in `owned`. A branch here would be a coin toss.
-void keep_owned(Batch& batch, Range owned, Offsets& in_table, Offsets& in_dense) {
-  const int64_t* to = batch.to.offsets;
-  const int64_t* from = batch.from.offsets;
-  const int64_t count = batch.count;
-  int64_t kept = 0;
-#pragma GCC unroll 4
-  for (int64_t i = 0; i < count; ++i) {
-    const int64_t offset = to[i];
-    in_table[kept] = offset;
-    in_dense[kept] = from[i];
-    kept += static_cast<uint64_t>(offset - owned.begin) < static_cast<uint64_t>(owned.size()) ? 1 : 0;
-  }
-  batch.to.offsets = in_table.data();
-  batch.from.offsets = in_dense.data();
-  batch.count = kept;
+/// Whether every run has the same indices, and so few that they are best resolved once.
+bool repeats_run(const Plan& plan) {
+  const auto moves_no_index = [](const Dim& dim) { return !moves_an_index(dim); };
+  return plan.run().size <= kLongestKeptRun && std::all_of(plan.walk.dims.begin(), &plan.run(), moves_no_index);
 }
+
+/// What to fetch while single elements move: the indices and dense elements that follow, and a share of the next slab.
+class Forecast {
+ public:
+  Forecast(const Plan& plan, const Destination& table) : plan_(plan), table_(table) {
+    const Dim& run = plan.run();
+    if (plan.walk.dims.size() < 3) return;
+    int64_t reach = 1 + (run.size - 1) * run.strides[Plan::kTable];
+    for (const Lookup& lookup : plan.lookups) reach += (lookup.extent - 1) * lookup.stride;
+    const int64_t bytes = reach * table.element_size;
+    slab_pitch_ = plan.walk.dims.end()[-3].strides[Plan::kTable];
+    // Random reads would bring in most of such a slab anyway, but one line at a time.
+    if (slab_pitch_ >= reach && bytes <= std::min(kLargestSlab, run.size * kCacheLine / 2)) {
+      slab_share_ = divide_up(bytes, divide_up(run.size, kBatchRows));
+    }
+  }
+
+  /// For the batch that starts at row `first` of the run at `at`.
+  Upcoming after(const Ints& at, int64_t first) const {
+    Upcoming upcoming;
+    const auto add_following = [&](const void* data, size_t operand, int64_t size) {
+      if (plan_.run().strides[operand] == 1)
+        upcoming.add(data, (at[operand] + first + kBatchRows) * size, kBatchRows * size);
+    };
+    if (slab_share_ > 0) {
+      const int64_t next_slab = (at[Plan::kTable] + slab_pitch_) * table_.element_size;
+      upcoming.add(table_.data, next_slab + first / kBatchRows * slab_share_, slab_share_);
+    }
+    add_following(plan_.dense, Plan::kDense, size_of(plan_.dtype));
+    for (size_t i = 0; i < plan_.lookups.size(); ++i) {
+      const IndexPointer& index = plan_.lookups[i].index;
+      const bool is_reread =
+          plan_.walk.dims.size() > 2 && plan_.walk.dims.end()[-3].strides[Plan::kFirstIndex + i] == 0;
+      if (!is_reread) add_following(index.data, Plan::kFirstIndex + i, index.element_size());
+    }
+    return upcoming;
+  }
+
+ private:
+  /// Two of them fit in a core's own cache.
+  static constexpr int64_t kLargestSlab = 128 << 10;
+
+  const Plan& plan_;
+  const Destination& table_;
+  int64_t slab_pitch_ = 0;
+  int64_t slab_share_ = 0;
+};
 
 }  // namespace
 
@@ -33,29 +69,41 @@ bool for_each_batch(const Plan& plan, const Destination& table, llvm::function_r
   const Dim& run = plan.run();
   const Dim& row = plan.row();
   const int64_t dense_size = size_of(plan.dtype);
-  alignas(kCacheLine) Offsets table_ramp, dense_ramp, in_table, in_dense;
+  alignas(kCacheLine) Offsets table_ramp, dense_ramp, owned_in_table, owned_in_dense;
+  alignas(kCacheLine) std::array<int64_t, kLongestKeptRun> resolved;
   fill_ramp(table_ramp.data(), run.size, run.strides[Plan::kTable]);
   fill_ramp(dense_ramp.data(), run.size, run.strides[Plan::kDense]);
+  for (int64_t i = 1; table.twin != 0 && i < std::min(run.size, kBatchRows); i += 2) table_ramp[i] += table.twin;
+  const Forecast forecast(plan, table);
+  const bool keeps_run = repeats_run(plan);
 
+  bool is_resolved = false;
   bool in_range = true;
   plan.walk.for_each(2, [&](const Ints& at) {
     for (int64_t first = 0; in_range && first < run.size; first += kBatchRows) {
       const auto start = [&](size_t operand) { return at[operand] + first * run.strides[operand]; };
       const int64_t base = start(Plan::kTable);
+      const Upcoming upcoming = forecast.after(at, first);
       Batch batch{.to = {table.data + base * table.element_size, table_ramp.data(), row.strides[Plan::kTable]},
-                  .from = {plan.dense + start(Plan::kDense) * dense_size, dense_ramp.data(), row.strides[Plan::kDense]},
+                  .from = {plan.dense + start(Plan::kDense) * dense_size, dense_ramp.data(), row.strides[Plan::kDense],
+                           run.strides[Plan::kDense] == 1},
                   .count = std::min(kBatchRows, run.size - first),
-                  .width = row.size};
-      for (size_t i = 0; i < plan.lookups.size(); ++i) {
-        const size_t index = Plan::kFirstIndex + i;
-        in_range = add_offsets(plan.lookups[i], start(index), run.strides[index], batch.count, batch.to.offsets,
-                               in_table.data());
+                  .width = row.size,
+                  .upcoming = &upcoming};
+      int64_t* sums = &resolved[keeps_run ? first : 0];
+      for (size_t i = 0, index = Plan::kFirstIndex; i < plan.lookups.size(); ++i, ++index) {
+        const int64_t* addends = std::exchange(batch.to.offsets, sums);
+        if (!is_resolved)
+          in_range = add_offsets(plan.lookups[i], start(index), run.strides[index], batch.count, addends, sums);
         if (!in_range) return;
-        batch.to.offsets = in_table.data();
       }
-      if (table.owned) keep_owned(batch, {table.owned->begin - base, table.owned->end - base}, in_table, in_dense);
-      visit(batch);
+      if (table.owned) {
+        keep_rows(batch, table.owned->begin - base, table.owned->end - base, owned_in_table.data(),
+                  owned_in_dense.data());
+      }
+      if (batch.count > 0) visit(batch);
     }
+    is_resolved = keeps_run;
   });
   return in_range;
 }

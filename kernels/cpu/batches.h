@@ -12,6 +12,8 @@ struct Destination {
   int64_t element_size;
   /// Rows that start at other offsets are left out.
   std::optional<Range> owned;
+  /// Every second row goes so many elements further, to a second copy of the table.
+  int64_t twin = 0;
 
   static Destination table_of(const Plan& plan) { return {plan.table, size_of(plan.dtype)}; }
 };

@@ -13,7 +13,7 @@ void gather(const Plan& plan, IndexCheck check) {
   std::atomic<bool> in_range = true;
   parallel_parts(plan.walk, plan.bytes_each(), [&](const Walk& part) {
     const auto copy_back = [&](const Batch& batch) {
-      copy_batch({batch.from, batch.to, batch.count, batch.width}, size, stores);
+      copy_batch({batch.from, batch.to, batch.count, batch.width, batch.upcoming}, size, stores);
     };
     if (!for_each_batch(plan.with(part), Destination::table_of(plan), copy_back)) in_range = false;
     if (stores == Stores::streamed) finish_streaming();

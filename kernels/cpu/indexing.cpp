@@ -17,14 +17,11 @@ void write(Call& call, const Plan& plan, Combine combine, bool include_self = tr
   scatter(plan, combine, include_self, [&] { backend_of(call.builder).check_ranges(call); });
 }
 
-Tensor index_kernel(Call& call, const Result& out, const Tensor& self, const Tensors& indices) {
-  if (!has_mask(indices)) {
-    read(call, Plan::advanced(self, indices, out));
-    return out;
-  }
+void index_kernel(Call& call, const Result& out, const Tensor& self, const Tensors& indices) {
+  if (!has_mask(indices)) return read(call, Plan::advanced(self, indices, out));
   const Tensor& mask = indices.front();
   const bool is_flat = indices.size() == 1 && mask.rank() == self.rank() && is_contiguous(mask) && is_contiguous(self);
-  return is_flat ? compress(self, mask) : index_by_positions(call.builder, self, indices);
+  call.results.front() = is_flat ? compress(self, mask) : index_by_positions(call.builder, self, indices);
 }
 
 Combine put_combine(const Call& call) { return call.arg<bool>(3) ? Combine::sum : Combine::replace; }

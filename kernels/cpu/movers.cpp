@@ -13,21 +13,47 @@ constexpr int64_t kLongRow = 16 << 10;
 
 constexpr auto kSecond = [](auto /*old*/, auto value) { return value; };
 
+/// Calls `move` for each row, and fetches what the next batch needs along the way.
+template <class Move>
+void for_each_row(const Batch& batch, Move move) {
+  constexpr int64_t kUnrolled = 4;
+  const int64_t count = batch.count;
+  const int64_t slice_rows = count / Upcoming::kSlices / kUnrolled * kUnrolled;
+  int64_t i = 0;
+  for (int64_t slice = 0; slice < Upcoming::kSlices && slice_rows > 0; ++slice) {
+    if (batch.upcoming != nullptr) batch.upcoming->fetch(slice);
+    for (const int64_t end = i + slice_rows; i < end; i += kUnrolled) move(i), move(i + 1), move(i + 2), move(i + 3);
+  }
+  for (; i < count; ++i) move(i);
+}
+
 /// The loop for single elements, and for rows with any strides.
 template <class To, class From, const auto& kCombine>
-void move_elements(const Batch& given) {
-  const Batch batch = given;
-  const auto move = [](To& to, const From& from) { to = kCombine(to, static_cast<To>(from)); };
-  if (batch.width == 1) {
-#pragma GCC unroll 4
-    for (int64_t i = 0; i < batch.count; ++i) move(*batch.to.at<To>(i), *batch.from.at<From>(i));
-    return;
+void move_elements(const Batch& batch) {
+  const Rows to = batch.to;
+  const Rows from = batch.from;
+  const auto move = [](To& target, const From& value) { target = kCombine(target, static_cast<To>(value)); };
+  if (batch.width > 1) {
+    const int64_t ahead = rows_ahead(batch.width * sizeof(To));
+    for (int64_t i = 0, width = batch.width; i < batch.count; ++i) {
+      const int64_t next = std::min(i + ahead, batch.count - 1);
+      __builtin_prefetch(to.at<To>(next));
+      __builtin_prefetch(from.at<From>(next));
+      To* targets = to.at<To>(i);
+      const From* values = from.at<From>(i);
+      for (int64_t j = 0; j < width; ++j) move(targets[j * to.step], values[j * from.step]);
+    }
+  } else if (from.is_packed) {
+    for_each_row(batch, [=](int64_t i) { move(*to.at<To>(i), reinterpret_cast<const From*>(from.data)[i]); });
+  } else {
+    for_each_row(batch, [=](int64_t i) { move(*to.at<To>(i), *from.at<From>(i)); });
   }
-  for (int64_t i = 0; i < batch.count; ++i) {
-    To* to = batch.to.at<To>(i);
-    const From* from = batch.from.at<From>(i);
-    for (int64_t j = 0; j < batch.width; ++j) move(to[j * batch.to.step], from[j * batch.from.step]);
-  }
+}
+
+template <class T>
+void gather_elements(const Batch& batch) {
+  for_each_row(batch,
+               [to = reinterpret_cast<T*>(batch.to.data), from = batch.from](int64_t i) { to[i] = *from.at<T>(i); });
 }
 
 /// Each row of `from` is one element, repeated.
@@ -38,6 +64,10 @@ void fill_rows(const Batch& batch) {
     std::array<T, kEach> line;
     line.fill(*batch.from.at<T>(i));
     T* to = batch.to.at<T>(i);
+    if (*batch.from.at<T>(i) == T{}) {
+      std::memset(to, 0, batch.width * sizeof(T));
+      continue;
+    }
     T* last = to + batch.width - kEach;
     for (; to < last; to += kEach) std::memcpy(to, line.data(), kCacheLine);
     std::memcpy(last, line.data(), kCacheLine);
@@ -77,6 +107,7 @@ void copy_batch(const Batch& batch, int64_t element_size, Stores stores) {
     if (row_bytes >= kSmallestVector) return copy_rows(batch, element_size, stores);
   }
   with_size_of(element_size, [&]<class T>(T) {
+    if (batch.width == 1 && batch.to.is_packed) return gather_elements<T>(batch);
     const bool fills = batch.to.step == 1 && batch.from.step == 0 && row_bytes >= kCacheLine;
     fills ? fill_rows<T>(batch) : move_elements<T, T, kSecond>(batch);
   });

@@ -45,10 +45,7 @@ bool fold_into_strides(Walk& walk, const Lookup& lookup, size_t operand) {
   return true;
 }
 
-bool needs_no_index(const Dim& dim) {
-  return keeps_apart(dim) &&
-         llvm::all_of(llvm::drop_begin(dim.strides, Plan::kFirstIndex), [](int64_t stride) { return stride == 0; });
-}
+bool needs_no_index(const Dim& dim) { return keeps_apart(dim) && !moves_an_index(dim); }
 
 /// A dim serves as the row if either side is laid out along it.
 bool suits_row(const Dim& dim, llvm::ArrayRef<Lookup> lookups) {

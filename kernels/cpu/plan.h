@@ -48,4 +48,9 @@ struct Plan {
 /// Whether positions that differ along the dim never meet in the table.
 inline bool keeps_apart(const Dim& dim) { return dim.strides[Plan::kTable] != 0; }
 
+inline bool moves_an_index(const Dim& dim) {
+  return std::any_of(dim.strides.begin() + Plan::kFirstIndex, dim.strides.end(),
+                     [](int64_t stride) { return stride != 0; });
+}
+
 }  // namespace primref::cpu

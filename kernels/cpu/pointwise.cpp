@@ -46,25 +46,39 @@ Tensor operand_in(Builder& b, const Value& operand, DType dtype) {
 /// Whether a single number beside a 16-bit float keeps float32's precision.
 enum class Numbers : bool { rounded, widened };
 
+DType promoted(const Call& call) { return result_type(llvm::ArrayRef<Value>(call.args).take_front(2)); }
+
+struct Operands {
+  Operands(const Call& call, Numbers numbers)
+      : out(call.results[0].tensor()), common(out.dtype() == DType::boolean ? promoted(call) : out.dtype()) {
+    const Value& other = call.args[1];
+    const bool is_number = other.get_if<Scalar>() != nullptr || same(other.tensor().numel(), 1);
+    x = operand_in(call.builder, call.args[0], common);
+    y = operand_in(call.builder, other, numbers == Numbers::widened && is_number ? accumulator(common) : common);
+  }
+
+  Tensor out;
+  DType common;
+  Tensor x;
+  Tensor y;
+};
+
 template <class Function, Numbers kNumbers = Numbers::rounded>
-void binary_kernel(Builder& b, const Result& out, const Value& self, const Value& other) {
-  const DType common = out.dtype() == DType::boolean ? result_type({self, other}) : out.dtype();
-  const bool is_number = other.get_if<Scalar>() != nullptr || same(other.tensor().numel(), 1);
-  const Tensor x = operand_in(b, self, common);
-  const Tensor y = operand_in(b, other, kNumbers == Numbers::widened && is_number ? accumulator(common) : common);
-  with_working_type(common, [&]<class Work>(Work) {
+void binary_kernel(Call& call) {
+  const Operands operands(call, kNumbers);
+  with_working_type(operands.common, [&]<class Work>(Work) {
     if constexpr (std::is_invocable_v<Function, Work, Work>) {
       using Out = std::conditional_t<std::is_same_v<std::invoke_result_t<Function, Work, Work>, bool>, uint8_t, Work>;
-      map_blocks<Out, Work>(out, x, y, loop_of<Function, Out, Work>);
+      map_blocks<Out, Work>(operands.out, operands.x, operands.y, loop_of<Function, Out, Work>);
     }
   });
 }
 
 template <class Function>
-void float_kernel(Builder& b, const Result& out, const Value& self) {
+void float_kernel(Call& call, const Result& out) {
   const auto ignoring_second = [](auto x, auto /*y*/) { return Function()(x); };
   using Binary = decltype(ignoring_second);
-  const Tensor x = operand_in(b, self, out.dtype());
+  const Tensor x = operand_in(call.builder, call.args[0], out.dtype());
   if (out.dtype() == DType::float64) return map_blocks<double, double>(out, x, x, loop_of<Binary, double, double>);
   map_blocks<float, float>(out, x, x, loop_of<Binary, float, float>);
 }
@@ -95,7 +109,7 @@ void where_kernel(Builder& b, const Result& out, const Tensor& condition, const 
   with_size_of(size_of(out.dtype()), [&]<class T>(T) { choose<T>(out, condition, converted(self), converted(other)); });
 }
 
-bool has_real_operands(const Call& call) { return is_real(result_type({call.args[0], call.args[1]})); }
+bool has_real_operands(const Call& call) { return is_real(promoted(call)); }
 bool gives_floats(const Call& call) { return is_floating(call.results[0].tensor().dtype()); }
 
 /// A sum of bools saturates, and an `alpha` takes part unrounded. The plain loop does both.

@@ -15,7 +15,7 @@ namespace {
 constexpr int64_t kSmallestShare = 4 << 10;
 /// A table of partial sums should stay in a core's own cache, and take many more terms than it has elements.
 constexpr int64_t kLargestPartial = 256 << 10;
-constexpr int64_t kTermsPerPartialElement = 32;
+constexpr int64_t kTermsPerPartialElement = 64;
 constexpr int64_t kFewestTermsPerPartial = 32 << 10;
 constexpr int64_t kMostPartials = 64;
 /// Sorting a row by its destination costs about as much as widening and narrowing so many elements.
@@ -96,10 +96,14 @@ template <class T>
 void sum_in_partials(const Plan& plan, int64_t count, IndexCheck check) {
   using Total = Widened<T>;
   const auto nothing = static_cast<Total>(-0.0);
-  const int64_t pitch = divide_up(plan.span, kCacheLine) * kCacheLine;
-  const Scratch<Total> partials(count * pitch);
+  const int64_t pitch = (divide_up(plan.span, kCacheLine) | 1) * kCacheLine;
+  // Turns between two tables let an addition start before the last one to the same element is done.
+  const int64_t twins = count == 1 ? 1 : 2;
+  const int64_t tables = count * twins;
+  const Scratch<Total> partials(tables * pitch);
   const auto partial = [&](int64_t i) {
-    return Destination{reinterpret_cast<std::byte*>(&partials[i * pitch]), sizeof(Total)};
+    return Destination{
+        reinterpret_cast<std::byte*>(&partials[i * twins * pitch]), sizeof(Total), {}, (twins - 1) * pitch};
   };
   const Mover add = combiner_for(plan, Combine::sum);
 
@@ -113,7 +117,7 @@ void sum_in_partials(const Plan& plan, int64_t count, IndexCheck check) {
     std::atomic<bool> in_range = true;
     const size_t dim = plan.walk.dim_to_cut(count);
     run_tasks(count, threads_for(plan.walk.count() * plan.bytes_each()), [&](int64_t i) {
-      std::fill_n(&partials[i * pitch], pitch, nothing);
+      std::fill_n(&partials[i * twins * pitch], twins * pitch, nothing);
       if (!for_each_batch(plan.with(plan.walk.part(dim, i, count)), partial(i), add)) in_range = false;
     });
     if (!in_range) check();
@@ -121,8 +125,8 @@ void sum_in_partials(const Plan& plan, int64_t count, IndexCheck check) {
 
   T* table = reinterpret_cast<T*>(plan.table);
   Total* totals = partials.data();
-  parallel_for(plan.span, (count + 1) * sizeof(Total), [&](Range range) {
-    for (int64_t i = 1; i < count; ++i) {
+  parallel_for(plan.span, (tables + 1) * sizeof(Total), [&](Range range) {
+    for (int64_t i = 1; i < tables; ++i) {
 #pragma omp simd
       for (int64_t j = range.begin; j < range.end; ++j) totals[j] = kPlus(totals[j], totals[i * pitch + j]);
     }

@@ -51,10 +51,9 @@ void sum_by_destination(const Plan& plan, const Destination& table, Combine comb
   sort_by_destination(routes);
 
   const int64_t count = std::ssize(routes.to);
-  const Lookahead ahead(plan.row_bytes());
+  const int64_t ahead = rows_ahead(plan.row_bytes());
   for (int64_t first = 0, end = 0; first < count; first = end) {
     while (end < count && routes.to[end] == routes.to[first]) ++end;
-    ahead.fetch(table.data + routes.to[std::min(end + ahead.rows(), count) - 1]);
     sum_rows({.out = table.data + routes.to[first],
               .width = plan.row().size,
               .source = plan.dense,
@@ -62,6 +61,8 @@ void sum_by_destination(const Plan& plan, const Destination& table, Combine comb
               .terms = {&routes.from[first], true},
               .count = end - first,
               .known_terms = count - first,
+              .ahead = ahead,
+              .next_out = table.data + routes.to[std::min(end + ahead, count) - 1],
               .includes_out = include_self,
               .divisor = combine == Combine::mean ? end - first + (include_self ? 1 : 0) : 1},
              plan.dtype);

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 
@@ -16,6 +18,8 @@ struct Rows {
   std::byte* data;
   const int64_t* offsets;
   int64_t step;
+  /// Whether `offsets[i]` is just `i`.
+  bool is_packed = false;
 
   template <class T>
   T* at(int64_t i) const {
@@ -28,11 +32,45 @@ inline void fill_ramp(int64_t* offsets, int64_t count, int64_t stride) {
   for (int64_t i = 0; i < std::min(count, kBatchRows); ++i) offsets[i] = i * stride;
 }
 
+/// Memory that the next batch will read. Loops over single elements leave the memory bus idle, so they fetch it as they
+/// go, a slice at a time.
+class Upcoming {
+ public:
+  static constexpr int64_t kSlices = 8;
+
+  /// A few stretches are worth fetching; any more are ignored.
+  void add(const void* data, int64_t start, int64_t bytes) {
+    const int64_t lines_each = (bytes + kSlices * kCacheLine - 1) / (kSlices * kCacheLine);
+    if (count_ < stretches_.size())
+      stretches_[count_++] = {reinterpret_cast<uintptr_t>(data) + start, lines_each * kCacheLine};
+  }
+
+  void fetch(int64_t slice) const {
+    for (size_t i = 0; i < count_; ++i) {
+      const auto [first, bytes] = stretches_[i];
+      for (int64_t at = slice * bytes; at < (slice + 1) * bytes; at += kCacheLine) {
+        __builtin_prefetch(reinterpret_cast<const void*>(first + at));  // NOLINT(performance-no-int-to-ptr)
+      }
+    }
+  }
+
+ private:
+  /// An address may lie past the end of its tensor, which is harmless for a prefetch but undefined for a pointer.
+  struct Stretch {
+    uintptr_t first;
+    int64_t slice_bytes;
+  };
+  std::array<Stretch, 4> stretches_;
+  size_t count_ = 0;
+};
+
+/// It has at least one row.
 struct Batch {
   Rows to;
   Rows from;
   int64_t count;
   int64_t width;
+  const Upcoming* upcoming = nullptr;
 };
 
 /// What becomes of a value and the element that it is sent to.
@@ -41,27 +79,18 @@ enum class Combine : uint8_t { replace, sum, prod, mean, amax, amin };
 /// Copies or combines each row of `from` into the same row of `to`, in order.
 using Mover = void (*)(const Batch&);
 
-/// How to fetch scattered rows of one size before they are needed.
-class Lookahead {
- public:
-  explicit Lookahead(int64_t row_bytes)
-      : bytes_(std::min(row_bytes, kLongestFetch)), rows_(std::min(kBytesInFlight / bytes_, kMostRows)) {}
+/// Scattered rows are fetched so many rows ahead, each line as the same line of the current row is used.
+inline int64_t rows_ahead(int64_t row_bytes) {
+  constexpr int64_t kBytesInFlight = 4096;
+  constexpr int64_t kMostRows = 32;
+  return std::clamp<int64_t>(kBytesInFlight / row_bytes, 1, kMostRows);
+}
 
-  int64_t rows() const { return rows_; }
-  void fetch(const void* row) const {
-    const auto* first = static_cast<const std::byte*>(row);
-    for (int64_t i = 0; i < bytes_; i += kCacheLine) __builtin_prefetch(first + i);
-    __builtin_prefetch(first + bytes_ - 1);
-  }
-
- private:
-  /// The hardware follows a longer row by itself.
-  static constexpr int64_t kLongestFetch = 1024;
-  static constexpr int64_t kBytesInFlight = 2048;
-  static constexpr int64_t kMostRows = 24;
-
-  int64_t bytes_;
-  int64_t rows_;
-};
+/// Whether fetching a row line by line from its start could miss its end. The first row speaks for the others.
+inline bool straddles_lines(const void* row, int64_t row_bytes) {
+  return (reinterpret_cast<uintptr_t>(row) | row_bytes) %
+             std::min<uint64_t>(std::bit_ceil<uint64_t>(row_bytes), kCacheLine) !=
+         0;
+}
 
 }  // namespace primref::cpu

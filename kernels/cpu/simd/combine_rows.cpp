@@ -1,48 +1,54 @@
-#include "simd/rows.h"
+#include "rows.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "simd/combine_rows.cpp"
 #include <hwy/foreach_target.h>
 
-#include "simd/floats-inl.h"
+#include "floats-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace primref::cpu::HWY_NAMESPACE {
 
-/// Combines whole vectors from column `j` on, and returns the first column that is left.
 template <Combine kCombine, class D, class T>
-HWY_INLINE int64_t combine_vectors(D d, Accumulator<T>* to, const T* from, int64_t j, int64_t width) {
-  for (const auto lanes = static_cast<int64_t>(hn::Lanes(d)); j + lanes <= width; j += lanes) {
-    const auto total = hn::LoadU(d, to + j);
-    const auto term = load_widened(d, from + j);
-    if constexpr (kCombine == Combine::sum) {
-      hn::StoreU(hn::Add(total, term), d, to + j);
-    } else {
-      const auto stays = kCombine == Combine::amax ? hn::Gt(total, term) : hn::Lt(total, term);
-      hn::StoreU(hn::IfThenElse(hn::Or(stays, hn::IsNaN(total)), total, term), d, to + j);
-    }
+HWY_INLINE void combine_vector(D d, Accumulator<T>* to, const T* from) {
+  const auto total = hn::LoadU(d, to);
+  const auto term = load_widened(d, from);
+  if constexpr (kCombine == Combine::sum) {
+    hn::StoreU(hn::Add(total, term), d, to);
+  } else {
+    const auto stays = kCombine == Combine::amax ? hn::Gt(total, term) : hn::Lt(total, term);
+    hn::StoreU(hn::IfThenElse(hn::Or(stays, hn::IsNaN(total)), total, term), d, to);
   }
-  return j;
 }
 
 template <Combine kCombine, class T>
 void combine_rows(const Batch& given) {
   using Total = Accumulator<T>;
+  constexpr int64_t kLine = kCacheLine / sizeof(Total);
   const Batch batch = given;
-  const Lookahead ahead_to(batch.width * sizeof(Total));
-  const Lookahead ahead_from(batch.width * sizeof(T));
-  for (int64_t i = -ahead_to.rows(); i < batch.count; ++i) {
-    if (const int64_t next = i + ahead_to.rows(); next < batch.count) {
-      ahead_to.fetch(batch.to.at<Total>(next));
-      ahead_from.fetch(batch.from.at<T>(next));
-    }
-    if (i < 0) continue;
+  const int64_t ahead = rows_ahead(batch.width * sizeof(Total));
+  const bool straddles = straddles_lines(batch.to.at<Total>(0), batch.width * sizeof(Total));
+  for (int64_t i = 0; i < batch.count; ++i) {
     auto* to = batch.to.at<Total>(i);
     const T* from = batch.from.at<T>(i);
-    int64_t j = combine_vectors<kCombine>(hn::ScalableTag<Total>(), to, from, 0, batch.width);
+    const auto fetch = [&, next = std::min(i + ahead, batch.count - 1)](int64_t j) {
+      __builtin_prefetch(batch.to.at<Total>(next) + j);
+      __builtin_prefetch(batch.from.at<T>(next) + j);
+    };
+    const hn::CappedTag<Total, kLine> wide;
+    const hn::CappedTag<Total, 4> narrow;
+    int64_t j = 0;
+    for (; j + kLine <= batch.width; j += kLine) {
+      fetch(j);
+#pragma GCC unroll 4
+      for (size_t k = 0; k < kLine; k += hn::Lanes(wide)) combine_vector<kCombine>(wide, to + j + k, from + j + k);
+    }
+    if (straddles) fetch(batch.width - 1);
     if (j == batch.width) continue;
-    j = combine_vectors<kCombine>(hn::CappedTag<Total, 4>(), to, from, j, batch.width);
-    combine_vectors<kCombine>(hn::CappedTag<Total, 1>(), to, from, j, batch.width);
+    fetch(j);
+    for (const int64_t lanes = hn::Lanes(narrow); j + lanes <= batch.width; j += lanes)
+      combine_vector<kCombine>(narrow, to + j, from + j);
+    for (; j < batch.width; ++j) combine_vector<kCombine>(hn::CappedTag<Total, 1>(), to + j, from + j);
   }
 }
 
@@ -56,8 +62,11 @@ Mover float_combiner(Combine combine) {
 Mover row_combiner(Combine combine, DType dtype) {
   if (dtype == DType::float32) return float_combiner<float>(combine);
   if (dtype == DType::float64) return float_combiner<double>(combine);
-  if (!is_half(dtype) || combine != Combine::sum) return nullptr;
-  return dtype == DType::float16 ? combine_rows<Combine::sum, Float16> : combine_rows<Combine::sum, BFloat16>;
+  if (combine != Combine::sum) return nullptr;
+  if (dtype == DType::int32) return combine_rows<Combine::sum, uint32_t>;
+  if (dtype == DType::int64) return combine_rows<Combine::sum, uint64_t>;
+  if (dtype == DType::float16) return combine_rows<Combine::sum, Float16>;
+  return dtype == DType::bfloat16 ? combine_rows<Combine::sum, BFloat16> : nullptr;
 }
 
 }  // namespace primref::cpu::HWY_NAMESPACE

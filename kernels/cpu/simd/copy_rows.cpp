@@ -1,6 +1,8 @@
 #include <hwy/cache_control.h>
 
-#include "simd/rows.h"
+#include <cstring>
+
+#include "rows.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "simd/copy_rows.cpp"
@@ -11,43 +13,51 @@ HWY_BEFORE_NAMESPACE();
 namespace primref::cpu::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
-template <class D>
-HWY_INLINE void copy_vector(D d, const std::byte* from, std::byte* to) {
-  hn::StoreU(hn::LoadU(d, reinterpret_cast<const uint8_t*>(from)), d, reinterpret_cast<uint8_t*>(to));
-}
+constexpr int64_t kWidestPiece = std::clamp<int64_t>(HWY_MAX_BYTES, kSmallestVector, kCacheLine);
 
-/// The last vector overlaps the one before it, so no row needs a scalar tail.
-template <class D>
-void copy_cached(D d, const Batch batch, int64_t size) {
-  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
-  const int64_t last = batch.width * size - lanes;
-  const Lookahead ahead(batch.width * size);
-  for (int64_t i = -ahead.rows(); i < batch.count; ++i) {
-    if (const int64_t next = i + ahead.rows(); next < batch.count) {
-      ahead.fetch(batch.from.data + batch.from.offsets[next] * size);
-      ahead.fetch(batch.to.data + batch.to.offsets[next] * size);
-    }
-    if (i < 0) continue;
-    const std::byte* from = batch.from.data + batch.from.offsets[i] * size;
-    std::byte* to = batch.to.data + batch.to.offsets[i] * size;
-    for (int64_t j = 0; j < last; j += lanes) copy_vector(d, from + j, to + j);
-    copy_vector(d, from + last, to + last);
+template <Stores kStores, int64_t kPiece>
+HWY_INLINE void copy_piece(const std::byte* from, std::byte* to) {
+#if HWY_TARGET == HWY_SCALAR
+  std::memcpy(to, from, kPiece);
+#else
+  const hn::CappedTag<uint8_t, kPiece> d;
+  const auto piece = hn::LoadU(d, reinterpret_cast<const uint8_t*>(from));
+  if constexpr (kStores == Stores::streamed) {
+    const hn::Repartition<uint32_t, decltype(d)> words;
+    hn::Stream(hn::BitCast(words, piece), words, reinterpret_cast<uint32_t*>(to));
+  } else {
+    hn::StoreU(piece, d, reinterpret_cast<uint8_t*>(to));
   }
+#endif
 }
 
-template <class D>
-void copy_streamed(D d, const Batch batch, int64_t size) {
-  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
-  const int64_t words = batch.width * size / 4;
-  const Lookahead ahead(batch.width * size);
-  for (int64_t i = -ahead.rows(); i < batch.count; ++i) {
-    if (const int64_t next = i + ahead.rows(); next < batch.count) {
-      ahead.fetch(batch.from.data + batch.from.offsets[next] * size);
+/// Moves pieces of `kPiece` bytes. The last overlaps the one before it if need be, so no row has a scalar tail.
+template <Stores kStores, int64_t kPiece>
+void copy_in_pieces(const Batch batch, int64_t size) {
+  const int64_t bytes = batch.width * size;
+  const int64_t ahead = rows_ahead(bytes);
+  const bool straddles = straddles_lines(batch.from.data + batch.from.offsets[0] * size, bytes);
+  for (int64_t i = 0; i < batch.count; ++i) {
+    const int64_t next = std::min(i + ahead, batch.count - 1);
+    const std::byte* from = batch.from.data + batch.from.offsets[i] * size;
+    const std::byte* next_from = batch.from.data + batch.from.offsets[next] * size;
+    std::byte* to = batch.to.data + batch.to.offsets[i] * size;
+    const std::byte* next_to = batch.to.data + batch.to.offsets[next] * size;
+    const auto fetch = [&](int64_t j) {
+      __builtin_prefetch(next_from + j);
+      if (kStores == Stores::cached) __builtin_prefetch(next_to + j);
+    };
+    int64_t j = 0;
+    for (; j + kCacheLine <= bytes; j += kCacheLine) {
+      fetch(j);
+#pragma GCC unroll 4
+      for (int64_t k = 0; k < kCacheLine; k += kPiece) copy_piece<kStores, kPiece>(from + j + k, to + j + k);
     }
-    if (i < 0) continue;
-    const auto* from = reinterpret_cast<const uint32_t*>(batch.from.data + batch.from.offsets[i] * size);
-    auto* to = reinterpret_cast<uint32_t*>(batch.to.data + batch.to.offsets[i] * size);
-    for (int64_t j = 0; j < words; j += lanes) hn::Stream(hn::LoadU(d, from + j), d, to + j);
+    if (straddles) fetch(bytes - 1);
+    if (j == bytes) continue;
+    fetch(j);
+    for (; j + kPiece < bytes; j += kPiece) copy_piece<kStores, kPiece>(from + j, to + j);
+    copy_piece<kStores, kPiece>(from + bytes - kPiece, to + bytes - kPiece);
   }
 }
 
@@ -59,12 +69,13 @@ inline bool is_aligned(const Batch& batch, int64_t size, uint64_t bytes) {
 }
 
 void copy_rows(const Batch& batch, int64_t size, Stores stores) {
-  if (HWY_TARGET != HWY_SCALAR && stores == Stores::streamed) {
-    if (is_aligned(batch, size, HWY_MAX_BYTES)) return copy_streamed(hn::ScalableTag<uint32_t>(), batch, size);
-    if (is_aligned(batch, size, kSmallestVector)) return copy_streamed(hn::CappedTag<uint32_t, 4>(), batch, size);
+  using enum Stores;
+  if (stores == streamed) {
+    if (is_aligned(batch, size, kWidestPiece)) return copy_in_pieces<streamed, kWidestPiece>(batch, size);
+    if (is_aligned(batch, size, kSmallestVector)) return copy_in_pieces<streamed, kSmallestVector>(batch, size);
   }
-  if (batch.width * size >= HWY_MAX_BYTES) return copy_cached(hn::ScalableTag<uint8_t>(), batch, size);
-  copy_cached(hn::CappedTag<uint8_t, kSmallestVector>(), batch, size);
+  if (batch.width * size >= kWidestPiece) return copy_in_pieces<cached, kWidestPiece>(batch, size);
+  copy_in_pieces<cached, kSmallestVector>(batch, size);
 }
 
 }  // namespace primref::cpu::HWY_NAMESPACE

@@ -17,11 +17,11 @@ namespace primref::cpu::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
 template <class T>
-using Accumulator = std::conditional_t<std::is_same_v<T, double>, double, float>;
+using Accumulator = std::conditional_t<std::is_arithmetic_v<T>, T, float>;
 
 template <class D, class T>
 HWY_INLINE hn::Vec<D> load_widened(D d, const T* from) {
-  if constexpr (std::is_floating_point_v<T>) {
+  if constexpr (std::is_arithmetic_v<T>) {
     return hn::LoadU(d, from);
   } else {
     const hn::RebindToSigned<D> di;
@@ -47,7 +47,7 @@ HWY_INLINE hn::Vec<D> round_off(D du, hn::Vec<D> bits) {
 
 template <class D, class T>
 HWY_INLINE void store_rounded(D d, hn::Vec<D> value, T* to) {
-  if constexpr (std::is_floating_point_v<T>) {
+  if constexpr (std::is_arithmetic_v<T>) {
     hn::StoreU(value, d, to);
   } else {
     const hn::RebindToUnsigned<D> du;
@@ -62,7 +62,7 @@ HWY_INLINE void store_rounded(D d, hn::Vec<D> value, T* to) {
       const auto half = hn::Set(d, 0.5F);
       const auto subnormal = hn::Sub(hn::BitCast(du, hn::Add(magnitude, half)), hn::BitCast(du, half));
       bits = hn::IfThenElse(hn::RebindMask(du, hn::Lt(magnitude, hn::Set(d, 0x1p-14F))), subnormal, normal);
-      bits = hn::Or(hn::IfThenElse(is_nan, hn::Set(du, 0x7e00), bits), sign);
+      bits = hn::IfThenElse(is_nan, hn::Set(du, 0x7e00), hn::Or(bits, sign));
     }
     const hn::Rebind<uint16_t, D> narrow;
     hn::StoreU(hn::DemoteTo(narrow, hn::BitCast(hn::RebindToSigned<D>(), bits)), narrow, &to->bits);

@@ -1,7 +1,8 @@
-#include "simd/indices.h"
+#include "indices.h"
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "simd/indices.cpp"
@@ -82,6 +83,50 @@ bool add_offsets(const Lookup& lookup, int64_t start, int64_t step, int64_t coun
                               : add_offsets_as(lookup, static_cast<const int32_t*>(first), step, count, addends, sums);
 }
 
+/// For each mask of four 64-bit lanes, the 32-bit halves that bring the true ones to the front. Highway's `Compress`
+/// has such a table too, but GCC copies that one to the stack for every vector.
+alignas(kCacheLine) constexpr auto kPackingOrders = [] {
+  std::array<std::array<uint32_t, 8>, 16> orders{};
+  for (uint32_t mask = 0; mask < orders.size(); ++mask) {
+    for (uint32_t half = 0, place = 0; half < 8; ++half) {
+      if ((mask >> half / 2 & 1) != 0) orders[mask][place++] = half;
+    }
+  }
+  return orders;
+}();
+
+/// Every offset is written, and one that is not kept is overwritten by the next. A branch would be a coin toss.
+void keep_rows(Batch& batch, int64_t begin, int64_t end, int64_t* to, int64_t* from) {
+  const int64_t* all_to = std::exchange(batch.to.offsets, to);
+  const int64_t* all_from = std::exchange(batch.from.offsets, from);
+  const int64_t count = batch.count;
+  int64_t i = 0;
+  int64_t kept = 0;
+#if HWY_MAX_BYTES >= 32
+  const hn::FixedTag<int64_t, 4> d;
+  const hn::Repartition<uint32_t, decltype(d)> halves;
+  for (; i + 4 <= count; i += 4) {
+    const auto offsets = hn::LoadU(d, all_to + i);
+    const auto sources = hn::LoadU(d, all_from + i);
+    const auto stays = hn::AndNot(hn::Lt(offsets, hn::Set(d, begin)), hn::Lt(offsets, hn::Set(d, end)));
+    std::array<uint8_t, 8> bits{};
+    hn::StoreMaskBits(d, stays, bits.data());
+    const auto order = hn::SetTableIndices(halves, kPackingOrders[bits[0]].data());
+    hn::StoreU(hn::BitCast(d, hn::TableLookupLanes(hn::BitCast(halves, offsets), order)), d, to + kept);
+    hn::StoreU(hn::BitCast(d, hn::TableLookupLanes(hn::BitCast(halves, sources), order)), d, from + kept);
+    kept += static_cast<int64_t>(hn::CountTrue(d, stays));
+  }
+#endif
+  for (; i < count; ++i) {
+    const int64_t offset = all_to[i];
+    to[kept] = offset;
+    from[kept] = all_from[i];
+    kept += static_cast<uint64_t>(offset - begin) < static_cast<uint64_t>(end - begin) ? 1 : 0;
+  }
+  batch.from.is_packed = false;
+  batch.count = kept;
+}
+
 }  // namespace primref::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -90,6 +135,7 @@ namespace primref::cpu {
 
 HWY_EXPORT(all_within);
 HWY_EXPORT(add_offsets);
+HWY_EXPORT(keep_rows);
 
 bool all_within(IndexPointer index, int64_t step, int64_t count, int64_t least, int64_t most) {
   return HWY_DYNAMIC_DISPATCH(all_within)(index, step, count, least, most);
@@ -98,6 +144,10 @@ bool all_within(IndexPointer index, int64_t step, int64_t count, int64_t least, 
 bool add_offsets(const Lookup& lookup, int64_t start, int64_t step, int64_t count, const int64_t* addends,
                  int64_t* sums) {
   return HWY_DYNAMIC_DISPATCH(add_offsets)(lookup, start, step, count, addends, sums);
+}
+
+void keep_rows(Batch& batch, int64_t begin, int64_t end, int64_t* to, int64_t* from) {
+  HWY_DYNAMIC_DISPATCH(keep_rows)(batch, begin, end, to, from);
 }
 
 }  // namespace primref::cpu

@@ -1,8 +1,7 @@
 // Reading indices, in the dtype that they have.
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
+#include "batch.h"
 
 namespace primref::cpu {
 
@@ -11,11 +10,12 @@ struct IndexPointer {
   const void* data;
   bool is_wide;
 
+  int64_t element_size() const { return is_wide ? 8 : 4; }
   int64_t operator[](int64_t i) const {
     return is_wide ? static_cast<const int64_t*>(data)[i] : static_cast<const int32_t*>(data)[i];
   }
   IndexPointer operator+(int64_t i) const {
-    return {static_cast<const std::byte*>(data) + i * (is_wide ? 8 : 4), is_wide};
+    return {static_cast<const std::byte*>(data) + i * element_size(), is_wide};
   }
 };
 
@@ -34,5 +34,8 @@ bool all_within(IndexPointer index, int64_t step, int64_t count, int64_t least, 
 /// `sums[i] = addends[i] + ` the offset that index `start + i * step` stands for. False if one is out of range.
 bool add_offsets(const Lookup& lookup, int64_t start, int64_t step, int64_t count, const int64_t* addends,
                  int64_t* sums);
+
+/// Keeps the rows whose offset in `batch.to` lies in [begin, end). Their offsets go to `to` and `from`.
+void keep_rows(Batch& batch, int64_t begin, int64_t end, int64_t* to, int64_t* from);
 
 }  // namespace primref::cpu

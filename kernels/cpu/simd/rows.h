@@ -3,8 +3,8 @@
 
 #include <primref/core/dtype.h>
 
-#include "simd/batch.h"
-#include "simd/indices.h"
+#include "batch.h"
+#include "indices.h"
 
 namespace primref::cpu {
 
@@ -34,6 +34,9 @@ struct RowSum {
   int64_t count;
   /// How many entries `terms` has, with those of the sums that come next.
   int64_t known_terms;
+  /// How many terms ahead to fetch, and the row of a later sum to fetch, if any.
+  int64_t ahead;
+  const std::byte* next_out = nullptr;
   /// An entry of `terms` that adds nothing.
   int64_t skipped = -1;
   /// One for each term, if any.

@@ -2,7 +2,6 @@
 
 #include <hwy/targets.h>
 #include <llvm/ADT/ScopeExit.h>
-#include <primref/core/elements.h>
 #include <primref/refs/refs.h>
 
 #include <cstring>

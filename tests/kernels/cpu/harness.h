@@ -2,6 +2,7 @@
 #pragma once
 
 #include <llvm/ADT/STLFunctionalExtras.h>
+#include <primref/core/elements.h>
 #include <primref/kernels/cpu/backend.h>
 #include <primref/prims/prims.h>
 #include <primref/runtime/eager_builder.h>

@@ -1,5 +1,4 @@
 // Refusals, huge offsets, and what the backend holds on to.
-#include <primref/core/elements.h>
 #include <sys/mman.h>
 
 #include <thread>

@@ -1,4 +1,4 @@
-test_deps += [highway_dep, dependency('openmp')]
+test_deps += [cpu_dep, highway_dep, dependency('openmp')]
 test_sources += files(
   'gather_test.cpp',
   'harness.cpp',

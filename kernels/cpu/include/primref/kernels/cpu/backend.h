@@ -4,14 +4,16 @@
 
 namespace primref::cpu {
 
-/// The tuned kernels for the host. Their results don't depend on the number of threads or on the instruction set.
+/// The tuned kernels for the host. Their results repeat bit for bit at any number of threads.
 Backend& backend();
 
 /// The most threads that one kernel uses; at first, what OpenMP would use. OpenMP's own setting is left alone.
 void set_num_threads(int count);
 int num_threads();
 
-/// Returns to the system the large blocks that are kept for reuse.
+/// Large blocks of memory are kept for reuse when their tensors are freed, up to so many bytes in all.
+inline constexpr int64_t kCacheCap = int64_t{1} << 30;
+int64_t cached_bytes();
 void release_cache();
 
 }  // namespace primref::cpu

@@ -1,0 +1,83 @@
+#include "rows.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "simd/combine_rows.cpp"
+#include <hwy/foreach_target.h>
+
+#include "floats-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace primref::cpu::HWY_NAMESPACE {
+
+template <Combine kCombine, class D, class T>
+HWY_INLINE void combine_vector(D d, Accumulator<T>* to, const T* from) {
+  const auto total = hn::LoadU(d, to);
+  const auto term = load_widened(d, from);
+  if constexpr (kCombine == Combine::sum) {
+    hn::StoreU(hn::Add(total, term), d, to);
+  } else {
+    const auto stays = kCombine == Combine::amax ? hn::Gt(total, term) : hn::Lt(total, term);
+    hn::StoreU(hn::IfThenElse(hn::Or(stays, hn::IsNaN(total)), total, term), d, to);
+  }
+}
+
+template <Combine kCombine, class T>
+void combine_rows(const Batch& given) {
+  using Total = Accumulator<T>;
+  constexpr int64_t kLine = kCacheLine / sizeof(Total);
+  const Batch batch = given;
+  const int64_t ahead = rows_ahead(batch.width * sizeof(Total));
+  const bool straddles = straddles_lines(batch.to.at<Total>(0), batch.width * sizeof(Total));
+  for (int64_t i = 0; i < batch.count; ++i) {
+    auto* to = batch.to.at<Total>(i);
+    const T* from = batch.from.at<T>(i);
+    const auto fetch = [&, next = std::min(i + ahead, batch.count - 1)](int64_t j) {
+      __builtin_prefetch(batch.to.at<Total>(next) + j);
+      __builtin_prefetch(batch.from.at<T>(next) + j);
+    };
+    const hn::CappedTag<Total, kLine> wide;
+    const hn::CappedTag<Total, 4> narrow;
+    int64_t j = 0;
+    for (; j + kLine <= batch.width; j += kLine) {
+      fetch(j);
+#pragma GCC unroll 4
+      for (size_t k = 0; k < kLine; k += hn::Lanes(wide)) combine_vector<kCombine>(wide, to + j + k, from + j + k);
+    }
+    if (straddles) fetch(batch.width - 1);
+    if (j == batch.width) continue;
+    fetch(j);
+    for (const int64_t lanes = hn::Lanes(narrow); j + lanes <= batch.width; j += lanes)
+      combine_vector<kCombine>(narrow, to + j, from + j);
+    for (; j < batch.width; ++j) combine_vector<kCombine>(hn::CappedTag<Total, 1>(), to + j, from + j);
+  }
+}
+
+template <class T>
+Mover float_combiner(Combine combine) {
+  if (combine == Combine::amax) return combine_rows<Combine::amax, T>;
+  if (combine == Combine::amin) return combine_rows<Combine::amin, T>;
+  return combine == Combine::sum ? combine_rows<Combine::sum, T> : nullptr;
+}
+
+Mover row_combiner(Combine combine, DType dtype) {
+  if (dtype == DType::float32) return float_combiner<float>(combine);
+  if (dtype == DType::float64) return float_combiner<double>(combine);
+  if (combine != Combine::sum) return nullptr;
+  if (dtype == DType::int32) return combine_rows<Combine::sum, uint32_t>;
+  if (dtype == DType::int64) return combine_rows<Combine::sum, uint64_t>;
+  if (dtype == DType::float16) return combine_rows<Combine::sum, Float16>;
+  return dtype == DType::bfloat16 ? combine_rows<Combine::sum, BFloat16> : nullptr;
+}
+
+}  // namespace primref::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace primref::cpu {
+
+HWY_EXPORT(row_combiner);
+
+Mover row_combiner(Combine combine, DType dtype) { return HWY_DYNAMIC_DISPATCH(row_combiner)(combine, dtype); }
+
+}  // namespace primref::cpu
+#endif

@@ -1,5 +1,6 @@
 #include <primref/api/backends.h>
 #include <primref/kernels/cpu/backend.h>
+#include <primref/kernels/cuda/backend.h>
 
 namespace primref {
 
@@ -11,8 +12,7 @@ Backend& backend_named(std::string_view name) {
 }
 
 Backend& backend_for(Device device) {
-  if (device.type == Device::Type::cpu) return cpu::backend();
-  fail(ErrorKind::system, "this primref was built without the CUDA toolkit, so it has no cuda backend");
+  return device.type == Device::Type::cpu ? cpu::backend() : cuda::backend(device.index);
 }
 
 }  // namespace primref

@@ -6,7 +6,7 @@ api_lib = static_library(
     'backends.cpp',
   ),
   include_directories: api_include,
-  dependencies: [runtime_dep, cpu_dep],
+  dependencies: [runtime_dep, cpu_dep, cuda_dep],
 )
 api_dep = declare_dependency(link_with: api_lib, include_directories: api_include, dependencies: [runtime_dep])
 layers += api_lib

@@ -1,0 +1,96 @@
+#include "access_plans.h"
+
+#include "families.h"
+
+namespace primref::cuda {
+namespace {
+
+Access::Dims index_dims(const Access& access) {
+  Access::Dims dims;
+  llvm::copy_if(access.dims, std::back_inserter(dims), std::mem_fn(&Access::Dim::moves_an_index));
+  return dims;
+}
+
+int64_t index_count(const Access& access) { return count_of(in_plain(index_dims(access))); }
+
+/// Neighbouring threads get neighbouring words of the tensor whose strides `order` names.
+void move(Machine& machine, Access access, Motion motion, int64_t Access::Dim::*order, Alarm alarm) {
+  const int64_t piece_bytes = access.take_contiguous_bytes();
+  int64_t word = access.widest_word(piece_bytes);
+  if (motion == Motion::add_float32_atomically && word < kWidestWord) word = sizeof(float);
+  llvm::stable_sort(access.dims, [&](const Access::Dim& a, const Access::Dim& b) { return a.*order > b.*order; });
+  access.dims.push_back({piece_bytes / word, word, word});
+  const StridedDims plain = in_plain(access.dims);
+  machine.with_offset_type(access.largest_number(word), [&]<class Offset>(Offset) {
+    machine.run(Move<Offset>{.motion = motion,
+                             .word_bytes = word,
+                             .count = static_cast<Offset>(count_of(plain)),
+                             .indexed = access.indexed,
+                             .plain = access.plain,
+                             .in_plain = offset_map<Offset>(plain, word),
+                             .in_indexed = access.lookup<Offset>(access.dims, word, alarm)});
+  });
+}
+
+/// Moves, and marks the signal: after a pass over the indices alone if `checks_first`, or else after the move.
+void move_checked(Machine& machine, Access access, Motion motion, int64_t Access::Dim::*order, bool checks_first,
+                  Signal& signal) {
+  if (checks_first) {
+    check_indices(machine, access, signal.alarm());
+    signal.mark();
+  }
+  move(machine, std::move(access), motion, order, signal.alarm());
+  if (!checks_first) signal.mark();
+}
+
+/// Whether the writes that meet at an element, if any do, all carry the same value.
+bool is_order_free(const Access& access) {
+  const auto brings_rivals = [](const Access::Dim& dim) { return can_collide(dim) && dim.plain != 0; };
+  return llvm::none_of(access.dims, brings_rivals) && !access.indexed_overlaps();
+}
+
+}  // namespace
+
+void check_indices(Machine& machine, const Access& access, Alarm alarm) {
+  machine.with_offset_type(access.largest_number(size_of(access.dtype)), [&]<class Offset>(Offset) {
+    machine.run(CheckIndices<Offset>{static_cast<Offset>(index_count(access)),
+                                     access.lookup<Offset>(index_dims(access), size_of(access.dtype), alarm)});
+  });
+}
+
+void gather(Call& call, Access access) {
+  CudaBackend& backend = cuda_of(call.builder);
+  Machine& machine = backend.machine();
+  // A refused gather's result is dropped, so it can check as it goes. But where the indices are a small part of a long
+  // job, reading them twice costs less than the idle time after a host that has waited to the end.
+  constexpr int64_t kFewBytesPerIndex = 256;
+  const int64_t bytes = count_of(in_plain(access.dims)) * size_of(access.dtype);
+  const bool checks_first = !backend.options.defer_errors && bytes >= machine.thresholds.long_gather &&
+                            bytes / index_count(access) > kFewBytesPerIndex;
+  std::shared_ptr<Signal> signal = machine.new_signal();
+  move_checked(machine, std::move(access), Motion::gather, &Access::Dim::plain, checks_first, *signal);
+  report(call, std::move(signal));
+}
+
+void scatter(Call& call, Access access, Combine combine, bool include_self) {
+  CudaBackend& backend = cuda_of(call.builder);
+  Machine& machine = backend.machine();
+  const bool is_direct = combine == Combine::last && is_order_free(access);
+  const bool has_indices = !access.axes.empty();
+  if (is_direct && !has_indices) return move(machine, std::move(access), Motion::scatter, &Access::Dim::indexed, {});
+
+  std::shared_ptr<Signal> signal = machine.new_signal();
+  // With a single index, every thread reads it and reaches the same verdict before it writes.
+  const bool checks_first = index_count(access) > 1;
+  if (is_direct) {
+    move_checked(machine, std::move(access), Motion::scatter, &Access::Dim::indexed, checks_first, *signal);
+  } else if (backend.options.atomics && combine == Combine::sum && include_self && access.dtype == DType::float32) {
+    move_checked(machine, std::move(access), Motion::add_float32_atomically, &Access::Dim::plain, checks_first,
+                 *signal);
+  } else {
+    sort_and_fold(machine, std::move(access), combine, include_self, *signal);
+  }
+  if (has_indices) report(call, std::move(signal));
+}
+
+}  // namespace primref::cuda

@@ -1,0 +1,221 @@
+// Combines each run into its target, one thread for each word of the target's slice.
+//
+// A long run would keep its threads busy long after the others. So every aligned *chunk* of 32 entries that lies within
+// one run is folded beforehand (level 1), then every chunk of 32 such chunks (level 2), and so on, and a run takes the
+// largest chunks that it covers. The order of the operations depends on the indices alone.
+#pragma once
+
+#include "numbers.h"
+#include "runs.h"
+
+namespace primref::cuda {
+
+enum class Combine : uint8_t { last, sum, prod, mean, amax, amin };
+
+inline constexpr int kChunkBits = 5;
+inline constexpr int kMaxLevels = 5;
+
+/// Offsets are in words.
+template <class Offset>
+struct Fold {
+  Combine combine;
+  bool include_self;
+  DType dtype;
+  int64_t word_bytes;
+  Alarm alarm;
+
+  const void* source;
+  void* target;
+  Offset key_stride;
+  /// Without payloads, entry i is word i of the source.
+  Entries<Offset> entries;
+  /// Null in the launches that fold the chunks of level `levels + 1`.
+  const Run<Offset>* runs;
+  /// How many levels of chunks are ready.
+  int levels;
+  std::array<void*, kMaxLevels> chunk_totals;
+
+  /// Runs or chunks.
+  Divisor<Offset> slots;
+  /// The words of a slice.
+  Divisor<Offset> words;
+  /// Whether neighbouring threads take neighbouring slots, because those lie closer in memory than a slice's words.
+  bool slots_are_inner;
+  Offset threads;
+  OffsetMap<Offset> in_source_slice;
+  OffsetMap<Offset> in_target_slice;
+
+  struct Task {
+    Offset slot;
+    Offset word;
+  };
+  PRIMREF_DEVICE Task task_of(Offset item) const {
+    const Divisor<Offset>& inner = slots_are_inner ? slots : words;
+    const Offset outer = inner.divide(item);
+    const Offset rest = item - outer * inner.value();
+    return slots_are_inner ? Task{rest, outer} : Task{outer, rest};
+  }
+  PRIMREF_DEVICE Offset source_of(Offset entry) const {
+    return entries.payloads != nullptr ? entries.payloads[entry] : entry;
+  }
+
+  void launch(auto run) const;
+};
+
+template <class Offset, class Word>
+struct KeepLast {
+  Fold<Offset> fold;
+
+  PRIMREF_DEVICE void operator()(Thread thread) const {
+    if (thread.item<Offset>() >= fold.threads) return;
+    const auto [slot, word] = fold.task_of(thread.item<Offset>());
+    const Run<Offset> run = fold.runs[slot];
+    if (run.begin == run.end || fold.alarm.is_raised()) return;
+    static_cast<Word*>(fold.target)[run.key * fold.key_stride + fold.in_target_slice(word)] =
+        static_cast<const Word*>(fold.source)[fold.source_of(run.end - 1) + fold.in_source_slice(word)];
+  }
+};
+
+/// What a run has come to so far.
+template <class T, int kWidth, bool kOnlySums>
+struct Tally {
+  using Total = Pack<Carried<T>, kWidth>;
+
+  Combine combine;
+  bool is_empty = true;
+  Total total{};
+
+  template <class Term>
+  PRIMREF_DEVICE void take(const Pack<Term, kWidth>& term) {
+    const auto apply = [&](auto operation) {
+      for (int i = 0; i < kWidth; ++i) total.values[i] = operation(total.values[i], widened(term.values[i]));
+    };
+    if (is_empty) {
+      apply([](auto, auto b) { return b; });
+    } else if (kOnlySums || combine == Combine::sum || combine == Combine::mean) {
+      apply([](auto a, auto b) { return plus(a, b); });
+    } else if (combine == Combine::prod) {
+      apply([](auto a, auto b) { return times(a, b); });
+    } else if constexpr (!kHasParts<T>) {
+      apply([&](auto a, auto b) { return combine == Combine::amax ? larger(a, b) : smaller(a, b); });
+    }
+    is_empty = false;
+  }
+
+  /// Takes `terms[place_of(i)]` for each i in [begin, end), loading several before it needs the first.
+  template <class Term, class Offset, class PlaceOf>
+  PRIMREF_DEVICE void take(const Term* terms, Offset begin, Offset end, PlaceOf place_of) {
+    constexpr int kAtOnce = sizeof(Term) > kWidestWord ? 2 : 4;
+    PRIMREF_KEEP_LOOP
+    for (Offset at = begin; at < end; at += kAtOnce) {
+      std::array<Offset, kAtOnce> places;
+      std::array<Term, kAtOnce> loaded;
+      for (int k = 0; k < kAtOnce; ++k) places[k] = place_of(std::min<Offset>(at + k, end - 1));
+      for (int k = 0; k < kAtOnce; ++k) loaded[k] = terms[places[k]];
+      for (int k = 0; k < kAtOnce; ++k) {
+        if (at + k < end) take(loaded[k]);
+      }
+    }
+  }
+
+  PRIMREF_DEVICE Pack<T, kWidth> result(int64_t count) const {
+    Pack<T, kWidth> word;
+    const bool averages = !kOnlySums && combine == Combine::mean;
+    for (int i = 0; i < kWidth; ++i)
+      word.values[i] = narrowed<T>(averages ? average(total.values[i], count) : total.values[i]);
+    return word;
+  }
+  static PRIMREF_DEVICE Carried<T> average(Carried<T> sum, int64_t count) {
+    if constexpr (std::is_integral_v<T>) {
+      return static_cast<T>(floored_quotient(sum, count));
+    } else if constexpr (kHasParts<T>) {
+      return {sum.real / count, sum.imag / count};
+    } else {
+      return sum / count;
+    }
+  }
+};
+
+template <class Offset, class T, int kWidth, bool kOnlySums = false>
+struct FoldRuns {
+  using Word = Pack<T, kWidth>;
+  using Sum = Tally<T, kWidth, kOnlySums>;
+  using Total = typename Sum::Total;
+
+  Fold<Offset> fold;
+
+  PRIMREF_DEVICE void operator()(Thread thread) const {
+    if (thread.item<Offset>() >= fold.threads) return;
+    const auto [slot, word] = fold.task_of(thread.item<Offset>());
+    const bool is_chunk = fold.runs == nullptr;
+    const Run<Offset> run = is_chunk ? chunk(slot) : fold.runs[slot];
+    if (run.begin == run.end) return;
+
+    Sum tally{fold.combine};
+    Word* target = static_cast<Word*>(fold.target) + (run.key * fold.key_stride + fold.in_target_slice(word));
+    if (!is_chunk && fold.include_self) tally.take(Word(*target));
+    take_run(tally, run, word);
+    if (is_chunk) {
+      static_cast<Total*>(fold.chunk_totals[fold.levels])[slot * fold.words.value() + word] = tally.total;
+    } else if (!fold.alarm.is_raised()) {
+      *target = tally.result(run.end - run.begin + (fold.include_self ? 1 : 0));
+    }
+  }
+
+  /// Empty unless it lies within one run.
+  PRIMREF_DEVICE Run<Offset> chunk(Offset slot) const {
+    const int bits = (fold.levels + 1) * kChunkBits;
+    const Run<Offset> whole{0, slot << bits, (slot + 1) << bits};
+    return fold.entries.keys[whole.begin] == fold.entries.keys[whole.end - 1] ? whole : Run<Offset>{};
+  }
+
+  PRIMREF_DEVICE void take_run(Sum& tally, Run<Offset> run, Offset word) const {
+    const Word* source = static_cast<const Word*>(fold.source) + fold.in_source_slice(word);
+    PRIMREF_KEEP_LOOP
+    for (Offset at = run.begin; at < run.end;) {
+      // Climb while a larger chunk starts here, and stop where the next larger one does.
+      int level = 0;
+      Offset stop = run.end;
+      PRIMREF_KEEP_LOOP
+      for (; level < fold.levels; ++level) {
+        const Offset size = Offset{1} << (level + 1) * kChunkBits;
+        const Offset start = (at + size - 1) & ~(size - 1);
+        if (start + size > run.end) break;
+        if (start > at) {
+          stop = start;
+          break;
+        }
+      }
+      const int bits = level * kChunkBits;
+      if (level == 0) {
+        tally.take(source, at, stop, [&](Offset entry) { return fold.source_of(entry); });
+      } else {
+        tally.take(static_cast<const Total*>(fold.chunk_totals[level - 1]) + word, at >> bits, stop >> bits,
+                   [&](Offset number) { return number * fold.words.value(); });
+      }
+      at = stop >> bits << bits;
+    }
+  }
+};
+
+/// Whether there is a kernel that folds this dtype 16 bytes at a time.
+inline bool folds_in_packs(DType dtype) { return is_floating(dtype); }
+
+template <class Offset>
+void Fold<Offset>::launch(auto run) const {
+  const uint64_t blocks = blocks_for(threads);
+  if (combine == Combine::last)
+    return with_word(word_bytes, [&]<class Word>(Word) { run(KeepLast<Offset, Word>{*this}, blocks); });
+  if (word_bytes == size_of(dtype))
+    return with_arithmetic_type(dtype, [&]<class T>(T) { run(FoldRuns<Offset, T, 1>{*this}, blocks); });
+  with_floating_type(dtype, [&]<class T>(T) {
+    constexpr int kWidth = kWidestWord / sizeof(T);
+    // Sums are by far the most common, and alone they need fewer registers.
+    if constexpr (sizeof(Offset) == 4) {
+      if (combine == Combine::sum) return run(FoldRuns<Offset, T, kWidth, true>{*this}, blocks);
+    }
+    run(FoldRuns<Offset, T, kWidth>{*this}, blocks);
+  });
+}
+
+}  // namespace primref::cuda

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <variant>
+
+#include "bags.h"
+#include "compact.h"
+#include "fold.h"
+#include "move.h"
+#include "pointwise.h"
+
+namespace primref::cuda {
+
+/// Every kernel's arguments. Each has a `launch(run)` that picks the body for them and calls `run(body, blocks)`, which
+/// is to call `body(thread)` for each thread of that many blocks.
+using Launch = std::variant<CheckIndices<uint32_t>, CheckIndices<uint64_t>, Move<uint32_t>, Move<uint64_t>,
+                            MakeEntries<uint32_t>, MakeEntries<uint64_t>, FindRuns<uint32_t>, FindRuns<uint64_t>,
+                            Fold<uint32_t>, Fold<uint64_t>, Compact<uint32_t>, Compact<uint64_t>, PackMask, SurveyBags,
+                            ReduceBags, Fill, Pointwise, Where, ClearAtZeros>;
+
+}  // namespace primref::cuda

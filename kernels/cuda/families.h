@@ -1,0 +1,26 @@
+// The groups of ops that have kernels.
+#pragma once
+
+#include <primref/kernels/cuda/backend.h>
+#include <primref/prims/prims.h>
+#include <primref/runtime/eager_builder.h>
+
+#include "machine.h"
+
+namespace primref::cuda {
+
+using AddKernel = llvm::function_ref<void(std::string_view op, Kernel kernel)>;
+
+void add_indexing_kernels(AddKernel add);
+void add_bag_kernels(AddKernel add);
+void add_pointwise_kernels(AddKernel add);
+void add_simple_kernels(AddKernel add);
+
+inline CudaBackend& cuda_of(Builder& b) { return static_cast<CudaBackend&>(backend_of(b)); }
+inline Machine& machine_of(Builder& b) { return cuda_of(b).machine(); }
+
+inline Tensor contiguous(Builder& b, const Tensor& tensor) {
+  return is_contiguous(tensor) ? tensor : clone(b, tensor, MemoryFormat::contiguous_format);
+}
+
+}  // namespace primref::cuda

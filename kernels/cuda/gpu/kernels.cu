@@ -1,0 +1,35 @@
+#include "compiled.h"
+
+namespace primref::cuda {
+namespace {
+
+// As a grid constant the body is read where it lies, even by a run-time subscript, and never copied to the stack.
+template <class Body>
+__global__ __launch_bounds__(kBlockThreads) void kernel(const __grid_constant__ Body body) {
+  body(Thread{blockIdx.x, threadIdx.x});
+}
+
+struct Launcher {
+  cudaStream_t stream;
+  cudaError_t& status;
+
+  template <class Body>
+  void operator()(const Body& body, uint64_t blocks) const {
+    void* argument = const_cast<Body*>(&body);
+    if (blocks > INT32_MAX) {
+      status = cudaErrorInvalidConfiguration;
+    } else if (blocks > 0) {
+      status = cudaLaunchKernel(kernel<Body>, static_cast<uint32_t>(blocks), kBlockThreads, &argument, 0, stream);
+    }
+  }
+};
+
+}  // namespace
+
+cudaError_t queue(const Launch& launch, cudaStream_t stream) {
+  cudaError_t status = cudaSuccess;
+  std::visit([&](const auto& plan) { plan.launch(Launcher{stream, status}); }, launch);
+  return status;
+}
+
+}  // namespace primref::cuda

@@ -1,0 +1,32 @@
+# nvcc runs as a plain command. Meson's own CUDA language would take over linking, and pass the sanitizers' flags on.
+nvcc = find_program('nvcc', '/usr/local/cuda/bin/nvcc', required: get_option('cuda'))
+cudart = dependency('', required: false)
+if nvcc.found()
+  toolkit = import('fs').parent(import('fs').parent(nvcc.full_path()))
+  cudart = cpp.find_library('cudart_static', dirs: [toolkit / 'lib64', toolkit / 'lib'], required: get_option('cuda'))
+endif
+
+gpu_sources = files('absent.cpp')
+gpu_deps = []
+if cudart.found()
+  ccache = find_program('ccache', required: false)
+  gpu_sources = files('gpu.cpp')
+  foreach name : ['kernels', 'cub']
+    gpu_sources += custom_target(
+      input: name + '.cu',
+      output: name + '.o',
+      depfile: name + '.d',
+      command: [
+        ccache.found() ? [ccache] : [],
+        nvcc,
+        ['-std=c++20', '-O2', '--expt-relaxed-constexpr', '-fmad=false', '-Xcompiler=-fPIC,-fvisibility=hidden'],
+        ['-gencode=arch=compute_80,code=sm_80', '-gencode=arch=compute_90,code=[sm_90,compute_90]'],
+        ['-Xptxas=--warn-on-spills', '-I@SOURCE_ROOT@/core/include'],
+        ['-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
+      ],
+    )
+  endforeach
+  runtime_libraries = [cudart, dependency('threads'), dependency('dl'), cpp.find_library('rt')]
+  gpu_deps = [runtime_libraries, declare_dependency(compile_args: ['-isystem', toolkit / 'include'])]
+  external_deps += runtime_libraries
+endif

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <primref/core/storage.h>
+
+#include "device/launch.h"
+
+namespace primref::cuda {
+
+/// An alarm, and the host's way to learn whether it was raised.
+class Signal {
+ public:
+  virtual ~Signal() = default;
+
+  virtual Alarm alarm() const = 0;
+  /// No kernel that is queued after this raises the alarm unless an earlier one has.
+  virtual void mark() = 0;
+  /// Waits for the work before the mark, and for no more unless the answer is yes.
+  virtual bool was_raised() = 0;
+};
+
+/// The sizes at which launch plans change their ways.
+struct Thresholds {
+  /// Counts and offsets from here on need 64 bits.
+  int64_t wide_offset = int64_t{1} << 31;
+  /// A gather of this many bytes takes long enough for the host to prefer not to wait for it.
+  int64_t long_gather = int64_t{32} << 20;
+};
+
+/// All that the launch plans need of a GPU, so that tests can stand in for one. Work is queued on the calling thread's
+/// stream, and memory may be let go as soon as the last work that uses it has been queued.
+class Machine {
+ public:
+  explicit Machine(Device device, Thresholds thresholds = {}) : device(device), thresholds(thresholds) {}
+  virtual ~Machine() = default;
+
+  /// Aligned for the widest word.
+  virtual Storage allocate(int64_t bytes) = 0;
+  virtual void release_memory() {}
+  virtual void upload(void* target, const void* host, int64_t bytes) = 0;
+  /// Waits for the stream.
+  virtual void download(void* host, const void* source, int64_t bytes) = 0;
+
+  virtual void run(const Launch& launch) = 0;
+  /// A stable sort by the low `bits` of the keys. Returns whichever of the two buffers holds the result.
+  virtual Entries<uint32_t> sort(Entries<uint32_t> entries, Entries<uint32_t> spare, int64_t count, int bits) = 0;
+  virtual Entries<uint64_t> sort(Entries<uint64_t> entries, Entries<uint64_t> spare, int64_t count, int bits) = 0;
+  /// Replaces each value by the sum up to and including it.
+  virtual void running_sum(int64_t* values, int64_t count) = 0;
+  virtual std::shared_ptr<Signal> new_signal() = 0;
+
+  virtual void* stream() { return nullptr; }
+  virtual void set_stream(void* /*stream*/) {}
+  virtual void make_wait(void* /*consumer_stream*/) {}
+
+  /// Calls `work` with a value of the narrowest offset type that can count to `largest`.
+  template <class Work>
+  void with_offset_type(int64_t largest, Work work) const {
+    largest < thresholds.wide_offset ? work(uint32_t{}) : work(uint64_t{});
+  }
+
+  const Device device;
+  const Thresholds thresholds;
+};
+
+/// Uninitialised device memory for the length of one plan.
+template <class T>
+class Scratch {
+ public:
+  Scratch(Machine& machine, int64_t count) : storage_(machine.allocate(count * sizeof(T))) {}
+  T* data() const { return reinterpret_cast<T*>(storage_.data.get()); }
+
+ private:
+  Storage storage_;
+};
+
+/// An error that says what is missing, if there is no such GPU to be had.
+std::unique_ptr<Machine> open_gpu(int index);
+
+}  // namespace primref::cuda

@@ -1,0 +1,24 @@
+subdir('gpu')
+
+# All but gpu/ builds without the toolkit, so that tests can run the plans and the kernels' bodies on the host.
+cuda_include = include_directories('include')
+cuda_lib = static_library(
+  'primref_cuda',
+  files(
+    'access.cpp',
+    'access_plans.cpp',
+    'backend.cpp',
+    'bag_ops.cpp',
+    'checks.cpp',
+    'fold_plan.cpp',
+    'indexing_ops.cpp',
+    'masks.cpp',
+    'pointwise_ops.cpp',
+    'simple_ops.cpp',
+  ),
+  gpu_sources,
+  include_directories: cuda_include,
+  dependencies: [runtime_dep, gpu_deps],
+)
+cuda_dep = declare_dependency(link_with: cuda_lib, include_directories: cuda_include, dependencies: [runtime_dep])
+layers += cuda_lib

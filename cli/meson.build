@@ -5,4 +5,4 @@ cli_sources = files(
   'ops_command.cpp',
   'run_command.cpp',
 )
-cli_deps = [api_dep, conform_dep, dependency('CLI11', include_type: 'system')]
+cli_deps = [api_dep, conform_dep, cuda_dep, dependency('CLI11', include_type: 'system')]

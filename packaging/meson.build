@@ -1,7 +1,7 @@
 # One library of all layers, for pkg-config, CMake and Meson subprojects.
 primref_lib = static_library('primref', link_whole: layers, install: true, install_tag: 'devel')
 
-header_folders = ['core', 'graph', 'meta', 'prims', 'refs', 'decomp', 'io', 'runtime', 'kernels/cpu', 'api', 'conform']
+header_folders = ['core', 'graph', 'meta', 'prims', 'refs', 'decomp', 'io', 'runtime', 'kernels/cpu', 'kernels/cuda', 'api', 'conform']
 foreach folder : header_folders
   install_subdir('..' / folder / 'include' / 'primref', install_dir: get_option('includedir'), install_tag: 'devel')
 endforeach
@@ -22,4 +22,4 @@ configure_file(
   install_tag: 'devel',
 )
 
-meson.override_dependency('primref', declare_dependency(dependencies: [api_dep, conform_dep, cpu_dep]))
+meson.override_dependency('primref', declare_dependency(dependencies: [api_dep, conform_dep, cpu_dep, cuda_dep]))

@@ -40,6 +40,7 @@ void bind_all(nb::module_& module) {
   bind_ops(module);
   bind_graph(module);
   bind_passes(module);
+  bind_cuda(module);
 }
 
 }  // namespace

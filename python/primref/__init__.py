@@ -8,7 +8,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from . import _core, ops
+from . import _core, cuda, ops
 from ._core import (
     Executor,
     Graph,
@@ -43,6 +43,7 @@ __all__ = [
     "Tensor",
     "__version__",
     "check",
+    "cuda",
     "decompose",
     "from_dlpack",
     "get_num_threads",

@@ -5,7 +5,7 @@ namespace {
 
 // As a grid constant the body is read where it lies, even by a run-time subscript, and never copied to the stack.
 template <class Body>
-__global__ __launch_bounds__(kBlockThreads) void kernel(const __grid_constant__ Body body) {
+__global__ __launch_bounds__(kBlockThreads, 4) void kernel(const __grid_constant__ Body body) {
   body(Thread{blockIdx.x, threadIdx.x});
 }
 

@@ -27,6 +27,7 @@ struct Options {
   bool no_checks = false;
 
   std::string backend = "cpu";
+  bool host_fallback = false;
   std::string inputs;
   std::string expect;
   std::optional<double> rtol;

@@ -50,6 +50,7 @@ int dispatch(int argc, char** argv) {
   add_graph(sub);
   sub->add_option("--inputs", options.inputs, "A safetensors file, keyed by the graph's input names");
   sub->add_option("--backend", options.backend, "reference, cpu (the default) or cuda");
+  sub->add_flag("--host-fallback", options.host_fallback, "With cuda, run the ops that have no kernel on the host");
   sub->add_option("-o,--output", options.output, "A safetensors file for the outputs");
   sub->add_option("--expect", options.expect, "A safetensors file to compare the outputs with");
   sub->add_option("--rtol", options.rtol, "Relative tolerance (float32: 1e-4)")->check(CLI::NonNegativeNumber);

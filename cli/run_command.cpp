@@ -3,6 +3,7 @@
 #include <primref/core/elements.h>
 #include <primref/io/graph_io.h>
 #include <primref/io/safetensors.h>
+#include <primref/kernels/cuda/backend.h>
 #include <primref/runtime/executor.h>
 
 #include "commands.h"
@@ -44,7 +45,10 @@ void refuse_other_names(const TensorMap& expected, const Graph& graph, const std
 }  // namespace
 
 int run_command(const Options& options) {
+  if (options.host_fallback && options.backend != "cuda")
+    fail(ErrorKind::value, "--host-fallback needs --backend cuda");
   Backend& backend = backend_named(options.backend);
+  if (options.host_fallback) cuda::backend().options.host_fallback = &backend_named("cpu");
   Executor executor(load_graph(options.graph), backend);
   Arguments arguments;
   for (const auto& [name, tensor] : options.inputs.empty() ? TensorMap() : load_tensors(options.inputs))

@@ -57,7 +57,8 @@ void fold_by_levels(Machine& machine, Fold<Offset> fold, int64_t count, const Ru
   constexpr int64_t kFewChunks = 4;
   for (int64_t chunks = count >> kChunkBits;
        fold.combine != Combine::last && chunks >= kFewChunks && fold.levels < kMaxLevels; chunks >>= kChunkBits) {
-    fold.chunk_totals[fold.levels] = chunk_totals.emplace_back(machine.allocate(chunks * words * total_bytes)).data.get();
+    fold.chunk_totals[fold.levels] =
+        chunk_totals.emplace_back(machine.allocate(chunks * words * total_bytes)).data.get();
     run_on(chunks);
     ++fold.levels;
   }

@@ -20,7 +20,8 @@ inline Operand constant(const Scalar& value, DType dtype) {
 class Walk {
  public:
   explicit Walk(const Tensor& leader) : shape_(leader.shape()), order_(iota(leader.rank())) {
-    llvm::stable_sort(order_, [&](int64_t a, int64_t b) { return leader.stride(a).value() > leader.stride(b).value(); });
+    llvm::stable_sort(order_,
+                      [&](int64_t a, int64_t b) { return leader.stride(a).value() > leader.stride(b).value(); });
   }
 
   uint64_t count() const { return product(shape_).value(); }

@@ -82,13 +82,11 @@ def against_cpu() -> str:
     dtypes = [torch.float32, torch.bfloat16, torch.float16, torch.float64, torch.int8, torch.int64, torch.complex64]
     shapes = [(50, 300_001, 1), (40_000, 9001, 24), (700, 30_011, 7)]
     count = 0
-    for dtype, shape in itertools.product(dtypes, shapes):
-        for count, call in enumerate(calls(whole_numbers(dtype), *shape), count + 1):
-            assert agree(results_on("cuda", call), results_on("cpu", call)), (call[0].name, dtype, shape, count)
-    primref.cuda.configure(atomics=True)
-    for shape in shapes:
-        for count, call in enumerate(calls(whole_numbers(torch.float32), *shape), count + 1):
-            assert agree(results_on("cuda", call), results_on("cpu", call)), (call[0].name, "atomics", shape, count)
+    for (dtype, atomics), shape in itertools.product([*((d, False) for d in dtypes), (torch.float32, True)], shapes):
+        primref.cuda.configure(atomics=atomics)
+        for call in calls(whole_numbers(dtype), *shape):
+            assert agree(results_on("cuda", call), results_on("cpu", call)), (call[0].name, dtype, atomics, shape)
+            count += 1
     primref.cuda.configure(atomics=False)
     return f"{count} calls give exactly what the cpu backend gives"
 

@@ -53,7 +53,9 @@ def bandwidth() -> None:
         copy = milliseconds(torch.empty_like(table).copy_, table)
         gather = milliseconds(primref.ops.aten.index_select.default, table, 0, torch.randperm(len(table)))
         moved = 2 * table.nbytes / 1e6
-        print(f"rows of {4 * width:5} bytes: {moved / gather:5.0f} GB/s, {copy / gather:4.0%} of {moved / copy:.0f} GB/s")
+        print(
+            f"rows of {4 * width:5} bytes: {moved / gather:5.0f} GB/s, {copy / gather:4.0%} of {moved / copy:.0f} GB/s"
+        )
 
 
 if __name__ == "__main__":

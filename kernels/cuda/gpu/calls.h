@@ -13,7 +13,8 @@ inline void check(cudaError_t status, std::string_view doing) {
   fail(ErrorKind::system, "CUDA failed while {}: {}", doing, cudaGetErrorString(status));
 }
 
-/// For a destructor, which has nobody to tell. A failure of the device itself lasts, so the next checked call reports it.
+/// For a destructor, which has nobody to tell. A failure of the device itself lasts, so the next checked call reports
+/// it.
 inline void dismiss(cudaError_t status) {
   if (status != cudaSuccess) cudaGetLastError();
 }

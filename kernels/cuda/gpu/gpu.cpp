@@ -174,7 +174,8 @@ std::unique_ptr<Machine> open_gpu(int index) {
   if (index < 0 || index >= count) fail(ErrorKind::system, "there is no GPU {}; the driver knows of {}", index, count);
   int generation = 0;
   check(cudaDeviceGetAttribute(&generation, cudaDevAttrComputeCapabilityMajor, index), "looking at the GPU");
-  if (generation < 8) fail(ErrorKind::system, "the cuda backend needs compute capability 8.0, which GPU {} lacks", index);
+  if (generation < 8)
+    fail(ErrorKind::system, "the cuda backend needs compute capability 8.0, which GPU {} lacks", index);
   return std::make_unique<Gpu>(index);
 }
 

@@ -3,9 +3,17 @@
 namespace primref::cuda {
 namespace {
 
+/// Caps a thread at 64 registers, or at 128 for the bodies that would spill.
+template <class Body>
+constexpr int kResidentBlocks = 4;
+template <class T, int kWidth>
+constexpr int kResidentBlocks<FoldRuns<uint64_t, T, kWidth>> = 2;
+template <>
+constexpr int kResidentBlocks<MakeEntries<uint64_t>> = 2;
+
 // As a grid constant the body is read where it lies, even by a run-time subscript, and never copied to the stack.
 template <class Body>
-__global__ __launch_bounds__(kBlockThreads, 4) void kernel(const __grid_constant__ Body body) {
+__global__ __launch_bounds__(kBlockThreads, kResidentBlocks<Body>) void kernel(const __grid_constant__ Body body) {
   body(Thread{blockIdx.x, threadIdx.x});
 }
 

@@ -34,7 +34,7 @@ Entries<Offset> sorted(Entries<Offset> entries, Entries<Offset> spare, int64_t c
 
 class HostMachine final : public Machine {
  public:
-  explicit HostMachine(Thresholds thresholds) : Machine({Device::Type::cuda}, thresholds) {}
+  HostMachine(Thresholds thresholds, std::vector<Launch>* log) : Machine({Device::Type::cuda}, thresholds), log_(log) {}
 
   /// Without slack, so that ASan sees the first byte out of bounds, and full of junk.
   Storage allocate(int64_t bytes) override {
@@ -47,6 +47,7 @@ class HostMachine final : public Machine {
 
   /// Backwards, so that a kernel that counts on the threads' order fails.
   void run(const Launch& launch) override {
+    if (log_ != nullptr) log_->push_back(launch);
     const auto each_thread = [](const auto& body, uint64_t blocks) {
       for (uint32_t block = blocks; block-- > 0;) {
         for (uint32_t lane = kBlockThreads; lane-- > 0;) body(Thread{block, lane});
@@ -65,10 +66,15 @@ class HostMachine final : public Machine {
     std::partial_sum(values, values + count, values, plus<int64_t>);
   }
   std::shared_ptr<Signal> new_signal() override { return std::make_shared<HostSignal>(); }
+
+ private:
+  std::vector<Launch>* log_;
 };
 
 }  // namespace
 
-std::unique_ptr<Machine> host_machine(Thresholds thresholds) { return std::make_unique<HostMachine>(thresholds); }
+std::unique_ptr<Machine> host_machine(Thresholds thresholds, std::vector<Launch>* log) {
+  return std::make_unique<HostMachine>(thresholds, log);
+}
 
 }  // namespace primref::cuda

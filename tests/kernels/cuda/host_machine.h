@@ -11,6 +11,7 @@ namespace primref::cuda {
 /// Makes even the smallest call use 64-bit offsets, and check a wide gather's indices first.
 inline constexpr Thresholds kEverythingIsLarge{.wide_offset = 0, .long_gather = 0};
 
-std::unique_ptr<Machine> host_machine(Thresholds thresholds = {});
+/// Each launch is appended to `log`, if there is one.
+std::unique_ptr<Machine> host_machine(Thresholds thresholds = {}, std::vector<Launch>* log = nullptr);
 
 }  // namespace primref::cuda

@@ -1,0 +1,153 @@
+// Shapes large enough for each path that the plans can take.
+#include "rig.h"
+#include "support/catch.h"
+
+namespace primref::cuda {
+namespace {
+
+using enum DType;
+
+Thresholds either_width() { return GENERATE(Thresholds{}, kEverythingIsLarge); }
+
+/// The same elements, starting one element into their memory.
+Tensor misaligned(Rig& rig, DType dtype, const Shape& shape) {
+  return rig.values(dtype, {product(shape) + 1}).view(shape, contiguous_strides(shape), 1);
+}
+
+Tensor as_rows(const Tensor& index, int64_t width) { return index.view({index.numel(), width}, {1, 0}, 0); }
+
+TEST_CASE("rows move in the widest word that their alignment allows", "[cuda]") {
+  Rig rig;
+  const Tensor index = rig.values(int32, {700}, 0, 50);
+  const auto word_for = [&](const Tensor& table) {
+    CHECK(rig.disagreement("index_select", {table, 0, index}).empty());
+    const Move<uint32_t> move = rig.launches<Move<uint32_t>>().at(0);
+    CHECK(move.in_indexed.axes[0].indices.is_int32);
+    return move.word_bytes;
+  };
+  CHECK(word_for(rig.values(float32, {50, 4, 3})) == 16);
+  CHECK(word_for(rig.values(float32, {50, 6})) == 8);
+  CHECK(word_for(misaligned(rig, float32, {50, 8})) == 4);
+  CHECK(word_for(rig.values(bfloat16, {50, 9}).view({50, 8}, {9, 1}, 0)) == 2);
+  CHECK(word_for(rig.values(uint8, {50, 5})) == 1);
+}
+
+TEST_CASE("gathers of every kind span several blocks", "[cuda]") {
+  Rig rig(either_width());
+  const Tensor x = rig.values(GENERATE(int8, float16, float32, int64, complex128), {9, 20, 33});
+  const Tensor permuted = x.view({33, 9, 20}, {1, 660, 33}, 0);
+  const Tensor wrapping = rig.values(int32, {40, 1}, -9, 9);
+  CHECK(rig.disagreement("index_select", {x, 0, rig.values(int64, {5}, 0, 9)}).empty());
+  CHECK(rig.disagreement("index_select", {permuted, 2, rig.values(int64, {7}, 0, 20)}).empty());
+  CHECK(rig.disagreement("gather", {permuted, 1, rig.values(int32, {30, 5, 19}, 0, 9)}).empty());
+  CHECK(rig.disagreement("index.Tensor", {x, Tensors{wrapping, {}, rig.values(int64, {3}, -33, 33)}}).empty());
+  CHECK(rig.disagreement("index.Tensor", {permuted, Tensors{rig.values(boolean, permuted.shape(), 0, 2)}}).empty());
+  CHECK(rig.disagreement("masked_select", {x, misaligned(rig, boolean, x.shape())}).empty());
+  CHECK(rig.disagreement("nonzero", {permuted}).empty());
+}
+
+TEST_CASE("a long gather of wide rows checks its indices first", "[cuda]") {
+  Rig rig({.long_gather = 4000});
+  const auto early_checks = [&](int64_t count, int64_t width) {
+    CHECK(rig.disagreement("embedding", {rig.values(float32, {5, width}), rig.values(int64, {count}, 0, 5)}).empty());
+    return rig.launches<CheckIndices<uint32_t>>().size();
+  };
+  CHECK(early_checks(20, 100) == 1);
+  CHECK(early_checks(2, 100) == 0);
+  CHECK(early_checks(2000, 1) == 0);
+}
+
+TEST_CASE("hot rows are folded in chunks, for every dtype and reduction", "[cuda]") {
+  Rig rig(either_width());
+  const DType dtype =
+      GENERATE(boolean, uint8, int8, int16, int32, int64, float16, bfloat16, float32, float64, complex64, complex128);
+  const int64_t width = 16 / size_of(dtype) + GENERATE(0, 1);
+  const Tensor self = rig.values(dtype, {7, width});
+  const Tensor index = rig.hot_indices(int32, {150}, 7);
+  const Tensor source = rig.values(dtype, {150, width});
+  CAPTURE(describe(self));
+  const auto reduced = [&](const char* reduce, const Tensor& terms, bool include_self) {
+    return rig.disagreement("scatter_reduce_.two", {self, 0, as_rows(index, width), terms, reduce, include_self});
+  };
+  CHECK(rig.disagreement("index_put_", {self, Tensors{index}, source}).empty());
+  CHECK(rig.disagreement("index_add_", {self, 0, index, source}).empty());
+  if (dtype != boolean) CHECK(reduced("mean", source, true).empty());
+  if (is_complex(dtype)) return;
+  CHECK(reduced("amax", source, false).empty());
+  CHECK(reduced("amin", source, true).empty());
+  CHECK(reduced("prod", rig.values(dtype, {150, width}, -1, 0), false).empty());
+}
+
+TEST_CASE("a very long run climbs and descends three levels of chunks", "[cuda]") {
+  Rig rig;
+  const Tensor index = rig.hot_indices(int64, {140'000}, 5);
+  CHECK(rig.disagreement("index_add_", {rig.values(float32, {5}), 0, index, rig.values(float32, {140'000})}).empty());
+  const Fold<uint32_t> last = rig.launches<Fold<uint32_t>>().back();
+  CHECK(last.levels == 3);
+  CHECK(last.entries.payloads == nullptr);
+}
+
+TEST_CASE("scatters find their runs among few or many targets, in any layout", "[cuda]") {
+  Rig rig(either_width());
+  const int64_t targets = GENERATE(3, 5000);
+  const DType dtype = GENERATE(bfloat16, float32, int64);
+  const Tensor index = rig.hot_indices(int64, {4200}, targets);
+  const Tensor columns = rig.values(dtype, {2, targets});
+  const Tensor source = rig.values(dtype, {2, 4200});
+  const Tensor overlapping = columns.view({2, targets}, {1, 1}, 0);
+  const Tensor each = rig.hot_indices(int32, {2, 600}, targets);
+  CHECK(rig.disagreement("index_add_", {columns, 1, index, source}).empty());
+  CHECK(rig.disagreement("scatter_add_", {columns, 1, each, source}).empty());
+  CHECK(rig.disagreement("scatter_.src", {columns, 1, each, source}).empty());
+  const Tensors few{{}, index.view({300}, {2}, 1)};
+  for (const bool accumulate : {false, true})
+    CHECK(rig.disagreement("index_put_", {overlapping, few, rig.values(dtype, {2, 300}), accumulate}).empty());
+}
+
+TEST_CASE("writes that cannot disagree are not sorted", "[cuda]") {
+  Rig rig;
+  const Tensor self = rig.values(float32, {30, 80});
+  const Tensor index = rig.values(int64, {100}, 0, 30);
+  const auto sorts = [&](const std::string& op, const Args& args) {
+    CHECK(rig.disagreement(op, args).empty());
+    return !rig.launches<MakeEntries<uint32_t>>().empty();
+  };
+  CHECK_FALSE(sorts("index_fill_.int_Scalar", {self, 0, index, 9}));
+  CHECK_FALSE(sorts("index_copy_", {self, 0, index.view({1}, {1}, 0), rig.values(float32, {1, 80})}));
+  CHECK(sorts("index_copy_", {self, 0, index, rig.values(float32, {100, 80})}));
+}
+
+TEST_CASE("atomics replace the sort only when asked, and only for float32 sums", "[cuda]") {
+  Rig rig;
+  const auto sorts = [&](DType dtype, int64_t width) {
+    const Tensor index = rig.hot_indices(int64, {400}, 9);
+    const Args args{rig.values(dtype, {9, width}), 0, index, rig.values(dtype, {400, width})};
+    CHECK(rig.disagreement("index_add_", args).empty());
+    return !rig.launches<MakeEntries<uint32_t>>().empty();
+  };
+  CHECK(sorts(float32, 8));
+  rig.backend.options.atomics = true;
+  CHECK_FALSE(sorts(float32, 8));
+  CHECK_FALSE(sorts(float32, 6));
+  CHECK(sorts(bfloat16, 8));
+}
+
+TEST_CASE("bags of any length and width match the rule", "[cuda]") {
+  Rig rig;
+  const DType dtype = GENERATE(float16, bfloat16, float32, float64);
+  const Tensor weight = rig.values(dtype, {11, GENERATE(8, 7)});
+  const Tensor indices = rig.values(int32, {80}, 0, 11);
+  const Tensor offsets = Tensor::on_host(int64, Size(6));
+  llvm::copy(Ints{0, 1, 1, 6, 14, 77}, offsets.data_as<int64_t>());
+  const auto bags = [&](int mode, const Tensor& scales, bool include_last_offset) {
+    return rig.disagreement("embedding_bag.padding_idx",
+                            {weight, indices, offsets, false, mode, false, scales, include_last_offset, 3});
+  };
+  CHECK(bags(0, rig.values(dtype, {80}), false).empty());
+  CHECK(bags(1, {}, true).empty());
+  CHECK(bags(2, {}, false).empty());
+  CHECK(rig.launches<ReduceBags>().size() == 1);
+}
+
+}  // namespace
+}  // namespace primref::cuda

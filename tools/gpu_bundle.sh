@@ -43,21 +43,23 @@ shared_libraries() {
 }
 
 [[ ! -e $bundle || -e $bundle/run.py || -z $(ls -A "$bundle") ]] || refuse "$bundle holds something other than a bundle"
-cases=$(first_that_exists golden ../shared/cases)
 workloads=$(first_that_exists bench/workloads.py ../shared/bench/workloads.py)
 [[ -e $build/build.ninja ]] || configure
 ninja -C "$build"
 
 staging=$(mktemp -d)
 trap 'rm -r "$staging"' EXIT
-mkdir "$staging"/{bin,lib,python}
+mkdir "$staging"/{bin,lib,python,cases,other_cases}
 cp "$build/primref" "$staging/bin"
 cp -rL "$build/python/primref" "$staging/python"
 rm -rf "$staging"/python/primref/{*.p,__pycache__}
 binaries=("$staging/bin/primref" "$staging"/python/primref/*.so)
 strip "${binaries[@]}"
 shared_libraries "${binaries[@]}" | xargs cp -L --target-directory "$staging/lib"
-cp -rL "$cases" "$staging/cases"
+cp -rL golden/* "$staging/cases"
+# These have ops outside the indexing family, which the backend may skip.
+mv "$staging"/cases/recorded/{pointwise,reductions}.json "$staging/other_cases"
+[[ ! -d ../shared/cases ]] || cp ../shared/cases/*.json "$staging/cases"
 
 mkdir -p "$bundle"
 rm -rf "$bundle/unpacked"

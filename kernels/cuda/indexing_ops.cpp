@@ -30,7 +30,7 @@ MaybeAccess by_lists(const Call& call, const Tensor& self, const Tensors& indice
 /// `index`, walked over `shape` by `index_strides`, replaces the coordinate along `dim`.
 MaybeAccess along(const Call& call, Sizes shape, const Tensor& self, int64_t dim, const Tensor& index,
                   Sizes index_strides, const Tensor& plain) {
-  if (same(product(shape), 0)) return std::nullopt;
+  if (same(product(shape), 0) || same(self.numel(), 0)) return std::nullopt;
   Shape self_strides;
   for (int64_t d = 0; d < std::ssize(shape); ++d) self_strides.push_back(d == dim ? 0 : self.stride(d));
   Access access(shape, self, self_strides, plain);

@@ -11,7 +11,9 @@ from pathlib import Path
 
 BUNDLE = Path(__file__).resolve().parent
 UNPACKED = BUNDLE / "unpacked"
-CONFORM = [str(UNPACKED / "bin/primref"), "conform", str(UNPACKED / "cases"), "--backend", "cuda", "--verbose"]
+CONFORM = [str(UNPACKED / "bin/primref"), "conform", "--backend", "cuda"]
+# A step fails if it lists a skipped case.
+INDEXING_CASES = [*CONFORM, str(UNPACKED / "cases"), "--verbose"]
 MEMCHECK = ["compute-sanitizer", "--error-exitcode", "1", "--tool", "memcheck"]
 INITCHECK = ["compute-sanitizer", "--error-exitcode", "1", "--tool", "initcheck"]
 SECONDS = 460
@@ -23,11 +25,12 @@ def script(name: str, *arguments: str) -> list[str]:
 
 # The checks share the GPU. Each timing has it alone.
 CHECKS = {
-    "cases": CONFORM,
-    "cases, lowered": [*CONFORM, "--target", "prims"],
+    "cases": INDEXING_CASES,
+    "cases, lowered": [*INDEXING_CASES, "--target", "prims"],
+    "cases of other ops": [*CONFORM, str(UNPACKED / "other_cases")],
     "against cpu": script("checks.py", "against_cpu"),
     "behaviour": script("checks.py", "repeats", "bad_indices", "streams", "huge_tensors", "host_fallback"),
-    "memcheck, cases": MEMCHECK + CONFORM,
+    "memcheck, cases": MEMCHECK + INDEXING_CASES,
     "memcheck, large shapes": MEMCHECK + script("checks.py", "against_cpu", "bad_indices"),
     "initcheck, large shapes": INITCHECK + script("checks.py", "against_cpu"),
 }

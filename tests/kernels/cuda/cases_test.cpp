@@ -15,9 +15,12 @@ const std::vector<Case>& golden_cases() {
   return cases;
 }
 
-void check_cases(const Subject& subject) {
+/// Only the cases of ops outside the indexing family may turn to the host.
+void check_cases(CudaBackend& backend, const Subject& subject) {
   REQUIRE(golden_cases().size() > 1000);
   for (const Case& test : golden_cases()) {
+    const bool may_fall_back = test.name.starts_with("pointwise/") || test.name.starts_with("reductions/");
+    backend.options.host_fallback = may_fall_back ? &reference_backend() : nullptr;
     const Verdict verdict = check_case(test, subject);
     if (verdict.status != Verdict::Status::passed) FAIL_CHECK(test.name << ": " << verdict.reason);
   }
@@ -25,12 +28,10 @@ void check_cases(const Subject& subject) {
 
 TEST_CASE("the CUDA kernels, run on the host, pass the golden cases", "[cuda]") {
   CudaBackend backend(host_machine());
-  SECTION("as they are") { check_cases(eager_subject(backend)); }
-  SECTION("lowered to prims") { check_cases(decomposed_subject(backend)); }
-  SECTION("with 64-bit offsets") {
-    CudaBackend wide(host_machine(kEverythingIsLarge));
-    check_cases(eager_subject(wide));
-  }
+  CudaBackend wide(host_machine(kEverythingIsLarge));
+  SECTION("as they are") { check_cases(backend, eager_subject(backend)); }
+  SECTION("lowered to prims") { check_cases(backend, decomposed_subject(backend)); }
+  SECTION("with 64-bit offsets") { check_cases(wide, eager_subject(wide)); }
 }
 
 }  // namespace

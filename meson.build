@@ -21,7 +21,14 @@ version_define = '-DPRIMREF_VERSION="@0@"'.format(meson.project_version())
 # A host may bring its own LLVM, so the one that is linked here stays out of sight.
 hide_static_libraries = '-Wl,--exclude-libs,ALL'
 
-llvm_dep = dependency('llvm', method: 'config-tool', modules: ['support'], static: true, include_type: 'system')
+# The archives are linked by their paths. LLVM's folder must stay off the search path, because its libgomp.so is another
+# OpenMP runtime than the one that PyTorch loads.
+llvm = dependency('llvm', method: 'config-tool', modules: ['support'], static: true, include_type: 'system')
+llvm_parts = [llvm.partial_dependency(compile_args: true, includes: true)]
+foreach name : ['LLVMSupport', 'LLVMDemangle']
+  llvm_parts += cpp.find_library(name, dirs: llvm.get_variable(configtool: 'libdir'), static: true)
+endforeach
+llvm_dep = declare_dependency(dependencies: [llvm_parts, cpp.find_library('tinfo', required: false), dependency('threads')])
 fmt_dep = dependency('fmt', include_type: 'system')
 json_dep = dependency('nlohmann_json', include_type: 'system')
 zip_dep = dependency('libzip', include_type: 'system')

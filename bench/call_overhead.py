@@ -5,9 +5,8 @@ import timeit
 from functools import partial
 from operator import attrgetter
 
-import torch
-
 import primref
+import torch
 
 CALLS_A_TURN = 2000
 TURNS = 31

@@ -13,7 +13,8 @@ int merit(const Case& test) {
   int score = test.error.empty() ? 100 : -100;
   for (const Tensor& tensor : test.call.tensors()) {
     score -= (is_contiguous(tensor) ? 0 : 4) + (tensor.numel().value() > 1 ? 0 : 8) + (tensor.rank() > 2 ? 2 : 0);
-    score -= tensor.dtype() == DType::float32 || tensor.dtype() == DType::int32 || tensor.dtype() == DType::int64 ? 0 : 1;
+    score -=
+        tensor.dtype() == DType::float32 || tensor.dtype() == DType::int32 || tensor.dtype() == DType::int64 ? 0 : 1;
   }
   return score;
 }

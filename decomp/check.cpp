@@ -9,7 +9,10 @@ namespace {
 /// Builds the graph again, node by node, and compares.
 class Inspector : FactBuilder, public Rewriter {
  public:
-  Inspector(const Graph& graph, const Target* target) : Rewriter(graph, *this), target_(target), is_functional_(llvm::none_of(graph.nodes, [](const Node& node) { return node.op->mutates(); })) {}
+  Inspector(const Graph& graph, const Target* target)
+      : Rewriter(graph, *this),
+        target_(target),
+        is_functional_(llvm::none_of(graph.nodes, [](const Node& node) { return node.op->mutates(); })) {}
 
   std::vector<Misfit> misfits;
 

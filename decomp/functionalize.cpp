@@ -214,7 +214,8 @@ class Functionalizer : GraphBuilder, public Rewriter {
   void write_to_expanded(const Node& old, const Tensor& target) {
     if (old.op->family() == "copy") return;  // which an expanded tensor takes only from itself
     if (old.op->family() != "index_put") {
-      fail(ErrorKind::unsupported, "{} on the expanded {} has a functional form only as index_put", old.op->name(), target);
+      fail(ErrorKind::unsupported, "{} on the expanded {} has a functional form only as index_put", old.op->name(),
+           target);
     }
     const Args args = mapped(old).args;
     const Tensor& self = args[0].tensor();
@@ -223,8 +224,10 @@ class Functionalizer : GraphBuilder, public Rewriter {
     for (int64_t dim = 0; dim < self.rank(); ++dim) shape[dim] = same(target.stride(dim), 0) ? 1 : shape[dim];
     const Tensor numbers = expand(*this, view(*this, arange(*this, product(shape), index_dtype_), shape), self.shape());
     Tensor values = args[2].tensor();
-    if (is_masked_fill(indices, values, unpack<bool>(args[3]))) values = checked_cast(*this, view(*this, values, {}), self.dtype());
-    Node node = node_for(ops().at("index_put"), {flatten(*this, corner(*this, self, shape)), Tensors{}, values, args[3]});
+    if (is_masked_fill(indices, values, unpack<bool>(args[3])))
+      values = checked_cast(*this, view(*this, values, {}), self.dtype());
+    Node node =
+        node_for(ops().at("index_put"), {flatten(*this, corner(*this, self, shape)), Tensors{}, values, args[3]});
     Node selection = node_for(ops().at("index.Tensor"), {numbers, indices});
     selection.in_range = old.in_range;
     node.args[1] = Tensors{append(std::move(selection)).front().tensor()};
@@ -307,7 +310,8 @@ class Functionalizer : GraphBuilder, public Rewriter {
   }
 
   Size offset_in(const Base& base, const Tensor& old) const {
-    if (!dense_order(base.whole)) fail(ErrorKind::unsupported, "{} has gaps, so reaching into it by address has no functional form", base.whole);
+    if (!dense_order(base.whole))
+      fail(ErrorKind::unsupported, "{} has gaps, so reaching into it by address has no functional form", base.whole);
     return base.current.offset() + mapped_size(old.offset() - base.whole.offset());
   }
 

@@ -1,8 +1,7 @@
 """Exports a model, lowers it with primref, and runs the result in PyTorch."""
 
-import torch
-
 import primref.torch
+import torch
 
 
 class MessagePassing(torch.nn.Module):  # type: ignore[misc]

@@ -15,7 +15,8 @@ int64_t code_of(MemoryFormat format);
 inline constexpr int64_t kStridedLayoutCode = 7;
 
 /// The schema's TensorMeta. `sym_int` writes a size, and `device` is JSON.
-std::string tensor_meta(const Tensor& tensor, llvm::function_ref<std::string(const Size&)> sym_int, bool is_parameter, std::string_view device);
+std::string tensor_meta(const Tensor& tensor, llvm::function_ref<std::string(const Size&)> sym_int, bool is_parameter,
+                        std::string_view device);
 
 /// A weight's name in the module.
 inline const std::string& target_of(const Input& input) { return input.target.empty() ? input.name : input.target; }

@@ -23,16 +23,27 @@ struct Spelling {
 };
 
 Spelling spelling(Kind kind) {
-  constexpr auto kSpellings = std::to_array<Spelling>({{"_operator.add", "Add"}, {"_operator.mul", "Mul"},
-      {"_operator.floordiv", "FloorDiv"}, {"_operator.mod", "PythonMod"}, {"torch.sym_min", "Min"}, {"torch.sym_max", "Max"},
-      {"_operator.ge", "GreaterThan"}, {"_operator.eq", "Equality"}, {"_operator.ne", "Unequality"}});
+  constexpr auto kSpellings = std::to_array<Spelling>({{"_operator.add", "Add"},
+                                                       {"_operator.mul", "Mul"},
+                                                       {"_operator.floordiv", "FloorDiv"},
+                                                       {"_operator.mod", "PythonMod"},
+                                                       {"torch.sym_min", "Min"},
+                                                       {"torch.sym_max", "Max"},
+                                                       {"_operator.ge", "GreaterThan"},
+                                                       {"_operator.eq", "Equality"},
+                                                       {"_operator.ne", "Unequality"}});
   return kSpellings[static_cast<size_t>(kind) - static_cast<size_t>(Kind::sum)];
 }
 
-std::string by_name(std::string_view kind, std::string_view name) { return json_tagged(kind, json_tagged("as_name", json_string(name))); }
+std::string by_name(std::string_view kind, std::string_view name) {
+  return json_tagged(kind, json_tagged("as_name", json_string(name)));
+}
 
 std::string expression(std::string_view text, std::optional<int64_t> hint) {
-  return json_tagged("as_expr", JsonObject().string("expr_str", text).raw("hint", hint ? json_tagged("as_int", std::to_string(*hint)) : "null").text());
+  return json_tagged("as_expr", JsonObject()
+                                    .string("expr_str", text)
+                                    .raw("hint", hint ? json_tagged("as_int", std::to_string(*hint)) : "null")
+                                    .text());
 }
 
 }  // namespace
@@ -41,8 +52,15 @@ std::string named_argument(std::string_view name, std::string_view argument, boo
   return JsonObject().string("name", name).raw("arg", argument).integer("kind", is_keyword ? 2 : 1).text();
 }
 
-std::string export_node(std::string_view target, std::string_view inputs, std::string_view outputs, std::string_view metadata, std::string_view name) {
-  return JsonObject().string("target", target).raw("inputs", inputs).raw("outputs", outputs).raw("metadata", metadata).unless_empty("name", name).text();
+std::string export_node(std::string_view target, std::string_view inputs, std::string_view outputs,
+                        std::string_view metadata, std::string_view name) {
+  return JsonObject()
+      .string("target", target)
+      .raw("inputs", inputs)
+      .raw("outputs", outputs)
+      .raw("metadata", metadata)
+      .unless_empty("name", name)
+      .text();
 }
 
 ExportSymbols::ExportSymbols(const Graph& graph, const Json& convention) : convention_(convention) {
@@ -53,7 +71,8 @@ ExportSymbols::ExportSymbols(const Graph& graph, const Json& convention) : conve
       std::string name = describe(symbol);
       if (symbols_.contains(name)) return;
       const auto recorded = hints ? hints->find(name) : std::nullopt;
-      const int64_t hint = recorded ? recorded->integer() : std::clamp<int64_t>(8, symbol.range().low, symbol.range().high);
+      const int64_t hint =
+          recorded ? recorded->integer() : std::clamp<int64_t>(8, symbol.range().low, symbol.range().high);
       const bool is_usual = name.size() > 1 && name[0] == 's' && llvm::all_of(name.substr(1), llvm::isDigit);
       symbols_[describe(symbol)] = {symbol, is_usual ? name : names_.take_symbol('s'), hint};
     });
@@ -73,9 +92,12 @@ void ExportSymbols::add(const Graph& graph) {
 std::string ExportSymbols::sympy(const Size& size) const {
   if (size.is_concrete()) return fmt::format("Integer({})", size);
   if (is_comparison(size)) return sympy(as_arithmetic(size));
-  if (!size.is_symbol()) return fmt::format("{}({})", spelling(size.kind()).sympy, joined(size.operands(), ", ", [&](const Size& part) { return sympy(part); }));
+  if (!size.is_symbol())
+    return fmt::format("{}({})", spelling(size.kind()).sympy,
+                       joined(size.operands(), ", ", [&](const Size& part) { return sympy(part); }));
   const Symbol& symbol = symbols_.at(describe(size));
-  return fmt::format("Symbol('{}', {}integer=True)", symbol.name, symbol.hint && size.range().low >= 0 ? "positive=True, " : "");
+  return fmt::format("Symbol('{}', {}integer=True)", symbol.name,
+                     symbol.hint && size.range().low >= 0 ? "positive=True, " : "");
 }
 
 std::string ExportSymbols::sym_int(const Size& size) const {
@@ -96,7 +118,10 @@ std::string ExportSymbols::range_constraints() const {
       continue;
     }
     const auto [low, high] = symbol.size.range();
-    json.raw(symbol.name, JsonObject().raw("min_val", low == INT64_MIN ? "null" : std::to_string(low)).raw("max_val", high == INT64_MAX ? "null" : std::to_string(high)).text());
+    json.raw(symbol.name, JsonObject()
+                              .raw("min_val", low == INT64_MIN ? "null" : std::to_string(low))
+                              .raw("max_val", high == INT64_MAX ? "null" : std::to_string(high))
+                              .text());
   }
   return json.text();
 }
@@ -145,10 +170,14 @@ std::string SizeNodes::compute(const Size& size) {
 /// For a symbol that appears only in a derived size such as `2*n + 1`.
 std::string SizeNodes::read_symbol(const Size& symbol) {
   for (const Source& source : sources_) {
-    const auto at = [&](int64_t value) { return source.size.substitute([&](const Size& other) { return same(other, symbol) ? value : other; }); };
+    const auto at = [&](int64_t value) {
+      return source.size.substitute([&](const Size& other) { return same(other, symbol) ? value : other; });
+    };
     const Size slope = at(1) - at(0);
-    if (!slope.is_concrete() || !at(0).is_concrete() || same(slope, 0) || !same(source.size, slope * symbol + at(0))) continue;
-    const std::string scaled = emit("_operator.sub", {{"a", integer(source.size)}, {"b", integer(at(0))}}, slope * symbol);
+    if (!slope.is_concrete() || !at(0).is_concrete() || same(slope, 0) || !same(source.size, slope * symbol + at(0)))
+      continue;
+    const std::string scaled =
+        emit("_operator.sub", {{"a", integer(source.size)}, {"b", integer(at(0))}}, slope * symbol);
     return emit("_operator.floordiv", {{"a", scaled}, {"b", integer(slope)}}, symbol);
   }
   fail(ErrorKind::unsupported, "no tensor's shape gives the symbol {} a value", symbol);
@@ -159,15 +188,20 @@ std::string SizeNodes::condition(const Size& indicator) {
   const Kind kind = is_comparison(indicator) ? indicator.kind() : Kind::ne;
   const Size left = is_comparison(indicator) ? indicator.operands()[0] : indicator;
   const Size right = is_comparison(indicator) ? indicator.operands()[1] : 0;
-  const std::string relation = fmt::format("{}({}, {})", spelling(kind).sympy, symbols_.sympy(left), symbols_.sympy(right));
+  const std::string relation =
+      fmt::format("{}({}, {})", spelling(kind).sympy, symbols_.sympy(left), symbols_.sympy(right));
   return emit(spelling(kind).python, {{"a", integer(left)}, {"b", integer(right)}}, indicator, relation);
 }
 
-std::string SizeNodes::emit(std::string_view target, const std::vector<std::pair<std::string_view, std::string>>& inputs, const Size& result, std::string_view relation) {
+std::string SizeNodes::emit(std::string_view target,
+                            const std::vector<std::pair<std::string_view, std::string>>& inputs, const Size& result,
+                            std::string_view relation) {
   const std::string name = names_.take(relation.empty() ? "size" : "condition");
   std::string output = by_name(relation.empty() ? "as_sym_int" : "as_sym_bool", name);
-  relation.empty() ? integer_values.raw(name, symbols_.sym_int(result)) : bool_values.raw(name, expression(relation, std::nullopt));
-  const std::string arguments = json_list(inputs, [](const auto& input) { return named_argument(input.first, input.second); });
+  relation.empty() ? integer_values.raw(name, symbols_.sym_int(result))
+                   : bool_values.raw(name, expression(relation, std::nullopt));
+  const std::string arguments =
+      json_list(inputs, [](const auto& input) { return named_argument(input.first, input.second); });
   nodes_.push_back(export_node(target, arguments, "[" + output + "]", "{}", name));
   return output;
 }

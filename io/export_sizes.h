@@ -57,7 +57,8 @@ class SizeNodes {
 
   std::string compute(const Size& size);
   std::string read_symbol(const Size& symbol);
-  std::string emit(std::string_view target, const std::vector<std::pair<std::string_view, std::string>>& inputs, const Size& result, std::string_view relation = "");
+  std::string emit(std::string_view target, const std::vector<std::pair<std::string_view, std::string>>& inputs,
+                   const Size& result, std::string_view relation = "");
 
   const ExportSymbols& symbols_;
   NamePool& names_;
@@ -67,7 +68,8 @@ class SizeNodes {
 };
 
 /// The schema's Node.
-std::string export_node(std::string_view target, std::string_view inputs, std::string_view outputs, std::string_view metadata, std::string_view name = "");
+std::string export_node(std::string_view target, std::string_view inputs, std::string_view outputs,
+                        std::string_view metadata, std::string_view name = "");
 std::string named_argument(std::string_view name, std::string_view argument, bool is_keyword = false);
 
 }  // namespace primref

@@ -18,7 +18,10 @@ std::string float_json(double value) {
 std::string device_json(llvm::StringRef name) {
   const auto [type, index] = name.split(':');
   int64_t number = 0;
-  return JsonObject().string("type", type).raw("index", index.getAsInteger(10, number) ? "null" : std::to_string(number)).text();
+  return JsonObject()
+      .string("type", type)
+      .raw("index", index.getAsInteger(10, number) ? "null" : std::to_string(number))
+      .text();
 }
 
 /// Of PyTorch's own keys for a node's origin, only "custom" has room for the op that a rule replaced.
@@ -34,7 +37,8 @@ std::string metadata_json(const Node& node) {
     const auto [file, line] = llvm::StringRef(origin.source).rsplit(':');
     json.string("stack_trace", fmt::format("File \"{}\", line {}, in forward\n", file.str(), line.str()));
   }
-  if (!origin.export_metadata && !origin.module.empty()) json.string("nn_module_stack", fmt::format("L__self__,,Module;L__self__{0},{0},Module", origin.module));
+  if (!origin.export_metadata && !origin.module.empty())
+    json.string("nn_module_stack", fmt::format("L__self__,,Module;L__self__{0},{0},Module", origin.module));
   JsonObject custom;
   const JsonDocument theirs(exported.root().string_or("custom", "{}"));
   for (const auto& [key, value] : theirs.root().members()) {
@@ -51,7 +55,8 @@ class GraphExporter {
       : symbols_(symbols), device_(std::move(device)), sizes_(symbols, pool_, nodes_) {
     for (const Input& input : graph.inputs) {
       const std::string name = identifier(input.name);
-      const bool is_fixed = input.value.get_if<Tensor>() == nullptr && (input.value.size_if() == nullptr || input.value.size_if()->is_concrete());
+      const bool is_fixed = input.value.get_if<Tensor>() == nullptr &&
+                            (input.value.size_if() == nullptr || input.value.size_if()->is_concrete());
       inputs.push_back(is_fixed ? argument(input.value) : define(name, input.value, input.role == Role::parameter));
     }
     std::vector<std::string> names;
@@ -72,12 +77,16 @@ class GraphExporter {
       const auto parts = number->as<Complex>();
       if (number->category() == Category::boolean) return json_tagged("as_bool", json_boolean(number->as<bool>()));
       if (number->category() == Category::floating) return json_tagged("as_float", float_json(parts.real()));
-      return json_tagged("as_complex", JsonObject().raw("real", float_json(parts.real())).raw("imag", float_json(parts.imag())).text());
+      return json_tagged(
+          "as_complex",
+          JsonObject().raw("real", float_json(parts.real())).raw("imag", float_json(parts.imag())).text());
     }
     if (const auto* list = value.get_if<Value::List>()) return list_argument(*list);
     if (const auto* text = value.get_if<std::string>()) return json_tagged("as_string", json_string(*text));
-    if (const auto* dtype = value.get_if<DType>()) return json_tagged("as_scalar_type", std::to_string(code_of(*dtype)));
-    if (const auto* format = value.get_if<MemoryFormat>()) return json_tagged("as_memory_format", std::to_string(code_of(*format)));
+    if (const auto* dtype = value.get_if<DType>())
+      return json_tagged("as_scalar_type", std::to_string(code_of(*dtype)));
+    if (const auto* format = value.get_if<MemoryFormat>())
+      return json_tagged("as_memory_format", std::to_string(code_of(*format)));
     if (const auto* device = value.get_if<DeviceName>()) return json_tagged("as_device", device_json(device->name));
     if (value.get_if<LayoutName>() != nullptr) return json_tagged("as_layout", std::to_string(kStridedLayoutCode));
     const auto* subgraph = value.get_if<Value::Subgraph>();
@@ -85,23 +94,36 @@ class GraphExporter {
     symbols_.add(**subgraph);
     GraphExporter inner(**subgraph, symbols_, device_);
     for (const Output& output : (*subgraph)->outputs) inner.outputs.push_back(inner.argument(output.value));
-    return json_tagged("as_graph", JsonObject().string("name", pool_.take("subgraph")).raw("graph", inner.text()).text());
+    return json_tagged("as_graph",
+                       JsonObject().string("name", pool_.take("subgraph")).raw("graph", inner.text()).text());
   }
 
-  std::string reference(const Value& tensor) const { return json_tagged("name", json_string(names_.lookup(tensor.tensor().id()))); }
+  std::string reference(const Value& tensor) const {
+    return json_tagged("name", json_string(names_.lookup(tensor.tensor().id())));
+  }
 
   /// For a write that the signature has no way to declare.
   void add_copy(const Mutation& mutation) {
     const std::string name = pool_.take("write_back");
-    const std::string arguments = json_list(std::array{named_argument("self", argument(mutation.input)), named_argument("src", argument(mutation.value))}, std::identity());
-    nodes_.push_back(export_node("torch.ops.aten.copy_.default", arguments, "[" + define(name, mutation.input.alias(), false) + "]", "{}", name));
+    const std::string arguments = json_list(
+        std::array{named_argument("self", argument(mutation.input)), named_argument("src", argument(mutation.value))},
+        std::identity());
+    nodes_.push_back(export_node("torch.ops.aten.copy_.default", arguments,
+                                 "[" + define(name, mutation.input.alias(), false) + "]", "{}", name));
   }
 
   std::string text() const {
     JsonObject json;
-    json.raw("inputs", json_list(inputs, std::identity())).raw("outputs", json_list(outputs, std::identity())).raw("nodes", json_list(nodes_, std::identity()));
-    json.raw("tensor_values", tensor_values_.text()).raw("sym_int_values", sizes_.integer_values.text()).raw("sym_bool_values", sizes_.bool_values.text());
-    return json.boolean("is_single_tensor_return", false).raw("custom_obj_values", "{}").raw("sym_float_values", "{}").text();
+    json.raw("inputs", json_list(inputs, std::identity()))
+        .raw("outputs", json_list(outputs, std::identity()))
+        .raw("nodes", json_list(nodes_, std::identity()));
+    json.raw("tensor_values", tensor_values_.text())
+        .raw("sym_int_values", sizes_.integer_values.text())
+        .raw("sym_bool_values", sizes_.bool_values.text());
+    return json.boolean("is_single_tensor_return", false)
+        .raw("custom_obj_values", "{}")
+        .raw("sym_float_values", "{}")
+        .text();
   }
 
   std::vector<std::string> inputs;
@@ -110,7 +132,8 @@ class GraphExporter {
  private:
   /// PyTorch turns names into Python variables.
   std::string identifier(std::string name) {
-    std::replace_if(name.begin(), name.end(), [](char c) { return !llvm::isAlnum(c); }, '_');
+    std::replace_if(
+        name.begin(), name.end(), [](char c) { return !llvm::isAlnum(c); }, '_');
     return pool_.take(llvm::isDigit(name.front()) ? "_" + name : name);
   }
 
@@ -129,16 +152,22 @@ class GraphExporter {
   std::string list_argument(const Value::List& list) {
     const auto all = [&](auto test) { return llvm::all_of(list, test); };
     const auto of_category = [&](Category wanted) {
-      return all([&](const Value& item) { return item.get_if<Scalar>() != nullptr && item.get<Scalar>().is_concrete() && item.get<Scalar>().category() == wanted; });
+      return all([&](const Value& item) {
+        return item.get_if<Scalar>() != nullptr && item.get<Scalar>().is_concrete() &&
+               item.get<Scalar>().category() == wanted;
+      });
     };
     const auto each = [&](std::string_view kind, auto write) { return json_tagged(kind, json_list(list, write)); };
     if (of_category(Category::integer)) return each("as_ints", [](const Value& item) { return describe(item); });
-    if (of_category(Category::boolean)) return each("as_bools", [](const Value& item) { return json_boolean(unpack<bool>(item)); });
-    if (of_category(Category::floating)) return each("as_floats", [](const Value& item) { return float_json(unpack<double>(item)); });
+    if (of_category(Category::boolean))
+      return each("as_bools", [](const Value& item) { return json_boolean(unpack<bool>(item)); });
+    if (of_category(Category::floating))
+      return each("as_floats", [](const Value& item) { return float_json(unpack<double>(item)); });
     if (all([](const Value& item) { return item.get_if<std::string>() != nullptr; })) {
       return each("as_strings", [](const Value& item) { return json_string(item.get<std::string>()); });
     }
-    if (all([](const Value& item) { return item.get_if<Tensor>() != nullptr; })) return each("as_tensors", [&](const Value& item) { return reference(item); });
+    if (all([](const Value& item) { return item.get_if<Tensor>() != nullptr; }))
+      return each("as_tensors", [&](const Value& item) { return reference(item); });
     if (all([](const Value& item) { return item.get_if<Tensor>() != nullptr || item.is_none(); })) {
       return each("as_optional_tensors", [&](const Value& item) { return argument(item); });
     }
@@ -159,20 +188,26 @@ class GraphExporter {
       Value value = node.args[i];
       const bool is_factory = node.args.front().get_if<Tensor>() == nullptr;
       if (parameter.type == Parameter::Type::device && value.is_none() && is_factory) value = DeviceName{device_};
-      if (parameter.is_keyword_only && parameter.default_value && describe(value) == describe(*parameter.default_value)) continue;
+      if (parameter.is_keyword_only && parameter.default_value && describe(value) == describe(*parameter.default_value))
+        continue;
       const bool is_condition = value.size_if() != nullptr && i == 0 && signature.base == "_assert_scalar";
-      arguments.push_back(named_argument(parameter.name, is_condition ? sizes_.condition(*value.size_if()) : argument(value), parameter.is_keyword_only));
+      arguments.push_back(named_argument(parameter.name,
+                                         is_condition ? sizes_.condition(*value.size_if()) : argument(value),
+                                         parameter.is_keyword_only));
     }
     std::vector<std::string> results;
     for (size_t i = 0; i < names.size(); ++i) results.push_back(define(names[i], node.results[i], false));
     const bool is_higher_order = signature.name.starts_with("higher_order.");
     if (signature.returns_list() && !is_higher_order) {
-      results = {node.results.empty() ? json_tagged("as_tensors", "[]") : list_argument({node.results.begin(), node.results.end()})};
+      results = {node.results.empty() ? json_tagged("as_tensors", "[]")
+                                      : list_argument({node.results.begin(), node.results.end()})};
     }
-    const bool is_python = signature.name.starts_with("_operator.") || signature.name.starts_with("torch.") || signature.name.starts_with("math.");
+    const bool is_python = signature.name.starts_with("_operator.") || signature.name.starts_with("torch.") ||
+                           signature.name.starts_with("math.");
     const bool is_single = names.size() == 1 && !signature.returns_list();
-    std::string json = export_node((is_python ? "" : "torch.ops.") + signature.name, json_list(arguments, std::identity()), json_list(results, std::identity()),
-                                   metadata_json(node), is_single ? names.front() : "");
+    std::string json =
+        export_node((is_python ? "" : "torch.ops.") + signature.name, json_list(arguments, std::identity()),
+                    json_list(results, std::identity()), metadata_json(node), is_single ? names.front() : "");
     if (is_higher_order) json.insert(1, fmt::format("\"is_hop_single_tensor_return\":{},", is_single));
     nodes_.push_back(std::move(json));
   }
@@ -208,59 +243,93 @@ std::string plain_signature(const Graph& graph) {
   };
   const auto leaves = [](size_t count) { return std::vector(count, std::string(kLeafSpec)); };
   const size_t inputs = llvm::count_if(graph.inputs, [](const Input& input) { return input.role == Role::input; });
-  const std::string in_spec = tuple({tuple(leaves(inputs)), R"({"type":"builtins.dict","context":"[]","children_spec":[]})"});
+  const std::string in_spec =
+      tuple({tuple(leaves(inputs)), R"({"type":"builtins.dict","context":"[]","children_spec":[]})"});
   const std::string out_spec = graph.outputs.size() == 1 ? std::string(kLeafSpec) : tuple(leaves(graph.outputs.size()));
-  return JsonObject().raw("inputs", "[]").raw("outputs", "[]").string("in_spec", "[1, " + in_spec + "]").string("out_spec", "[1, " + out_spec + "]").text();
+  return JsonObject()
+      .raw("inputs", "[]")
+      .raw("outputs", "[]")
+      .string("in_spec", "[1, " + in_spec + "]")
+      .string("out_spec", "[1, " + out_spec + "]")
+      .text();
 }
 
 }  // namespace
 
-std::string tensor_meta(const Tensor& tensor, llvm::function_ref<std::string(const Size&)> sym_int, bool is_parameter, std::string_view device) {
+std::string tensor_meta(const Tensor& tensor, llvm::function_ref<std::string(const Size&)> sym_int, bool is_parameter,
+                        std::string_view device) {
   JsonObject json;
   json.integer("dtype", code_of(tensor.dtype())).raw("sizes", json_list(tensor.shape(), sym_int));
   json.boolean("requires_grad", is_parameter && !is_exact(tensor.dtype())).raw("device", device);
-  return json.raw("strides", json_list(tensor.strides(), sym_int)).raw("storage_offset", sym_int(tensor.offset())).integer("layout", kStridedLayoutCode).text();
+  return json.raw("strides", json_list(tensor.strides(), sym_int))
+      .raw("storage_offset", sym_int(tensor.offset()))
+      .integer("layout", kStridedLayoutCode)
+      .text();
 }
 
 std::string write_exported_program(const Graph& graph) {
   const JsonDocument document(graph.calling_convention.empty() ? "{}" : graph.calling_convention);
   const Json convention = document.root();
-  const auto kept = [&](std::string_view key, const std::string& otherwise) { return convention.find(key) ? convention[key].text() : otherwise; };
+  const auto kept = [&](std::string_view key, const std::string& otherwise) {
+    return convention.find(key) ? convention[key].text() : otherwise;
+  };
   ExportSymbols symbols(graph, convention);
   GraphExporter exporter(graph, symbols, convention.string_or("device", "cpu"));
 
   std::vector<std::string> input_specs;
-  for (size_t i = 0; i < graph.inputs.size(); ++i) input_specs.push_back(input_spec(graph.inputs[i], exporter, exporter.inputs[i]));
+  for (size_t i = 0; i < graph.inputs.size(); ++i)
+    input_specs.push_back(input_spec(graph.inputs[i], exporter, exporter.inputs[i]));
   std::vector<std::string> output_specs;
   for (const Mutation& mutation : graph.mutations) {
-    const Input& input = *llvm::find_if(graph.inputs, [&](const Input& known) { return known.value.get_if<Tensor>() && known.value.tensor().id() == mutation.input.id(); });
+    const Input& input = *llvm::find_if(graph.inputs, [&](const Input& known) {
+      return known.value.get_if<Tensor>() && known.value.tensor().id() == mutation.input.id();
+    });
     if (input.role == Role::constant || !input.persistent) {
       // Inputs that are one window need only one write.
-      const auto is_twin = [&](const Mutation& other) { return &other < &mutation && same_window(other.input, mutation.input); };
+      const auto is_twin = [&](const Mutation& other) {
+        return &other < &mutation && same_window(other.input, mutation.input);
+      };
       if (llvm::none_of(graph.mutations, is_twin)) exporter.add_copy(mutation);
       continue;
     }
     const std::string kind = input.role == Role::input ? "user_input" : std::string(describe(input.role));
-    const std::string name = input.role == Role::input ? JsonDocument(exporter.reference(input.value)).root()["name"].string() : target_of(input);
+    const std::string name = input.role == Role::input
+                                 ? JsonDocument(exporter.reference(input.value)).root()["name"].string()
+                                 : target_of(input);
     exporter.outputs.push_back(exporter.argument(mutation.value));
-    output_specs.push_back(json_tagged(kind + "_mutation", JsonObject().raw("arg", exporter.reference(mutation.value)).string(kind + "_name", name).text()));
+    output_specs.push_back(
+        json_tagged(kind + "_mutation",
+                    JsonObject().raw("arg", exporter.reference(mutation.value)).string(kind + "_name", name).text()));
   }
   for (const Output& output : graph.outputs) {
     exporter.outputs.push_back(exporter.argument(output.value));
     output_specs.push_back(json_tagged("user_output", json_tagged("arg", exporter.outputs.back())));
   }
 
-  std::vector<std::string> modules{JsonObject().string("fqn", "").raw("signature", kept("signature", plain_signature(graph))).text()};
-  for (const Json& name : convention.items_or_none("modules")) modules.push_back(JsonObject().string("fqn", name.string()).raw("signature", "null").text());
+  std::vector<std::string> modules{
+      JsonObject().string("fqn", "").raw("signature", kept("signature", plain_signature(graph))).text()};
+  for (const Json& name : convention.items_or_none("modules"))
+    modules.push_back(JsonObject().string("fqn", name.string()).raw("signature", "null").text());
   JsonObject module;
   module.raw("graph", exporter.text());
-  module.raw("signature", JsonObject().raw("input_specs", json_list(input_specs, std::identity())).raw("output_specs", json_list(output_specs, std::identity())).text());
-  module.raw("module_call_graph", json_list(modules, std::identity())).raw("metadata", "{}").raw("treespec_namedtuple_fields", kept("treespec_namedtuple_fields", "{}"));
+  module.raw("signature", JsonObject()
+                              .raw("input_specs", json_list(input_specs, std::identity()))
+                              .raw("output_specs", json_list(output_specs, std::identity()))
+                              .text());
+  module.raw("module_call_graph", json_list(modules, std::identity()))
+      .raw("metadata", "{}")
+      .raw("treespec_namedtuple_fields", kept("treespec_namedtuple_fields", "{}"));
   JsonObject program;
-  program.raw("graph_module", module.text()).raw("opset_version", R"({"aten":10})").raw("range_constraints", symbols.range_constraints());
-  program.raw("schema_version", JsonObject().integer("major", kExportSchemaMajor).integer("minor", kExportSchemaMinor).text());
+  program.raw("graph_module", module.text())
+      .raw("opset_version", R"({"aten":10})")
+      .raw("range_constraints", symbols.range_constraints());
+  program.raw("schema_version",
+              JsonObject().integer("major", kExportSchemaMajor).integer("minor", kExportSchemaMinor).text());
   // The stricter verifier refuses in-place ops.
-  return program.raw("verifiers", R"(["TRAINING"])").raw("torch_version", kept("torch_version", "\"2.10.0\"")).raw("guards_code", kept("guards_code", "[]")).text();
+  return program.raw("verifiers", R"(["TRAINING"])")
+      .raw("torch_version", kept("torch_version", "\"2.10.0\""))
+      .raw("guards_code", kept("guards_code", "[]"))
+      .text();
 }
 
 }  // namespace primref

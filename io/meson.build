@@ -2,6 +2,7 @@ io_include = include_directories('include')
 io_lib = static_library(
   'primref_io',
   files(
+    'export_json.cpp',
     'export_reader.cpp',
     'export_schema.cpp',
     'export_sizes.cpp',

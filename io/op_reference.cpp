@@ -11,18 +11,25 @@ std::string_view kind_of(const Op& op) { return op.is_prim() ? "prim" : "ref"; }
 bool takes_indices(const Op& op) { return !op.indices.name.empty(); }
 
 /// A mask has no negative values to treat.
-std::string_view negatives_of(const Op& op) { return op.indices.dtypes.contains(DType::int64) ? describe(op.indices.negatives) : ""; }
+std::string_view negatives_of(const Op& op) {
+  return op.indices.dtypes.contains(DType::int64) ? describe(op.indices.negatives) : "";
+}
 
 std::string argument_json(const Parameter& parameter) {
   JsonObject json;
-  json.string("name", parameter.name).string("type", parameter.spelling).boolean("keyword_only", parameter.is_keyword_only);
+  json.string("name", parameter.name)
+      .string("type", parameter.spelling)
+      .boolean("keyword_only", parameter.is_keyword_only);
   if (parameter.default_value) json.raw("default", value_json(*parameter.default_value, {}));
   return json.text();
 }
 
 std::string op_json(const Op* op) {
   JsonObject json;
-  json.string("name", op->name()).string("kind", kind_of(*op)).string("family", op->family()).string("signature", describe(op->signature));
+  json.string("name", op->name())
+      .string("kind", kind_of(*op))
+      .string("family", op->family())
+      .string("signature", describe(op->signature));
   json.raw("arguments", json_list(op->signature.parameters, argument_json)).string("returns", op->signature.returns);
   json.boolean("mutates", op->mutates()).string("doc", op->doc);
   if (!takes_indices(*op)) return json.text();
@@ -40,7 +47,9 @@ std::string family_row(std::string_view name, const Family& family, bool with_in
   const Op& first = *family.front();
   std::string doc;
   for (const char c : first.doc) doc += c == '|' ? std::string("\\|") : std::string(1, c);
-  const std::string overloads = joined(family, ", ", [](const Op* op) { return "`" + describe(op->signature).substr(0, describe(op->signature).find('(')) + "`"; });
+  const std::string overloads = joined(family, ", ", [](const Op* op) {
+    return "`" + describe(op->signature).substr(0, describe(op->signature).find('(')) + "`";
+  });
   const std::string indices = with_indices ? fmt::format(" {} | {} |", first.indices.dtypes, negatives_of(first)) : "";
   return fmt::format("| `{}` | {} | {} |{} {} |\n", name, kind_of(first), doc, indices, overloads);
 }
@@ -57,7 +66,8 @@ std::string op_details(const Op& op) {
   std::string text = fmt::format("{} ({})\n  {}\n  {}\n", op.name(), kind_of(op), op.signature, op.doc);
   if (!takes_indices(op)) return text;
   const std::string_view negatives = negatives_of(op);
-  return text + fmt::format("  {}: {}{}{}\n", op.indices.name, op.indices.dtypes, negatives.empty() ? "" : "; negative ones are ", negatives);
+  return text + fmt::format("  {}: {}{}{}\n", op.indices.name, op.indices.dtypes,
+                            negatives.empty() ? "" : "; negative ones are ", negatives);
 }
 
 std::string ops_markdown(llvm::ArrayRef<const Op*> ops) {
@@ -72,10 +82,12 @@ std::string ops_markdown(llvm::ArrayRef<const Op*> ops) {
     if (family.front()->is_prim() && !family.front()->is_assert()) prims.push_back(fmt::format("`{}`", name));
   }
   return fmt::format(
-      "# Op reference\n\n`primref ops --markdown` prints this page from the registry. `primref ops OP` shows one op's signatures and\n"
+      "# Op reference\n\n`primref ops --markdown` prints this page from the registry. `primref ops OP` shows one op's "
+      "signatures and\n"
       "its decomposition. Each row describes the op's first overload.\n\n"
       "## Prims\n\nThere are {}, asserts aside: {}.\n\n"
-      "## Ops with indices\n\n| Op | Kind | Meaning | Index dtypes | Negative indices | Overloads |\n|---|---|---|---|---|---|\n{}\n"
+      "## Ops with indices\n\n| Op | Kind | Meaning | Index dtypes | Negative indices | Overloads "
+      "|\n|---|---|---|---|---|---|\n{}\n"
       "## Other ops\n\n| Op | Kind | Meaning | Overloads |\n|---|---|---|---|\n{}",
       prims.size(), joined(prims), indexing, others);
 }

@@ -21,12 +21,24 @@ void write_pt2(const Graph& graph, const Path& path) {
     JsonObject config;
     for (const Input& input : graph.inputs) {
       if (input.role == Role::input || (input.role != Role::constant && input.persistent) != in_state_dict) continue;
-      if (!input.weights) fail(ErrorKind::value, "a .pt2 archive needs the {} '{}', but the graph came without weights", input.role, input.name);
-      const auto [file, is_new] = files.try_emplace(input.weights.get(), fmt::format("{}_{}", in_state_dict ? "weight" : "tensor", files.size()));
-      if (is_new) members.push_back({fmt::format("{}data/{}/{}", root, kind, file->second), input.weights->bytes, input.weights->load});
+      if (!input.weights)
+        fail(ErrorKind::value, "a .pt2 archive needs the {} '{}', but the graph came without weights", input.role,
+             input.name);
+      const auto [file, is_new] = files.try_emplace(
+          input.weights.get(), fmt::format("{}_{}", in_state_dict ? "weight" : "tensor", files.size()));
+      if (is_new)
+        members.push_back(
+            {fmt::format("{}data/{}/{}", root, kind, file->second), input.weights->bytes, input.weights->load});
       const bool is_parameter = input.role == Role::parameter;
-      const std::string meta = tensor_meta(input.value.tensor(), [](const Size& size) { return json_tagged("as_int", describe(size)); }, is_parameter, R"({"type":"cpu","index":null})");
-      config.raw(target_of(input), JsonObject().string("path_name", file->second).boolean("is_param", is_parameter).boolean("use_pickle", false).raw("tensor_meta", meta).text());
+      const std::string meta = tensor_meta(
+          input.value.tensor(), [](const Size& size) { return json_tagged("as_int", describe(size)); }, is_parameter,
+          R"({"type":"cpu","index":null})");
+      config.raw(target_of(input), JsonObject()
+                                       .string("path_name", file->second)
+                                       .boolean("is_param", is_parameter)
+                                       .boolean("use_pickle", false)
+                                       .raw("tensor_meta", meta)
+                                       .text());
     }
     add_text(fmt::format("data/{0}/model_{0}_config.json", kind), json_tagged("config", config.text()));
   }

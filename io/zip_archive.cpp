@@ -59,12 +59,16 @@ void write_zip(const Path& path, const std::vector<ZipMember>& members) {
   std::exception_ptr failure;
   std::deque<Source> sources;
   int code = 0;
-  std::unique_ptr<zip_t, decltype(&zip_discard)> archive(zip_open(path.c_str(), ZIP_CREATE | ZIP_TRUNCATE, &code), zip_discard);
+  std::unique_ptr<zip_t, decltype(&zip_discard)> archive(zip_open(path.c_str(), ZIP_CREATE | ZIP_TRUNCATE, &code),
+                                                         zip_discard);
   if (!archive) fail(ErrorKind::system, "cannot write {}: it is not a place for a file", path.string());
-  const auto refuse = [&] { fail(ErrorKind::system, "cannot write {}: {}", path.string(), zip_strerror(archive.get())); };
+  const auto refuse = [&] {
+    fail(ErrorKind::system, "cannot write {}: {}", path.string(), zip_strerror(archive.get()));
+  };
   for (const ZipMember& member : members) {
     zip_source_t* source = zip_source_function(archive.get(), serve, &sources.emplace_back(Source{member, failure}));
-    const zip_int64_t index = source == nullptr ? -1 : zip_file_add(archive.get(), member.name.c_str(), source, ZIP_FL_ENC_UTF_8);
+    const zip_int64_t index =
+        source == nullptr ? -1 : zip_file_add(archive.get(), member.name.c_str(), source, ZIP_FL_ENC_UTF_8);
     if (index < 0) zip_source_free(source);
     if (index < 0 || zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) != 0) refuse();
   }

@@ -31,10 +31,16 @@ void arange_loop(const Result& out, const Scalar& start, const Scalar& /*end*/, 
 
 }  // namespace
 
+void require_fills(Checker& m, std::string_view name, const Scalar& value, const Tensor& tensor) {
+  // PyTorch lets a single half-precision element overflow to infinity.
+  const bool may_overflow = is_half(tensor.dtype()) && same(tensor.numel(), 1);
+  require_fits(m, name, value, may_overflow ? DType::float64 : tensor.dtype());
+}
+
 Tensor full_meta(Checker& m, const Shape& size, const Scalar& fill_value, std::optional<DType> dtype) {
   require_sizes(m, size);
   Tensor result = Tensor::fresh(dtype.value_or(default_dtype(fill_value.category())), size);
-  require_fits(m, "fill_value", fill_value, result.dtype());
+  require_fills(m, "fill_value", fill_value, result);
   return result;
 }
 

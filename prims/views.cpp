@@ -88,8 +88,8 @@ Tensor select_meta(Checker& m, const Tensor& self, int64_t dim, const Size& inde
   if (self.rank() == 0) fail(ErrorKind::index, "a 0-dim tensor has no dim to select from");
   dim = wrap_dim(dim, self);
   const Size size = self.size(dim);
-  m.require(ErrorKind::index, size > 0 && index >= -size && index < size, "index is {}, outside [{}, {}) for dim {} of {}", index,
-            -size, size, dim, self);
+  m.require(ErrorKind::index, size > 0 && index >= -size && index < size,
+            "index is {}, outside [{}, {}) for dim {} of {}", index, -size, size, dim, self);
   return self.view(without_dim(self.shape(), dim), without_dim(self.strides(), dim),
                    self.offset() + from_end(index, size) * self.stride(dim));
 }

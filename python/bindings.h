@@ -56,7 +56,8 @@ struct Import {
 
 /// Nothing if the object doesn't speak DLPack.
 std::optional<Import> import_tensor(nb::handle object);
-nb::object export_tensor(const Tensor& tensor, nb::handle stream, nb::handle max_version, nb::handle dl_device, nb::handle copy);
+nb::object export_tensor(const Tensor& tensor, nb::handle stream, nb::handle max_version, nb::handle dl_device,
+                         nb::handle copy);
 nb::tuple dlpack_device(const Tensor& tensor);
 
 nb::object to_python(const Value& value, llvm::function_ref<std::string(const Tensor&)> name = {});

@@ -29,7 +29,8 @@ Tensors reversing_indices(Builder& b, const Import& source) {
   Tensors indices;
   for (int64_t dim = 0; dim < source.tensor.rank(); ++dim) {
     const Size size = source.tensor.size(dim);
-    const Tensor positions = llvm::is_contained(source.reversed, dim) ? b("arange.start_step", {size - 1, -1, -1}) : arange(b, size, DType::int64);
+    const Tensor positions = llvm::is_contained(source.reversed, dim) ? b("arange.start_step", {size - 1, -1, -1})
+                                                                      : arange(b, size, DType::int64);
     indices.push_back(along_dim(b, positions, dim, source.tensor.rank()));
   }
   return indices;
@@ -101,7 +102,8 @@ Value Caller::convert(nb::handle object, const Parameter* parameter) {
   if (Tensor value = tensor(object)) return value;
   if (const Size* size = nullptr; nb::try_cast(object, size, false)) return *size;
   if (nb::hasattr(object, "item")) return convert(object.attr("item")(), parameter);  // a NumPy number
-  fail(ErrorKind::type, "an object of type {} is neither a DLPack tensor nor a number", nb::type_name(object.type()).c_str());
+  fail(ErrorKind::type, "an object of type {} is neither a DLPack tensor nor a number",
+       nb::type_name(object.type()).c_str());
 }
 
 Results Caller::run(llvm::function_ref<Results(Builder&)> work) {
@@ -113,11 +115,13 @@ Results Caller::run(llvm::function_ref<Results(Builder&)> work) {
 
 nb::object to_python(const Value& value, llvm::function_ref<std::string(const Tensor&)> name) {
   if (const auto* tensor = value.get_if<Tensor>()) return nb::cast(PyTensor{*tensor, name ? name(*tensor) : ""});
-  if (const Size* size = value.size_if()) return size->is_concrete() ? nb::int_(size->value()) : nb::cast(*size, nb::rv_policy::copy);
+  if (const Size* size = value.size_if())
+    return size->is_concrete() ? nb::int_(size->value()) : nb::cast(*size, nb::rv_policy::copy);
   if (const auto* number = value.get_if<Scalar>()) {
     const auto parts = number->as<Complex>();
     if (number->category() == Category::boolean) return nb::bool_(number->as<bool>());
-    return number->category() == Category::floating ? nb::float_(parts.real()) : nb::steal(PyComplex_FromDoubles(parts.real(), parts.imag()));
+    return number->category() == Category::floating ? nb::float_(parts.real())
+                                                    : nb::steal(PyComplex_FromDoubles(parts.real(), parts.imag()));
   }
   if (const auto* list = value.get_if<Value::List>()) {
     nb::list items;

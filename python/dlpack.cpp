@@ -12,7 +12,8 @@ constexpr auto kTypeCodes = std::to_array<uint8_t>({6, 1, 0, 0, 0, 0, 2, 4, 2, 2
 
 DType dtype_of(nb::dlpack::dtype type) {
   for (const DType dtype : all_dtypes()) {
-    if (kTypeCodes[static_cast<size_t>(dtype)] == type.code && size_of(dtype) * 8 == type.bits && type.lanes == 1) return dtype;
+    if (kTypeCodes[static_cast<size_t>(dtype)] == type.code && size_of(dtype) * 8 == type.bits && type.lanes == 1)
+      return dtype;
   }
   fail(ErrorKind::type, "primref has no dtype for DLPack's code {} with {} bits", type.code, type.bits);
 }
@@ -32,9 +33,11 @@ Import adopt(Managed* managed) {
   const dl::Tensor& source = managed->tensor;
   const DType dtype = dtype_of(source.dtype);
   const Shape shape(source.shape, source.shape + source.ndim);
-  Shape strides = source.strides != nullptr ? Shape(source.strides, source.strides + source.ndim) : contiguous_strides(shape);
+  Shape strides =
+      source.strides != nullptr ? Shape(source.strides, source.strides + source.ndim) : contiguous_strides(shape);
   // An empty tensor may have no address, but a storage with data needs one.
-  auto* first = source.data != nullptr ? static_cast<std::byte*>(source.data) + source.byte_offset : reinterpret_cast<std::byte*>(managed);
+  auto* first = source.data != nullptr ? static_cast<std::byte*>(source.data) + source.byte_offset
+                                       : reinterpret_cast<std::byte*>(managed);
   Import result;
   for (int64_t dim = 0; dim < source.ndim; ++dim) {
     if (strides[dim].value() >= 0) continue;
@@ -45,7 +48,8 @@ Import adopt(Managed* managed) {
   }
   result.tensor = Tensor::fresh(dtype, shape, std::move(strides));
   Storage& storage = *result.tensor.storage();
-  storage = {{owner, first}, result.tensor.bytes_needed(), device_of(source.device.device_type, source.device.device_id)};
+  storage = {
+      {owner, first}, result.tensor.bytes_needed(), device_of(source.device.device_type, source.device.device_id)};
   if (source.data == nullptr && storage.bytes > 0) fail(ErrorKind::value, "the tensor {} has no memory", result.tensor);
   if constexpr (requires { managed->flags; }) storage.read_only = (managed->flags & dl::kReadOnlyFlag) != 0;
   return result;
@@ -56,7 +60,8 @@ std::optional<Import> adopt_capsule(nb::handle capsule) {
   if (PyCapsule_IsValid(capsule.ptr(), Managed::kName) == 0) return std::nullopt;
   auto* managed = static_cast<Managed*>(PyCapsule_GetPointer(capsule.ptr(), Managed::kName));
   if constexpr (requires { managed->version; }) {
-    if (managed->version.major != 1) fail(ErrorKind::unsupported, "primref reads DLPack 1, not {}", managed->version.major);
+    if (managed->version.major != 1)
+      fail(ErrorKind::unsupported, "primref reads DLPack 1, not {}", managed->version.major);
   }
   PyCapsule_SetName(capsule.ptr(), Managed::kUsedName);
   return adopt(managed);
@@ -69,7 +74,9 @@ const dl::ExchangeApi* exchange_api_of(nb::handle type) {
   if (type.ptr() == last_type) return last_api;
   constexpr const char* kName = "dlpack_exchange_api";
   const nb::object capsule = nb::getattr(type, "__dlpack_c_exchange_api__", nb::none());
-  const auto* api = PyCapsule_IsValid(capsule.ptr(), kName) != 0 ? static_cast<const dl::ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), kName)) : nullptr;
+  const auto* api = PyCapsule_IsValid(capsule.ptr(), kName) != 0
+                        ? static_cast<const dl::ExchangeApi*>(PyCapsule_GetPointer(capsule.ptr(), kName))
+                        : nullptr;
   while (api != nullptr && api->version.major != 1) api = api->older;
   nb::handle(std::exchange(last_type, type.inc_ref().ptr())).dec_ref();
   return last_api = api;
@@ -84,7 +91,8 @@ Import import_directly(nb::handle object, const dl::ExchangeApi& api) {
     fail("the tensor is conjugated lazily; call resolve_conj() on it");
   }
   const Device device = result.tensor.storage()->device;
-  if (device != Device{} && api.current_stream(dl::kCuda, device.index, &result.stream.emplace()) != 0) throw nb::python_error();
+  if (device != Device{} && api.current_stream(dl::kCuda, device.index, &result.stream.emplace()) != 0)
+    throw nb::python_error();
   return result;
 }
 
@@ -102,7 +110,8 @@ nb::object capsule_of(const Tensor& tensor, uint64_t flags) {
   target.data = same(tensor.numel(), 0) ? nullptr : tensor.data();
   target.device = {device == Device{} ? dl::kCpu : dl::kCuda, device.index};
   target.ndim = static_cast<int32_t>(tensor.rank());
-  target.dtype = {kTypeCodes[static_cast<size_t>(tensor.dtype())], static_cast<uint8_t>(size_of(tensor.dtype()) * 8), 1};
+  target.dtype = {kTypeCodes[static_cast<size_t>(tensor.dtype())], static_cast<uint8_t>(size_of(tensor.dtype()) * 8),
+                  1};
   target.shape = held->shape.data();
   target.strides = held->strides.data();
   held->managed.context = held;
@@ -127,7 +136,8 @@ std::optional<Import> import_tensor(nb::handle object) {
   const Device device = device_of(nb::cast<int32_t>(nb::int_(place[0])), nb::cast<int32_t>(place[1]));
   nb::dict options;
   // DLPack numbers the default stream 1.
-  if (device != Device{}) options["stream"] = std::max<intptr_t>(reinterpret_cast<intptr_t>(backend_for(device).stream()), 1);
+  if (device != Device{})
+    options["stream"] = std::max<intptr_t>(reinterpret_cast<intptr_t>(backend_for(device).stream()), 1);
   nb::object capsule;
   try {
     capsule = object.attr("__dlpack__")(nb::arg("max_version") = nb::make_tuple(1, 1), **options);
@@ -144,9 +154,11 @@ nb::tuple dlpack_device(const Tensor& tensor) {
   return nb::make_tuple(device == Device{} ? dl::kCpu : dl::kCuda, device.index);
 }
 
-nb::object export_tensor(const Tensor& tensor, nb::handle stream, nb::handle max_version, nb::handle dl_device, nb::handle copy) {
+nb::object export_tensor(const Tensor& tensor, nb::handle stream, nb::handle max_version, nb::handle dl_device,
+                         nb::handle copy) {
   if (!tensor.has_data()) throw nb::buffer_error("a value of a graph has no data to export");
-  if (!dl_device.is_none() && !nb::tuple(dl_device).equal(dlpack_device(tensor))) throw nb::buffer_error("primref exports a tensor only on its own device");
+  if (!dl_device.is_none() && !nb::tuple(dl_device).equal(dlpack_device(tensor)))
+    throw nb::buffer_error("primref exports a tensor only on its own device");
   Backend& backend = backend_for(tensor.storage()->device);
   EagerBuilder builder(backend);
   const bool copies = copy.is(nb::bool_(true));
@@ -156,7 +168,8 @@ nb::object export_tensor(const Tensor& tensor, nb::handle stream, nb::handle max
   if (consumer != -1) backend.make_wait(std::bit_cast<void*>(consumer == 1 ? intptr_t{0} : consumer));
   const bool is_read_only = exported.storage()->read_only;
   if (!max_version.is_none() && nb::cast<int>(max_version[0]) >= 1) {
-    return capsule_of<dl::ManagedVersioned>(exported, (is_read_only ? dl::kReadOnlyFlag : 0) | (copies ? dl::kCopiedFlag : 0));
+    return capsule_of<dl::ManagedVersioned>(exported,
+                                            (is_read_only ? dl::kReadOnlyFlag : 0) | (copies ? dl::kCopiedFlag : 0));
   }
   if (is_read_only) throw nb::buffer_error("the tensor is read-only, which only DLPack 1 can say");
   return capsule_of<dl::Managed>(exported, 0);

@@ -1,4 +1,5 @@
-// The parts of DLPack 1.x's binary interface that nanobind doesn't declare. Debian 12's dlpack.h is older than they are.
+// The parts of DLPack 1.x's binary interface that nanobind doesn't declare. Debian 12's dlpack.h is older than they
+// are.
 #pragma once
 
 #include <nanobind/ndarray.h>

@@ -27,8 +27,11 @@ void bind_node(nb::module_& module) {
     return [part](const PyNode& self) { return self.node().origin ? (*self.node().origin).*part : ""; };
   };
   nb::class_<PyNode>(module, "Node", "One call in a graph. Its tensors have a `name`, and no data.")
-      .def_prop_ro("op", [](const PyNode& self) { return self.node().op->name(); }, "Such as 'aten.index.Tensor'.")
-      .def_prop_ro("is_known", [](const PyNode& self) { return self.node().op->is_known(); }, "False for an op that passes through.")
+      .def_prop_ro(
+          "op", [](const PyNode& self) { return self.node().op->name(); }, "Such as 'aten.index.Tensor'.")
+      .def_prop_ro(
+          "is_known", [](const PyNode& self) { return self.node().op->is_known(); },
+          "False for an op that passes through.")
       .def_prop_ro("args", [](const PyNode& self) { return arguments_of(self).first; })
       .def_prop_ro("kwargs", [](const PyNode& self) { return arguments_of(self).second; })
       .def_prop_ro("outputs", [](const PyNode& self) { return self.owner.show(Value(self.node().results)); })
@@ -53,7 +56,8 @@ PyGraph from_exported_program(std::string_view json, const nb::dict& places) {
     auto& storage = storages[nb::repr(place[0]).c_str()];
     if (!storage) storage = std::make_shared<Storage>();
     Caller caller;
-    return WeightPlace{{to_dtype(place[1]), unpack<Shape>(caller.convert(place[2])), unpack<Shape>(caller.convert(place[3])), nb::cast<int64_t>(place[4]), storage}};
+    return WeightPlace{{to_dtype(place[1]), unpack<Shape>(caller.convert(place[2])),
+                        unpack<Shape>(caller.convert(place[3])), nb::cast<int64_t>(place[4]), storage}};
   }));
 }
 
@@ -64,7 +68,8 @@ nb::object PyGraph::show(const Value& value) const {
   return to_python(value, [&](const Tensor& tensor) { return std::string(names_->of(tensor)); });
 }
 
-std::pair<nb::tuple, nb::dict> split_arguments(const Op& op, const Args& args, llvm::function_ref<nb::object(const Value&)> show) {
+std::pair<nb::tuple, nb::dict> split_arguments(const Op& op, const Args& args,
+                                               llvm::function_ref<nb::object(const Value&)> show) {
   nb::list positional;
   nb::dict keywords;
   for (size_t i = 0; i < args.size(); ++i) {
@@ -81,37 +86,57 @@ std::pair<nb::tuple, nb::dict> split_arguments(const Op& op, const Args& args, l
 void bind_graph(nb::module_& module) {
   bind_node(module);
   nb::class_<PyGraph>(module, "Graph", "A program of ATen ops. Passes return a new one, which shares the weights.")
-      .def_prop_ro("inputs", [](const PyGraph& self) {
+      .def_prop_ro(
+          "inputs",
+          [](const PyGraph& self) {
             std::vector<PyInput> inputs;
-            for (const Input& input : self.graph().inputs) inputs.push_back({input.name, std::string(describe(input.role)), input.target, self.show(input.value)});
+            for (const Input& input : self.graph().inputs)
+              inputs.push_back({input.name, std::string(describe(input.role)), input.target, self.show(input.value)});
             return inputs;
           })
-      .def_prop_ro("nodes", [](const PyGraph& self) {
-            std::vector<PyNode> nodes;
-            for (size_t i = 0; i < self.graph().nodes.size(); ++i) nodes.push_back({self, i});
-            return nodes;
-          })
-      .def_prop_ro("outputs", [](const PyGraph& self) {
-            nb::list outputs;
-            for (const Output& output : self.graph().outputs) outputs.append(self.show(output.value));
-            return outputs;
-          })
-      .def_prop_ro("mutations", [](const PyGraph& self) {
+      .def_prop_ro("nodes",
+                   [](const PyGraph& self) {
+                     std::vector<PyNode> nodes;
+                     for (size_t i = 0; i < self.graph().nodes.size(); ++i) nodes.push_back({self, i});
+                     return nodes;
+                   })
+      .def_prop_ro("outputs",
+                   [](const PyGraph& self) {
+                     nb::list outputs;
+                     for (const Output& output : self.graph().outputs) outputs.append(self.show(output.value));
+                     return outputs;
+                   })
+      .def_prop_ro(
+          "mutations",
+          [](const PyGraph& self) {
             nb::dict written;
-            for (const Mutation& mutation : self.graph().mutations) written[self.show(mutation.input).attr("name")] = self.show(mutation.value);
+            for (const Mutation& mutation : self.graph().mutations)
+              written[self.show(mutation.input).attr("name")] = self.show(mutation.value);
             return written;
-          }, "In a functional graph: for each written input's name, its new value.")
-      .def("to_json", [](const PyGraph& self) { return to_json(self.graph()); }, "The graph file's text, without weights.")
-      .def_static("from_json", [](std::string_view text) { return PyGraph(graph_from_json(text)); }, "text"_a)
+          },
+          "In a functional graph: for each written input's name, its new value.")
+      .def(
+          "to_json", [](const PyGraph& self) { return to_json(self.graph()); },
+          "The graph file's text, without weights.")
+      .def_static(
+          "from_json", [](std::string_view text) { return PyGraph(graph_from_json(text)); }, "text"_a)
       .def("__str__", [](const PyGraph& self) { return to_text(self.graph()); })
-      .def("__repr__", [](const PyGraph& self) { return fmt::format("<primref.Graph of {}>", counted(self.graph().nodes.size(), "node")); });
+      .def("__repr__", [](const PyGraph& self) {
+        return fmt::format("<primref.Graph of {}>", counted(self.graph().nodes.size(), "node"));
+      });
 
   const auto released = nb::call_guard<nb::gil_scoped_release>();
-  module.def("load", [](const Path& path) { return PyGraph(load_graph(path)); }, "path"_a, released, "Reads a .pt2 archive or a graph JSON file.");
-  module.def("save", [](const PyGraph& graph, const Path& path, bool weights) { return save_graph(graph.graph(), path, weights); },
-             "graph"_a, "path"_a, nb::kw_only(), "weights"_a = true, released, "Writes .json, .pt2 or .txt, and returns the files written.");
+  module.def(
+      "load", [](const Path& path) { return PyGraph(load_graph(path)); }, "path"_a, released,
+      "Reads a .pt2 archive or a graph JSON file.");
+  module.def(
+      "save",
+      [](const PyGraph& graph, const Path& path, bool weights) { return save_graph(graph.graph(), path, weights); },
+      "graph"_a, "path"_a, nb::kw_only(), "weights"_a = true, released,
+      "Writes .json, .pt2 or .txt, and returns the files written.");
   module.def("from_exported_program", from_exported_program, "json"_a, "places"_a);
-  module.def("to_exported_program", [](const PyGraph& graph) { return write_exported_program(graph.graph()); }, "graph"_a);
+  module.def(
+      "to_exported_program", [](const PyGraph& graph) { return write_exported_program(graph.graph()); }, "graph"_a);
 }
 
 }  // namespace primref::python

@@ -35,7 +35,8 @@ void bind_all(nb::module_& module) {
   module.attr("__version__") = PRIMREF_VERSION;
   module.def("set_num_threads", cpu::set_num_threads, nb::arg("count"), "Sets how many threads the CPU kernels use.");
   module.def("get_num_threads", cpu::num_threads);
-  module.def("release_cache", cpu::release_cache, "Gives the memory that the CPU backend keeps for reuse back to the system.");
+  module.def("release_cache", cpu::release_cache,
+             "Gives the memory that the CPU backend keeps for reuse back to the system.");
   bind_tensor(module);
   bind_ops(module);
   bind_graph(module);

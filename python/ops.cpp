@@ -6,7 +6,6 @@
 namespace primref::python {
 namespace {
 
-
 struct PyOp {
   const Op* op;
 };
@@ -16,7 +15,8 @@ Args bind_arguments(const Signature& signature, const nb::args& args, const nb::
   positional.reserve(signature.parameters.size());
   for (const nb::handle arg : args) {
     const size_t position = positional.size();
-    positional.push_back(caller.convert(arg, position < signature.parameters.size() ? &signature.parameters[position] : nullptr));
+    positional.push_back(
+        caller.convert(arg, position < signature.parameters.size() ? &signature.parameters[position] : nullptr));
   }
   Kwargs keywords;
   for (const auto [key, arg] : kwargs) {
@@ -45,7 +45,8 @@ nb::object call(const PyOp& self, const nb::args& args, const nb::kwargs& kwargs
     return out;
   }
   if (!result.shares_storage(target.tensor())) {
-    fail("{}: out is {}, but the result is {}, and only a primref.Tensor can be resized", signature.base, target, result);
+    fail("{}: out is {}, but the result is {}, and only a primref.Tensor can be resized", signature.base, target,
+         result);
   }
   return to_python(result);
 }
@@ -73,11 +74,14 @@ void bind_ops(nb::module_& module) {
       .def_prop_ro("doc", [](const PyOp& self) { return self.op->doc; })
       .def_prop_ro("is_prim", [](const PyOp& self) { return self.op->is_prim(); })
       .def("__repr__", [](const PyOp& self) { return fmt::format("<primref op {}>", self.op->signature); });
-  module.def("all_ops", [] {
+  module.def(
+      "all_ops",
+      [] {
         std::vector<PyOp> ops;
         for (const Op& op : builtin_ops().all()) ops.push_back({&op});
         return ops;
-      }, "Every overload that primref knows.");
+      },
+      "Every overload that primref knows.");
 }
 
 }  // namespace primref::python

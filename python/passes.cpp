@@ -23,7 +23,8 @@ struct PyMisfit {
 };
 
 Target to_target(nb::handle target) {
-  if (!nb::isinstance<nb::dict>(target)) return load_target(nb::cast<Path>(nb::module_::import_("os").attr("fspath")(target)).string());
+  if (!nb::isinstance<nb::dict>(target))
+    return load_target(nb::cast<Path>(nb::module_::import_("os").attr("fspath")(target)).string());
   nb::dict file;
   file["format"] = "primref.target";
   file["version"] = 1;
@@ -43,14 +44,17 @@ Results call_with(Builder& builder, nb::handle function, const nb::tuple& args, 
 Stage python_rule(nb::handle function) {
   return [function](Call& call) {
     const nb::gil_scoped_acquire held;
-    const auto [args, kwargs] = split_arguments(call.op, call.args, [](const Value& value) { return to_python(value); });
+    const auto [args, kwargs] =
+        split_arguments(call.op, call.args, [](const Value& value) { return to_python(value); });
     Results results = call_with(call.builder, function, args, kwargs);
     return results.empty() && call.op.mutates() ? call.results : results;
   };
 }
 
-PyGraph decompose_graph(const PyGraph& graph, nb::handle to, std::vector<std::string> keep, const std::optional<nb::dict>& rules, bool functional, bool checks) {
-  DecomposeOptions options{.target = to_target(to), .keep = std::move(keep), .functional = functional, .checks = checks};
+PyGraph decompose_graph(const PyGraph& graph, nb::handle to, std::vector<std::string> keep,
+                        const std::optional<nb::dict>& rules, bool functional, bool checks) {
+  DecomposeOptions options{
+      .target = to_target(to), .keep = std::move(keep), .functional = functional, .checks = checks};
   for (const auto [op, function] : rules.value_or(nb::dict())) {
     const nb::object name = nb::isinstance<nb::str>(op) ? nb::borrow(op) : op.attr("name");
     options.rules[nb::cast<std::string>(name)] = python_rule(function);
@@ -65,7 +69,8 @@ std::vector<PyMisfit> check_graph(const PyGraph& graph, nb::handle target) {
     check(graph.graph());
     return misfits;
   }
-  for (const auto& [node, reason, remedy] : check(graph.graph(), to_target(target))) misfits.push_back({{graph, node}, reason, remedy});
+  for (const auto& [node, reason, remedy] : check(graph.graph(), to_target(target)))
+    misfits.push_back({{graph, node}, reason, remedy});
   return misfits;
 }
 
@@ -76,7 +81,8 @@ PyGraph trace(nb::handle function, const std::vector<std::string>& names, const 
   const auto declare = [&](const std::string& name, nb::handle example) {
     const Tensor tensor = caller.tensor(example);
     if (!tensor) return nb::borrow(example);
-    return to_python(builder.add_input({.name = builder.names.take(name), .value = Tensor::fresh(tensor.dtype(), tensor.shape(), tensor.strides())}));
+    return to_python(builder.add_input(
+        {.name = builder.names.take(name), .value = Tensor::fresh(tensor.dtype(), tensor.shape(), tensor.strides())}));
   };
   nb::list args;
   for (size_t i = 0; i < examples.size(); ++i) {
@@ -97,7 +103,8 @@ PyGraph trace(nb::handle function, const std::vector<std::string>& names, const 
 
 class PyExecutor {
  public:
-  PyExecutor(const PyGraph& graph, std::string_view backend) : backend_(backend_named(backend)), executor_(graph.graph(), backend_) {}
+  PyExecutor(const PyGraph& graph, std::string_view backend)
+      : backend_(backend_named(backend)), executor_(graph.graph(), backend_) {}
 
   nb::object run(const nb::args& args, const nb::kwargs& kwargs) {
     Caller caller;
@@ -105,16 +112,20 @@ class PyExecutor {
     for (const auto [name, value] : kwargs) arguments[nb::cast<std::string>(name)] = caller.convert(value);
     // As in `trace`, a list stands for its items.
     Args positional;
-    for (const nb::handle arg : args) llvm::append_range(positional, arg.is_none() ? Results{Value()} : results_from_python(arg, caller));
+    for (const nb::handle arg : args)
+      llvm::append_range(positional, arg.is_none() ? Results{Value()} : results_from_python(arg, caller));
     llvm::ArrayRef<Value> rest = positional;
     for (const Input& input : executor_.graph().inputs) {
       if (input.role != Role::input) continue;
-      while (input.value.get_if<Tensor>() != nullptr && !rest.empty() && rest.front().is_none()) rest = rest.drop_front();
+      while (input.value.get_if<Tensor>() != nullptr && !rest.empty() && rest.front().is_none())
+        rest = rest.drop_front();
       if (rest.empty()) break;
-      if (!arguments.emplace(input.name, rest.front()).second) fail(ErrorKind::type, "the input '{}' is given twice", input.name);
+      if (!arguments.emplace(input.name, rest.front()).second)
+        fail(ErrorKind::type, "the input '{}' is given twice", input.name);
       rest = rest.drop_front();
     }
-    if (llvm::any_of(rest, [](const Value& value) { return !value.is_none(); })) fail(ErrorKind::type, "there are more arguments than the graph has inputs");
+    if (llvm::any_of(rest, [](const Value& value) { return !value.is_none(); }))
+      fail(ErrorKind::type, "there are more arguments than the graph has inputs");
 
     std::vector<Value> outputs;
     {
@@ -144,14 +155,19 @@ void bind_passes(nb::module_& module) {
       .def_ro("reason", &PyMisfit::reason)
       .def_ro("remedy", &PyMisfit::remedy)
       .def("__repr__", [](const PyMisfit& self) { return fmt::format("<{}: {}>", self.node.node(), self.reason); });
-  nb::class_<PyExecutor>(module, "Executor", "Runs a graph again and again. A buffer that the graph writes keeps its new value.")
+  nb::class_<PyExecutor>(module, "Executor",
+                         "Runs a graph again and again. A buffer that the graph writes keeps its new value.")
       .def(nb::init<const PyGraph&, std::string_view>(), "graph"_a, "backend"_a = "cpu")
-      .def("run", &PyExecutor::run, "Takes the inputs in order or by name, and returns the output, or a tuple of several.");
-  module.def("decompose", decompose_graph, "graph"_a, "to"_a = "prims", nb::kw_only(), "keep"_a = nb::tuple(), "rules"_a = nb::none(), "functional"_a = false, "checks"_a = true,
+      .def("run", &PyExecutor::run,
+           "Takes the inputs in order or by name, and returns the output, or a tuple of several.");
+  module.def("decompose", decompose_graph, "graph"_a, "to"_a = "prims", nb::kw_only(), "keep"_a = nb::tuple(),
+             "rules"_a = nb::none(), "functional"_a = false, "checks"_a = true,
              "Lowers a graph until it fits `to`: 'prims', a target file, or a dict with a target file's keys.\n\n"
              "`keep` names ops to leave alone. `rules` maps an overload or its name to a function that takes the op's\n"
-             "arguments and calls `primref.ops`; its results are checked against the op's. `checks=False` drops every assert.");
-  module.def("check", check_graph, "graph"_a, "target"_a = nb::none(), "Runs the meta evaluator, and lists what a target won't take.");
+             "arguments and calls `primref.ops`; its results are checked against the op's. `checks=False` drops every "
+             "assert.");
+  module.def("check", check_graph, "graph"_a, "target"_a = nb::none(),
+             "Runs the meta evaluator, and lists what a target won't take.");
   module.def("trace", trace, "function"_a, "names"_a, "examples"_a);
 }
 

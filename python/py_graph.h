@@ -10,7 +10,8 @@ namespace primref::python {
 class PyGraph {
  public:
   explicit PyGraph(Graph graph) : PyGraph(std::make_shared<const Graph>(std::move(graph))) {}
-  explicit PyGraph(std::shared_ptr<const Graph> graph) : graph_(std::move(graph)), names_(std::make_shared<Names>(*graph_)) {}
+  explicit PyGraph(std::shared_ptr<const Graph> graph)
+      : graph_(std::move(graph)), names_(std::make_shared<Names>(*graph_)) {}
 
   const Graph& graph() const { return *graph_; }
   /// With each tensor under its name.
@@ -29,6 +30,7 @@ struct PyNode {
 };
 
 /// A call's arguments as Python passes them: a tuple, and a dict of the keyword-only ones.
-std::pair<nb::tuple, nb::dict> split_arguments(const Op& op, const Args& args, llvm::function_ref<nb::object(const Value&)> show);
+std::pair<nb::tuple, nb::dict> split_arguments(const Op& op, const Args& args,
+                                               llvm::function_ref<nb::object(const Value&)> show);
 
 }  // namespace primref::python

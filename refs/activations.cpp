@@ -24,7 +24,8 @@ Tensor sigmoid(Builder& b, const Result& out, const Tensor& self) {
 Tensor clamp_meta(Checker& m, const Tensor& self, const Value& low, const Value& high) {
   if (low.is_none() && high.is_none()) fail("min and max cannot both be None");
   const DType dtype = result_type({self, low, high});
-  const bool is_one_tensor = (low.is_none() ? high : low).get_if<Tensor>() != nullptr && (low.is_none() || high.is_none());
+  const bool is_one_tensor =
+      (low.is_none() ? high : low).get_if<Tensor>() != nullptr && (low.is_none() || high.is_none());
   require_arithmetic(dtype, is_one_tensor ? Category::boolean : Category::integer, Category::floating);
   for (const Value* bound : {&low, &high}) {
     if (const auto* number = bound->get_if<Scalar>()) require_fits(m, "a bound", *number, dtype);

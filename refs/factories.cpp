@@ -71,7 +71,7 @@ Tensor triangle_indices(Builder& b, int64_t rows, int64_t columns, int64_t offse
 }
 
 void check_fill(Checker& m, const Tensor& self, const Value& value) {
-  if (const auto* number = value.get_if<Scalar>()) return require_fits(m, "value", *number, self.dtype());
+  if (const auto* number = value.get_if<Scalar>()) return require_fills(m, "value", *number, self);
   m.require(value.tensor().rank() == 0, "value must have no dims, but is {}", value);
   require_unexpanded(self);
 }

@@ -17,7 +17,7 @@ import torch
 from recorder import indexing_calls, other_calls
 from recorder.draw import Draw
 from recorder.encoding import encode
-from recorder.oracle import answer
+from recorder.oracle import UnknownDType, answer
 
 FAMILIES = indexing_calls.GENERATORS | other_calls.GENERATORS
 
@@ -25,7 +25,9 @@ FAMILIES = indexing_calls.GENERATORS | other_calls.GENERATORS
 def write_cases(path: Path, cases: list[dict[str, Any]]) -> None:
     version = torch.__version__.split("+")[0]
     lines = ",\n".join(json.dumps(case, separators=(",", ":")) for case in cases)
-    path.write_text(f'{{"format":"primref.cases","version":1,"recorded_with":"torch {version} cpu","cases":[\n{lines}\n]}}\n')
+    path.write_text(
+        f'{{"format":"primref.cases","version":1,"recorded_with":"torch {version} cpu","cases":[\n{lines}\n]}}\n'
+    )
 
 
 def record_family(family: str, seed: int, count: int, per_op: int | None = None) -> list[dict[str, Any]]:
@@ -39,9 +41,10 @@ def record_family(family: str, seed: int, count: int, per_op: int | None = None)
         case = {"name": f"{family}/{seed}-{number}", "op": op, "args": encode(call.args)}
         if call.kwargs:
             case["kwargs"] = {key: encode(value) for key, value in call.kwargs.items()}
-        case["expect"] = answer(case, call.rounds)
-        if any("complex32" in output["dtype"] for output in case["expect"].get("outputs", [])):
-            continue  # primref has no such dtype.
+        try:
+            case["expect"] = answer(case, call.rounds)
+        except UnknownDType:
+            continue
         is_refused = "error" in case["expect"]
         kept[op, is_refused] += 1
         if per_op is None or kept[op, is_refused] <= (per_op // 2 if is_refused else per_op):

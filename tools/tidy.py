@@ -30,7 +30,9 @@ def is_clean(source: Path, flags: list[str], build: Path, settings: bytes) -> bo
     stamp = CACHE / hashlib.sha256(settings + " ".join(flags).replace(str(ROOT), "").encode() + text).hexdigest()
     if text and stamp.exists():
         return True
-    result = subprocess.run(["clang-tidy", "--quiet", relative, "--", *flags], cwd=build, capture_output=True, text=True)
+    result = subprocess.run(
+        ["clang-tidy", "--quiet", relative, "--", *flags], cwd=build, capture_output=True, text=True
+    )
     if result.returncode == 0:
         stamp.touch()
     else:

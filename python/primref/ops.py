@@ -17,7 +17,9 @@ class _Namespace:
 
     def _missing(self, name: str) -> AttributeError:
         near = difflib.get_close_matches(name, self._members(), n=1)
-        return AttributeError(f"primref has no {self.__name__}.{name}" + "".join(f"; did you mean '{n}'?" for n in near))
+        return AttributeError(
+            f"primref has no {self.__name__}.{name}" + "".join(f"; did you mean '{n}'?" for n in near)
+        )
 
     def __repr__(self) -> str:
         return f"<primref.ops.{self.__name__}>"

@@ -51,7 +51,8 @@ TEST_CASE("the same code traces, and a full slice stays a node") {
     return std::vector{in[0].index({Slice(), -2})};
   });
   CHECK(ops_of(graph) == "full _local_scalar_dense select slice copy_ slice select");
-  CHECK(numbers(run(graph, {{"x", counting({3, 3})}, {"t", make_tensor(DType::int64, {}, {-1})}})[0]) == Numbers{1, 4, -1});
+  CHECK(numbers(run(graph, {{"x", counting({3, 3})}, {"t", make_tensor(DType::int64, {}, {-1})}})[0]) ==
+        Numbers{1, 4, -1});
   CHECK(numbers(run(graph, {{"x", counting({1, 3})}, {"t", make_tensor(DType::int64, {}, {0})}})[0]) == Numbers{-1});
 }
 
@@ -60,10 +61,13 @@ TEST_CASE("an error names the op, the index, its value and the bounds") {
     Backend& backend = backend_named(name);
     const Array x = Array::of(backend, DType::float32, {10, 4}, std::vector<Scalar>(40, 0));
     const Array source = x.index({Slice(None, 4)}).call("ones_like");
-    CHECK(error_of([&] { x.call("index_add_", {0, positions({0, 1, 2, 12}), source}); }) ==
-          "index_add_: index[3] is 12, outside [0, 10) for dim 0 of self float32[10, 4]");
+    CHECK(error_of([&] {
+            x.call("index_add_", {0, positions({0, 1, 2, 12}), source});
+          }) == "index_add_: index[3] is 12, outside [0, 10) for dim 0 of self float32[10, 4]");
     CHECK(x.values<double>() == Numbers(40, 0));
-    CHECK(error_of([&] { x.call("index_copy_", {0, positions({0, 1, 2, 3}), source}); }) == "index_copy_: index must be int64, not int32[4]");
+    CHECK(error_of([&] {
+            x.call("index_copy_", {0, positions({0, 1, 2, 3}), source});
+          }) == "index_copy_: index must be int64, not int32[4]");
   }
 }
 

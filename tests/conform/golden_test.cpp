@@ -27,7 +27,9 @@ TEST_CASE("goldens on the reference") { check_golden(eager_subject(reference_bac
 TEST_CASE("goldens on the CPU backend") { check_golden(eager_subject(backend_named("cpu"))); }
 TEST_CASE("goldens on the meta evaluator") { check_golden(meta_subject()); }
 TEST_CASE("goldens lowered to prims") { check_golden(decomposed_subject(reference_backend())); }
-TEST_CASE("goldens functionalized, on the CPU backend") { check_golden(decomposed_subject(backend_named("cpu"), {.functional = true})); }
+TEST_CASE("goldens functionalized, on the CPU backend") {
+  check_golden(decomposed_subject(backend_named("cpu"), {.functional = true}));
+}
 
 TEST_CASE("goldens lowered for each example target") {
   for (const std::string_view target : kExampleTargets) {
@@ -36,7 +38,8 @@ TEST_CASE("goldens lowered for each example target") {
 }
 
 /// The status of a right case after one piece of its text has been replaced.
-Verdict altered(std::string_view from, std::string_view to, const Subject& subject = eager_subject(reference_backend())) {
+Verdict altered(std::string_view from, std::string_view to,
+                const Subject& subject = eager_subject(reference_backend())) {
   std::string text = R"({"format":"primref.cases","version":1,"cases":[{"name":"add","op":"aten.index_add_.default",
     "args":[{"dtype":"float32","shape":[2,2],"strides":[1,2],"data":[0,0,0,0]},0,
             {"dtype":"int32","shape":[2],"data":[1,1]},{"dtype":"float32","shape":[2,2],"data":[1,2,3,4]}],
@@ -46,7 +49,8 @@ Verdict altered(std::string_view from, std::string_view to, const Subject& subje
 }
 
 TEST_CASE("a case with one thing altered fails") {
-  for (const Subject& subject : {eager_subject(reference_backend()), decomposed_subject(reference_backend()), meta_subject()}) {
+  for (const Subject& subject :
+       {eager_subject(reference_backend()), decomposed_subject(reference_backend()), meta_subject()}) {
     const auto reason = [&](std::string_view from, std::string_view to) {
       const Verdict verdict = altered(from, to, subject);
       return verdict.status == Verdict::Status::failed ? verdict.reason : "did not fail";
@@ -74,7 +78,8 @@ TEST_CASE("a write to another argument fails a case, also before a refusal") {
     };
   };
   CHECK_THAT(altered("add", "right", scribbling(false)).reason, mentions("was changed"));
-  CHECK_THAT(altered(R"("expect":{)", R"("expect":{"error":"IndexError",)", scribbling(true)).reason, mentions("was changed"));
+  CHECK_THAT(altered(R"("expect":{)", R"("expect":{"error":"IndexError",)", scribbling(true)).reason,
+             mentions("was changed"));
 }
 
 }  // namespace

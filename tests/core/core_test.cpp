@@ -7,21 +7,34 @@
 namespace primref {
 namespace {
 
-Size symbol_named(std::string_view name) { return Size::symbol(std::string(name), {name == "k" ? -9 : 0, name == "n" ? INT64_MAX : 9}); }
+Size symbol_named(std::string_view name) {
+  return Size::symbol(std::string(name), {name == "k" ? -9 : 0, name == "n" ? INT64_MAX : 9});
+}
 std::string simplified(std::string_view text) { return describe(parse_size(text, symbol_named)); }
 
 /// An expression as text, with its value worked out in plain integers.
-std::pair<std::string, int64_t> random_expression(std::mt19937& random, const std::array<int64_t, 3>& values, int depth) {
+std::pair<std::string, int64_t> random_expression(std::mt19937& random, const std::array<int64_t, 3>& values,
+                                                  int depth) {
   if (depth == 0) {
     const auto leaf = static_cast<int64_t>(random() % 8);
-    return leaf < 3 ? std::pair(std::string(1, "nmk"[leaf]), values[leaf]) : std::pair(std::to_string(leaf - 4), leaf - 4);
+    return leaf < 3 ? std::pair(std::string(1, "nmk"[leaf]), values[leaf])
+                    : std::pair(std::to_string(leaf - 4), leaf - 4);
   }
   const auto [x, a] = random_expression(random, values, static_cast<int>(random() % depth));
   const auto [y, b] = random_expression(random, values, depth - 1);
-  const int64_t quotient = b == 0 ? 0 : static_cast<int64_t>(std::floor(static_cast<double>(a) / static_cast<double>(b)));
-  const std::vector<std::pair<std::string, int64_t>> choices{
-      {"+", a + b}, {"-", a - b}, {"*", a * b}, {">=", a >= b}, {"<", a < b}, {"==", a == b}, {"!=", a != b},
-      {"min", std::min(a, b)}, {"max", std::max(a, b)}, {"//", quotient}, {"%", a - quotient * b}};
+  const int64_t quotient =
+      b == 0 ? 0 : static_cast<int64_t>(std::floor(static_cast<double>(a) / static_cast<double>(b)));
+  const std::vector<std::pair<std::string, int64_t>> choices{{"+", a + b},
+                                                             {"-", a - b},
+                                                             {"*", a * b},
+                                                             {">=", a >= b},
+                                                             {"<", a < b},
+                                                             {"==", a == b},
+                                                             {"!=", a != b},
+                                                             {"min", std::min(a, b)},
+                                                             {"max", std::max(a, b)},
+                                                             {"//", quotient},
+                                                             {"%", a - quotient * b}};
   const auto& [sign, value] = choices[random() % (choices.size() - (b == 0 ? 2 : 0))];
   return {sign[0] == 'm' ? fmt::format("{}({}, {})", sign, x, y) : fmt::format("(({}) {} ({}))", x, sign, y), value};
 }
@@ -39,7 +52,8 @@ TEST_CASE("sizes simplify to one form") {
 TEST_CASE("simplifying keeps a size's value, its bounds hold, and its text reads back") {
   std::mt19937 random(1);
   for (int round = 0; round < 3000; ++round) {
-    const std::array values{static_cast<int64_t>(random() % 12), static_cast<int64_t>(random() % 10), static_cast<int64_t>(random() % 19) - 9};
+    const std::array values{static_cast<int64_t>(random() % 12), static_cast<int64_t>(random() % 10),
+                            static_cast<int64_t>(random() % 19) - 9};
     const auto [text, expected] = random_expression(random, values, 4);
     INFO(text);
     const Size size = parse_size(text, symbol_named);
@@ -59,7 +73,9 @@ TEST_CASE("a bad size is an error") {
 }
 
 TEST_CASE("float16 decodes by the standard's formula, and rounds ties to even") {
-  const auto exact = [](int bits) { return bits < 0x400 ? std::ldexp(bits, -24) : std::ldexp(0x400 + bits % 0x400, bits / 0x400 - 25); };
+  const auto exact = [](int bits) {
+    return bits < 0x400 ? std::ldexp(bits, -24) : std::ldexp(0x400 + bits % 0x400, bits / 0x400 - 25);
+  };
   int wrong = 0;
   for (int bits = 0; bits < 0x7c00; ++bits) {
     const auto middle = static_cast<float>((exact(bits) + exact(bits + 1)) / 2);

@@ -20,14 +20,16 @@ class Program {
     const Size rows = below(3) == 0 ? Size::symbol("n", {0, INT64_MAX}) : 4;
     const Tensor x = Tensor::fresh(DType::float32, {rows, 3}, below(2) == 0 ? Shape{3, 1} : Shape{1, rows});
     // The second input may be a part of the first, or have gaps.
-    const Tensor y = rows.is_concrete() && below(3) == 0 ? x.view({2, 3}, x.strides(), x.stride(0)) : Tensor::fresh(DType::float32, {2, 3}, {below(2) * 4 + 3, 1});
+    const Tensor y = rows.is_concrete() && below(3) == 0 ? x.view({2, 3}, x.strides(), x.stride(0))
+                                                         : Tensor::fresh(DType::float32, {2, 3}, {below(2) * 4 + 3, 1});
     pool_ = {b_.add_input({.name = "x", .value = x}).tensor(), b_.add_input({.name = "y", .value = y}).tensor()};
     indices_ = {b_.add_input("i", DType::int32, {3}), b_.add_input("j", DType::int64, {3})};
     for (int step = 0; step < 14; ++step) {
       try {
         pool_.push_back(random_step());
       } catch (const Error& error) {
-        if (error.kind() == ErrorKind::defect) throw;  // A call that the meta rule refuses just isn't part of the program.
+        if (error.kind() == ErrorKind::defect)
+          throw;  // A call that the meta rule refuses just isn't part of the program.
       }
     }
     graph = b_.finish(b_.numbered_outputs({pool_.back(), any(), any()}));
@@ -60,36 +62,93 @@ class Program {
     const auto everywhere = [&] { return expand(b_, along_dim(b_, at, dim, x.rank()), with_size(x.shape(), dim, 3)); };
     const auto mask = [&] { return gt(b_, x, below(12)); };
     const std::vector<std::function<Tensor()>> steps{
-        [&] { return b_("transpose.int", {x, dim, -1}); },
-        [&] { return b_("slice.Tensor", {x, dim, below(3) - 1, below(2) == 0 ? Value() : 3, below(2) + 1}); },
-        [&] { return b_("select.int", {x, dim, below(3) - 1}); },
-        [&] { return b_("unsqueeze", {x, dim}); },
-        [&] { return b_("reshape", {x, Shape{-1}}); },
-        [&] { return b_("diagonal", {x, below(3) - 1}); },
-        [&] { return b_("expand", {x, with_new_dim(x.shape(), 0, 2)}); },
-        [&] { return b_("as_strided", {pool_.front(), Shape{2, 2}, Shape{3, 1}, below(4)}); },
-        [&] { return b_.call(b_.ops().at("chunk"), {x, 2, dim}).back().tensor(); },
+        [&] {
+          return b_("transpose.int", {x, dim, -1});
+        },
+        [&] {
+          return b_("slice.Tensor", {x, dim, below(3) - 1, below(2) == 0 ? Value() : 3, below(2) + 1});
+        },
+        [&] {
+          return b_("select.int", {x, dim, below(3) - 1});
+        },
+        [&] {
+          return b_("unsqueeze", {x, dim});
+        },
+        [&] {
+          return b_("reshape", {x, Shape{-1}});
+        },
+        [&] {
+          return b_("diagonal", {x, below(3) - 1});
+        },
+        [&] {
+          return b_("expand", {x, with_new_dim(x.shape(), 0, 2)});
+        },
+        [&] {
+          return b_("as_strided", {pool_.front(), Shape{2, 2}, Shape{3, 1}, below(4)});
+        },
+        [&] {
+          return b_.call(b_.ops().at("chunk"), {x, 2, dim}).back().tensor();
+        },
         [&] { return b_("clone", {x}); },
-        [&] { return b_("add.Tensor", {x, any()}); },
-        [&] { return b_("add_.Tensor", {x, any()}); },
+        [&] {
+          return b_("add.Tensor", {x, any()});
+        },
+        [&] {
+          return b_("add_.Tensor", {x, any()});
+        },
         [&] { return b_("neg_", {x}); },
-        [&] { return b_("copy_", {x, any()}); },
-        [&] { return b_("fill_.Scalar", {x, below(9)}); },
-        [&] { return b_("index_select", {x, dim, at}); },
-        [&] { return b_("gather", {x, dim, everywhere()}); },
-        [&] { return b_("take", {x, indices_[1]}); },
-        [&] { return b_(below(2) == 0 ? "index_add" : "index_add_", {x, dim, at, slices()}); },
-        [&] { return b_("index_copy_", {x, dim, indices_[1], slices()}); },
-        [&] { return b_("index_fill_.int_Scalar", {x, dim, indices_[1], -5}); },
-        [&] { return b_("scatter_add_", {x, dim, everywhere(), slices()}); },
-        [&] { return b_("scatter_reduce_.two", {x, dim, everywhere(), slices(), below(2) == 0 ? "sum" : "amax", below(2) == 0}); },
-        [&] { return b_("index_put_", {x, only_at(dim, at), any(), below(2) == 0}); },
-        [&] { return b_("index_put_", {x, Tensors{mask()}, scalar_tensor(b_, 3, x.dtype()), below(2) == 0}); },
-        [&] { return b_("masked_fill_.Scalar", {x, mask(), 7}); },
-        [&] { return b_("masked_select", {x, mask()}); },
-        [&] { return b_("slice_scatter", {x, mul(b_, slice(b_, x, dim, 0, 1), 3), dim, 0, 1}); },
-        [&] { return get_item(b_, x, {select(b_, at, 0, 0), Ellipsis}); },
-        [&] { return b_("sub_.Scalar", {at, below(2)}), x; },
+        [&] {
+          return b_("copy_", {x, any()});
+        },
+        [&] {
+          return b_("fill_.Scalar", {x, below(9)});
+        },
+        [&] {
+          return b_("index_select", {x, dim, at});
+        },
+        [&] {
+          return b_("gather", {x, dim, everywhere()});
+        },
+        [&] {
+          return b_("take", {x, indices_[1]});
+        },
+        [&] {
+          return b_(below(2) == 0 ? "index_add" : "index_add_", {x, dim, at, slices()});
+        },
+        [&] {
+          return b_("index_copy_", {x, dim, indices_[1], slices()});
+        },
+        [&] {
+          return b_("index_fill_.int_Scalar", {x, dim, indices_[1], -5});
+        },
+        [&] {
+          return b_("scatter_add_", {x, dim, everywhere(), slices()});
+        },
+        [&] {
+          return b_("scatter_reduce_.two",
+                    {x, dim, everywhere(), slices(), below(2) == 0 ? "sum" : "amax", below(2) == 0});
+        },
+        [&] {
+          return b_("index_put_", {x, only_at(dim, at), any(), below(2) == 0});
+        },
+        [&] {
+          return b_("index_put_", {x, Tensors{mask()}, scalar_tensor(b_, 3, x.dtype()), below(2) == 0});
+        },
+        [&] {
+          return b_("masked_fill_.Scalar", {x, mask(), 7});
+        },
+        [&] {
+          return b_("masked_select", {x, mask()});
+        },
+        [&] {
+          return b_("slice_scatter", {x, mul(b_, slice(b_, x, dim, 0, 1), 3), dim, 0, 1});
+        },
+        [&] {
+          return get_item(b_, x, {select(b_, at, 0, 0), Ellipsis});
+        },
+        [&] {
+          return b_("sub_.Scalar", {at, below(2)}), x;
+        },
     };
     return steps[below(std::ssize(steps))]();
   }

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 
+import primref
 import pytest
 import record
 import torch
@@ -12,8 +13,6 @@ from recorder import indexing_calls
 from recorder.draw import Draw
 from recorder.encoding import decode_call, decode_tensor, encode
 from recorder.oracle import perform
-
-import primref
 
 REFUSALS = (IndexError, RuntimeError, ValueError)
 CASE_FILES = sorted((ROOT / "golden").glob("*.json")) + sorted((SHARED / "cases").glob("*.json"))
@@ -36,7 +35,9 @@ def check_recorded_call(case):
     results = op(*args, **kwargs)
     for result, output in zip(results if isinstance(results, tuple) else [results], expect["outputs"], strict=False):
         actual, expected = torch.from_dlpack(result), decode_tensor(output, {})
-        torch.testing.assert_close(actual, expected, rtol=expect.get("rtol", 0), atol=expect.get("atol", 0), equal_nan=True)
+        torch.testing.assert_close(
+            actual, expected, rtol=expect.get("rtol", 0), atol=expect.get("atol", 0), equal_nan=True
+        )
         assert significant_strides(actual) == significant_strides(expected)
         if output.get("alias_of") == 0:
             assert actual.data_ptr() == args[0].data_ptr()
@@ -88,7 +89,10 @@ def test_signatures_are_pytorchs():
     for op in primref._core.all_ops():
         _, name, overload = op.name.split(".")
         schema = getattr(getattr(torch.ops.aten, name), overload)._schema
-        ours, theirs = torch._C.parse_schema("aten::" + op.signature.replace("=int64", "=long")).arguments, schema.arguments
+        ours, theirs = (
+            torch._C.parse_schema("aten::" + op.signature.replace("=int64", "=long")).arguments,
+            schema.arguments,
+        )
         assert [(a.name, str(a.type), a.kwarg_only, a.default_value) for a in ours] == [
             (a.name, str(a.type), a.kwarg_only, a.default_value) for a in theirs
         ], op.name

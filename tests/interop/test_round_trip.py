@@ -3,15 +3,14 @@
 import subprocess
 import sys
 
+import primref
+import primref.torch
 import pytest
 import torch
 from project import EXAMPLE, ROOT, SHARED, TARGETS
 from safetensors.torch import load_file
 from torch.export import Dim
 from torch.utils import _pytree as pytree
-
-import primref
-import primref.torch
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 MODELS = [EXAMPLE] + [path.with_suffix("") for path in sorted((SHARED / "models").glob("*.pt2"))]
@@ -36,7 +35,9 @@ class MetadataChecker(torch.fx.Interpreter):
         actual, claimed = super().run_node(node), node.meta.get("val")
         if isinstance(actual, torch.Tensor) and node.op != "get_attr" and not self.is_passed_through(node):
             assert actual.dtype == claimed.dtype, node
-            assert list(actual.shape) == [self.value_of(*pair) for pair in zip(claimed.shape, actual.shape, strict=True)], node
+            assert list(actual.shape) == [
+                self.value_of(*pair) for pair in zip(claimed.shape, actual.shape, strict=True)
+            ], node
             for size, claim, stride in zip(actual.shape, claimed.stride(), actual.stride(), strict=True):
                 assert size < 2 or not actual.numel() or self.value_of(claim, stride) == stride, node
         return actual
@@ -137,7 +138,9 @@ def test_a_traced_graph_becomes_a_program(tmp_path):
     graph = primref.trace(lambda x, row: (x[row], x[1:, ::2]), x, torch.tensor(0))
     primref.save(primref.decompose(graph), tmp_path / "traced.pt2")
     x = torch.randn(5, 3)
-    torch.testing.assert_close(torch.export.load(tmp_path / "traced.pt2").module()(x, torch.tensor(-2)), (x[-2], x[1:, ::2]))
+    torch.testing.assert_close(
+        torch.export.load(tmp_path / "traced.pt2").module()(x, torch.tensor(-2)), (x[-2], x[1:, ::2])
+    )
 
 
 def test_a_lowered_program_still_refuses_a_negative_index():

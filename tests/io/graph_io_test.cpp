@@ -25,28 +25,42 @@ struct TemporaryFolder {
 };
 
 TEST_CASE("a bad node is refused with its place and its cause") {
-  CHECK_THAT(refusal(R"({"op":"aten.rleu.default","args":[{"ref":"x"}],"outputs":["y"]})"), mentions("did you mean 'aten.relu.default'"));
-  CHECK_THAT(refusal(R"({"op":"relu","args":[{"ref":"y"}],"outputs":["y"]})"), mentions("nodes[0].args[0].ref: no input or earlier node is named 'y'"));
+  CHECK_THAT(refusal(R"({"op":"aten.rleu.default","args":[{"ref":"x"}],"outputs":["y"]})"),
+             mentions("did you mean 'aten.relu.default'"));
+  CHECK_THAT(refusal(R"({"op":"relu","args":[{"ref":"y"}],"outputs":["y"]})"),
+             mentions("nodes[0].args[0].ref: no input or earlier node is named 'y'"));
   CHECK_THAT(refusal(R"({"op":"relu","args":[{"ref":"x"}],"outputs":["x"]})"), mentions("'x' is given to two values"));
   CHECK_THAT(refusal(R"({"op":"relu","args":[3],"outputs":["y"]})"), mentions("'self' must be Tensor, not 3"));
-  CHECK_THAT(refusal(R"({"op":"relu","args":[{"ref":"x"}],"kwargs":{"slef":1},"outputs":["y"]})"), mentions("no argument 'slef'"));
-  CHECK_THAT(refusal(R"({"op":"select.int","args":[{"ref":"x"},1,0],"outputs":["y"]})"), mentions("node 'y': select: dim is 1, outside [-1, 1)"));
-  CHECK_THAT(refusal(R"({"op":"view","args":[{"ref":"x"},[{"size":"k"}]],"outputs":["y"]})"), mentions("binds the symbol 'k'"));
-  CHECK_THAT(refusal(R"({"op":"relu","args":[{"ref":"x"}],"outputs":[{"name":"y","dtype":"float32","shape":[5]}]})"), mentions("'y' is float32[4], not float32[5]"));
-  CHECK_THAT(refusal(R"({"op":"relu","args":[{"ref":"x"}],"outputs":[{"name":"y","dtype":"flaot32"}]})"), mentions("did you mean 'float32'"));
-  CHECK_THAT(error_of([] { graph_from_json(R"({"format":"primref.graph","version":2})"); }), mentions("upgrade primref"));
+  CHECK_THAT(refusal(R"({"op":"relu","args":[{"ref":"x"}],"kwargs":{"slef":1},"outputs":["y"]})"),
+             mentions("no argument 'slef'"));
+  CHECK_THAT(refusal(R"({"op":"select.int","args":[{"ref":"x"},1,0],"outputs":["y"]})"),
+             mentions("node 'y': select: dim is 1, outside [-1, 1)"));
+  CHECK_THAT(refusal(R"({"op":"view","args":[{"ref":"x"},[{"size":"k"}]],"outputs":["y"]})"),
+             mentions("binds the symbol 'k'"));
+  CHECK_THAT(refusal(R"({"op":"relu","args":[{"ref":"x"}],"outputs":[{"name":"y","dtype":"float32","shape":[5]}]})"),
+             mentions("'y' is float32[4], not float32[5]"));
+  CHECK_THAT(refusal(R"({"op":"relu","args":[{"ref":"x"}],"outputs":[{"name":"y","dtype":"flaot32"}]})"),
+             mentions("did you mean 'float32'"));
+  CHECK_THAT(error_of([] { graph_from_json(R"({"format":"primref.graph","version":2})"); }),
+             mentions("upgrade primref"));
   CHECK_THAT(error_of([] { graph_from_json(std::string(5000, '[') + std::string(5000, ']')); }), mentions("nested"));
 }
 
 TEST_CASE("the verifier refuses a use before its definition") {
-  Graph graph = graph_of(kInput, R"({"op":"neg","args":[{"ref":"x"}],"outputs":["a"]},{"op":"neg","args":[{"ref":"a"}],"outputs":["y"]})", R"("y")");
+  Graph graph = graph_of(
+      kInput, R"({"op":"neg","args":[{"ref":"x"}],"outputs":["a"]},{"op":"neg","args":[{"ref":"a"}],"outputs":["y"]})",
+      R"("y")");
   std::swap(graph.nodes[0], graph.nodes[1]);
   CHECK_THAT(error_of([&] { verify(graph); }), mentions("node 'y': float32[4] is used before it is defined"));
 }
 
 TEST_CASE("a written graph has its defaults and its metadata, and an open slice end is null") {
-  const Graph graph = graph_of(kInput, R"({"op":"slice.Tensor","args":[{"ref":"x"},0,1,9223372036854775807],"outputs":["y"]})", R"("y")");
-  CHECK_THAT(to_json(graph), mentions(R"({"op":"aten.slice.Tensor","args":[{"ref":"x"},0,1,null,1],"outputs":[{"name":"y","dtype":"float32","shape":[3],"offset":1,"alias_of":"x"}]})"));
+  const Graph graph = graph_of(
+      kInput, R"({"op":"slice.Tensor","args":[{"ref":"x"},0,1,9223372036854775807],"outputs":["y"]})", R"("y")");
+  CHECK_THAT(
+      to_json(graph),
+      mentions(
+          R"({"op":"aten.slice.Tensor","args":[{"ref":"x"},0,1,null,1],"outputs":[{"name":"y","dtype":"float32","shape":[3],"offset":1,"alias_of":"x"}]})"));
 }
 
 TEST_CASE("the example model gives PyTorch's outputs after a trip through each format") {
@@ -64,8 +78,10 @@ TEST_CASE("the example model gives PyTorch's outputs after a trip through each f
 TEST_CASE("weights that share a storage are written once, and still share it") {
   const TemporaryFolder folder;
   Graph graph = graph_of(R"({"name":"w","dtype":"float32","shape":[2,2],"role":"parameter","storage":"s"},
-                            {"name":"t","dtype":"float32","shape":[2],"strides":[2],"offset":1,"role":"buffer","storage":"s"})", "", R"("t")");
-  graph.inputs[0].weights = graph.inputs[1].weights = std::make_shared<Weights>(Weights{16, [] { return *counting({4}).storage(); }});
+                            {"name":"t","dtype":"float32","shape":[2],"strides":[2],"offset":1,"role":"buffer","storage":"s"})",
+                         "", R"("t")");
+  graph.inputs[0].weights = graph.inputs[1].weights =
+      std::make_shared<Weights>(Weights{16, [] { return *counting({4}).storage(); }});
   CHECK(load_tensors(save_graph(graph, folder.path / "tied.json").back()).size() == 1);
   save_graph(graph, folder.path / "tied.pt2");
   for (const char* name : {"tied.json", "tied.pt2"}) {
@@ -80,7 +96,8 @@ TEST_CASE("a bad target is refused") {
     return error_of([&] { target_from_json(fmt::format(R"({{"format":"primref.target","version":1,{}}})", members)); });
   };
   CHECK(refusal(R"("ops":["prims"],"comment":"passed over")") == "no error");
-  CHECK_THAT(refusal(R"("ops":["aten.gahter"])"), mentions("ops[0]: there is no op 'aten.gahter'; did you mean 'aten.gather'"));
+  CHECK_THAT(refusal(R"("ops":["aten.gahter"])"),
+             mentions("ops[0]: there is no op 'aten.gahter'; did you mean 'aten.gather'"));
   CHECK_THAT(refusal(R"("ops":[],"mask":false)"), mentions("did you mean 'masks'"));
   CHECK_THAT(refusal(R"("ops":[],"index_dtypes":["int16"])"), mentions("int32 or int64"));
 }

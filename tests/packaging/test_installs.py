@@ -10,7 +10,9 @@ from project import EXAMPLE, ROOT, with_inputs_and_outputs
 
 
 def run(*command, cwd=None, **variables):
-    result = subprocess.run(list(map(str, command)), cwd=cwd, env=os.environ | variables, capture_output=True, text=True)
+    result = subprocess.run(
+        list(map(str, command)), cwd=cwd, env=os.environ | variables, capture_output=True, text=True
+    )
     assert result.returncode == 0, (result.stdout + result.stderr)[-4000:]
     return result.stdout
 

@@ -6,11 +6,10 @@ import threading
 from pathlib import Path
 
 import numpy as np
-import pytest
-from project import EXAMPLE, ROOT
-
 import primref
+import pytest
 from primref.ops import aten
+from project import EXAMPLE, ROOT
 
 
 def grid():

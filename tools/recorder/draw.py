@@ -86,7 +86,11 @@ class Draw(random.Random):
         values = [value - size if wraps and value < size and self.chance(0.3) else value for value in values]
         if values and self.slips():
             values[self.randrange(count)] = self.choice([size, -size - 1] + ([] if wraps else [-1]))
-        dtype = self.choice([torch.int16, torch.float32]) if self.slips() else self.choice([torch.int64] * 2 + [torch.int32])
+        dtype = (
+            self.choice([torch.int16, torch.float32])
+            if self.slips()
+            else self.choice([torch.int64] * 2 + [torch.int32])
+        )
         return self.laid_out(torch.tensor(values, dtype=dtype).reshape(shape), may_repeat=not distinct)
 
     def laid_out(self, tensor: Any, may_repeat: bool = True) -> Any:
@@ -95,7 +99,9 @@ class Draw(random.Random):
             order = self.sample(range(tensor.dim()), tensor.dim())
             tensor = tensor.permute(order).contiguous().permute([order.index(dim) for dim in range(tensor.dim())])
         if tensor.dim() and self.chance(0.1):
-            tensor = torch.empty_strided(tensor.shape, [2 * s for s in tensor.stride()], dtype=tensor.dtype).copy_(tensor)
+            tensor = torch.empty_strided(tensor.shape, [2 * s for s in tensor.stride()], dtype=tensor.dtype).copy_(
+                tensor
+            )
         if tensor.numel() > 1 and may_repeat and self.chance(0.08):
             tensor = tensor.narrow(self.randrange(tensor.dim()), 0, 1).expand(tensor.shape)
         return tensor

@@ -24,7 +24,9 @@ def advanced_indices(d: Draw, shape: list[int], distinct: bool) -> list[Any]:
         is_first = all(index is None for index in indices)
         covered = d.randint(1, len(shape) - dim) if d.chance(0.2) and (is_first or not distinct) else 0
         if covered:
-            indices.append(d.tensor(d.near(shape[dim : dim + covered]), torch.bool).to(d.choice([torch.bool] * 5 + [torch.uint8])))
+            indices.append(
+                d.tensor(d.near(shape[dim : dim + covered]), torch.bool).to(d.choice([torch.bool] * 5 + [torch.uint8]))
+            )
             block = [1]
         elif d.chance(0.3):
             indices.append(None)
@@ -63,7 +65,9 @@ def key_for(d: Draw, shape: list[int], distinct: bool) -> list[Any]:
     has_tensor = False
     while dim < len(shape) + d.slips() and d.chance(0.9):
         size = shape[dim] if dim < len(shape) else 2
-        kind = d.choices(["int", "slice", "none", "ellipsis", "bool", "tensor", "mask", "0-dim"], [4, 6, 2, 1, 1, 4, 2, 1])[0]
+        kind = d.choices(
+            ["int", "slice", "none", "ellipsis", "bool", "tensor", "mask", "0-dim"], [4, 6, 2, 1, 1, 4, 2, 1]
+        )[0]
         ends = [d.choice([None, d.randint(-5, 5)]) for _ in range(2)]
         covered = d.randint(1, 2) if kind == "mask" else int(kind in ("int", "slice", "tensor", "0-dim"))
         if kind == "ellipsis" and all(item is not Ellipsis for item in key):
@@ -71,9 +75,11 @@ def key_for(d: Draw, shape: list[int], distinct: bool) -> list[Any]:
             covered = d.randint(0, max(len(shape) - dim, 0))
         elif kind in ("int", "0-dim"):
             position = d.randint(-size, size - 1 + d.slips()) if size else 0
-            key.append(position if kind == "int" else torch.tensor(position, dtype=d.choice([torch.int64, torch.int32])))
+            key.append(
+                position if kind == "int" else torch.tensor(position, dtype=d.choice([torch.int64, torch.int32]))
+            )
         elif kind == "slice":
-            key.append(slice(*ends, d.randint(-1, 0) if d.slips() else d.choice([None, 1, 2, 3])))
+            key.append(slice(ends[0], ends[1], d.randint(-1, 0) if d.slips() else d.choice([None, 1, 2, 3])))
         elif kind == "bool":
             key.append(d.choice([True, True, False, torch.tensor(True), torch.tensor(False)]))
         elif kind == "tensor":
@@ -207,6 +213,7 @@ def embedding_bag(d: Draw) -> Call:
 def view_scatter(d: Draw) -> Call:
     x = d.tensor(d.shape(1, 3))
     dim, ends = d.dim(x.dim()), [d.choice([None, d.randint(-5, 5)]) for _ in range(2)]
+    args: Any
     name, args = d.choice(
         [
             ("slice", [dim, *ends, d.randint(1 - d.slips(), 3)]),

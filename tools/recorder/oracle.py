@@ -19,6 +19,10 @@ TOLERANCES = {
 }
 
 
+class UnknownDType(Exception):
+    """The call leads to half-precision complex numbers, which primref doesn't have."""
+
+
 def perform(op: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
     if op == "getitem":
         return args[0][tuple(args[1])]
@@ -63,10 +67,14 @@ def answer(case: dict[str, Any], rounds: bool) -> dict[str, Any]:
     try:
         result = perform(case["op"], args, kwargs)
     except (RuntimeError, IndexError, ValueError, TypeError) as error:
+        if "ComplexHalf" in str(error) or "Complex32" in str(error):
+            raise UnknownDType from error
         return {"error": type(error).__name__} | ({"needs_data": True} if depends_on_data(case) else {})
     results = [] if result is None else list(result) if isinstance(result, list | tuple) else [result]
     results = [torch.as_tensor(result) for result in results]
     outputs = [encode(result) for result in results]
+    if any("complex32" in output["dtype"] for output in outputs):
+        raise UnknownDType
     for output, result in zip(outputs, results, strict=True):
         for place, arg in [*enumerate(args), *kwargs.items()]:
             if isinstance(arg, torch.Tensor) and result.numel() and torch._C._is_alias_of(arg, result):

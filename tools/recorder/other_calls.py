@@ -21,7 +21,9 @@ def memory_format(d: Draw) -> Any:
 
 def binary(d: Draw) -> Call:
     name = d.choice(["add", "sub", "mul", "div", "div_mode", "remainder", *COMPARISONS, *BITWISE])
-    x = d.tensor(d.shape(), d.choice([torch.bool, torch.int32, torch.uint8, d.dtype()]) if name in BITWISE else None, True)
+    x = d.tensor(
+        d.shape(), d.choice([torch.bool, torch.int32, torch.uint8, d.dtype()]) if name in BITWISE else None, True
+    )
     kind, other = d.choice([("Tensor", operand(d, x)), ("Scalar", d.number(x.dtype))])
     kwargs = {"alpha": d.number(x.dtype)} if name in ("add", "sub") and d.chance(0.4) else {}
     if name == "div_mode":
@@ -49,7 +51,11 @@ def choices(d: Draw) -> Call:
             Call(d.choice(["clamp", "clamp_"]), [x, *(d.choice([None, d.element(base.dtype)]) for _ in range(2))]),
             Call("clamp.Tensor", [x, *(d.choice([None, operand(d, x)]) for _ in range(2))]),
             Call(d.choice(["pow.Tensor_Scalar", "pow_.Scalar"]), [base, exponent], rounds=True),
-            Call(d.choice(["pow.Tensor_Tensor", "pow_.Tensor"]), [base, d.tensor(d.narrower(x.shape), base.dtype)], rounds=True),
+            Call(
+                d.choice(["pow.Tensor_Tensor", "pow_.Tensor"]),
+                [base, d.tensor(d.narrower(x.shape), base.dtype)],
+                rounds=True,
+            ),
             Call("pow.Scalar", [d.choice([2, 0.5, 3]), base], rounds=True),
         ]
     )
@@ -105,13 +111,17 @@ def view(d: Draw) -> Call:
     stretched = d.near(d.shape(0, 1) + [d.size() if size == 1 else d.choice([size, -1]) for size in shape])
     size = shape[dim % rank] if rank else 1
     first = d.randint(0, size)
+    args: Any
     name, args = d.choice(
         [
             (d.choice(["view", "reshape", "_unsafe_view"]), [regrouped]),
             ("permute", [d.near(d.sample(range(rank), rank))]),
             ("expand", [stretched]),
             (d.choice(["expand_as", "view_as"]), [d.tensor(d.near(shape))]),
-            ("slice.Tensor", [dim, *(d.choice([None, d.randint(-5, 5), 2**63 - 1]) for _ in range(2)), d.randint(0, 3)]),
+            (
+                "slice.Tensor",
+                [dim, *(d.choice([None, d.randint(-5, 5), 2**63 - 1]) for _ in range(2)), d.randint(0, 3)],
+            ),
             ("select.int", [dim, d.randint(-3, 2)]),
             ("diagonal", [d.randint(-2, 2), dim, other]),
             ("as_strided", [[d.size()], [d.randint(0, 1)], d.choice([None, 0])]),
@@ -157,7 +167,9 @@ def factory(d: Draw) -> Call:
     dtype = {"dtype": d.choice([None, d.dtype()])}
     like = dtype | {"memory_format": memory_format(d)}
     number = d.number(x.dtype)
-    ends = d.choice([[d.randint(-2, 2), d.randint(0, 7), d.choice([1, 2, 3, -1])], [0.5, 3, d.choice([0.5, 0.75, -1.0])]])
+    ends: Any = d.choice(
+        [[d.randint(-2, 2), d.randint(0, 7), d.choice([1, 2, 3, -1])], [0.5, 3, d.choice([0.5, 0.75, -1.0])]]
+    )
     counting = {"dtype": d.choice([None, torch.float64, torch.int32 if isinstance(ends[0], int) else None])}
     return d.choice(
         [

@@ -10,6 +10,8 @@ void define_creation(Registry& ops);
 inline constexpr std::string_view kFactoryOptions =
     "ScalarType? dtype=None, Layout? layout=None, Device? device=None, bool? pin_memory=None";
 
+/// `value` must be a number that can fill the tensor.
+void require_fills(Checker& m, std::string_view name, const Scalar& value, const Tensor& tensor);
 Tensor full_meta(Checker& m, const Shape& size, const Scalar& fill_value, std::optional<DType> dtype);
 Tensor arange_meta(Checker& m, const Scalar& start, const Scalar& end, const Scalar& step, std::optional<DType> dtype);
 

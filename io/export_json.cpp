@@ -1,0 +1,104 @@
+#include "export_json.h"
+
+namespace primref {
+namespace {
+
+/// The innermost frame outside PyTorch's own modules, as "file:line".
+std::string source_line(llvm::StringRef trace) {
+  std::string source;
+  for (trace = trace.split("File \"").second; !trace.empty(); trace = trace.split("File \"").second) {
+    const auto [file, rest] = trace.split("\", line ");
+    const bool is_internal = file.contains("/torch/") || file.find("torch/") == 0;
+    if (source.empty() || !is_internal) source = fmt::format("{}:{}", file.str(), rest.split(',').first.str());
+  }
+  return source;
+}
+
+}  // namespace
+
+std::pair<std::string_view, Json> choice_in(const Json& json) {
+  const auto members = json.members();
+  if (members.size() == 1) return members.front();
+  const auto found = llvm::find_if(
+      members, [](const auto& member) { return member.first.starts_with("as_") && !member.second.is_null(); });
+  if (found == members.end()) json.refuse("expected an object with one key");
+  return *found;
+}
+
+double read_float(const Json& json) {
+  if (!json.is_string()) return json.number().as<double>();
+  if (json.string() == "NaN") return NAN;
+  if (json.string() != "Infinity" && json.string() != "-Infinity") json.refuse("{} is not a number", json.text());
+  return json.string() == "Infinity" ? INFINITY : -INFINITY;
+}
+
+std::string device_name(const Json& device) {
+  return device["type"].string() + (device.find("index") ? ":" + device["index"].text() : "");
+}
+
+std::string bare_symbol(const Json& size) {
+  const auto expression = size.find("as_expr");
+  llvm::StringRef text = expression ? llvm::StringRef((*expression)["expr_str"].string()) : "";
+  return text.consume_front("Symbol('") ? text.split('\'').first.str() : "";
+}
+
+std::string name_of(const Json& argument) {
+  const auto [kind, content] = choice_in(argument);
+  if (kind == "as_tensor") return content["name"].string();
+  return kind.starts_with("as_sym_") && content.is_object() ? content.string_or("as_name") : "";
+}
+
+std::vector<std::string> names_in(const Json& argument) {
+  const auto [kind, content] = choice_in(argument);
+  if (kind == "as_sym_float" && content.find("as_name"))
+    fail(ErrorKind::unsupported, "primref has symbolic integers, but no symbolic floats");
+  if (kind != "as_tensors" && kind != "as_optional_tensors") return {name_of(argument)};
+  std::vector<std::string> names;
+  for (const Json& item : content.items())
+    names.push_back(kind == "as_tensors" ? item["name"].string() : name_of(item));
+  return names;
+}
+
+std::shared_ptr<const Origin> read_origin(const Json& node) {
+  const auto metadata = node.find("metadata");
+  if (!metadata) return nullptr;
+  const std::string stack = metadata->string_or("nn_module_stack");
+  const llvm::StringRef innermost = llvm::StringRef(stack).substr(stack.rfind(';') + 1);
+  auto origin = std::make_shared<Origin>();
+  origin->module = innermost.split(',').second.split(',').first;
+  origin->source = source_line(metadata->string_or("stack_trace"));
+  if (const std::string custom = metadata->string_or("custom"); custom.starts_with('{')) {
+    origin->op = JsonDocument(custom).root().string_or("primref_origin");
+  }
+  origin->export_metadata = std::make_shared<std::string>(metadata->text());
+  return origin;
+}
+
+std::string calling_convention(const Json& program) {
+  JsonObject json;
+  const Json module = program["graph_module"];
+  const std::vector<Json> calls = module.items_or_none("module_call_graph");
+  if (!calls.empty() && calls.front().find("signature")) json.raw("signature", calls.front()["signature"].text());
+  if (const auto fields = module.find("treespec_namedtuple_fields"))
+    json.raw("treespec_namedtuple_fields", fields->text());
+  for (const std::string_view key : {"range_constraints", "guards_code", "torch_version"}) {
+    if (const auto value = program.find(key)) json.raw(key, value->text());
+  }
+  if (calls.size() > 1)
+    json.raw("modules", json_list(llvm::drop_begin(calls), [](const Json& call) { return call["fqn"].text(); }));
+  // The example value of each dynamic size, and the device that the program was exported on.
+  JsonObject hints;
+  for (const Json& input : module["graph"]["inputs"].items()) {
+    const auto meta = module["graph"]["tensor_values"].find(name_of(input));
+    if (!meta) continue;
+    if (const std::string device = device_name((*meta)["device"]); device != "cpu") json.string("device", device);
+    for (const Json& size : (*meta)["sizes"].items()) {
+      const std::string symbol = bare_symbol(size);
+      if (!symbol.empty() && size["as_expr"].find("hint")) hints.raw(symbol, size["as_expr"]["hint"]["as_int"].text());
+    }
+  }
+  if (!hints.empty()) json.raw("hints", hints.text());
+  return JsonDocument(json.text()).root().text();
+}
+
+}  // namespace primref

@@ -1,0 +1,25 @@
+// The small structures of an exported program's JSON, which can be read without knowing the graph around them.
+#pragma once
+
+#include <primref/graph/graph.h>
+#include <primref/io/json.h>
+
+namespace primref {
+
+/// The schema's unions are objects with one key.
+std::pair<std::string_view, Json> choice_in(const Json& json);
+double read_float(const Json& json);
+std::string device_name(const Json& device);
+/// The name of the symbol that a SymInt is, or nothing.
+std::string bare_symbol(const Json& size);
+
+/// The name of the value that an argument refers to. It is empty for None and for a fixed value.
+std::string name_of(const Json& argument);
+/// The same for each item, if the argument is a list of tensors.
+std::vector<std::string> names_in(const Json& argument);
+
+std::shared_ptr<const Origin> read_origin(const Json& node);
+/// What only PyTorch needs, kept for writing the program back.
+std::string calling_convention(const Json& program);
+
+}  // namespace primref

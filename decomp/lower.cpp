@@ -107,16 +107,17 @@ class Lowering : FactBuilder, public Rewriter {
     const std::string& op_name = chain_.front()->signature.base;
     for (const Deferred& check : call.checks.deferred())
       require(*this, check.condition, op_name + ": " + check.message);
-    const bool is_last_chance = owns_range_checks(call.op) || &rule != &call.op.rule;
-    for (const IndexRange& range :
-         is_last_chance && !is_vouched_ ? call.checks.ranges() : llvm::ArrayRef<IndexRange>()) {
+    // A rule that doesn't vouch for the indices hands them to an op that checks the same range.
+    const bool is_callers = &rule == own_rules_.lookup(call.op.name());
+    const bool must_check = (vouches || is_callers) && !is_vouched_;
+    for (const IndexRange& range : must_check ? call.checks.ranges() : llvm::ArrayRef<IndexRange>()) {
       RangeCheck check = RangeCheck::of(call.op, range);
       check.op = op_name;
       emit_range_check(*this, std::move(check), range.applies);
     }
     // Nothing is known of the indices that a caller's rule makes.
     const bool was_vouched = is_vouched_;
-    is_vouched_ = &rule != own_rules_.lookup(call.op.name()) && (was_vouched || vouches);
+    is_vouched_ = !is_callers && (was_vouched || vouches);
     Results results = apply_rule(call, rule);
     is_vouched_ = was_vouched;
     chain_.pop_back();

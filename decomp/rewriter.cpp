@@ -26,8 +26,8 @@ Graph Rewriter::run() {
       current_ = &node;
       builder_.origin = node.origin;
       builder_.name_prefix = node.names.empty() ? "" : node.names.front() + "_";
-      Results results = rewrite(node);
-      for (size_t i = 0; i < results.size(); ++i) bind(node, i, std::move(results[i]), first_new_node);
+      const Results results = rewrite(node);
+      for (size_t i = 0; i < results.size(); ++i) bind(node, i, results[i], first_new_node);
     } catch (const Error& error) {
       throw error.within(describe(node));
     }
@@ -48,7 +48,7 @@ void Rewriter::note_replacement() {
   builder_.origin = std::move(origin);
 }
 
-void Rewriter::bind(const Node& node, size_t position, Value result, size_t first_new_node) {
+void Rewriter::bind(const Node& node, size_t position, const Value& result, size_t first_new_node) {
   const Value& old = node.results[position];
   const auto bind_symbol = [&](const Size& was, const Size& now) {
     if (was.is_symbol()) symbols_.try_emplace(describe(was), now);

@@ -37,7 +37,7 @@ class Rewriter {
   const Graph& source_;
 
  private:
-  void bind(const Node& node, size_t position, Value result, size_t first_new_node);
+  void bind(const Node& node, size_t position, const Value& result, size_t first_new_node);
 
   GraphBuilder& builder_;
   const Node* current_ = nullptr;

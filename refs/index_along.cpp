@@ -114,7 +114,8 @@ void check_index_fill(Checker& m, const Tensor& self, int64_t dim, const Tensor&
 
 void index_fill_(Builder& b, const Tensor& self, int64_t dim, const Tensor& index, const Value& value) {
   const Tensor element = fill_value(b, value, self.dtype());
-  if (!same(self.numel(), 0)) put_slices(b, self, dim, index, element, Accumulate::no);
+  if (same(product(without_dim(self.shape(), wrap_dim(dim, self))), 0)) return;
+  put_slices(b, self, dim, index, element, Accumulate::no);
 }
 
 }  // namespace

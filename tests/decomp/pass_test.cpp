@@ -38,6 +38,11 @@ TEST_CASE("index_select becomes its range check and one index, which know their 
   CHECK(ops_of(decompose(lookup("int32"), {.keep = {"aten.index_select"}})) == "index_select");
 }
 
+TEST_CASE("an op that wraps negative indices leaves the range check to the prim") {
+  const Graph graph = traced({kTable, {"at", DType::int64, {2}}}, [](auto in) { return in[0].call("take", {in[1]}); });
+  CHECK(ops_of(decompose(graph)) == "view index");
+}
+
 TEST_CASE("a bound is clamped to the index's dtype") {
   const Graph graph = decompose(lookup("int32", R"("n")"));
   const Tensor row = counting({1, 2});

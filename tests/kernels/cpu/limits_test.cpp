@@ -1,4 +1,5 @@
 // Refusals, huge offsets, and what the backend holds on to.
+#include <dlfcn.h>
 #include <sys/mman.h>
 
 #include <thread>
@@ -133,6 +134,12 @@ TEST_CASE("cpu: several threads may call the backend at once", "[cpu]") {
   const std::vector<double> expected = values_of<double>(in.b("index_select", args));
   for (const Tensor& result : results) CHECK((values_of<double>(result) == expected));
 }
+
+#ifndef __clang__
+TEST_CASE("cpu: a build by GCC does not bring in LLVM's OpenMP runtime as a second one", "[cpu]") {
+  CHECK(dlsym(RTLD_DEFAULT, "__kmpc_fork_call") == nullptr);
+}
+#endif
 
 TEST_CASE("cpu: a thread count below 1 is refused", "[cpu]") {
   CHECK_THAT(error_of([] { set_num_threads(0); }), mentions("at least 1"));

@@ -6,23 +6,17 @@ Every contender's result is compared with eager PyTorch's before it is timed. Th
 import argparse
 import importlib.util
 import os
-import statistics
 import sys
-import time
-from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
+import primref
 import torch
 from cpu_contenders import CONTENDERS, Workload
 from cpu_report import EAGER, Row, draw_chart, print_header, print_row, print_summary
-
-import primref
+from cpu_timing import median_seconds
 
 ROOT = Path(__file__).resolve().parent.parent
-TURNS = 7
-SHORTEST_TURN = 0.02
 COPIED_BYTES = 256 << 20
 
 
@@ -54,21 +48,6 @@ def use_threads(count: int) -> None:
     primref.set_num_threads(count)
     # JAX has no such setting, but sizes its pool by the cores that the process may use.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:count])
-
-
-def seconds_per_call(call: Callable[[], Any]) -> float:
-    call()  # Untimed, so that the previous contender's threads go to sleep and its data leaves the cache.
-    calls = 0
-    start = time.perf_counter()
-    while (elapsed := time.perf_counter() - start) < SHORTEST_TURN:
-        call()
-        calls += 1
-    return elapsed / calls
-
-
-def median_seconds(calls: dict[str, Callable[[], Any]]) -> dict[str, float]:
-    turns = [{name: seconds_per_call(call) for name, call in calls.items()} for _ in range(TURNS)]
-    return {name: statistics.median(turn[name] for turn in turns) for name in calls}
 
 
 def copy_bandwidth() -> float:

@@ -6,10 +6,9 @@ from typing import Any
 
 import jax
 import numpy as np
+import primref
 import torch
 from cpu_report import EAGER, LOWERED, OURS
-
-import primref
 
 Call = Callable[[], Any]
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import matplotlib
+from cpu_timing import print_cells
 from matplotlib.figure import Figure
 
 OURS, LOWERED, EAGER = "primref", "lowered", "eager PyTorch"
@@ -27,10 +28,6 @@ class Row:
 
     def fastest_peer(self) -> str:
         return min((name for name in self.seconds if name not in (OURS, LOWERED)), key=self.seconds.__getitem__)
-
-
-def print_cells(name: str, cells: list[str]) -> None:
-    print(f"| {name:32} |" + "".join(f" {cell:>13} |" for cell in cells), flush=True)
 
 
 def print_header(contenders: list[str]) -> None:

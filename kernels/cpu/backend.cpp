@@ -31,7 +31,8 @@ class CpuBackend : public Backend {
     walk.pad_to(1);
     const IndexPointer first{index.data(), index.dtype() == DType::int64};
     std::atomic<bool> holds = true;
-    parallel_parts(walk, size_of(index.dtype()), [&](const Walk& part) {
+    // Comparing a byte is several times quicker than moving it.
+    parallel_parts(walk, size_of(index.dtype()) / 4, [&](const Walk& part) {
       const Dim& line = part.dims.back();
       part.for_each(1, [&](const Ints& at) {
         if (!all_within(first + at[0], line.strides[0], line.size, low, high - 1)) holds = false;

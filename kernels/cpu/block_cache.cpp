@@ -11,6 +11,7 @@
 namespace primref::cpu {
 namespace {
 
+constexpr int64_t kSmallPage = 4 << 10;
 constexpr int64_t kHugePage = 2 << 20;
 /// `malloc` reuses smaller blocks well enough.
 constexpr int64_t kSmallestCached = 128 << 10;
@@ -66,12 +67,12 @@ BlockCache& cache() {
   return *instance;
 }
 
+int64_t page_for(int64_t bytes) { return bytes >= kHugePage ? kHugePage : kSmallPage; }
+
 Block new_block(int64_t bytes) {
-  const int64_t alignment = bytes >= kHugePage ? kHugePage : 4096;
-  const auto rounded = static_cast<int64_t>(llvm::alignTo(bytes, alignment));
-  void* data = std::aligned_alloc(alignment, rounded);
+  void* data = std::aligned_alloc(page_for(bytes), bytes);
 #ifdef MADV_HUGEPAGE
-  if (data != nullptr && alignment == kHugePage) madvise(data, rounded, MADV_HUGEPAGE);
+  if (data != nullptr && bytes >= kHugePage) madvise(data, bytes, MADV_HUGEPAGE);
 #endif
   return {static_cast<std::byte*>(data), bytes};
 }
@@ -80,9 +81,11 @@ Block new_block(int64_t bytes) {
 
 Storage allocate(int64_t bytes) {
   if (bytes < kSmallestCached) return Storage::on_host(bytes);
-  Block block = cache().take(bytes);
-  if (block.data == nullptr) block = new_block(bytes);
+  const auto rounded = static_cast<int64_t>(llvm::alignTo(bytes, page_for(bytes)));
+  Block block = cache().take(rounded);
+  if (block.data == nullptr) block = new_block(rounded);
   if (block.data == nullptr) {
+    // Make room, and let the plain allocator try once more or report the failure.
     release_cache();
     return Storage::on_host(bytes);
   }

@@ -55,7 +55,7 @@ void for_each_block(llvm::ArrayRef<Tensor> operands, llvm::function_ref<void(con
   const size_t above = walk.dims.size() - 2;
   if (walk.dims.back().size < std::min(kShortLine, walk.dims[above].size)) walk.make_innermost(above);
   int64_t bytes_each = 0;
-  for (const Tensor& operand : operands) bytes_each += size_of(operand.dtype());
+  for (const Tensor& operand : operands) bytes_each += same(operand.numel(), 1) ? 0 : size_of(operand.dtype());
   parallel_parts(walk, bytes_each, [&](const Walk& part) {
     const Dim& line = part.dims.back();
     Ints offsets;

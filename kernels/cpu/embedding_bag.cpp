@@ -1,6 +1,7 @@
 // The sum and mean of `embedding_bag`, without a copy of the rows.
 #include <primref/refs/bag_call.h>
 
+#include <atomic>
 #include <cstring>
 
 #include "kernels.h"
@@ -58,7 +59,14 @@ void embedding_bag_kernel(Call& call, const Result& out) {
   };
 
   fill(bag_size, {0, bag_size.numel().value()}, 0);
+  std::atomic<bool> in_range = true;
   parallel_for(bags, (count / bags + 1) * width * size, [&](Range some) {
+    // Only results are written, so each part can check its own indices. The last also takes any that no bag has.
+    const Range own{offsets[some.begin], some.end == bags ? count : offsets[some.end]};
+    if (!all_within(indices + own.begin, 1, own.size(), 0, bag.weight.size(0).value() - 1)) {
+      in_range = false;
+      return;
+    }
     for (int64_t i = some.begin; i < some.end; ++i) {
       const Range range = members(i);
       int64_t divisor = 1;
@@ -73,7 +81,7 @@ void embedding_bag_kernel(Call& call, const Result& out) {
                 .scale = bag.weight.stride(0).value() * size,
                 .terms = indices + range.begin,
                 .count = range.size(),
-                .known_terms = count - range.begin,
+                .known_terms = own.end - range.begin,
                 .ahead = ahead,
                 .skipped = padding,
                 .weights = bag.per_sample_weights ? bag.per_sample_weights.data() + range.begin * size : nullptr,
@@ -81,6 +89,8 @@ void embedding_bag_kernel(Call& call, const Result& out) {
                out.dtype());
     }
   });
+
+  if (!in_range) backend_of(call.builder).check_ranges(call);
 
   if (!same(offset2bag.numel(), 0)) {
     for (int64_t i = 0; i < bag.offsets.numel().value(); ++i) fill(offset2bag, members(i), i);
@@ -94,7 +104,7 @@ void embedding_bag_kernel(Call& call, const Result& out) {
 void add_embedding_bag(AddKernel add) {
   for (const char* op :
        {"embedding_bag", "embedding_bag.padding_idx", "_embedding_bag", "_embedding_bag_forward_only"}) {
-    add(op, {.run = embedding_bag_kernel, .accepts = accepts});
+    add(op, {.run = embedding_bag_kernel, .accepts = accepts, .checks_ranges = true});
   }
 }
 

@@ -10,7 +10,7 @@
 namespace primref::cpu {
 namespace {
 
-constexpr int64_t kBytesPerThread = 128 << 10;
+constexpr int64_t kBytesPerThread = 256 << 10;
 constexpr int64_t kPartsPerThread = 8;
 
 std::atomic<int>& thread_limit() {

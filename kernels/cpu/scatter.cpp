@@ -88,7 +88,8 @@ void reset_destinations(Plan plan, const Scalar& value) {
 int64_t partial_count(const Plan& plan) {
   if (plan.row_bytes() > kCacheLine || plan.span * size_of(accumulator(plan.dtype)) > kLargestPartial) return 0;
   const int64_t terms_each = std::max(plan.span * kTermsPerPartialElement, kFewestTermsPerPartial);
-  return std::min(plan.walk.count() / terms_each, kMostPartials);
+  const int64_t longest = std::ranges::max_element(plan.walk.dims, {}, &Dim::size)->size;
+  return std::min({plan.walk.count() / terms_each, longest, kMostPartials});
 }
 
 /// Sums into `count` tables of the accumulator's type, each for a fixed part of the walk, and then adds them up.

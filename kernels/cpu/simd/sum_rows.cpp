@@ -11,42 +11,82 @@
 HWY_BEFORE_NAMESPACE();
 namespace primref::cpu::HWY_NAMESPACE {
 
-/// Sums strips of `kVectors` vectors from column `j` on, and returns the first column that is left.
+/// The totals of a strip of columns, in `kVectors` registers.
 template <class T, int kVectors, class D>
-int64_t sum_strips(D d, const RowSum& sum, int64_t j) {
-  constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(D()));
-  constexpr int64_t kStrip = kVectors * kLanes;
-  const T* weights = reinterpret_cast<const T*>(sum.weights);
-  const auto strip_of = [&](int64_t term) { return reinterpret_cast<const T*>(sum.source + term * sum.scale) + j; };
-  const auto fetch = [](const T* strip) {
+class Strip {
+ public:
+  static constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(D()));
+  static constexpr int64_t kWidth = kVectors * kLanes;
+
+  static HWY_INLINE void fetch(const std::byte* first) {
 #pragma GCC unroll 8
-    for (int64_t k = 0; k < kStrip; k += kCacheLine / sizeof(T)) __builtin_prefetch(strip + k);
-  };
-  for (; j + kStrip <= sum.width; j += kStrip) {
-    T* out = reinterpret_cast<T*>(sum.out) + j;
-    if (sum.next_out != nullptr) fetch(reinterpret_cast<const T*>(sum.next_out) + j);
-    std::array<hn::Vec<D>, kVectors> totals;
+    for (size_t k = 0; k < kWidth * sizeof(T); k += kCacheLine) __builtin_prefetch(first + k);
+  }
+
+  /// Starts from zero if there is no `first`.
+  HWY_INLINE explicit Strip(const std::byte* first) {
 #pragma GCC unroll 8
-    for (int v = 0; v < kVectors; ++v) totals[v] = sum.includes_out ? load_widened(d, out + v * kLanes) : hn::Zero(d);
-    for (int64_t i = 0; i < sum.count; ++i) {
-      fetch(strip_of(sum.terms[std::min(i + sum.ahead, sum.known_terms - 1)]));
-      if (sum.terms[i] == sum.skipped) continue;
-      const T* strip = strip_of(sum.terms[i]);
-      if (weights == nullptr) {
+    for (int v = 0; v < kVectors; ++v) totals_[v] = first != nullptr ? load(first, v) : hn::Zero(D());
+  }
+
+  HWY_INLINE void add(const std::byte* first) {
 #pragma GCC unroll 8
-        for (int v = 0; v < kVectors; ++v) totals[v] = hn::Add(totals[v], load_widened(d, strip + v * kLanes));
-      } else {
-        const auto weight = hn::Set(d, static_cast<Accumulator<T>>(weights[i]));
+    for (int v = 0; v < kVectors; ++v) totals_[v] = hn::Add(totals_[v], load(first, v));
+  }
+
+  HWY_INLINE void add(const std::byte* first, Accumulator<T> weight) {
 #pragma GCC unroll 8
-        for (int v = 0; v < kVectors; ++v)
-          totals[v] = hn::Add(totals[v], hn::Mul(load_widened(d, strip + v * kLanes), weight));
-      }
-    }
-    const auto divisor = hn::Set(d, static_cast<Accumulator<T>>(sum.divisor));
+    for (int v = 0; v < kVectors; ++v) totals_[v] = hn::Add(totals_[v], hn::Mul(load(first, v), hn::Set(D(), weight)));
+  }
+
+  HWY_INLINE void store(std::byte* first, int64_t divisor) const {
 #pragma GCC unroll 8
     for (int v = 0; v < kVectors; ++v) {
-      store_rounded(d, sum.divisor > 1 ? hn::Div(totals[v], divisor) : totals[v], out + v * kLanes);
+      const auto value =
+          divisor > 1 ? hn::Div(totals_[v], hn::Set(D(), static_cast<Accumulator<T>>(divisor))) : totals_[v];
+      store_rounded(D(), value, reinterpret_cast<T*>(first) + v * kLanes);
     }
+  }
+
+ private:
+  static HWY_INLINE hn::Vec<D> load(const std::byte* first, int v) {
+    return load_widened(D(), reinterpret_cast<const T*>(first) + v * kLanes);
+  }
+
+  std::array<hn::Vec<D>, kVectors> totals_;
+};
+
+/// Adds the terms that need no test of any kind, and returns their number. The fewer instructions a term takes, the
+/// more rows the processor waits for at once.
+template <class Totals, class Index>
+HWY_INLINE int64_t add_plain_terms(Totals& totals, const RowSum& sum, const std::byte* source, const Index* terms) {
+  if (sum.weights != nullptr || sum.skipped >= 0) return 0;
+  const int64_t count = std::clamp<int64_t>(sum.known_terms - sum.ahead, 0, sum.count);
+  for (int64_t i = 0; i < count; ++i) {
+    Totals::fetch(source + terms[i + sum.ahead] * sum.scale);
+    totals.add(source + terms[i] * sum.scale);
+  }
+  return count;
+}
+
+/// Sums strips from column `j` on, and returns the first column that is left.
+template <class T, int kVectors, class D>
+int64_t sum_strips(D /*d*/, const RowSum& sum, int64_t j) {
+  using Totals = Strip<T, kVectors, D>;
+  const T* weights = reinterpret_cast<const T*>(sum.weights);
+  for (; j + Totals::kWidth <= sum.width; j += Totals::kWidth) {
+    const std::byte* source = sum.source + j * sizeof(T);
+    std::byte* out = sum.out + j * sizeof(T);
+    if (sum.next_out != nullptr) Totals::fetch(sum.next_out + j * sizeof(T));
+    Totals totals(sum.includes_out ? out : nullptr);
+    int64_t i = sum.terms.is_wide ? add_plain_terms(totals, sum, source, static_cast<const int64_t*>(sum.terms.data))
+                                  : add_plain_terms(totals, sum, source, static_cast<const int32_t*>(sum.terms.data));
+    for (; i < sum.count; ++i) {
+      Totals::fetch(source + sum.terms[std::min(i + sum.ahead, sum.known_terms - 1)] * sum.scale);
+      if (sum.terms[i] == sum.skipped) continue;
+      totals.add(source + sum.terms[i] * sum.scale, weights != nullptr ? static_cast<Accumulator<T>>(weights[i]) : 1);
+    }
+    totals.store(out, sum.divisor);
   }
   return j;
 }

@@ -9,7 +9,7 @@ TEST_CASE("cpu: rows of every width and element size are gathered", "[cpu]") {
   for (const DType dtype : {uint8, bfloat16, float32, int64, complex128}) {
     for (const int64_t width : {1, 3, 17, 67}) {
       const Tensor table = in.bits(dtype, {301, width});
-      check_exact("index_select", {table, 0, in.ids(int32, {20'003 / width}, 301)});
+      check_exact("index_select", {table, 0, in.ids(int32, {70'003 / width}, 301)});
       check_exact("index.Tensor", {table, Tensors{in.ids(int64, {1031}, 301, Spread::with_negatives)}});
     }
   }
@@ -32,12 +32,12 @@ TEST_CASE("cpu: gathers take any dim and any strides", "[cpu]") {
     for (const int64_t dim : {0, 1, 2}) {
       check_exact("index_select", {table, dim, every_other(ids(dim, {58}))});
       check_exact("index_select", {table, dim, ids(dim, {3})});
-      check_exact("gather", {table, dim, ids(dim, {35, 33, 29})});
+      check_exact("gather", {table, dim, ids(dim, {35, 37, 31})});
     }
     check_exact("index.Tensor", {table, Tensors{ids(0, {23, 1}), {}, cast(in.b, ids(2, {19}), int64)}});
-    check_exact("index.Tensor", {table, Tensors{ids(0, {70'001}), ids(1, {70'001}), ids(2, {1})}});
+    check_exact("index.Tensor", {table, Tensors{ids(0, {140'003}), ids(1, {140'003}), ids(2, {1})}});
   }
-  check_exact("gather", {in.bits(int16, {131, 4099}), 1, in.ids(int64, {131, 1025}, 4099)});
+  check_exact("gather", {in.bits(int16, {263, 4099}), 1, in.ids(int64, {263, 1025}, 4099)});
   check_exact("index_select", {in.bits(float32, {131, 2053}), 1, in.ids(int64, {1100}, 2053)});
 }
 
@@ -55,12 +55,12 @@ TEST_CASE("cpu: an index is read in full even if it starts like an arange", "[cp
 TEST_CASE("cpu: masks select and list their true elements", "[cpu]") {
   Inputs in;
   for (const double density : {0.0, 0.001, 0.5, 1.0}) {
-    const Tensor mask = in.mask({7, 101, 103}, density);
+    const Tensor mask = in.mask({15, 101, 103}, density);
     check_exact("nonzero", {mask});
-    check_exact("index.Tensor", {in.bits(float64, {7, 101, 103}), Tensors{mask}});
+    check_exact("index.Tensor", {in.bits(float64, {15, 101, 103}), Tensors{mask}});
   }
   for (const DType dtype : {uint8, float16, float32, complex128}) {
-    check_exact("index.Tensor", {in.bits(dtype, {35'003}), Tensors{in.mask({35'003}, 0.4)}});
+    check_exact("index.Tensor", {in.bits(dtype, {135'003}), Tensors{in.mask({135'003}, 0.4)}});
   }
   check_exact("nonzero", {every_other(in.special_values(float32, {51, 302}))});
   check_exact("nonzero", {in.bits(uint8, {40'001})});
@@ -82,7 +82,12 @@ TEST_CASE("cpu: embedding_bag sums and averages bags of any size", "[cpu]") {
     check_exact("embedding_bag", {exact, ids, offsets, false, 0, false, in.whole_numbers(dtype, {kCount})});
     check_exact("embedding_bag.padding_idx", {exact, cast(in.b, ids, int64), offsets, false, 1, false, {}, true, 0});
   }
-  const Tensor table = in.fractions(float32, {211, 9});
+  const Tensor table = in.fractions(float32, {211, 67});
+  const Tensor even_offsets = in.b("arange.start_step", {0, 9001, 37});
+  check_exact("embedding_bag", {table, in.ids(int64, {9001}, 211), even_offsets});
+  const Tensor last_is_bad = in.ids(int64, {9001}, 211);
+  last_is_bad.data_as<int64_t>()[9000] = -1;
+  check_refused("embedding_bag", {table, last_is_bad, even_offsets});
   check_exact("embedding_bag", {table, in.ids(int64, {kCount}, 211), offsets, false, 2});
   check_refused("embedding_bag", {table, in.ids(int64, {kCount}, 212), offsets});
   check_refused("embedding_bag", {table, in.ids(int64, {50}, 211), offsets});

@@ -28,7 +28,7 @@ Tensor spread_out(const Tensor& matrix, int64_t pitch) {
 
 TEST_CASE("cpu: one bad index anywhere is refused before anything is written", "[cpu]") {
   Inputs in;
-  constexpr int64_t kCount = 70'003;
+  constexpr int64_t kCount = 140'003;
   constexpr int64_t kRows = 101;
   const Tensor table = in.fractions(float32, {kRows});
   const Tensor values = in.fractions(float32, {kCount});
@@ -59,6 +59,17 @@ TEST_CASE("cpu: the range check takes bounds beyond the index's dtype", "[cpu]")
     CHECK_FALSE(backend().in_range(ids, 0, kFar));
     CHECK_FALSE(backend().in_range(ids, kFar - 50, kFar + 50));
   });
+}
+
+TEST_CASE("cpu: the range check finds a bad index in any thread's part", "[cpu]") {
+  constexpr int64_t kCount = 1'100'003;
+  const Tensor ids = Inputs().ids(int64, {kCount}, 50);
+  in_each_setting([&](Builder& /*b*/) { CHECK(backend().in_range(ids, 0, 50)); });
+  for (const int64_t place : {int64_t{0}, kCount / 2, kCount - 1}) {
+    const int64_t good = std::exchange(ids.data_as<int64_t>()[place], 50);
+    in_each_setting([&](Builder& /*b*/) { CHECK_FALSE(backend().in_range(ids, 0, 50)); });
+    ids.data_as<int64_t>()[place] = good;
+  }
 }
 
 TEST_CASE("cpu: int32 indices reach offsets beyond 2^31 and 2^32", "[cpu]") {
@@ -93,7 +104,7 @@ TEST_CASE("cpu: int32 indices reach offsets beyond 2^31 and 2^32", "[cpu]") {
 }
 
 TEST_CASE("cpu: a large block is reused once it is free, and not before", "[cpu]") {
-  constexpr int64_t kBytes = 3 << 20;
+  constexpr int64_t kBytes = 4 << 20;
   release_cache();
   Storage first = backend().allocate(kBytes);
   const std::byte* place = first.data.get();
@@ -111,7 +122,7 @@ TEST_CASE("cpu: a large block is reused once it is free, and not before", "[cpu]
 
 TEST_CASE("cpu: the cache of blocks stays under its cap", "[cpu]") {
   release_cache();
-  constexpr int64_t kBytes = kCacheCap / 3 + 1;
+  constexpr int64_t kBytes = kCacheCap / 8 * 3;
   std::vector<Storage> blocks{backend().allocate(kBytes), backend().allocate(kBytes), backend().allocate(kBytes)};
   blocks.clear();
   CHECK(cached_bytes() == 2 * kBytes);

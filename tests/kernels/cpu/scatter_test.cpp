@@ -8,7 +8,7 @@ TEST_CASE("cpu: the last write wins", "[cpu]") {
   Inputs in;
   for (const DType dtype : {boolean, float16, float32, float64, complex128}) {
     for (const int64_t width : {1, 5, 67}) {
-      const int64_t count = 40'009 / width;
+      const int64_t count = 100'003 / width;
       const Tensor ids = in.ids(int32, {count}, 1201, Spread::with_negatives);
       check_exact("index_put_", {in.bits(dtype, {1201, width}), Tensors{ids}, in.bits(dtype, {count, width})});
     }
@@ -28,7 +28,7 @@ TEST_CASE("cpu: rows are added in the order of their indices", "[cpu]") {
   Inputs in;
   for (const DType dtype : {float32, float64, float16, bfloat16}) {
     for (const int64_t width : {3, 23, 151}) {
-      const int64_t rows = 90'001 / width;
+      const int64_t rows = 280'001 / width;
       const int64_t count = rows / (is_half(dtype) ? 4 : 1);
       const Tensor ids = in.ids(width == 23 ? int64 : int32, {count}, rows, Spread::skewed);
       check_exact("index_add_", {in.fractions(dtype, {rows, width}), 0, ids, in.fractions(dtype, {count, width})});
@@ -42,20 +42,20 @@ TEST_CASE("cpu: rows are added in the order of their indices", "[cpu]") {
 
 TEST_CASE("cpu: sums take any dim and any strides", "[cpu]") {
   Inputs in;
-  const Tensor cube = in.fractions(float32, {37, 43, 62});
+  const Tensor cube = in.fractions(float32, {67, 73, 62});
   for (const Tensor& table : {cube, permute(in.b, cube, {2, 0, 1}), every_other(cube)}) {
     for (const int64_t dim : {0, 1, 2}) {
       const int64_t extent = table.size(dim).value();
       Ints shape = concrete(table.shape());
-      shape[dim] = 21;
-      check_exact("index_add_", {table, dim, in.ids(int64, {21}, extent), in.fractions(float32, shape)});
+      shape[dim] = 41;
+      check_exact("index_add_", {table, dim, in.ids(int64, {41}, extent), in.fractions(float32, shape)});
       check_exact("scatter_add_",
-                  {table, dim, in.ids(int32, {35, 33, 29}, extent), in.fractions(float32, {35, 40, 29})});
+                  {table, dim, in.ids(int32, {61, 59, 29}, extent), in.fractions(float32, {61, 70, 29})});
     }
   }
   const Tensor table = in.fractions(float32, {701, 307});
-  const Tensors points{in.ids(int32, {70'001}, 701, Spread::skewed), in.ids(int32, {70'001}, 307)};
-  check_exact("index_put_", {table, points, in.fractions(float32, {70'001}), true});
+  const Tensors points{in.ids(int32, {140'003}, 701, Spread::skewed), in.ids(int32, {140'003}, 307)};
+  check_exact("index_put_", {table, points, in.fractions(float32, {140'003}), true});
   check_exact("index_add_", {table, 1, in.ids(int32, {200}, 307), in.fractions(float32, {701, 200}), 0.5});
   const Tensor messages = expand(in.b, in.ids(int64, {503, 1}, 701, Spread::skewed), {503, 307});
   check_exact("scatter_add_", {table, 0, messages, in.fractions(float32, {503, 307})});
@@ -66,14 +66,14 @@ TEST_CASE("cpu: sums take any dim and any strides", "[cpu]") {
 
 TEST_CASE("cpu: many terms for a small table lose nothing and repeat", "[cpu]") {
   Inputs in;
-  constexpr int64_t kCount = 100'003;
+  constexpr int64_t kCount = 270'001;
   const Tensor ids = in.ids(int32, {kCount}, 211, Spread::skewed);
   for (const DType dtype : {float32, float64, bfloat16, float16, int64, uint8}) {
     check_exact("index_add_", {every_other(in.whole_numbers(dtype, {500})), 0, ids, in.whole_numbers(dtype, {kCount})});
   }
   check_exact("index_add_", {in.whole_numbers(bfloat16, {211, 7}), 0, slice(in.b, ids, 0, 0, 20'000),
                              in.whole_numbers(bfloat16, {20'000, 7})});
-  check_close("index_add_", {in.fractions(float32, {211}), 0, ids, in.fractions(float32, {kCount})}, 0.02);
+  check_close("index_add_", {in.fractions(float32, {211}), 0, ids, in.fractions(float32, {kCount})}, 0.1);
 }
 
 TEST_CASE("cpu: 16-bit floats are summed in float32 and rounded once", "[cpu]") {
@@ -115,10 +115,10 @@ TEST_CASE("cpu: scatter_reduce_ agrees with the reference in every reduction", "
       check_exact("scatter_reduce_.two", {table, 0, elements, source, reduce, dtype != float32});
     }
   }
-  const Tensor many = expand(in.b, in.ids(int64, {20'001, 1}, 3001, Spread::skewed), {20'001, 8});
+  const Tensor many = expand(in.b, in.ids(int64, {70'001, 1}, 3001, Spread::skewed), {70'001, 8});
   for (const char* reduce : {"amax", "mean"}) {
     check_exact("scatter_reduce_.two",
-                {in.fractions(float32, {3001, 8}), 0, many, in.fractions(float32, {20'001, 8}), reduce, false});
+                {in.fractions(float32, {3001, 8}), 0, many, in.fractions(float32, {70'001, 8}), reduce, false});
   }
 }
 

@@ -27,7 +27,9 @@ def parse_options() -> argparse.Namespace:
     cli.add_argument("--threads", type=int, default=torch.get_num_threads())
     cli.add_argument("--only", default="", metavar="TEXT", help="the rows whose name contains this")
     cli.add_argument("--skip", nargs="+", default=[], choices=list(CONTENDERS)[2:], help="contenders to leave out")
-    cli.add_argument("--chart", type=Path, default=ROOT / "docs" / "cpu_benchmark.svg", help="drawn after a full run")
+    cli.add_argument(
+        "--chart", type=Path, default=ROOT / "docs" / "cpu_benchmark.svg", help="drawn unless --only is given"
+    )
     return cli.parse_args()
 
 
@@ -91,7 +93,7 @@ def main() -> None:
         rows.append(measure(name, Workload(op, args), contenders))
         print_row(rows[-1], contenders, bandwidth)
     print_summary(rows, contenders, bandwidth, options.threads)
-    if not options.only and not options.skip:
+    if not options.only:
         draw_chart(rows, options.threads, options.chart)
 
 

@@ -53,7 +53,7 @@ class Workload:
     def function_in(self, library: Any) -> Callable[..., Any]:
         """The op as a function of the arguments, with its first result."""
         op = getattr(getattr(library.ops.aten, self.name), self.op.split(".")[1])
-        return (lambda *args: op(*args)[0]) if self.name == "embedding_bag" else op  # type: ignore[no-any-return]
+        return (lambda *args: op(*args)[0]) if self.name == "embedding_bag" else op
 
     def least_traffic(self, result: Any) -> int:
         """The bytes of the indices, values and new result, and of as much of the table as they can reach."""

@@ -62,7 +62,10 @@ def draw_chart(rows: list[Row], threads: int, path: Path) -> None:
     axes.axvline(1, color="black", linewidth=1, label=EAGER)
     for name, (color, marker) in STYLES.items():
         points = [(row.seconds[EAGER] / row.seconds[name], y) for y, row in enumerate(rows) if name in row.seconds]
-        axes.scatter([x for x, _ in points], [y for _, y in points], color=color, marker=marker, label=name, zorder=3)
+        if points:
+            axes.scatter(
+                [x for x, _ in points], [y for _, y in points], color=color, marker=marker, label=name, zorder=3
+            )
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter(lambda ratio, _: f"{ratio:g}×" if ratio >= 1 else f"1/{1 / ratio:g}")
     axes.set_xlabel(f"Speed relative to eager PyTorch (threads: {threads}; further right is faster)")

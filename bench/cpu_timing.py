@@ -1,19 +1,30 @@
 """What the CPU benchmarks share: a clock and a table."""
 
+import os
 import statistics
 import time
 from collections.abc import Callable
 from typing import Any
 
-TURNS = 7
+TURNS = 5
 SHORTEST_TURN = 0.02
+LONG_CALL = 0.1
+
+
+def now() -> float:
+    """On one core, the process's own time, which leaves out that of other processes."""
+    return time.process_time() if len(os.sched_getaffinity(0)) == 1 else time.perf_counter()
 
 
 def seconds_per_call(call: Callable[[], Any]) -> float:
-    call()  # Untimed, so that the previous contender's threads go to sleep and its data leaves the cache.
+    # During the first call, the previous contender's threads go to sleep and its data leaves the cache.
+    start = now()
+    call()
+    if (elapsed := now() - start) > LONG_CALL:
+        return elapsed
     calls = 0
-    start = time.perf_counter()
-    while (elapsed := time.perf_counter() - start) < SHORTEST_TURN:
+    start = now()
+    while (elapsed := now() - start) < SHORTEST_TURN:
         call()
         calls += 1
     return elapsed / calls

@@ -81,16 +81,16 @@ void unravel(int64_t* columns, int64_t count, const Ints& shape) {
   });
 }
 
-Tensor nonzero_kernel(Builder& b, const Tensor& self) {
+void nonzero_kernel(Call& call, Builder& b, const Tensor& self) {
   Tensor flags = is_mask(self.dtype()) ? self : cast(b, self, DType::boolean);
   if (!is_contiguous(flags)) flags = clone(b, flags, MemoryFormat::contiguous_format);
   const CountedMask mask(flags);
   const Shape shape{mask.count(), self.rank()};
-  Tensor out = backend_of(b).allocate_for(Tensor::fresh(DType::int64, shape, dense_strides(shape, {1, 0})));
-  if (same(out.numel(), 0)) return out;
+  const Tensor out = backend_of(b).allocate_for(Tensor::fresh(DType::int64, shape, dense_strides(shape, {1, 0})));
+  call.results.front() = out;
+  if (same(out.numel(), 0)) return;
   mask.select(out.data_as<int64_t>() + (self.rank() - 1) * mask.count(), [](int64_t i) { return i; });
   if (self.rank() > 1) unravel(out.data_as<int64_t>(), mask.count(), concrete(self.shape()));
-  return out;
 }
 
 }  // namespace

@@ -1,5 +1,9 @@
 cpu_include = include_directories('include')
 highway_dep = dependency('libhwy', include_type: 'system')
+# SSSE3 gains little over the fallback, and vectors of unknown length cannot be kept in arrays.
+highway_targets_dep = declare_dependency(
+  compile_args: '-DHWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)',
+)
 openmp_deps = [dependency('openmp')]
 if cpp.get_id() == 'gcc'
   # LLVM's library folder, which is searched first, offers its own runtime as "gomp". That would be a second pool of
@@ -35,10 +39,8 @@ cpu_lib = static_library(
     'walk.cpp',
   ),
   include_directories: cpu_include,
-  dependencies: [runtime_dep, cpu_external_deps],
+  dependencies: [runtime_dep, cpu_external_deps, highway_targets_dep],
   cpp_args: [
-    # SSSE3 gains little over the fallback, and vectors of unknown length cannot be kept in arrays.
-    '-DHWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)',
     # Nothing reads errno or the floating-point flags, and keeping them right stops loops from being vectorised.
     '-fno-math-errno',
     '-fno-trapping-math',

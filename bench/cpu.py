@@ -6,23 +6,17 @@ Every contender's result is compared with eager PyTorch's before it is timed. Th
 import argparse
 import importlib.util
 import os
-import statistics
 import sys
-import time
-from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
+import primref
 import torch
 from cpu_contenders import CONTENDERS, Workload
 from cpu_report import EAGER, Row, draw_chart, print_header, print_row, print_summary
-
-import primref
+from cpu_timing import median_seconds
 
 ROOT = Path(__file__).resolve().parent.parent
-TURNS = 7
-SHORTEST_TURN = 0.02
 COPIED_BYTES = 256 << 20
 
 
@@ -33,7 +27,9 @@ def parse_options() -> argparse.Namespace:
     cli.add_argument("--threads", type=int, default=torch.get_num_threads())
     cli.add_argument("--only", default="", metavar="TEXT", help="the rows whose name contains this")
     cli.add_argument("--skip", nargs="+", default=[], choices=list(CONTENDERS)[2:], help="contenders to leave out")
-    cli.add_argument("--chart", type=Path, default=ROOT / "docs" / "cpu_benchmark.svg", help="drawn after a full run")
+    cli.add_argument(
+        "--chart", type=Path, default=ROOT / "docs" / "cpu_benchmark.svg", help="drawn unless --only is given"
+    )
     return cli.parse_args()
 
 
@@ -54,21 +50,6 @@ def use_threads(count: int) -> None:
     primref.set_num_threads(count)
     # JAX has no such setting, but sizes its pool by the cores that the process may use.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:count])
-
-
-def seconds_per_call(call: Callable[[], Any]) -> float:
-    call()  # Untimed, so that the previous contender's threads go to sleep and its data leaves the cache.
-    calls = 0
-    start = time.perf_counter()
-    while (elapsed := time.perf_counter() - start) < SHORTEST_TURN:
-        call()
-        calls += 1
-    return elapsed / calls
-
-
-def median_seconds(calls: dict[str, Callable[[], Any]]) -> dict[str, float]:
-    turns = [{name: seconds_per_call(call) for name, call in calls.items()} for _ in range(TURNS)]
-    return {name: statistics.median(turn[name] for turn in turns) for name in calls}
 
 
 def copy_bandwidth() -> float:
@@ -112,7 +93,7 @@ def main() -> None:
         rows.append(measure(name, Workload(op, args), contenders))
         print_row(rows[-1], contenders, bandwidth)
     print_summary(rows, contenders, bandwidth, options.threads)
-    if not options.only and not options.skip:
+    if not options.only:
         draw_chart(rows, options.threads, options.chart)
 
 

@@ -1,4 +1,5 @@
 // Refusals, huge offsets, and what the backend holds on to.
+#include <dlfcn.h>
 #include <sys/mman.h>
 
 #include <thread>
@@ -27,7 +28,7 @@ Tensor spread_out(const Tensor& matrix, int64_t pitch) {
 
 TEST_CASE("cpu: one bad index anywhere is refused before anything is written", "[cpu]") {
   Inputs in;
-  constexpr int64_t kCount = 70'003;
+  constexpr int64_t kCount = 140'003;
   constexpr int64_t kRows = 101;
   const Tensor table = in.fractions(float32, {kRows});
   const Tensor values = in.fractions(float32, {kCount});
@@ -58,6 +59,17 @@ TEST_CASE("cpu: the range check takes bounds beyond the index's dtype", "[cpu]")
     CHECK_FALSE(backend().in_range(ids, 0, kFar));
     CHECK_FALSE(backend().in_range(ids, kFar - 50, kFar + 50));
   });
+}
+
+TEST_CASE("cpu: the range check finds a bad index in any thread's part", "[cpu]") {
+  constexpr int64_t kCount = 1'100'003;
+  const Tensor ids = Inputs().ids(int64, {kCount}, 50);
+  in_each_setting([&](Builder& /*b*/) { CHECK(backend().in_range(ids, 0, 50)); });
+  for (const int64_t place : {int64_t{0}, kCount / 2, kCount - 1}) {
+    const int64_t good = std::exchange(ids.data_as<int64_t>()[place], 50);
+    in_each_setting([&](Builder& /*b*/) { CHECK_FALSE(backend().in_range(ids, 0, 50)); });
+    ids.data_as<int64_t>()[place] = good;
+  }
 }
 
 TEST_CASE("cpu: int32 indices reach offsets beyond 2^31 and 2^32", "[cpu]") {
@@ -92,7 +104,7 @@ TEST_CASE("cpu: int32 indices reach offsets beyond 2^31 and 2^32", "[cpu]") {
 }
 
 TEST_CASE("cpu: a large block is reused once it is free, and not before", "[cpu]") {
-  constexpr int64_t kBytes = 3 << 20;
+  constexpr int64_t kBytes = 4 << 20;
   release_cache();
   Storage first = backend().allocate(kBytes);
   const std::byte* place = first.data.get();
@@ -110,7 +122,7 @@ TEST_CASE("cpu: a large block is reused once it is free, and not before", "[cpu]
 
 TEST_CASE("cpu: the cache of blocks stays under its cap", "[cpu]") {
   release_cache();
-  constexpr int64_t kBytes = kCacheCap / 3 + 1;
+  constexpr int64_t kBytes = kCacheCap / 8 * 3;
   std::vector<Storage> blocks{backend().allocate(kBytes), backend().allocate(kBytes), backend().allocate(kBytes)};
   blocks.clear();
   CHECK(cached_bytes() == 2 * kBytes);
@@ -133,6 +145,12 @@ TEST_CASE("cpu: several threads may call the backend at once", "[cpu]") {
   const std::vector<double> expected = values_of<double>(in.b("index_select", args));
   for (const Tensor& result : results) CHECK((values_of<double>(result) == expected));
 }
+
+#ifndef __clang__
+TEST_CASE("cpu: a build by GCC does not bring in LLVM's OpenMP runtime as a second one", "[cpu]") {
+  CHECK(dlsym(RTLD_DEFAULT, "__kmpc_fork_call") == nullptr);
+}
+#endif
 
 TEST_CASE("cpu: a thread count below 1 is refused", "[cpu]") {
   CHECK_THAT(error_of([] { set_num_threads(0); }), mentions("at least 1"));

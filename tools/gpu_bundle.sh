@@ -59,6 +59,7 @@ shared_libraries "${binaries[@]}" | xargs cp -L --target-directory "$staging/lib
 cp -rL golden/* "$staging/cases"
 # These have ops outside the indexing family, which the backend may skip.
 mv "$staging"/cases/recorded/{pointwise,reductions}.json "$staging/other_cases"
+# Where the full set of cases is at hand, it replaces the golden selection from it.
 [[ ! -d ../shared/cases ]] || cp ../shared/cases/*.json "$staging/cases"
 
 mkdir -p "$bundle"

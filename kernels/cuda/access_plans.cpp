@@ -17,7 +17,7 @@ int64_t index_count(const Access& access) { return count_of(in_plain(index_dims(
 void move(Machine& machine, Access access, Motion motion, int64_t Access::Dim::*order, Alarm alarm) {
   const int64_t piece_bytes = access.take_contiguous_bytes();
   int64_t word = access.widest_word(piece_bytes);
-  if (motion == Motion::add_float32_atomically && word < kWidestWord) word = sizeof(float);
+  if (is_atomic(motion) && word < kWidestWord) word = sizeof(float);
   llvm::stable_sort(access.dims, [&](const Access::Dim& a, const Access::Dim& b) { return a.*order > b.*order; });
   access.dims.push_back({piece_bytes / word, word, word});
   const StridedDims plain = in_plain(access.dims);
@@ -47,6 +47,14 @@ void move_checked(Machine& machine, Access access, Motion motion, int64_t Access
 bool is_order_free(const Access& access) {
   const auto brings_rivals = [](const Access::Dim& dim) { return can_collide(dim) && dim.plain != 0; };
   return llvm::none_of(access.dims, brings_rivals) && !access.indexed_overlaps();
+}
+
+/// An extreme is the same in any order. A sum is not, so the caller has to ask.
+std::optional<Motion> atomic_motion(const Access& access, Combine combine, const Options& options) {
+  if (access.dtype != DType::float32) return std::nullopt;
+  if (combine == Combine::amax) return Motion::keep_largest;
+  if (combine == Combine::amin) return Motion::keep_smallest;
+  return combine == Combine::sum && options.atomics ? std::optional(Motion::add) : std::nullopt;
 }
 
 }  // namespace
@@ -84,9 +92,8 @@ void scatter(Call& call, Access access, Combine combine, bool include_self) {
   const bool checks_first = index_count(access) > 1;
   if (is_direct) {
     move_checked(machine, std::move(access), Motion::scatter, &Access::Dim::indexed, checks_first, *signal);
-  } else if (backend.options.atomics && combine == Combine::sum && include_self && access.dtype == DType::float32) {
-    move_checked(machine, std::move(access), Motion::add_float32_atomically, &Access::Dim::plain, checks_first,
-                 *signal);
+  } else if (const auto motion = atomic_motion(access, combine, backend.options); motion && include_self) {
+    move_checked(machine, std::move(access), *motion, &Access::Dim::plain, checks_first, *signal);
   } else {
     sort_and_fold(machine, std::move(access), combine, include_self, *signal);
   }

@@ -79,7 +79,16 @@ def machine() -> str:
 
 
 def against_cpu() -> str:
-    dtypes = [torch.float32, torch.bfloat16, torch.float16, torch.float64, torch.int8, torch.int64, torch.complex64]
+    dtypes = [
+        torch.float32,
+        torch.bfloat16,
+        torch.float16,
+        torch.float64,
+        torch.int8,
+        torch.int32,
+        torch.int64,
+        torch.complex64,
+    ]
     shapes = [(50, 300_001, 1), (40_000, 9001, 24), (700, 30_011, 7)]
     count = 0
     for (dtype, atomics), shape in itertools.product([*((d, False) for d in dtypes), (torch.float32, True)], shapes):
@@ -99,6 +108,20 @@ def repeats() -> str:
             assert all(agree(first, results_on("cuda", call)) for _ in range(4)), (call[0].name, shape)
             count += 1
     return f"{count} calls give the same bits five times"
+
+
+def extremes() -> str:
+    """Atomics race here, among zeros of both signs, infinities and NaNs."""
+    specials = torch.tensor([-torch.nan, torch.nan, -torch.inf, torch.inf, -1.0, 1.0, -0.0, 0.0])
+    table, source = (specials[torch.randint(8, (rows, 8))] for rows in (100_000, 200_000))
+    for reduce in ("amax", "amin"):
+        call = aten.scatter_reduce_.two, table, 0, torch.randint(100_000, (200_000, 8)), source, reduce
+        [first] = results_on("cuda", call)
+        torch.testing.assert_close(first, results_on("cpu", call)[0], rtol=0, atol=0, equal_nan=True)
+        assert all(
+            torch.equal(first.view(torch.int32), results_on("cuda", call)[0].view(torch.int32)) for _ in range(9)
+        )
+    return "amax and amin of special values match the cpu backend, with the same bits ten times"
 
 
 def bad_indices() -> str:

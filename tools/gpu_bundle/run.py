@@ -29,7 +29,7 @@ CHECKS = {
     "cases, lowered": [*INDEXING_CASES, "--target", "prims"],
     "cases of other ops": [*CONFORM, str(UNPACKED / "other_cases")],
     "against cpu": script("checks.py", "against_cpu"),
-    "behaviour": script("checks.py", "repeats", "bad_indices", "streams", "huge_tensors", "host_fallback"),
+    "behaviour": script("checks.py", "repeats", "extremes", "bad_indices", "streams", "huge_tensors", "host_fallback"),
     "memcheck, cases": MEMCHECK + INDEXING_CASES,
     "memcheck, large shapes": MEMCHECK + script("checks.py", "against_cpu", "bad_indices"),
     "initcheck, large shapes": INITCHECK + script("checks.py", "against_cpu"),

@@ -199,7 +199,7 @@ struct FoldRuns {
 };
 
 /// Whether there is a kernel that folds this dtype 16 bytes at a time.
-inline bool folds_in_packs(DType dtype) { return is_floating(dtype); }
+inline bool folds_in_packs(DType dtype) { return is_floating(dtype) || dtype == DType::int32 || dtype == DType::int64; }
 
 template <class Offset>
 void Fold<Offset>::launch(auto run) const {
@@ -208,14 +208,16 @@ void Fold<Offset>::launch(auto run) const {
     return with_word(word_bytes, [&]<class Word>(Word) { run(KeepLast<Offset, Word>{*this}, blocks); });
   if (word_bytes == size_of(dtype))
     return with_arithmetic_type(dtype, [&]<class T>(T) { run(FoldRuns<Offset, T, 1>{*this}, blocks); });
-  with_floating_type(dtype, [&]<class T>(T) {
+  const auto in_packs = [&]<class T>(T) {
     constexpr int kWidth = kWidestWord / sizeof(T);
     // Sums are by far the most common, and alone they need fewer registers.
     if constexpr (sizeof(Offset) == 4) {
       if (combine == Combine::sum) return run(FoldRuns<Offset, T, kWidth, true>{*this}, blocks);
     }
     run(FoldRuns<Offset, T, kWidth>{*this}, blocks);
-  });
+  };
+  if (is_floating(dtype)) return with_floating_type(dtype, in_packs);
+  dtype == DType::int32 ? in_packs(int32_t{}) : in_packs(int64_t{});
 }
 
 }  // namespace primref::cuda

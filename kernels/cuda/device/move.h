@@ -1,11 +1,15 @@
 // The kernels that carry each word between an indexed tensor and a plain one, in any order.
 #pragma once
 
+#include "atomics.h"
 #include "lookup.h"
 
 namespace primref::cuda {
 
-enum class Motion : uint8_t { gather, scatter, add_float32_atomically };
+/// The last three are scatters that update float32 elements atomically.
+enum class Motion : uint8_t { gather, scatter, add, keep_largest, keep_smallest };
+
+inline bool is_atomic(Motion motion) { return motion >= Motion::add; }
 
 /// Counts and offsets are in words.
 template <class Offset>
@@ -38,8 +42,10 @@ struct MoveWords {
     if (!kGathers && (!in_range || move.in_indexed.alarm.is_raised())) return;
     for (int k = 0; k < kBatchItems; ++k) {
       if (thread.batch_item<Offset>(k) >= move.count) continue;
-      if constexpr (kMotion == Motion::add_float32_atomically) {
+      if constexpr (kMotion == Motion::add) {
         add_atomically(target + in_indexed[k], words[k]);
+      } else if constexpr (kMotion == Motion::keep_largest || kMotion == Motion::keep_smallest) {
+        keep_extreme_atomically(target + in_indexed[k], words[k], kMotion == Motion::keep_largest);
       } else {
         target[kGathers ? in_plain[k] : in_indexed[k]] = words[k];
       }
@@ -49,14 +55,18 @@ struct MoveWords {
 
 template <class Offset>
 void Move<Offset>::launch(auto run) const {
-  constexpr Motion kAdd = Motion::add_float32_atomically;
   const uint64_t blocks = blocks_for_batches(count);
-  if (motion == kAdd && word_bytes == kWidestWord) return run(MoveWords<Offset, Pack<float, 4>, kAdd>{*this}, blocks);
-  if (motion == kAdd) return run(MoveWords<Offset, Pack<float, 1>, kAdd>{*this}, blocks);
-  with_word(word_bytes, [&]<class Word>(Word) {
+  const auto move = [&]<class Word>(Word) {
     if (motion == Motion::gather) return run(MoveWords<Offset, Word, Motion::gather>{*this}, blocks);
     run(MoveWords<Offset, Word, Motion::scatter>{*this}, blocks);
-  });
+  };
+  const auto update = [&]<class Word>(Word) {
+    if (motion == Motion::add) return run(MoveWords<Offset, Word, Motion::add>{*this}, blocks);
+    if (motion == Motion::keep_largest) return run(MoveWords<Offset, Word, Motion::keep_largest>{*this}, blocks);
+    run(MoveWords<Offset, Word, Motion::keep_smallest>{*this}, blocks);
+  };
+  if (!is_atomic(motion)) return with_word(word_bytes, move);
+  word_bytes == kWidestWord ? update(Pack<float, 4>{}) : update(Pack<float, 1>{});
 }
 
 /// Repeats a pattern over aligned memory.

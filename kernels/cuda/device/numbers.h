@@ -94,15 +94,20 @@ PRIMREF_DEVICE T negated(T a) {
   }
 }
 
+template <class T>
+PRIMREF_DEVICE bool is_nan(T a) {
+  return a != a;  // NOLINT(misc-redundant-expression)
+}
+
 /// NaN wins.
 template <class T>
 PRIMREF_DEVICE T larger(T a, T b) {
-  return a != a || a > b ? a : b;  // NOLINT(misc-redundant-expression)
+  return is_nan(a) || a > b ? a : b;
 }
 
 template <class T>
 PRIMREF_DEVICE T smaller(T a, T b) {
-  return a != a || a < b ? a : b;  // NOLINT(misc-redundant-expression)
+  return is_nan(a) || a < b ? a : b;
 }
 
 /// Rounds down. The divisor must be positive.

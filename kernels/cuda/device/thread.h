@@ -74,25 +74,10 @@ void with_word(int64_t bytes, Work work) {
 PRIMREF_DEVICE uint32_t high_product(uint32_t a, uint32_t b) { return __umulhi(a, b); }
 PRIMREF_DEVICE uint64_t high_product(uint64_t a, uint64_t b) { return __umul64hi(a, b); }
 PRIMREF_DEVICE int count_ones(uint32_t bits) { return __popc(bits); }
-PRIMREF_DEVICE void add_atomically(Pack<float, 1>* to, Pack<float, 1> term) {
-  atomicAdd(to->values.data(), term.values[0]);
-}
-PRIMREF_DEVICE void add_atomically(Pack<float, 4>* to, Pack<float, 4> term) {
-  const auto [x, y, z, w] = term.values;
-#if __CUDA_ARCH__ >= 900
-  atomicAdd(reinterpret_cast<float4*>(to), float4{x, y, z, w});
-#else
-  for (int i = 0; i < 4; ++i) atomicAdd(&to->values[i], term.values[i]);
-#endif
-}
 #else
 inline uint32_t high_product(uint32_t a, uint32_t b) { return uint64_t{a} * b >> 32; }
 inline uint64_t high_product(uint64_t a, uint64_t b) { return __uint128_t{a} * b >> 64; }
 inline int count_ones(uint32_t bits) { return std::popcount(bits); }
-template <int kCount>
-void add_atomically(Pack<float, kCount>* to, Pack<float, kCount> term) {
-  for (int i = 0; i < kCount; ++i) to->values[i] += term.values[i];
-}
 #endif
 
 }  // namespace primref::cuda

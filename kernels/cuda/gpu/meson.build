@@ -11,7 +11,7 @@ gpu_deps = []
 if cudart.found()
   ccache = find_program('ccache', required: false)
   gpu_sources = files('gpu.cpp')
-  foreach name : ['kernels', 'cub']
+  foreach name, own_flags : {'kernels': ['-Xptxas=--warn-on-spills'], 'cub': []}
     gpu_sources += custom_target(
       input: name + '.cu',
       output: name + '.o',
@@ -21,7 +21,7 @@ if cudart.found()
         nvcc,
         ['-std=c++20', '-O2', '--expt-relaxed-constexpr', '-fmad=false', '-Xcompiler=-fPIC,-fvisibility=hidden'],
         ['-gencode=arch=compute_80,code=sm_80', '-gencode=arch=compute_90,code=[sm_90,compute_90]'],
-        ['-Xptxas=--warn-on-spills', '-I@SOURCE_ROOT@/core/include'],
+        [own_flags, '-I@SOURCE_ROOT@/core/include'],
         ['-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
       ],
     )

@@ -117,7 +117,7 @@ TEST_CASE("writes that cannot disagree are not sorted", "[cuda]") {
   CHECK(sorts("index_copy_", {self, 0, index, rig.values(float32, {100, 80})}));
 }
 
-TEST_CASE("atomics replace the sort only when asked, and only for float32 sums", "[cuda]") {
+TEST_CASE("sums use atomics only when asked, and only in float32", "[cuda]") {
   Rig rig;
   const auto sorts = [&](DType dtype, int64_t width) {
     const Tensor index = rig.hot_indices(int64, {400}, 9);
@@ -130,6 +130,24 @@ TEST_CASE("atomics replace the sort only when asked, and only for float32 sums",
   CHECK_FALSE(sorts(float32, 8));
   CHECK_FALSE(sorts(float32, 6));
   CHECK(sorts(bfloat16, 8));
+}
+
+TEST_CASE("float32 extremes need no sort, and NaN wins whatever its sign", "[cuda]") {
+  Rig rig(either_width());
+  const std::array specials{-NAN, -INFINITY, -2.0F, -1.0F, -0.0F, 0.0F, 1.0F, 2.0F, INFINITY, NAN};
+  // Each column is one way to pick an element and two terms.
+  const Tensor self = Tensor::on_host(float32, {1, 1000});
+  const Tensor source = Tensor::on_host(float32, {2, 1000});
+  for (int i = 0; i < 1000; ++i) {
+    self.data_as<float>()[i] = specials[i / 100];
+    source.data_as<float>()[i] = specials[i / 10 % 10];
+    source.data_as<float>()[1000 + i] = specials[i % 10];
+  }
+  const Tensor index = as_rows(rig.values(int64, {2}, 0, 1), GENERATE(1000, 999));
+  for (const char* reduce : {"amax", "amin"}) {
+    CHECK(rig.disagreement("scatter_reduce_.two", {self, 0, index, source, reduce}).empty());
+    CHECK(rig.launches<MakeEntries<uint32_t>>().empty());
+  }
 }
 
 TEST_CASE("bags of any length and width match the rule", "[cuda]") {

@@ -67,15 +67,13 @@ def main() -> int:
         cli.error(f"there is no step {min(unknown)!r}")
     deadline = time.monotonic() + SECONDS
     with tarfile.open(BUNDLE / "primref.tar.gz") as archive:
-        archive.extractall(UNPACKED, **({"filter": "data"} if hasattr(tarfile, "data_filter") else {}))
+        archive.extractall(UNPACKED, filter="data")
 
-    def chosen(steps: dict[str, list[str]]) -> list[tuple[str, list[str]]]:
-        return [(name, command) for name, command in steps.items() if name in (options.steps or steps)]
-
+    chosen = options.steps or CHECKS | TIMINGS
     results = [run("machine", script("checks.py", "machine"), deadline)]
     with ThreadPoolExecutor(len(CHECKS)) as pool:
-        results += pool.map(lambda step: run(*step, deadline), chosen(CHECKS))
-    results += [run(*step, deadline) for step in chosen(TIMINGS)]
+        results += pool.map(lambda name: run(name, CHECKS[name], deadline), [name for name in CHECKS if name in chosen])
+    results += [run(name, command, deadline) for name, command in TIMINGS.items() if name in chosen]
     failures = sum(not passed for passed, _ in results)
     verdict = f"{failures} of {len(results)} steps failed."
     options.report.write_text("\n".join(["# primref on a GPU\n", f"{verdict}\n", *(text for _, text in results)]))

@@ -8,14 +8,14 @@ namespace primref::cuda {
 #ifdef __CUDACC__
 template <int kCount>
 PRIMREF_DEVICE void add_atomically(Pack<float, kCount>* to, Pack<float, kCount> term) {
-#if __CUDA_ARCH__ >= 900
-  if constexpr (kCount == 4) {
-    atomicAdd(reinterpret_cast<float4*>(to), std::bit_cast<float4>(term));
-    return;
-  }
-#endif
   for (int i = 0; i < kCount; ++i) atomicAdd(&to->values[i], term.values[i]);
 }
+
+#if __CUDA_ARCH__ >= 900
+PRIMREF_DEVICE void add_atomically(Pack<float, 4>* to, Pack<float, 4> term) {
+  atomicAdd(reinterpret_cast<float4*>(to), std::bit_cast<float4>(term));
+}
+#endif
 
 template <class Integer>
 PRIMREF_DEVICE void bound_bits(float* to, Integer bits, bool raises) {

@@ -4,13 +4,7 @@ highway_dep = dependency('libhwy', include_type: 'system')
 highway_targets_dep = declare_dependency(
   compile_args: '-DHWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)',
 )
-openmp_deps = [dependency('openmp')]
-if cpp.get_id() == 'gcc'
-  # LLVM's library folder, which is searched first, offers its own runtime as "gomp". That would be a second pool of
-  # threads beside the one of OpenBLAS and PyTorch, and the idle pool spins on the cores that the other needs.
-  openmp_deps = [declare_dependency(link_args: '-l:libgomp.so.1'), openmp_deps]
-endif
-cpu_external_deps = [highway_dep, dependency('openblas', include_type: 'system'), openmp_deps]
+cpu_external_deps = [highway_dep, dependency('openblas', include_type: 'system'), dependency('openmp')]
 external_deps += cpu_external_deps
 cpu_lib = static_library(
   'primref_cpu',

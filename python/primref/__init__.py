@@ -66,7 +66,7 @@ def run(graph: Graph, /, *inputs: Any, backend: str = "cpu", **named: Any) -> An
     Returns the output, or a tuple of several. To run it again and again, make an `Executor`.
     """
     if len(inputs) == 1 and isinstance(inputs[0], Mapping):
-        inputs, named = (), {**inputs[0], **named}
+        return Executor(graph, backend).run(**inputs[0], **named)
     return Executor(graph, backend).run(*inputs, **named)
 
 

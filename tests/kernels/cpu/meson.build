@@ -1,4 +1,4 @@
-test_deps += [cpu_dep, highway_dep, highway_targets_dep, openmp_deps]
+test_deps += [cpu_dep, highway_dep, highway_targets_dep, dependency('openmp')]
 test_sources += files(
   'gather_test.cpp',
   'harness.cpp',

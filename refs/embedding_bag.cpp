@@ -91,7 +91,7 @@ Tensor reduce_rows(Builder& b, const Tensor& rows, const Tensor& slot, const Siz
 /// Each slot's largest elements, and the indices of the first rows that hold them.
 std::pair<Tensor, Tensor> largest_rows(Builder& b, Tensor rows, const Tensor& ids, const Tensor& slot,
                                        const Size& slots) {
-  const Size count = ids.numel();
+  const Size& count = ids.numel();
   const Tensor order = arange(b, count, index_dtype_like(ids, count));
   // PyTorch keeps a bag's first value until a larger one comes, so only a NaN in that place survives.
   const Tensor is_later = ne(b, order, index(b, reduce_rows(b, order, slot, slots, 0, "amin"), {slot}));

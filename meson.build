@@ -24,11 +24,12 @@ hide_static_libraries = '-Wl,--exclude-libs,ALL'
 # The archives are linked by their paths. LLVM's folder must stay off the search path, because its libgomp.so is another
 # OpenMP runtime than the one that PyTorch loads.
 llvm = dependency('llvm', method: 'config-tool', modules: ['support'], static: true, include_type: 'system')
-llvm_parts = [llvm.partial_dependency(compile_args: true, includes: true)]
+llvm_libraries = [dependency('threads')]
 foreach name : ['LLVMSupport', 'LLVMDemangle']
-  llvm_parts += cpp.find_library(name, dirs: llvm.get_variable(configtool: 'libdir'), static: true)
+  llvm_libraries += cpp.find_library(name, dirs: llvm.get_variable(configtool: 'libdir'), static: true)
 endforeach
-llvm_dep = declare_dependency(dependencies: [llvm_parts, cpp.find_library('tinfo', required: false), dependency('threads')])
+llvm_libraries += cpp.find_library('tinfo', required: false)
+llvm_dep = declare_dependency(dependencies: [llvm.partial_dependency(compile_args: true, includes: true), llvm_libraries])
 fmt_dep = dependency('fmt', include_type: 'system')
 json_dep = dependency('nlohmann_json', include_type: 'system')
 zip_dep = dependency('libzip', include_type: 'system')
@@ -36,7 +37,7 @@ zip_dep = dependency('libzip', include_type: 'system')
 # Each folder is one library, and sees only the headers of the folders that it depends on.
 layers = []
 # What a program that links the layers needs besides them.
-external_deps = [llvm_dep, fmt_dep, zip_dep]
+external_deps = [llvm_libraries, fmt_dep, zip_dep]
 subdir('core')
 subdir('graph')
 subdir('meta')
@@ -54,18 +55,18 @@ subdir('python')
 subdir('tests')
 subdir('packaging')
 
-golden_folder = get_option('datadir') / 'primref' / 'golden'
+data_folder = get_option('datadir') / 'primref'
 primref_exe = executable(
   'primref',
   cli_sources,
   dependencies: cli_deps,
   cpp_args: [
     version_define,
-    '-DPRIMREF_GOLDEN_FROM_BIN="../@0@"'.format(golden_folder),
+    '-DPRIMREF_GOLDEN_FROM_BIN="../@0@"'.format(data_folder / 'golden'),
     '-DPRIMREF_GOLDEN_FROM_BUILD="@0@"'.format(fs.relative_to(meson.current_source_dir() / 'golden', meson.current_build_dir())),
   ],
   install: true,
   install_tag: 'runtime',
 )
-install_subdir('golden', install_dir: fs.parent(golden_folder), install_tag: 'runtime')
-install_subdir('targets', install_dir: fs.parent(golden_folder), install_tag: 'runtime')
+install_subdir('golden', install_dir: data_folder, install_tag: 'runtime')
+install_subdir('targets', install_dir: data_folder, install_tag: 'runtime')

@@ -10,6 +10,7 @@ import('pkgconfig').generate(
   name: 'primref',
   description: 'Rewrites ATen ops into a few primitives without changing their meaning',
   libraries: ['-L${libdir}', '-lprimref', external_deps, json_dep],
+  extra_cflags: '-I' + llvm.get_variable(configtool: 'includedir'),
 )
 
 cmake_folder = get_option('libdir') / 'cmake' / 'primref'

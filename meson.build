@@ -55,7 +55,8 @@ subdir('python')
 subdir('tests')
 subdir('packaging')
 
-data_folder = get_option('datadir') / 'primref'
+# A wheel's data folder is its prefix, which pyproject.toml says by setting datadir to '.'.
+data_folder = get_option('datadir') / (get_option('datadir') == '.' ? 'share/primref' : 'primref')
 primref_exe = executable(
   'primref',
   cli_sources,

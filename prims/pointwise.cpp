@@ -134,9 +134,12 @@ void define_sum(Registry& ops, std::string_view name, std::string_view doc, bool
 }
 
 void note_zero_divisor(Checker& m, const Tensor& result, const Value& divisor) {
+  if (!is_exact(result.dtype())) return;
+  const bool is_zero = divisor.get_if<Scalar>() != nullptr && divisor.get<Scalar>().cast_to(result.dtype()).equals(0);
+  m.require(!is_zero || result.numel() == 0, "integers cannot be divided by {}", divisor);
   const Size* number = divisor.size_if();
   const bool is_safe = number != nullptr && surely(*number > 0 && *number <= integer_range(result.dtype()).high);
-  if (is_exact(result.dtype()) && !is_safe) m.may_refuse_data();
+  if (!is_safe) m.may_refuse_data();
 }
 
 void define_division(Registry& ops) {

@@ -1,3 +1,5 @@
+#include "support/golden.h"
+
 #include <primref/api/backends.h>
 #include <primref/conform/checker.h>
 
@@ -6,18 +8,9 @@
 namespace primref {
 namespace {
 
-const std::vector<Case>& golden() {
-  static const std::vector<Case> cases = [] {
-    std::vector<Case> all;
-    for (const Path& file : case_files("golden")) llvm::append_range(all, load_cases(file));
-    return all;
-  }();
-  return cases;
-}
-
 void check_golden(const Subject& subject) {
-  REQUIRE(golden().size() > 1000);
-  for (const Case& test : golden()) {
+  REQUIRE(golden_cases().size() > 1000);
+  for (const Case& test : golden_cases()) {
     const Verdict verdict = check_case(test, subject);
     if (verdict.status != Verdict::Status::passed) FAIL_CHECK(test.name << ": " << verdict.reason);
   }

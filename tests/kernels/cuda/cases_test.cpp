@@ -2,18 +2,10 @@
 
 #include "host_machine.h"
 #include "support/catch.h"
+#include "support/golden.h"
 
 namespace primref::cuda {
 namespace {
-
-const std::vector<Case>& golden_cases() {
-  static const std::vector<Case> cases = [] {
-    std::vector<Case> all;
-    for (const Path& file : case_files("golden")) llvm::append_range(all, load_cases(file));
-    return all;
-  }();
-  return cases;
-}
 
 /// Only the cases of ops outside the indexing family may turn to the host.
 void check_cases(CudaBackend& backend, const Subject& subject) {

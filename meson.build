@@ -34,6 +34,9 @@ fmt_dep = dependency('fmt', include_type: 'system')
 json_dep = dependency('nlohmann_json', include_type: 'system')
 zip_dep = dependency('libzip', include_type: 'system')
 
+# Configured with a file's TEXT, this is a string literal for C++ to #include.
+embedded_text = files('io/embedded_text.inc.in')
+
 # Each folder is one library, and sees only the headers of the folders that it depends on.
 layers = []
 # What a program that links the layers needs besides them.

@@ -11,6 +11,7 @@ io_lib = static_library(
     'graph_io.cpp',
     'graph_json_reader.cpp',
     'graph_json_writer.cpp',
+    'html_page.cpp',
     'json.cpp',
     'op_reference.cpp',
     'pt2_reader.cpp',

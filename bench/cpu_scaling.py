@@ -11,39 +11,39 @@ import primref
 import torch
 from cpu_timing import median_seconds, print_cells
 
-aten = primref.ops.aten
-ROWS, COUNT = 20_000, 100_000
+# The base is already larger than a last-level cache, so that growth shows the kernels and not the step to main memory.
+ROWS, COUNT, WIDTH = 500_000, 500_000, 32
 
 
 def ids(rows: int, count: int, dtype: Any) -> Any:
     return torch.randint(rows, (count,), dtype=dtype)
 
 
-def select_rows(rows: int, count: int, dtype: Any) -> Callable[[], Any]:
-    return partial(aten.index_select.default, torch.ones(rows, 64), 0, ids(rows, count, dtype))
+def select_rows(aten: Any, rows: int, count: int, dtype: Any) -> Callable[[], Any]:
+    return partial(aten.index_select.default, torch.ones(rows, WIDTH), 0, ids(rows, count, dtype))
 
 
-def add_rows(values: Any, rows: int, count: int, dtype: Any) -> Callable[[], Any]:
-    table, source = torch.ones(rows, 64, dtype=values), torch.ones(count, 64, dtype=values)
+def add_rows(values: Any, aten: Any, rows: int, count: int, dtype: Any) -> Callable[[], Any]:
+    table, source = torch.ones(rows, WIDTH, dtype=values), torch.ones(count, WIDTH, dtype=values)
     return partial(aten.index_add_.default, table, 0, ids(rows, count, dtype), source)
 
 
-def add_elements(rows: int, count: int, dtype: Any) -> Callable[[], Any]:
-    table, source = torch.ones(10 * rows), torch.ones(10 * count)
+def add_elements(aten: Any, rows: int, count: int, dtype: Any) -> Callable[[], Any]:
+    table, source = torch.ones(WIDTH * rows), torch.ones(4 * count)
     return partial(aten.index_add_.default, table, 0, ids(len(table), len(source), dtype), source)
 
 
-def sum_bags(rows: int, count: int, dtype: Any) -> Callable[[], Any]:
+def sum_bags(aten: Any, rows: int, count: int, dtype: Any) -> Callable[[], Any]:
     offsets = torch.arange(0, count, 40, dtype=dtype)
-    return partial(aten.embedding_bag.default, torch.ones(rows, 64), ids(rows, count, dtype), offsets)
+    return partial(aten.embedding_bag.default, torch.ones(rows, WIDTH), ids(rows, count, dtype), offsets)
 
 
 def write_one_position(length: int) -> Callable[[], Any]:
     cache = torch.ones(8, 8, length, 128, dtype=torch.bfloat16)
-    return partial(aten.index_copy_.default, cache, 2, torch.tensor([17]), cache[:, :, :1].clone())
+    return partial(primref.ops.aten.index_copy_.default, cache, 2, torch.tensor([17]), cache[:, :, :1].clone())
 
 
-CASES: dict[str, Callable[[int, int, Any], Callable[[], Any]]] = {
+CASES: dict[str, Callable[[Any, int, int, Any], Callable[[], Any]]] = {
     "index_select rows": select_rows,
     "index_add_ rows": partial(add_rows, torch.float32),
     "index_add_ rows, bfloat16": partial(add_rows, torch.bfloat16),
@@ -73,12 +73,15 @@ def peak_megabytes(call: Callable[[], Any]) -> float:
 
 
 def main() -> None:
-    print_cells("Milliseconds / MiB allocated", list(SETTINGS))
-    print_cells("-" * 32, ["-" * 12 + ":"] * len(SETTINGS))
+    columns = [*SETTINGS, "growth", "eager's growth"]
+    print_cells("Milliseconds / MiB allocated", columns)
+    print_cells("-" * 32, ["-" * 12 + ":"] * len(columns))
     for name, make in CASES.items():
-        calls = {setting: make(*sizes) for setting, sizes in SETTINGS.items()}
-        seconds = median_seconds(calls)
-        print_cells(name, [f"{seconds[key] * 1e3:.2f} / {peak_megabytes(call):.1f}" for key, call in calls.items()])
+        calls = {setting: make(primref.ops.aten, *sizes) for setting, sizes in SETTINGS.items()}
+        ours = median_seconds(calls)
+        cells = [f"{ours[key] * 1e3:.2f} / {peak_megabytes(call):.1f}" for key, call in calls.items()]
+        eager = median_seconds({key: make(torch.ops.aten, *SETTINGS[key]) for key in ("int32", "10× all")})
+        print_cells(name, cells + [f"{seconds['10× all'] / seconds['int32']:.1f}" for seconds in (ours, eager)])
     print()
     for length, each in median_seconds({str(n): write_one_position(n) for n in (100, 1000, 10_000)}).items():
         print(f"Writing one position of a KV cache of {length} takes {each * 1e6:.1f} µs.")

@@ -7,6 +7,8 @@ namespace primref {
 namespace {
 
 void refuse_strangers(const Graph& graph, const Arguments& arguments) {
+  const auto is_given = [&](const Input& input) { return arguments.contains(input.name); };
+  if (llvm::count_if(graph.inputs, is_given) == std::ssize(arguments)) return;
   std::vector<std::string_view> names;
   for (const Input& input : graph.inputs) names.push_back(input.name);
   for (const auto& [name, value] : arguments) {
@@ -18,15 +20,17 @@ void refuse_strangers(const Graph& graph, const Arguments& arguments) {
 
 /// A range check fails in the words of the op that it came from.
 void run_range_check(const Node& node, bool is_direct, const Frame& frame, EagerBuilder& builder) {
-  RangeCheck check = *node.range_check;
-  check.index = frame.resolve(check.index).tensor();
-  check.low = frame.evaluate(check.low);
-  check.high = frame.evaluate(check.high);
+  const Tensor index = frame.resolve(node.range_check->index).tensor();
+  const int64_t low = frame.evaluate(node.range_check->low);
+  const int64_t high = frame.evaluate(node.range_check->high);
   Backend& backend = builder.backend();
   const auto report = [&] {
-    if (const auto failure = check.first_failure(backend.to_host(check.index))) throw failure->within(check.op);
+    RangeCheck check = *node.range_check;
+    check.low = low;
+    check.high = high;
+    if (const auto failure = check.first_failure(backend.to_host(index))) throw failure->within(check.op);
   };
-  if (is_direct) return backend.in_range(check.index, check.low.value(), check.high.value()) ? void() : report();
+  if (is_direct) return backend.in_range(index, low, high) ? void() : report();
   try {
     builder.call(*node.op, frame.resolve(node.args).get<Value::List>());
   } catch (const Error& error) {
@@ -46,6 +50,16 @@ void run_node(const Node& node, const Schedule::Step& step, Frame& frame, EagerB
   if (results.size() != node.results.size())
     fail("the op gives {}, and the graph has {}", counted(results.size(), "result"), node.results.size());
   for (size_t i = 0; i < results.size(); ++i) frame.bind(node.results[i], results[i]);
+}
+
+/// Whether the backend has done an `index` and the `index_put_` of its result in one go.
+bool run_fused(const Node& gather, const Node& put, Frame& frame, Backend& backend) {
+  const auto operand = [&](const Value& value) { return frame.resolve(value).tensor(); };
+  const auto index = [&](const Node& node) { return operand(node.args[1].get<Value::List>().front()); };
+  const Tensor self = operand(put.args[0]);
+  if (!backend.add_gathered(self, index(put), operand(gather.args[0]), index(gather))) return false;
+  frame.bind(put.results[0], self);
+  return true;
 }
 
 /// All values are read before any is written, since one may be a view of another mutated input.
@@ -80,29 +94,38 @@ Executor::~Executor() = default;
 
 std::vector<Value> Executor::run(const Arguments& arguments) {
   refuse_strangers(graph_, arguments);
-  Arguments all = arguments;
+  llvm::SmallVector<Value, 8> all;
   for (const Input& input : graph_.inputs) {
+    const auto given = arguments.find(input.name);
+    all.push_back(given != arguments.end() ? given->second : input.value);
     const auto* tensor = input.value.get_if<Tensor>();
     const bool is_fixed =
         tensor == nullptr && (input.value.size_if() == nullptr || input.value.size_if()->is_concrete());
-    if (is_fixed || all.contains(input.name)) continue;
+    if (is_fixed || given != arguments.end()) continue;
     if (!input.weights) {
       fail(ErrorKind::value, "the {} '{}' ({}) is missing{}", input.role, input.name, input.value,
            input.role == Role::input ? "" : ", and the graph came without weights");
     }
     auto& storage = weights_[input.weights.get()];
     if (!storage) storage = std::make_shared<Storage>(backend_.upload(input.weights->load()));
-    all[input.name] = Tensor(tensor->dtype(), tensor->shape(), tensor->strides(), tensor->offset(), storage);
+    all.back() = Tensor(tensor->dtype(), tensor->shape(), tensor->strides(), tensor->offset(), storage);
   }
 
   EagerBuilder builder(backend_);
   Frame frame(graph_, all, *schedule_, builder);
-  for (size_t i = 0; i < graph_.nodes.size(); ++i) {
-    const Schedule::Step& step = schedule_->steps[i];
+  const auto run_step = [&](size_t i) {
     try {
-      if (!step.is_skipped) run_node(graph_.nodes[i], step, frame, builder);
+      run_node(graph_.nodes[i], schedule_->steps[i], frame, builder);
     } catch (const Error& error) {
       throw error.within(describe(graph_.nodes[i]));
+    }
+  };
+  for (size_t i = 0; i < graph_.nodes.size(); ++i) {
+    const Schedule::Step& step = schedule_->steps[i];
+    if (step.is_skipped) continue;
+    if (!step.gather || !run_fused(graph_.nodes[*step.gather], graph_.nodes[i], frame, backend_)) {
+      if (step.gather) run_step(*step.gather);
+      run_step(i);
     }
     for (const void* id : step.frees) frame.free(id);
   }

@@ -23,79 +23,79 @@ Tensor first_of_repeats(const Tensor& tensor, const Tensor& layout) {
   return tensor.view(shape, tensor.strides(), tensor.offset());
 }
 
-Frame::Frame(const Graph& graph, const Arguments& arguments, const Schedule& schedule, EagerBuilder& builder)
+Frame::Frame(const Graph& graph, llvm::ArrayRef<Value> arguments, const Schedule& schedule, EagerBuilder& builder)
     : schedule_(schedule), builder_(builder) {
   bind_sizes(graph, arguments);
-  llvm::MapVector<const Storage*, std::vector<Binding*>> groups;
-  std::vector<Binding*> all;
-  for (const Input& input : graph.inputs) {
-    input.value.for_each_tensor([&](const Tensor& declared) {
-      all.push_back(&(inputs_[declared.id()] = {&input, arguments.at(input.name).tensor()}));
-      groups[declared.storage().get()].push_back(all.back());
-    });
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (graph.inputs[i].value.get_if<Tensor>() != nullptr) inputs_.push_back({&graph.inputs[i], arguments[i].tensor()});
   }
-  for (const Binding* target : all) {
-    const Tensor& declared = target->input->value.tensor();
-    if (!schedule.written.contains(declared.storage().get())) continue;
-    if (target->given.storage()->read_only)
-      fail(ErrorKind::value, "the graph writes to '{}', which is read-only", target->input->name);
-    for (const Binding* other : all) {
-      if (other->input->value.tensor().shares_storage(declared) || !may_overlap(target->given, other->given)) continue;
-      fail("the graph writes to '{}', which shares memory with '{}'; declare their storage, or pass a clone",
-           target->input->name, other->input->name);
-    }
+  llvm::SmallMapVector<const Storage*, llvm::SmallVector<Binding*, 1>, 8> groups;
+  for (Binding& binding : inputs_) {
+    const Storage* storage = binding.input->value.tensor().storage().get();
+    if (schedule.written.contains(storage)) refuse_overlap(binding);
+    groups[storage].push_back(&binding);
   }
   for (const auto& group : groups) place(group.second);
 }
 
-void Frame::bind_sizes(const Graph& graph, const Arguments& arguments) {
+void Frame::refuse_overlap(const Binding& target) const {
+  if (target.given.storage()->read_only)
+    fail(ErrorKind::value, "the graph writes to '{}', which is read-only", target.input->name);
+  for (const Binding& other : inputs_) {
+    const bool is_declared = other.input->value.tensor().shares_storage(target.input->value.tensor());
+    if (is_declared || !may_overlap(target.given, other.given)) continue;
+    fail("the graph writes to '{}', which shares memory with '{}'; declare their storage, or pass a clone",
+         target.input->name, other.input->name);
+  }
+}
+
+void Frame::bind_sizes(const Graph& graph, llvm::ArrayRef<Value> arguments) {
   struct Equation {
-    const Input* input;
+    size_t input;
     Size declared;
     int64_t actual;
-    bool must_hold;
+    bool must_hold = true;
   };
-  std::vector<Equation> equations;
-  const auto refuse = [&](const Input& input, std::string_view more = "") {
-    fail(ErrorKind::value, "the input '{}' must be {}{}, but is {}", input.name, input.value, more,
-         arguments.at(input.name));
+  llvm::SmallVector<Equation, 8> equations;
+  const auto refuse = [&](size_t i, std::string_view more = "") {
+    fail(ErrorKind::value, "the input '{}' must be {}{}, but is {}", graph.inputs[i].name, graph.inputs[i].value, more,
+         arguments[i]);
   };
-  for (const Input& input : graph.inputs) {
-    const auto found = arguments.find(input.name);
-    if (found == arguments.end()) continue;
-    if (const auto* declared = input.value.get_if<Tensor>()) {
-      const auto* given = found->second.get_if<Tensor>();
-      if (given == nullptr || given->dtype() != declared->dtype() || given->rank() != declared->rank()) refuse(input);
-      for (int64_t dim = 0; dim < given->rank(); ++dim)
-        equations.push_back({&input, declared->size(dim), given->size(dim).value(), true});
-    } else if (const Value given = as_number(found->second, builder_.backend());
-               input.value.size_if() && given.size_if()) {
-      equations.push_back({&input, *input.value.size_if(), given.size_if()->value(), true});
-    } else if (describe(given) != describe(input.value)) {
-      refuse(input);
+  const auto equate = [&](size_t i, const Size& declared, const Size& actual) {
+    if (!same(declared, actual)) equations.push_back({i, declared, actual.value()});
+  };
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const Value& input = graph.inputs[i].value;
+    if (const auto* declared = input.get_if<Tensor>()) {
+      const auto* given = arguments[i].get_if<Tensor>();
+      if (given == nullptr || given->dtype() != declared->dtype() || given->rank() != declared->rank()) refuse(i);
+      for (int64_t dim = 0; dim < given->rank(); ++dim) equate(i, declared->shape()[dim], given->shape()[dim]);
+    } else if (const Value given = as_number(arguments[i], builder_.backend()); input.size_if() && given.size_if()) {
+      equate(i, *input.size_if(), *given.size_if());
+    } else if (describe(given) != describe(input)) {
+      refuse(i);
     }
   }
   // A symbol that only a stride or an offset has takes its value from the argument's.
-  for (const Input& input : graph.inputs) {
-    input.value.for_each_tensor([&](const Tensor& declared) {
-      const Tensor& given = arguments.at(input.name).tensor();
-      for (int64_t dim = 0; dim < given.rank(); ++dim) {
-        if (declared.stride(dim).is_symbol())
-          equations.push_back({&input, declared.stride(dim), given.stride(dim).value(), false});
-      }
-      if (declared.offset().is_symbol())
-        equations.push_back({&input, declared.offset(), given.offset().value(), false});
-    });
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const auto* declared = graph.inputs[i].value.get_if<Tensor>();
+    if (declared == nullptr) continue;
+    const auto suggest = [&](const Size& size, const Size& actual) {
+      if (size.is_symbol()) equations.push_back({i, size, actual.value(), false});
+    };
+    const Tensor& given = arguments[i].tensor();
+    for (int64_t dim = 0; dim < given.rank(); ++dim) suggest(declared->strides()[dim], given.strides()[dim]);
+    suggest(declared->offset(), given.offset());
   }
   for (size_t known = SIZE_MAX; std::exchange(known, symbols_.size()) != symbols_.size();) {
     for (const Equation& equation : equations) {
-      within(fmt::format("the input '{}'", equation.input->name), [&] { solve(equation.declared, equation.actual); });
+      within(fmt::format("the input '{}'", graph.inputs[equation.input].name),
+             [&] { solve(equation.declared, equation.actual); });
     }
-    if (symbols_.empty()) break;
   }
   for (const auto& [input, declared, actual, must_hold] : equations) {
     if (!must_hold || evaluate(declared) == actual) continue;
-    refuse(*input, declared.is_concrete() ? "" : fmt::format(" where {} is {}", declared, evaluate(declared)));
+    refuse(input, declared.is_concrete() ? "" : fmt::format(" where {} is {}", declared, evaluate(declared)));
   }
 }
 
@@ -126,6 +126,18 @@ Tensor Frame::evaluated_layout(const Tensor& declared, std::shared_ptr<Storage> 
 }
 
 void Frame::place(llvm::ArrayRef<Binding*> on_one_storage) {
+  for (const Binding* binding : on_one_storage) {
+    if (binding->given.has_data() && binding->given.storage()->device == builder_.backend().device()) continue;
+    fail(ErrorKind::value, "the input '{}' is not on the device of the {} backend", binding->input->name,
+         builder_.backend().name());
+  }
+  if (Binding& only = *on_one_storage.front(); on_one_storage.size() == 1) {
+    const Tensor& declared = only.input->value.tensor();
+    if (same(declared.strides(), only.given.strides()) && same(declared.offset(), only.given.offset())) {
+      tensors_[declared.id()] = only.working = only.given;
+      return;
+    }
+  }
   const auto storage = std::make_shared<Storage>();
   // Where the declared storage would start, if each argument lies in it as declared.
   std::optional<intptr_t> start;
@@ -136,10 +148,6 @@ void Frame::place(llvm::ArrayRef<Binding*> on_one_storage) {
     const Tensor& working = binding->working = evaluated_layout(binding->input->value.tensor(), storage);
     tensors_[binding->input->value.tensor().id()] = working;
     bytes = std::max(bytes, working.bytes_needed());
-    if (!given.has_data() || given.storage()->device != builder_.backend().device()) {
-      fail(ErrorKind::value, "the input '{}' is not on the device of the {} backend", binding->input->name,
-           builder_.backend().name());
-    }
     if (same(given.numel(), 0)) continue;
     const intptr_t own = reinterpret_cast<intptr_t>(given.data()) - working.offset().value() * size_of(given.dtype());
     lies_as_declared = lies_as_declared && has_strides(given, working.strides()) && own == start.value_or(own);
@@ -184,9 +192,13 @@ void Frame::bind(const Value& declared, const Value& actual) {
   }
 }
 
+const Tensor& Frame::memory_of(const Tensor& input) const {
+  const auto is_it = [&](const Binding& binding) { return binding.input->value.tensor().id() == input.id(); };
+  return llvm::find_if(inputs_, is_it)->working;
+}
+
 void Frame::write_back() {
-  for (const auto& [id, binding] : inputs_) {
-    const auto& [input, given, working] = binding;
+  for (const auto& [input, given, working] : inputs_) {
     if (!schedule_.written.contains(input->value.tensor().storage().get()) || same(given.numel(), 0) ||
         given.data() == working.data())
       continue;
@@ -195,7 +207,7 @@ void Frame::write_back() {
 }
 
 Value Frame::as_argument(const Value& result) const {
-  for (const auto& [id, binding] : inputs_) {
+  for (const Binding& binding : inputs_) {
     if (result.get_if<Tensor>() != nullptr && same_window(result.tensor(), binding.working)) return binding.given;
   }
   return result;

@@ -13,17 +13,17 @@ Tensor first_of_repeats(const Tensor& tensor, const Tensor& layout);
 
 class Frame {
  public:
-  /// Checks the arguments against the graph's inputs, and copies each into its declared layout where it has another.
-  Frame(const Graph& graph, const Arguments& arguments, const Schedule& schedule, EagerBuilder& builder);
+  /// Checks each argument against its input, and copies it into its declared layout where it has another.
+  Frame(const Graph& graph, llvm::ArrayRef<Value> arguments, const Schedule& schedule, EagerBuilder& builder);
 
   Value resolve(const Value& value) const;
-  int64_t evaluate(const Size& size) const { return resolve(size).size_if()->value(); }
+  int64_t evaluate(const Size& size) const { return (size.is_concrete() ? size : *resolve(size).size_if()).value(); }
   /// Makes `actual` the value of `declared`, which gives new symbols their values.
   void bind(const Value& declared, const Value& actual);
   void free(const void* id) { tensors_.erase(id); }
 
   /// The memory that the graph knows as an input, even once the input has been freed.
-  const Tensor& memory_of(const Tensor& input) const { return inputs_.find(input.id())->second.working; }
+  const Tensor& memory_of(const Tensor& input) const;
   /// Copies written inputs back into arguments that had another layout.
   void write_back();
   /// The caller's own tensor, if `result` is all of an input.
@@ -36,17 +36,18 @@ class Frame {
     Tensor working;
   };
 
-  void bind_sizes(const Graph& graph, const Arguments& arguments);
+  void bind_sizes(const Graph& graph, llvm::ArrayRef<Value> arguments);
   /// Whether the size has a value afterwards.
   bool solve(const Size& declared, int64_t actual);
+  void refuse_overlap(const Binding& target) const;
   void place(llvm::ArrayRef<Binding*> on_one_storage);
   Tensor evaluated_layout(const Tensor& declared, std::shared_ptr<Storage> storage) const;
 
   const Schedule& schedule_;
   EagerBuilder& builder_;
-  llvm::DenseMap<const void*, Tensor> tensors_;
+  llvm::SmallDenseMap<const void*, Tensor, 16> tensors_;
   llvm::StringMap<int64_t> symbols_;
-  std::map<const void*, Binding> inputs_;
+  llvm::SmallVector<Binding, 8> inputs_;
 };
 
 }  // namespace primref

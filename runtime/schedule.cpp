@@ -36,6 +36,21 @@ std::optional<std::vector<size_t>> condition_nodes(const Graph& graph, const Nod
   return std::nullopt;
 }
 
+bool indexes_first_dim(const Node& node, std::string_view op) {
+  if (node.op->name() != op) return false;
+  const auto& indices = node.args[1].get<Value::List>();
+  return indices.size() == 1 && !indices.front().is_none();
+}
+
+/// The `index` node whose result this node adds to its target, if no write and no check has come in between.
+std::optional<size_t> gather_node(const Graph& graph, const Node& put, const Producers& producers, size_t first_free) {
+  if (!indexes_first_dim(put, "aten.index_put_.default") || !unpack<bool>(put.args[3])) return std::nullopt;
+  const auto found = producers.find(put.args[2].tensor().id());
+  const bool is_gather = found != producers.end() && found->second >= first_free &&
+                         indexes_first_dim(graph.nodes[found->second], "aten.index.Tensor");
+  return is_gather ? std::optional(found->second) : std::nullopt;
+}
+
 /// Ops whose rule starts by copying the first argument, and doesn't read it again.
 bool starts_with_copy(const Op& op) {
   return op.form == Op::Form::functional || op.signature.base == "clone" ||
@@ -47,9 +62,14 @@ bool starts_with_copy(const Op& op) {
 Schedule::Schedule(const Graph& graph) : steps(graph.nodes.size()) {
   Producers producers;
   llvm::DenseSet<size_t> conditions;
+  llvm::DenseMap<const Storage*, int> readers;
   size_t first_clean = 0;
+  size_t first_free = 0;
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     const Node& node = graph.nodes[i];
+    node.for_each_operand([&](const Tensor& operand) { ++readers[operand.storage().get()]; });
+    steps[i].gather = gather_node(graph, node, producers, first_free);
+    if (node.op->mutates() || node.op->is_assert()) first_free = i + 1;
     if (const auto nodes = node.range_check ? condition_nodes(graph, node, producers, first_clean) : std::nullopt) {
       steps[i].is_direct_check = true;
       conditions.insert(nodes->begin(), nodes->end());
@@ -94,8 +114,15 @@ Schedule::Schedule(const Graph& graph) : steps(graph.nodes.size()) {
   for (size_t i = graph.nodes.size(); i-- > 0;) {
     const Node& node = graph.nodes[i];
     Step& step = steps[i];
-    step.is_skipped = conditions.contains(i) && !live.contains(node.results[0].tensor().id());
+    step.is_skipped = step.is_skipped || (conditions.contains(i) && !live.contains(node.results[0].tensor().id()));
     if (step.is_skipped) continue;
+    if (step.gather) {
+      const Tensor& rows = node.args[2].tensor();
+      const Storage* storage = rows.storage().get();
+      // A size that the gather finds may be needed before this step.
+      const bool finds_size = is_mask(unpack<Tensors>(graph.nodes[*step.gather].args[1]).front().dtype());
+      if (readers.lookup(storage) > 1 || live.contains(storage) || finds_size) step.gather.reset();
+    }
     step.donates = starts_with_copy(*node.op) && may_donate(node);
     const auto use = [&](const Tensor& tensor) {
       if (!live.contains(tensor.id())) step.frees.push_back(tensor.id());
@@ -103,6 +130,10 @@ Schedule::Schedule(const Graph& graph) : steps(graph.nodes.size()) {
     };
     for (const Value& result : node.results) result.for_each_tensor(use);
     step.is_direct_check ? use(node.range_check->index) : node.for_each_operand(use);
+    if (step.gather) {
+      steps[*step.gather].is_skipped = true;
+      graph.nodes[*step.gather].for_each_operand(use);
+    }
   }
 }
 

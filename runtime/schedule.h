@@ -8,10 +8,12 @@ namespace primref {
 
 struct Schedule {
   struct Step {
-    /// It only computes the condition of a direct check.
+    /// It only computes the condition of a direct check, or a later step does its work.
     bool is_skipped = false;
     /// An assert whose condition is just what its annotation says, so that one pass over the index does for both.
     bool is_direct_check = false;
+    /// For an accumulating `index_put_`: the `index` node that gives its values, which has been put off until now.
+    std::optional<size_t> gather;
     /// Nothing reads the first argument's storage afterwards.
     bool donates = false;
     /// The values of which this is the last use.

@@ -21,15 +21,21 @@ class CpuBackend : public Backend {
 
   Storage allocate(int64_t bytes) override { return cpu::allocate(bytes); }
 
+  bool add_gathered(const Tensor& self, const Tensor& to, const Tensor& table, const Tensor& from) override {
+    return add_gathered_rows(self, to, table, from);
+  }
+
   bool in_range(const Tensor& index, int64_t low, int64_t high) override {
     const bool is_usual = index.dtype() == DType::int32 || index.dtype() == DType::int64;
     if (!is_usual || high <= low || same(index.numel(), 0)) return Backend::in_range(index, low, high);
+    const IndexPointer first = pointer_to(index);
+    if (const int64_t count = index.numel().value(); is_contiguous(index) && threads_for(count) == 1)
+      return all_within(first, 1, count, low, high - 1);
     Walk walk = Walk::over(index.shape(), index);
     llvm::erase_if(walk.dims, [](const Dim& dim) { return dim.strides[0] == 0; });
     walk.follow(0);
     walk.collapse();
     walk.pad_to(1);
-    const IndexPointer first{index.data(), index.dtype() == DType::int64};
     std::atomic<bool> holds = true;
     // Comparing a byte is several times quicker than moving it.
     parallel_parts(walk, size_of(index.dtype()) / 4, [&](const Walk& part) {

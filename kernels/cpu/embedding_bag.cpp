@@ -11,12 +11,6 @@
 namespace primref::cpu {
 namespace {
 
-IndexPointer pointer_to(const Tensor& index) { return {index.data(), index.dtype() == DType::int64}; }
-
-bool is_index_vector(const Tensor& tensor) {
-  return (tensor.dtype() == DType::int32 || tensor.dtype() == DType::int64) && is_contiguous(tensor);
-}
-
 /// The rule words the refusal of any other offsets.
 bool has_valid_offsets(const BagCall& bag) {
   const IndexPointer offsets = pointer_to(bag.offsets);

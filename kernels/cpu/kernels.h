@@ -3,7 +3,16 @@
 
 #include <primref/runtime/eager_builder.h>
 
+#include "simd/indices.h"
+
 namespace primref::cpu {
+
+inline IndexPointer pointer_to(const Tensor& index) { return {index.data(), index.dtype() == DType::int64}; }
+
+inline bool is_index_vector(const Tensor& tensor) {
+  return (tensor.dtype() == DType::int32 || tensor.dtype() == DType::int64) && tensor.rank() == 1 &&
+         is_contiguous(tensor);
+}
 
 using AddKernel = llvm::function_ref<void(std::string_view op, Kernel kernel)>;
 
@@ -14,6 +23,9 @@ void add_copies(AddKernel add);
 void add_pointwise(AddKernel add);
 void add_reductions(AddKernel add);
 void add_products(AddKernel add);
+
+/// See `Backend::add_gathered`.
+bool add_gathered_rows(const Tensor& self, const Tensor& to, const Tensor& table, const Tensor& from);
 
 /// `self[mask]`, where both are contiguous and have one shape.
 Tensor compress(const Tensor& self, const Tensor& mask);

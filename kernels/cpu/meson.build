@@ -16,6 +16,7 @@ cpu_lib = static_library(
     'copies.cpp',
     'embedding_bag.cpp',
     'gather.cpp',
+    'gathered_sums.cpp',
     'indexing.cpp',
     'masks.cpp',
     'movers.cpp',

@@ -1,6 +1,7 @@
 test_deps += [cpu_dep, highway_dep, highway_targets_dep, dependency('openmp')]
 test_sources += files(
   'gather_test.cpp',
+  'gathered_sums_test.cpp',
   'harness.cpp',
   'limits_test.cpp',
   'plan_test.cpp',

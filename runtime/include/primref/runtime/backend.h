@@ -46,6 +46,11 @@ class Backend {
 
   /// Whether every element of an integer tensor lies in [low, high).
   virtual bool in_range(const Tensor& index, int64_t low, int64_t high);
+  /// May do `self[to] += table[from]`, on dim 0, without a copy of the rows. False if it has left `self` alone.
+  virtual bool add_gathered(const Tensor& /*self*/, const Tensor& /*to*/, const Tensor& /*table*/,
+                            const Tensor& /*from*/) {
+    return false;
+  }
   /// Runs a prim that has no kernel.
   virtual void run_plain_loop(Call& call) { call.op.loop(call); }
 

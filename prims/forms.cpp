@@ -1,4 +1,4 @@
-#include <primref/prims/prims.h>
+#include <primref/prims/elementwise.h>
 
 namespace primref {
 namespace {
@@ -35,6 +35,38 @@ void require_overlaps(Call& call, const Tensor& target, Overlap with_self, Overl
 bool must_resize(const Tensor& out, const Tensor& result) {
   const Condition fits = equal_sizes(out.shape(), result.shape());
   return !possibly(fits) || (!surely(fits) && same(out.numel(), 0));
+}
+
+Op out_form(const Op& functional, std::string_view overload, OutPolicy policy, bool casts) {
+  std::vector<Parameter> parameters = functional.signature.parameters;
+  parameters.push_back({.name = "out", .is_keyword_only = true});
+  Op op = renamed(functional, Op::Form::out, functional.signature.base, overload, parameters, parameters.size() - 1);
+  op.twin = &functional;
+  op.meta = [&functional, policy, casts](Call& call) {
+    functional.meta(call);
+    const Tensor exact = call.results.front().tensor();
+    const Tensor& out = call.args.back().tensor();
+    if (!casts) require_same_dtype(exact, "out", out);
+    if (!can_cast(exact.dtype(), out.dtype())) fail("the result {} cannot be written to out {}", exact, out);
+    const Tensor result = casts ? Tensor::fresh(out.dtype(), exact.shape(), exact.strides()) : exact;
+    if (must_resize(out, result)) return policy.resizes_to_contiguous ? contiguous_result(result) : result;
+    require_overlaps(call, out, policy.with_self, policy.with_others);
+    return out;
+  };
+  op.rule = [&functional, policy](Call& call) {
+    Builder& b = call.builder;
+    const Tensor& out = call.args.back().tensor();
+    Tensor result = b.call(functional, {call.args.begin(), call.args.end() - 1}).front().tensor();
+    if (must_resize(out, result)) {
+      result = cast(b, result, out.dtype());
+      return policy.resizes_to_contiguous && !is_contiguous(result) ? copy_as(b, result, contiguous_result(result))
+                                                                    : result;
+    }
+    require(b, equal_sizes(out.shape(), result.shape()), fmt::format("out {} must have the shape of the result", out));
+    copy_(b, out, result);
+    return out;
+  };
+  return op;
 }
 
 /// Plans each call of a rule, and neither computes nor records it.
@@ -99,8 +131,8 @@ Op& add_functional_form(Registry& ops, Op& in_place, Stage layout) {
 
 const Op& add_in_place_form(Registry& ops, const Op& functional, std::optional<std::string_view> overload) {
   const Signature& signature = functional.signature;
-  Op op = renamed(functional, Op::Form::in_place, signature.base + "_", overload.value_or(signature.overload),
-                  signature.parameters, 0);
+  const std::string base = signature.base.starts_with("__") ? "__i" + signature.base.substr(2) : signature.base + "_";
+  Op op = renamed(functional, Op::Form::in_place, base, overload.value_or(signature.overload), signature.parameters, 0);
   op.twin = &functional;
   op.meta = [&functional](Call& call, const Tensor& self) {
     functional.meta(call);
@@ -116,32 +148,11 @@ const Op& add_in_place_form(Registry& ops, const Op& functional, std::optional<s
 }
 
 const Op& add_out_form(Registry& ops, const Op& functional, std::string_view overload, OutPolicy policy) {
-  std::vector<Parameter> parameters = functional.signature.parameters;
-  parameters.push_back({.name = "out", .is_keyword_only = true});
-  Op op = renamed(functional, Op::Form::out, functional.signature.base, overload, parameters, parameters.size() - 1);
-  op.twin = &functional;
-  op.meta = [&functional, policy](Call& call) {
-    functional.meta(call);
-    const Tensor result = call.results.front().tensor();
-    const Tensor& out = call.args.back().tensor();
-    require_same_dtype(result, "out", out);
-    if (must_resize(out, result)) return policy.resizes_to_contiguous ? contiguous_result(result) : result;
-    require_overlaps(call, out, policy.with_self, policy.with_others);
-    return out;
-  };
-  op.rule = [&functional, policy](Call& call) {
-    Builder& b = call.builder;
-    const Tensor& out = call.args.back().tensor();
-    Tensor result = b.call(functional, {call.args.begin(), call.args.end() - 1}).front().tensor();
-    if (must_resize(out, result)) {
-      return policy.resizes_to_contiguous && !is_contiguous(result) ? copy_as(b, result, contiguous_result(result))
-                                                                    : result;
-    }
-    require(b, equal_sizes(out.shape(), result.shape()), fmt::format("out {} must have the shape of the result", out));
-    copy_(b, out, result);
-    return out;
-  };
-  return ops.add(std::move(op));
+  return ops.add(out_form(functional, overload, policy, false));
+}
+
+const Op& add_elementwise_out_form(Registry& ops, const Op& functional, std::string_view overload) {
+  return ops.add(out_form(functional, overload, {Overlap::identical, Overlap::identical}, true));
 }
 
 }  // namespace primref

@@ -13,6 +13,7 @@ prims_lib = static_library(
     'reductions.cpp',
     'rewrite.cpp',
     'scatter_reduce.cpp',
+    'sort.cpp',
     'view_helpers.cpp',
     'views.cpp',
   ),

@@ -1,6 +1,6 @@
 // The prims that work element by element, with broadcasting and type promotion.
 #include <primref/core/elements.h>
-#include <primref/prims/prims.h>
+#include <primref/prims/elementwise.h>
 
 #include "pointwise_math.h"
 
@@ -9,35 +9,6 @@ namespace {
 
 using math::Inexact;
 using math::Real;
-
-/// The dtypes that an op computes in, and what it returns.
-struct Domain {
-  Category lowest = Category::boolean;
-  Category highest = Category::complex;
-  bool is_inexact = false;
-  bool gives_bool = false;
-  /// A number beside a half-precision tensor keeps float32's precision.
-  bool widens_numbers = false;
-
-  DType common(llvm::ArrayRef<Value> operands) const {
-    return is_inexact ? inexact(result_type(operands)) : result_type(operands);
-  }
-  Tensor plan(Checker& m, llvm::ArrayRef<Value> operands) const {
-    const DType dtype = common(operands);
-    require_arithmetic(dtype, lowest, highest);
-    return pointwise_result(m, gives_bool ? DType::boolean : dtype, dtype, operands);
-  }
-};
-
-constexpr Domain kAny{};
-constexpr Domain kNumbers{.lowest = Category::integer};
-constexpr Domain kOrdered{.highest = Category::floating};
-constexpr Domain kRealNumbers{.lowest = Category::integer, .highest = Category::floating};
-constexpr Domain kBits{.highest = Category::integer};
-constexpr Domain kInexact{.is_inexact = true, .widens_numbers = true};
-constexpr Domain kInexactReal{.highest = Category::floating, .is_inexact = true};
-constexpr Domain kEquality{.gives_bool = true};
-constexpr Domain kOrdering{.highest = Category::floating, .gives_bool = true};
 
 Tensor converted(const Value& operand, DType dtype) {
   if (const auto* number = operand.get_if<Scalar>()) return make_tensor(dtype, {}, *number);
@@ -78,6 +49,12 @@ Op binary_op(const std::string& signature, std::string_view doc, Domain domain, 
   };
 }
 
+void add_forms(Registry& ops, Op op) {
+  const Op& functional = ops.add(std::move(op));
+  add_in_place_form(ops, functional);
+  add_elementwise_out_form(ops, functional);
+}
+
 /// Adds `name.Tensor` and `name.Scalar`, each with its in-place form, from one definition.
 void add_overloads(Registry& ops, Op op, std::string_view name, std::string_view suffix = "",
                    std::string_view tensor_extras = "", std::string_view scalar_extras = "") {
@@ -106,7 +83,7 @@ Op unary_op(std::string_view name, std::string_view doc, Domain domain, Function
 
 template <class Function>
 void add_unary(Registry& ops, std::string_view name, std::string_view doc, Domain domain, Function function) {
-  add_in_place_form(ops, ops.add(unary_op(name, doc, domain, function)));
+  add_forms(ops, unary_op(name, doc, domain, function));
 }
 
 bool is_bool(const Value& operand) { return result_type(operand) == DType::boolean; }
@@ -212,7 +189,7 @@ void define_bitwise(Registry& ops) {
     binary_loop(out, kBits, self, is_bool(self) ? Value(true) : Value(-1),
                 []<std::integral T>(T x, T y) { return x ^ y; });
   };
-  add_in_place_form(ops, ops.add(inversion));
+  add_forms(ops, inversion);
 }
 
 void define_functions(Registry& ops) {
@@ -232,11 +209,18 @@ void define_functions(Registry& ops) {
   add_in_place_form(ops, ops.add(magnitude));
   add_unary(ops, "exp", "The exponential.", kInexact, []<Inexact T>(T x) { return std::exp(x); });
   add_unary(ops, "log", "The natural logarithm.", kInexact, []<Inexact T>(T x) { return std::log(x); });
+  add_unary(ops, "expm1", "`exp(self) - 1`, accurate near 0.", kInexact, []<Inexact T>(T x) { return math::expm1(x); });
+  add_unary(ops, "log1p", "`log(1 + self)`, accurate near 0.", kInexact, []<Inexact T>(T x) { return math::log1p(x); });
   add_unary(ops, "sqrt", "The square root.", kInexact, []<Inexact T>(T x) { return std::sqrt(x); });
   add_unary(ops, "sin", "The sine.", kInexact, []<Inexact T>(T x) { return std::sin(x); });
   add_unary(ops, "cos", "The cosine.", kInexact, []<Inexact T>(T x) { return std::cos(x); });
   add_unary(ops, "tanh", "The hyperbolic tangent.", kInexact, []<Inexact T>(T x) { return std::tanh(x); });
   add_unary(ops, "erf", "The error function.", kInexactReal, []<std::floating_point T>(T x) { return std::erf(x); });
+  add_unary(ops, "floor", "Rounds down.", kRealNumbers, []<Real T>(T x) { return math::floor(x); });
+  Op angle = binary_op("atan2(Tensor self, Tensor other) -> Tensor", "The angle of the point (`other`, `self`).",
+                       kInexactReal, []<std::floating_point T>(T y, T x) { return std::atan2(y, x); });
+  angle.takes_numbers = false;
+  add_forms(ops, angle);
 }
 
 void where_loop(const Result& out, const Tensor& condition, const Value& self, const Value& other) {

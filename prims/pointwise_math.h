@@ -77,6 +77,22 @@ inline double floored_quotient(double a, double b) {
   return b == 0 ? a / b : std::round((a - std::fmod(a, b)) / b) - (rounds_up(a, b) ? 1 : 0);
 }
 
+inline int64_t floor(int64_t a) { return a; }
+inline double floor(double a) { return std::floor(a); }
+
+inline double expm1(double a) { return std::expm1(a); }
+inline Complex expm1(Complex a) {
+  const double half_sine = std::sin(a.imag() / 2);
+  return {std::expm1(a.real()) * std::cos(a.imag()) - 2 * half_sine * half_sine,
+          std::exp(a.real()) * std::sin(a.imag())};
+}
+
+inline double log1p(double a) { return std::log1p(a); }
+inline Complex log1p(Complex a) {
+  const Complex plain = std::log(a + 1.0);
+  return std::abs(a) < 0.5 ? Complex(std::log1p(2 * a.real() + std::norm(a)) / 2, plain.imag()) : plain;
+}
+
 inline int64_t power(int64_t base, int64_t exponent) {
   if (exponent < 0) return base == 1 || base == -1 ? power(base, exponent & 1) : 0;
   int64_t result = 1;

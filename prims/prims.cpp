@@ -4,6 +4,7 @@ namespace primref {
 
 void define_products(Registry& ops);
 void define_scatter_reduce(Registry& ops);
+void define_sort(Registry& ops);
 
 void define_prims(Registry& ops) {
   define_indexing(ops);
@@ -13,6 +14,7 @@ void define_prims(Registry& ops) {
   define_copies(ops);
   define_pointwise(ops);
   define_reductions(ops);
+  define_sort(ops);
   define_products(ops);
   define_asserts(ops);
 }

@@ -48,6 +48,18 @@ void sum_loop(const Result& out, const Tensor& self, const Dims& dim) {
   });
 }
 
+Tensor prod_meta(const Tensor& self, int64_t dim, bool keepdim, std::optional<DType> dtype) {
+  return sum_meta(self, Ints{dim}, keepdim, dtype);
+}
+
+void prod_loop(const Result& out, const Tensor& self, int64_t dim) {
+  with_wide_type(out.dtype(), [&]<class T>(T) {
+    fold_dims<T>(out, self, {wrap_dim(dim, self)}, T{1}, [&](T total, const Elements& source, Position at) {
+      return math::times(total, term<T>(source, at, out.dtype()));
+    });
+  });
+}
+
 Tensor extreme_meta(Checker& m, const Tensor& self, const Ints& dim, bool keepdim) {
   if (!same(self.numel(), 0)) require_arithmetic(self.dtype(), Category::boolean, Category::floating);
   const Ints dims = reduced_dims(self, dim);
@@ -131,6 +143,12 @@ void define_reductions(Registry& ops) {
       .doc = "The sum over dims.",
       .meta = sum_meta,
       .loop = sum_loop,
+  });
+  ops.add({
+      .signature = "prod.dim_int(Tensor self, int dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
+      .doc = "The product over a dim.",
+      .meta = prod_meta,
+      .loop = prod_loop,
   });
   ops.add({
       .signature = "amax(Tensor self, int[1] dim=[], bool keepdim=False) -> Tensor",

@@ -17,9 +17,17 @@ void define_reshaping(Registry& ops);
 void define_joining(Registry& ops);
 void define_factories(Registry& ops);
 void define_conversions(Registry& ops);
+void define_arithmetic(Registry& ops);
+void define_transcendental(Registry& ops);
+void define_logic(Registry& ops);
+void define_moments(Registry& ops);
+void define_folds(Registry& ops);
+void define_ordering(Registry& ops);
+void define_matrices(Registry& ops);
 void define_activations(Registry& ops);
 void define_statistics(Registry& ops);
 void define_linear_algebra(Registry& ops);
 void define_guards(Registry& ops);
+void define_synonyms(Registry& ops);
 
 }  // namespace primref

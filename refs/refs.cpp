@@ -21,10 +21,18 @@ const Registry& builtin_ops() {
     define_joining(ops);
     define_factories(ops);
     define_conversions(ops);
+    define_arithmetic(ops);
+    define_transcendental(ops);
+    define_logic(ops);
+    define_moments(ops);
+    define_folds(ops);
+    define_ordering(ops);
+    define_matrices(ops);
     define_activations(ops);
     define_statistics(ops);
     define_linear_algebra(ops);
     define_guards(ops);
+    define_synonyms(ops);
     return ops;
   }();
   return registry;

@@ -1,0 +1,57 @@
+#include "formula.h"
+
+namespace primref {
+
+Term operand(Builder& b, const Value& value, DType common) {
+  const auto* number = value.get_if<Scalar>();
+  if (number != nullptr) return {b, scalar_tensor(b, number->cast_to(common), accumulator(common))};
+  return Term(b, value.tensor()).to(common).to(accumulator(common));
+}
+
+Tensor as_result(Call& call, const Tensor& value) {
+  const Tensor& planned = call.results.front().tensor();
+  Tensor result = cast(call.builder, value, planned.dtype());
+  const bool is_borrowed = llvm::any_of(call.args, [&](const Value& arg) {
+    return arg.get_if<Tensor>() != nullptr && arg.tensor().shares_storage(result);
+  });
+  return is_borrowed || result.rank() != planned.rank() ? copy_as(call.builder, result, planned) : result;
+}
+
+Op unary_formula(std::string_view name, std::string doc, Domain domain, UnaryFormula formula) {
+  return {
+      .signature = fmt::format("{}(Tensor self) -> Tensor", name),
+      .doc = std::move(doc),
+      .meta = [domain](Checker& m, const Value& self) { return domain.plan(m, self); },
+      .rule =
+          [domain, formula = std::move(formula)](Call& call, const Value& self) {
+            return as_result(call, formula(operand(call.builder, self, domain.common(self))));
+          },
+  };
+}
+
+Op binary_formula(std::string_view name, std::string doc, Domain domain, BinaryFormula formula) {
+  return {
+      .signature =
+          fmt::format("{}(Tensor self, {} other) -> Tensor", name, name.ends_with("Scalar") ? "Scalar" : "Tensor"),
+      .doc = std::move(doc),
+      .takes_numbers = true,
+      .meta =
+          [domain](Checker& m, const Value& self, const Value& other) {
+            return domain.plan(m, {self, other});
+          },
+      .rule =
+          [domain, formula = std::move(formula)](Call& call, Builder& b, const Value& self, const Value& other) {
+            const DType common = domain.common({self, other});
+            const Term x = operand(b, self, common);
+            return as_result(call, formula(x, operand(b, other, common)));
+          },
+  };
+}
+
+void add_with_forms(Registry& ops, Op op, std::string_view out_overload) {
+  const Op& functional = ops.add(std::move(op));
+  add_in_place_form(ops, functional);
+  add_elementwise_out_form(ops, functional, out_overload);
+}
+
+}  // namespace primref

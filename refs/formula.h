@@ -1,0 +1,64 @@
+// Refs that work element by element, written as formulas.
+#pragma once
+
+#include <primref/prims/elementwise.h>
+
+#include <limits>
+
+namespace primref {
+
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+/// A tensor together with its builder, so that operators can call ops.
+struct Term : Tensor {
+  Term(Builder& builder, Tensor tensor) : Tensor(std::move(tensor)), b(&builder) {}
+
+  /// `op(*this, rest...)`.
+  template <class... Rest>
+  Term operator()(std::string_view op, const Rest&... rest) const {
+    return {*b, (*b)(op, {*this, rest...})};
+  }
+  Term to(DType dtype) const { return {*b, cast(*b, *this, dtype)}; }
+  /// A number in this term's dtype.
+  Term constant(const Scalar& number) const { return {*b, scalar_tensor(*b, number, dtype())}; }
+  /// For a bool term: `x` where it is true, `y` elsewhere.
+  Term pick(const Value& x, const Value& y) const { return {*b, where(*b, *this, x, y)}; }
+
+  Term operator-() const { return (*this)("neg"); }
+  Term operator~() const { return (*this)("bitwise_not"); }
+  Term operator+(const Value& y) const { return with("add", y); }
+  Term operator-(const Value& y) const { return with("sub", y); }
+  Term operator*(const Value& y) const { return with("mul", y); }
+  Term operator/(const Value& y) const { return with("div", y); }
+  Term operator%(const Value& y) const { return with("remainder", y); }
+  Term operator&(const Value& y) const { return with("bitwise_and", y); }
+  Term operator|(const Value& y) const { return with("bitwise_or", y); }
+  Term operator<(const Value& y) const { return with("lt", y); }
+  Term operator<=(const Value& y) const { return with("le", y); }
+  Term operator>(const Value& y) const { return with("gt", y); }
+  Term operator>=(const Value& y) const { return with("ge", y); }
+  Term is(const Value& y) const { return with("eq", y); }
+  Term is_not(const Value& y) const { return with("ne", y); }
+
+  Builder* b;
+
+ private:
+  Term with(std::string_view op, const Value& y) const { return {*b, binary(*b, op, *this, y)}; }
+};
+
+/// A tensor or a number as an op sees it that computes in `common`: converted to that, and widened if it is a half.
+Term operand(Builder& b, const Value& value, DType common);
+/// A formula's value as the call's result: rounded to its dtype, and no longer an argument's memory.
+Tensor as_result(Call& call, const Tensor& value);
+
+using UnaryFormula = std::function<Tensor(const Term& x)>;
+using BinaryFormula = std::function<Tensor(const Term& x, const Term& y)>;
+
+/// `name(Tensor self)`.
+Op unary_formula(std::string_view name, std::string doc, Domain domain, UnaryFormula formula);
+/// `name(Tensor self, Tensor other)`, or with a `Scalar other` if the overload is named so.
+Op binary_formula(std::string_view name, std::string doc, Domain domain, BinaryFormula formula);
+/// Adds the op, its in-place form and its `out=` form.
+void add_with_forms(Registry& ops, Op op, std::string_view out_overload = "out");
+
+}  // namespace primref

@@ -1,0 +1,156 @@
+// Logarithms, and the circular and hyperbolic functions. No real formula cancels, or overflows before its result does.
+#include <numbers>
+
+#include "families.h"
+#include "formula.h"
+
+namespace primref {
+namespace {
+
+using std::numbers::ln2;
+using std::numbers::pi;
+
+constexpr Complex kI(0, 1);
+/// Beyond this, 1 is lost beside a square in any dtype.
+constexpr double kHuge = 0x1p28;
+
+/// Exact at the base's powers, so that rounding the result counts digits rightly.
+Term log_to_base(const Term& x, double base) {
+  Term estimate = x("log") / std::log(base);
+  if (is_complex(x.dtype())) return estimate;
+  const Term whole = (estimate + 0.5)("floor");
+  return x.constant(base)("pow.Tensor_Tensor", whole).is(x).pick(whole, estimate);
+}
+
+Term tan(const Term& x) {
+  if (is_complex(x.dtype())) return (x * kI)("tanh") * -kI;
+  const Term sine = x("sin");
+  return sine / x("cos");
+}
+
+Term cosh(const Term& x) {
+  const Term root = (x * 0.5)("exp");
+  const Term inverse = (x * -0.5)("exp");
+  const Term rising = root * 0.5 * root;
+  return rising + inverse * 0.5 * inverse;
+}
+
+Term sinh(const Term& x) {
+  const Term ratio = x("tanh");
+  return ratio * cosh(x);
+}
+
+/// `sqrt(x + a) * sqrt(y + b)`. Subtracting keeps the sign of a zero imaginary part, which picks the side of a cut.
+Term root_of_product(const Term& x, double a, const Term& y, double b) {
+  const Term first = (x - -a)("sqrt");
+  return first * (y - -b)("sqrt");
+}
+
+Term acosh(const Term& x) {
+  const Term root = root_of_product(x, -1, x, 1);
+  Term near = (x - 1 + root)("log1p");
+  if (is_complex(x.dtype())) return near;
+  const Term far = x("log") + ln2;
+  return (x > kHuge).pick(far, near);
+}
+
+Term asinh(const Term& x) {
+  const Term is_negative = x.to(real_dtype(x.dtype())) < 0;
+  const Term a = is_negative.pick(-x, x);
+  const Term square = a * a;
+  const Term near = (a + square / ((square - -1)("sqrt") + 1))("log1p");
+  const Term far = a("log") + ln2;
+  const Term magnitude = (a("abs") > kHuge).pick(far, near);
+  return is_negative.pick(-magnitude, magnitude);
+}
+
+Term atanh(const Term& x) {
+  const Term rising = x("log1p");
+  return (rising - (-x)("log1p")) * 0.5;
+}
+
+Term asin(const Term& x) {
+  return is_complex(x.dtype()) ? asinh(x * -kI) * kI : x("atan2", root_of_product(x, 1, -x, 1));
+}
+
+Term acos(const Term& x) {
+  return is_complex(x.dtype()) ? -asin(x) + pi / 2 : root_of_product(x, 1, -x, 1)("atan2", x);
+}
+
+Term atan(const Term& x) { return is_complex(x.dtype()) ? atanh(x * -kI) * kI : x("atan2", x.constant(1)); }
+
+Term sinc(const Term& x) {
+  const Term angle = x * pi;
+  const Term ratio = angle("sin") / angle;
+  return x.is(0).pick(1, ratio);
+}
+
+Term logaddexp(const Term& x, const Term& y) {
+  // Equal infinities have no difference.
+  const Term difference = x - y;
+  const Term gap = x.is(y).pick(0, difference)("abs");
+  const Term larger = x("maximum", y);
+  return larger + (-gap)("exp")("log1p");
+}
+
+Term xlogy(const Term& x, const Term& y) {
+  const Term product = x * y("log");
+  const Term has_logarithm = y.is(y);
+  return (x.is(0) & has_logarithm).pick(0, product);
+}
+
+Term hypot(const Term& x, const Term& y) {
+  const Term a = x("abs");
+  const Term c = y("abs");
+  const Term larger = a("maximum", c);
+  const Term ratio = a("minimum", c) / larger;
+  const Term scaled = larger * (ratio * ratio + 1)("sqrt");
+  const Term length = larger.is(0).pick(larger, scaled);
+  // An infinite side beats a NaN.
+  return a("fmax", c).is(kInfinity).pick(kInfinity, length);
+}
+
+Tensor logit(Call& call, Builder& b, const Result& out, const Tensor& self, std::optional<double> eps) {
+  Term x = operand(b, self, out.dtype());
+  if (eps && *eps >= 0) {
+    const Term lowered = x("clamp", Value(), 1 - *eps);
+    x = (x < *eps).pick(*eps, lowered);
+  }
+  return as_result(call, (x / (-x + 1))("log"));
+}
+
+}  // namespace
+
+void define_transcendental(Registry& ops) {
+  const auto add = [&](std::string_view name, std::string doc, UnaryFormula formula) {
+    add_with_forms(ops, unary_formula(name, std::move(doc), kInexact, std::move(formula)));
+  };
+  add("rsqrt", "`1 / sqrt(self)`.", [](const Term& x) { return x("sqrt")("reciprocal"); });
+  add("exp2", "`2 ** self`.", [](const Term& x) { return x.constant(2)("pow.Tensor_Tensor", x); });
+  add("log2", "The logarithm to base 2.", [](const Term& x) { return log_to_base(x, 2); });
+  add("log10", "The logarithm to base 10.", [](const Term& x) { return log_to_base(x, 10); });
+  add("tan", "The tangent.", tan);
+  add("sinh", "The hyperbolic sine.", sinh);
+  add("cosh", "The hyperbolic cosine.", cosh);
+  add("asin", "The inverse of `sin`.", asin);
+  add("acos", "The inverse of `cos`.", acos);
+  add("atan", "The inverse of `tan`.", atan);
+  add("asinh", "The inverse of `sinh`.", asinh);
+  add("acosh", "The inverse of `cosh`.", acosh);
+  add("atanh", "The inverse of `tanh`.", atanh);
+  add("sinc", "`sin(pi * self) / (pi * self)`, and 1 at 0.", sinc);
+
+  add_with_forms(ops, binary_formula("hypot", "`sqrt(self ** 2 + other ** 2)`.", kFloats, hypot));
+  add_elementwise_out_form(ops,
+                           ops.add(binary_formula("logaddexp", "`log(exp(self) + exp(other))`.", kFloats, logaddexp)));
+  add_with_forms(ops, binary_formula("xlogy.Tensor", "`self * log(other)`, and 0 where self is.", kInexactReal, xlogy),
+                 "OutTensor");
+  add_in_place_form(ops, ops.add({
+                             .signature = "logit(Tensor self, float? eps=None) -> Tensor",
+                             .doc = "The inverse of `sigmoid`, of self kept `eps` away from 0 and 1.",
+                             .meta = [](Checker& m, const Value& self) { return kInexactReal.plan(m, self); },
+                             .rule = logit,
+                         }));
+}
+
+}  // namespace primref

@@ -11,6 +11,14 @@ std::shared_ptr<llvm::MemoryBuffer> read_file(const Path& path) {
   return std::move(*buffer);
 }
 
+void in_pieces(llvm::MemoryBuffer& file, int64_t bytes, llvm::function_ref<void(int64_t start, int64_t count)> copy) {
+  constexpr int64_t kPiece = 4 << 20;
+  for (int64_t start = 0; start < bytes; start += kPiece) {
+    copy(start, std::min(kPiece, bytes - start));
+    file.dontNeedIfMmap();
+  }
+}
+
 std::string extension_of(const Path& path) { return llvm::StringRef(path.extension().string()).lower(); }
 
 OutputFile::OutputFile(Path path) : path_(std::move(path)) {

@@ -34,7 +34,8 @@ StoredTensor read_entry(std::string_view name, const Json& entry, const std::sha
   if (ends[1].integer() > std::ssize(data)) entry.refuse("the data ends after the file does; it may be cut short");
   const auto load = [file, bytes = data.substr(start, layout.bytes_needed())] {
     Storage storage = Storage::on_host(std::ssize(bytes));
-    std::memcpy(storage.data.get(), bytes.data(), bytes.size());
+    in_pieces(*file, storage.bytes,
+              [&](int64_t from, int64_t count) { std::memcpy(storage.data.get() + from, bytes.data() + from, count); });
     return storage;
   };
   return {std::string(name), layout, load};

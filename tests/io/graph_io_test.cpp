@@ -91,6 +91,33 @@ TEST_CASE("weights that share a storage are written once, and still share it") {
   }
 }
 
+TEST_CASE("the pass reads no weights, and saving holds one storage at a time") {
+  const TemporaryFolder folder;
+  Graph graph = load_graph("examples/gin_int32.pt2");
+  std::vector<std::weak_ptr<std::byte>> fetched;
+  size_t storages = 0;
+  for (Input& input : graph.inputs) {
+    if (!input.weights) continue;
+    ++storages;
+    const auto load = [&fetched, weights = input.weights] {
+      CHECK(llvm::all_of(fetched, [](const auto& earlier) { return earlier.expired(); }));
+      Storage storage = weights->load();
+      fetched.push_back(storage.data);
+      return storage;
+    };
+    input.weights = std::make_shared<Weights>(Weights{input.weights->bytes, load});
+  }
+  REQUIRE(storages > 1);
+  const Graph lowered = decompose(graph, {.functional = true});
+  save_graph(lowered, folder.path / "bare.json", /*with_weights=*/false);
+  CHECK(fetched.empty());
+  for (const char* name : {"whole.json", "whole.pt2"}) {
+    fetched.clear();
+    save_graph(lowered, folder.path / name);
+    CHECK(fetched.size() == storages);
+  }
+}
+
 TEST_CASE("a bad target is refused") {
   const auto refusal = [](std::string_view members) {
     return error_of([&] { target_from_json(fmt::format(R"({{"format":"primref.target","version":1,{}}})", members)); });

@@ -14,6 +14,10 @@ using Path = std::filesystem::path;
 /// The whole file, mapped where that pays.
 std::shared_ptr<llvm::MemoryBuffer> read_file(const Path& path);
 
+/// Goes through `bytes` bytes of a file in pieces, and after each gives the mapped pages back to the system. So a copy
+/// needs memory for its destination alone.
+void in_pieces(llvm::MemoryBuffer& file, int64_t bytes, llvm::function_ref<void(int64_t start, int64_t count)> copy);
+
 /// ".json", in lower case.
 std::string extension_of(const Path& path);
 

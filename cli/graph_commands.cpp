@@ -1,9 +1,12 @@
 // decompose, check and dump.
+#include <llvm/Support/SaveAndRestore.h>
 #include <primref/decomp/check.h>
 #include <primref/decomp/decompose.h>
 #include <primref/io/graph_io.h>
+#include <primref/io/pictures.h>
 
 #include "commands.h"
+#include "progress.h"
 
 namespace primref::cli {
 namespace {
@@ -17,24 +20,78 @@ void report_unknown_ops(const Summary& summary) {
   print_counts(stderr, "Unknown to primref, and passed through", summary.unknown);
 }
 
-void save(const Graph& graph, const Options& options) {
-  for (const Path& file : save_graph(graph, options.output, !options.no_weights, options.format))
-    fmt::print(stderr, "Wrote {}\n", file.string());
+Graph load(const Options& options) {
+  const Progress progress("Reading the graph");
+  return load_graph(options.graph);
+}
+
+Graph lower_showing_progress(const Graph& graph, const DecomposeOptions& wanted) {
+  const Progress progress("Lowering " + counted(graph.nodes.size(), "node"));
+  return decompose(graph, wanted);
+}
+
+DecomposeOptions pass_options(const Options& options) {
+  return {.target = load_target(options.target.empty() ? "prims" : options.target),
+          .keep = options.keep,
+          .functional = options.functional,
+          .checks = !options.no_checks};
+}
+
+std::string output_format(const Options& options) {
+  if (!options.format.empty()) return options.format;
+  return options.output.empty() ? "text" : format_of(options.output);
+}
+
+/// Progress is counted in the bytes of weights that have been fetched.
+std::vector<Path> save_with_weights(Graph& graph, const Options& options, const std::string& format) {
+  std::optional<Progress> progress;
+  const llvm::SaveAndRestore<std::vector<Input>> inputs(graph.inputs);
+  int64_t total = 0;
+  std::map<std::shared_ptr<const Weights>, std::shared_ptr<const Weights>> watched;
+  for (Input& input : graph.inputs) {
+    if (!input.weights || options.no_weights) continue;
+    auto& twin = watched[input.weights];
+    if (!twin) {
+      total += input.weights->bytes;
+      twin = std::make_shared<Weights>(Weights{input.weights->bytes, [&progress, weights = input.weights] {
+                                                 progress->advance(weights->bytes);
+                                                 return weights->load();
+                                               }});
+    }
+    input.weights = twin;
+  }
+  progress.emplace("Writing " + format, total);
+  return save_graph(graph, options.output, !options.no_weights, format);
+}
+
+/// A page shows `source` and what the pass makes of it. Every other format shows `result`.
+void write(const Graph& source, Graph& result, const Options& options) {
+  const std::string format = output_format(options);
+  std::vector<Path> written{options.output};
+  if (!options.output.empty() && (format == "json" || format == "pt2")) {
+    written = save_with_weights(result, options, format);
+  } else {
+    const std::string text = [&] {
+      const Progress progress("Writing " + format);
+      return format == "html" ? to_html(source, pass_options(options), Path(options.graph).filename().string())
+                              : to_format(result, format);
+    }();
+    if (options.output.empty()) return fmt::print("{}", text);
+    write_file(options.output, text);
+  }
+  for (const Path& file : written) fmt::print(stderr, "Wrote {}\n", file.string());
 }
 
 }  // namespace
 
 int decompose_command(const Options& options) {
-  const DecomposeOptions wanted{.target = load_target(options.target.empty() ? "prims" : options.target),
-                                .keep = options.keep,
-                                .functional = options.functional,
-                                .checks = !options.no_checks};
-  const Graph graph = load_graph(options.graph);
-  const Graph lowered = decompose(graph, wanted);
-  options.output.empty() ? fmt::print("{}", to_text(lowered)) : save(lowered, options);
+  const DecomposeOptions wanted = pass_options(options);
+  const Graph graph = load(options);
+  Graph lowered = lower_showing_progress(graph, wanted);
+  const Summary summary(graph, lowered);
+  write(graph, lowered, options);
   // Without a file, the graph is the result and the summary is commentary.
   std::FILE* stream = options.output.empty() ? stderr : stdout;
-  const Summary summary(graph, lowered);
   fmt::print(stream, "{} became {} for {}.\n", counted(graph.nodes.size(), "node"), lowered.nodes.size(),
              wanted.target.name);
   print_counts(stream, "Rewritten", summary.rewritten);
@@ -46,7 +103,7 @@ int decompose_command(const Options& options) {
 int check_command(const Options& options) {
   const std::optional<Target> target =
       options.target.empty() ? std::nullopt : std::optional(load_target(options.target));
-  const Graph graph = load_graph(options.graph);  // which has run the meta evaluator
+  const Graph graph = load(options);  // which has run the meta evaluator
   if (!target) {
     report_unknown_ops(Summary(graph, graph));
     for (const Output& output : graph.outputs) fmt::print("{}: {}\n", output.name, output.value);
@@ -62,9 +119,10 @@ int check_command(const Options& options) {
 }
 
 int dump_command(const Options& options) {
-  const Graph graph = load_graph(options.graph);
-  options.output.empty() ? fmt::print("{}", options.format == "json" ? to_json(graph) : to_text(graph))
-                         : save(graph, options);
+  if (!options.target.empty() && output_format(options) != "html")
+    fail(ErrorKind::value, "dump takes --to only for html; to see the lowered graph alone, use decompose");
+  Graph graph = load(options);
+  write(graph, graph, options);
   report_unknown_ops(Summary(graph, graph));
   return kSuccess;
 }

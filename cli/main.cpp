@@ -25,7 +25,10 @@ int dispatch(int argc, char** argv) {
     sub->add_option("GRAPH", options.graph, "A .pt2 archive or a graph JSON file")->required();
   };
   const auto add_output = [&](CLI::App* sub) {
-    sub->add_option("-o,--output", options.output, "A .json, .pt2 or .txt file; standard output if left out");
+    sub->add_option("-o,--output", options.output,
+                    "A .json, .pt2, .txt, .dot, .svg or .html file; standard output if left out");
+    sub->add_option("--format", options.format, "By default -o's extension, or text. svg needs Graphviz")
+        ->check(CLI::IsMember({"json", "text", "dot", "svg", "html"}));
     sub->add_flag("--no-weights", options.no_weights, "Write the JSON alone");
   };
 
@@ -56,10 +59,10 @@ int dispatch(int argc, char** argv) {
   sub->add_option("--rtol", options.rtol, "Relative tolerance (float32: 1e-4)")->check(CLI::NonNegativeNumber);
   sub->add_option("--atol", options.atol, "Absolute tolerance (float32: 1e-5)")->check(CLI::NonNegativeNumber);
 
-  sub = command("dump", "Show a graph with its inferred metadata", "model.pt2 --format json", dump_command);
+  sub = command("dump", "Show a graph with its inferred metadata, as text or as a picture", "model.pt2 -o model.html",
+                dump_command);
   add_graph(sub);
-  sub->add_option("--format", options.format, "By default -o's extension, or text")
-      ->check(CLI::IsMember({"json", "text"}));
+  sub->add_option("--to", options.target, "For html, which shows the graph before and after: decompose's target");
   add_output(sub);
 
   sub = command("conform", "Run recorded cases on a backend", "--backend cpu", conform_command);

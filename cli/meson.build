@@ -3,6 +3,7 @@ cli_sources = files(
   'graph_commands.cpp',
   'main.cpp',
   'ops_command.cpp',
+  'progress.cpp',
   'run_command.cpp',
 )
 cli_deps = [api_dep, conform_dep, cuda_dep, dependency('CLI11', include_type: 'system')]

@@ -12,6 +12,9 @@ Graph read_pt2(std::shared_ptr<llvm::MemoryBuffer> file);
 
 void write_pt2(const Graph& graph, const Path& path);
 
+/// Without "aten." and ".default".
+std::string_view short_name(const Op& op);
+
 /// An error unless the input's window lies within its weights.
 void require_within_weights(const Input& input);
 

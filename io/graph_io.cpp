@@ -1,3 +1,4 @@
+#include <primref/io/pictures.h>
 #include <primref/io/safetensors.h>
 
 #include "formats.h"
@@ -69,19 +70,28 @@ Graph load_graph(const Path& path) {
   });
 }
 
+std::string format_of(const Path& path) {
+  const std::string extension = extension_of(path);
+  if (extension == ".txt") return "text";
+  if (llvm::is_contained(std::array{".json", ".pt2", ".dot", ".svg", ".html"}, extension)) return extension.substr(1);
+  fail(ErrorKind::value, "cannot tell the format of {}: the name must end in .json, .pt2, .txt, .dot, .svg or .html",
+       path.string());
+}
+
+std::string to_format(const Graph& graph, std::string_view format) {
+  if (format == "text") return to_text(graph);
+  if (format == "json") return to_json(graph);
+  if (format == "dot") return to_dot(graph);
+  if (format == "svg") return to_svg(graph);
+  if (format == "html") return to_html(graph);
+  fail(ErrorKind::value, "'{}' is not a format for a graph as text: text, json, dot, svg and html are", format);
+}
+
 std::vector<Path> save_graph(const Graph& graph, const Path& path, bool with_weights, std::string_view format) {
-  const std::string extension = format.empty()     ? extension_of(path)
-                                : format == "text" ? ".txt"
-                                                   : fmt::format(".{}", format);
-  if (extension == ".json") return save_json(graph, path, with_weights);
-  if (extension == ".pt2") {
-    if (!with_weights) fail(ErrorKind::value, "a .pt2 archive cannot be written without its weights");
-    write_pt2(graph, path);
-    return {path};
-  }
-  if (extension != ".txt")
-    fail(ErrorKind::value, "cannot tell the format of {}: the name must end in .json, .pt2 or .txt", path.string());
-  write_file(path, to_text(graph));
+  const std::string chosen = format.empty() ? format_of(path) : std::string(format);
+  if (chosen == "json") return save_json(graph, path, with_weights);
+  if (chosen == "pt2" && !with_weights) fail(ErrorKind::value, "a .pt2 archive cannot be written without its weights");
+  chosen == "pt2" ? write_pt2(graph, path) : write_file(path, to_format(graph, chosen));
   return {path};
 }
 

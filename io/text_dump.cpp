@@ -1,4 +1,4 @@
-#include <primref/io/graph_io.h>
+#include "formats.h"
 
 namespace primref {
 namespace {
@@ -23,10 +23,7 @@ std::string call_text(const Node& node, const Names& names) {
         (parameter.default_value && node.args[i].get_if<Scalar>() && parameter.type == Parameter::Type::boolean);
     if (!is_default) parts.push_back(needs_names ? parameter.name + "=" + text : text);
   }
-  llvm::StringRef op = node.op->name();
-  op.consume_front("aten.");
-  op.consume_back(".default");
-  return fmt::format("{}({})", std::string_view(op), joined(parts));
+  return fmt::format("{}({})", short_name(*node.op), joined(parts));
 }
 
 std::string origin_text(const Node& node) {
@@ -66,6 +63,13 @@ void append_graph(std::string& text, const Graph& graph, const std::string& inde
 }
 
 }  // namespace
+
+std::string_view short_name(const Op& op) {
+  llvm::StringRef name = op.name();
+  name.consume_front("aten.");
+  name.consume_back(".default");
+  return name;
+}
 
 std::string to_text(const Graph& graph) {
   std::string text;

@@ -1,6 +1,7 @@
 // Graphs: walking, printing, loading and saving.
 #include <primref/io/exported_program.h>
 #include <primref/io/graph_io.h>
+#include <primref/io/pictures.h>
 
 #include <map>
 
@@ -118,6 +119,11 @@ void bind_graph(nb::module_& module) {
       .def(
           "to_json", [](const PyGraph& self) { return to_json(self.graph()); },
           "The graph file's text, without weights.")
+      .def(
+          "to_dot", [](const PyGraph& self) { return to_dot(self.graph()); }, "A picture in Graphviz's language.")
+      .def(
+          "to_svg", [](const PyGraph& self) { return to_svg(self.graph()); }, nb::call_guard<nb::gil_scoped_release>(),
+          "A picture, for which Graphviz must be installed.")
       .def_static(
           "from_json", [](std::string_view text) { return PyGraph(graph_from_json(text)); }, "text"_a)
       .def("__str__", [](const PyGraph& self) { return to_text(self.graph()); })
@@ -133,7 +139,7 @@ void bind_graph(nb::module_& module) {
       "save",
       [](const PyGraph& graph, const Path& path, bool weights) { return save_graph(graph.graph(), path, weights); },
       "graph"_a, "path"_a, nb::kw_only(), "weights"_a = true, released,
-      "Writes .json, .pt2 or .txt, and returns the files written.");
+      "Writes .json, .pt2, .txt, .dot, .svg or .html, and returns the files written.");
   module.def("from_exported_program", from_exported_program, "json"_a, "places"_a);
   module.def(
       "to_exported_program", [](const PyGraph& graph) { return write_exported_program(graph.graph()); }, "graph"_a);

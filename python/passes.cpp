@@ -3,6 +3,7 @@
 #include <primref/decomp/check.h>
 #include <primref/decomp/decompose.h>
 #include <primref/io/graph_io.h>
+#include <primref/io/pictures.h>
 #include <primref/meta/graph_builder.h>
 #include <primref/refs/refs.h>
 #include <primref/runtime/executor.h>
@@ -51,8 +52,10 @@ Stage python_rule(nb::handle function) {
   };
 }
 
-PyGraph decompose_graph(const PyGraph& graph, nb::handle to, std::vector<std::string> keep,
-                        const std::optional<nb::dict>& rules, bool functional, bool checks) {
+/// Takes the pass's options from Python, for a function that runs it.
+template <auto kRun>
+auto with_options(const PyGraph& graph, nb::handle to, std::vector<std::string> keep,
+                  const std::optional<nb::dict>& rules, bool functional, bool checks) {
   DecomposeOptions options{
       .target = to_target(to), .keep = std::move(keep), .functional = functional, .checks = checks};
   for (const auto [op, function] : rules.value_or(nb::dict())) {
@@ -60,8 +63,12 @@ PyGraph decompose_graph(const PyGraph& graph, nb::handle to, std::vector<std::st
     options.rules[nb::cast<std::string>(name)] = python_rule(function);
   }
   const nb::gil_scoped_release released;
-  return PyGraph(decompose(graph.graph(), options));
+  return kRun(graph.graph(), options);
 }
+
+PyGraph lowered(const Graph& graph, const DecomposeOptions& options) { return PyGraph(decompose(graph, options)); }
+
+std::string page(const Graph& graph, const DecomposeOptions& options) { return to_html(graph, options); }
 
 std::vector<PyMisfit> check_graph(const PyGraph& graph, nb::handle target) {
   std::vector<PyMisfit> misfits;
@@ -160,12 +167,15 @@ void bind_passes(nb::module_& module) {
       .def(nb::init<const PyGraph&, std::string_view>(), "graph"_a, "backend"_a = "cpu")
       .def("run", &PyExecutor::run,
            "Takes the inputs in order or by name, and returns the output, or a tuple of several.");
-  module.def("decompose", decompose_graph, "graph"_a, "to"_a = "prims", nb::kw_only(), "keep"_a = nb::tuple(),
+  module.def("decompose", with_options<lowered>, "graph"_a, "to"_a = "prims", nb::kw_only(), "keep"_a = nb::tuple(),
              "rules"_a = nb::none(), "functional"_a = false, "checks"_a = true,
              "Lowers a graph until it fits `to`: 'prims', a target file, or a dict with a target file's keys.\n\n"
              "`keep` names ops to leave alone. `rules` maps an overload or its name to a function that takes the op's\n"
              "arguments and calls `primref.ops`; its results are checked against the op's. `checks=False` drops every "
              "assert.");
+  module.def("to_html", with_options<page>, "graph"_a, "to"_a = "prims", nb::kw_only(), "keep"_a = nb::tuple(),
+             "rules"_a = nb::none(), "functional"_a = false, "checks"_a = true,
+             "A self-contained page that shows the graph before and after `decompose` with these options.");
   module.def("check", check_graph, "graph"_a, "target"_a = nb::none(),
              "Runs the meta evaluator, and lists what a target won't take.");
   module.def("trace", trace, "function"_a, "names"_a, "examples"_a);

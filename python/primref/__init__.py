@@ -30,6 +30,7 @@ from ._core import (
     set_num_threads,
     symbol,
     tensor,
+    to_html,
 )
 
 __all__ = [
@@ -56,6 +57,7 @@ __all__ = [
     "set_num_threads",
     "symbol",
     "tensor",
+    "to_html",
     "trace",
 ]
 

@@ -146,6 +146,15 @@ def test_a_python_rule_is_checked_like_a_built_in_one():
         primref.decompose(graph, rules={"aten.relu": lambda x: 1 / 0})
 
 
+def test_pictures(tmp_path):
+    graph = primref.load(f"{EXAMPLE}.pt2")
+    for extension, text in [("dot", graph.to_dot()), ("svg", graph.to_svg()), ("html", primref.to_html(graph))]:
+        assert "index_select" in text
+        assert primref.save(graph, tmp_path / f"graph.{extension}")[0].read_text() == text
+    assert "aten.gt.Scalar" not in primref.to_html(graph)
+    assert "aten.gt.Scalar" in primref.to_html(graph, rules={"aten.relu": lambda x: aten.mul(x, aten.gt.Scalar(x, 0))})
+
+
 def test_the_stubs_cover_the_extension():
     stubs = Path(primref.__file__).with_name("_core.pyi").read_text()
     classes = [member for _, member in inspect.getmembers(primref._core, inspect.isclass)]

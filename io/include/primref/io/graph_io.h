@@ -10,7 +10,13 @@ namespace primref {
 /// Reads a `.pt2` archive or graph JSON, whichever the file holds, and runs the meta evaluator over it.
 Graph load_graph(const Path& path);
 
-/// The format is "json", "pt2" or "text"; by default the extension picks it. JSON's weights go to a file beside it,
+/// The format that a file's extension names: "json", "pt2", "text", "dot", "svg" or "html".
+std::string format_of(const Path& path);
+
+/// In any format but "pt2". JSON comes without weights, and HTML shows the pass to prims.
+std::string to_format(const Graph& graph, std::string_view format);
+
+/// By default the extension picks the format. JSON's weights go to a file beside it,
 /// which is named after a hash of its contents, so that a graph never meets another's weights. Returns the files
 /// written.
 std::vector<Path> save_graph(const Graph& graph, const Path& path, bool with_weights = true,

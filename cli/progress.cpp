@@ -1,0 +1,26 @@
+#include "progress.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <condition_variable>
+
+namespace primref::cli {
+
+Progress::Progress(std::string step, int64_t total) {
+  if (isatty(STDERR_FILENO) == 0) return;
+  reporter_ = std::jthread([this, step = std::move(step), total](const std::stop_token& stop) {
+    constexpr const char* kEraseLine = "\r\033[K";
+    std::mutex mutex;
+    std::unique_lock lock(mutex);
+    std::condition_variable_any timer;
+    int seconds = 0;
+    while (!timer.wait_for(lock, stop, std::chrono::seconds(1), [&] { return stop.stop_requested(); })) {
+      const std::string share = total > 0 ? fmt::format("{}%, ", std::min<int64_t>(100, 100 * done_ / total)) : "";
+      std::fputs(fmt::format("{}{} ({}{} s)", kEraseLine, step, share, ++seconds).c_str(), stderr);
+    }
+    if (seconds > 0) std::fputs(kEraseLine, stderr);
+  });
+}
+
+}  // namespace primref::cli

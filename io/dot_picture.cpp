@@ -83,8 +83,10 @@ void append_edges(std::string& dot, const Diagram& diagram) {
 std::string to_dot(const Graph& graph) {
   const Diagram diagram(graph);
   std::string dot = R"(digraph primref {
-  graph [fontname="Helvetica", fontsize=11, fontcolor="#475569", labeljust=l, style=rounded, color="#cbd5e1", ranksep=0.25]
-  node [fontname="Helvetica", fontsize=12, shape=box, style="rounded,filled", fillcolor="#e8efff", color="#5b7fd6", height=0.3]
+  graph [fontname="Helvetica", fontsize=11, fontcolor="#475569", labeljust=l,
+         style=rounded, color="#cbd5e1", ranksep=0.25]
+  node [fontname="Helvetica", fontsize=12, shape=box, style="rounded,filled",
+        fillcolor="#e8efff", color="#5b7fd6", height=0.3]
   edge [fontname="Helvetica", fontsize=10, fontcolor="#475569", color="#94a3b8", arrowsize=0.6]
 )";
   if (diagram.boxes.size() > kLargeDiagram) dot += "  graph [nslimit=1, mclimit=0.2]\n";

@@ -14,7 +14,7 @@ const isOpen = (group) => unfolded.has(group.key);
 let chosen;
 let matches = [];
 
-/** Unfolds what holds most of a graph, what each op became, and then level after level while the picture stays small. */
+/** Unfolds what holds most of a graph, what each op became, and then whole levels while the picture stays small. */
 function unfoldFirstLevels() {
   for (const { graph } of panes) {
     for (const group of graph.groups.values()) {

@@ -14,7 +14,8 @@ function breakable(text) {
 }
 
 function definitions(pairs) {
-  return element("dl", pairs.flatMap(([term, text]) => [element("dt", breakable(term)), element("dd", breakable(text))]));
+  const entry = ([term, text]) => [element("dt", breakable(term)), element("dd", breakable(text))];
+  return element("dl", pairs.flatMap(entry));
 }
 
 function linkList(boxes, choose, note = (box) => (box.name === box.title ? "" : box.name)) {
@@ -79,7 +80,8 @@ function overview(search) {
     });
   return [
     element("h2", "Ops"),
-    element("p", "Click a module to unfold it, and an op to see what it became. Drag or scroll to move; hold Ctrl to zoom."),
+    element("p", "Click a module to unfold it, and an op to see what it became."),
+    element("p", "Drag or scroll to move; hold Ctrl to zoom."),
     element("table", [element("tr", ["op", "before", "after"].map((text) => element("th", text))), ...rows]),
   ];
 }

@@ -9,6 +9,15 @@
 namespace primref {
 namespace {
 
+/// A dropout that a target keeps gives another result each time.
+bool may_be_random(const Node& node) {
+  const Signature& signature = node.op->signature;
+  if (const auto train = signature.position_of("train"))
+    return unpack<std::optional<bool>>(node.args[*train]).value_or(true);
+  const auto p = signature.position_of("dropout_p");
+  return p && unpack<double>(node.args[*p]) > 0;
+}
+
 /// What becomes of a storage. Times are positions of nodes in the source graph.
 struct Fate {
   int64_t last_write = -1;
@@ -107,7 +116,7 @@ class Simplifier : FactBuilder, public Rewriter {
 
   Results simplify(Node node, const Node& old) {
     const Op& op = *node.op;
-    if (!op.is_known() || op.mutates()) return append(std::move(node));
+    if (!op.is_known() || op.mutates() || may_be_random(node)) return append(std::move(node));
     if (op.is_assert() && is_needless(node)) return {};
     if (op.is_prim() && op.signature.returns_view()) return {simplify_view(std::move(node))};
     if (const Tensor source = copied_tensor(node); source && can_stand_for(source, old.results[0].tensor()))

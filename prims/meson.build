@@ -3,6 +3,7 @@ prims_lib = static_library(
   'primref_prims',
   files(
     'asserts.cpp',
+    'convolution.cpp',
     'copies.cpp',
     'creation.cpp',
     'forms.cpp',

@@ -1,3 +1,4 @@
+#include <primref/prims/convolution.h>
 #include <primref/prims/prims.h>
 
 namespace primref {
@@ -16,6 +17,7 @@ void define_prims(Registry& ops) {
   define_reductions(ops);
   define_sort(ops);
   define_products(ops);
+  define_convolution(ops);
   define_asserts(ops);
 }
 

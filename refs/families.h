@@ -29,5 +29,15 @@ void define_statistics(Registry& ops);
 void define_linear_algebra(Registry& ops);
 void define_guards(Registry& ops);
 void define_synonyms(Registry& ops);
+void define_rectifiers(Registry& ops);
+void define_dropout(Registry& ops);
+void define_layer_norm(Registry& ops);
+void define_batch_norm(Registry& ops);
+void define_attention(Registry& ops);
+void define_convolutions(Registry& ops);
+void define_pooling(Registry& ops);
+void define_adaptive_pooling(Registry& ops);
+void define_padding(Registry& ops);
+void define_upsampling(Registry& ops);
 
 }  // namespace primref

@@ -33,6 +33,16 @@ const Registry& builtin_ops() {
     define_linear_algebra(ops);
     define_guards(ops);
     define_synonyms(ops);
+    define_rectifiers(ops);
+    define_dropout(ops);
+    define_layer_norm(ops);
+    define_batch_norm(ops);
+    define_attention(ops);
+    define_convolutions(ops);
+    define_pooling(ops);
+    define_adaptive_pooling(ops);
+    define_padding(ops);
+    define_upsampling(ops);
     return ops;
   }();
   return registry;

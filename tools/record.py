@@ -14,12 +14,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from recorder import indexing_calls, other_calls
+from recorder import image_calls, indexing_calls, layer_calls, other_calls
 from recorder.draw import Draw
 from recorder.encoding import encode
 from recorder.oracle import UnknownDType, answer
 
 FAMILIES = indexing_calls.GENERATORS | other_calls.GENERATORS
+FAMILIES |= layer_calls.GENERATORS | image_calls.GENERATORS
 
 
 def write_cases(path: Path, cases: list[dict[str, Any]]) -> None:

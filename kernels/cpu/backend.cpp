@@ -14,7 +14,8 @@ class CpuBackend : public Backend {
  public:
   CpuBackend() : Backend("cpu") {
     for (const auto add_family :
-         {add_indexing, add_nonzero, add_embedding_bag, add_copies, add_pointwise, add_reductions, add_products}) {
+         {add_indexing, add_nonzero, add_embedding_bag, add_copies, add_pointwise, add_reductions, add_products,
+          add_convolution, add_activations, add_normalizations, add_max_pool}) {
       add_family([&](std::string_view op, Kernel kernel) { add_kernel(op, std::move(kernel)); });
     }
   }

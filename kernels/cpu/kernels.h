@@ -23,6 +23,10 @@ void add_copies(AddKernel add);
 void add_pointwise(AddKernel add);
 void add_reductions(AddKernel add);
 void add_products(AddKernel add);
+void add_convolution(AddKernel add);
+void add_activations(AddKernel add);
+void add_normalizations(AddKernel add);
+void add_max_pool(AddKernel add);
 
 /// See `Backend::add_gathered`.
 bool add_gathered_rows(const Tensor& self, const Tensor& to, const Tensor& table, const Tensor& from);

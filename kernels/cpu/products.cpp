@@ -1,21 +1,16 @@
-// Matrix products by OpenBLAS. Its own threading would change the order of the sums with the number of threads, so
-// the result is cut into tiles that the shapes alone decide, and each tile is one single-threaded call.
-#include <cblas.h>
-#include <omp.h>
+// Matrix products by OpenBLAS.
 #include <primref/prims/prims.h>
 
 #include <climits>
 
+#include "blas.h"
 #include "kernels.h"
-#include "parallel.h"
 
 namespace primref::cpu {
 namespace {
 
 constexpr int64_t kTileRows = 256;
 constexpr int64_t kTileColumns = 512;
-/// So many multiplications take about as long as moving a byte.
-constexpr int64_t kProductsPerByte = 4;
 
 /// A matrix, or a batch of them, as BLAS takes it.
 struct Operand {
@@ -58,20 +53,14 @@ void multiply(const Tensor& out, const Operand& left, const Operand& right) {
   const int64_t down = divide_up(rows, kTileRows);
   const int64_t across = divide_up(columns, kTileColumns);
   const int64_t tiles = out.numel().value() / (rows * columns) * down * across;
-#pragma omp parallel num_threads(tiles == 1 ? 1 : threads_for(out.numel().value() * depth / kProductsPerByte))
-  {
-    // OpenBLAS reads this setting, which ends with the region.
-    omp_set_num_threads(1);
-#pragma omp for schedule(dynamic)
-    for (int64_t tile = 0; tile < tiles; ++tile) {
-      const int64_t batch = tile / (down * across);
-      const Range i = Range{0, rows}.part(tile / across % down, down);
-      const Range j = Range{0, columns}.part(tile % across, across);
-      kGemm(CblasRowMajor, left.transpose, right.transpose, i.size(), j.size(), depth, 1, left.at<T>(batch, i.begin, 0),
-            left.pitch, right.at<T>(batch, 0, j.begin), right.pitch, 0,
-            out.data_as<T>() + (batch * rows + i.begin) * columns + j.begin, columns);
-    }
-  }
+  for_each_blas_tile(tiles, blas_threads(tiles, out.numel().value() * depth), [&](int64_t tile) {
+    const int64_t batch = tile / (down * across);
+    const Range i = Range{0, rows}.part(tile / across % down, down);
+    const Range j = Range{0, columns}.part(tile % across, across);
+    kGemm(CblasRowMajor, left.transpose, right.transpose, i.size(), j.size(), depth, 1, left.at<T>(batch, i.begin, 0),
+          left.pitch, right.at<T>(batch, 0, j.begin), right.pitch, 0,
+          out.data_as<T>() + (batch * rows + i.begin) * columns + j.begin, columns);
+  });
 }
 
 void product_kernel(Builder& b, const Result& out, const Tensor& self, const Tensor& mat2) {

@@ -35,10 +35,22 @@ def test_the_example_lowers_to_prims_without_int64(tmp_path):
 
 
 @needs_shared
-@pytest.mark.parametrize("target", ["prims", *TARGETS], ids=lambda target: getattr(target, "stem", target))
+@pytest.mark.parametrize("target", TARGETS, ids=lambda target: target.stem)
 @pytest.mark.parametrize("model", ["sage", "gin_int32", "gcn", "dlrm"])
 def test_shared_models(model, target, tmp_path):
     primref("check", lower_and_run(SHARED / "models" / model, tmp_path, "--to", target), "--target", target)
+
+
+@needs_shared
+@pytest.mark.parametrize("model", sorted((SHARED / "models").glob("*.pt2")), ids=lambda path: path.stem)
+def test_whole_models_run_as_they_are_and_as_prims(model, tmp_path):
+    for backend in ("reference", "cpu"):
+        assert (
+            "matches"
+            in primref("run", model, "--backend", backend, *with_inputs_and_outputs(model.with_suffix(""))).stdout
+        )
+    for options in ([], ["--functional"]):
+        primref("check", lower_and_run(model.with_suffix(""), tmp_path, *options), "--target", "prims")
 
 
 @needs_shared

@@ -33,7 +33,7 @@ class MetadataChecker(torch.fx.Interpreter):
 
     def run_node(self, node):
         actual, claimed = super().run_node(node), node.meta.get("val")
-        if isinstance(actual, torch.Tensor) and node.op != "get_attr" and not self.is_passed_through(node):
+        if isinstance(actual, torch.Tensor) and node.op != "get_attr":
             assert actual.dtype == claimed.dtype, node
             assert list(actual.shape) == [
                 self.value_of(*pair) for pair in zip(claimed.shape, actual.shape, strict=True)
@@ -41,10 +41,6 @@ class MetadataChecker(torch.fx.Interpreter):
             for size, claim, stride in zip(actual.shape, claimed.stride(), actual.stride(), strict=True):
                 assert size < 2 or not actual.numel() or self.value_of(claim, stride) == stride, node
         return actual
-
-    @staticmethod
-    def is_passed_through(node):
-        return str(node.target) == "aten.scaled_dot_product_attention.default"
 
 
 @pytest.mark.parametrize("functional", [False, True], ids=["in_place", "functional"])
@@ -64,9 +60,18 @@ def test_a_written_archive_runs_in_pytorch(model, functional, tmp_path):
     with torch.no_grad():
         MetadataChecker(program.graph_module).run(*program._graph_module_flat_inputs(args, kwargs))
     assert any(node.meta.get("stack_trace") for node in program.graph.nodes)
-    assert [node.op for node in primref.load(tmp_path / "lowered.pt2").nodes if not node.is_known] == [
-        node.op for node in graph.nodes if not node.is_known
-    ]
+    assert primref.check(primref.load(tmp_path / "lowered.pt2"), "prims") == []
+
+
+def test_an_unknown_op_passes_through():
+    class Spectrum(torch.nn.Module):
+        def forward(self, x, at):
+            return torch.fft.rfft(x.index_select(0, at)).abs()
+
+    inputs = torch.randn(3, 8), torch.tensor([2, 0])
+    lowered = primref.torch.decompose(torch.export.export(Spectrum(), inputs))
+    assert [node.op for node in primref.torch.to_graph(lowered).nodes if not node.is_known] == ["aten.fft_rfft.default"]
+    torch.testing.assert_close(lowered.module()(*inputs), Spectrum()(*inputs))
 
 
 class Counter(torch.nn.Module):

@@ -2,7 +2,8 @@
 
 import math
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,12 +25,21 @@ class Call:
 
 
 class Draw(random.Random):
+    is_careful = False
+
     def chance(self, probability: float) -> bool:
         return self.random() < probability
 
     def slips(self) -> bool:
         """Whether to get this detail wrong."""
-        return self.chance(0.04)
+        return self.chance(0.04) and not self.is_careful
+
+    @contextmanager
+    def careful(self, applies: bool) -> Iterator[None]:
+        """For calls that PyTorch does not check, such as many without elements."""
+        self.is_careful = applies
+        yield
+        self.is_careful = False
 
     def dtype(self, like: Any = None) -> Any:
         return self.choice(DTYPES) if like is None or self.slips() else like

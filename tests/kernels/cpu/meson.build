@@ -4,6 +4,7 @@ test_sources += files(
   'gathered_sums_test.cpp',
   'harness.cpp',
   'limits_test.cpp',
+  'networks_test.cpp',
   'plan_test.cpp',
   'scatter_test.cpp',
   'simple_prims_test.cpp',

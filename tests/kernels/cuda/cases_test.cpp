@@ -8,10 +8,13 @@ namespace primref::cuda {
 namespace {
 
 /// Only the cases of ops outside the indexing family may turn to the host.
+constexpr std::array kPartlyOnHost{"pointwise", "reductions",   "activations", "normalizations",
+                                   "attention", "convolutions", "pooling",     "resizing"};
+
 void check_cases(CudaBackend& backend, const Subject& subject) {
   REQUIRE(golden_cases().size() > 1000);
   for (const Case& test : golden_cases()) {
-    const bool may_fall_back = test.name.starts_with("pointwise/") || test.name.starts_with("reductions/");
+    const bool may_fall_back = llvm::is_contained(kPartlyOnHost, llvm::StringRef(test.name).split('/').first);
     backend.options.host_fallback = may_fall_back ? &reference_backend() : nullptr;
     const Verdict verdict = check_case(test, subject);
     if (verdict.status != Verdict::Status::passed) FAIL_CHECK(test.name << ": " << verdict.reason);

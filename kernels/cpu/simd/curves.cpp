@@ -1,0 +1,136 @@
+#include "curves.h"
+
+#include <algorithm>
+#include <array>
+#include <numbers>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "simd/curves.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace primref::cpu::HWY_NAMESPACE {
+namespace hn = hwy::HWY_NAMESPACE;
+
+// No multiplication is fused with an addition, since only some processors would do that.
+using Floats = hn::ScalableTag<float>;
+using Integers = hn::RebindToSigned<Floats>;
+using Vec = hn::Vec<Floats>;
+
+HWY_INLINE Vec all(float value) { return hn::Set(Floats(), value); }
+
+/// The coefficients start with the constant one.
+template <class... Rest>
+HWY_INLINE Vec polynomial(Vec x, float first, Rest... rest) {
+  if constexpr (sizeof...(rest) == 0) {
+    return all(first);
+  } else {
+    return hn::Add(all(first), hn::Mul(x, polynomial(x, rest...)));
+  }
+}
+
+/// Unlike `hn::Min`, this keeps a NaN on every processor.
+HWY_INLINE Vec at_most(Vec x, float bound) { return hn::IfThenElse(hn::Gt(x, all(bound)), all(bound), x); }
+
+HWY_INLINE Vec power_of_two(hn::Vec<Integers> exponent) {
+  return hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::Add(exponent, hn::Set(Integers(), 127))));
+}
+
+/// `exp(x)` is `2^exponent * (1 + excess)`.
+struct Exponential {
+  hn::Vec<Integers> exponent;
+  Vec excess;
+};
+
+HWY_INLINE Exponential reduce(Vec x) {
+  // Adding this leaves a whole number in the low bits.
+  const Vec rounder = all(0x1.8p23F);
+  const Vec shifted = hn::Add(hn::Mul(x, all(std::numbers::log2e_v<float>)), rounder);
+  const Vec whole = hn::Sub(shifted, rounder);
+  // The first part of ln 2 is so short that its multiples are exact.
+  constexpr float kHigh = 0x1.62ep-1F;
+  constexpr auto kLow = static_cast<float>(std::numbers::ln2 - kHigh);
+  const Vec rest = hn::Sub(hn::Sub(x, hn::Mul(whole, all(kHigh))), hn::Mul(whole, all(kLow)));
+  const Vec series = polynomial(rest, 1.F / 2, 1.F / 6, 1.F / 24, 1.F / 120, 1.F / 720, 1.F / 5040);
+  return {hn::Sub(hn::BitCast(Integers(), shifted), hn::BitCast(Integers(), rounder)),
+          hn::Add(rest, hn::Mul(hn::Mul(rest, rest), series))};
+}
+
+HWY_INLINE Vec exp(Vec x) {
+  // Masked scores come here by the million, and a product that underflows is slow on some processors.
+  const auto vanishes = hn::Lt(x, all(-104));
+  const Exponential parts = reduce(at_most(hn::IfThenZeroElse(vanishes, x), 89));
+  // Two factors reach the subnormal numbers and infinity.
+  const auto half = hn::ShiftRight<1>(parts.exponent);
+  const Vec partial = hn::Mul(hn::Add(parts.excess, all(1)), power_of_two(half));
+  return hn::IfThenZeroElse(vanishes, hn::Mul(partial, power_of_two(hn::Sub(parts.exponent, half))));
+}
+
+HWY_INLINE Vec tanh(Vec x) {
+  const Exponential parts = reduce(hn::Mul(at_most(hn::Abs(x), 10), all(2)));
+  const Vec scale = power_of_two(parts.exponent);
+  const Vec expm1 = hn::Add(hn::Mul(scale, parts.excess), hn::Sub(scale, all(1)));
+  return hn::CopySign(hn::Div(expm1, hn::Add(expm1, all(2))), x);
+}
+
+HWY_INLINE Vec erf(Vec x) {
+  const Vec a = at_most(hn::Abs(x), 4);
+  const Vec square = hn::Mul(a, a);
+  const Vec series = polynomial(square, 1.F, -1.F / 3, 1.F / 10, -1.F / 42, 1.F / 216, -1.F / 1320, 1.F / 9360,
+                                -1.F / 75600, 1.F / 685440, -1.F / 6894720);
+  const Vec near_zero = hn::Mul(hn::Mul(a, all(2 * std::numbers::inv_sqrtpi_v<float>)), series);
+  // A least-squares fit to `erfc(a) * exp(a^2)` on [1, 4].
+  const Vec fit = polynomial(hn::Div(all(1), hn::Add(a, all(1))), 1.5973496e-4F, 0.5642761F, 0.5377689F, 0.5082196F,
+                             -1.091877F, 0.49787083F);
+  const Vec far = hn::Sub(all(1), hn::Mul(exp(hn::Neg(square)), fit));
+  return hn::CopySign(hn::IfThenElse(hn::Lt(a, all(1)), near_zero, far), x);
+}
+
+/// `factor * sigmoid(x)`.
+HWY_INLINE Vec gated(Vec factor, Vec x) { return hn::Div(factor, hn::Add(exp(hn::Neg(x)), all(1))); }
+HWY_INLINE Vec sigmoid(Vec x) { return gated(all(1), x); }
+HWY_INLINE Vec silu(Vec x) { return gated(x, x); }
+
+HWY_INLINE Vec gelu(Vec x) {
+  return hn::Mul(hn::Mul(x, all(0.5F)), hn::Add(erf(hn::Mul(x, all(1 / std::numbers::sqrt2_v<float>))), all(1)));
+}
+
+/// `(1 + tanh(u)) / 2` is `sigmoid(2 * u)`.
+HWY_INLINE Vec gelu_by_tanh(Vec x) {
+  constexpr auto kSlope = static_cast<float>(2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi);
+  return gated(x, hn::Mul(x, polynomial(hn::Mul(x, x), kSlope, kSlope * 0.044715F)));
+}
+
+template <Vec (*kFunction)(Vec)>
+void map(float* out, const float* x, int64_t count) {
+  constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(Floats()));
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) hn::StoreU(kFunction(hn::LoadU(Floats(), x + i)), Floats(), out + i);
+  if (i == count) return;
+  std::array<float, kLanes> tail{};
+  std::copy(x + i, x + count, tail.begin());
+  hn::StoreU(kFunction(hn::LoadU(Floats(), tail.data())), Floats(), tail.data());
+  std::copy_n(tail.begin(), count - i, out + i);
+}
+
+void apply_curve(Curve curve, float* out, const float* x, int64_t count) {
+  // In the order of `Curve`.
+  constexpr std::array kLoops{map<exp>, map<tanh>, map<erf>, map<sigmoid>, map<silu>, map<gelu>, map<gelu_by_tanh>};
+  kLoops[static_cast<size_t>(curve)](out, x, count);
+}
+
+}  // namespace primref::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace primref::cpu {
+
+HWY_EXPORT(apply_curve);
+
+void apply_curve(Curve curve, float* out, const float* x, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(apply_curve)(curve, out, x, count);
+}
+
+}  // namespace primref::cpu
+#endif

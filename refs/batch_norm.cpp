@@ -1,0 +1,189 @@
+// Batch and instance normalization. ATen has many spellings of them, which differ in the arguments that they leave out.
+#include "families.h"
+#include "normalizing.h"
+
+namespace primref {
+namespace {
+
+struct BatchNorm {
+  explicit BatchNorm(const Call& call)
+      : input(call.arg<Tensor>(0)), weight(call.arg<Tensor>(1)), bias(call.arg<Tensor>(2)) {
+    const auto named = [&](std::string_view name, const Value& otherwise = {}) {
+      const auto position = call.op.signature.position_of(name);
+      return position ? call.args[*position] : otherwise;
+    };
+    running_mean = unpack<Tensor>(named("running_mean"));
+    running_var = unpack<Tensor>(named("running_var"));
+    training = unpack<bool>(named("training", named("use_input_stats", false)));
+    momentum = unpack<double>(named("momentum"));
+    eps = unpack<double>(named("eps"));
+  }
+
+  DType saved_dtype() const { return parameter_dtype(input, {weight, bias, running_mean, running_var}); }
+
+  void require_no_update() const {
+    if (!training || !running_mean) return;
+    fail(ErrorKind::unsupported,
+         "training would write to the running statistics; export the model in eval mode, or "
+         "in functional form");
+  }
+
+  Tensor input;
+  Tensor weight;
+  Tensor bias;
+  Tensor running_mean;
+  Tensor running_var;
+  bool training;
+  double momentum;
+  double eps;
+};
+
+/// Dims of size 1 make a layout ambiguous. PyTorch's quick path, for operands without gaps, reads it in its own way.
+MemoryFormat result_format(const BatchNorm& n) {
+  const Tensor& input = n.input;
+  for (const Tensor& parameter : {n.weight, n.bias, n.running_mean, n.running_var}) {
+    if (parameter && !is_contiguous(parameter)) return suggested_format(input);
+  }
+  if (is_contiguous(input) || input.rank() < 4 || input.rank() > 5) return MemoryFormat::contiguous_format;
+  const MemoryFormat last = input.rank() == 4 ? MemoryFormat::channels_last : MemoryFormat::channels_last_3d;
+  return has_strides(input, strides_in(last, input.shape())) ? last : suggested_format(input);
+}
+
+Tensors native_meta(Call& call, Checker& m) {
+  const BatchNorm n(call);
+  const Tensor& input = n.input;
+  if (input.rank() < 2) fail("input {} must have a batch dim and a channel dim", input);
+  if (!n.running_mean != !n.running_var) fail(ErrorKind::value, "running_mean and running_var come together");
+  if (!n.training && !n.running_mean) fail("without training, the running statistics are needed");
+  for (const Tensor& parameter : {n.weight, n.bias, n.running_mean, n.running_var}) {
+    if (!parameter) continue;
+    m.require(equal_sizes(parameter.shape(), input.size(1)), "the parameter {} must have the shape [{}]", parameter,
+              input.size(1));
+  }
+  m.require(!n.training || input.numel() > 0, "input {} is empty, so it has no statistics", input);
+  const Shape strides = strides_in(result_format(n), input.shape());
+  const Size saved = n.training ? input.size(1) : 0;
+  return {Tensor::fresh(input.dtype(), input.shape(), strides), Tensor::fresh(n.saved_dtype(), saved),
+          Tensor::fresh(n.saved_dtype(), saved)};
+}
+
+Tensors with_running_statistics(Builder& b, const BatchNorm& n) {
+  const Tensor scale = affine(b, inverse_deviation(b, widened(b, n.running_var), n.eps), n.weight, {});
+  const Tensor mean = along_dim(b, widened(b, n.running_mean), 1, n.input.rank());
+  const Tensor result = affine(b, sub(b, widened(b, n.input), mean), scale, n.bias, 1);
+  return {cast(b, result, n.input.dtype()), full(b, Size(0), 0, n.saved_dtype()), full(b, Size(0), 0, n.saved_dtype())};
+}
+
+/// After the three usual results come the new running statistics, if there are any.
+Tensors with_batch_statistics(Builder& b, const BatchNorm& n) {
+  Ints dims = iota(n.input.rank());
+  dims.erase(dims.begin() + 1);
+  const Moments moments(b, widened(b, n.input), dims);
+  const Tensor mean = flatten(b, moments.mean);
+  const Tensor variance = flatten(b, moments.variance);
+  const Tensor scale = inverse_deviation(b, variance, n.eps);
+  const Tensor result = affine(b, moments.deviations, affine(b, scale, n.weight, {}), n.bias, 1);
+  Tensors results{cast(b, result, n.input.dtype()), cast(b, mean, n.saved_dtype()), cast(b, scale, n.saved_dtype())};
+  if (!n.running_mean) return results;
+  const auto moved = [&](const Tensor& running, const Tensor& latest) {
+    const Tensor kept = mul(b, widened(b, running), 1 - n.momentum);
+    return cast(b, add(b, kept, mul(b, latest, n.momentum)), running.dtype());
+  };
+  const Size count = product(without_dim(n.input.shape(), 1));
+  results.push_back(moved(n.running_mean, mean));
+  results.push_back(moved(n.running_var, div(b, mul(b, variance, count), count - 1)));
+  return results;
+}
+
+Tensors native(Call& call, Builder& b) {
+  const BatchNorm n(call);
+  n.require_no_update();
+  return n.training ? with_batch_statistics(b, n) : with_running_statistics(b, n);
+}
+
+/// Goes by one of the two forms that write nothing.
+Results by_core_form(Call& call, Builder& b) {
+  const BatchNorm n(call);
+  n.require_no_update();
+  if (n.training) {
+    return b.call(b.ops().at("_native_batch_norm_legit.no_stats"),
+                  {n.input, n.weight, n.bias, true, n.momentum, n.eps});
+  }
+  return b.call(b.ops().at("_native_batch_norm_legit_no_training"),
+                {n.input, n.weight, n.bias, n.running_mean, n.running_var, n.momentum, n.eps});
+}
+
+Tensors functional_meta(Call& call, Checker& m) {
+  Tensors results = native_meta(call, m);
+  results.append({contiguous_result(call.arg<Tensor>(3)), contiguous_result(call.arg<Tensor>(4))});
+  return results;
+}
+
+Results functional(Call& call, Builder& b) {
+  const BatchNorm n(call);
+  if (n.training) {
+    const Tensors results = with_batch_statistics(b, n);
+    return {results.begin(), results.end()};
+  }
+  Results results = by_core_form(call, b);
+  results.append({clone(b, n.running_mean), clone(b, n.running_var)});
+  return results;
+}
+
+Tensor batch_norm_meta(Call& call, Checker& m, const Tensor& input) {
+  return same(input.numel(), 0) && input.rank() >= 2 ? contiguous_result(input) : native_meta(call, m).front();
+}
+
+Tensor batch_norm(Call& call, Builder& b, const Tensor& input) {
+  return same(input.numel(), 0) ? clone(b, input) : by_core_form(call, b).front().tensor();
+}
+
+Tensor instance_norm_meta(Call& call, Checker& m) {
+  return contiguous_result(batch_norm_meta(call, m, call.arg<Tensor>(0)));
+}
+
+Tensor instance_norm(Call& call, Builder& b, const Tensor& input) {
+  const BatchNorm n(call);
+  if (!n.training || same(input.numel(), 0)) return batch_norm(call, b, input);
+  n.require_no_update();
+  const Size pixels = product(Sizes(input.shape()).drop_front(2));
+  return b("native_group_norm", {input, n.weight, n.bias, input.size(0), input.size(1), pixels, input.size(1), n.eps});
+}
+
+}  // namespace
+
+void define_batch_norm(Registry& ops) {
+  constexpr std::string_view kSaved = "(Tensor, Tensor, Tensor)";
+  const auto add = [&](std::string_view name, std::string_view parameters, std::string_view returns, std::string doc,
+                       Stage meta, Stage rule) {
+    ops.add({
+        .signature = fmt::format("{}(Tensor input, Tensor? weight, Tensor? bias, {}) -> {}", name, parameters, returns),
+        .doc = std::move(doc),
+        .meta = std::move(meta),
+        .rule = std::move(rule),
+    });
+  };
+  add("batch_norm",
+      "Tensor? running_mean, Tensor? running_var, bool training, float momentum, float eps, bool cudnn_enabled",
+      "Tensor",
+      "Normalizes each channel by the running statistics, or in training by the batch's. It cannot update them.",
+      batch_norm_meta, batch_norm);
+  add("instance_norm",
+      "Tensor? running_mean, Tensor? running_var, bool use_input_stats, float momentum, float eps, bool cudnn_enabled",
+      "Tensor", "`batch_norm` of each sample by itself.", instance_norm_meta, instance_norm);
+  const std::string doc = "`batch_norm`, with the batch's mean and inverse standard deviation if it trains.";
+  add("native_batch_norm", "Tensor? running_mean, Tensor? running_var, bool training, float momentum, float eps",
+      kSaved, doc, native_meta, by_core_form);
+  // ATen marks the running statistics as written. The calls that primref takes leave them alone.
+  constexpr std::string_view kRunning =
+      "Tensor running_mean, Tensor running_var, bool training, float momentum, float eps";
+  add("_native_batch_norm_legit", kRunning, kSaved, doc, native_meta, by_core_form);
+  add("_native_batch_norm_legit.no_stats", "bool training, float momentum, float eps", kSaved, doc, native_meta,
+      native);
+  add("_native_batch_norm_legit_no_training", "Tensor running_mean, Tensor running_var, float momentum, float eps",
+      kSaved, "`native_batch_norm` by the running statistics.", native_meta, native);
+  add("_native_batch_norm_legit_functional", kRunning, "(Tensor, Tensor, Tensor, Tensor, Tensor)",
+      "`native_batch_norm`, followed by the updated running statistics.", functional_meta, functional);
+}
+
+}  // namespace primref

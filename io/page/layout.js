@@ -22,6 +22,11 @@ function rankCells(cells, producers) {
       firstUse.set(producer, Math.min(firstUse.get(producer) ?? Infinity, cell.rank));
     }
   }
+  // Nodes without edges would all line up at the top, so each goes below the cell that precedes it.
+  cells.forEach((cell, i) => {
+    const { item } = cell;
+    if (i && isNode(item) && !item.operands.length && !item.results.length) cell.rank = cells[i - 1].rank + 1;
+  });
 }
 
 /** Joins neighbouring layers by edges, adding lanes where a wire goes further. */
@@ -81,7 +86,8 @@ function sweep(layers, { above, below, reorder }) {
       const total =
         sum(ups, (edge) => strength(edge) * (edge.from.x + edge.start - edge.end)) +
         sum(downs, (edge) => strength(edge) * (edge.to.x + edge.end - edge.start));
-      cell.wish = pull ? total / pull : (cell.x ?? 0);
+      const hasEdges = cell.above.length + cell.below.length > 0;
+      cell.wish = pull ? total / pull : hasEdges ? (cell.x ?? 0) : 0;
       cell.pull = pull || 0.01;
     }
     if (reorder) layer.sort((a, b) => a.wish - b.wish);

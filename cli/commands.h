@@ -1,6 +1,7 @@
 // The subcommands. Each returns the exit status, and throws on bad input.
 #pragma once
 
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
@@ -34,7 +35,25 @@ struct Options {
   std::optional<double> atol;
 
   std::string format;
+
   std::vector<std::string> paths;
+  std::string python;
+  std::optional<double> timeout;
+  size_t generate = 0;
+  uint64_t seed = 0;
+  std::string save;
+  std::vector<std::string> ops;
+  std::vector<std::string> dtypes;
+  std::string shard = "1/1";
+  std::vector<std::string> checks_off;
+  bool no_bounds = false;
+  size_t most_shrunk = 100;
+  std::string failures = "primref-failures";
+  std::string known_failures;
+  std::string save_known_failures;
+  std::string json_report;
+  std::string junit;
+  std::string html;
   bool verbose = false;
 
   std::string op;
@@ -42,6 +61,7 @@ struct Options {
   bool markdown = false;
 };
 
+std::filesystem::path program_folder();
 /// From files and folders, or with none the golden set.
 std::vector<Case> load_all_cases(const std::vector<std::string>& paths);
 
@@ -50,6 +70,7 @@ int check_command(const Options& options);
 int dump_command(const Options& options);
 int run_command(const Options& options);
 int conform_command(const Options& options);
+int diff_command(const Options& options);
 int ops_command(const Options& options);
 
 }  // namespace primref::cli

@@ -1,32 +1,103 @@
-#include <primref/api/backends.h>
-#include <primref/conform/checker.h>
-#include <primref/io/graph_io.h>
+#include <llvm/ADT/StringSet.h>
+#include <llvm/Support/xxhash.h>
+#include <primref/conform/generate.h>
+#include <primref/conform/report.h>
+#include <primref/refs/refs.h>
 
-#include "commands.h"
+#include "backend_spec.h"
+#include "progress.h"
 
 namespace primref::cli {
 namespace {
 
 /// An install and a wheel keep it at a fixed place from the program, and a build finds it in the source tree.
 Path golden_folder() {
-  const Path folder = std::filesystem::canonical("/proc/self/exe").parent_path();
-  const bool is_build = std::filesystem::exists(folder / "primref.p");
-  return (folder / (is_build ? PRIMREF_GOLDEN_FROM_BUILD : PRIMREF_GOLDEN_FROM_BIN)).lexically_normal();
+  const bool is_build = std::filesystem::exists(program_folder() / "primref.p");
+  return (program_folder() / (is_build ? PRIMREF_GOLDEN_FROM_BUILD : PRIMREF_GOLDEN_FROM_BIN)).lexically_normal();
 }
 
-Subject subject_for(const Options& options) {
-  const bool is_lowered = options.backend == "decomposed" || options.functional || !options.target.empty();
-  if (options.backend == "meta") {
-    if (is_lowered) fail(ErrorKind::value, "--target and --functional need a backend that computes, not meta");
-    return meta_subject();
+/// What `--op`, `--dtype` and `--shard` choose.
+class Selection {
+ public:
+  explicit Selection(const Options& options) {
+    for (const std::string& name : options.ops) {
+      if (name == "getitem" || name == "setitem") {
+        ops_.insert(name);
+        continue;
+      }
+      for (const Op* op : builtin_ops().matching(name)) ops_.insert(op->name());
+    }
+    for (const std::string& name : options.dtypes) dtypes.insert(parse_dtype(name));
+    const auto [which, count] = llvm::StringRef(options.shard).split('/');
+    if (which.getAsInteger(10, shard_) || count.getAsInteger(10, shards_) || shards_ == 0 || shard_ > shards_)
+      fail(ErrorKind::value, "--shard is '{}', but must be I/N with I from 1 to N", options.shard);
   }
-  Backend& backend = backend_named(options.backend == "decomposed" ? "reference" : options.backend);
-  if (!is_lowered) return eager_subject(backend);
-  return decomposed_subject(backend, {.target = load_target(options.target.empty() ? "prims" : options.target),
-                                      .functional = options.functional});
+
+  bool has_op(std::string_view name) const { return ops_.empty() || ops_.count(name) != 0; }
+  bool has_number(size_t number) const { return (number + 1) % shards_ == shard_ % shards_; }
+  bool has(const Invocation& call) const {
+    return has_op(call.definition() != nullptr ? call.definition()->name() : call.op) && (dtypes.empty() || dtypes.contains(call.dtype()));
+  }
+
+  DTypeSet dtypes;
+
+ private:
+  llvm::StringSet<> ops_;
+  size_t shard_ = 1;
+  size_t shards_ = 1;
+};
+
+/// A lowered case may be of any op, whatever the backend declares.
+Generator generator_for(const Options& options, const Selection& selection, const Declaration& declared, bool is_lowered) {
+  return Generator({
+      .seed = options.seed,
+      .wants = [&](std::string_view op) { return selection.has_op(op) && (is_lowered || declared.has_op(op)); },
+      .dtypes = selection.dtypes.empty() ? declared.dtypes : selection.dtypes,
+      .index_dtypes = is_lowered ? DTypeSet() : declared.index_dtypes,
+  });
+}
+
+void run_cases(const Options& options, std::vector<Case> recorded, const Selection& selection, Worker& worker, bool is_lowered, Report& report) {
+  std::optional<Generator> generator;
+  if (options.generate > 0) generator = generator_for(options, selection, worker.declared(), is_lowered);
+  const size_t count = recorded.size() + options.generate;
+  std::vector<std::string> saved;
+  Progress progress("checking", static_cast<int64_t>(count));
+  size_t next = 0;
+  worker.check_all(
+      [&]() -> std::optional<Case> {
+        while (next < count) {
+          const size_t number = next++;
+          progress.advance();
+          if (!selection.has_number(number)) continue;
+          if (number < recorded.size()) return std::move(recorded[number]);
+          Case test = generator->generate(number - recorded.size());
+          if (!options.save.empty()) saved.push_back(case_json(test).text());
+          return test;
+        }
+        return std::nullopt;
+      },
+      [&](Case test, Verdict verdict) { report.outcomes.emplace_back(std::move(test), std::move(verdict)); });
+  if (!options.save.empty()) write_file(options.save, case_file_text(saved));
+}
+
+void save_causes(const Options& options, const Settings& settings, Report& report) {
+  if (report.causes.empty()) return;
+  std::filesystem::create_directories(options.failures);
+  for (Cause& cause : report.causes) {
+    // Named after its case, so that a later run or another shard replaces it only with the same.
+    cause.smallest.name = fmt::format("{}/{}", cause.smallest.call.family(), cause.check);
+    const auto hash = static_cast<uint32_t>(llvm::xxHash64(case_json(cause.smallest).text()));
+    const Path file = Path(options.failures) / fmt::format("{}-{}-{:08x}.json", cause.smallest.call.family(), cause.check, hash);
+    cause.file = file.string();
+    cause.replay = replay_command(file, options, settings);
+    write_file(file, cause_file_text(cause));
+  }
 }
 
 }  // namespace
+
+Path program_folder() { return std::filesystem::canonical("/proc/self/exe").parent_path(); }
 
 std::vector<Case> load_all_cases(const std::vector<std::string>& paths) {
   std::vector<Case> cases;
@@ -37,21 +108,38 @@ std::vector<Case> load_all_cases(const std::vector<std::string>& paths) {
 }
 
 int conform_command(const Options& options) {
-  const Subject subject = subject_for(options);
-  // Every file is read first, so that a bad one stops the run before it has reported anything.
-  const std::vector<Case> cases = load_all_cases(options.paths);
-  int64_t passed = 0;
-  int64_t failed = 0;
-  int64_t skipped = 0;
-  for (const Case& test : cases) {
-    const auto [status, reason] = check_case(test, subject);
-    ++(status == Verdict::Status::passed ? passed : status == Verdict::Status::failed ? failed : skipped);
-    if (status == Verdict::Status::failed) fmt::print("FAILED {} ({}): {}\n", test.name, test.call.op, reason);
-    if (status == Verdict::Status::skipped && options.verbose)
-      fmt::print("skipped {} ({}): {}\n", test.name, test.call.op, reason);
+  // Everything is read and opened first, so that a mistake stops the run before it has taken any time.
+  const Selection selection(options);
+  const Settings settings{options.target, options.functional, parse_optional_checks(options.checks_off), !options.no_bounds};
+  const std::optional<DecomposeOptions> lowering = settings.lowering();
+  Report report;
+  const auto known = options.known_failures.empty() ? nullptr : read_file(options.known_failures);
+  const auto apply_known = [&] {
+    if (known) within(options.known_failures, [&] { apply_known_failures(report, known->getBuffer()); });
+  };
+  apply_known();
+  for (const std::string& path : {options.save, options.json_report, options.junit, options.html, options.save_known_failures}) {
+    if (!path.empty()) OutputFile{path};
   }
-  fmt::print("{} passed, {} failed, {} skipped\n", passed, failed, skipped);
-  return failed == 0 && passed > 0 ? kSuccess : kCheckFailed;
+  const std::unique_ptr<Worker> worker = start_worker(options, settings);
+  std::vector<Case> recorded = options.paths.empty() && options.generate > 0 ? std::vector<Case>() : load_all_cases(options.paths);
+  std::erase_if(recorded, [&](const Case& test) { return !selection.has(test.call); });
+
+  report.backend = worker->declared().name.empty() ? options.backend : worker->declared().name;
+  run_cases(options, std::move(recorded), selection, *worker, lowering.has_value(), report);
+  apply_known();
+  {
+    Progress progress("shrinking", report.total().failed);
+    find_causes(report, *worker, {options.most_shrunk, lowering, [&] { progress.advance(); }});
+  }
+  save_causes(options, settings, report);
+  if (!options.json_report.empty()) write_file(options.json_report, report_json(report));
+  if (!options.junit.empty()) write_file(options.junit, report_junit(report));
+  if (!options.html.empty()) write_file(options.html, report_html(report));
+  if (!options.save_known_failures.empty()) write_file(options.save_known_failures, known_failures_json(report));
+  fmt::print("{}", report_text(report, options.verbose));
+  const Tally total = report.total();
+  return total.failed == 0 && total.passed > 0 ? kSuccess : kCheckFailed;
 }
 
 }  // namespace primref::cli

@@ -31,14 +31,29 @@ int dispatch(int argc, char** argv) {
         ->check(CLI::IsMember({"json", "text", "dot", "svg", "html"}));
     sub->add_flag("--no-weights", options.no_weights, "Write the JSON alone");
   };
+  const auto add_inputs = [&](CLI::App* sub) {
+  sub->add_option("--inputs", options.inputs, "A safetensors file, keyed by the graph's input names");
+  };
+  const auto add_tolerances = [&](CLI::App* sub) {
+  sub->add_option("--rtol", options.rtol, "Relative tolerance (float32: 1e-4)")->check(CLI::NonNegativeNumber);
+  sub->add_option("--atol", options.atol, "Absolute tolerance (float32: 1e-5)")->check(CLI::NonNegativeNumber);
+  };
+  const auto add_list = [](CLI::App* sub, const char* name, std::vector<std::string>& items, const std::string& what) {
+    sub->add_option(name, items, what + ", separated by commas")->delimiter(',')->allow_extra_args(false);
+  };
+  const auto add_tested_backend = [&](CLI::App* sub) {
+    sub->add_option("--backend", options.backend,
+                    "cpu (the default), cuda, reference, meta or decomposed; a shared library; run:COMMAND; or python:MODULE:OBJECT");
+    sub->add_option("--python", options.python, "The interpreter for a backend in Python");
+    sub->add_option("--target", options.target, "Lower each call first, for a target's name or file");
+    sub->add_option("--timeout", options.timeout, "Seconds after which a call counts as a hang (10)")->check(CLI::PositiveNumber);
+  };
 
   CLI::App* sub = command("decompose", "Lower a graph until it fits a target", "model.pt2 --to prims -o lowered.json",
                           decompose_command);
   add_graph(sub);
   sub->add_option("--to", options.target, "'prims' (the default) or a target file");
-  sub->add_option("--keep", options.keep, "Ops to leave as they are, separated by commas")
-      ->delimiter(',')
-      ->allow_extra_args(false);
+  add_list(sub, "--keep", options.keep, "Ops to leave as they are");
   sub->add_flag("--functional", options.functional, "Leave no in-place node");
   sub->add_flag("--no-checks", options.no_checks, "Drop every assert; you guarantee the inputs");
   add_output(sub);
@@ -51,13 +66,12 @@ int dispatch(int argc, char** argv) {
   sub = command("run", "Execute a graph", "lowered.json --inputs inputs.safetensors --expect outputs.safetensors",
                 run_command);
   add_graph(sub);
-  sub->add_option("--inputs", options.inputs, "A safetensors file, keyed by the graph's input names");
+  add_inputs(sub);
   sub->add_option("--backend", options.backend, "reference, cpu (the default) or cuda");
   sub->add_flag("--host-fallback", options.host_fallback, "With cuda, run the ops that have no kernel on the host");
   sub->add_option("-o,--output", options.output, "A safetensors file for the outputs");
   sub->add_option("--expect", options.expect, "A safetensors file to compare the outputs with");
-  sub->add_option("--rtol", options.rtol, "Relative tolerance (float32: 1e-4)")->check(CLI::NonNegativeNumber);
-  sub->add_option("--atol", options.atol, "Absolute tolerance (float32: 1e-5)")->check(CLI::NonNegativeNumber);
+  add_tolerances(sub);
 
   sub = command("dump", "Show a graph with its inferred metadata, as text or as a picture", "model.pt2 -o model.html",
                 dump_command);
@@ -65,12 +79,36 @@ int dispatch(int argc, char** argv) {
   sub->add_option("--to", options.target, "For html, which shows the graph before and after: decompose's target");
   add_output(sub);
 
-  sub = command("conform", "Run recorded cases on a backend", "--backend cpu", conform_command);
-  sub->add_option("PATH", options.paths, "Case files or folders; the golden set if left out");
-  sub->add_option("--backend", options.backend, "reference, cpu (the default), cuda, meta or decomposed");
-  sub->add_option("--target", options.target, "Lower each case first, for 'prims' or a target file");
+  sub = command("conform", "Test a backend on recorded or generated cases", "--backend ./libmine.so --generate 10000 --html report.html",
+                conform_command);
+  sub->add_option("PATH", options.paths, "Case files or folders; the golden set if there are none and none is generated");
+  add_tested_backend(sub);
   sub->add_flag("--functional", options.functional, "Lower and functionalize each case first");
-  sub->add_flag("-v,--verbose", options.verbose, "Also say why each skipped case was skipped");
+  CLI::Option* generate = sub->add_option("--generate", options.generate, "Generate so many cases")->check(CLI::Range(1, 100'000'000));
+  sub->add_option("--seed", options.seed, "Of the generated cases (0)")->needs(generate);
+  sub->add_option("--save", options.save, "Keep the generated cases in this case file")->needs(generate);
+  add_list(sub, "--op", options.ops, "Only these ops");
+  add_list(sub, "--dtype", options.dtypes, "Only these dtypes");
+  sub->add_option("--shard", options.shard, "I/N: only the Ith of every N cases");
+  add_list(sub, "--no-check", options.checks_off,
+           "Switch off values, dtype, shape, strides, aliasing, inputs, guards, refusals, atomicity, support, repeatability or output");
+  sub->add_flag("--no-bounds", options.no_bounds, "Allow only each case's own tolerance, and no derived bound");
+  sub->add_option("--shrink", options.most_shrunk, "Shrink at most so many causes (100)")->check(CLI::Range(0, 1'000'000));
+  sub->add_option("--failures", options.failures, "The folder for each cause's smallest case (primref-failures)");
+  sub->add_option("--known-failures", options.known_failures, "Fail only on what this file does not list");
+  sub->add_option("--save-known-failures", options.save_known_failures, "Write such a file, with every failure");
+  sub->add_option("--json", options.json_report, "Write a JSON report");
+  sub->add_option("--junit", options.junit, "Write a JUnit XML report");
+  sub->add_option("--html", options.html, "Write a report as one HTML page");
+  sub->add_flag("-v,--verbose", options.verbose, "List every failed and skipped case");
+
+  sub = command("diff", "Find the first node at which a backend leaves the reference",
+                "model.pt2 --inputs inputs.safetensors --backend ./libmine.so", diff_command);
+  add_graph(sub);
+  add_inputs(sub);
+  add_tested_backend(sub);
+  add_tolerances(sub);
+  sub->add_option("-o,--output", options.output, "The case file for that node's call (primref-diff.json)");
 
   sub = command("ops", "List the ops, or show one with its signature and its decomposition", "index_add_", ops_command);
   sub->add_option("OP", options.op, "An op or one overload");

@@ -1,5 +1,7 @@
 cli_sources = files(
+  'backend_spec.cpp',
   'conform_command.cpp',
+  'diff_command.cpp',
   'graph_commands.cpp',
   'main.cpp',
   'ops_command.cpp',

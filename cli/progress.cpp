@@ -16,8 +16,9 @@ Progress::Progress(std::string step, int64_t total) {
     std::condition_variable_any timer;
     int seconds = 0;
     while (!timer.wait_for(lock, stop, std::chrono::seconds(1), [&] { return stop.stop_requested(); })) {
-      const std::string share = total > 0 ? fmt::format("{}%, ", std::min<int64_t>(100, 100 * done_ / total)) : "";
-      std::fputs(fmt::format("{}{} ({}{} s)", kEraseLine, step, share, ++seconds).c_str(), stderr);
+      const int64_t percent = total > 0 ? std::min<int64_t>(100, 100 * done_ / total) : 0;
+      const std::string bar = total > 0 ? fmt::format(" [{:20}] {}%", std::string(percent / 5, '#'), percent) : "";
+      std::fputs(fmt::format("{}{}{} ({} s)", kEraseLine, step, bar, ++seconds).c_str(), stderr);
     }
     if (seconds > 0) std::fputs(kEraseLine, stderr);
   });

@@ -11,7 +11,7 @@ namespace primref::cli {
 /// The line goes when this does.
 class Progress {
  public:
-  /// With a total, the line has a percentage.
+  /// With a total, the line has a bar.
   explicit Progress(std::string step, int64_t total = 0);
 
   void advance(int64_t amount = 1) { done_ += amount; }

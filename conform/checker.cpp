@@ -1,25 +1,39 @@
 #include <primref/conform/checker.h>
 #include <primref/conform/compare.h>
-#include <primref/core/elements.h>
 #include <primref/meta/overlap.h>
+#include <primref/meta/promotion.h>
 #include <primref/prims/rewrite.h>
 
-#include <cstring>
+#include "memory.h"
 
 namespace primref {
 namespace {
 
-using Problem = std::optional<std::string>;
+/// Larger results are not kept for reports.
+constexpr int64_t kMostElementsShown = 256;
 
-Storage copy_of(const Storage& storage) {
-  Storage copy = Storage::on_host(storage.bytes);
-  std::memcpy(copy.data.get(), storage.data.get(), storage.bytes);
-  return copy;
-}
+/// One go at a case.
+struct Attempt {
+  Attempt(const Case& test, const Subject& subject) : call(memory.copy(test.call)) {
+    try {
+      results = subject(call);
+    } catch (const Error& thrown) {
+      error = thrown;
+    } catch (const Fault& thrown) {
+      fault = thrown;
+    }
+  }
+
+  GuardedMemory memory;
+  Invocation call;
+  Results results;
+  std::optional<Error> error;
+  std::optional<Fault> fault;
+};
 
 /// Without data, a size may be a symbol whose range holds the expected value.
 Tensor at_expected_sizes(const Tensor& actual, const Tensor& expected) {
-  if (actual.rank() != expected.rank()) return actual;
+  if (actual.is_concrete() || actual.rank() != expected.rank()) return actual;
   Shape unknown;
   for (int64_t dim = 0; dim < actual.rank(); ++dim) {
     if (!possibly(actual.size(dim) == expected.size(dim))) return actual;
@@ -28,87 +42,186 @@ Tensor at_expected_sizes(const Tensor& actual, const Tensor& expected) {
   return with_sizes_of(actual, expected, unknown);
 }
 
-Problem compare_aliasing(const ExpectedOutput& expected, const Tensor& actual, const Invocation& call) {
-  const auto shares = [&](const Tensor& argument) {
-    return actual.has_data() ? may_overlap(actual, argument) : actual.shares_storage(argument);
-  };
-  if (expected.alias_of.empty())
-    return llvm::any_of(call.tensors(), shares) ? Problem("it shares memory with an argument") : std::nullopt;
-  const Tensor& base = call.argument(expected.alias_of).tensor();
-  // An `out` that had to be resized is a new value.
-  const bool is_resized = expected.alias_of == "out" && !same(base.shape(), actual.shape());
-  if (is_resized || shares(base)) return std::nullopt;
-  return fmt::format("it does not share memory with argument {}", expected.alias_of);
+/// The same values in the dtype and the shape of a tensor with as many.
+Tensor made_like(const Tensor& expected, const Tensor& actual) {
+  if (actual.dtype() == expected.dtype() && same(actual.shape(), expected.shape())) return actual;
+  Tensor like = Tensor::on_host(expected.dtype(), expected.shape());
+  copy_elements(like.view(actual.shape(), contiguous_strides(actual.shape()), 0), actual);
+  return like;
 }
 
-Problem compare_output(const Case& test, const ExpectedOutput& expected, const Value& result, const Invocation& call) {
-  const Tensor& values = expected.values;
-  if (const auto* number = result.get_if<Scalar>()) {
-    return number->is_concrete() ? difference(values, make_tensor(values.dtype(), {}, *number)) : std::nullopt;
-  }
-  const Tensor actual = at_expected_sizes(result.tensor(), values);
-  if (actual.has_data() || actual.dtype() != values.dtype() || !same(actual.shape(), values.shape())) {
-    if (Problem problem = difference(values, actual, {test.rtol, test.atol})) return problem;
-  }
-  if (same(values.numel(), 0)) return std::nullopt;
-  if (!has_strides(actual, expected.strides))
-    return fmt::format("its strides are {}, where {} are expected", actual.strides(), expected.strides);
-  return compare_aliasing(expected, actual, call);
-}
+class Judge {
+ public:
+  Judge(const Case& test, const Subject& subject, const CheckOptions& options)
+      : test_(test), subject_(subject), options_(options), first_(test, subject) {}
 
-/// Every byte of the arguments' storages must be as it was, but for the elements that a mutating op has returned.
-Problem find_stray_write(const Case& test, const Invocation& call, const Results& results) {
-  const Tensors before = test.call.tensors();
-  const Tensors after = call.tensors();
-  const bool mutates = call.op == "setitem" || llvm::StringRef(call.op).contains("_.") ||
-                       (!test.outputs.empty() && test.outputs[0].alias_of == "out");
-  for (size_t i = 0; i < before.size(); ++i) {
-    if (!after[i].has_data()) continue;
-    const Storage& original = *before[i].storage();
-    const Storage now = copy_of(*after[i].storage());
-    const auto* written = mutates && !results.empty() ? results[0].get_if<Tensor>() : nullptr;
-    if (written != nullptr &&
-        may_overlap(*written, after[i].view({original.bytes / size_of(after[i].dtype())}, {1}, 0))) {
-      const Elements elements(*written);
-      for_each_position(written->shape(), [&](Position at) {
-        const ptrdiff_t place = elements.at(at) - after[i].storage()->data.get();
-        std::memcpy(now.data.get() + place, original.data.get() + place, size_of(written->dtype()));
-      });
+  Verdict verdict() && {
+    if (first_.error && first_.error->kind() == ErrorKind::unsupported) return Verdict::skip(first_.error->what());
+    note(Check::guards, first_.memory.breach());
+    if (first_.fault) {
+      if (!is_on(first_.fault->check)) return verdict_.findings.empty() ? Verdict::skip(first_.fault->what()) : verdict_;
+      note(first_.fault->check, first_.fault->what());
+    } else if (first_.error) {
+      if (test_.error.empty() && !is_on(Check::support)) return Verdict::skip(first_.error->what());
+      judge_refusal(*first_.error);
+    } else {
+      test_.error.empty() ? judge_results() : judge_acceptance();
+      if (!verdict_.findings.empty()) keep_results();
     }
-    if (std::memcmp(now.data.get(), original.data.get(), original.bytes) != 0)
-      return fmt::format("the argument {} was changed", before[i]);
+    return std::move(verdict_);
   }
-  return std::nullopt;
-}
 
-Problem judge(const Case& test, const Invocation& call, const Results& results) {
-  if (!test.error.empty()) {
-    const bool has_data = llvm::any_of(call.tensors(), [](const Tensor& tensor) { return tensor.has_data(); });
-    return test.needs_data && !has_data ? std::nullopt
-                                        : Problem(fmt::format("accepted, where PyTorch raises {}", test.error));
+ private:
+  bool is_on(Check check) const { return !options_.off.contains(check); }
+
+  void note(Check check, std::optional<std::string> problem, std::optional<size_t> result = std::nullopt) {
+    if (problem && is_on(check)) verdict_.add(check, result ? fmt::format("result {}: {}", *result, *problem) : *problem);
   }
-  if (results.size() < test.outputs.size())
-    return fmt::format("{}, where {} are expected", counted(results.size(), "result"), test.outputs.size());
-  for (size_t i = 0; i < test.outputs.size(); ++i) {
-    if (const Problem problem = compare_output(test, test.outputs[i], results[i], call))
-      return fmt::format("result {}: {}", i, *problem);
+
+  bool has_data() const {
+    return llvm::all_of(first_.call.tensors(), [](const Tensor& tensor) { return tensor.has_data(); }) &&
+           llvm::all_of(first_.results, [](const Value& result) {
+             const auto* tensor = result.get_if<Tensor>();
+             return tensor != nullptr ? tensor->has_data() : result.get<Scalar>().is_concrete();
+           });
   }
-  return find_stray_write(test, call, results);
-}
+
+  void judge_refusal(const Error& error) {
+    if (test_.error.empty() || !error.is_refusal()) return note(Check::support, fmt::format("refused: {}", error.what()));
+    const Tensor target = first_.call.written();
+    const auto stray = stray_write(test_.call, first_.call, target ? Tensors{target} : Tensors());
+    note(Check::inputs, stray);
+    if (!stray) note(Check::atomicity, stray_write(test_.call, first_.call, {}));
+  }
+
+  void judge_acceptance() {
+    if (!test_.needs_data || has_data())
+      note(Check::refusals, fmt::format("accepted, where PyTorch raises {}", test_.error));
+  }
+
+  void judge_results() {
+    const Results& results = first_.results;
+    if (results.size() < test_.outputs.size()) {
+      return verdict_.add(Check::shape, fmt::format("{}, where {} expected", counted(results.size(), "result"),
+                                                    test_.outputs.size() == 1 ? "1 is" : fmt::format("{} are", test_.outputs.size())));
+    }
+    for (size_t i = 0; i < test_.outputs.size(); ++i) judge_output(i);
+    if (!has_data()) return;
+    if (is_on(Check::inputs)) {
+      // An `out` that was resized may have moved within its storage.
+      Tensors written;
+      if (const Tensor target = first_.call.written()) written.push_back(target);
+      if (!written.empty() && !results.empty()) results[0].for_each_tensor([&](const Tensor& t) { written.push_back(t); });
+      note(Check::inputs, stray_write(test_.call, first_.call, written));
+    }
+    if (is_on(Check::repeatability) && verdict_.find(Check::guards) == nullptr) judge_repetition();
+  }
+
+  void judge_output(size_t i) {
+    const ExpectedOutput& expected = test_.outputs[i];
+    const Tensor& values = expected.values;
+    if (const auto* number = first_.results[i].get_if<Scalar>()) {
+      if (number->is_concrete()) judge_values(i, make_tensor(values.dtype(), {}, *number));
+      return;
+    }
+    const Tensor actual = at_expected_sizes(first_.results[i].tensor(), values);
+    const bool has_shape = same(actual.shape(), values.shape());
+    if (!has_shape || actual.dtype() != values.dtype()) {
+      const std::string problem = fmt::format("it is {}, where {} is expected", actual, values);
+      if (actual.dtype() != values.dtype()) note(Check::dtype, problem, i);
+      // With fewer or more elements, the values cannot be right either.
+      const bool is_comparable = same(actual.numel(), values.numel());
+      if (!has_shape) note(is_on(Check::shape) || is_comparable ? Check::shape : Check::values, problem, i);
+      if (!is_comparable || !verdict_.findings.empty()) return;
+    }
+    if (same(values.numel(), 0)) return;
+    if (actual.has_data()) judge_values(i, made_like(values, actual));
+    if (has_shape && !has_strides(actual, expected.strides))
+      note(Check::strides, fmt::format("its strides are {}, where {} are expected", actual.strides(), expected.strides), i);
+    judge_aliasing(i, actual);
+  }
+
+  void judge_values(size_t i, const Tensor& actual) {
+    if (!is_on(Check::values)) return;
+    const DType dtype = actual.dtype();
+    const bool has_tolerance = test_.rtol != 0 || test_.atol != 0 || !options_.derives_bounds;
+    const auto agrees = [&](Position at, const std::byte* want, const std::byte* got) {
+      if (is_same_element(want, got, dtype)) return true;
+      if (has_tolerance && is_close(want, got, dtype, {test_.rtol, test_.atol})) return true;
+      return options_.derives_bounds && bounds() != nullptr && bounds()->admits(i, at, want, got, dtype);
+    };
+    note(Check::values, difference(test_.outputs[i].values, actual, agrees), i);
+  }
+
+  /// Null if the reference has no answer to the call.
+  const Bounds* bounds() {
+    try {
+      if (!std::exchange(has_sought_bounds_, true)) bounds_.emplace(test_.call, options_.overrides);
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::system) throw;
+    }
+    return bounds_ ? &*bounds_ : nullptr;
+  }
+
+  void judge_aliasing(size_t i, const Tensor& actual) {
+    const std::string& place = test_.outputs[i].alias_of;
+    const auto shares = [&](const Tensor& argument) {
+      return actual.has_data() ? may_overlap(actual, argument) : actual.shares_storage(argument);
+    };
+    if (place.empty()) {
+      if (llvm::any_of(first_.call.tensors(), shares)) note(Check::aliasing, "it shares memory with an argument", i);
+      return;
+    }
+    const Tensor& base = first_.call.argument(place).tensor();
+    // An `out` that had to be resized is a new value, and `as_strided` may look beside its argument.
+    const bool is_resized = place == "out" && !same(base.shape(), actual.shape());
+    const Tensor whole = base.view({base.storage()->bytes / size_of(base.dtype())}, {1}, 0);
+    if (!is_resized && !shares(whole))
+      note(Check::aliasing, fmt::format("it does not share memory with argument {}", place), i);
+  }
+
+  void judge_repetition() {
+    if (test_.call.op.find("empty") != std::string::npos) return;
+    const Attempt second(test_, subject_);
+    note(Check::guards, second.memory.breach());
+    if (second.fault) return note(second.fault->check, second.fault->what());
+    if (second.error) return note(Check::repeatability, fmt::format("refused the second time: {}", second.error->what()));
+    for (size_t i = 0; i < std::min(test_.outputs.size(), second.results.size()); ++i) {
+      const Tensor before = as_tensor(first_.results[i]);
+      const auto agrees = [&](Position, const std::byte* a, const std::byte* b) {
+        return is_same_element(a, b, before.dtype());
+      };
+      if (const auto problem = difference(before, as_tensor(second.results[i]), agrees))
+        note(Check::repeatability, fmt::format("the second time, {}", *problem), i);
+    }
+  }
+
+  static Tensor as_tensor(const Value& result) {
+    const auto* number = result.get_if<Scalar>();
+    return number != nullptr ? make_tensor(default_dtype(number->category()), {}, *number) : result.tensor();
+  }
+
+  void keep_results() {
+    const auto is_small = [](const Value& result) { return surely(as_tensor(result).numel() <= kMostElementsShown); };
+    if (!has_data() || !llvm::all_of(first_.results, is_small)) return;
+    verdict_.actual = json_list(first_.results, [](const Value& result) { return tensor_json(as_tensor(result)).text(); });
+  }
+
+  const Case& test_;
+  const Subject& subject_;
+  const CheckOptions& options_;
+  Attempt first_;
+  Verdict verdict_;
+  std::optional<Bounds> bounds_;
+  bool has_sought_bounds_ = false;
+};
 
 }  // namespace
 
-Verdict check_case(const Case& test, const Subject& subject) {
-  const Invocation call = test.call.on_storages(copy_of);
-  Problem problem;
-  try {
-    problem = judge(test, call, subject(call));
-  } catch (const Error& error) {
-    if (error.kind() == ErrorKind::unsupported) return {Verdict::Status::skipped, error.what()};
-    const bool is_expected = error.is_refusal() && !test.error.empty();
-    problem = is_expected ? find_stray_write(test, call, {}) : fmt::format("refused: {}", error.what());
-  }
-  return problem ? Verdict{Verdict::Status::failed, *problem} : Verdict();
+Verdict check_case(const Case& test, const Subject& subject, const CheckOptions& options) {
+  if (!test.error.empty() && options.off.contains(Check::refusals))
+    return Verdict::skip("the call is invalid, and refusals are not checked");
+  return Judge(test, subject, options).verdict();
 }
 
 }  // namespace primref

@@ -1,7 +1,96 @@
 #include <llvm/ADT/DenseMap.h>
 #include <primref/conform/case.h>
+#include <primref/refs/refs.h>
 
 namespace primref {
+
+Value as_value(const Subscript& item) {
+  if (const auto* index = item.get_if<Tensor>()) return *index;
+  if (const auto* position = item.get_if<Size>()) return *position;
+  if (const auto* flag = item.get_if<bool>()) return *flag;
+  if (const auto* slice = item.get_if<Slice>()) return Value::List{slice->start, slice->stop, slice->step};
+  return item.get_if<EllipsisType>() != nullptr ? Value("...") : Value();
+}
+
+Subscript as_subscript(const Value& item) {
+  if (const auto* index = item.get_if<Tensor>()) return *index;
+  if (const Size* position = item.size_if()) return *position;
+  if (const auto* flag = item.get_if<Scalar>()) return flag->as<bool>();
+  if (item.get_if<Value::List>() == nullptr) return item.is_none() ? Subscript(None) : Ellipsis;
+  const auto parts = unpack<std::vector<std::optional<Size>>>(item);
+  return Slice(parts[0], parts[1], parts[2]);
+}
+
+Args Invocation::flattened() const {
+  Args all = args;
+  if (is_subscript()) {
+    Value::List items;
+    for (const Subscript& item : key) items.push_back(as_value(item));
+    all.insert(all.begin() + 1, std::move(items));
+  }
+  for (const auto& keyword : kwargs) all.push_back(keyword.second);
+  return all;
+}
+
+Invocation Invocation::with(Args flattened) const {
+  Invocation call{.op = op, .kwargs = kwargs};
+  for (auto& keyword : llvm::reverse(call.kwargs)) {
+    keyword.second = std::move(flattened.back());
+    flattened.pop_back();
+  }
+  if (is_subscript()) {
+    for (const Value& item : flattened[1].get<Value::List>()) call.key.push_back(as_subscript(item));
+    flattened.erase(flattened.begin() + 1);
+  }
+  call.args = std::move(flattened);
+  return call;
+}
+
+Invocation Invocation::of(const Op& op, Args args) {
+  Invocation call{.op = op.name()};
+  for (size_t i = 0; i < args.size(); ++i) {
+    const Parameter& parameter = op.signature.parameters[i];
+    if (parameter.is_keyword_only) {
+      call.kwargs.emplace_back(parameter.name, std::move(args[i]));
+    } else {
+      call.args.push_back(std::move(args[i]));
+    }
+  }
+  return call;
+}
+
+const Op* Invocation::definition() const { return builtin_ops().find(op); }
+
+std::string Invocation::family() const { return definition() != nullptr ? std::string(definition()->family()) : op; }
+
+DType Invocation::dtype() const {
+  const Tensors all = tensors();
+  // The condition of a `where` says nothing of its values.
+  if (!all.empty()) return all[all.size() > 1 && family() == "where" ? 1 : 0].dtype();
+  for (const auto& [name, value] : kwargs) {
+    if (const auto* asked = value.get_if<DType>()) return *asked;
+  }
+  return DType::float32;
+}
+
+Tensor Invocation::written() const {
+  const Op* known = definition();
+  if (op != "setitem" && (known == nullptr || !known->mutates())) return {};
+  const size_t position = known != nullptr ? *known->signature.written : 0;
+  const Value* value = position < args.size() ? &args[position] : nullptr;
+  for (const auto& keyword : kwargs) {
+    if (known != nullptr && keyword.first == known->signature.parameters[position].name) value = &keyword.second;
+  }
+  return value != nullptr && value->get_if<Tensor>() != nullptr ? value->tensor() : Tensor();
+}
+
+Invocation Invocation::completed() const {
+  const Op* known = definition();
+  if (known == nullptr) return *this;
+  Args all = known->signature.bind(args, kwargs);
+  known->signature.complete(all, known->takes_numbers);
+  return of(*known, std::move(all));
+}
 
 Results Invocation::apply(Builder& builder) const {
   if (op == "getitem") return {get_item(builder, args.at(0).tensor(), key)};
@@ -27,7 +116,7 @@ Invocation Invocation::map(llvm::function_ref<Tensor(const Tensor&)> replace) co
 }
 
 Invocation Invocation::on_storages(llvm::function_ref<Storage(const Storage&)> replace) const {
-  llvm::DenseMap<const Storage*, std::shared_ptr<Storage>> replacements;
+  llvm::SmallDenseMap<const Storage*, std::shared_ptr<Storage>, 8> replacements;
   return map([&](const Tensor& tensor) {
     auto& storage = replacements[tensor.storage().get()];
     if (!storage) storage = std::make_shared<Storage>(replace(*tensor.storage()));
@@ -37,8 +126,19 @@ Invocation Invocation::on_storages(llvm::function_ref<Storage(const Storage&)> r
 
 Tensors Invocation::tensors() const {
   Tensors all;
-  map([&](const Tensor& tensor) { return all.emplace_back(tensor); });
+  const auto note = [&](const Tensor& tensor) { all.push_back(tensor); };
+  for (const Value& arg : args) arg.for_each_tensor(note);
+  for (const auto& keyword : kwargs) keyword.second.for_each_tensor(note);
+  for (const Subscript& item : key) {
+    if (const auto* tensor = item.get_if<Tensor>()) note(*tensor);
+  }
   return all;
+}
+
+int64_t Invocation::element_count() const {
+  int64_t count = 0;
+  for (const Tensor& tensor : tensors()) count += tensor.numel().value();
+  return count;
 }
 
 const Value& Invocation::argument(std::string_view place) const {

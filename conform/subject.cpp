@@ -86,21 +86,27 @@ Subject meta_subject() {
   };
 }
 
+Graph lower_call(const Invocation& call, const DecomposeOptions& options) {
+  Graph graph = graph_from_json(to_json(decompose(trace_call(call), options)));
+  Target target = options.target;
+  target.mutation = target.mutation && !options.functional;
+  for (const std::string& op : options.keep) target.add(op);
+  for (const Misfit& misfit : check(graph, target))
+    fail(ErrorKind::defect, "the lowered graph does not fit: {}", misfit.reason);
+  return graph;
+}
+
+Results run_call(Executor& executor, const Invocation& call) {
+  Arguments arguments;
+  for (const Tensor& tensor : call.tensors()) arguments.emplace(input_name(arguments.size()), tensor);
+  const std::vector<Value> outputs = executor.run(arguments);
+  return {outputs.begin(), outputs.end()};
+}
+
 Subject decomposed_subject(Backend& backend, DecomposeOptions options) {
   return [&backend, options = std::move(options)](const Invocation& call) {
-    Graph graph = graph_from_json(to_json(decompose(trace_call(call), options)));
-    Target target = options.target;
-    target.mutation = target.mutation && !options.functional;
-    for (const std::string& op : options.keep) target.add(op);
-    for (const Misfit& misfit : check(graph, target))
-      fail(ErrorKind::defect, "the lowered graph does not fit: {}", misfit.reason);
-    Executor executor(std::move(graph), backend);
-    return on_device(backend, call, [&](const Invocation& moved) {
-      Arguments arguments;
-      for (const Tensor& tensor : moved.tensors()) arguments.emplace(input_name(arguments.size()), tensor);
-      const std::vector<Value> outputs = executor.run(arguments);
-      return Results(outputs.begin(), outputs.end());
-    });
+    Executor executor(lower_call(call, options), backend);
+    return on_device(backend, call, [&](const Invocation& moved) { return run_call(executor, moved); });
   };
 }
 

@@ -140,6 +140,12 @@ std::string json_string(std::string_view text) {
   return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
+JsonObject& JsonObject::append(const JsonObject& other) {
+  if (!empty() && !other.empty()) members_ += separator_;
+  members_ += other.members_;
+  return *this;
+}
+
 JsonObject& JsonObject::raw(std::string_view key, std::string_view json) {
   if (!empty()) members_ += separator_;
   members_ += json_string(key);

@@ -71,6 +71,7 @@ void bind_tensor(nb::module_& module);
 void bind_ops(nb::module_& module);
 void bind_graph(nb::module_& module);
 void bind_passes(nb::module_& module);
+void bind_conform(nb::module_& module);
 void bind_cuda(nb::module_& module);
 
 }  // namespace primref::python

@@ -1,3 +1,4 @@
+#include <primref/core/dlpack_types.h>
 #include <primref/prims/prims.h>
 #include <primref/runtime/eager_builder.h>
 
@@ -6,17 +7,6 @@
 
 namespace primref::python {
 namespace {
-
-/// In the order of DType.
-constexpr auto kTypeCodes = std::to_array<uint8_t>({6, 1, 0, 0, 0, 0, 2, 4, 2, 2, 5, 5, 1, 1, 1, 10, 12, 11, 13});
-
-DType dtype_of(nb::dlpack::dtype type) {
-  for (const DType dtype : all_dtypes()) {
-    if (kTypeCodes[static_cast<size_t>(dtype)] == type.code && size_of(dtype) * 8 == type.bits && type.lanes == 1)
-      return dtype;
-  }
-  fail(ErrorKind::type, "primref has no dtype for DLPack's code {} with {} bits", type.code, type.bits);
-}
 
 Device device_of(int32_t type, int32_t index) {
   if (type == dl::kCpu || type == dl::kPinnedHost) return {};
@@ -31,7 +21,7 @@ Import adopt(Managed* managed) {
     if (held->deleter != nullptr) held->deleter(held);
   });
   const dl::Tensor& source = managed->tensor;
-  const DType dtype = dtype_of(source.dtype);
+  const DType dtype = dtype_from_dlpack(source.dtype);
   const Shape shape(source.shape, source.shape + source.ndim);
   Shape strides =
       source.strides != nullptr ? Shape(source.strides, source.strides + source.ndim) : contiguous_strides(shape);
@@ -110,8 +100,7 @@ nb::object capsule_of(const Tensor& tensor, uint64_t flags) {
   target.data = same(tensor.numel(), 0) ? nullptr : tensor.data();
   target.device = {device == Device{} ? dl::kCpu : dl::kCuda, device.index};
   target.ndim = static_cast<int32_t>(tensor.rank());
-  target.dtype = {kTypeCodes[static_cast<size_t>(tensor.dtype())], static_cast<uint8_t>(size_of(tensor.dtype()) * 8),
-                  1};
+  target.dtype = to_dlpack<nb::dlpack::dtype>(tensor.dtype());
   target.shape = held->shape.data();
   target.strides = held->strides.data();
   held->managed.context = held;

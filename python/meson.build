@@ -23,6 +23,7 @@ nanobind_dep = declare_dependency(compile_args: [nanobind_args, '-DNDEBUG'], lin
 
 extension_sources = files(
   'caller.cpp',
+  'conform.cpp',
   'cuda.cpp',
   'dlpack.cpp',
   'graph.cpp',

@@ -41,6 +41,7 @@ void bind_all(nb::module_& module) {
   bind_ops(module);
   bind_graph(module);
   bind_passes(module);
+  bind_conform(module);
   bind_cuda(module);
 }
 

@@ -153,6 +153,14 @@ void bind_tensor(nb::module_& module) {
       .def_prop_ro("shape", [](const PyTensor& self) { return nb::tuple(to_python(self.value.shape())); })
       .def_prop_ro(
           "strides", [](const PyTensor& self) { return nb::tuple(to_python(self.value.strides())); }, "In elements.")
+      .def_prop_ro(
+          "offset", [](const PyTensor& self) { return to_python(self.value.offset()); }, "In elements, into its storage.")
+      .def(
+          "storage",
+          [](const PyTensor& self) {
+            return PyTensor{self.value.view({self.value.storage()->bytes / size_of(self.value.dtype())}, {1}, 0)};
+          },
+          "All of the memory that it is a window onto, as a vector.")
       .def_prop_ro("ndim", [](const PyTensor& self) { return self.value.rank(); })
       .def_prop_ro(
           "device",

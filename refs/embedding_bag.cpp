@@ -75,8 +75,12 @@ void require_rising(Builder& b, const Tensor& offsets, const Size& count) {
 /// For each index, how many offsets lie at or before it, less one.
 Tensor bag_of_each(Builder& b, const Tensor& offsets, const Size& count, DType dtype) {
   const Tensor starts = full(b, count + 1, 0, dtype);
-  index_put_(b, starts, {offsets}, scalar_tensor(b, 1, dtype), Accumulate::yes);
-  return sub(b, cumsum(b, slice(b, starts, 0, 0, count), 0, dtype), 1);
+  // The first offset is 0, so leaving it out does the subtraction.
+  const bool has_first = surely(offsets.numel() > 0);
+  index_put_(b, starts, {slice(b, offsets, 0, has_first ? 1 : 0, offsets.numel())}, scalar_tensor(b, 1, dtype),
+             Accumulate::yes);
+  const Tensor passed = cumsum(b, slice(b, starts, 0, 0, count), 0, dtype);
+  return has_first ? passed : sub(b, passed, 1);
 }
 
 /// Reduces rows by their slot, into `slots` rows that hold `initial` where nothing arrives.

@@ -39,11 +39,12 @@ void run_range_check(const Node& node, bool is_direct, const Frame& frame, Eager
   }
 }
 
-void run_node(const Node& node, const Schedule::Step& step, Frame& frame, EagerBuilder& builder) {
+void run_node(const Node& node, const Schedule::Step& step, Frame& frame, EagerBuilder& builder, const Executor::Observer& observer) {
   if (node.range_check) return run_range_check(node, step.is_direct_check, frame, builder);
   Args args;
   args.reserve(node.args.size());
   for (const Value& arg : node.args) args.push_back(frame.resolve(arg));
+  if (observer) observer(node, args);
   const bool donates = step.donates && !args.front().tensor().storage()->read_only;
   const Results results =
       donates ? builder.call_donating(*node.op, std::move(args)) : builder.call(*node.op, std::move(args));
@@ -115,7 +116,7 @@ std::vector<Value> Executor::run(const Arguments& arguments) {
   Frame frame(graph_, all, *schedule_, builder);
   const auto run_step = [&](size_t i) {
     try {
-      run_node(graph_.nodes[i], schedule_->steps[i], frame, builder);
+      run_node(graph_.nodes[i], schedule_->steps[i], frame, builder, observer);
     } catch (const Error& error) {
       throw error.within(describe(graph_.nodes[i]));
     }
@@ -123,7 +124,7 @@ std::vector<Value> Executor::run(const Arguments& arguments) {
   for (size_t i = 0; i < graph_.nodes.size(); ++i) {
     const Schedule::Step& step = schedule_->steps[i];
     if (step.is_skipped) continue;
-    if (!step.gather || !run_fused(graph_.nodes[*step.gather], graph_.nodes[i], frame, backend_)) {
+    if (!step.gather || observer || !run_fused(graph_.nodes[*step.gather], graph_.nodes[i], frame, backend_)) {
       if (step.gather) run_step(*step.gather);
       run_step(i);
     }

@@ -1,7 +1,7 @@
 python.extension_module(
   '_core',
   extension_sources,
-  dependencies: [nanobind_dep, api_dep, io_dep, cpu_dep, cuda_dep],
+  dependencies: [nanobind_dep, api_dep, conform_dep, cpu_dep, cuda_dep],
   cpp_args: version_define,
   link_args: hide_static_libraries,
   install: true,
@@ -13,3 +13,4 @@ foreach file : ['__init__.py', '_core.pyi', 'cuda.py', 'ops.py', 'py.typed', 'to
   fs.copyfile(file)
   python.install_sources(file, subdir: 'primref')
 endforeach
+subdir('conform')

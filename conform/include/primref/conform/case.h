@@ -2,9 +2,14 @@
 #pragma once
 
 #include <primref/io/files.h>
+#include <primref/io/json.h>
 #include <primref/refs/subscript.h>
 
 namespace primref {
+
+/// A slice is a list of three, and an ellipsis the string "...".
+Value as_value(const Subscript& item);
+Subscript as_subscript(const Value& item);
 
 /// A call of an op, or "getitem" or "setitem".
 struct Invocation {
@@ -14,12 +19,33 @@ struct Invocation {
   Kwargs kwargs;
   std::vector<Subscript> key;
 
+  /// With the keyword-only arguments as keywords, and no others.
+  static Invocation of(const Op& op, Args args);
+
+  bool is_subscript() const { return op == "getitem" || op == "setitem"; }
+  /// Null for a subscript, and for an op that primref doesn't know.
+  const Op* definition() const;
+  /// "index_add" for every form of it.
+  std::string family() const;
+  /// That of the first tensor, or else the one asked for.
+  DType dtype() const;
+  /// The argument that the call writes to, if any.
+  Tensor written() const;
+  /// The same call by its full name, with every default filled in.
+  Invocation completed() const;
+
+  /// The arguments, then the keywords' values. A key is the second, as a list of what `as_value` gives.
+  Args flattened() const;
+  /// The same call with other values in those places.
+  Invocation with(Args flattened) const;
+
   Results apply(Builder& builder) const;
   Invocation map(llvm::function_ref<Tensor(const Tensor&)> replace) const;
   /// The same windows on other storages, one for each of this call's.
   Invocation on_storages(llvm::function_ref<Storage(const Storage&)> replace) const;
   /// Every tensor, always in the same order.
   Tensors tensors() const;
+  int64_t element_count() const;
   /// By position ("0") or by keyword.
   const Value& argument(std::string_view place) const;
 };
@@ -47,6 +73,20 @@ struct Case {
   bool needs_data = false;
 };
 
+/// The call, with what the reference gives as its expectation.
+Case answer(std::string name, const Invocation& call);
+/// Why the reference refuses the call, or nothing.
+std::string refusal_of(const Invocation& call);
+
+/// `op`, `args`, `kwargs` and `storages`, as a case has them.
+JsonObject call_json(const Invocation& call);
+JsonObject case_json(const Case& test);
+JsonObject tensor_json(const Tensor& tensor);
+/// A case file from its cases' JSON.
+std::string case_file_text(llvm::ArrayRef<std::string> cases);
+
+/// A tensor that has its own `data`.
+Tensor read_tensor(const Json& json);
 std::vector<Case> cases_from_json(std::string_view text);
 std::vector<Case> load_cases(const Path& file);
 /// The file itself, or the `.json` files under a folder, in order.

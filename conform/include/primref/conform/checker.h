@@ -1,19 +1,21 @@
 // The one checker, for every backend.
 #pragma once
 
+#include <primref/conform/bounds.h>
 #include <primref/conform/subject.h>
+#include <primref/conform/verdict.h>
 
 namespace primref {
 
-struct Verdict {
-  enum class Status : uint8_t { passed, failed, skipped };
-
-  Status status = Status::passed;
-  /// Why it failed or was skipped.
-  std::string reason;
+struct CheckOptions {
+  CheckSet off;
+  /// Whether a value may differ from the expected one within the bound that the arguments give it. Without that, only
+  /// the case's own tolerance counts, which suits the reference.
+  bool derives_bounds = false;
+  std::vector<BoundOverride> overrides;
 };
 
-/// Runs the case on a copy of its arguments, and compares the outcome with what it expects.
-Verdict check_case(const Case& test, const Subject& subject);
+/// Runs the case on guarded copies of its arguments, and compares the outcome with what it expects.
+Verdict check_case(const Case& test, const Subject& subject, const CheckOptions& options = {});
 
 }  // namespace primref

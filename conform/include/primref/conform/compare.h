@@ -1,6 +1,6 @@
 #pragma once
 
-#include <primref/core/tensor.h>
+#include <primref/core/elements.h>
 
 namespace primref {
 
@@ -14,7 +14,13 @@ struct Tolerance {
   static Tolerance for_models(DType dtype);
 };
 
-/// For two host tensors: how they differ in dtype, shape or values, or nothing.
+/// Whether the elements at a position agree.
+using Agreement = llvm::function_ref<bool(Position, const std::byte* expected, const std::byte* actual)>;
+
+bool is_close(const std::byte* expected, const std::byte* actual, DType dtype, Tolerance tolerance);
+
+/// For two host tensors: how they differ in dtype, shape or values, or nothing. Elements with equal bits always agree.
+std::optional<std::string> difference(const Tensor& expected, const Tensor& actual, Agreement agrees);
 std::optional<std::string> difference(const Tensor& expected, const Tensor& actual, Tolerance tolerance = {});
 
 }  // namespace primref

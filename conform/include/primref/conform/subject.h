@@ -3,7 +3,7 @@
 
 #include <primref/conform/case.h>
 #include <primref/decomp/decompose.h>
-#include <primref/runtime/backend.h>
+#include <primref/runtime/executor.h>
 
 namespace primref {
 
@@ -19,5 +19,9 @@ Subject decomposed_subject(Backend& backend, DecomposeOptions options = {});
 
 /// A graph of the one call, with inputs "arg_0", "arg_1" and so on for `call.tensors()`.
 Graph trace_call(const Invocation& call);
+/// The same through the pass, and out to JSON and back.
+Graph lower_call(const Invocation& call, const DecomposeOptions& options);
+/// Runs such a graph on the call's tensors.
+Results run_call(Executor& executor, const Invocation& call);
 
 }  // namespace primref

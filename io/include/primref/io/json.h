@@ -105,6 +105,8 @@ class JsonObject {
   JsonObject& integer(std::string_view key, int64_t value) { return raw(key, std::to_string(value)); }
   JsonObject& boolean(std::string_view key, bool value) { return raw(key, json_boolean(value)); }
 
+  JsonObject& append(const JsonObject& other);
+
   bool empty() const { return members_.empty(); }
   std::string text() const { return "{" + members_ + "}"; }
 

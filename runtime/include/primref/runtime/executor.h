@@ -26,6 +26,10 @@ class Executor {
 
   const Graph& graph() const { return graph_; }
 
+  /// Sees each call, with its arguments, just before it runs.
+  using Observer = std::function<void(const Node&, const Args&)>;
+  Observer observer;
+
  private:
   Graph graph_;
   Backend& backend_;

@@ -1,0 +1,69 @@
+#include "backend_spec.h"
+
+#include <llvm/ADT/StringExtras.h>
+#include <primref/api/backends.h>
+#include <unistd.h>
+
+namespace primref::cli {
+namespace {
+
+Examinee built_in(const std::string& name, const Settings& settings) {
+  const std::optional<DecomposeOptions> lowering = settings.lowering();
+  const std::string declaration = JsonObject().string("name", name).integer("timeout", 600).text();
+  if (name == "meta") {
+    if (lowering) fail(ErrorKind::value, "--target and --functional need a backend that computes, not meta");
+    return {declaration, meta_subject(), false};
+  }
+  Backend& backend = backend_named(name == "decomposed" ? "reference" : name);
+  const bool is_lowered = lowering || name == "decomposed";
+  return {declaration, is_lowered ? decomposed_subject(backend, lowering.value_or(DecomposeOptions())) : eager_subject(backend),
+          &backend != &reference_backend()};
+}
+
+/// The interpreter that has this program's Python package: one beside it, or that of a checkout.
+std::string python_for(const Options& options) {
+  if (!options.python.empty()) return options.python;
+  for (const char* place : {"python3", "../.venv/bin/python3"}) {
+    if (const Path path = program_folder() / place; std::filesystem::exists(path)) return path.lexically_normal();
+  }
+  return "python3";
+}
+
+void serve(const Options& options, int socket) {
+  llvm::StringRef spec = options.backend;
+  if (spec.consume_front("python:")) {
+    const std::string python = python_for(options);
+    execlp(python.c_str(), python.c_str(), "-u", "-m", "primref.conform.worker", std::to_string(socket).c_str(), spec.str().c_str(), nullptr);
+    fail(ErrorKind::system, "cannot run {}: {}", python, std::generic_category().message(errno));
+  }
+  serve_cases(socket, [&](const Settings& settings) {
+    if (spec.consume_front("run:")) return Examinee::of(start_program_plugin(spec.str()), settings);
+    if (spec.contains('/') || spec.contains(".so")) return Examinee::of(load_library_plugin(spec.str()), settings);
+    return built_in(options.backend, settings);
+  });
+}
+
+std::string for_shell(std::string_view word) {
+  const auto is_plain = [](char c) { return llvm::isAlnum(c) || llvm::StringRef("_-./:,=+").contains(c); };
+  if (!word.empty() && llvm::all_of(word, is_plain)) return std::string(word);
+  return "'" + joined(llvm::split(word, '\''), R"('\'')", [](llvm::StringRef part) { return part.str(); }) + "'";
+}
+
+}  // namespace
+
+std::unique_ptr<Worker> start_worker(const Options& options, const Settings& settings) {
+  return std::make_unique<Worker>([&options](int socket) { serve(options, socket); }, settings, options.timeout);
+}
+
+std::string replay_command(const Path& file, const Options& options, const Settings& settings) {
+  std::vector<std::string> words{"primref", "conform", file.string().starts_with('-') ? "./" + file.string() : file.string(), "--backend", options.backend};
+  if (!options.python.empty()) words.insert(words.end(), {"--python", options.python});
+  if (!settings.target.empty()) words.insert(words.end(), {"--target", settings.target});
+  if (settings.functional) words.emplace_back("--functional");
+  if (!settings.derives_bounds) words.emplace_back("--no-bounds");
+  if (!options.checks_off.empty()) words.insert(words.end(), {"--no-check", joined(options.checks_off, ",")});
+  if (options.timeout) words.insert(words.end(), {"--timeout", fmt::format("{}", *options.timeout)});
+  return joined(words, " ", for_shell);
+}
+
+}  // namespace primref::cli

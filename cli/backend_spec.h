@@ -1,0 +1,16 @@
+// What `--backend` can name.
+#pragma once
+
+#include <primref/conform/worker.h>
+
+#include "commands.h"
+
+namespace primref::cli {
+
+/// A built-in backend, a shared library, `run:COMMAND` or `python:MODULE:OBJECT`, in a process of its own.
+std::unique_ptr<Worker> start_worker(const Options& options, const Settings& settings);
+
+/// The command that runs a saved case on the same backend, with the same settings.
+std::string replay_command(const Path& file, const Options& options, const Settings& settings);
+
+}  // namespace primref::cli

@@ -1,0 +1,109 @@
+#include <primref/conform/case.h>
+#include <primref/core/elements.h>
+#include <primref/io/value_json.h>
+
+#include <set>
+
+namespace primref {
+namespace {
+
+JsonObject layout_json(const Tensor& tensor, Sizes strides, bool always_strides = false) {
+  JsonObject json;
+  json.string("dtype", describe(tensor.dtype())).raw("shape", json_list(tensor.shape(), size_json));
+  if (always_strides || !same(strides, contiguous_strides(tensor.shape())))
+    json.raw("strides", json_list(strides, size_json));
+  return json;
+}
+
+std::string data_json(const Tensor& tensor) {
+  std::string text;
+  const Elements elements(tensor);
+  for_each_position(tensor.shape(), [&](Position at) { text += element_json(elements.scalar(at)) + ","; });
+  return fmt::format("[{}]", std::string_view(llvm::StringRef(text).rtrim(',')));
+}
+
+class CallWriter {
+ public:
+  explicit CallWriter(const Invocation& call) : call_(call), tensors_(call.tensors()) {}
+
+  JsonObject write() {
+    std::vector<std::string> args;
+    for (const Value& arg : call_.args) args.push_back(value(arg));
+    if (call_.is_subscript())
+      args.insert(args.begin() + 1, json_list(call_.key, [&](const Subscript& item) { return subscript(item); }));
+    JsonObject keywords;
+    for (const auto& [name, arg] : call_.kwargs) keywords.raw(name, value(arg));
+
+    JsonObject json;
+    json.string("op", call_.op).raw("args", "[" + joined(args, ",") + "]");
+    if (!keywords.empty()) json.raw("kwargs", keywords.text());
+    if (!storages_.empty()) json.raw("storages", storages_.text());
+    return json;
+  }
+
+ private:
+  std::string value(const Value& arg) {
+    return value_json(arg, [&](const Value& other) { return tensor(other.tensor()); });
+  }
+
+  std::string tensor(const Tensor& tensor) {
+    const auto shares = [&](const Tensor& other) { return other.shares_storage(tensor); };
+    // `as_strided` can reach what lies between and around a tensor's elements.
+    const bool shows_storage = call_.family().starts_with("as_strided") && !is_contiguous(tensor);
+    if (llvm::count_if(tensors_, shares) == 1 && same(tensor.offset(), 0) && !shows_storage)
+      return tensor_json(tensor).text();
+    const std::string name = fmt::format("s{}", llvm::find_if(tensors_, shares) - tensors_.begin());
+    if (written_.insert(name).second) {
+      const Size count = tensor.storage()->bytes / size_of(tensor.dtype());
+      storages_.raw(name, tensor_json(tensor.view({count}, {1}, 0)).text());
+    }
+    return layout_json(tensor, tensor.strides(), true)
+        .string("storage", name)
+        .integer("offset", tensor.offset().value())
+        .text();
+  }
+
+  std::string subscript(const Subscript& item) {
+    if (const auto* index = item.get_if<Tensor>()) return tensor(*index);
+    if (const auto* position = item.get_if<Size>()) return size_json(*position);
+    if (const auto* flag = item.get_if<bool>()) return json_boolean(*flag);
+    if (const auto* slice = item.get_if<Slice>())
+      return json_tagged("slice", value(Value::List{slice->start, slice->stop, slice->step}));
+    return item.get_if<EllipsisType>() != nullptr ? json_tagged("ellipsis", "true") : "null";
+  }
+
+  const Invocation& call_;
+  Tensors tensors_;
+  JsonObject storages_;
+  std::set<std::string> written_;
+};
+
+std::string output_json(const ExpectedOutput& output) {
+  JsonObject json = layout_json(output.values, output.strides);
+  json.raw("data", data_json(output.values));
+  const bool is_position = !output.alias_of.empty() && std::isdigit(output.alias_of.front()) != 0;
+  return (is_position ? json.raw("alias_of", output.alias_of) : json.unless_empty("alias_of", output.alias_of)).text();
+}
+
+}  // namespace
+
+JsonObject tensor_json(const Tensor& tensor) {
+  return layout_json(tensor, tensor.strides()).raw("data", data_json(tensor));
+}
+
+JsonObject call_json(const Invocation& call) { return CallWriter(call).write(); }
+
+JsonObject case_json(const Case& test) {
+  JsonObject expect;
+  expect.unless_empty("error", test.error);
+  if (test.needs_data) expect.boolean("needs_data", true);
+  if (test.error.empty()) expect.raw("outputs", json_list(test.outputs, output_json));
+  if (test.rtol != 0 || test.atol != 0) expect.raw("rtol", element_json(test.rtol)).raw("atol", element_json(test.atol));
+  return JsonObject().string("name", test.name).append(call_json(test.call)).raw("expect", expect.text());
+}
+
+std::string case_file_text(llvm::ArrayRef<std::string> cases) {
+  return fmt::format("{}\n{}\n]}}\n", R"({"format":"primref.cases","version":1,"cases":[)", joined(cases, ",\n"));
+}
+
+}  // namespace primref

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <primref/conform/checker.h>
+
+namespace primref {
+
+/// What a backend says of itself, in one form for every way of plugging in.
+struct Declaration {
+  static Declaration from_json(std::string_view text);
+
+  /// Why the backend need not take a completed call, or nothing.
+  std::optional<std::string> why_not(const Invocation& call) const;
+  bool has_op(std::string_view overload) const { return !ops || ops->count(overload) != 0; }
+
+  std::string name;
+  /// Each overload's full name, with its dtypes. A backend without a list is asked about every call, and may skip any.
+  std::optional<llvm::StringMap<DTypeSet>> ops;
+  /// An empty set stands for all.
+  DTypeSet dtypes;
+  DTypeSet index_dtypes;
+  /// False gives it contiguous copies, and checks no strides and no aliasing.
+  bool strided = true;
+  /// After so many seconds, a call counts as a hang.
+  double timeout = 10;
+  CheckOptions checks{.derives_bounds = true};
+};
+
+/// Whether the argument holds positions or a mask, and not values.
+bool is_index_parameter(const Op& op, size_t position);
+
+}  // namespace primref

@@ -1,0 +1,91 @@
+// What a run has found, and the forms in which it is told.
+#pragma once
+
+#include <primref/conform/worker.h>
+
+#include <map>
+
+namespace primref {
+
+struct Outcome {
+  Outcome(Case test, Verdict verdict);
+
+  bool is_news() const { return failed && !is_known; }
+
+  std::string name;
+  std::string op;
+  std::string family;
+  DType dtype;
+  Verdict verdict;
+  /// The case, if it failed.
+  std::shared_ptr<const Case> failed;
+  /// A known-failures file lists all that it has found.
+  bool is_known = false;
+  /// Places in the report's causes.
+  llvm::SmallVector<size_t, 1> causes;
+};
+
+/// Failures that look like one fault.
+struct Cause {
+  Check check;
+  Case smallest;
+  Verdict verdict;
+  bool is_shrunk = false;
+  int64_t failures = 0;
+  /// Where the case has been saved, and the command that runs it again.
+  std::string file;
+  std::string replay;
+
+  /// "index_add: values (int32 index, strided)".
+  std::string title() const;
+  const std::string& message() const { return verdict.find(check)->message; }
+};
+
+struct Tally {
+  void count(const Outcome& outcome);
+
+  int64_t passed = 0;
+  int64_t failed = 0;
+  int64_t known = 0;
+  int64_t skipped = 0;
+};
+
+struct Report {
+  Tally total() const;
+  std::map<std::string, std::map<DType, Tally>> by_op_and_dtype() const;
+
+  std::string backend;
+  std::vector<Outcome> outcomes;
+  std::vector<Cause> causes;
+  /// Entries of the known-failures file whose cases have all passed.
+  std::vector<std::string> mended;
+};
+
+struct CauseOptions {
+  /// Causes past this many keep their smallest failure as it is.
+  size_t most_shrunk = 100;
+  /// How the worker lowers each case, if it does. A cause is then sought among the lowered graph's calls.
+  std::optional<DecomposeOptions> lowering;
+  std::function<void()> on_failure_placed;
+};
+
+/// Groups the new failures, and shrinks one of each group.
+void find_causes(Report& report, Worker& worker, const CauseOptions& options = {});
+
+/// Marks the failures that the file lists, and notes its entries that now pass.
+void apply_known_failures(Report& report, std::string_view json);
+/// A file that lists each failure.
+std::string known_failures_json(const Report& report);
+
+/// A script that makes the call in PyTorch, and prints its results.
+std::string pytorch_script(const Invocation& call);
+/// A case file with the cause's case, its replay command and its script.
+std::string cause_file_text(const Cause& cause);
+
+/// Its last line is "N passed, N failed, N skipped". With `lists_all` it has a line for each failed or skipped case.
+std::string report_text(const Report& report, bool lists_all);
+std::string report_json(const Report& report);
+std::string report_junit(const Report& report);
+std::string report_html(const Report& report);
+
+}  // namespace primref

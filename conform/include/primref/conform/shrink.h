@@ -1,0 +1,17 @@
+#pragma once
+
+#include <primref/conform/case.h>
+
+namespace primref {
+
+/// The smallest and plainest case that can be reached from a failing one by steps that keep it failing. Each is answered
+/// by the reference, and one that is refused stays refused for the same reason. It tries at most `budget` cases.
+Case shrink(const Case& failing, llvm::function_ref<bool(const Case&)> still_fails, int64_t budget = 2000);
+
+/// What sets the call apart from the plainest one of its op: "int32 index", "strided", "alpha" and so on. Sorted.
+std::vector<std::string> traits_of(const Invocation& call);
+
+/// A message without its numbers, shapes and dtypes.
+std::string pattern_of(std::string_view message);
+
+}  // namespace primref

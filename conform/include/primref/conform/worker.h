@@ -1,0 +1,65 @@
+// Keeps a backend in a process of its own, so that a crash, a hang or a print costs one case.
+#pragma once
+
+#include <primref/conform/plugin.h>
+
+namespace primref {
+
+/// What a run asks of its backend, whichever way that is plugged in.
+struct Settings {
+  /// Nothing unless each case is to be lowered first.
+  std::optional<DecomposeOptions> lowering() const;
+
+  std::string target;
+  bool functional = false;
+  CheckSet off;
+  /// False leaves each case to its own tolerance.
+  bool derives_bounds = true;
+};
+
+/// A backend that is ready to be checked.
+struct Examinee {
+  static Examinee of(const std::shared_ptr<Plugin>& plugin, const Settings& settings);
+
+  /// As JSON.
+  std::string declaration;
+  Subject subject;
+  bool derives_bounds = true;
+};
+
+/// The worker's side: checks the cases that come through the socket, until that closes.
+void serve_cases(int socket, llvm::function_ref<Examinee(const Settings&)> prepare);
+
+class Worker {
+ public:
+  /// Runs in a fork. It calls `serve_cases`, or becomes a program that does.
+  using Body = std::function<void(int socket)>;
+  using Source = llvm::function_ref<std::optional<Case>()>;
+  using Sink = llvm::function_ref<void(Case, Verdict)>;
+
+  /// An error if the backend doesn't start. `timeout` takes the place of the declared one.
+  Worker(Body body, Settings settings, std::optional<double> timeout = std::nullopt);
+  Worker(const Worker&) = delete;
+  ~Worker();
+
+  const Declaration& declared() const { return declared_; }
+  double timeout() const { return timeout_; }
+
+  /// Checks cases until `next` has no more, and reports them in order. It asks ahead, to keep both processes busy.
+  void check_all(Source next, Sink done) { check_all(next, done, timeout_); }
+  Verdict check(const Case& test, double timeout);
+
+ private:
+  struct Process;
+
+  void start();
+  void check_all(Source next, Sink done, double timeout);
+
+  Body body_;
+  Settings settings_;
+  Declaration declared_;
+  double timeout_;
+  std::unique_ptr<Process> process_;
+};
+
+}  // namespace primref

@@ -1,0 +1,86 @@
+#include "memory.h"
+
+#include <primref/core/elements.h>
+
+#include <cstring>
+
+namespace primref {
+namespace {
+
+/// Several of the widest vectors, and a multiple of their alignment.
+constexpr int64_t kGuardBytes = 256;
+/// As an index it is far out of range, and as a float it is huge.
+constexpr std::byte kGuard{0x6b};
+
+}  // namespace
+
+Storage copy_of(const Storage& storage) {
+  Storage copy = Storage::on_host(storage.bytes);
+  std::memcpy(copy.data.get(), storage.data.get(), storage.bytes);
+  return copy;
+}
+
+Tensor contiguous_copy(const Tensor& tensor) {
+  Tensor copy = Tensor::on_host(tensor.dtype(), tensor.shape());
+  copy_elements(copy, tensor);
+  return copy;
+}
+
+Storage ZeroingReference::allocate(int64_t bytes) {
+  Storage storage = Storage::on_host(bytes);
+  std::memset(storage.data.get(), 0, bytes);
+  return storage;
+}
+
+Storage GuardedMemory::allocate(int64_t bytes) {
+  const Storage block = Storage::on_host((Size(bytes) + 2 * kGuardBytes).value());
+  std::fill_n(block.data.get(), block.bytes, kGuard);
+  return blocks_.emplace_back(Storage{{block.data, block.data.get() + kGuardBytes}, bytes});
+}
+
+Invocation GuardedMemory::copy(const Invocation& call) {
+  return call.on_storages([&](const Storage& original) {
+    Storage storage = allocate(original.bytes);
+    std::memcpy(storage.data.get(), original.data.get(), original.bytes);
+    return storage;
+  });
+}
+
+std::optional<std::string> GuardedMemory::breach() const {
+  const auto is_whole = [](const std::byte* guard) {
+    return guard[0] == kGuard && std::memcmp(guard, guard + 1, kGuardBytes - 1) == 0;
+  };
+  for (const Storage& block : blocks_) {
+    const bool is_whole_before = is_whole(block.data.get() - kGuardBytes);
+    if (is_whole_before && is_whole(block.data.get() + block.bytes)) continue;
+    return fmt::format("it wrote {} of a buffer of {}", is_whole_before ? "past the end" : "before the start",
+                       counted(block.bytes, "byte"));
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> stray_write(const Invocation& before, const Invocation& after,
+                                       llvm::ArrayRef<Tensor> written) {
+  const Tensors originals = before.tensors();
+  const Tensors copies = after.tensors();
+  for (size_t i = 0; i < originals.size(); ++i) {
+    const Storage& original = *originals[i].storage();
+    const std::byte* start = copies[i].storage()->data.get();
+    if (start == nullptr || std::memcmp(start, original.data.get(), original.bytes) == 0) continue;
+    const Storage undone = copy_of(*copies[i].storage());
+    for (const Tensor& target : written) {
+      const Elements elements(target);
+      const int64_t size = size_of(target.dtype());
+      for_each_position(target.shape(), [&](Position at) {
+        const auto place = reinterpret_cast<intptr_t>(elements.at(at)) - reinterpret_cast<intptr_t>(start);
+        if (place >= 0 && place + size <= original.bytes)
+          std::memcpy(undone.data.get() + place, original.data.get() + place, size);
+      });
+    }
+    if (std::memcmp(undone.data.get(), original.data.get(), original.bytes) != 0)
+      return fmt::format("the argument {} was changed", originals[i]);
+  }
+  return std::nullopt;
+}
+
+}  // namespace primref

@@ -1,0 +1,54 @@
+// Child processes that never outlive their parent.
+#pragma once
+
+#include <llvm/ADT/STLFunctionalExtras.h>
+#include <sys/types.h>
+
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace primref {
+
+/// An open file descriptor.
+class Descriptor {
+ public:
+  Descriptor() = default;
+  /// Takes what a system call returned, and is an error if that failed.
+  explicit Descriptor(int number);
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
+  ~Descriptor();
+
+  int get() const { return number_; }
+
+ private:
+  int number_ = -1;
+};
+
+/// A process and a socket to it. It is killed when this goes.
+class Child {
+ public:
+  /// `body` runs in a fork, with its own end of the socket.
+  explicit Child(llvm::function_ref<void(int socket)> body);
+  Child(const Child&) = delete;
+  ~Child();
+
+  int socket() const { return socket_.get(); }
+  /// Waits for its end: "was killed by signal 11 (Segmentation fault)" or "exited with status 3".
+  std::string cause_of_death();
+
+ private:
+  Descriptor socket_;
+  pid_t id_ = 0;
+};
+
+/// False if the other end has gone.
+bool send_all(int socket, std::string_view bytes);
+/// Appends what has arrived, and waits if nothing has. False if the other end has gone.
+bool receive_some(int socket, std::string& buffer);
+
+}  // namespace primref

@@ -1,0 +1,137 @@
+// A failure is put down to a known cause if it has all the traits that were left when that cause was shrunk.
+#include <primref/conform/report.h>
+#include <primref/conform/shrink.h>
+
+#include "../memory.h"
+
+namespace primref {
+namespace {
+
+/// Each step that keeps a hang costs a whole wait, and each crash a new process.
+constexpr double kShortestWait = 0.25;
+constexpr int64_t kStepsForFatalFaults = 300;
+
+struct Symptoms {
+  Symptoms(const Case& test, const Finding& finding)
+      : check(finding.check), family(test.call.family()), traits(traits_of(test.call)) {
+    if (check == Check::refusals) pattern = pattern_of(llvm::StringRef(refusal_of(test.call)).split(": ").second);
+    if (check == Check::support) pattern = pattern_of(finding.message);
+  }
+
+  bool explains(const Symptoms& other) const {
+    return check == other.check && family == other.family && pattern == other.pattern && std::ranges::includes(other.traits, traits);
+  }
+
+  Check check;
+  std::string family;
+  std::vector<std::string> traits;
+  std::string pattern;
+};
+
+class Detective {
+ public:
+  Detective(Report& report, Worker& worker, const CauseOptions& options) : report_(report), worker_(worker), options_(options) {}
+
+  size_t cause_of(const Outcome& outcome, const Finding& finding) {
+    Cause cause{finding.check, *outcome.failed, outcome.verdict};
+    if (options_.lowering && finding.check != Check::hang) descend(cause);
+    if (const auto known = place_of(symptoms_of(cause))) return *known;
+    if (report_.causes.size() < options_.most_shrunk) shrink_case(cause);
+    Symptoms symptoms = symptoms_of(cause);
+    if (const auto known = place_of(symptoms)) {
+      // The failure lacked a trait of that cause's, which shrinking has added.
+      known_.emplace_back(Symptoms(*outcome.failed, finding), *known);
+      return *known;
+    }
+    if (!cause.is_shrunk) symptoms.traits.clear();
+    known_.emplace_back(std::move(symptoms), report_.causes.size());
+    report_.causes.push_back(std::move(cause));
+    return report_.causes.size() - 1;
+  }
+
+ private:
+  static Symptoms symptoms_of(const Cause& cause) { return {cause.smallest, *cause.verdict.find(cause.check)}; }
+
+  std::optional<size_t> place_of(const Symptoms& failure) const {
+    for (const auto& [symptoms, place] : known_) {
+      if (symptoms.explains(failure)) return place;
+    }
+    return std::nullopt;
+  }
+
+  /// Takes the case in place of the cause's own if it fails in the same way.
+  bool adopt(Cause& cause, const Case& test, double timeout) {
+    Verdict verdict = worker_.check(test, timeout);
+    const Finding* finding = verdict.find(cause.check);
+    if (finding == nullptr) return false;
+    if (cause.check == Check::support && test.call.op == cause.smallest.call.op &&
+        pattern_of(finding->message) != pattern_of(cause.message()))
+      return false;
+    cause.smallest = test;
+    cause.verdict = std::move(verdict);
+    return true;
+  }
+
+  /// To the first call of the lowered graph that fails by itself, given the reference's inputs.
+  void descend(Cause& cause) {
+    std::vector<Case> inner;
+    const auto note = [&](const Node& node, const Args& args) {
+      const Invocation call = Invocation::of(*node.op, args);
+      if (!worker_.declared().why_not(call)) inner.push_back(answer(cause.smallest.name, call.on_storages(copy_of)));
+    };
+    try {
+      const Invocation call = cause.smallest.call.on_storages(copy_of);
+      Executor executor(lower_call(call, *options_.lowering), reference_backend());
+      executor.observer = note;
+      run_call(executor, call);
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::system) throw;
+    }
+    for (const Case& test : inner) {
+      if (adopt(cause, test, worker_.timeout())) return;
+    }
+  }
+
+  void shrink_case(Cause& cause) {
+    const Cause original = cause;
+    // A hang is sought with short waits, and longer ones if its smallest case then turns out to be merely slow.
+    double wait = cause.check == Check::hang ? std::min(kShortestWait, worker_.timeout()) : worker_.timeout();
+    while (true) {
+      const auto still_fails = [&](const Case& test) {
+        const bool fails = adopt(cause, test, wait);
+        cause.is_shrunk = cause.is_shrunk || fails;
+        return fails;
+      };
+      const bool is_fatal = cause.check == Check::guards || cause.check >= Check::crash;
+      is_fatal ? shrink(original.smallest, still_fails, kStepsForFatalFaults) : shrink(original.smallest, still_fails);
+      if (wait >= worker_.timeout() || adopt(cause, Case(cause.smallest), worker_.timeout())) return;
+      cause = original;
+      wait = std::min(8 * wait, worker_.timeout());
+    }
+  }
+
+  Report& report_;
+  Worker& worker_;
+  const CauseOptions& options_;
+  std::vector<std::pair<Symptoms, size_t>> known_;
+};
+
+}  // namespace
+
+void find_causes(Report& report, Worker& worker, const CauseOptions& options) {
+  std::vector<std::pair<int64_t, Outcome*>> failures;
+  for (Outcome& outcome : report.outcomes) {
+    if (outcome.is_news()) failures.emplace_back(outcome.failed->call.element_count(), &outcome);
+  }
+  llvm::stable_sort(failures, llvm::less_first());
+  Detective detective(report, worker, options);
+  for (const auto& [size, outcome] : failures) {
+    for (const Finding& finding : outcome->verdict.findings) {
+      outcome->causes.push_back(detective.cause_of(*outcome, finding));
+      ++report.causes[outcome->causes.back()].failures;
+    }
+    if (options.on_failure_placed) options.on_failure_placed();
+  }
+}
+
+}  // namespace primref

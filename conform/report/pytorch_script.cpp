@@ -1,0 +1,98 @@
+#include <primref/conform/report.h>
+
+namespace primref {
+namespace {
+
+std::string real_literal(double value) {
+  return std::isfinite(value) ? describe(Scalar(value)) : fmt::format("float(\"{}\")", describe(Scalar(value)));
+}
+
+std::string number_literal(const Scalar& number) {
+  if (number.category() == Category::boolean) return number.as<bool>() ? "True" : "False";
+  if (number.category() == Category::integer) return describe(number);
+  const auto value = number.as<Complex>();
+  if (number.category() == Category::floating) return real_literal(value.real());
+  return fmt::format("complex({}, {})", real_literal(value.real()), real_literal(value.imag()));
+}
+
+std::string tensor_literal(const Tensor& tensor) {
+  std::vector<std::string> items;
+  const Elements elements(tensor);
+  for_each_position(tensor.shape(), [&](Position at) { items.push_back(number_literal(elements.scalar(at))); });
+  const bool is_uniform = llvm::all_of(items, [&](const std::string& item) { return item == items.front(); });
+  if (items.size() != 1 && is_uniform)
+    return fmt::format("torch.full({}, {}, dtype=torch.{})", tensor.shape(), items.empty() ? "0" : items.front(), tensor.dtype());
+  if (tensor.rank() == 0) return fmt::format("torch.tensor({}, dtype=torch.{})", items.front(), tensor.dtype());
+  const std::string reshape = tensor.rank() == 1 ? "" : fmt::format(".reshape({})", joined(tensor.shape()));
+  return fmt::format("torch.tensor([{}], dtype=torch.{}){}", joined(items), tensor.dtype(), reshape);
+}
+
+class Script {
+ public:
+  explicit Script(const Invocation& call) : call_(call) {}
+
+  std::string write() {
+    const Op* op = call_.definition();
+    std::vector<std::string> args;
+    for (const Value& arg : call_.args) {
+      const bool is_named = op != nullptr && args.size() < op->signature.parameters.size();
+      args.push_back(literal(arg, is_named ? op->signature.parameters[args.size()].name : args.empty() ? "x" : "value"));
+    }
+    for (const auto& [name, arg] : call_.kwargs) args.push_back(fmt::format("{}={}", name, literal(arg, name)));
+    if (!call_.is_subscript())
+      return fmt::format("{}print(torch.ops.{}({}))\n", lines_, op != nullptr ? op->name() : call_.op, joined(args));
+    const std::string key = call_.key.empty() ? "()" : joined(call_.key, ", ", [&](const Subscript& item) { return subscript(item); });
+    if (call_.op == "getitem") return fmt::format("{}print(x[{}])\n", lines_, key);
+    return fmt::format("{}x[{}] = {}\nprint(x)\n", lines_, key, args[1]);
+  }
+
+ private:
+  std::string literal(const Value& value, const std::string& name) {
+    if (const auto* tensor = value.get_if<Tensor>()) return variable(*tensor, name == "self" ? "x" : name);
+    if (const auto* number = value.get_if<Scalar>()) return number_literal(*number);
+    if (const auto* list = value.get_if<Value::List>())
+      return "[" + joined(*list, ", ", [&](const Value& item) { return literal(item, name); }) + "]";
+    if (const auto* text = value.get_if<std::string>()) return json_string(*text);
+    if (const auto* device = value.get_if<DeviceName>()) return fmt::format("torch.device({})", json_string(device->name));
+    if (value.get_if<LayoutName>() != nullptr) return "torch.strided";
+    return value.is_none() ? "None" : "torch." + describe(value);
+  }
+
+  std::string subscript(const Subscript& item) {
+    const auto* slice = item.get_if<Slice>();
+    if (slice == nullptr) return item.get_if<EllipsisType>() != nullptr ? "..." : literal(as_value(item), "index");
+    const auto part = [](const std::optional<Size>& size) { return size ? describe(*size) : ""; };
+    return fmt::format("{}:{}{}{}", part(slice->start), part(slice->stop), slice->step ? ":" : "", part(slice->step));
+  }
+
+  std::string define(const std::string& stem, const std::string& expression) {
+    const int earlier = uses_[stem]++;
+    std::string name = earlier == 0 ? stem : fmt::format("{}_{}", stem, earlier);
+    lines_ += fmt::format("{} = {}\n", name, expression);
+    return name;
+  }
+
+  std::string variable(const Tensor& tensor, const std::string& name) {
+    const auto shares = [&](const Tensor& other) { return other.shares_storage(tensor); };
+    const bool is_shared = llvm::count_if(call_.tensors(), shares) > 1;
+    if (!is_shared && same(tensor.strides(), contiguous_strides(tensor.shape())) && same(tensor.offset(), 0))
+      return define(name, tensor_literal(tensor));
+    std::string& memory = storages_[tensor.storage().get()];
+    if (memory.empty()) {
+      memory = tensor_literal(tensor.view({tensor.storage()->bytes / size_of(tensor.dtype())}, {1}, 0));
+      if (is_shared) memory = define("memory", memory);
+    }
+    return define(name, fmt::format("{}.as_strided({}, {}, {})", memory, tensor.shape(), tensor.strides(), tensor.offset()));
+  }
+
+  const Invocation& call_;
+  std::string lines_ = "import torch\n";
+  std::map<std::string, int> uses_;
+  std::map<const Storage*, std::string> storages_;
+};
+
+}  // namespace
+
+std::string pytorch_script(const Invocation& call) { return Script(call).write(); }
+
+}  // namespace primref

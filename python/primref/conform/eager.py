@@ -1,0 +1,100 @@
+"""Eager PyTorch as a backend under test, and the conversions that the other adapters of PyTorch share."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.utils._pytree import tree_leaves, tree_map
+
+from .. import Tensor
+
+# These arrive by their names.
+ENUMS = ("dtype", "layout", "memory_format")
+
+
+def overload_named(op: str) -> Any:
+    _, name, overload = op.split(".")
+    return getattr(getattr(torch.ops.aten, name), overload)
+
+
+def set_item(x: Any, key: Any, value: Any) -> Any:
+    x[key] = value
+    return x
+
+
+class Eager:
+    """`python:primref.conform.eager:Eager`, or with a device `python:primref.conform.eager:Eager:cuda`."""
+
+    # PyTorch may have written part of a result by the time that it meets a bad index.
+    without_checks = ["atomicity"]
+
+    def __init__(self, device: str = "cpu") -> None:
+        self.device = device
+        self.name = f"PyTorch {torch.__version__}, eager on {device}"
+
+    def function_for(self, op: str) -> Callable[..., Any]:
+        """What a subclass replaces. It raises NotImplementedError to skip the op."""
+        subscripts: dict[str, Callable[..., Any]] = {"getitem": lambda x, key: x[key], "setitem": set_item}
+        return subscripts.get(op) or overload_named(op)
+
+    def call(self, op: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        function = self.function_for(op)
+        try:
+            return function(*args, **kwargs)
+        except NotImplementedError as error:
+            # That is how PyTorch refuses a dtype.
+            raise RuntimeError(str(error)) from error
+
+    def run(self, op: str, *args: Any, **kwargs: Any) -> Any:
+        mirror = Mirror(self.device)
+        names = [] if "." not in op else [argument.name for argument in overload_named(op)._schema.arguments]
+        positional = [mirror.argument(names[i] if names else "", arg) for i, arg in enumerate(args)]
+        keywords = {name: mirror.argument(name, arg) for name, arg in kwargs.items()}
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                results = self.call(op, positional, keywords)
+        finally:
+            mirror.write_back()
+        return [mirror.result(result) for result in tree_leaves(results) if result is not None]
+
+
+class Mirror:
+    """PyTorch's own copies of a call's storages, so that it sees their overlaps, and can move and resize them."""
+
+    def __init__(self, device: str) -> None:
+        self.device = device
+        self.pairs: list[tuple[Any, Any]] = []
+
+    def argument(self, name: str, value: Any) -> Any:
+        if isinstance(value, str) and name in (*ENUMS, "device"):
+            return torch.device(self.device) if name == "device" else getattr(torch, value)
+        if value is None and name == "device":
+            return torch.device(self.device)
+        return tree_map(lambda item: self.tensor(item) if isinstance(item, Tensor) else item, value)
+
+    def tensor(self, tensor: Tensor) -> Any:
+        home = torch.from_dlpack(tensor.storage())
+        known = [copy for other, copy in self.pairs if other.numel() and other.data_ptr() == home.data_ptr()]
+        if not known:
+            self.pairs.append((home, home.to(self.device, copy=True)))
+        copy = known[0] if known else self.pairs[-1][1]
+        return copy.as_strided(tensor.shape, tensor.strides, tensor.offset).detach()
+
+    def write_back(self) -> None:
+        for home, copy in self.pairs:
+            home.copy_(copy)
+
+    def result(self, result: Any) -> Any:
+        """What lies in a copy goes back to the same place in the original."""
+        if not isinstance(result, torch.Tensor):
+            return result
+        for home, copy in self.pairs:
+            if torch._C._is_alias_of(result, copy) and result.untyped_storage().nbytes() == home.nbytes:
+                return home.view(result.dtype).as_strided(result.shape, result.stride(), result.storage_offset())
+        result = result.detach().resolve_conj().resolve_neg()
+        if result.is_cpu:
+            return result
+        memory = torch.empty(0, dtype=result.dtype).set_(result.untyped_storage().cpu())
+        return memory.as_strided(result.shape, result.stride(), result.storage_offset())

@@ -66,6 +66,7 @@ Tensor mean_or_pool(Builder& b, const Tensor& self, const Shape& output_size) {
 template <int64_t kAxes>
 Tensors max_pool_meta(Checker& m, const Tensor& self, const Shape& output_size) {
   const Tensor values = plan<kAxes>(m, self, output_size);
+  require_arithmetic(self.dtype(), Category::floating, Category::floating);
   m.require(self.size(1) > 0, "{} is empty in a dim other than the batch", self);
   return {values, Tensor::fresh(DType::int64, values.shape(), values.strides())};
 }

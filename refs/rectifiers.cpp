@@ -106,6 +106,36 @@ Tensor hardtanh(Builder& b, const Tensor& self, const Scalar& min_val, const Sca
   return b("clamp", {self, bound_for(self, min_val), bound_for(self, max_val)});
 }
 
+Tensor threshold_meta(Checker& m, const Tensor& self, const Scalar& threshold, const Scalar& value) {
+  Tensor result = kRealNumbers.plan(m, {self});
+  require_fits(m, "threshold", threshold, accumulator(self.dtype()));
+  require_fits(m, "value", value, self.dtype());
+  return result;
+}
+
+Term threshold(const Term& x, const Call& call) {
+  const auto number = [&](size_t i) {
+    return call.arg<Scalar>(i).is_concrete() ? call.arg<Scalar>(i).cast_to(x.dtype()) : call.arg<Scalar>(i);
+  };
+  return (x <= number(1)).pick(number(2), x);
+}
+
+Tensor hardshrink(Call& call, Builder& b, const Tensor& self) {
+  return (Term(b, self)("abs") <= parameter(call, 1)).pick(0, self);
+}
+
+Tensor softshrink_meta(Call& call, Checker& m, const Tensor& self, const Scalar& lambd) {
+  Tensor result = float_meta(call, m, self);
+  const bool is_valid = lambd.as<double>() >= 0 && lambd.as<double>() <= largest_finite(self.dtype());
+  m.require(is_valid, "lambd is {}, but must be a finite {} that is not negative", lambd, self.dtype());
+  return result;
+}
+
+Term softshrink(const Term& x, const Call& call) {
+  const auto lambd = call.arg<double>(1);
+  return x - x("clamp", -lambd, lambd);
+}
+
 Shape slope_shape(const Tensor& self, const Tensor& weight) {
   return self.rank() < 2 ? Shape(self.rank(), 1) : with_size(Shape(self.rank(), 1), 1, weight.numel());
 }
@@ -139,7 +169,12 @@ Term glu(const Term& x, const Call& call) {
 }  // namespace
 
 void define_rectifiers(Registry& ops) {
-  const auto add_both = [&](Op op) { add_in_place_form(ops, ops.add(std::move(op))); };
+  const auto add = [&](Op op) -> const Op& {
+    const Op& added = ops.add(std::move(op));
+    add_out_form(ops, added, "out", {.with_self = Overlap::identical});
+    return added;
+  };
+  const auto add_both = [&](Op op) { add_in_place_form(ops, add(std::move(op))); };
   const auto add_both_composites = [&](Op op) { add_in_place_form(ops, add_composite(ops, std::move(op))); };
   add_both(activation(R"(gelu(Tensor self, *, str approximate="none") -> Tensor)",
                       "Self times the normal distribution function of self, or its approximation by `tanh`.", gelu,
@@ -168,13 +203,19 @@ void define_rectifiers(Registry& ops) {
                        }});
   add_both(activation("hardsigmoid(Tensor self) -> Tensor", "`relu6(self + 3) / 6`.", hardsigmoid));
   add_both(activation("hardswish(Tensor self) -> Tensor", "`self * hardsigmoid(self)`.", hardswish));
-  ops.add(activation("softplus(Tensor self, Scalar beta=1, Scalar threshold=20) -> Tensor",
-                     "`log1p(exp(beta * self)) / beta`, or self where `beta * self` is above the threshold.",
-                     softplus));
-  ops.add(
-      activation("log_sigmoid(Tensor self) -> Tensor", "The logarithm of `sigmoid`.", log_sigmoid, log_sigmoid_meta));
-  ops.add(activation("glu(Tensor self, int dim=-1) -> Tensor",
-                     "The first half of a dim, times the `sigmoid` of the second.", glu, glu_meta));
+  add(activation("softplus(Tensor self, Scalar beta=1, Scalar threshold=20) -> Tensor",
+                 "`log1p(exp(beta * self)) / beta`, or self where `beta * self` is above the threshold.", softplus));
+  add(activation("log_sigmoid(Tensor self) -> Tensor", "The logarithm of `sigmoid`.", log_sigmoid, log_sigmoid_meta));
+  add(activation("glu(Tensor self, int dim=-1) -> Tensor",
+                 "The first half of a dim, times the `sigmoid` of the second.", glu, glu_meta));
+  add_both(activation("threshold(Tensor self, Scalar threshold, Scalar value) -> Tensor",
+                      "`value` where self is at most `threshold`, and self elsewhere.", threshold, threshold_meta));
+  add({.signature = "hardshrink(Tensor self, Scalar lambd=0.5) -> Tensor",
+       .doc = "0 where self is within `lambd` of 0, and self elsewhere.",
+       .meta = float_meta,
+       .rule = hardshrink});
+  add(activation("softshrink(Tensor self, Scalar lambd=0.5) -> Tensor", "Self, moved towards 0 by at most `lambd`.",
+                 softshrink, softshrink_meta));
   ops.add({.signature = "prelu(Tensor self, Tensor weight) -> Tensor",
            .doc = "`leaky_relu` with a slope for each channel.",
            .meta = prelu_meta,

@@ -2,16 +2,21 @@
 #include <cmath>
 
 #include "families.h"
+#include "formula.h"
 #include "positions.h"
 #include "windows.h"
 
 namespace primref {
 namespace {
 
+enum class Method : uint8_t { nearest, linear, cubic };
+
 struct Kind {
+  bool interpolates() const { return method != Method::nearest; }
+
   std::string_view name;
   int64_t axes;
-  bool is_linear;
+  Method method;
 };
 
 /// `length * factor`, rounded down.
@@ -29,7 +34,7 @@ Size scaled_length(const Size& length, double factor) {
 /// The arguments of either overload.
 struct Resizing {
   Resizing(const Call& call, Kind kind)
-      : input(call.arg<Tensor>(0)), aligns_corners(kind.is_linear && call.arg<bool>(2)) {
+      : input(call.arg<Tensor>(0)), method(kind.method), aligns_corners(kind.interpolates() && call.arg<bool>(2)) {
     if (input.rank() != kind.axes + 2) fail("{} must have {} dims", input, kind.axes + 2);
     const Value& size = call.args[1];
     if (call.op.signature.overload != "vec") {
@@ -50,14 +55,32 @@ struct Resizing {
     }
   }
 
+  /// Whether the kernel that PyTorch picks ignores the factor of a dim whose size grows by exactly this multiple.
+  Condition has_shortcut(int64_t multiple) const {
+    if (method != Method::nearest || sizes.size() == 1) return method == Method::linear && multiple == 1;
+    const MemoryFormat last = sizes.size() == 2 ? MemoryFormat::channels_last : MemoryFormat::channels_last_3d;
+    return (sizes.size() == 2 && sizes[0] + sizes[1] <= 128) ||
+           (has_strides(input, strides_in(last, input.shape())) && input.size(1) > 3);
+  }
+
   /// How far the input moves for each element of the result. It is rounded as PyTorch's is, since that picks elements.
   Tensor step(Builder& b, int64_t axis, DType dtype) const {
-    if (!aligns_corners && factors[axis] > 0) return scalar_tensor(b, 1 / factors[axis], dtype);
+    if (!aligns_corners && factors[axis] > 0) {
+      Tensor given = scalar_tensor(b, 1 / factors[axis], dtype);
+      for (const int64_t multiple : {1, 2}) {
+        const Condition overrules = sizes[axis] == input.size(axis + 2) * multiple && has_shortcut(multiple);
+        if (!possibly(overrules) || factors[axis] == static_cast<double>(multiple)) continue;
+        given = where(b, scalar_tensor(b, overrules.indicator(), DType::boolean), 1.0 / static_cast<double>(multiple),
+                      given);
+      }
+      return given;
+    }
     const int64_t ends = aligns_corners ? 1 : 0;
     return div(b, scalar_tensor(b, input.size(axis + 2) - ends, dtype), max(sizes[axis] - ends, 1));
   }
 
   Tensor input;
+  Method method;
   bool aligns_corners;
   Shape sizes;
   /// One that is not positive stands for the ratio of the sizes.
@@ -67,14 +90,10 @@ struct Resizing {
 Tensor upsample_meta(Checker& m, const Resizing& r, Kind kind) {
   check_pool_input(m, r.input, kind.axes);
   for (const Size& size : r.sizes) m.require(size > 0, "the result's sizes {} must be positive", r.sizes);
-  const bool takes_bytes = !kind.is_linear || kind.axes == 2;
+  const bool takes_bytes = !kind.interpolates() || kind.axes == 2;
   if (r.input.dtype() != DType::uint8 || !takes_bytes)
     require_arithmetic(r.input.dtype(), Category::floating, Category::floating);
   return pooled_result(r.input, r.sizes);
-}
-
-Tensor whole_part(Builder& b, const Tensor& at, const Size& length, const Size& count) {
-  return minimum(b, cast(b, at, position_dtype(b, max(length, count))), length - 1);
 }
 
 Tensor nearest(Builder& b, const Resizing& r) {
@@ -83,46 +102,64 @@ Tensor nearest(Builder& b, const Resizing& r) {
     const Size length = x.size(axis + 2);
     const Tensor step = r.step(b, axis, DType::float32);
     const Tensor at = mul(b, arange(b, r.sizes[axis], DType::float32), step);
-    x = b("index_select", {x, axis + 2, whole_part(b, minimum(b, at, length), length, r.sizes[axis])});
+    const Tensor whole = cast(b, minimum(b, at, length), position_dtype(b, length * 2));
+    x = b("index_select", {x, axis + 2, minimum(b, whole, length - 1)});
   }
   return x;
 }
 
-Tensor linear(Builder& b, const Resizing& r) {
+/// The weights of the neighbours, for a point that lies `t` past the one before it. The cubic is Keys's, with a = -3/4.
+llvm::SmallVector<Term, 4> neighbour_weights(Method method, const Term& t) {
+  const Term rest = -t + 1;
+  if (method == Method::linear) return {rest, t};
+  const auto near = [](const Term& x) { return (x * 1.25 - 2.25) * x * x + 1; };
+  const auto far = [](const Term& x, const Term& other) { return x * other * other * -0.75; };
+  return {far(t, rest), near(t), near(rest), far(rest, t)};
+}
+
+Term interpolate_along(const Term& x, const Resizing& r, int64_t axis) {
+  Builder& b = *x.b;
+  const int64_t dim = axis + 2;
+  const Size last = x.size(dim) - 1;
+  const Tensor step = r.step(b, axis, x.dtype());
+  const Term count(b, arange(b, r.sizes[axis], x.dtype()));
+  Term at = r.aligns_corners ? count * step : (count + 0.5) * step - 0.5;
+  if (r.method == Method::linear) at = at("clamp", 0);
+  const Term whole = at("floor")("clamp", Value(), last);
+  const auto weights = neighbour_weights(r.method, (at - whole)("clamp", 0, 1));
+  const Term before = whole.to(position_dtype(b, last + 2));
+  const auto share = [&](int64_t i) {
+    const Term neighbour = (before + (i + 1 - std::ssize(weights) / 2))("clamp", 0, last);
+    return x("index_select", dim, neighbour) * along_dim(b, weights[i], dim, x.rank());
+  };
+  Term total = share(0);
+  for (int64_t i = 1; i < std::ssize(weights); ++i) total = total + share(i);
+  return total;
+}
+
+Tensor interpolate(Builder& b, const Resizing& r) {
   if (r.input.dtype() == DType::uint8)
-    fail(ErrorKind::unsupported, "PyTorch's fixed-point rounding of uint8 is not built");
-  const DType wide = accumulator(r.input.dtype());
-  Tensor x = cast(b, r.input, wide);
+    fail(ErrorKind::unsupported, "uint8 cannot be interpolated; convert it to a float");
+  Term x = operand(b, r.input, r.input.dtype());
   for (int64_t axis = std::ssize(r.sizes); axis-- > 0;) {
-    const int64_t dim = axis + 2;
-    const Size length = x.size(dim);
-    if (same(length, r.sizes[axis])) continue;
-    const Tensor step = r.step(b, axis, wide);
-    Tensor at = arange(b, r.sizes[axis], wide);
-    at = r.aligns_corners ? mul(b, at, step) : maximum(b, sub(b, mul(b, add(b, at, 0.5), step), 0.5), 0);
-    at = minimum(b, at, length - 1);
-    const Tensor low = whole_part(b, at, length, r.sizes[axis]);
-    const Tensor share = along_dim(b, sub(b, at, cast(b, low, wide)), dim, x.rank());
-    const Tensor from_high = mul(b, b("index_select", {x, dim, minimum(b, add(b, low, 1), length - 1)}), share);
-    const Tensor rest = add(b, b("neg", {share}), 1);
-    x = add(b, mul(b, b("index_select", {x, dim, low}), rest), from_high);
+    if (r.method == Method::cubic || !same(x.size(axis + 2), r.sizes[axis])) x = interpolate_along(x, r, axis);
   }
-  x = cast(b, x, r.input.dtype());
-  return x.id() == r.input.id() ? clone(b, x) : x;
+  return x.id() == r.input.id() ? clone(b, x) : x.to(r.input.dtype());
 }
 
 void add_upsampling(Registry& ops, Kind kind) {
   constexpr std::array kScales{"float? scales=None", "float? scales_h=None, float? scales_w=None",
                                "float? scales_d=None, float? scales_h=None, float? scales_w=None"};
-  const char* corners = kind.is_linear ? "bool align_corners, " : "";
+  const char* corners = kind.interpolates() ? "bool align_corners, " : "";
   Op op{
       .signature =
           fmt::format("upsample_{}{}d.vec(Tensor input, SymInt[]? output_size, {}float[]? scale_factors) -> Tensor",
                       kind.name, kind.axes, corners),
-      .doc = kind.is_linear ? "Resizes by interpolating between neighbours."
-                            : "Resizes by repeating or skipping elements.",
+      .doc = kind.interpolates() ? "Resizes by interpolating between neighbours."
+                                 : "Resizes by repeating or skipping elements.",
       .meta = [=](Call& call, Checker& m) { return upsample_meta(m, Resizing(call, kind), kind); },
-      .rule = [=](Call& call, Builder& b) { return (kind.is_linear ? linear : nearest)(b, Resizing(call, kind)); },
+      .rule = [=](Call& call,
+                  Builder& b) { return (kind.interpolates() ? interpolate : nearest)(b, Resizing(call, kind)); },
   };
   ops.add(op);
   op.signature = fmt::format("upsample_{0}{1}d(Tensor self, SymInt[{1}] output_size, {2}{3}) -> Tensor", kind.name,
@@ -133,10 +170,11 @@ void add_upsampling(Registry& ops, Kind kind) {
 }  // namespace
 
 void define_upsampling(Registry& ops) {
-  for (const int64_t axes : {1, 2, 3}) add_upsampling(ops, {"nearest", axes, false});
-  add_upsampling(ops, {"linear", 1, true});
-  add_upsampling(ops, {"bilinear", 2, true});
-  add_upsampling(ops, {"trilinear", 3, true});
+  for (const int64_t axes : {1, 2, 3}) add_upsampling(ops, {"nearest", axes, Method::nearest});
+  add_upsampling(ops, {"linear", 1, Method::linear});
+  add_upsampling(ops, {"bilinear", 2, Method::linear});
+  add_upsampling(ops, {"trilinear", 3, Method::linear});
+  add_upsampling(ops, {"bicubic", 2, Method::cubic});
 }
 
 }  // namespace primref

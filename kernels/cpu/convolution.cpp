@@ -28,8 +28,7 @@ struct Axis {
   int64_t dilation = 1;
 };
 
-/// The outputs `first`, `first + output_step` and so on, which one tap joins to `source`, `source + input_step` and
-/// so on. Any other output gets nothing from that tap.
+/// Along one axis, a tap joins `count` evenly spaced outputs from `first` on to as many inputs from `source` on.
 struct Reach {
   int64_t first;
   int64_t count;
@@ -58,30 +57,28 @@ class Geometry {
     const auto& [depth, height, width] = axes_;
     const int64_t taps = volume(&Axis::taps);
     const int64_t plane = volume(&Axis::inputs);
-    const int64_t input_step = transposed_ ? 1 : width.stride;
-    const int64_t output_step = transposed_ ? width.stride : 1;
     std::fill_n(columns, channels * taps * tile.size(), T(0));
-    for (int64_t line = tile.begin / width.outputs; line * width.outputs < tile.end; ++line) {
-      const int64_t start = line * width.outputs;
-      const Range part{std::max<int64_t>(tile.begin - start, 0), std::min(tile.end - start, width.outputs)};
+    // The tile is a run of whole lines, with part of one at either end.
+    for (int64_t start = tile.begin; start < tile.end;) {
+      const int64_t line = start / width.outputs;
+      const int64_t x = start % width.outputs;
+      const int64_t y = line % height.outputs;
+      const int64_t z = line / height.outputs;
+      const int64_t length = std::min(width.outputs - x, tile.end - start);
+      const int64_t lines = length < width.outputs ? 1 : std::min((tile.end - start) / length, height.outputs - y);
       for (int64_t tap = 0; tap < taps; ++tap) {
-        const int64_t z = line / height.outputs;
-        const int64_t y = line % height.outputs;
-        const Reach in_depth = reach(depth, tap / width.taps / height.taps, {z, z + 1});
-        const Reach in_height = reach(height, tap / width.taps % height.taps, {y, y + 1});
-        const auto [first, count, source] = reach(width, tap % width.taps, part);
-        if (in_depth.count <= 0 || in_height.count <= 0 || count <= 0) continue;
+        const Reach deep = reach(depth, tap / width.taps / height.taps, {z, z + 1});
+        const Reach down = reach(height, tap / width.taps % height.taps, {y, y + lines});
+        const Reach across = reach(width, tap % width.taps, {x, x + length});
+        if (deep.count <= 0 || down.count <= 0 || across.count <= 0) continue;
+        const int64_t source = (deep.source * height.inputs + down.source) * width.inputs + across.source;
+        const int64_t column = start - tile.begin + (down.first - y) * width.outputs + across.first - x;
         for (int64_t channel = 0; channel < channels; ++channel) {
-          const T* from =
-              input + channel * plane + (in_depth.source * height.inputs + in_height.source) * width.inputs + source;
-          T* to = columns + (channel * taps + tap) * tile.size() + (start + first - tile.begin);
-          if (width.stride == 1) {
-            std::copy_n(from, count, to);
-          } else {
-            for (int64_t i = 0; i < count; ++i) to[i * output_step] = from[i * input_step];
-          }
+          copy_block(input + channel * plane + source, columns + (channel * taps + tap) * tile.size() + column,
+                     down.count, across.count);
         }
       }
+      start += lines * length;
     }
   }
 
@@ -92,6 +89,25 @@ class Geometry {
   }
 
  private:
+  int64_t input_step(const Axis& axis) const { return transposed_ ? 1 : axis.stride; }
+  int64_t output_step(const Axis& axis) const { return transposed_ ? axis.stride : 1; }
+
+  template <class T>
+  void copy_block(const T* input, T* columns, int64_t lines, int64_t count) const {
+    const auto& [depth, height, width] = axes_;
+    const int64_t from_step = input_step(width);
+    const int64_t to_step = output_step(width);
+    for (int64_t line = 0; line < lines; ++line) {
+      const T* from = input + line * input_step(height) * width.inputs;
+      T* to = columns + line * output_step(height) * width.outputs;
+      if (from_step == to_step) {
+        std::copy_n(from, count, to);
+      } else {
+        for (int64_t i = 0; i < count; ++i) to[i * to_step] = from[i * from_step];
+      }
+    }
+  }
+
   Reach reach(const Axis& axis, int64_t tap, Range outputs) const {
     const int64_t shift = tap * axis.dilation - axis.padding;
     // The least `i` that is not negative, and has `i * stride + shift >= bound`.

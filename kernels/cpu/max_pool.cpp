@@ -25,12 +25,14 @@ void pool_planes(const float* input, float* out, Range planes, const PoolAxis& d
       const int64_t y = row % rows * down.stride + tap * down.dilation - down.padding;
       if (y < 0 || y >= height) continue;
       const float* from = input + (row / rows * height + y) * width;
+#pragma omp simd
       for (int64_t x = 0; x < width; ++x) inside[x] = kLarger(inside[x], from[x]);
     }
     float* to = out + row * columns;
     std::fill_n(to, columns, -INFINITY);
     for (int64_t tap = 0; tap < across.kernel; ++tap) {
       const float* from = line.data() + tap * across.dilation;
+#pragma omp simd
       for (int64_t x = 0; x < columns; ++x) to[x] = kLarger(to[x], from[x * stride]);
     }
   }

@@ -51,9 +51,11 @@ void softmax_kernel(Builder& b, const Result& out, const Tensor& self) {
     const float largest = fold_row<float>(
         length, -INFINITY, [x](int64_t i) { return x[i]; }, kLarger);
     if (kIsSafe && largest == -INFINITY) return static_cast<void>(std::fill_n(y, length, 0.0F));
+#pragma omp simd
     for (int64_t i = 0; i < length; ++i) y[i] = x[i] - largest;
     apply_curve(Curve::exp, y, y, length);
     const auto total = static_cast<float>(sum_row(length, [y](int64_t i) { return y[i]; }));
+#pragma omp simd
     for (int64_t i = 0; i < length; ++i) y[i] /= total;
   });
 }
@@ -79,6 +81,7 @@ void layer_norm_kernel(Call& call, Builder& b, const Result& out, const Tensor& 
         const auto mean = static_cast<float>(sum_row(length, [x](int64_t i) { return x[i]; }) / count);
         const double squares = sum_row(length, [=](int64_t i) { return (x[i] - mean) * (x[i] - mean); });
         const auto inverse = static_cast<float>(1 / std::sqrt(squares / count + eps));
+#pragma omp simd
         for (int64_t i = 0; i < length; ++i) y[i] = (x[i] - mean) * inverse * scales[i] + shifts[i];
         means.data_as<float>()[row] = mean;
         inverses.data_as<float>()[row] = inverse;
@@ -101,6 +104,7 @@ void batch_norm_kernel(Builder& b, const Result& out, const Tensor& input, const
     const float scale = parameter(0, 1) / std::sqrt(parameter(3) + static_cast<float>(eps));
     const float shift = parameter(1);
     const float mean = parameter(2);
+#pragma omp simd
     for (int64_t i = 0; i < length; ++i) y[i] = (x[i] - mean) * scale + shift;
   });
 }

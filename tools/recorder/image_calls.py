@@ -36,6 +36,7 @@ def convolution_of(d: Draw, samples: int) -> Call:
     kernel = [d.randint(1, 2 if axes == 3 else 3) for _ in range(axes)]
     if kernel[1:] == [1, 1]:
         kernel[-1] = 2  # With such a kernel, the result's layout depends on the number of threads.
+    inputs += dtype.is_complex and axes == 1  # The layout of one channel's real parts is an accident.
     x = image(d, [samples, groups * inputs + d.slips(), *lengths(d, axes)], dtype)
     filters = [groups * inputs, outputs] if transposed else [groups * outputs, inputs]
     weight = image(d, filters + kernel, d.dtype(dtype))
@@ -45,6 +46,8 @@ def convolution_of(d: Draw, samples: int) -> Call:
         padding = [0]  # oneDNN lets the padding leave exactly nothing.
     if axes == 3 and dtype == torch.float32 and 1 in kernel:
         padding = [0]  # oneDNN can crash on a window that holds nothing but padding.
+    if transposed and 0 in dilation:
+        dilation = [1]  # oneDNN does not check it.
     extra = [d.randint(0, step - 1) + (axes < 3 and d.slips()) if step > 0 else 0 for step in stride]
     if d.chance(0.3):
         args = [x, weight, bias, stride, padding, dilation, transposed, extra, groups]
@@ -78,6 +81,8 @@ def pool(d: Draw) -> Call:
     padding = [d.randint(0, size // 2) + d.chance(0.02) for size in kernel]
     ceil_mode = d.chance(0.4)
     if d.chance(0.6):
+        if axes == 3 and x.is_floating_point():
+            x = x.clamp(min=-9)  # With channels last, a window of minus infinity gets an index outside it.
         # A dilated window can step over an input of one element, and then has no position to give.
         dilation = per_axis(d, axes, 1, 2 if min(x.shape[-axes:], default=0) > 1 else 1)
         return Call(
@@ -116,15 +121,16 @@ def padding(d: Draw) -> Call:
 
 
 def upsampling(d: Draw) -> Call:
-    axes, is_linear = d.choice([1, 2, 2, 3]), d.chance(0.5)
+    axes, interpolates = d.choice([1, 2, 2, 3]), d.chance(0.5)
     dtype = d.choice(
-        [*FLOATS, torch.int32 if d.slips() else torch.float32, torch.float32 if is_linear else torch.uint8]
+        [*FLOATS, torch.int32 if d.slips() else torch.float32, torch.float32 if interpolates else torch.uint8]
     )
-    x = image(d, d.near([batch(d), d.randint(1, 2), *lengths(d, axes)]), dtype)
-    name = f"upsample_{['linear', 'bilinear', 'trilinear'][axes - 1] if is_linear else 'nearest'}{axes}d"
-    corners = [d.chance(0.5)] * is_linear
+    x = image(d, d.near([batch(d), d.choice([1, 1, 2, 4]), *lengths(d, axes)]), dtype)
+    method = ["linear", d.choice(["bilinear", "bicubic"]), "trilinear"][axes - 1] if interpolates else "nearest"
+    name = f"upsample_{method}{axes}d"
+    corners = [d.chance(0.5)] * interpolates
     sizes = d.near([size - d.slips() for size in lengths(d, axes)])
-    factors = [d.choice([0.5, 0.7, 1.0, 1.5, 1.7, 2.0]) for _ in range(axes)]
+    factors = [d.choice([0.5, 0.7, 1.0, 1.2, 1.5, 1.7, 2.0, 2.2]) for _ in range(axes)]
     call = d.choice(
         [
             Call(name + ".vec", [x, sizes, *corners, factors if d.slips() else None]),
@@ -135,7 +141,7 @@ def upsampling(d: Draw) -> Call:
             ),
         ]
     )
-    call.rounds = is_linear
+    call.rounds = interpolates
     return call
 
 

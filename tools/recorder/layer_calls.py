@@ -30,11 +30,18 @@ def activation(d: Draw) -> Call:
             Call("relu6" + in_place, [any_dtype]),
             Call("softplus", [x, *numbers(2)]),
             Call("log_sigmoid", [x]),
+            Call("threshold" + in_place, [any_dtype.clone(), *(d.number(any_dtype.dtype) for _ in range(2))]),
+            *(Call(name, [x, *numbers(1)]) for name in ("hardshrink", "softshrink")),
             Call("glu", [x, d.dim(x.dim())]),
             Call("prelu", [x, slopes]),
         ]
     )
     call.rounds = True
+    if not in_place and call.op not in ("selu", "celu", "relu6", "prelu") and d.chance(0.3):
+        call.op += ".out"
+        out = d.target([0] if d.chance(0.3) else x.shape, call.args[0].dtype)
+        # oneDNN writes nothing to an `out` with gaps.
+        call.kwargs["out"] = out.contiguous() if call.op == "gelu.out" else out
     return call
 
 
@@ -94,7 +101,8 @@ def batch_norm(d: Draw) -> Call:
     dtype, parameter_dtype, eps = norm_dtypes(d)
     channels = d.randint(1, 3)
     x = image(d, [d.size(), channels, *(d.randint(1, 3) for _ in range(d.randint(0, 2)))], dtype)
-    scales = [d.tensor([channels], d.dtype(parameter_dtype)) if d.chance(0.7) else None for _ in range(2)]
+    with d.careful(x.numel() == 0):
+        scales = [d.tensor([channels], d.dtype(parameter_dtype)) if d.chance(0.7) else None for _ in range(2)]
     running = [d.target([channels], parameter_dtype), d.target([channels], parameter_dtype)]
     if parameter_dtype != torch.bool:
         running[1] = running[1].abs()

@@ -16,7 +16,8 @@ Examinee built_in(const std::string& name, const Settings& settings) {
   }
   Backend& backend = backend_named(name == "decomposed" ? "reference" : name);
   const bool is_lowered = lowering || name == "decomposed";
-  return {declaration, is_lowered ? decomposed_subject(backend, lowering.value_or(DecomposeOptions())) : eager_subject(backend),
+  return {declaration,
+          is_lowered ? decomposed_subject(backend, lowering.value_or(DecomposeOptions())) : eager_subject(backend),
           &backend != &reference_backend()};
 }
 
@@ -33,7 +34,8 @@ void serve(const Options& options, int socket) {
   llvm::StringRef spec = options.backend;
   if (spec.consume_front("python:")) {
     const std::string python = python_for(options);
-    execlp(python.c_str(), python.c_str(), "-u", "-m", "primref.conform.worker", std::to_string(socket).c_str(), spec.str().c_str(), nullptr);
+    execlp(python.c_str(), python.c_str(), "-u", "-m", "primref.conform.worker", std::to_string(socket).c_str(),
+           spec.str().c_str(), nullptr);
     fail(ErrorKind::system, "cannot run {}: {}", python, std::generic_category().message(errno));
   }
   serve_cases(socket, [&](const Settings& settings) {
@@ -56,7 +58,9 @@ std::unique_ptr<Worker> start_worker(const Options& options, const Settings& set
 }
 
 std::string replay_command(const Path& file, const Options& options, const Settings& settings) {
-  std::vector<std::string> words{"primref", "conform", file.string().starts_with('-') ? "./" + file.string() : file.string(), "--backend", options.backend};
+  std::vector<std::string> words{"primref", "conform",
+                                 file.string().starts_with('-') ? "./" + file.string() : file.string(), "--backend",
+                                 options.backend};
   if (!options.python.empty()) words.insert(words.end(), {"--python", options.python});
   if (!settings.target.empty()) words.insert(words.end(), {"--target", settings.target});
   if (settings.functional) words.emplace_back("--functional");

@@ -36,7 +36,8 @@ class Selection {
   bool has_op(std::string_view name) const { return ops_.empty() || ops_.count(name) != 0; }
   bool has_number(size_t number) const { return (number + 1) % shards_ == shard_ % shards_; }
   bool has(const Invocation& call) const {
-    return has_op(call.definition() != nullptr ? call.definition()->name() : call.op) && (dtypes.empty() || dtypes.contains(call.dtype()));
+    return has_op(call.definition() != nullptr ? call.definition()->name() : call.op) &&
+           (dtypes.empty() || dtypes.contains(call.dtype()));
   }
 
   DTypeSet dtypes;
@@ -48,7 +49,8 @@ class Selection {
 };
 
 /// A lowered case may be of any op, whatever the backend declares.
-Generator generator_for(const Options& options, const Selection& selection, const Declaration& declared, bool is_lowered) {
+Generator generator_for(const Options& options, const Selection& selection, const Declaration& declared,
+                        bool is_lowered) {
   return Generator({
       .seed = options.seed,
       .wants = [&](std::string_view op) { return selection.has_op(op) && (is_lowered || declared.has_op(op)); },
@@ -57,7 +59,8 @@ Generator generator_for(const Options& options, const Selection& selection, cons
   });
 }
 
-void run_cases(const Options& options, std::vector<Case> recorded, const Selection& selection, Worker& worker, bool is_lowered, Report& report) {
+void run_cases(const Options& options, std::vector<Case> recorded, const Selection& selection, Worker& worker,
+               bool is_lowered, Report& report) {
   std::optional<Generator> generator;
   if (options.generate > 0) generator = generator_for(options, selection, worker.declared(), is_lowered);
   const size_t count = recorded.size() + options.generate;
@@ -88,7 +91,8 @@ void save_causes(const Options& options, const Settings& settings, Report& repor
     // Named after its case, so that a later run or another shard replaces it only with the same.
     cause.smallest.name = fmt::format("{}/{}", cause.smallest.call.family(), cause.check);
     const auto hash = static_cast<uint32_t>(llvm::xxHash64(case_json(cause.smallest).text()));
-    const Path file = Path(options.failures) / fmt::format("{}-{}-{:08x}.json", cause.smallest.call.family(), cause.check, hash);
+    const Path file =
+        Path(options.failures) / fmt::format("{}-{}-{:08x}.json", cause.smallest.call.family(), cause.check, hash);
     cause.file = file.string();
     cause.replay = replay_command(file, options, settings);
     write_file(file, cause_file_text(cause));
@@ -110,7 +114,8 @@ std::vector<Case> load_all_cases(const std::vector<std::string>& paths) {
 int conform_command(const Options& options) {
   // Everything is read and opened first, so that a mistake stops the run before it has taken any time.
   const Selection selection(options);
-  const Settings settings{options.target, options.functional, parse_optional_checks(options.checks_off), !options.no_bounds};
+  const Settings settings{options.target, options.functional, parse_optional_checks(options.checks_off),
+                          !options.no_bounds};
   const std::optional<DecomposeOptions> lowering = settings.lowering();
   Report report;
   const auto known = options.known_failures.empty() ? nullptr : read_file(options.known_failures);
@@ -118,11 +123,13 @@ int conform_command(const Options& options) {
     if (known) within(options.known_failures, [&] { apply_known_failures(report, known->getBuffer()); });
   };
   apply_known();
-  for (const std::string& path : {options.save, options.json_report, options.junit, options.html, options.save_known_failures}) {
+  for (const std::string& path :
+       {options.save, options.json_report, options.junit, options.html, options.save_known_failures}) {
     if (!path.empty()) OutputFile{path};
   }
   const std::unique_ptr<Worker> worker = start_worker(options, settings);
-  std::vector<Case> recorded = options.paths.empty() && options.generate > 0 ? std::vector<Case>() : load_all_cases(options.paths);
+  std::vector<Case> recorded =
+      options.paths.empty() && options.generate > 0 ? std::vector<Case>() : load_all_cases(options.paths);
   std::erase_if(recorded, [&](const Case& test) { return !selection.has(test.call); });
 
   report.backend = worker->declared().name.empty() ? options.backend : worker->declared().name;

@@ -58,7 +58,8 @@ int diff_command(const Options& options) {
       if (!test.error.empty() || node.op->family().find("empty") != std::string::npos) return;
       set_tolerance(test, options);
       Verdict verdict = worker->check(test, worker->timeout());
-      if (!verdict.findings.empty()) throw Departure{&node, {verdict.findings.front().check, std::move(test), std::move(verdict)}};
+      if (!verdict.findings.empty())
+        throw Departure{&node, {verdict.findings.front().check, std::move(test), std::move(verdict)}};
       ++(verdict.status == Verdict::Status::passed ? agreed : skipped);
     };
     executor.run({inputs.begin(), inputs.end()});

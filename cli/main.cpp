@@ -32,21 +32,23 @@ int dispatch(int argc, char** argv) {
     sub->add_flag("--no-weights", options.no_weights, "Write the JSON alone");
   };
   const auto add_inputs = [&](CLI::App* sub) {
-  sub->add_option("--inputs", options.inputs, "A safetensors file, keyed by the graph's input names");
+    sub->add_option("--inputs", options.inputs, "A safetensors file, keyed by the graph's input names");
   };
   const auto add_tolerances = [&](CLI::App* sub) {
-  sub->add_option("--rtol", options.rtol, "Relative tolerance (float32: 1e-4)")->check(CLI::NonNegativeNumber);
-  sub->add_option("--atol", options.atol, "Absolute tolerance (float32: 1e-5)")->check(CLI::NonNegativeNumber);
+    sub->add_option("--rtol", options.rtol, "Relative tolerance (float32: 1e-4)")->check(CLI::NonNegativeNumber);
+    sub->add_option("--atol", options.atol, "Absolute tolerance (float32: 1e-5)")->check(CLI::NonNegativeNumber);
   };
   const auto add_list = [](CLI::App* sub, const char* name, std::vector<std::string>& items, const std::string& what) {
     sub->add_option(name, items, what + ", separated by commas")->delimiter(',')->allow_extra_args(false);
   };
   const auto add_tested_backend = [&](CLI::App* sub) {
     sub->add_option("--backend", options.backend,
-                    "cpu (the default), cuda, reference, meta or decomposed; a shared library; run:COMMAND; or python:MODULE:OBJECT");
+                    "cpu (the default), cuda, reference, meta or decomposed; a shared library; run:COMMAND; or "
+                    "python:MODULE:OBJECT");
     sub->add_option("--python", options.python, "The interpreter for a backend in Python");
     sub->add_option("--target", options.target, "Lower each call first, for a target's name or file");
-    sub->add_option("--timeout", options.timeout, "Seconds after which a call counts as a hang (10)")->check(CLI::PositiveNumber);
+    sub->add_option("--timeout", options.timeout, "Seconds after which a call counts as a hang (10)")
+        ->check(CLI::PositiveNumber);
   };
 
   CLI::App* sub = command("decompose", "Lower a graph until it fits a target", "model.pt2 --to prims -o lowered.json",
@@ -79,21 +81,25 @@ int dispatch(int argc, char** argv) {
   sub->add_option("--to", options.target, "For html, which shows the graph before and after: decompose's target");
   add_output(sub);
 
-  sub = command("conform", "Test a backend on recorded or generated cases", "--backend ./libmine.so --generate 10000 --html report.html",
-                conform_command);
-  sub->add_option("PATH", options.paths, "Case files or folders; the golden set if there are none and none is generated");
+  sub = command("conform", "Test a backend on recorded or generated cases",
+                "--backend ./libmine.so --generate 10000 --html report.html", conform_command);
+  sub->add_option("PATH", options.paths,
+                  "Case files or folders; the golden set if there are none and none is generated");
   add_tested_backend(sub);
   sub->add_flag("--functional", options.functional, "Lower and functionalize each case first");
-  CLI::Option* generate = sub->add_option("--generate", options.generate, "Generate so many cases")->check(CLI::Range(1, 100'000'000));
+  CLI::Option* generate =
+      sub->add_option("--generate", options.generate, "Generate so many cases")->check(CLI::Range(1, 100'000'000));
   sub->add_option("--seed", options.seed, "Of the generated cases (0)")->needs(generate);
   sub->add_option("--save", options.save, "Keep the generated cases in this case file")->needs(generate);
   add_list(sub, "--op", options.ops, "Only these ops");
   add_list(sub, "--dtype", options.dtypes, "Only these dtypes");
   sub->add_option("--shard", options.shard, "I/N: only the Ith of every N cases");
   add_list(sub, "--no-check", options.checks_off,
-           "Switch off values, dtype, shape, strides, aliasing, inputs, guards, refusals, atomicity, support, repeatability or output");
+           "Switch off values, dtype, shape, strides, aliasing, inputs, guards, refusals, atomicity, support, "
+           "repeatability or output");
   sub->add_flag("--no-bounds", options.no_bounds, "Allow only each case's own tolerance, and no derived bound");
-  sub->add_option("--shrink", options.most_shrunk, "Shrink at most so many causes (100)")->check(CLI::Range(0, 1'000'000));
+  sub->add_option("--shrink", options.most_shrunk, "Shrink at most so many causes (100)")
+      ->check(CLI::Range(0, 1'000'000));
   sub->add_option("--failures", options.failures, "The folder for each cause's smallest case (primref-failures)");
   sub->add_option("--known-failures", options.known_failures, "Fail only on what this file does not list");
   sub->add_option("--save-known-failures", options.save_known_failures, "Write such a file, with every failure");

@@ -118,19 +118,18 @@ class CaseReader {
 }  // namespace
 
 Tensor read_tensor(const Json& json) {
-    Tensor values = read_values(json);
-    if (!json.find("strides")) return values;
-    const Shape strides = read_strides(json);
-    return json.here([&] {
-      Tensor tensor = Tensor::fresh(values.dtype(), values.shape(), strides);
-      if (tensor.bytes_needed() > kLargestStorage)
-        fail(ErrorKind::value, "the strides {} span more than 1 GiB", strides);
-      *tensor.storage() = Storage::on_host(tensor.bytes_needed());
-      std::memset(tensor.data(), 0, tensor.bytes_needed());
-      copy_elements(tensor, values);
-      return tensor;
-    });
-  }
+  Tensor values = read_values(json);
+  if (!json.find("strides")) return values;
+  const Shape strides = read_strides(json);
+  return json.here([&] {
+    Tensor tensor = Tensor::fresh(values.dtype(), values.shape(), strides);
+    if (tensor.bytes_needed() > kLargestStorage) fail(ErrorKind::value, "the strides {} span more than 1 GiB", strides);
+    *tensor.storage() = Storage::on_host(tensor.bytes_needed());
+    std::memset(tensor.data(), 0, tensor.bytes_needed());
+    copy_elements(tensor, values);
+    return tensor;
+  });
+}
 
 std::vector<Case> cases_from_json(std::string_view text) {
   const JsonDocument document(text);

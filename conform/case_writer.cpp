@@ -53,10 +53,7 @@ class CallWriter {
     if (llvm::count_if(tensors_, shares) == 1 && same(tensor.offset(), 0) && !shows_storage)
       return tensor_json(tensor).text();
     const std::string name = fmt::format("s{}", llvm::find_if(tensors_, shares) - tensors_.begin());
-    if (written_.insert(name).second) {
-      const Size count = tensor.storage()->bytes / size_of(tensor.dtype());
-      storages_.raw(name, tensor_json(tensor.view({count}, {1}, 0)).text());
-    }
+    if (written_.insert(name).second) storages_.raw(name, tensor_json(all_of_storage(tensor)).text());
     return layout_json(tensor, tensor.strides(), true)
         .string("storage", name)
         .integer("offset", tensor.offset().value())
@@ -98,7 +95,8 @@ JsonObject case_json(const Case& test) {
   expect.unless_empty("error", test.error);
   if (test.needs_data) expect.boolean("needs_data", true);
   if (test.error.empty()) expect.raw("outputs", json_list(test.outputs, output_json));
-  if (test.rtol != 0 || test.atol != 0) expect.raw("rtol", element_json(test.rtol)).raw("atol", element_json(test.atol));
+  if (test.rtol != 0 || test.atol != 0)
+    expect.raw("rtol", element_json(test.rtol)).raw("atol", element_json(test.atol));
   return JsonObject().string("name", test.name).append(call_json(test.call)).raw("expect", expect.text());
 }
 

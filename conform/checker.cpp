@@ -50,6 +50,14 @@ Tensor made_like(const Tensor& expected, const Tensor& actual) {
   return like;
 }
 
+/// PyTorch looks at no index of such a call, so they may be out of range though the call is valid.
+bool indexes_nothing(const Invocation& call) {
+  const Tensors tensors = call.tensors();
+  if (tensors.empty() || !same(tensors.front().numel(), 0)) return false;
+  return llvm::any_of(llvm::zip(tensors, call.index_roles()),
+                      [](const auto& pair) { return std::get<1>(pair) && !same(std::get<0>(pair).numel(), 0); });
+}
+
 class Judge {
  public:
   Judge(const Case& test, const Subject& subject, const CheckOptions& options)
@@ -59,7 +67,8 @@ class Judge {
     if (first_.error && first_.error->kind() == ErrorKind::unsupported) return Verdict::skip(first_.error->what());
     note(Check::guards, first_.memory.breach());
     if (first_.fault) {
-      if (!is_on(first_.fault->check)) return verdict_.findings.empty() ? Verdict::skip(first_.fault->what()) : verdict_;
+      if (!is_on(first_.fault->check))
+        return verdict_.findings.empty() ? Verdict::skip(first_.fault->what()) : verdict_;
       note(first_.fault->check, first_.fault->what());
     } else if (first_.error) {
       if (test_.error.empty() && !is_on(Check::support)) return Verdict::skip(first_.error->what());
@@ -75,7 +84,8 @@ class Judge {
   bool is_on(Check check) const { return !options_.off.contains(check); }
 
   void note(Check check, std::optional<std::string> problem, std::optional<size_t> result = std::nullopt) {
-    if (problem && is_on(check)) verdict_.add(check, result ? fmt::format("result {}: {}", *result, *problem) : *problem);
+    if (problem && is_on(check))
+      verdict_.add(check, result ? fmt::format("result {}: {}", *result, *problem) : *problem);
   }
 
   bool has_data() const {
@@ -86,10 +96,20 @@ class Judge {
            });
   }
 
-  void judge_refusal(const Error& error) {
-    if (test_.error.empty() || !error.is_refusal()) return note(Check::support, fmt::format("refused: {}", error.what()));
+  /// An `out` that may have been resized can lie anywhere in its storage.
+  Tensors writable() const {
     const Tensor target = first_.call.written();
-    const auto stray = stray_write(test_.call, first_.call, target ? Tensors{target} : Tensors());
+    if (!target) return {};
+    const Op* op = test_.call.definition();
+    const bool keeps_shape = op == nullptr || !op->signature.has_out() ||
+                             (!test_.outputs.empty() && same(test_.outputs[0].values.shape(), target.shape()));
+    return {keeps_shape ? target : all_of_storage(target)};
+  }
+
+  void judge_refusal(const Error& error) {
+    if (test_.error.empty() || !error.is_refusal())
+      return note(Check::support, fmt::format("refused: {}", error.what()));
+    const auto stray = stray_write(test_.call, first_.call, writable());
     note(Check::inputs, stray);
     if (!stray) note(Check::atomicity, stray_write(test_.call, first_.call, {}));
   }
@@ -102,18 +122,13 @@ class Judge {
   void judge_results() {
     const Results& results = first_.results;
     if (results.size() < test_.outputs.size()) {
-      return verdict_.add(Check::shape, fmt::format("{}, where {} expected", counted(results.size(), "result"),
-                                                    test_.outputs.size() == 1 ? "1 is" : fmt::format("{} are", test_.outputs.size())));
+      return verdict_.add(
+          Check::shape, fmt::format("{}, where {} expected", counted(results.size(), "result"),
+                                    test_.outputs.size() == 1 ? "1 is" : fmt::format("{} are", test_.outputs.size())));
     }
     for (size_t i = 0; i < test_.outputs.size(); ++i) judge_output(i);
     if (!has_data()) return;
-    if (is_on(Check::inputs)) {
-      // An `out` that was resized may have moved within its storage.
-      Tensors written;
-      if (const Tensor target = first_.call.written()) written.push_back(target);
-      if (!written.empty() && !results.empty()) results[0].for_each_tensor([&](const Tensor& t) { written.push_back(t); });
-      note(Check::inputs, stray_write(test_.call, first_.call, written));
-    }
+    note(Check::inputs, stray_write(test_.call, first_.call, writable()));
     if (is_on(Check::repeatability) && verdict_.find(Check::guards) == nullptr) judge_repetition();
   }
 
@@ -137,7 +152,8 @@ class Judge {
     if (same(values.numel(), 0)) return;
     if (actual.has_data()) judge_values(i, made_like(values, actual));
     if (has_shape && !has_strides(actual, expected.strides))
-      note(Check::strides, fmt::format("its strides are {}, where {} are expected", actual.strides(), expected.strides), i);
+      note(Check::strides, fmt::format("its strides are {}, where {} are expected", actual.strides(), expected.strides),
+           i);
     judge_aliasing(i, actual);
   }
 
@@ -175,8 +191,7 @@ class Judge {
     const Tensor& base = first_.call.argument(place).tensor();
     // An `out` that had to be resized is a new value, and `as_strided` may look beside its argument.
     const bool is_resized = place == "out" && !same(base.shape(), actual.shape());
-    const Tensor whole = base.view({base.storage()->bytes / size_of(base.dtype())}, {1}, 0);
-    if (!is_resized && !shares(whole))
+    if (!is_resized && !shares(base.has_data() ? all_of_storage(base) : base))
       note(Check::aliasing, fmt::format("it does not share memory with argument {}", place), i);
   }
 
@@ -185,7 +200,8 @@ class Judge {
     const Attempt second(test_, subject_);
     note(Check::guards, second.memory.breach());
     if (second.fault) return note(second.fault->check, second.fault->what());
-    if (second.error) return note(Check::repeatability, fmt::format("refused the second time: {}", second.error->what()));
+    if (second.error)
+      return note(Check::repeatability, fmt::format("refused the second time: {}", second.error->what()));
     for (size_t i = 0; i < std::min(test_.outputs.size(), second.results.size()); ++i) {
       const Tensor before = as_tensor(first_.results[i]);
       const auto agrees = [&](Position, const std::byte* a, const std::byte* b) {
@@ -204,7 +220,8 @@ class Judge {
   void keep_results() {
     const auto is_small = [](const Value& result) { return surely(as_tensor(result).numel() <= kMostElementsShown); };
     if (!has_data() || !llvm::all_of(first_.results, is_small)) return;
-    verdict_.actual = json_list(first_.results, [](const Value& result) { return tensor_json(as_tensor(result)).text(); });
+    verdict_.actual =
+        json_list(first_.results, [](const Value& result) { return tensor_json(as_tensor(result)).text(); });
   }
 
   const Case& test_;
@@ -219,8 +236,11 @@ class Judge {
 }  // namespace
 
 Verdict check_case(const Case& test, const Subject& subject, const CheckOptions& options) {
-  if (!test.error.empty() && options.off.contains(Check::refusals))
-    return Verdict::skip("the call is invalid, and refusals are not checked");
+  if (options.off.contains(Check::refusals)) {
+    if (!test.error.empty()) return Verdict::skip("the call is invalid, and refusals are not checked");
+    if (indexes_nothing(test.call))
+      return Verdict::skip("the indices point into an empty tensor, and refusals are not checked");
+  }
   return Judge(test, subject, options).verdict();
 }
 

@@ -31,7 +31,8 @@ BoundOverride read_override(const Json& json) {
     return value;
   };
   const std::string op(json.here([&] { return builtin_ops().matching(json["op"].string()).front()->family(); }));
-  return {op, json.find("dtype") ? std::optional(read_dtype(json["dtype"])) : std::nullopt, amount("ulps"), amount("atol")};
+  return {op, json.find("dtype") ? std::optional(read_dtype(json["dtype"])) : std::nullopt, amount("ulps"),
+          amount("atol")};
 }
 
 Declaration read_declaration(const Json& json) {
@@ -42,7 +43,8 @@ Declaration read_declaration(const Json& json) {
   if (json.find("ops")) declared.ops.emplace();
   for (const Json& entry : json.items_or_none("ops")) {
     const DTypeSet own = entry.is_object() ? read_dtypes(entry, "dtypes") : DTypeSet();
-    for (const std::string& name : overloads_named(entry.is_object() ? entry["op"] : entry)) (*declared.ops)[name] = own;
+    for (const std::string& name : overloads_named(entry.is_object() ? entry["op"] : entry))
+      (*declared.ops)[name] = own;
   }
   if (const auto seconds = json.find("timeout")) declared.timeout = seconds->number().as<double>();
   if (declared.timeout <= 0) json.refuse("the timeout must be positive");
@@ -56,11 +58,6 @@ Declaration read_declaration(const Json& json) {
 }
 
 }  // namespace
-
-bool is_index_parameter(const Op& op, size_t position) {
-  const std::string& name = op.signature.parameters[position].name;
-  return name == op.indices.name || name == "mask" || name == "condition" || name == "offsets";
-}
 
 Declaration Declaration::from_json(std::string_view text) {
   return within("the backend's declaration", [&] { return read_declaration(JsonDocument(text).root()); });

@@ -53,7 +53,9 @@ Args mapped(Args args, llvm::function_ref<Tensor(const Tensor&)> replace) {
 }  // namespace
 
 ErrorTracker::ErrorTracker(llvm::ArrayRef<BoundOverride> overrides) : overrides_(overrides) {
-  const auto leave_open = [this](const Result& out) { update(errors_of(out), [](Position, double) { return kAnything; }); };
+  const auto leave_open = [this](const Result& out) {
+    update(errors_of(out), [](Position, double) { return kAnything; });
+  };
   add_kernel("empty_strided", {.run = leave_open});
 }
 
@@ -113,10 +115,12 @@ void ErrorTracker::track_conversion(const Tensor& target, const Tensor& source) 
   const bool may_round_twice = is_half(to) && real_dtype(from) != DType::float32 && size_of(from) >= 4;
   update(errors, [&](Position at, double error) {
     const auto value = values.get<Complex>(at);
-    const bool fits = value.real() > static_cast<double>(range.low) - 1 && value.real() < static_cast<double>(range.high);
+    const bool fits =
+        value.real() > static_cast<double>(range.low) - 1 && value.real() < static_cast<double>(range.high);
     if (is_integer(to) && !is_exact(from) && !fits && value.real() != static_cast<double>(range.high)) return kAnything;
     if (is_exact(to)) return error > kComputed ? error + 1 : 0;
-    const bool is_rounded = error > kComputed || (may_round_twice && magnitude(value) != static_cast<float>(magnitude(value)));
+    const bool is_rounded =
+        error > kComputed || (may_round_twice && magnitude(value) != static_cast<float>(magnitude(value)));
     return is_rounded ? error + ulp(magnitude(value), to) : error;
   });
 }
@@ -178,7 +182,8 @@ void ErrorTracker::track_function(const Call& call) {
   const std::string_view prim = call.op.family();
   double own = is_exact(result.dtype()) ? 0 : kComputed;
   if (prim == "arange" && own > 0)
-    own = 2 * ulp(magnitude(call.arg<Scalar>(0).as<Complex>()) + magnitude(call.arg<Scalar>(1).as<Complex>()), result.dtype());
+    own = 2 * ulp(magnitude(call.arg<Scalar>(0).as<Complex>()) + magnitude(call.arg<Scalar>(1).as<Complex>()),
+                  result.dtype());
   update(errors, [&](Position, double) { return own; });
 
   if (has_errors(call) && prim != "nonzero") {
@@ -202,12 +207,33 @@ void ErrorTracker::track_function(const Call& call) {
       });
     }
   }
+  open_overflows(call);
   if (is_exact(result.dtype())) return;
   const bool is_of_complex = call.args[0].get_if<Tensor>() != nullptr && is_complex(call.args[0].tensor().dtype());
   double ulps = default_ulps(prim);
   if (is_complex(result.dtype()) || is_of_complex) ulps = prim == "neg" ? 0 : 4 * std::max(ulps, 1.0);
   if (prim == "prod") ulps *= static_cast<double>(call.args[0].tensor().numel().value() / result.numel().value());
   add_rounding(prim, result, ulps);
+}
+
+/// A value that has overflowed need not have in a wider or a fused step, and what is open stays so.
+void ErrorTracker::open_overflows(const Call& call) {
+  const Tensor& result = call.results[0].tensor();
+  const Elements values(result);
+  const bool may_overflow = call.op.family() == "mul" && !is_exact(result.dtype());
+  std::vector<std::pair<Elements, Elements>> operands;
+  mapped(call.args, [&](const Tensor& operand) {
+    if (surely(broadcasts_to(operand.shape(), result.shape()))) operands.emplace_back(operand, errors_of(operand));
+    return operand;
+  });
+  update(errors_of(result), [&](Position at, double error) {
+    bool is_finite = true;
+    for (const auto& [operand, errors] : operands) {
+      if (errors.get<double>(at) == kAnything) return kAnything;
+      is_finite = is_finite && std::isfinite(std::abs(operand.get<Complex>(at)));
+    }
+    return may_overflow && is_finite && std::isinf(std::abs(values.get<Complex>(at))) ? kAnything : error;
+  });
 }
 
 /// Unless a stable order was asked for, equal values may come in any.
@@ -232,14 +258,17 @@ void ErrorTracker::track_ties(const Call& call) {
 }
 
 void ErrorTracker::add_rounding(std::string_view op, const Tensor& result, double ulps) {
-  double atol = 0;
+  // Approximations of functions often flush what is near the least normal value.
+  double atol = ulps >= 4 ? std::ldexp(2.0, format_of(result.dtype()).least_exponent) : 0;
   for (const BoundOverride& own : overrides_) {
-    if (own.op == op && own.dtype.value_or(result.dtype()) == result.dtype()) std::tie(ulps, atol) = std::tie(own.ulps, own.atol);
+    if (own.op == op && own.dtype.value_or(result.dtype()) == result.dtype())
+      std::tie(ulps, atol) = std::tie(own.ulps, own.atol);
   }
   if (ulps == 0 && atol == 0) return;
   const Elements values(result);
   update(errors_of(result), [&](Position at, double error) {
-    const double rounding = is_exact(result.dtype()) ? 0 : ulps * ulp(magnitude(values.get<Complex>(at)), result.dtype());
+    const double rounding =
+        is_exact(result.dtype()) ? 0 : ulps * ulp(magnitude(values.get<Complex>(at)), result.dtype());
     return error < 0 ? error : error + rounding + atol;
   });
 }

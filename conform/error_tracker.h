@@ -31,6 +31,7 @@ class ErrorTracker : public ZeroingReference {
   void track_conversion(const Tensor& target, const Tensor& source);
   void track_sum(const Call& call, int64_t terms);
   void track_function(const Call& call);
+  void open_overflows(const Call& call);
   void track_ties(const Call& call);
   /// In float64 or complex128, with so many times its error added.
   Tensor widened(const Tensor& tensor, bool as_magnitude, double errors);

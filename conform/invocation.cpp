@@ -4,6 +4,10 @@
 
 namespace primref {
 
+Tensor all_of_storage(const Tensor& tensor) {
+  return tensor.view({tensor.storage()->bytes / size_of(tensor.dtype())}, {1}, 0);
+}
+
 Value as_value(const Subscript& item) {
   if (const auto* index = item.get_if<Tensor>()) return *index;
   if (const auto* position = item.get_if<Size>()) return *position;
@@ -133,6 +137,23 @@ Tensors Invocation::tensors() const {
     if (const auto* tensor = item.get_if<Tensor>()) note(*tensor);
   }
   return all;
+}
+
+bool is_index_parameter(const Op& op, size_t position) {
+  const std::string& name = op.signature.parameters[position].name;
+  return name == op.indices.name || name == "mask" || name == "condition" || name == "offsets";
+}
+
+llvm::SmallVector<bool, 8> Invocation::index_roles() const {
+  llvm::SmallVector<bool, 8> roles;
+  const Op* known = definition();
+  for (size_t i = 0; i < args.size(); ++i) {
+    const bool is_index = known != nullptr && i < known->signature.parameters.size() && is_index_parameter(*known, i);
+    args[i].for_each_tensor([&](const Tensor&) { roles.push_back(is_index); });
+  }
+  for (const auto& keyword : kwargs) keyword.second.for_each_tensor([&](const Tensor&) { roles.push_back(false); });
+  roles.resize(tensors().size(), true);
+  return roles;
 }
 
 int64_t Invocation::element_count() const {

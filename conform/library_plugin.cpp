@@ -24,7 +24,9 @@ class Exchange : public PrimrefCall {
     new_result = [](PrimrefCall* self, DLDataType dtype, int ndim, const int64_t* shape, const int64_t* strides) {
       return safely(self, [&](Exchange& exchange) { return exchange.add_new(layout(dtype, ndim, shape, strides)); });
     };
-    planned_result = [](PrimrefCall* self) { return safely(self, [](Exchange& exchange) { return exchange.add_planned(); }); };
+    planned_result = [](PrimrefCall* self) {
+      return safely(self, [](Exchange& exchange) { return exchange.add_planned(); });
+    };
     add_result = [](PrimrefCall* self, const DLTensor* result) {
       safely(self, [&](Exchange& exchange) { return exchange.add_given(*result); });
     };
@@ -68,6 +70,10 @@ class Exchange : public PrimrefCall {
       const Graph graph = trace_call(call_);
       if (results_.size() >= graph.outputs.size()) return nullptr;
       const Tensor& plan = graph.outputs[results_.size()].value.tensor();
+      if (const Tensor target = call_.written(); target && same(target.shape(), plan.shape())) {
+        results_.push_back(target);
+        return &show({target})->tensor;
+      }
       return plan.is_concrete() ? add_new(Tensor::fresh(plan.dtype(), plan.shape(), plan.strides())) : nullptr;
     } catch (const Error&) {
       return nullptr;
@@ -80,7 +86,8 @@ class Exchange : public PrimrefCall {
     const int64_t size = size_of(window.dtype());
     for (const Tensor& argument : call_.tensors()) {
       const Storage& storage = *argument.storage();
-      const auto place = reinterpret_cast<intptr_t>(primref_data(&given)) - reinterpret_cast<intptr_t>(storage.data.get());
+      const auto place =
+          reinterpret_cast<intptr_t>(primref_data(&given)) - reinterpret_cast<intptr_t>(storage.data.get());
       if (place < 0 || place >= storage.bytes || place % size != 0) continue;
       if (place + bytes > storage.bytes) fail("{} reaches past the end of the argument {}", window, argument);
       results_.push_back(Tensor(window.dtype(), window.shape(), window.strides(), place / size, argument.storage()));
@@ -104,8 +111,13 @@ class Exchange : public PrimrefCall {
       sizes.append(concrete(tensor->strides()));
       const auto offset = static_cast<uint64_t>(tensor->offset().value() * size_of(tensor->dtype()));
       return {.kind = PRIMREF_TENSOR,
-              .tensor = {tensor->storage()->data.get(), {kDLCPU, 0}, static_cast<int>(tensor->rank()),
-                         to_dlpack<DLDataType>(tensor->dtype()), sizes.data(), sizes.data() + tensor->rank(), offset}};
+              .tensor = {tensor->storage()->data.get(),
+                         {kDLCPU, 0},
+                         static_cast<int>(tensor->rank()),
+                         to_dlpack<DLDataType>(tensor->dtype()),
+                         sizes.data(),
+                         sizes.data() + tensor->rank(),
+                         offset}};
     }
     if (const auto* number = value.get_if<Scalar>()) {
       constexpr std::array kKinds{PRIMREF_BOOL, PRIMREF_INT, PRIMREF_FLOAT, PRIMREF_COMPLEX};
@@ -116,7 +128,8 @@ class Exchange : public PrimrefCall {
     }
     if (const auto* list = value.get_if<Value::List>())
       return {.kind = PRIMREF_LIST, .items = show(*list), .item_count = list->size()};
-    if (const auto* dtype = value.get_if<DType>()) return {.kind = PRIMREF_DTYPE, .dtype = to_dlpack<DLDataType>(*dtype)};
+    if (const auto* dtype = value.get_if<DType>())
+      return {.kind = PRIMREF_DTYPE, .dtype = to_dlpack<DLDataType>(*dtype)};
     if (value.is_none()) return {.kind = PRIMREF_NONE};
     const auto* text = value.get_if<std::string>();
     return {.kind = PRIMREF_STRING, .string = texts_.emplace_front(text != nullptr ? *text : describe(value)).c_str()};
@@ -142,8 +155,11 @@ class LibraryPlugin : public Plugin {
   Program compile(const Graph& graph) override {
     void* compiled = backend_.compile(to_json(graph).c_str());
     if (compiled == nullptr) fail(ErrorKind::unsupported, "the backend cannot compile the graph");
-    const std::shared_ptr<void> program(compiled, backend_.release != nullptr ? backend_.release : [](void*) {});
-    return [this, program](const Tensors& inputs) { return run({.args = {inputs.begin(), inputs.end()}}, program.get()); };
+    const std::shared_ptr<void> program(
+        compiled, backend_.release != nullptr ? backend_.release : [](void*) {});
+    return [this, program](const Tensors& inputs) {
+      return run({.args = {inputs.begin(), inputs.end()}}, program.get());
+    };
   }
 
  private:

@@ -19,7 +19,8 @@ Results on_contiguous_copies(const Invocation& call, const Subject& subject) {
   const Invocation copy = call.map([&](const Tensor& tensor) {
     const bool is_plain = is_contiguous(tensor) && same(tensor.offset(), 0);
     const auto shares = [&](const Tensor& other) { return target && other.shares_storage(target); };
-    const bool reads_layout = family.starts_with("as_strided") || family.ends_with("view") || family.starts_with("sym_");
+    const bool reads_layout =
+        family.starts_with("as_strided") || family.ends_with("view") || family.starts_with("sym_");
     if (llvm::count_if(tensors, shares) > 1 || (target && is_expanded(target)) || (reads_layout && !is_plain))
       throw Undeclared("the call depends on a layout, and the backend declares none");
     Tensor own = Tensor::fresh(tensor.dtype(), tensor.shape());
@@ -46,7 +47,8 @@ Results on_contiguous_copies(const Invocation& call, const Subject& subject) {
 /// Puts calls to a plugin, and holds it to what it has declared.
 class Caller {
  public:
-  Caller(std::shared_ptr<Plugin> plugin, Declaration declared) : plugin_(std::move(plugin)), declared_(std::move(declared)) {}
+  Caller(std::shared_ptr<Plugin> plugin, Declaration declared)
+      : plugin_(std::move(plugin)), declared_(std::move(declared)) {}
 
   const Declaration& declared() const { return declared_; }
 
@@ -68,7 +70,8 @@ class Caller {
       Results results = as_declared([&] { return program_for(graph)(inputs); });
       const size_t expected = graph.outputs.size() + graph.mutations.size();
       if (results.size() != expected)
-        throw Fault(Check::shape, fmt::format("{}, where the graph has {}", counted(results.size(), "result"), expected));
+        throw Fault(Check::shape,
+                    fmt::format("{}, where the graph has {}", counted(results.size(), "result"), expected));
       for (size_t i = 0; i < graph.mutations.size(); ++i) write_back(graph, i, inputs, results);
       results.resize(graph.outputs.size());
       return results;
@@ -158,7 +161,8 @@ class MixedBackend : public Backend {
         continue;
       }
       if (const auto problem = type_difference(planned, results[i]))
-        throw fault(given != nullptr && given->dtype() != planned.tensor().dtype() ? Check::dtype : Check::shape, *problem);
+        throw fault(given != nullptr && given->dtype() != planned.tensor().dtype() ? Check::dtype : Check::shape,
+                    *problem);
       if (!planned.tensor().has_data())
         planned = allocate_for(with_sizes_of(planned.tensor(), *given, call.checks.unknown_sizes()));
       copy_elements(planned.tensor(), *given);

@@ -14,8 +14,10 @@ constexpr int kProtocolVersion = 1;
 Invocation without_storages(const Invocation& call) {
   const Tensors tensors = call.tensors();
   return call.map([&](const Tensor& tensor) {
-    const bool is_shared = llvm::count_if(tensors, [&](const Tensor& other) { return other.shares_storage(tensor); }) > 1;
-    const bool shows_storage = call.family().starts_with("as_strided") && !(is_contiguous(tensor) && same(tensor.offset(), 0));
+    const bool is_shared =
+        llvm::count_if(tensors, [&](const Tensor& other) { return other.shares_storage(tensor); }) > 1;
+    const bool shows_storage =
+        call.family().starts_with("as_strided") && !(is_contiguous(tensor) && same(tensor.offset(), 0));
     if (is_shared || shows_storage) throw Undeclared("JSON Lines carries no storages");
     Tensor own = Tensor::fresh(tensor.dtype(), tensor.shape(), tensor.strides());
     *own.storage() = Storage::on_host(own.bytes_needed());
@@ -51,8 +53,8 @@ class ProgramPlugin : public Plugin {
           dup2(socket, STDOUT_FILENO);
           execl("/bin/sh", "sh", "-c", command.c_str(), nullptr);
         }) {
-    const JsonDocument reply = ask(JsonObject().string("format", "primref.backend").integer("version", kProtocolVersion),
-                                   {"name"});
+    const JsonDocument reply =
+        ask(JsonObject().string("format", "primref.backend").integer("version", kProtocolVersion), {"name"});
     declaration_ = reply.root().text();
     takes_graphs_ = reply.root().boolean_or("graphs", false);
   }
@@ -64,7 +66,8 @@ class ProgramPlugin : public Plugin {
   Program compile(const Graph& graph) override {
     return [this, text = JsonDocument(to_json(graph)).root().text(), id = graphs_++](const Tensors& inputs) {
       const Invocation call{.args = {inputs.begin(), inputs.end()}};
-      const std::string args = json_list(without_storages(call).tensors(), [](const Tensor& t) { return tensor_json(t).text(); });
+      const std::string args =
+          json_list(without_storages(call).tensors(), [](const Tensor& t) { return tensor_json(t).text(); });
       return run(call, JsonObject().raw("graph", text).integer("graph_id", id).raw("args", args));
     };
   }
@@ -78,13 +81,15 @@ class ProgramPlugin : public Plugin {
     try {
       const Tensors arguments = call.tensors();
       const std::vector<Json> after = reply.items_or_none("tensors");
-      if (!after.empty() && after.size() != arguments.size()) reply["tensors"].refuse("the call has {}", counted(arguments.size(), "tensor"));
+      if (!after.empty() && after.size() != arguments.size())
+        reply["tensors"].refuse("the call has {}", counted(arguments.size(), "tensor"));
       for (size_t i = 0; i < after.size(); ++i) {
         const Tensor now = read_tensor(after[i]);
         if (!same(now.shape(), arguments[i].shape())) after[i].refuse("the argument is {}", arguments[i]);
         copy_elements(arguments[i], now);
       }
-      for (const Json& output : reply.items_or_none("outputs")) results.push_back(read_output(output, call, results.empty()));
+      for (const Json& output : reply.items_or_none("outputs"))
+        results.push_back(read_output(output, call, results.empty()));
       refusal = reply.string_or("error", reply.string_or("unsupported"));
     } catch (const Error& error) {
       throw Fault(Check::output, fmt::format("its reply cannot be read: {}", error.what()));
@@ -100,7 +105,8 @@ class ProgramPlugin : public Plugin {
       const std::string line = next_line();
       for (size_t start = line.find('{'); start != std::string::npos; start = line.find('{', start + 1)) {
         std::optional<JsonDocument> reply = parsed(std::string_view(line).substr(start));
-        if (!reply || llvm::none_of(keys, [&](std::string_view key) { return reply->root().find(key).has_value(); })) continue;
+        if (!reply || llvm::none_of(keys, [&](std::string_view key) { return reply->root().find(key).has_value(); }))
+          continue;
         fmt::print("{}", llvm::StringRef(line).take_front(start).trim("\xEF\xBB\xBF ").str());
         return *reply;
       }
@@ -121,7 +127,8 @@ class ProgramPlugin : public Plugin {
     size_t searched = 0;
     while (received_.find('\n', searched) == std::string::npos) {
       searched = received_.size();
-      if (!receive_some(child_.socket(), received_)) throw Fault(Check::crash, "the backend " + child_.cause_of_death());
+      if (!receive_some(child_.socket(), received_))
+        throw Fault(Check::crash, "the backend " + child_.cause_of_death());
     }
     std::string line = received_.substr(0, received_.find('\n', searched));
     received_.erase(0, line.size() + 1);
@@ -137,6 +144,8 @@ class ProgramPlugin : public Plugin {
 
 }  // namespace
 
-std::unique_ptr<Plugin> start_program_plugin(const std::string& command) { return std::make_unique<ProgramPlugin>(command); }
+std::unique_ptr<Plugin> start_program_plugin(const std::string& command) {
+  return std::make_unique<ProgramPlugin>(command);
+}
 
 }  // namespace primref

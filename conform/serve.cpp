@@ -59,7 +59,8 @@ void serve_cases(int socket, llvm::function_ref<Examinee(const Settings&)> prepa
   Inbox inbox(socket);
   std::optional<WireReader> message = inbox.next();
   if (!message) return;
-  const Settings settings{std::string(message->get_text()), message->get<bool>(), message->get<CheckSet>(), message->get<bool>()};
+  const Settings settings{std::string(message->get_text()), message->get<bool>(), message->get<CheckSet>(),
+                          message->get<bool>()};
   const Examinee examinee = prepare(settings);
   CheckOptions options = Declaration::from_json(examinee.declaration).checks;
   options.off.insert(settings.off);

@@ -22,7 +22,9 @@ Invocation without_defaults(Invocation call) {
     const std::optional<Value>& usual = op->signature.parameters[position].default_value;
     return usual && describe(*usual) == describe(value);
   };
-  std::erase_if(call.kwargs, [&](const auto& keyword) { return is_default(*op->signature.position_of(keyword.first), keyword.second); });
+  std::erase_if(call.kwargs, [&](const auto& keyword) {
+    return is_default(*op->signature.position_of(keyword.first), keyword.second);
+  });
   while (!call.args.empty() && is_default(call.args.size() - 1, call.args.back())) call.args.pop_back();
   return call;
 }
@@ -36,7 +38,8 @@ std::optional<Invocation> try_to_complete(const Invocation& call) {
 }
 
 void add_index_traits(const Tensor& index, std::set<std::string>& traits) {
-  if (index.dtype() != DType::int64) traits.insert(fmt::format("{} index", index.dtype()));
+  if (index.dtype() != DType::int64)
+    traits.insert(fmt::format("{} {}", index.dtype(), is_mask(index.dtype()) ? "mask" : "index"));
   if (is_mask(index.dtype()) || !is_exact(index.dtype())) return;
   if (llvm::any_of(values_of<int64_t>(index), [](int64_t value) { return value < 0; })) traits.insert("negative index");
 }
@@ -44,11 +47,11 @@ void add_index_traits(const Tensor& index, std::set<std::string>& traits) {
 }  // namespace
 
 std::string pattern_of(std::string_view message) {
-  static const llvm::Regex particulars(R"(([a-z]+[0-9]*)?\[[^])]*[])]|[a-z]*-?[0-9][-+.0-9e]*|bool|nan|-?inf)");
+  static const llvm::Regex particulars(R"(\[[^])]*[])]|[a-z]*-?[0-9][-+.0-9e]*|bool|nan|-?inf)");
   std::string pattern;
   llvm::StringRef rest = llvm::StringRef(message).split('\n').first;
   for (llvm::SmallVector<llvm::StringRef, 2> found; particulars.match(rest, &found);) {
-    pattern.append(rest.begin(), found[0].begin()) += '_';
+    pattern.append(rest.begin(), found[0].begin());
     rest = rest.drop_front(found[0].end() - rest.begin());
   }
   return pattern + rest.str();
@@ -57,7 +60,7 @@ std::string pattern_of(std::string_view message) {
 std::vector<std::string> traits_of(const Invocation& call) {
   std::set<std::string> traits;
   const Tensors tensors = call.tensors();
-  const auto roles = index_roles(call);
+  const auto roles = call.index_roles();
   for (size_t i = 0; i < tensors.size(); ++i) {
     const Tensor& tensor = tensors[i];
     if (roles[i]) add_index_traits(tensor, traits);
@@ -65,7 +68,8 @@ std::vector<std::string> traits_of(const Invocation& call) {
     if (!is_contiguous(tensor)) traits.insert("strided");
     if (!same(tensor.offset(), 0)) traits.insert("offset");
     if (same(tensor.numel(), 0)) traits.insert("empty");
-    if (llvm::any_of(tensor.shape(), [](const Size& size) { return size.value() > kLongestShortDim; })) traits.insert("long");
+    if (llvm::any_of(tensor.shape(), [](const Size& size) { return size.value() > kLongestShortDim; }))
+      traits.insert("long");
   }
   const Op* op = call.definition();
   if (const auto whole = op != nullptr ? try_to_complete(call) : std::nullopt) {
@@ -99,7 +103,8 @@ Case shrink(const Case& failing, llvm::function_ref<bool(const Case&)> still_fai
   // The reference may not share a recorded answer, and then it cannot say what is right for a smaller call either.
   if (!offer(*current)) return failing;
   for (bool has_shrunk = true; std::exchange(has_shrunk, false);) {
-    for (const auto step : {simplify_layouts, cut_dims, simplify_arguments, drop_dims, simplify_dtypes, simplify_values}) {
+    for (const auto step : {simplify_layouts, cut_dims, fill_empty_dims, simplify_arguments, drop_dims, simplify_dtypes,
+                            simplify_values}) {
       while (budget > 0 && step(*current, offer)) {
         current = taken;
         has_shrunk = true;

@@ -1,6 +1,5 @@
 #include "smaller_calls.h"
 
-#include <primref/conform/declaration.h>
 #include <primref/meta/dims.h>
 #include <primref/runtime/eager_builder.h>
 
@@ -35,7 +34,7 @@ Invocation with_argument(const Invocation& call, size_t place, Value value) {
 }
 
 /// A copy on memory of its own, in the same layout but for the size of its gaps.
-Tensor repacked(const Tensor& tensor, DType dtype) {
+Tensor repacked(const Tensor& tensor, DType dtype, bool keeps_offset = true) {
   Ints order = iota(tensor.rank());
   llvm::stable_sort(order, [&](int64_t a, int64_t b) { return tensor.stride(a).value() < tensor.stride(b).value(); });
   Shape strides(tensor.rank(), 0);
@@ -48,7 +47,7 @@ Tensor repacked(const Tensor& tensor, DType dtype) {
     strides[dim] = reach + (stride > old_reach && size > 1 ? 1 : 0);
     if (size > 1) std::tie(reach, old_reach) = std::pair(strides[dim].value() * size, stride * size);
   }
-  Tensor copy(dtype, tensor.shape(), strides, min(tensor.offset(), 1), std::make_shared<Storage>());
+  Tensor copy(dtype, tensor.shape(), strides, min(tensor.offset(), keeps_offset ? 1 : 0), std::make_shared<Storage>());
   *copy.storage() = ZeroingReference().allocate(std::max(copy.bytes_needed(), size_of(dtype)));
   copy_elements(copy, tensor);
   return copy;
@@ -60,13 +59,14 @@ Invocation with_indices_in_range(const Invocation& call) {
     bool in_range(const Tensor& index, int64_t low, int64_t high) override {
       if (high <= low) return false;
       const Elements elements(index);
-      for_each_position(index.shape(), [&](Position at) { elements.set(at, std::clamp(elements.get<int64_t>(at), low, high - 1)); });
+      for_each_position(index.shape(),
+                        [&](Position at) { elements.set(at, std::clamp(elements.get<int64_t>(at), low, high - 1)); });
       return true;
     }
   } repairer;
   // The indices are repaired in place, and all else is thrown away.
   Invocation repaired = call.on_storages(copy_of);
-  const auto roles = index_roles(call);
+  const auto roles = call.index_roles();
   EagerBuilder builder(repairer);
   try {
     replaced(repaired, [&](size_t i, const Tensor& t) { return roles[i] ? t : repacked(t, t.dtype()); }).apply(builder);
@@ -133,8 +133,10 @@ Invocation cut(Invocation call, llvm::ArrayRef<Extent> extents, uint64_t subset,
     const Tensor tensor = call.tensors()[owner];
     const Size& stride = tensor.strides()[dim];
     const auto place = static_cast<int64_t>(dim);
-    call = with_tensor(call, owner, tensor.view(with_size(tensor.shape(), place, how.kept), with_size(tensor.strides(), place, stride * how.step),
-                                                tensor.offset() + stride * how.first));
+    call = with_tensor(
+        call, owner,
+        tensor.view(with_size(tensor.shape(), place, how.kept), with_size(tensor.strides(), place, stride * how.step),
+                    tensor.offset() + stride * how.first));
   }
   return call;
 }
@@ -145,7 +147,8 @@ Invocation tidied(const Invocation& before, const Invocation& after) {
   return replaced(after, [&](size_t i, const Tensor& tensor) {
     const bool is_shared = llvm::count_if(old, [&](const Tensor& other) { return other.shares_storage(old[i]); }) > 1;
     if (is_shared || tensor.id() == old[i].id()) return tensor;
-    return is_contiguous(old[i]) && same(old[i].offset(), 0) ? contiguous_copy(tensor) : repacked(tensor, tensor.dtype());
+    return is_contiguous(old[i]) && same(old[i].offset(), 0) ? contiguous_copy(tensor)
+                                                             : repacked(tensor, tensor.dtype());
   });
 }
 
@@ -162,24 +165,13 @@ std::vector<Scalar> plainer_than(const Scalar& value) {
   const double whole = std::isfinite(number.real()) ? std::trunc(std::clamp(number.real(), -1e15, 1e15)) : 0;
   std::vector<Scalar> plainer;
   for (const double other : {0.0, 1.0, -1.0, 2.0, std::trunc(whole / 2), whole - std::copysign(1, whole), whole}) {
-    if (rank_of(other) < rank_of(number)) plainer.push_back(value.category() >= Category::floating ? Scalar(other) : Scalar(static_cast<int64_t>(other)));
+    if (rank_of(other) < rank_of(number))
+      plainer.push_back(value.category() >= Category::floating ? Scalar(other) : Scalar(static_cast<int64_t>(other)));
   }
   return plainer;
 }
 
 }  // namespace
-
-llvm::SmallVector<bool, 8> index_roles(const Invocation& call) {
-  llvm::SmallVector<bool, 8> roles;
-  const Op* op = call.definition();
-  for (size_t i = 0; i < call.args.size(); ++i) {
-    const bool is_index = op != nullptr && i < op->signature.parameters.size() && is_index_parameter(*op, i);
-    call.args[i].for_each_tensor([&](const Tensor&) { roles.push_back(is_index); });
-  }
-  for (const auto& keyword : call.kwargs) keyword.second.for_each_tensor([&](const Tensor&) { roles.push_back(false); });
-  roles.resize(call.tensors().size(), true);
-  return roles;
-}
 
 bool simplify_arguments(const Invocation& call, Offer offer) {
   const Args all = call.flattened();
@@ -204,7 +196,8 @@ bool simplify_arguments(const Invocation& call, Offer offer) {
       Value::List items = *list;
       const bool is_tensor = items[k].get_if<Tensor>() != nullptr;
       items[k] = call.is_subscript() ? Value(Value::List(3)) : Value();
-      if (is_tensor && llvm::any_of(items, [](const Value& v) { return v.get_if<Tensor>(); }) && offer_value(i, items)) return true;
+      if (is_tensor && llvm::any_of(items, [](const Value& v) { return v.get_if<Tensor>(); }) && offer_value(i, items))
+        return true;
       items.erase(items.begin() + static_cast<ptrdiff_t>(k));
       if (offer_value(i, items)) return true;
     }
@@ -218,24 +211,39 @@ bool simplify_layouts(const Invocation& call, Offer offer) {
     const Tensor& tensor = tensors[i];
     const bool is_plain = same(tensor.strides(), contiguous_strides(tensor.shape())) && same(tensor.offset(), 0) &&
                           tensor.storage()->bytes == tensor.bytes_needed();
-    if (!is_plain && offer(with_tensor(call, i, contiguous_copy(tensor)))) return true;
+    if (is_plain) continue;
+    if (offer(with_tensor(call, i, contiguous_copy(tensor)))) return true;
+    if (same(tensor.offset(), 0)) continue;
+    const Tensor shifted = repacked(tensor, tensor.dtype(), false);
+    if (offer(with_tensor(call, i, shifted))) return true;
   }
   return false;
 }
 
+bool fill_empty_dims(const Invocation& call, Offer offer) {
+  const auto filled = [](size_t /*place*/, const Tensor& tensor) {
+    Shape shape = tensor.shape();
+    for (Size& size : shape) size = max(size, 1);
+    return same(shape, tensor.shape()) ? tensor : ZeroingReference().allocate_for(Tensor::fresh(tensor.dtype(), shape));
+  };
+  const Invocation fuller = replaced(call, filled);
+  return fuller.element_count() > call.element_count() && offer(fuller);
+}
+
 bool cut_dims(const Invocation& call, Offer offer) {
   std::set<int64_t, std::greater<>> sizes;
-  for (const Tensor& tensor : call.tensors()) llvm::for_each(tensor.shape(), [&](const Size& size) { sizes.insert(size.value()); });
+  for (const Tensor& tensor : call.tensors())
+    llvm::for_each(tensor.shape(), [&](const Size& size) { sizes.insert(size.value()); });
   for (const int64_t size : sizes) {
     if (size < 2) break;
     std::vector<Cut> cuts{{0, 1}, {size - 1, 1}};
-    for (int64_t dropped = size / 2; dropped > 0 && size > 2; dropped /= 2) cuts.insert(cuts.end(), {{0, size - dropped}, {dropped, size - dropped}});
+    for (int64_t dropped = size / 2; dropped > 0 && size > 2; dropped /= 2)
+      cuts.insert(cuts.end(), {{0, size - dropped}, {dropped, size - dropped}});
     if (size > 2) cuts.push_back({0, 2, size - 1});
     const std::vector<Extent> extents = extents_of(call, size);
     for (const Cut& how : cuts) {
       for (const uint64_t subset : subsets_of(extents.size())) {
         const Invocation smaller = tidied(call, cut(call, extents, subset, how));
-        if (smaller.element_count() >= call.element_count() && call.element_count() > 0) continue;
         if (offer(smaller) || offer(with_indices_in_range(smaller))) return true;
       }
     }
@@ -253,7 +261,7 @@ bool drop_dims(const Invocation& call, Offer offer) {
     const size_t from_back = call.tensors()[unit.owner].shape().size() - unit.dim;
     for (const int reach : {2, 1, 0}) {
       for (const bool spares_indices : {false, true}) {
-        const auto roles = index_roles(call);
+        const auto roles = call.index_roles();
         const Invocation smaller = replaced(call, [&](size_t i, const Tensor& tensor) {
           const auto dim = static_cast<int64_t>(reach == 2 ? tensor.shape().size() - from_back : unit.dim);
           const bool is_chosen = i == unit.owner || (reach > 0 && !(spares_indices && roles[i]));
@@ -279,7 +287,7 @@ bool drop_dims(const Invocation& call, Offer offer) {
 
 bool simplify_dtypes(const Invocation& call, Offer offer) {
   const Tensors tensors = call.tensors();
-  const auto roles = index_roles(call);
+  const auto roles = call.index_roles();
   for (size_t i = 0; i < tensors.size(); ++i) {
     const DType dtype = tensors[i].dtype();
     const DType plain = roles[i] ? DType::int64 : DType::float32;
@@ -307,7 +315,9 @@ bool simplify_values(const Invocation& call, Offer offer) {
     const std::vector<Complex> values = values_of<Complex>(tensor);
     for (const double plain : {0.0, 1.0}) {
       const bool is_gain = llvm::any_of(values, [&](Complex value) { return rank_of(value) > rank_of(plain); });
-      const auto fill = [&](const Elements& e) { for_each_position(tensor.shape(), [&](Position at) { e.set(at, plain); }); };
+      const auto fill = [&](const Elements& e) {
+        for_each_position(tensor.shape(), [&](Position at) { e.set(at, plain); });
+      };
       if (is_gain && changed(fill)) return true;
     }
     bool is_taken = false;

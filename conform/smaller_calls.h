@@ -11,12 +11,10 @@ using Offer = llvm::function_ref<bool(const Invocation&)>;
 // Each offers its boldest steps first, and returns whether one was taken. Most of what they offer is invalid.
 bool simplify_arguments(const Invocation& call, Offer offer);
 bool simplify_layouts(const Invocation& call, Offer offer);
+bool fill_empty_dims(const Invocation& call, Offer offer);
 bool cut_dims(const Invocation& call, Offer offer);
 bool drop_dims(const Invocation& call, Offer offer);
 bool simplify_dtypes(const Invocation& call, Offer offer);
 bool simplify_values(const Invocation& call, Offer offer);
-
-/// For each of `call.tensors()`, whether it holds positions or a mask.
-llvm::SmallVector<bool, 8> index_roles(const Invocation& call);
 
 }  // namespace primref

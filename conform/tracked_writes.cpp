@@ -72,8 +72,8 @@ void ErrorTracker::track_writes(const Call& call) {
   if (same(source.numel(), 0) || (!is_put && same(call.args[2].tensor().numel(), 0))) return;
 
   // Reading with the same indices from a tensor of offsets tells where each value goes.
-  const Tensor offsets =
-      arange(plain_, self.offset() + max(self.span(), 0), DType::int64).view(self.shape(), self.strides(), self.offset());
+  const Tensor offsets = arange(plain_, self.offset() + max(self.span(), 0), DType::int64)
+                             .view(self.shape(), self.strides(), self.offset());
   const Tensor places = at_least_1d(plain_, is_put ? index(plain_, offsets, call.arg<Tensors>(1))
                                                    : plain_("gather", {offsets, call.args[1], call.args[2]}));
   const bool replaces = is_put && !call.arg<bool>(3);

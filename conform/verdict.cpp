@@ -6,8 +6,8 @@ namespace primref {
 namespace {
 
 constexpr auto kNames =
-    std::to_array<std::string_view>({"values", "dtype", "shape", "strides", "aliasing", "inputs", "guards", "refusals", "atomicity",
-                                     "support", "repeatability", "output", "crash", "hang"});
+    std::to_array<std::string_view>({"values", "dtype", "shape", "strides", "aliasing", "inputs", "guards", "refusals",
+                                     "atomicity", "support", "repeatability", "output", "crash", "hang"});
 
 }  // namespace
 

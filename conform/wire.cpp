@@ -157,7 +157,8 @@ Case WireReader::get_case() {
 }
 
 Verdict WireReader::get_verdict() {
-  Verdict verdict{.status = get<Verdict::Status>(), .reason = std::string(get_text()), .actual = std::string(get_text())};
+  Verdict verdict{
+      .status = get<Verdict::Status>(), .reason = std::string(get_text()), .actual = std::string(get_text())};
   for (auto left = get<size_t>(); left > 0; --left) verdict.findings.push_back({get<Check>(), std::string(get_text())});
   return verdict;
 }

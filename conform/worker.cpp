@@ -101,13 +101,15 @@ Worker::~Worker() = default;
 void Worker::start() {
   process_ = std::make_unique<Process>(body_);
   WireWriter message;
-  message.put_text(settings_.target), message.put(settings_.functional), message.put(settings_.off), message.put(settings_.derives_bounds);
+  message.put_text(settings_.target), message.put(settings_.functional), message.put(settings_.off),
+      message.put(settings_.derives_bounds);
   process_->unsent = message.framed();
   const double seconds = std::max(timeout_, kLeastStartSeconds);
   std::optional<WireReader> greeting = process_->receive(seconds);
   if (!greeting) {
     const std::string words = process_->last_words();
-    if (!process_->has_ended || words.empty()) fail(ErrorKind::value, "as it started, {}", process_->silence(seconds).message);
+    if (!process_->has_ended || words.empty())
+      fail(ErrorKind::value, "as it started, {}", process_->silence(seconds).message);
     fail(ErrorKind::value, "the backend did not start: {}", llvm::StringRef(words).split('\n').second.str());
   }
   declared_ = Declaration::from_json(greeting->get_text());
@@ -138,13 +140,16 @@ void Worker::check_all(Source next, Sink done, double timeout) {
     Verdict verdict;
     if (std::optional<WireReader> reply = process_->receive(timeout)) {
       verdict = reply->get_verdict();
-      for (Finding& finding : verdict.findings) finding.message += finding.check == Check::crash ? process_->last_words() : "";
+      for (Finding& finding : verdict.findings)
+        finding.message += finding.check == Check::crash ? process_->last_words() : "";
     } else {
       auto [check, message] = process_->silence(timeout);
       verdict.add(check, std::move(message));
     }
     // After a stray write, nothing in the process can be trusted.
-    const auto is_fatal = [](const Finding& finding) { return finding.check == Check::guards || finding.check >= Check::crash; };
+    const auto is_fatal = [](const Finding& finding) {
+      return finding.check == Check::guards || finding.check >= Check::crash;
+    };
     if (llvm::any_of(verdict.findings, is_fatal)) process_.reset();
     done(std::move(waiting.front()), std::move(verdict));
     waiting.pop_front();
@@ -155,8 +160,8 @@ void Worker::check_all(Source next, Sink done, double timeout) {
 Verdict Worker::check(const Case& test, double timeout) {
   std::optional<Case> unsent = test;
   Verdict result;
-  check_all([&] { return std::exchange(unsent, std::nullopt); }, [&](const Case&, Verdict verdict) { result = std::move(verdict); },
-            timeout);
+  check_all([&] { return std::exchange(unsent, std::nullopt); },
+            [&](const Case&, Verdict verdict) { result = std::move(verdict); }, timeout);
   return result;
 }
 

@@ -30,13 +30,15 @@ Results results_of(llvm::function_ref<nb::object()> work) {
     }
     return results;
   } catch (const std::exception& error) {
-    throw Fault(Check::dtype, fmt::format("what it returned is no tensor: {}", error.what()));
+    throw Fault(Check::dtype, fmt::format("what it returned is no tensor: {}",
+                                          llvm::StringRef(error.what()).split('\n').first.str()));
   }
 }
 
 class ObjectPlugin : public Plugin {
  public:
-  ObjectPlugin(nb::object backend, std::string declaration) : backend_(std::move(backend)), declaration_(std::move(declaration)) {}
+  ObjectPlugin(nb::object backend, std::string declaration)
+      : backend_(std::move(backend)), declaration_(std::move(declaration)) {}
 
   std::string declaration() const override { return declaration_; }
   bool takes_graphs() const override { return nb::hasattr(backend_, "compile"); }
@@ -70,7 +72,9 @@ class ObjectPlugin : public Plugin {
 
 void bind_conform(nb::module_& module) {
   module.def("serve_cases", [](int socket, const nb::object& backend, const std::string& declaration) {
-    serve_cases(socket, [&](const Settings& settings) { return Examinee::of(std::make_shared<ObjectPlugin>(backend, declaration), settings); });
+    serve_cases(socket, [&](const Settings& settings) {
+      return Examinee::of(std::make_shared<ObjectPlugin>(backend, declaration), settings);
+    });
   });
 }
 

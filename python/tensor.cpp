@@ -1,4 +1,5 @@
 // `primref.Tensor` and `primref.Size`.
+#include <primref/conform/case.h>
 #include <primref/core/elements.h>
 #include <primref/meta/promotion.h>
 #include <primref/refs/subscript.h>
@@ -154,12 +155,10 @@ void bind_tensor(nb::module_& module) {
       .def_prop_ro(
           "strides", [](const PyTensor& self) { return nb::tuple(to_python(self.value.strides())); }, "In elements.")
       .def_prop_ro(
-          "offset", [](const PyTensor& self) { return to_python(self.value.offset()); }, "In elements, into its storage.")
+          "offset", [](const PyTensor& self) { return to_python(self.value.offset()); },
+          "In elements, into its storage.")
       .def(
-          "storage",
-          [](const PyTensor& self) {
-            return PyTensor{self.value.view({self.value.storage()->bytes / size_of(self.value.dtype())}, {1}, 0)};
-          },
+          "storage", [](const PyTensor& self) { return PyTensor{all_of_storage(self.value)}; },
           "All of the memory that it is a window onto, as a vector.")
       .def_prop_ro("ndim", [](const PyTensor& self) { return self.value.rank(); })
       .def_prop_ro(

@@ -39,7 +39,8 @@ void run_range_check(const Node& node, bool is_direct, const Frame& frame, Eager
   }
 }
 
-void run_node(const Node& node, const Schedule::Step& step, Frame& frame, EagerBuilder& builder, const Executor::Observer& observer) {
+void run_node(const Node& node, const Schedule::Step& step, Frame& frame, EagerBuilder& builder,
+              const Executor::Observer& observer) {
   if (node.range_check) return run_range_check(node, step.is_direct_check, frame, builder);
   Args args;
   args.reserve(node.args.size());

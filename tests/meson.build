@@ -5,6 +5,8 @@ endif
 
 test_sources = files(
   'api/array_test.cpp',
+  'conform/bounds_test.cpp',
+  'conform/generate_test.cpp',
   'conform/golden_test.cpp',
   'core/core_test.cpp',
   'decomp/pass_test.cpp',
@@ -16,6 +18,8 @@ test_sources = files(
 test_deps = [api_dep, conform_dep, catch_dep]
 subdir('kernels/cpu')
 subdir('kernels/cuda')
+
+shared_module('planted', 'conform/planted.cpp', include_directories: conform_include)
 
 # Tests are mostly assertions, which are slow to optimise and gain nothing from it.
 tests_exe = executable(

@@ -103,11 +103,12 @@ Scalar Draw::element(DType dtype) {
   if (is_complex(dtype)) return Complex{real(dtype), real(dtype)};
   if (is_floating(dtype)) return real(dtype);
   const auto [low, high] = integer_range(dtype);
-  return has_extremes_ && chance(0.2) ? one_of({low, low + 1, high - 1, high, high / 2}) : between(std::max<int64_t>(low, -9), 9);
+  return has_extremes_ && chance(0.2) ? one_of({low, low + 1, high - 1, high, high / 2})
+                                      : between(std::max<int64_t>(low, -9), 9);
 }
 
 Scalar Draw::number(DType dtype) {
-  if (slips()) return one_of<Scalar>({300, 70000, -3, 2.5, true, Complex(1, 2)});
+  if (slips()) return one_of<Scalar>({300, 70000, -3, 2.5, true, is_half(dtype) ? Scalar(1e6) : Complex(1, 2)});
   return is_exact(dtype) || chance(0.6) ? element(dtype) : Scalar(between(-3, 3));
 }
 
@@ -145,8 +146,11 @@ Tensor Draw::mask(const Ints& shape) {
 }
 
 Tensor Draw::index(const Ints& shape, int64_t extent, const IndexArgument& takes) {
-  const auto is_wanted = [&](DType each) { return options_.index_dtypes.empty() || options_.index_dtypes.contains(each); };
-  const bool is_narrow = takes.dtypes.contains(DType::int32) && is_wanted(DType::int32) && (chance(0.5) || !is_wanted(DType::int64));
+  const auto is_wanted = [&](DType each) {
+    return options_.index_dtypes.empty() || options_.index_dtypes.contains(each);
+  };
+  const bool is_narrow =
+      takes.dtypes.contains(DType::int32) && is_wanted(DType::int32) && (chance(0.5) || !is_wanted(DType::int64));
   DType dtype = is_narrow ? DType::int32 : DType::int64;
   if (slips()) dtype = one_of({DType::int32, DType::int32, DType::int16, DType::float32});
 

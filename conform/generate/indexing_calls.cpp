@@ -46,11 +46,13 @@ Tensors advanced_indices(Draw& d, const Ints& shape) {
     if (!has_index && d.chance(0.2)) {
       const int64_t covered = d.between(1, std::ssize(shape) - dim);
       indices.push_back(d.mask(d.near({shape.begin() + dim, shape.begin() + dim + covered})));
+      if (indices.back().rank() != covered) break;
       block = {1};
       dim += covered;
     } else {
       const bool is_skipped = d.chance(0.35) && (has_index || dim + 1 < std::ssize(shape));
-      indices.push_back(is_skipped ? Tensor() : d.index(has_index ? d.narrower(block) : block, shape[dim], kAdvancedIndices));
+      indices.push_back(is_skipped ? Tensor()
+                                   : d.index(has_index ? d.narrower(block) : block, shape[dim], kAdvancedIndices));
       ++dim;
     }
     has_index = has_index || indices.back();
@@ -82,13 +84,16 @@ const char* reduction(Draw& d, const Tensor& self, const Tensor& index, bool may
 Args slices(Draw& d, const Op& op) {
   const std::string_view family = op.family();
   const Ints shape = d.shape();
-  const Tensor self = family == "index_reduce" ? table(d, op, shape, Category::integer, Category::floating) : table(d, op, shape);
+  const Tensor self =
+      family == "index_reduce" ? table(d, op, shape, Category::integer, Category::floating) : table(d, op, shape);
   const int64_t dim = d.dim(self.rank());
   const int64_t count = shape.empty() || d.chance(0.1) ? 1 : d.size();
-  const Tensor index = d.index(count == 1 && d.chance(0.3) ? Ints() : d.near({count}), extent_of(dim, shape), op.indices);
+  const Tensor index =
+      d.index(count == 1 && d.chance(0.3) ? Ints() : d.near({count}), extent_of(dim, shape), op.indices);
   Args args{self, dim, index};
   if (family == "index_select") return args;
-  args.push_back(family == "index_fill" ? fill_value(d, op, 3, self) : source_for(d, self, d.near(with_extent(shape, dim, count))));
+  args.push_back(family == "index_fill" ? fill_value(d, op, 3, self)
+                                        : source_for(d, self, d.near(with_extent(shape, dim, count))));
   d.tame();
   if (family == "index_add" && d.chance(0.5)) args.emplace_back(d.number(self.dtype()));
   if (family == "index_reduce") args.insert(args.end(), {reduction(d, self, index, false), d.chance(0.5)});
@@ -98,7 +103,8 @@ Args slices(Draw& d, const Op& op) {
 Args elements(Draw& d, const Op& op) {
   const std::string_view family = op.family();
   const Ints shape = d.shape();
-  const Tensor self = family == "scatter_reduce" ? table(d, op, shape, Category::integer, Category::floating) : table(d, op, shape);
+  const Tensor self =
+      family == "scatter_reduce" ? table(d, op, shape, Category::integer, Category::floating) : table(d, op, shape);
   const int64_t dim = d.dim(self.rank());
   Ints moved = shape;
   for (int64_t& size : moved) size = d.chance(0.75) ? size : d.between(0, size);
@@ -138,7 +144,8 @@ Args masked(Draw& d, const Op& op) {
   const Ints covered = d.narrower(shape);
   Args args{self, d.slips() ? d.tensor(covered, DType::uint8) : d.mask(covered)};
   if (op.family() == "masked_fill") args.push_back(fill_value(d, op, 2, self));
-  if (op.family() == "masked_scatter") args.emplace_back(source_for(d, self, d.slips() ? d.shape() : Ints{self.numel().value()}));
+  if (op.family() == "masked_scatter")
+    args.emplace_back(source_for(d, self, d.slips() ? d.shape() : Ints{self.numel().value()}));
   return args;
 }
 
@@ -146,7 +153,9 @@ Args nonzero_positions(Draw& d, const Op& op) {
   const Ints shape = d.shape();
   const DType dtype = d.dtype();
   const double density = d.one_of({0.0, 0.2, 0.5, 1.0});
-  Args args{d.filled(shape, dtype, true, [&] { return d.chance(density) ? Scalar(d.between(1, 5)) : Scalar(is_exact(dtype) ? 0.0 : -0.0); })};
+  Args args{d.filled(shape, dtype, true, [&] {
+    return d.chance(density) ? Scalar(d.between(1, 5)) : Scalar(is_exact(dtype) ? 0.0 : -0.0);
+  })};
   if (op.family() == "nonzero_static") args.insert(args.end(), {d.between(0, 9), d.between(-2, 2)});
   return args;
 }
@@ -177,8 +186,8 @@ Args embedding_bag(Draw& d, const Op& op) {
   for (int64_t bags = d.small_size(); bags > 0; --bags) starts.push_back(d.between(0, count));
   llvm::sort(starts);
   if (includes_last) starts.push_back(count);
-  const Tensor offsets = make_tensor(index.dtype() == DType::int32 ? DType::int32 : DType::int64, Size(std::ssize(starts)),
-                                     std::vector<Scalar>(starts.begin(), starts.end()));
+  const Tensor offsets = make_tensor(index.dtype() == DType::int32 ? DType::int32 : DType::int64,
+                                     Size(std::ssize(starts)), std::vector<Scalar>(starts.begin(), starts.end()));
   const int64_t mode = d.between(0, 2);
   const Tensor scales = d.chance(0.4) && (mode == 0 || d.slips()) ? d.tensor({count}, weight.dtype()) : Tensor();
   Args args{weight, index, offsets, false, mode, false, scales, includes_last};
@@ -218,7 +227,8 @@ Invocation draw_subscript(Draw& d, bool writes) {
     const int64_t kind = d.one_of({0, 0, 1, 1, 1, 2, 2, 2, 3, 4});
     if (kind == 0) call.key.emplace_back(d.slips() || size == 0 ? size : d.between(-size, size - 1));
     if (kind == 1 || (kind == 4 && has_ellipsis)) call.key.push_back(slice_item(d, size));
-    if (kind == 2) call.key.emplace_back(d.index(d.one_of<Ints>({{count}, {count}, {}, {1}, {2, 1}}), size, kAdvancedIndices));
+    if (kind == 2)
+      call.key.emplace_back(d.index(d.one_of<Ints>({{count}, {count}, {}, {1}, {2, 1}}), size, kAdvancedIndices));
     if (kind == 3) call.key.emplace_back(d.mask(d.near({size})));
     if (kind == 4 && !std::exchange(has_ellipsis, true)) {
       call.key.emplace_back(Ellipsis);
@@ -228,7 +238,8 @@ Invocation draw_subscript(Draw& d, bool writes) {
   if (!writes) return call;
   const Ints selected = shape_of_result(call).value_or(Ints());
   call.op = "setitem";
-  call.args.push_back(d.chance(0.3) ? Value(d.number(dtype)) : Value(source_for(d, call.args[0].tensor(), d.narrower(selected))));
+  call.args.push_back(d.chance(0.3) ? Value(d.number(dtype))
+                                    : Value(source_for(d, call.args[0].tensor(), d.narrower(selected))));
   return call;
 }
 

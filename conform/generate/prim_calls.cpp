@@ -43,7 +43,9 @@ Args by_signature(Draw& d, const Op& op) {
       args.emplace_back(op.mutates() || op.twin != nullptr ? d.target(shape, dtype) : d.tensor(shape, dtype));
     } else if (parameter.type == Type::tensor) {
       const DType other = d.chance(0.2) && !divides ? d.dtype(Category::boolean, category(dtype)) : dtype;
-      args.emplace_back(d.tensor(d.narrower(shape), other));
+      args.emplace_back(
+          d.tensor(d.narrower(shape),
+                   is_complex(dtype) != is_complex(other) && (is_half(dtype) || is_half(other)) ? dtype : other));
     } else if (parameter.type == Type::scalar) {
       d.tame();
       args.emplace_back(name == "alpha" && d.chance(0.6) ? Scalar(1) : d.number(dtype));
@@ -88,7 +90,7 @@ Args permute(Draw& d, const Op& /*op*/) {
 Args expand(Draw& d, const Op& /*op*/) {
   Ints shape = d.shape();
   const Ints narrow = d.narrower(shape);
-  if (!shape.empty() && d.chance(0.3)) shape.back() = -1;
+  if (!narrow.empty() && !shape.empty() && d.chance(0.3)) shape.back() = -1;
   const DType dtype = d.dtype();
   return {d.tensor(narrow, dtype), shape};
 }
@@ -117,8 +119,7 @@ Args as_strided(Draw& d, const Op& /*op*/) {
   const Ints shape = d.shape();
   const DType dtype = d.dtype();
   const Tensor window = d.tensor(shape, dtype);
-  const int64_t count = window.storage()->bytes / size_of(dtype);
-  return {window.view({count}, {1}, 0), d.near(shape), window.strides(), window.offset() + (d.slips() ? 1 : 0)};
+  return {all_of_storage(window), d.near(shape), window.strides(), window.offset() + (d.slips() ? 1 : 0)};
 }
 
 Args empty_strided(Draw& d, const Op& /*op*/) {
@@ -156,12 +157,13 @@ Args cat(Draw& d, const Op& /*op*/) {
 
 Args product(Draw& d, const Op& op) {
   const DType dtype = d.dtype(Category::integer);
-  const DType other = d.like(dtype);
   const Ints sizes{d.small_size(), d.size(), d.size(), d.size()};
+  const DType other = llvm::is_contained(sizes, 0) ? dtype : d.like(dtype);
   const size_t skipped = op.family() == "mm" ? 1 : 0;
   const Ints left{sizes[0], sizes[1], sizes[2]};
   const Ints right{sizes[0], sizes[2], sizes[3]};
-  return {d.tensor({left.begin() + skipped, left.end()}, dtype), d.tensor(d.near({right.begin() + skipped, right.end()}), other)};
+  return {d.tensor({left.begin() + skipped, left.end()}, dtype),
+          d.tensor(d.near({right.begin() + skipped, right.end()}), other)};
 }
 
 Args convolution(Draw& d, const Op& /*op*/) {
@@ -182,8 +184,15 @@ Args convolution(Draw& d, const Op& /*op*/) {
     input.push_back(dilation.back() * (weight.back() - 1) + std::clamp<int64_t>(d.size(), 1, 33));
   }
   input[1] += d.slips() ? 1 : 0;
-  return {d.tensor(input, dtype), d.tensor(weight, dtype), d.chance(0.5) ? d.tensor({out * groups}, dtype) : Tensor(),
-          stride, padding, dilation, is_transposed, Ints(stride.size(), 0), groups};
+  return {d.tensor(input, dtype),
+          d.tensor(weight, dtype),
+          d.chance(0.5) ? d.tensor({out * groups}, dtype) : Tensor(),
+          stride,
+          padding,
+          dilation,
+          is_transposed,
+          Ints(stride.size(), 0),
+          groups};
 }
 
 /// One element, and a message if the op takes one.

@@ -19,7 +19,8 @@ struct Symptoms {
   }
 
   bool explains(const Symptoms& other) const {
-    return check == other.check && family == other.family && pattern == other.pattern && std::ranges::includes(other.traits, traits);
+    return check == other.check && family == other.family && pattern == other.pattern &&
+           std::ranges::includes(other.traits, traits);
   }
 
   Check check;
@@ -30,7 +31,8 @@ struct Symptoms {
 
 class Detective {
  public:
-  Detective(Report& report, Worker& worker, const CauseOptions& options) : report_(report), worker_(worker), options_(options) {}
+  Detective(Report& report, Worker& worker, const CauseOptions& options)
+      : report_(report), worker_(worker), options_(options) {}
 
   size_t cause_of(const Outcome& outcome, const Finding& finding) {
     Cause cause{finding.check, *outcome.failed, outcome.verdict};
@@ -119,9 +121,12 @@ class Detective {
 }  // namespace
 
 void find_causes(Report& report, Worker& worker, const CauseOptions& options) {
-  std::vector<std::pair<int64_t, Outcome*>> failures;
+  // The plainest come first, since they have the fewest traits by chance.
+  std::vector<std::pair<std::pair<size_t, int64_t>, Outcome*>> failures;
   for (Outcome& outcome : report.outcomes) {
-    if (outcome.is_news()) failures.emplace_back(outcome.failed->call.element_count(), &outcome);
+    if (!outcome.is_news()) continue;
+    const Invocation& call = outcome.failed->call;
+    failures.emplace_back(std::pair(traits_of(call).size(), call.element_count()), &outcome);
   }
   llvm::stable_sort(failures, llvm::less_first());
   Detective detective(report, worker, options);

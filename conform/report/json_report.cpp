@@ -9,7 +9,11 @@ constexpr int64_t kMostCasesPerCell = 10;
 constexpr int64_t kMostElements = 512;
 
 JsonObject tally_json(const Tally& tally) {
-  return JsonObject().integer("passed", tally.passed).integer("failed", tally.failed).integer("known", tally.known).integer("skipped", tally.skipped);
+  return JsonObject()
+      .integer("passed", tally.passed)
+      .integer("failed", tally.failed)
+      .integer("known", tally.known)
+      .integer("skipped", tally.skipped);
 }
 
 bool is_small(const Case& test) {
@@ -28,7 +32,9 @@ std::string cause_json(const Cause& cause) {
   JsonObject json;
   json.string("title", cause.title()).string("op", cause.smallest.call.op).string("check", describe(cause.check));
   json.string("message", cause.message()).integer("failures", cause.failures).boolean("shrunk", cause.is_shrunk);
-  json.integer("elements", cause.smallest.call.element_count()).unless_empty("file", cause.file).unless_empty("replay", cause.replay);
+  json.integer("elements", cause.smallest.call.element_count())
+      .unless_empty("file", cause.file)
+      .unless_empty("replay", cause.replay);
   return (is_small(cause.smallest) ? json.append(evidence_json(cause.smallest, cause.verdict)) : json).text();
 }
 
@@ -37,18 +43,26 @@ JsonObject failure_json(const Outcome& outcome) {
   for (const Finding& finding : outcome.verdict.findings) {
     JsonObject json;
     json.string("check", describe(finding.check)).string("message", finding.message);
-    if (findings.size() < outcome.causes.size()) json.integer("cause", static_cast<int64_t>(outcome.causes[findings.size()]));
+    if (findings.size() < outcome.causes.size())
+      json.integer("cause", static_cast<int64_t>(outcome.causes[findings.size()]));
     findings.push_back(json.text());
   }
-  return JsonObject().string("name", outcome.name).string("op", outcome.op).string("family", outcome.family)
-      .string("dtype", describe(outcome.dtype)).boolean("known", outcome.is_known).raw("findings", json_list(findings, std::identity()));
+  return JsonObject()
+      .string("name", outcome.name)
+      .string("op", outcome.op)
+      .string("family", outcome.family)
+      .string("dtype", describe(outcome.dtype))
+      .boolean("known", outcome.is_known)
+      .raw("findings", json_list(findings, std::identity()));
 }
 
 }  // namespace
 
 std::string cause_file_text(const Cause& cause) {
   JsonObject json = case_json(cause.smallest);
-  json.string("failure", cause.message()).unless_empty("replay", cause.replay).string("pytorch", pytorch_script(cause.smallest.call));
+  json.string("failure", cause.message())
+      .unless_empty("replay", cause.replay)
+      .string("pytorch", pytorch_script(cause.smallest.call));
   return case_file_text(json.text());
 }
 
@@ -56,7 +70,8 @@ std::string report_json(const Report& report) {
   std::vector<std::string> cells;
   for (const auto& [op, row] : report.by_op_and_dtype()) {
     for (const auto& [dtype, tally] : row)
-      cells.push_back(JsonObject().string("family", op).string("dtype", describe(dtype)).append(tally_json(tally)).text());
+      cells.push_back(
+          JsonObject().string("family", op).string("dtype", describe(dtype)).append(tally_json(tally)).text());
   }
   std::vector<std::string> failures;
   std::map<std::pair<std::string, DType>, int64_t> shown;
@@ -69,25 +84,27 @@ std::string report_json(const Report& report) {
       json.append(evidence_json(*outcome.failed, outcome.verdict));
     failures.push_back(json.text());
   }
-  const auto skip_json = [](const auto& skip) { return JsonObject().string("reason", skip.first).integer("cases", skip.second).text(); };
+  const auto skip_json = [](const auto& skip) {
+    return JsonObject().string("reason", skip.first).integer("cases", skip.second).text();
+  };
   JsonObject json(",\n ");
-  json.string("format", "primref.report").integer("version", 1).string("backend", report.backend).append(tally_json(report.total()));
+  json.string("format", "primref.report")
+      .integer("version", 1)
+      .string("backend", report.backend)
+      .append(tally_json(report.total()));
   json.raw("matrix", json_lines(cells, std::identity())).raw("causes", json_lines(report.causes, cause_json));
   json.raw("failures", json_lines(failures, std::identity())).raw("skips", json_lines(skips, skip_json));
   return json.raw("mended", json_lines(report.mended, std::identity())).text() + "\n";
 }
 
 std::string report_html(const Report& report) {
-  return to_html({
-      .title = "Conformance of " + report.backend,
-      .style =
+  return to_html({.title = "Conformance of " + report.backend,
+                  .style =
 #include "report.css.inc"
-          ,
-      .body =
+                      ,
+                  .body =
 #include "report.html.inc"
-          ,
-      .data = report_json(report),
-      .script =
+                      , .data = report_json(report), .script =
 #include "report.js.inc"
   });
 }

@@ -8,7 +8,8 @@ namespace {
 /// XML has no way to hold most control characters.
 std::string escaped(std::string text) {
   if (!llvm::json::isUTF8(text)) text = llvm::json::fixUTF8(text);
-  std::ranges::replace_if(text, [](unsigned char c) { return c < ' ' && c != '\n' && c != '\t'; }, '?');
+  std::ranges::replace_if(
+      text, [](unsigned char c) { return c < ' ' && c != '\n' && c != '\t'; }, '?');
   std::string result;
   llvm::raw_string_ostream stream(result);
   llvm::printHTMLEscaped(text, stream);
@@ -19,22 +20,28 @@ std::string details(const Report& report, const Outcome& outcome) {
   const Verdict& verdict = outcome.verdict;
   if (verdict.status == Verdict::Status::passed) return "";
   if (!outcome.is_news())
-    return fmt::format(R"(<skipped message="{}{}"/>)", outcome.is_known ? "known failure: " : "", escaped(verdict.reason));
+    return fmt::format(R"(<skipped message="{}{}"/>)", outcome.is_known ? "known failure: " : "",
+                       escaped(verdict.reason));
   std::string text;
   for (const Finding& finding : verdict.findings) text += fmt::format("{}: {}\n", finding.check, finding.message);
   for (const size_t place : outcome.causes)
     text += fmt::format("Smallest of its kind: {}\n{}\n", report.causes[place].title(), report.causes[place].replay);
-  return fmt::format(R"(<failure type="{}" message="{}">{}</failure>)", verdict.findings.front().check, escaped(verdict.reason), escaped(text));
+  return fmt::format(R"(<failure type="{}" message="{}">{}</failure>)", verdict.findings.front().check,
+                     escaped(verdict.reason), escaped(text));
 }
 
 }  // namespace
 
 std::string report_junit(const Report& report) {
   const Tally total = report.total();
-  const std::string counts = fmt::format(R"(tests="{}" failures="{}" errors="0" skipped="{}")", report.outcomes.size(), total.failed, total.skipped + total.known);
-  std::string xml = fmt::format("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {0}>\n<testsuite name=\"{1}\" {0}>\n", counts, escaped(report.backend));
+  const std::string counts = fmt::format(R"(tests="{}" failures="{}" errors="0" skipped="{}")", report.outcomes.size(),
+                                         total.failed, total.skipped + total.known);
+  std::string xml =
+      fmt::format("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {0}>\n<testsuite name=\"{1}\" {0}>\n",
+                  counts, escaped(report.backend));
   for (const Outcome& outcome : report.outcomes) {
-    xml += fmt::format("<testcase classname=\"{}\" name=\"{}\">{}</testcase>\n", escaped(outcome.op), escaped(outcome.name), details(report, outcome));
+    xml += fmt::format("<testcase classname=\"{}\" name=\"{}\">{}</testcase>\n", escaped(outcome.op),
+                       escaped(outcome.name), details(report, outcome));
   }
   return xml + "</testsuite>\n</testsuites>\n";
 }

@@ -51,7 +51,9 @@ void apply_known_failures(Report& report, std::string_view json) {
         listed.insert(finding.check);
       }
     }
-    outcome.is_known = outcome.failed && llvm::all_of(outcome.verdict.findings, [&](const Finding& finding) { return listed.contains(finding.check); });
+    outcome.is_known = outcome.failed && llvm::all_of(outcome.verdict.findings, [&](const Finding& finding) {
+                         return listed.contains(finding.check);
+                       });
   }
   for (const Entry& entry : entries) {
     if (entry.has_run && !entry.has_failed) report.mended.push_back(entry.text);
@@ -62,9 +64,18 @@ std::string known_failures_json(const Report& report) {
   std::vector<std::string> entries;
   for (const Outcome& outcome : report.outcomes) {
     for (const Finding& finding : outcome.verdict.findings)
-      entries.push_back(JsonObject().string("case", outcome.name).string("op", outcome.op).string("check", describe(finding.check)).text());
+      entries.push_back(JsonObject()
+                            .string("case", outcome.name)
+                            .string("op", outcome.op)
+                            .string("check", describe(finding.check))
+                            .text());
   }
-  return JsonObject().string("format", "primref.known_failures").integer("version", 1).raw("failures", json_lines(entries, std::identity())).text() + "\n";
+  return JsonObject()
+             .string("format", "primref.known_failures")
+             .integer("version", 1)
+             .raw("failures", json_lines(entries, std::identity()))
+             .text() +
+         "\n";
 }
 
 }  // namespace primref

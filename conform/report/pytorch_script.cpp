@@ -21,7 +21,8 @@ std::string tensor_literal(const Tensor& tensor) {
   for_each_position(tensor.shape(), [&](Position at) { items.push_back(number_literal(elements.scalar(at))); });
   const bool is_uniform = llvm::all_of(items, [&](const std::string& item) { return item == items.front(); });
   if (items.size() != 1 && is_uniform)
-    return fmt::format("torch.full({}, {}, dtype=torch.{})", tensor.shape(), items.empty() ? "0" : items.front(), tensor.dtype());
+    return fmt::format("torch.full({}, {}, dtype=torch.{})", tensor.shape(), items.empty() ? "0" : items.front(),
+                       tensor.dtype());
   if (tensor.rank() == 0) return fmt::format("torch.tensor({}, dtype=torch.{})", items.front(), tensor.dtype());
   const std::string reshape = tensor.rank() == 1 ? "" : fmt::format(".reshape({})", joined(tensor.shape()));
   return fmt::format("torch.tensor([{}], dtype=torch.{}){}", joined(items), tensor.dtype(), reshape);
@@ -36,12 +37,15 @@ class Script {
     std::vector<std::string> args;
     for (const Value& arg : call_.args) {
       const bool is_named = op != nullptr && args.size() < op->signature.parameters.size();
-      args.push_back(literal(arg, is_named ? op->signature.parameters[args.size()].name : args.empty() ? "x" : "value"));
+      args.push_back(literal(arg, is_named       ? op->signature.parameters[args.size()].name
+                                  : args.empty() ? "x"
+                                                 : "value"));
     }
     for (const auto& [name, arg] : call_.kwargs) args.push_back(fmt::format("{}={}", name, literal(arg, name)));
     if (!call_.is_subscript())
       return fmt::format("{}print(torch.ops.{}({}))\n", lines_, op != nullptr ? op->name() : call_.op, joined(args));
-    const std::string key = call_.key.empty() ? "()" : joined(call_.key, ", ", [&](const Subscript& item) { return subscript(item); });
+    const std::string key =
+        call_.key.empty() ? "()" : joined(call_.key, ", ", [&](const Subscript& item) { return subscript(item); });
     if (call_.op == "getitem") return fmt::format("{}print(x[{}])\n", lines_, key);
     return fmt::format("{}x[{}] = {}\nprint(x)\n", lines_, key, args[1]);
   }
@@ -53,7 +57,8 @@ class Script {
     if (const auto* list = value.get_if<Value::List>())
       return "[" + joined(*list, ", ", [&](const Value& item) { return literal(item, name); }) + "]";
     if (const auto* text = value.get_if<std::string>()) return json_string(*text);
-    if (const auto* device = value.get_if<DeviceName>()) return fmt::format("torch.device({})", json_string(device->name));
+    if (const auto* device = value.get_if<DeviceName>())
+      return fmt::format("torch.device({})", json_string(device->name));
     if (value.get_if<LayoutName>() != nullptr) return "torch.strided";
     return value.is_none() ? "None" : "torch." + describe(value);
   }
@@ -79,10 +84,11 @@ class Script {
       return define(name, tensor_literal(tensor));
     std::string& memory = storages_[tensor.storage().get()];
     if (memory.empty()) {
-      memory = tensor_literal(tensor.view({tensor.storage()->bytes / size_of(tensor.dtype())}, {1}, 0));
+      memory = tensor_literal(all_of_storage(tensor));
       if (is_shared) memory = define("memory", memory);
     }
-    return define(name, fmt::format("{}.as_strided({}, {}, {})", memory, tensor.shape(), tensor.strides(), tensor.offset()));
+    return define(name,
+                  fmt::format("{}.as_strided({}, {}, {})", memory, tensor.shape(), tensor.strides(), tensor.offset()));
   }
 
   const Invocation& call_;

@@ -4,7 +4,11 @@
 namespace primref {
 
 Outcome::Outcome(Case test, Verdict verdict)
-    : name(test.name), op(test.call.op), family(test.call.family()), dtype(test.call.dtype()), verdict(std::move(verdict)) {
+    : name(test.name),
+      op(test.call.op),
+      family(test.call.family()),
+      dtype(test.call.dtype()),
+      verdict(std::move(verdict)) {
   if (this->verdict.status == Verdict::Status::failed) failed = std::make_shared<Case>(std::move(test));
 }
 
@@ -14,7 +18,9 @@ std::string Cause::title() const {
 }
 
 void Tally::count(const Outcome& outcome) {
-  ++(outcome.failed ? (outcome.is_known ? known : failed) : outcome.verdict.status == Verdict::Status::passed ? passed : skipped);
+  ++(outcome.failed                                      ? (outcome.is_known ? known : failed)
+     : outcome.verdict.status == Verdict::Status::passed ? passed
+                                                         : skipped);
 }
 
 Tally Report::total() const {

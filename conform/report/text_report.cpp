@@ -18,7 +18,8 @@ std::string indented(std::string_view text) {
 std::string cell_text(const Tally& tally) {
   const int64_t run = tally.passed + tally.failed + tally.known;
   if (run == 0) return tally.skipped == 0 ? "" : "-";
-  return run == tally.passed ? std::to_string(run) : fmt::format("{}/{}{}", tally.passed, run, tally.failed > 0 ? "!" : "");
+  return run == tally.passed ? std::to_string(run)
+                             : fmt::format("{}/{}{}", tally.passed, run, tally.failed > 0 ? "!" : "");
 }
 
 /// Ops of which nothing ran are left out.

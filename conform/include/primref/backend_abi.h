@@ -59,7 +59,8 @@ typedef struct PrimrefCall {
   const DLTensor* (*new_result)(struct PrimrefCall* call, DLDataType dtype, int ndim, const int64_t* shape,
                                 const int64_t* strides);
   /* The same with the dtype, shape and strides that PyTorch gives the result, for a backend that leaves those to its
-   * caller. NULL, with nothing added, if the call is invalid or the shape depends on data. */
+   * caller; or the argument that the op writes to. NULL, with nothing added, if the call is invalid or the shape
+   * depends on data. */
   const DLTensor* (*planned_result)(struct PrimrefCall* call);
   /* An argument, a view of one, or a tensor in the backend's own memory, which is copied at once. */
   void (*add_result)(struct PrimrefCall* call, const DLTensor* result);

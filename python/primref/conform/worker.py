@@ -59,7 +59,9 @@ def main() -> None:
     backend = load_backend(spec)
     declared = {key: getattr(backend, key) for key in DECLARED if hasattr(backend, key)}
     try:
-        _core.serve_cases(int(socket), backend, json.dumps({"name": type(backend).__name__} | declared, default=as_json))
+        _core.serve_cases(
+            int(socket), backend, json.dumps({"name": type(backend).__name__} | declared, default=as_json)
+        )
     except ValueError as error:
         sys.exit(str(error))
 

@@ -7,6 +7,12 @@
 
 namespace primref {
 
+/// As a vector of the tensor's dtype.
+Tensor all_of_storage(const Tensor& tensor);
+
+/// Whether the argument holds positions or a mask, and not values.
+bool is_index_parameter(const Op& op, size_t position);
+
 /// A slice is a list of three, and an ellipsis the string "...".
 Value as_value(const Subscript& item);
 Subscript as_subscript(const Value& item);
@@ -45,6 +51,8 @@ struct Invocation {
   Invocation on_storages(llvm::function_ref<Storage(const Storage&)> replace) const;
   /// Every tensor, always in the same order.
   Tensors tensors() const;
+  /// For each of those, whether it holds positions or a mask.
+  llvm::SmallVector<bool, 8> index_roles() const;
   int64_t element_count() const;
   /// By position ("0") or by keyword.
   const Value& argument(std::string_view place) const;

@@ -25,7 +25,4 @@ struct Declaration {
   CheckOptions checks{.derives_bounds = true};
 };
 
-/// Whether the argument holds positions or a mask, and not values.
-bool is_index_parameter(const Op& op, size_t position);
-
 }  // namespace primref

@@ -4,8 +4,9 @@
 
 namespace primref {
 
-/// The smallest and plainest case that can be reached from a failing one by steps that keep it failing. Each is answered
-/// by the reference, and one that is refused stays refused for the same reason. It tries at most `budget` cases.
+/// The smallest and plainest case that can be reached from a failing one by steps that keep it failing. Each is
+/// answered by the reference, and one that is refused stays refused for the same reason. It tries at most `budget`
+/// cases.
 Case shrink(const Case& failing, llvm::function_ref<bool(const Case&)> still_fails, int64_t budget = 2000);
 
 /// What sets the call apart from the plainest one of its op: "int32 index", "strided", "alpha" and so on. Sorted.

@@ -15,11 +15,11 @@ enum class Check : uint8_t {
   shape,
   strides,
   aliasing,
-  inputs,    ///< An argument changed where the op doesn't write.
-  guards,    ///< A write outside a buffer.
-  refusals,  ///< An invalid call was accepted.
+  inputs,     ///< An argument changed where the op doesn't write.
+  guards,     ///< A write outside a buffer.
+  refusals,   ///< An invalid call was accepted.
   atomicity,  ///< A call that was refused had begun to write its result.
-  support,   ///< A valid call was refused, or one that the backend declared was skipped.
+  support,    ///< A valid call was refused, or one that the backend declared was skipped.
   repeatability,
   output,  ///< It printed to standard output.
   crash,

@@ -1,8 +1,8 @@
 // How DLPack spells the dtypes.
 #pragma once
 
-#include <primref/core/error.h>
 #include <primref/core/dtype.h>
+#include <primref/core/error.h>
 
 #include <array>
 

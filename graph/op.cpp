@@ -30,12 +30,8 @@ std::shared_ptr<const Op> unknown_op(std::string_view name, std::vector<Paramete
   signature.written = is_in_place && !signature.parameters.empty() ? 0 : signature.position_of("out");
   // No schema comes with a file, so ATen's views have to be known by name.
   constexpr auto kViews = std::to_array<std::string_view>(
-      {"adjoint",         "alpha_dropout", "atleast_1d",   "atleast_2d", "atleast_3d",
-       "broadcast_to",    "conj",          "dropout",      "dsplit",     "feature_dropout",
-       "hsplit",          "imag",          "mH",           "mT",         "moveaxis",
-       "movedim",         "numpy_T",       "ravel",        "real",       "reshape_as",
-       "swapaxes",        "swapdims",      "tensor_split", "unfold",     "view",
-       "view_as_complex", "view_as_real",  "vsplit"});
+      {"adjoint", "alpha_dropout", "conj", "dropout", "dsplit", "feature_dropout", "hsplit", "imag", "mH", "real",
+       "tensor_split", "view", "view_as_complex", "view_as_real", "vsplit"});
   if (name.starts_with("aten.") && llvm::is_contained(kViews, signature.base)) signature.returns = "Tensor(a)";
   if (returns_list) signature.returns += "[]";
   return op;

@@ -152,7 +152,7 @@ const Op& add_out_form(Registry& ops, const Op& functional, std::string_view ove
 }
 
 const Op& add_elementwise_out_form(Registry& ops, const Op& functional, std::string_view overload) {
-  return ops.add(out_form(functional, overload, {Overlap::identical, Overlap::identical}, true));
+  return ops.add(out_form(functional, overload, kOutMayBeOperand, true));
 }
 
 }  // namespace primref

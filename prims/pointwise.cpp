@@ -49,19 +49,26 @@ Op binary_op(const std::string& signature, std::string_view doc, Domain domain, 
   };
 }
 
-void add_forms(Registry& ops, Op op) {
+void add_forms(Registry& ops, Op op, bool out_casts) {
   const Op& functional = ops.add(std::move(op));
   add_in_place_form(ops, functional);
-  add_elementwise_out_form(ops, functional);
+  out_casts ? add_elementwise_out_form(ops, functional) : add_out_form(ops, functional, "out", kOutMayBeOperand);
 }
 
-/// Adds `name.Tensor` and `name.Scalar`, each with its in-place form, from one definition.
+/// Adds `name.Tensor` and `name.Scalar`, each with its forms, from one definition.
 void add_overloads(Registry& ops, Op op, std::string_view name, std::string_view suffix = "",
                    std::string_view tensor_extras = "", std::string_view scalar_extras = "") {
   for (const std::string_view type : {"Tensor", "Scalar"}) {
     op.signature = fmt::format("{0}.{1}{2}(Tensor self, {1} other{3}) -> Tensor", name, type, suffix,
                                type == "Tensor" ? tensor_extras : scalar_extras);
-    add_in_place_form(ops, ops.add(op));
+    const Op& functional = ops.add(op);
+    add_in_place_form(ops, functional);
+    // ATen names the `out=` overloads of the four basic operations differently.
+    if (name != "add" && name != "sub" && name != "mul" && name != "div") {
+      add_elementwise_out_form(ops, functional, fmt::format("{}_out", type));
+    } else if (type == "Tensor") {
+      add_elementwise_out_form(ops, functional, fmt::format("out{}", suffix));
+    }
   }
 }
 
@@ -83,7 +90,7 @@ Op unary_op(std::string_view name, std::string_view doc, Domain domain, Function
 
 template <class Function>
 void add_unary(Registry& ops, std::string_view name, std::string_view doc, Domain domain, Function function) {
-  add_forms(ops, unary_op(name, doc, domain, function));
+  add_forms(ops, unary_op(name, doc, domain, function), domain.is_inexact);
 }
 
 bool is_bool(const Value& operand) { return result_type(operand) == DType::boolean; }
@@ -174,10 +181,12 @@ void define_comparisons(Registry& ops) {
   add_binary(ops, "le", "`self <= other`.", kOrdering, []<Real T>(T x, T y) { return x <= y; });
   add_binary(ops, "gt", "`self > other`.", kOrdering, []<Real T>(T x, T y) { return x > y; });
   add_binary(ops, "ge", "`self >= other`.", kOrdering, []<Real T>(T x, T y) { return x >= y; });
-  ops.add(binary_op("maximum(Tensor self, Tensor other) -> Tensor", "The larger of each pair; NaN wins.", kOrdered,
-                    []<Real T>(T x, T y) { return math::larger(x, y); }));
-  ops.add(binary_op("minimum(Tensor self, Tensor other) -> Tensor", "The smaller of each pair; NaN wins.", kOrdered,
-                    []<Real T>(T x, T y) { return math::smaller(x, y); }));
+  add_elementwise_out_form(
+      ops, ops.add(binary_op("maximum(Tensor self, Tensor other) -> Tensor", "The larger of each pair; NaN wins.",
+                             kOrdered, []<Real T>(T x, T y) { return math::larger(x, y); })));
+  add_elementwise_out_form(
+      ops, ops.add(binary_op("minimum(Tensor self, Tensor other) -> Tensor", "The smaller of each pair; NaN wins.",
+                             kOrdered, []<Real T>(T x, T y) { return math::smaller(x, y); })));
 }
 
 void define_bitwise(Registry& ops) {
@@ -189,7 +198,7 @@ void define_bitwise(Registry& ops) {
     binary_loop(out, kBits, self, is_bool(self) ? Value(true) : Value(-1),
                 []<std::integral T>(T x, T y) { return x ^ y; });
   };
-  add_forms(ops, inversion);
+  add_forms(ops, inversion, false);
 }
 
 void define_functions(Registry& ops) {
@@ -220,7 +229,7 @@ void define_functions(Registry& ops) {
   Op angle = binary_op("atan2(Tensor self, Tensor other) -> Tensor", "The angle of the point (`other`, `self`).",
                        kInexactReal, []<std::floating_point T>(T y, T x) { return std::atan2(y, x); });
   angle.takes_numbers = false;
-  add_forms(ops, angle);
+  add_forms(ops, angle, true);
 }
 
 void where_loop(const Result& out, const Tensor& condition, const Value& self, const Value& other) {

@@ -116,25 +116,58 @@ Tensor lerp(Call& call, Builder& b, const Result& out, const Tensor& self, const
   return as_result(call, start + share * (to - from));
 }
 
+Tensor rsub(Builder& b, const Tensor& self, const Value& other, const Value& alpha) {
+  const auto* number = other.get_if<Scalar>();
+  if (number == nullptr) return b("sub.Tensor", {other, self, alpha});
+  if (number->category() == Category::boolean) fail("a bool cannot take part in a subtraction");
+  return b("sub.Tensor", {number_beside(b, *number, self), self, alpha});
+}
+
+/// Adds an op that keeps its operand's dtype, with its forms.
+void add_keeping(Registry& ops, Op op, std::string_view out_overload = "out") {
+  const Op& functional = ops.add(std::move(op));
+  add_in_place_form(ops, functional);
+  add_out_form(ops, functional, out_overload, kOutMayBeOperand);
+}
+
 void define_rounding(Registry& ops) {
-  add_with_forms(ops, unary_formula("ceil", "Rounds up.", kRealNumbers, ceil));
-  add_with_forms(ops, unary_formula("trunc", "Rounds towards 0.", kRealNumbers, trunc));
-  add_with_forms(
+  add_keeping(ops, unary_formula("ceil", "Rounds up.", kRealNumbers, ceil));
+  add_keeping(ops, unary_formula("trunc", "Rounds towards 0.", kRealNumbers, trunc));
+  add_keeping(
       ops, unary_formula("round", "Rounds to the nearest integer; a tie goes to the even one.", kRealNumbers, round));
-  add_with_forms(ops,
-                 unary_formula("frac", "`self - trunc(self)`.", kFloats, [](const Term& x) { return x - x("trunc"); }));
-  add_with_forms(ops,
-                 {
-                     .signature = "round.decimals(Tensor self, *, int decimals) -> Tensor",
-                     .doc = "Rounds to a number of decimal places.",
-                     .meta = [](Checker& m, const Value& self,
-                                int64_t decimals) { return (decimals == 0 ? kRealNumbers : kFloats).plan(m, self); },
-                     .rule = round_decimals,
-                 },
-                 "decimals_out");
+  add_keeping(ops,
+              unary_formula("frac", "`self - trunc(self)`.", kFloats, [](const Term& x) { return x - x("trunc"); }));
+  add_keeping(ops,
+              {
+                  .signature = "round.decimals(Tensor self, *, int decimals) -> Tensor",
+                  .doc = "Rounds to a number of decimal places.",
+                  .meta = [](Checker& m, const Value& self) { return kFloats.plan(m, self); },
+                  .rule = round_decimals,
+              },
+              "decimals_out");
+}
+
+void define_bounds(Registry& ops) {
+  for (const std::string_view side : {"min", "max"}) {
+    for (const std::string_view type : {"Scalar", "Tensor"}) {
+      const std::string_view overload = type == "Tensor" ? ".Tensor" : "";
+      const auto rule = [side, clamp = fmt::format("clamp{}", overload)](Builder& b, const Tensor& self,
+                                                                         const Value& bound) {
+        return side == "min" ? b(clamp, {self, bound}) : b(clamp, {self, {}, bound});
+      };
+      add_in_place_form(
+          ops, add_composite(ops, {
+                                      .signature = fmt::format("clamp_{0}{1}(Tensor self, {2} {0}) -> Tensor", side,
+                                                               overload, type),
+                                      .doc = fmt::format("`clamp` with only `{}`.", side),
+                                      .rule = rule,
+                                  }));
+    }
+  }
 }
 
 void define_quotients(Registry& ops) {
+  add_number_first(ops, "remainder");
   add_with_forms(ops,
                  unary_formula("reciprocal", "`1 / self`.", kInexact, [](const Term& x) { return x.constant(1) / x; }));
   for (const std::string_view type : {"Tensor", "Scalar"}) {
@@ -175,16 +208,7 @@ void define_combinations(Registry& ops) {
                                                     type, type == "Tensor" ? "*, " : ""),
                            .doc = "`other - alpha * self`.",
                            .takes_numbers = true,
-                           .rule =
-                               [](Builder& b, const Tensor& self, const Value& other, const Value& alpha) {
-                                 const bool is_number = other.get_if<Scalar>() != nullptr;
-                                 const Tensor from =
-                                     is_number
-                                         ? operand(b, other, result_type({self, other})).to(result_type({self, other}))
-                                         : other.tensor();
-                                 if (result_type(other) == DType::boolean) fail("a bool cannot be subtracted from");
-                                 return b("sub.Tensor", {from, self, alpha});
-                               },
+                           .rule = rsub,
                        });
   }
 }
@@ -193,10 +217,11 @@ void define_combinations(Registry& ops) {
 
 void define_arithmetic(Registry& ops) {
   define_rounding(ops);
+  define_bounds(ops);
   define_quotients(ops);
   define_combinations(ops);
-  add_with_forms(ops, unary_formula("sign", "-1, 0 or 1; NaN gives 0.", kOrdered, sign));
-  add_with_forms(ops, unary_formula("sgn", "`sign`, or the direction of a complex number.", kAny, sign));
+  add_keeping(ops, unary_formula("sign", "-1, 0 or 1; NaN gives 0.", kOrdered, sign));
+  add_keeping(ops, unary_formula("sgn", "`sign`, or the direction of a complex number.", kAny, sign));
   constexpr double kDegree = std::numbers::pi / 180;
   add_in_place_form(ops, ops.add(unary_formula("deg2rad", "Degrees as radians.", kInexactReal,
                                                [](const Term& x) { return x * kDegree; })));

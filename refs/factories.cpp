@@ -70,6 +70,36 @@ Tensor triangle_indices(Builder& b, int64_t rows, int64_t columns, int64_t offse
               dtype.value_or(DType::int64));
 }
 
+/// Each half counts from its own end, so that both ends are exact.
+Tensor linspace(Builder& b, const Scalar& start, const Scalar& end, int64_t steps, OptionalDType dtype) {
+  if (steps < 0) fail("steps is {}, but must not be negative", steps);
+  const Category kind = std::max({start.category(), end.category(), Category::floating});
+  const DType result = dtype.value_or(default_dtype(kind));
+  if (kind == Category::complex && !is_complex(result)) fail("complex ends need a complex dtype, not {}", result);
+  if (steps <= 1) return full(b, Size(steps), steps == 0 ? 0 : start, result);
+  require_arithmetic(result, Category::integer);
+  const DType wide = is_complex(result) ? DType::complex128 : DType::float64;
+  const auto held = [&](const Scalar& number) {
+    require(b, number.fits(result), fmt::format("{} cannot hold the end {}", result, number));
+    return scalar_tensor(b, number.cast_to(result), wide);
+  };
+  const Tensor first = held(start);
+  const Tensor last = held(end);
+  const Tensor step = div(b, sub(b, last, first), steps - 1);
+  const Tensor position = arange(b, steps, DType::int64);
+  const Tensor is_early = lt(b, position, steps / 2);
+  const Tensor distance = cast(b, where(b, is_early, position, sub(b, position, steps - 1)), wide);
+  const Tensor origin = where(b, is_early, first, last);
+  return cast(b, add(b, origin, mul(b, distance, step)), result);
+}
+
+Tensor empty_permuted(Call& call, const Shape& size, const Ints& physical_layout, OptionalDType dtype) {
+  if (!std::ranges::is_permutation(physical_layout, iota(std::ssize(size))))
+    fail("physical_layout [{}] must name each dim of the shape {}", joined(physical_layout), size);
+  return call.builder("empty_strided",
+                      {size, dense_strides(size, physical_layout), dtype, {}, named<Value>(call, "device")});
+}
+
 void check_fill(Checker& m, const Tensor& self, const Value& value) {
   if (const auto* number = value.get_if<Scalar>()) return require_fills(m, "value", *number, self);
   m.require(value.tensor().rank() == 0, "value must have no dims, but is {}", value);
@@ -98,6 +128,17 @@ void define_factories(Registry& ops) {
               [](Call& call, const Value& end) { return arange_from(call, 0, end); });
   add_factory(ops, "arange.start", "Scalar start, Scalar end", "`start`, `start + 1` and so on, short of `end`.",
               arange_from);
+
+  add_factory(ops, "linspace", "Scalar start, Scalar end, int steps", "Evenly spaced values, both ends included.",
+              linspace);
+  add_factory(ops, "empty_permuted", "SymInt[] size, int[] physical_layout",
+              "`empty`, with the dims nested in an order.", empty_permuted);
+  add_factory(ops, "new_empty_strided", "Tensor self, SymInt[] size, SymInt[] stride",
+              "`empty_strided`, with self's dtype.",
+              [](Call& call, const Tensor& self, const Shape& size, const Shape& stride, OptionalDType dtype) {
+                return call.builder("empty_strided",
+                                    {size, stride, dtype.value_or(self.dtype()), {}, named<Value>(call, "device")});
+              });
 
   constexpr std::string_view kTriangle =
       "(int row, int col, int offset=0, *, ScalarType? dtype=long, Layout? layout=None, Device? device=None, "

@@ -5,6 +5,10 @@
 
 namespace primref {
 
+inline const Op& add_composite(Registry& ops, std::string_view signature, std::string doc, Stage rule) {
+  return add_composite(ops, {.signature = signature, .doc = std::move(doc), .rule = std::move(rule)});
+}
+
 void define_index_along(Registry& ops);
 void define_index_variants(Registry& ops);
 void define_gather_scatter(Registry& ops);
@@ -24,6 +28,13 @@ void define_moments(Registry& ops);
 void define_folds(Registry& ops);
 void define_ordering(Registry& ops);
 void define_matrices(Registry& ops);
+void define_shuffles(Registry& ops);
+void define_axes(Registry& ops);
+void define_view_copies(Registry& ops);
+void define_scans(Registry& ops);
+void define_searching(Registry& ops);
+void define_contractions(Registry& ops);
+void define_distances(Registry& ops);
 void define_activations(Registry& ops);
 void define_statistics(Registry& ops);
 void define_linear_algebra(Registry& ops);

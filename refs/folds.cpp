@@ -71,35 +71,33 @@ Tensor vector_norm(Builder& b, const Result& out, const Tensor& self, double ord
 }  // namespace
 
 void define_folds(Registry& ops) {
-  const auto add = [&](std::string_view signature, std::string doc, Stage rule) {
-    add_composite(ops, {.signature = signature, .doc = std::move(doc), .rule = std::move(rule)});
-  };
   ops.add({
       .signature = "any.dims(Tensor self, int[]? dim=None, bool keepdim=False) -> Tensor",
       .doc = "Whether some element is not zero, over dims.",
       .meta = all_meta,
       .rule = any,
   });
-  add("any(Tensor self) -> Tensor", "Whether some element is not zero.",
-      [](Builder& b, const Tensor& self) { return b("any.dims", {self}); });
+  add_composite(ops, "any(Tensor self) -> Tensor", "Whether some element is not zero.",
+                [](Builder& b, const Tensor& self) { return b("any.dims", {self}); });
   for (const std::string name : {"any", "all"}) {
-    add(name + ".dim(Tensor self, int dim, bool keepdim=False) -> Tensor", fmt::format("`{}` over one dim.", name),
-        [general = name + ".dims"](Builder& b, const Tensor& self, int64_t dim, bool keepdim) {
-          return b(general, {self, Ints{dim}, keepdim});
-        });
+    add_composite(ops, name + ".dim(Tensor self, int dim, bool keepdim=False) -> Tensor",
+                  fmt::format("`{}` over one dim.", name),
+                  [general = name + ".dims"](Builder& b, const Tensor& self, int64_t dim, bool keepdim) {
+                    return b(general, {self, Ints{dim}, keepdim});
+                  });
   }
-  add("prod(Tensor self, *, ScalarType? dtype=None) -> Tensor", "The product of all elements.",
-      [](Builder& b, const Tensor& self, OptionalDType dtype) {
-        return b("prod.dim_int", {flatten(b, self), 0, false, dtype});
-      });
-  add("count_nonzero.dim_IntList(Tensor self, int[] dim) -> Tensor", "How many elements are not zero, over dims.",
-      count_nonzero);
-  add("count_nonzero(Tensor self, int? dim=None) -> Tensor", "How many elements are not zero.",
-      [](Builder& b, const Tensor& self, std::optional<int64_t> dim) {
-        return count_nonzero(b, self, dim ? Ints{*dim} : Ints());
-      });
-  add("nansum(Tensor self, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
-      "`sum`, with NaN as 0.", nansum);
+  add_composite(ops, "prod(Tensor self, *, ScalarType? dtype=None) -> Tensor", "The product of all elements.",
+                [](Builder& b, const Tensor& self, OptionalDType dtype) {
+                  return b("prod.dim_int", {flatten(b, self), 0, false, dtype});
+                });
+  add_composite(ops, "count_nonzero.dim_IntList(Tensor self, int[] dim) -> Tensor",
+                "How many elements are not zero, over dims.", count_nonzero);
+  add_composite(ops, "count_nonzero(Tensor self, int? dim=None) -> Tensor", "How many elements are not zero.",
+                [](Builder& b, const Tensor& self, std::optional<int64_t> dim) {
+                  return count_nonzero(b, self, dim ? Ints{*dim} : Ints());
+                });
+  add_composite(ops, "nansum(Tensor self, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
+                "`sum`, with NaN as 0.", nansum);
   ops.add({
       .signature = "logsumexp(Tensor self, int[1] dim, bool keepdim=False) -> Tensor",
       .doc = "`log(sum(exp(self)))` over dims, without overflow.",
@@ -116,10 +114,10 @@ void define_folds(Registry& ops) {
   const auto norm = [](Builder& b, const Tensor& self, const std::optional<Scalar>& p, const Ints& dim, bool keepdim) {
     return b("linalg_vector_norm", {self, p.value_or(2), dim, keepdim});
   };
-  add("norm.ScalarOpt_dim(Tensor self, Scalar? p, int[1] dim, bool keepdim=False) -> Tensor", "`linalg_vector_norm`.",
-      norm);
-  add("norm.Scalar(Tensor self, Scalar p=2) -> Tensor", "`linalg_vector_norm` of all elements.",
-      [norm](Builder& b, const Tensor& self, const Scalar& p) { return norm(b, self, p, {}, false); });
+  add_composite(ops, "norm.ScalarOpt_dim(Tensor self, Scalar? p, int[1] dim, bool keepdim=False) -> Tensor",
+                "`linalg_vector_norm`.", norm);
+  add_composite(ops, "norm.Scalar(Tensor self, Scalar p=2) -> Tensor", "`linalg_vector_norm` of all elements.",
+                [norm](Builder& b, const Tensor& self, const Scalar& p) { return norm(b, self, p, {}, false); });
 }
 
 }  // namespace primref

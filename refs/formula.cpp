@@ -1,11 +1,18 @@
 #include "formula.h"
 
+#include <bit>
+
 namespace primref {
 
 Term operand(Builder& b, const Value& value, DType common) {
   const auto* number = value.get_if<Scalar>();
   if (number != nullptr) return {b, scalar_tensor(b, number->cast_to(common), accumulator(common))};
   return Term(b, value.tensor()).to(common).to(accumulator(common));
+}
+
+Tensor number_beside(Builder& b, const Scalar& number, const Tensor& other) {
+  const DType common = result_type({number, other});
+  return scalar_tensor(b, number.cast_to(common), common);
 }
 
 Tensor as_result(Call& call, const Tensor& value) {
@@ -15,6 +22,11 @@ Tensor as_result(Call& call, const Tensor& value) {
     return arg.get_if<Tensor>() != nullptr && arg.tensor().shares_storage(result);
   });
   return is_borrowed || result.rank() != planned.rank() ? copy_as(call.builder, result, planned) : result;
+}
+
+int doublings_past(const Size& size) {
+  constexpr int kAddressBits = 48;
+  return std::min(static_cast<int>(std::bit_width(static_cast<uint64_t>(size.range().high))), kAddressBits);
 }
 
 Op unary_formula(std::string_view name, std::string doc, Domain domain, UnaryFormula formula) {
@@ -46,6 +58,18 @@ Op binary_formula(std::string_view name, std::string doc, Domain domain, BinaryF
             return as_result(call, formula(x, operand(b, other, common)));
           },
   };
+}
+
+void add_number_first(Registry& ops, std::string_view name) {
+  const Op& general = ops.at(fmt::format("{}.Tensor", name));
+  add_composite(ops, {
+                         .signature = fmt::format("{}.Scalar_Tensor(Scalar self, Tensor other) -> Tensor", name),
+                         .doc = general.doc,
+                         .rule =
+                             [&general](Builder& b, const Scalar& self, const Tensor& other) {
+                               return b.call(general, {number_beside(b, self, other), other});
+                             },
+                     });
 }
 
 void add_with_forms(Registry& ops, Op op, std::string_view out_overload) {

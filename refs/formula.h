@@ -48,16 +48,23 @@ struct Term : Tensor {
 
 /// A tensor or a number as an op sees it that computes in `common`: converted to that, and widened if it is a half.
 Term operand(Builder& b, const Value& value, DType common);
+/// A number as a 0-dim tensor, in the dtype that it and `other` promote to.
+Tensor number_beside(Builder& b, const Scalar& number, const Tensor& other);
 /// A formula's value as the call's result: rounded to its dtype, and no longer an argument's memory.
 Tensor as_result(Call& call, const Tensor& value);
 
 using UnaryFormula = std::function<Tensor(const Term& x)>;
 using BinaryFormula = std::function<Tensor(const Term& x, const Term& y)>;
 
+/// How often 1 must be doubled to exceed every value that a dim's size can have.
+int doublings_past(const Size& size);
+
 /// `name(Tensor self)`.
 Op unary_formula(std::string_view name, std::string doc, Domain domain, UnaryFormula formula);
 /// `name(Tensor self, Tensor other)`, or with a `Scalar other` if the overload is named so.
 Op binary_formula(std::string_view name, std::string doc, Domain domain, BinaryFormula formula);
+/// `name.Scalar_Tensor`: an op with two tensors, given a number first.
+void add_number_first(Registry& ops, std::string_view name);
 /// Adds the op, its in-place form and its `out=` form.
 void add_with_forms(Registry& ops, Op op, std::string_view out_overload = "out");
 

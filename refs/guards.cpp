@@ -36,6 +36,12 @@ void define_guards(Registry& ops) {
   add("sym_numel(Tensor self) -> SymInt", "The number of elements.", [](const Tensor& self) { return self.numel(); });
   add("sym_storage_offset(Tensor self) -> SymInt", "The storage offset.",
       [](const Tensor& self) { return self.offset(); });
+  add("sym_is_contiguous(Tensor self, MemoryFormat memory_format=contiguous_format) -> SymBool",
+      "Whether self has a layout.", [](const Tensor& self, MemoryFormat format) {
+        const bool has_rank =
+            format <= MemoryFormat::preserve_format || self.rank() == (format == MemoryFormat::channels_last ? 4 : 5);
+        return Results{has_rank && has_strides(self, strides_in(format, self.shape()))};
+      });
   add("item(Tensor self) -> Scalar", "The one integer in a tensor, as a size.", item);
   add("_assert_async(Tensor self) -> ()", "Refuses unless the one element is true.",
       [](Builder& b, const Tensor& self) {

@@ -34,9 +34,36 @@ Tensor repeat(Builder& b, const Tensor& self, const Shape& repeats) {
   return view(b, clone(b, expand(b, view(b, self, paired), stretched), MemoryFormat::contiguous_format), shape);
 }
 
+Tensor tile(Builder& b, const Tensor& self, Shape dims) {
+  dims.insert(dims.begin(), std::max<int64_t>(self.rank() - std::ssize(dims), 0), 1);
+  return b("repeat", {self, dims});
+}
+
+template <bool kHorizontal>
+Tensor stack_matrices(Builder& b, Tensors tensors) {
+  if (tensors.empty()) fail("the list of tensors is empty");
+  for (Tensor& part : tensors) part = b(kHorizontal ? "atleast_1d" : "atleast_2d", {part});
+  return cat(b, tensors, kHorizontal && tensors.front().rank() > 1 ? 1 : 0);
+}
+
 }  // namespace
 
 void define_joining(Registry& ops) {
+  add_composite(ops, {
+                         .signature = "hstack(Tensor[] tensors) -> Tensor",
+                         .doc = "Joins vectors end to end, or matrices side by side.",
+                         .rule = stack_matrices<true>,
+                     });
+  add_composite(ops, {
+                         .signature = "vstack(Tensor[] tensors) -> Tensor",
+                         .doc = "Joins along the first dim, with vectors as rows.",
+                         .rule = stack_matrices<false>,
+                     });
+  add_composite(ops, {
+                         .signature = "tile(Tensor self, SymInt[] dims) -> Tensor",
+                         .doc = "`repeat`, with 1 for the leading dims that are left out.",
+                         .rule = tile,
+                     });
   add_composite(ops, {
                          .signature = "stack(Tensor[] tensors, int dim=0) -> Tensor",
                          .doc = "Joins tensors of one shape along a new dim.",

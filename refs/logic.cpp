@@ -104,6 +104,7 @@ void define_logic(Registry& ops) {
              });
   }
 
+  for (const char* name : {"bitwise_and", "bitwise_or", "bitwise_xor"}) add_number_first(ops, name);
   constexpr Domain kIntegers{.lowest = Category::integer, .highest = Category::integer};
   for (const std::string_view type : {"Tensor", "Tensor_Scalar"}) {
     for (const bool to_left : {true, false}) {

@@ -22,6 +22,32 @@ Tensor triangle(Builder& b, const Tensor& self, const Size& diagonal) {
   return (kLower ? numbers <= diagonal : numbers >= diagonal).pick(self, 0);
 }
 
+Tensor eye(Builder& b, const Size& rows, const Size& columns, std::optional<DType> dtype) {
+  require(b, rows >= 0 && columns >= 0, fmt::format("a matrix cannot have {} rows and {} columns", rows, columns));
+  return diagonal_numbers(b, rows, columns).is(0).to(dtype.value_or(DType::float32));
+}
+
+Tensor diag_embed(Builder& b, const Tensor& self, int64_t offset, int64_t dim1, int64_t dim2) {
+  if (self.rank() == 0) fail(ErrorKind::index, "a 0-dim tensor has no dim to put on a diagonal");
+  const Size side = self.shape().back() + max(offset, -Size(offset));
+  Ints dims = wrap_dims({dim1, dim2}, self.rank() + 1);
+  llvm::sort(dims);
+  Shape shape = without_dim(self.shape(), self.rank() - 1);
+  for (const int64_t dim : dims) shape = with_new_dim(shape, dim, side);
+  return b("diagonal_scatter", {full(b, shape, 0, self.dtype()), self, offset, dim1, dim2});
+}
+
+Tensor diag(Builder& b, const Tensor& self, int64_t diagonal) {
+  if (self.rank() != 1 && self.rank() != 2) fail("{} must be a vector or a matrix", self);
+  return b(self.rank() == 1 ? "diag_embed" : "diagonal_copy", {self, diagonal});
+}
+
+Tensor trace(Builder& b, const Tensor& self) {
+  if (self.rank() != 2) fail("{} must be a matrix", self);
+  require_arithmetic(self.dtype(), Category::integer);
+  return sum(b, b("diagonal", {self}), {0});
+}
+
 Tensor one_hot_meta(Checker& m, const Tensor& self, int64_t num_classes) {
   m.require_index_dtype(self);
   if (num_classes == -1) {
@@ -49,6 +75,15 @@ Tensor one_hot(Builder& b, const Tensor& self, int64_t num_classes) {
 }  // namespace
 
 void define_matrices(Registry& ops) {
+  add_composite(ops, fmt::format("eye.m(SymInt n, SymInt m, *, {}) -> Tensor", kFactoryOptions),
+                "A matrix of zeros, with ones on its diagonal.", eye);
+  add_composite(ops, fmt::format("eye(SymInt n, *, {}) -> Tensor", kFactoryOptions), "The identity matrix.",
+                [](Builder& b, const Size& n, std::optional<DType> dtype) { return eye(b, n, n, dtype); });
+  add_composite(ops, "diag_embed(Tensor self, int offset=0, int dim1=-2, int dim2=-1) -> Tensor",
+                "Matrices of zeros, with self's last dim on a diagonal.", diag_embed);
+  add_composite(ops, "diag(Tensor self, int diagonal=0) -> Tensor",
+                "A vector as a diagonal matrix, or a copy of a matrix's diagonal.", diag);
+  add_composite(ops, "trace(Tensor self) -> Tensor", "The sum of a matrix's diagonal.", trace);
   for (const bool is_lower : {true, false}) {
     const Op& op = ops.add({
         .signature = fmt::format("tri{}(Tensor self, SymInt diagonal=0) -> Tensor", is_lower ? 'l' : 'u'),

@@ -25,6 +25,13 @@ Tensor mean(Builder& b, const Result& out, const Tensor& self, const Dims& dim, 
   return cast(b, div(b, total, count_over(self, dims)), out.dtype());
 }
 
+/// `count - correction`, or 0 if that is negative or there are no elements.
+Value degrees_of_freedom(const Term& like, const Size& count, const Scalar& correction) {
+  if (correction.category() <= Category::integer && surely(unpack<Size>(correction) >= 0))
+    return max(count - unpack<Size>(correction), 0);
+  return (like.constant(count) - correction)("relu") * min(count, 1);
+}
+
 /// Which of `var`, `std`, `var_mean` and `std_mean` an op is.
 struct Spread {
   std::string_view name;
@@ -48,10 +55,7 @@ struct Spread {
     const Term mean = x("mean.dim", dims, true);
     const Term deviation = is_complex(x.dtype()) ? (x - mean)("abs") : x - mean;
     const Term squares(b, sum(b, deviation * deviation, dims, keepdim));
-    const Size count = count_over(self, dims);
-    const Value freedom = correction.category() <= Category::integer ? Value(max(count - unpack<Size>(correction), 0))
-                                                                     : (squares.constant(count) - correction)("relu");
-    const Term variance = squares / freedom;
+    const Term variance = squares / degrees_of_freedom(squares, count_over(self, dims), correction);
     Tensors results{(takes_root() ? variance("sqrt") : variance).to(real_dtype(self.dtype()))};
     if (gives_mean()) results.push_back(view(b, mean.to(self.dtype()), squares.shape()));
     return results;

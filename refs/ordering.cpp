@@ -63,6 +63,7 @@ void add_extreme(Registry& ops, const std::string& name, std::string_view adject
 }
 
 Tensors aminmax(Builder& b, const Tensor& self, OptionalDim dim, bool keepdim) {
+  require_arithmetic(self.dtype(), Category::boolean, Category::floating);
   const Ints dims = named_dims(self, dim);
   return {b("amin", {self, dims, keepdim}), b("amax", {self, dims, keepdim})};
 }
@@ -74,7 +75,7 @@ Results sorted(Builder& b, const Tensor& self, int64_t dim, bool descending) {
 Tensors topk_meta(Checker& m, const Tensor& self, const Size& k, int64_t dim) {
   dim = wrap_dim(dim, self);
   m.require(k >= 0 && k <= self.size(dim), "k is {}, outside [0, {}] for dim {} of {}", k, self.size(dim), dim, self);
-  if (self.rank() > 0) require_arithmetic(self.dtype(), Category::integer, Category::floating);
+  require_arithmetic(self.dtype(), Category::integer, Category::floating);
   return values_and_indices(self, with_size(self.shape(), dim, k));
 }
 
@@ -98,24 +99,24 @@ void define_ordering(Registry& ops) {
       .meta = topk_meta,
       .rule = topk,
   });
-  const auto add = [&](std::string_view signature, std::string doc, Stage rule) {
-    add_composite(ops, {.signature = signature, .doc = std::move(doc), .rule = std::move(rule)});
-  };
-  add("aminmax(Tensor self, *, int? dim=None, bool keepdim=False) -> (Tensor min, Tensor max)", "`amin` and `amax`.",
-      aminmax);
-  add("sort.stable(Tensor self, *, bool? stable, int dim=-1, bool descending=False) -> (Tensor values, Tensor indices)",
+  add_composite(ops, "aminmax(Tensor self, *, int? dim=None, bool keepdim=False) -> (Tensor min, Tensor max)",
+                "`amin` and `amax`.", aminmax);
+  add_composite(
+      ops,
+      "sort.stable(Tensor self, *, bool? stable, int dim=-1, bool descending=False) -> (Tensor values, Tensor indices)",
       "`sort`, which is always stable.",
       [](Builder& b, const Tensor& self, const Value& /*stable*/, int64_t dim, bool descending) {
         return sorted(b, self, dim, descending);
       });
-  add("argsort(Tensor self, int dim=-1, bool descending=False) -> Tensor", "The indices of `sort`.",
-      [](Builder& b, const Tensor& self, int64_t dim, bool descending) {
-        return sorted(b, self, dim, descending)[1].tensor();
-      });
-  add("argsort.stable(Tensor self, *, bool stable, int dim=-1, bool descending=False) -> Tensor",
-      "The indices of `sort`.", [](Builder& b, const Tensor& self, bool /*stable*/, int64_t dim, bool descending) {
-        return sorted(b, self, dim, descending)[1].tensor();
-      });
+  add_composite(ops, "argsort(Tensor self, int dim=-1, bool descending=False) -> Tensor", "The indices of `sort`.",
+                [](Builder& b, const Tensor& self, int64_t dim, bool descending) {
+                  return sorted(b, self, dim, descending)[1].tensor();
+                });
+  add_composite(ops, "argsort.stable(Tensor self, *, bool stable, int dim=-1, bool descending=False) -> Tensor",
+                "The indices of `sort`.",
+                [](Builder& b, const Tensor& self, bool /*stable*/, int64_t dim, bool descending) {
+                  return sorted(b, self, dim, descending)[1].tensor();
+                });
 }
 
 }  // namespace primref

@@ -28,6 +28,13 @@ const Registry& builtin_ops() {
     define_folds(ops);
     define_ordering(ops);
     define_matrices(ops);
+    define_shuffles(ops);
+    define_axes(ops);
+    define_view_copies(ops);
+    define_scans(ops);
+    define_searching(ops);
+    define_contractions(ops);
+    define_distances(ops);
     define_activations(ops);
     define_statistics(ops);
     define_linear_algebra(ops);

@@ -63,6 +63,13 @@ void define_synonyms(Registry& ops) {
   add(false, {{"max.other", "maximum"},
               {"min.other", "minimum"},
               {"concat", "cat"},
+              {"argwhere", "nonzero"},
+
+              {"moveaxis.int", "movedim.int"},
+              {"moveaxis.intlist", "movedim.intlist"},
+              {"swapdims", "transpose.int"},
+              {"unsafe_split.Tensor", "split.Tensor"},
+              {"unsafe_chunk", "chunk"},
               {"concatenate", "cat"},
               {"special_expit", "sigmoid"},
               {"special_erf", "erf"},

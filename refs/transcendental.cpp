@@ -55,7 +55,7 @@ Term acosh(const Term& x) {
 }
 
 Term asinh(const Term& x) {
-  const Term is_negative = x.to(real_dtype(x.dtype())) < 0;
+  const Term is_negative = x.to(real_dtype(x.dtype()))("signbit");
   const Term a = is_negative.pick(-x, x);
   const Term square = a * a;
   const Term near = (a + square / ((square - -1)("sqrt") + 1))("log1p");
@@ -77,7 +77,7 @@ Term acos(const Term& x) {
   return is_complex(x.dtype()) ? -asin(x) + pi / 2 : root_of_product(x, 1, -x, 1)("atan2", x);
 }
 
-Term atan(const Term& x) { return is_complex(x.dtype()) ? atanh(x * -kI) * kI : x("atan2", x.constant(1)); }
+Term atan(const Term& x) { return is_complex(x.dtype()) ? atanh(x * kI) * -kI : x("atan2", x.constant(1)); }
 
 Term sinc(const Term& x) {
   const Term angle = x * pi;
@@ -86,11 +86,12 @@ Term sinc(const Term& x) {
 }
 
 Term logaddexp(const Term& x, const Term& y) {
+  const Term real = x.to(real_dtype(x.dtype()));
+  const Term is_larger = real > y.to(real.dtype());
+  const Term larger = is_larger.pick(x, y);
+  const Term gap = is_larger.pick(y, x) - larger;
   // Equal infinities have no difference.
-  const Term difference = x - y;
-  const Term gap = x.is(y).pick(0, difference)("abs");
-  const Term larger = x("maximum", y);
-  return larger + (-gap)("exp")("log1p");
+  return larger + x.is(y).pick(0, gap)("exp")("log1p");
 }
 
 Term xlogy(const Term& x, const Term& y) {
@@ -141,8 +142,8 @@ void define_transcendental(Registry& ops) {
   add("sinc", "`sin(pi * self) / (pi * self)`, and 1 at 0.", sinc);
 
   add_with_forms(ops, binary_formula("hypot", "`sqrt(self ** 2 + other ** 2)`.", kFloats, hypot));
-  add_elementwise_out_form(ops,
-                           ops.add(binary_formula("logaddexp", "`log(exp(self) + exp(other))`.", kFloats, logaddexp)));
+  add_elementwise_out_form(ops, ops.add(binary_formula("logaddexp", "`log(exp(self) + exp(other))`.",
+                                                       {.lowest = Category::floating}, logaddexp)));
   add_with_forms(ops, binary_formula("xlogy.Tensor", "`self * log(other)`, and 0 where self is.", kInexactReal, xlogy),
                  "OutTensor");
   add_in_place_form(ops, ops.add({

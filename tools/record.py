@@ -14,13 +14,22 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from recorder import image_calls, indexing_calls, layer_calls, other_calls
+from recorder import (
+    arrangement_calls,
+    formula_calls,
+    image_calls,
+    indexing_calls,
+    layer_calls,
+    other_calls,
+    summary_calls,
+)
 from recorder.draw import Draw
 from recorder.encoding import encode
 from recorder.oracle import UnknownDType, answer
 
 FAMILIES = indexing_calls.GENERATORS | other_calls.GENERATORS
 FAMILIES |= layer_calls.GENERATORS | image_calls.GENERATORS
+FAMILIES |= formula_calls.GENERATORS | summary_calls.GENERATORS | arrangement_calls.GENERATORS
 
 
 def write_cases(path: Path, cases: list[dict[str, Any]]) -> None:

@@ -83,6 +83,24 @@ void float_kernel(Call& call, const Result& out) {
   map_blocks<float, float>(out, x, x, loop_of<Binary, float, float>);
 }
 
+constexpr auto kPower = []<std::floating_point T>(T x, T y) { return std::pow(x, y); };
+
+/// The small powers that models use are products.
+void power_kernel(Call& call, const Result& out, const Value& /*self*/, const Scalar& exponent) {
+  constexpr auto kSquare = [](auto x) { return x * x; };
+  constexpr auto kCube = [](auto x) { return x * x * x; };
+  if (exponent.equals(2)) return float_kernel<decltype(kSquare)>(call, out);
+  exponent.equals(3) ? float_kernel<decltype(kCube)>(call, out) : binary_kernel<decltype(kPower)>(call);
+}
+
+void inversion_kernel(const Result& out, const Tensor& self) {
+  const Tensor ones = make_tensor(out.dtype(), {}, Scalar(-1));
+  with_working_type(out.dtype(), [&]<class Work>(Work) {
+    if constexpr (std::is_integral_v<Work>)
+      map_blocks<Work, Work>(out, self, ones, loop_of<std::bit_xor<Work>, Work, Work>);
+  });
+}
+
 template <class T>
 void choose(const Tensor& out, const Tensor& condition, const Tensor& x, const Tensor& y) {
   const std::array data{out.data(), condition.data(), x.data(), y.data()};
@@ -110,6 +128,7 @@ void where_kernel(Builder& b, const Result& out, const Tensor& condition, const 
 }
 
 bool has_real_operands(const Call& call) { return is_real(promoted(call)); }
+bool takes_floats(const Call& call) { return is_floating(call.args[0].tensor().dtype()); }
 bool gives_floats(const Call& call) { return is_floating(call.results[0].tensor().dtype()); }
 
 /// A sum of bools saturates, and an `alpha` takes part unrounded. The plain loop does both.
@@ -137,6 +156,11 @@ void add_pointwise(AddKernel add) {
   add_binary(add, "sub", kMinus, is_plain_sum);
   add_binary<Numbers::widened>(add, "mul", kTimes);
   add_binary<Numbers::widened>(add, "div", []<std::floating_point T>(T x, T y) { return x / y; });
+  add("pow.Tensor_Scalar", {.run = power_kernel, .accepts = gives_floats});
+  for (const char* op : {"pow.Tensor_Tensor", "pow.Scalar"})
+    add(op, {.run = binary_kernel<decltype(kPower)>, .accepts = gives_floats});
+  constexpr auto kAngle = []<std::floating_point T>(T y, T x) { return std::atan2(y, x); };
+  add("atan2", {.run = binary_kernel<decltype(kAngle)>});
   add("maximum", {.run = binary_kernel<decltype(kLarger)>, .accepts = has_real_operands});
   add("minimum", {.run = binary_kernel<decltype(kSmaller)>, .accepts = has_real_operands});
 
@@ -148,12 +172,21 @@ void add_pointwise(AddKernel add) {
   add_binary(add, "ge", std::greater_equal());
   add_binary(add, "bitwise_and", []<std::integral T>(T x, T y) -> T { return x & y; });
   add_binary(add, "bitwise_or", []<std::integral T>(T x, T y) -> T { return x | y; });
+  add_binary(add, "bitwise_xor", []<std::integral T>(T x, T y) -> T { return x ^ y; });
+  add("bitwise_not", {.run = inversion_kernel});
   add("where.self", {.run = where_kernel});
 
   add_float(add, "neg", [](auto x) { return -x; });
   add_float(add, "exp", [](auto x) { return std::exp(x); });
   add_float(add, "log", [](auto x) { return std::log(x); });
   add_float(add, "sqrt", [](auto x) { return std::sqrt(x); });
+  add_float(add, "rsqrt", [](auto x) { return 1 / std::sqrt(x); });
+  add_float(add, "expm1", [](auto x) { return std::expm1(x); });
+  add_float(add, "log1p", [](auto x) { return std::log1p(x); });
+  add_float(add, "floor", [](auto x) { return std::floor(x); });
+  add_float(add, "sin", [](auto x) { return std::sin(x); });
+  add_float(add, "cos", [](auto x) { return std::cos(x); });
+  add("abs", {.run = float_kernel<decltype([](auto x) { return std::fabs(x); })>, .accepts = takes_floats});
   add_float(add, "tanh", [](auto x) { return std::tanh(x); });
   add_float(add, "erf", [](auto x) { return std::erf(x); });
 }

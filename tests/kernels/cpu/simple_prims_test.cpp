@@ -49,11 +49,40 @@ TEST_CASE("cpu: pointwise ops broadcast and promote", "[cpu]") {
     if (dtype != boolean) check_close("sub.Scalar", {x, 100}, 0);
     if (is_exact(dtype)) check_exact("bitwise_and.Tensor", {x, y});
     if (is_exact(dtype)) check_exact("bitwise_or.Tensor", {x, y});
+    if (is_exact(dtype)) check_exact("bitwise_xor.Tensor", {x, y});
+    if (is_exact(dtype)) check_exact("bitwise_not", {y});
   }
   check_exact("add.Tensor", {in.fractions(float32, {30'001, 3}), in.fractions(float32, {30'001, 1})});
   for (const char* op : {"neg", "exp", "log", "sqrt", "tanh", "erf"}) {
     check_close(op, {in.special_values(float32, {1001})}, 1e-6);
     check_close(op, {in.special_values(float64, {1001})}, 0);
+  }
+}
+
+TEST_CASE("cpu: powers and functions agree with the reference", "[cpu]") {
+  Inputs in;
+  for (const DType dtype : {float32, float64}) {
+    const Tensor x = in.special_values(dtype, {3, 523});
+    for (const char* op : {"abs", "floor", "rsqrt", "expm1", "log1p", "sin", "cos"}) check_close(op, {x}, 1e-6);
+    for (const double exponent : {2.0, 3.0, -0.5}) check_close("pow.Tensor_Scalar", {x, exponent}, 1e-6);
+    check_close("pow.Scalar", {1.5, x}, 1e-6);
+    for (const char* op : {"pow.Tensor_Tensor", "atan2"}) check_close(op, {x, in.fractions(dtype, {523})}, 1e-6);
+  }
+}
+
+TEST_CASE("cpu: sorts and selections break ties as the reference does", "[cpu]") {
+  Inputs in;
+  for (const DType dtype : {int8, int64, bfloat16, float64}) {
+    const Tensor x = permute(in.b, in.special_values(dtype, {531, 3, 5}), {1, 2, 0});
+    for (const int64_t dim : {0, 2}) {
+      for (const bool descending : {false, true}) {
+        check_close("sort", {x, dim, descending}, 0);
+        check_close("topk", {every_other(x), 2, dim, descending}, 0);
+        check_exact(descending ? "argmax" : "argmin", {x, dim});
+      }
+    }
+    check_exact("argmax", {x});
+    check_close("prod.dim_int", {x, 1}, 1e-12);
   }
 }
 

@@ -35,6 +35,9 @@ inline constexpr Domain kInexactReal{.highest = Category::floating, .is_inexact 
 inline constexpr Domain kEquality{.gives_bool = true};
 inline constexpr Domain kOrdering{.highest = Category::floating, .gives_bool = true};
 
+/// For an op that keeps its operand's dtype, and so wants that of `out` too.
+inline constexpr OutPolicy kOutMayBeOperand{Overlap::identical, Overlap::identical};
+
 /// As `add_out_form`, but `out` may be an operand, and may have any dtype that the result can be cast to.
 const Op& add_elementwise_out_form(Registry& ops, const Op& functional, std::string_view overload = "out");
 

@@ -1,4 +1,4 @@
-"""What recorded cases cannot say about the ops outside neural networks: views of lists, extreme values, dynamic sizes."""
+"""What recorded cases cannot say about the basic ops: views of lists, extreme values, and dynamic sizes."""
 
 import math
 
@@ -84,8 +84,11 @@ DTYPES = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 @pytest.mark.parametrize(
     "op",
-    ["rsqrt", "reciprocal", "exp2", "expm1", "log1p", "log2", "log10", "tan", "asin", "acos", "atan", "asinh", "acosh", "atanh", "floor", "ceil", "trunc", "round", "frac", "sign", "isinf", "isfinite", "signbit"],
-)
+    [
+        "rsqrt", "reciprocal", "exp2", "expm1", "log1p", "log2", "log10", "tan", "asin", "acos", "atan", "asinh",
+        "acosh", "atanh", "floor", "ceil", "trunc", "round", "frac", "sign", "isinf", "isfinite", "signbit",
+    ],
+)  # fmt: skip
 def test_functions_are_accurate_over_the_whole_range(op, dtype):
     check_accuracy(op, extremes(dtype))
 

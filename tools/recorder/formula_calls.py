@@ -8,15 +8,24 @@ import torch
 from .draw import FLOATS, INTEGERS, Call, Draw, Generator
 from .other_calls import BITWISE, COMPARISONS, operand
 
-FUNCTIONS = ["rsqrt", "reciprocal", "exp2", "expm1", "log1p", "log2", "log10", "tan", "sinh", "cosh", "asin", "acos", "atan", "asinh", "acosh", "atanh", "sinc", "sgn"]
+FUNCTIONS = [
+    "rsqrt", "reciprocal", "exp2", "expm1", "log1p", "log2", "log10", "tan", "sinh", "cosh", "asin", "acos", "atan",
+    "asinh", "acosh", "atanh", "sinc", "sgn",
+]  # fmt: skip
 ROUNDINGS = ["floor", "ceil", "trunc", "round", "frac", "sign", "logical_not"]
-ROUNDED = (
-    FUNCTIONS
-    + ["deg2rad", "rad2deg", "square", "logit", "arcsin", "arccos", "arctan", "arcsinh", "arccosh", "arctanh", "absolute", "special_expit", "special_erf", "special_expm1", "special_log1p"]
-)
+ROUNDED = FUNCTIONS + [
+    "deg2rad", "rad2deg", "square", "logit", "arcsin", "arccos", "arctan", "arcsinh", "arccosh", "arctanh",
+    "absolute", "special_expit", "special_erf", "special_expm1", "special_log1p",
+]  # fmt: skip
 EXACT = [*ROUNDINGS, "fix", "negative", "isnan", "isinf", "isfinite", "isposinf", "isneginf", "signbit"]
-PAIRS = ["atan2", "arctan2", "hypot", "logaddexp", "xlogy.Tensor", "fmax", "fmin", "max.other", "min.other", "logical_and", "logical_or", "logical_xor", "isclose"]
-WITH_NUMBERS = ["fmod", "copysign", "rsub", "multiply", "divide", "true_divide", "subtract", "not_equal", "less", "less_equal", "greater", "greater_equal"]
+PAIRS = [
+    "atan2", "arctan2", "hypot", "logaddexp", "xlogy.Tensor", "fmax", "fmin", "max.other", "min.other", "logical_and",
+    "logical_or", "logical_xor", "isclose",
+]  # fmt: skip
+WITH_NUMBERS = [
+    "fmod", "copysign", "rsub", "multiply", "divide", "true_divide", "subtract", "not_equal", "less", "less_equal",
+    "greater", "greater_equal",
+]  # fmt: skip
 BITS = ["__and__", "__or__", "__xor__", "__lshift__", "__rshift__"]
 
 
@@ -28,7 +37,15 @@ def in_place_name(op: str) -> str | None:
     return f"{name}.{overload}".rstrip(".") if known else None
 
 
+def make_finite_if_complex(call: Call) -> None:
+    """Which parts of a complex result an infinity turns into NaN depends on how the formula is written."""
+    tensors = [arg for arg in call.args if isinstance(arg, torch.Tensor)]
+    if any(tensor.is_complex() for tensor in tensors) or any(isinstance(arg, complex) for arg in call.args):
+        call.args = [arg.nan_to_num(0, 1, -1) if isinstance(arg, torch.Tensor) else arg for arg in call.args]
+
+
 def out_form(d: Draw, call: Call, overload: str) -> Call:
+    make_finite_if_complex(call)
     x = call.args[0]
     # The tolerance follows the dtype of `out`, so that must not be finer than the one computed in.
     own = x.dtype if x.dim() or len(call.args) == 1 else torch.bfloat16
@@ -41,6 +58,7 @@ def any_form(d: Draw, call: Call, out: str | None = None) -> Call:
     """The call itself, its in-place form, or the `out` overload of that name."""
     if out and d.chance(0.25):
         return out_form(d, call, out)
+    make_finite_if_complex(call)
     if d.chance(0.3):
         call.op = in_place_name(call.op) or call.op
     return call
@@ -51,8 +69,8 @@ def unary(d: Draw) -> Call:
     x = d.tensor(d.shape(), specials=True)
     if name in ROUNDED and x.is_floating_point() and d.chance(0.5):
         x = d.laid_out(x * d.choice([0.25, 0.125, 2**-10, 16]))
-    if x.is_complex() and "tan" in name:
-        x = d.laid_out(x * 0.75)  # off the poles, whose parts may be NaN or infinite
+    if x.is_complex() and ("tan" in name or "log" in name):
+        x = d.laid_out(x * 0.75 + 0.75 * (x == 0))  # off the poles, whose parts may be NaN or infinite
     args = [x, d.choice([None, 0.125, 0.25])] if name == "logit" else [x]
     return any_form(d, Call(name, args, rounds=name in ROUNDED), "out" if name in FUNCTIONS + ROUNDINGS else None)
 
@@ -110,7 +128,10 @@ def several(d: Draw) -> Call:
             (
                 Call(
                     "nan_to_num",
-                    [x.real if x.is_complex() else x, *(d.choice([None, 1.5, -7.0, 1e6, math.inf]) for _ in range(3))],
+                    [
+                        (x.real if x.is_complex() else x).clone(),
+                        *(d.choice([None, 1.5, -7.0, 1e6, math.inf]) for _ in range(3)),
+                    ],
                 ),
                 None,
             ),

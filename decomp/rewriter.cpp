@@ -59,18 +59,22 @@ void Rewriter::bind(const Node& node, size_t position, const Value& result, size
   Tensor now = result.tensor();
   for (int64_t dim = 0; dim < was.rank(); ++dim) bind_symbol(was.size(dim), now.size(dim));
 
-  // Strides of dims of size 1 may differ after a rewrite, and PyTorch's choice of a later layout can hang on them.
-  const bool is_fresh = storages_.count(was.storage().get()) == 0;
-  if (is_fresh && node.op->is_known() && !has_strides(now, was.strides()) && restores_layout(was)) {
-    const Tensor layout = layout_of(was);
-    if (same(now.shape(), layout.shape()) && !has_strides(now, layout.strides())) now = copy_as(builder_, now, layout);
-  }
-  storages_.try_emplace(was.storage().get(), now.storage());
-
   const auto is_new = [&](const Tensor& tensor) {
     const Node* producer = builder_.producer(tensor);
     return producer != nullptr && producer >= builder_.graph().nodes.data() + first_new_node;
   };
+  // Strides of dims of size 1 may differ after a rewrite, and PyTorch's choice of a later layout can hang on them.
+  const bool is_fresh = storages_.count(was.storage().get()) == 0;
+  if (is_fresh && node.op->is_known() && !has_strides(now, was.strides()) && restores_layout(was)) {
+    const Tensor layout = layout_of(was);
+    if (same(now.shape(), layout.shape()) && !has_strides(now, layout.strides())) {
+      // The copy takes over the name.
+      if (is_new(now)) builder_.rename(now, builder_.names.take(node.names[position]));
+      now = copy_as(builder_, now, layout);
+    }
+  }
+  storages_.try_emplace(was.storage().get(), now.storage());
+
   // After a write, later nodes read best if they use the writing node's result.
   if (node.op->mutates() && builder_.graph().nodes.size() > first_new_node) {
     const Results& last = builder_.graph().nodes.back().results;

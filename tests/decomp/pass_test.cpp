@@ -1,6 +1,8 @@
 #include <primref/decomp/check.h>
 #include <primref/prims/prims.h>
 
+#include <set>
+
 #include "support/graphs.h"
 
 namespace primref {
@@ -213,6 +215,17 @@ TEST_CASE("an unknown op passes through, is reported, and cannot run") {
   const Stage doubled = [](Builder& b, const Tensor& x) { return cat(b, {x, x}, 0); };
   CHECK(numbers(run(decompose(graph, {.rules = {{"mylib.swirl.default", doubled}}}), {{"x", counting({2})}})[0]) ==
         Numbers{0, 1, 0, 1});
+}
+
+TEST_CASE("a copy that restores a layout shares no name with its source") {
+  const Graph graph =
+      graph_of(R"({"name":"x","dtype":"float32","shape":[2,1]},{"name":"y","dtype":"float32","shape":[3,1,1]})",
+               R"({"op":"aten.einsum.default","args":["Zc,...cc",[{"ref":"x"},{"ref":"y"}]],"outputs":[{"name":"z"}]})",
+               R"("z")");
+  const Graph lowered = decompose(graph);
+  CHECK(count_of(lowered, "clone") == 1);
+  std::set<std::string> names;
+  for (const Node& node : lowered.nodes) CHECK(names.insert(node.names.front()).second);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "smaller_calls.h"
 
+#include <primref/core/elements.h>
 #include <primref/meta/dims.h>
 #include <primref/runtime/eager_builder.h>
 

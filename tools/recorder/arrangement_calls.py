@@ -49,7 +49,7 @@ def shuffle(d: Draw) -> Call:
             Call("flip", [x, dims]),
             Call(d.choice(["fliplr", "flipud"]), [x]),
             Call("rot90", [x, d.randint(-2, 5), d.near([0, d.dim(x.dim())])]),
-            Call("roll", [x, d.near([d.randint(-5, 5) for _ in dims or [dim]]), dims]),
+            Call("roll", [x, d.near([d.randint(-5, 5) for _ in dims or [0]]), dims]),
             Call("repeat_interleave.Tensor", [counts], {"output_size": total}),
             Call(
                 "repeat_interleave.self_Tensor",

@@ -2,6 +2,7 @@
 #include <primref/core/elements.h>
 #include <primref/io/value_json.h>
 
+#include <map>
 #include <set>
 
 namespace primref {
@@ -32,7 +33,8 @@ class CallWriter {
     if (call_.is_subscript())
       args.insert(args.begin() + 1, json_list(call_.key, [&](const Subscript& item) { return subscript(item); }));
     JsonObject keywords;
-    for (const auto& [name, arg] : call_.kwargs) keywords.raw(name, value(arg));
+    // In the order in which they are read back.
+    for (const auto& [name, arg] : std::map(call_.kwargs.begin(), call_.kwargs.end())) keywords.raw(name, value(arg));
 
     JsonObject json;
     json.string("op", call_.op).raw("args", "[" + joined(args, ",") + "]");

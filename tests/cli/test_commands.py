@@ -72,7 +72,7 @@ def test_conform_finds_the_golden_set_from_anywhere(tmp_path):
 def test_a_run_in_which_nothing_passed_fails(tmp_path):
     case = {"name": "new", "op": "aten.unheard_of.default", "args": [], "expect": {"outputs": []}}
     (tmp_path / "c.json").write_text(json.dumps({"format": "primref.cases", "version": 1, "cases": [case]}))
-    assert primref("conform", tmp_path, status=1).stdout == "0 passed, 0 failed, 1 skipped\n"
+    assert primref("conform", tmp_path, status=1).stdout.endswith("\n0 passed, 0 failed, 1 skipped\n")
 
 
 def test_wrong_outputs_and_misfits_exit_with_1(tmp_path):

@@ -8,6 +8,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 SHARED = ROOT.parent / "shared"
 EXAMPLE = ROOT / "examples" / "gin_int32"
+PLANTED = ROOT / "build" / "tests" / "libplanted.so"
 TARGETS = sorted((ROOT / "targets").glob("*.json"))
 
 # The larger case set and the models are not part of the repository.

@@ -35,7 +35,7 @@ def matrix(d: Draw) -> Call:
 
 def shuffle(d: Draw) -> Call:
     x = d.tensor(d.shape(0, 4))
-    dims, dim = d.dims(x.dim()), d.choice([None, d.dim(x.dim())])
+    dims = d.dims(x.dim())
     small = d.tensor(x.shape[:2])
     along = d.choice([None, d.dim(small.dim())])
     length = small.numel() if along is None or not small.dim() else small.shape[along % small.dim()]

@@ -1,0 +1,31 @@
+"""PyTorch's own decompositions, called directly on real tensors."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch._dynamo  # Some decompositions would import it on their first call, which can take as long as a hang.
+import torch._refs
+from torch._decomp import decomposition_table
+
+from .eager import Eager, overload_named
+
+
+class Decompositions(Eager):
+    """`python:primref.conform.decompositions:Decompositions`. The ops that a decomposition calls run eagerly."""
+
+    def __init__(self, device: str = "cpu") -> None:
+        super().__init__(device)
+        self.name = f"PyTorch {torch.__version__}, decompositions on {device}"
+
+    def function_for(self, op: str) -> Callable[..., Any]:
+        decomposition: Callable[..., Any] | None = decomposition_table.get(overload_named(op)) if "." in op else None
+        if decomposition is None:
+            raise NotImplementedError(f"PyTorch has no decomposition of {op}")
+        return decomposition
+
+    def call(self, op: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        result = super().call(op, args, kwargs)
+        if result is NotImplemented:
+            raise NotImplementedError("the decomposition leaves this call to the op itself")
+        return result

@@ -1,0 +1,31 @@
+"""ONNX Runtime on the CPU, running what `torch.onnx.export` makes of each call."""
+
+from typing import Any
+
+import onnxruntime
+import torch
+from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
+
+from .traced import Exported, Program, skip
+
+
+class OnnxRuntime(Exported):
+    """`python:primref.conform.onnx_runtime:OnnxRuntime`. A failure may be the exporter's or the runtime's."""
+
+    # ONNX has its own rules for what is valid: it wraps every negative index, for one.
+    without_checks = ["refusals", "atomicity"]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.name = f"ONNX Runtime {onnxruntime.__version__}, exported by PyTorch {torch.__version__}"
+
+    def load(self, exported: Any) -> Program:
+        try:
+            program: Any = torch.onnx.export(exported, verbose=False)
+        except torch.onnx.OnnxExporterError as error:
+            raise skip("torch.onnx.export", error) from error
+        try:
+            program.initialize_inference_session()
+        except NoKernel as error:
+            raise skip("ONNX Runtime", error) from error
+        return lambda *inputs: program(*inputs)

@@ -1,4 +1,4 @@
-"""ExecuTorch without a delegate, which runs the indexing family on its portable kernels."""
+"""ExecuTorch without a delegate, where the indexing ops have their portable kernels."""
 
 from importlib.metadata import version
 from typing import Any

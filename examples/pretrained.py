@@ -24,7 +24,7 @@ HEADING = "batch x length   error as is   as prims   PyTorch ms   as is   as pri
 ROW = "{:5} x {:<6} {:13.1e} {:10.1e} {:12.1f} {:7.1f} {:10.1f}"
 
 
-class FirstOutput(torch.nn.Module):
+class FirstOutput(torch.nn.Module):  # type: ignore[misc]
     """A language model's logits, or an encoder's last hidden state."""
 
     def __init__(self, model: Any) -> None:

@@ -47,7 +47,7 @@ def run(backend: Any, *paths: str | Path, **options: Any) -> Report:
         if not isinstance(backend, str | Path | type):
             (Path(folder) / "state").write_bytes(pickle.dumps(vars(backend)))
             environment[STATE_VARIABLE] = str(Path(folder) / "state")
-        command = [_program(), "conform", f"--backend={spec}", f"--python={sys.executable}", f"--json={report}"]
+        command = [str(_program()), "conform", f"--backend={spec}", f"--python={sys.executable}", f"--json={report}"]
         command += [word for name, value in options.items() for word in _flag(name, value)]
         result = subprocess.run([*command, "--", *paths] if paths else command, capture_output=True, env=environment)
         if result.returncode not in (0, 1):

@@ -54,7 +54,7 @@ int dispatch(int argc, char** argv) {
   CLI::App* sub = command("decompose", "Lower a graph until it fits a target", "model.pt2 --to prims -o lowered.json",
                           decompose_command);
   add_graph(sub);
-  sub->add_option("--to", options.target, "'prims' (the default) or a target file");
+  sub->add_option("--to", options.target, "'prims' (the default), 'core-aten' or a target file");
   add_list(sub, "--keep", options.keep, "Ops to leave as they are");
   sub->add_flag("--functional", options.functional, "Leave no in-place node");
   sub->add_flag("--no-checks", options.no_checks, "Drop every assert; you guarantee the inputs");
@@ -63,7 +63,7 @@ int dispatch(int argc, char** argv) {
   sub = command("check", "Infer every shape and dtype without data, and see what a target won't take",
                 "model.pt2 --target targets/int32_only.json", check_command);
   add_graph(sub);
-  sub->add_option("--target", options.target, "'prims' or a target file");
+  sub->add_option("--target", options.target, "'prims', 'core-aten' or a target file");
 
   sub = command("run", "Execute a graph", "lowered.json --inputs inputs.safetensors --expect outputs.safetensors",
                 run_command);

@@ -26,7 +26,8 @@ class Inspector : FactBuilder, public Rewriter {
     } else if (target_ != nullptr && old.op->is_known()) {
       const Call call = within(old.op->signature.base, [&] { return plan(*old.op, node.args); });
       for (const Finding& finding : obstacles(*target_, call, old.in_range, facts)) {
-        const bool is_from_a_write = is_functional_ && old.origin && !old.origin->op.empty();
+        const bool is_from_a_write =
+            is_functional_ && target_->takes_all_view_writes && old.origin && !old.origin->op.empty();
         if (finding.obstacle == Obstacle::op && is_from_a_write && stands_for_write(*old.op)) continue;
         misfits.push_back(explain(position, *old.op, finding));
       }

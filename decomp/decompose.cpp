@@ -24,8 +24,11 @@ Graph decompose(const Graph& graph, const DecomposeOptions& options) {
   Graph lowered = lower(graph, wanted);
   if (target.mutation) return clean_up(lowered, options.checks);
   const DType index_dtype = target.index_dtypes.contains(DType::int64) ? DType::int64 : DType::int32;
-  Graph result = clean_up(functionalize(lowered, index_dtype), options.checks);
+  Graph result = functionalize(lowered, index_dtype);
   // Writes through views need ops of their own, which the target may lack.
+  const auto is_lacking = [&](const Node& node) { return node.op->is_known() && !target.lists(*node.op); };
+  if (llvm::any_of(result.nodes, is_lacking)) result = lower(result, {.target = target});
+  result = clean_up(result, options.checks);
   for (const Misfit& misfit : check(result, target)) {
     const Node& node = result.nodes[misfit.node];
     if (node.op->is_known()) {

@@ -70,11 +70,13 @@ class Lowering : FactBuilder, public Rewriter {
     return !must_wrap || (call.op.indices.negatives == Negatives::wrapped && !call.checks.refuses_data());
   }
 
-  static Stage workaround_for(Obstacle obstacle, const Call& call) {
+  Stage workaround_for(Obstacle obstacle, const Call& call) const {
     const Op& op = call.op;
     if (op.form != Op::Form::defined) return {};
     if (obstacle == Obstacle::half_sum) return op.mutates() ? widen_sum : Stage();
     if (obstacle != Obstacle::op) return op.is_prim() ? remove_masks : Stage();
+    if (op.family() == "all" && target_.lists(ops().at("any.dims"))) return all_by_any;
+    if (op.family() == "as_strided_scatter" && !target_.mutation) return scatter_by_address;
     if (op.family() != "scatter_reduce") return {};
     const Reduction reduction = parse_reduction(call.arg<std::string_view>(4));
     return reduction == Reduction::sum || reduction == Reduction::mean ? scatter_by_index_put : Stage();

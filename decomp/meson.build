@@ -4,6 +4,7 @@ decomp_lib = static_library(
   files(
     'check.cpp',
     'clean_up.cpp',
+    'core_aten.cpp',
     'dead_nodes.cpp',
     'decompose.cpp',
     'fit.cpp',

@@ -45,7 +45,7 @@ bool Target::lists(const Op& op) const {
     return unknown_ops.contains(full) || unknown_ops.contains(full.rsplit('.').first);
   }
   if (ops.contains(&op) || (op.is_prim() && op.is_assert())) return true;
-  return !mutation && stands_for_write(op);
+  return !mutation && takes_all_view_writes && stands_for_write(op);
 }
 
 bool stands_for_write(const Op& op) {

@@ -106,4 +106,24 @@ void scatter_by_index_put(Call& call) {
   index_put_(b, window, indices, cast(b, means, self.dtype()));
 }
 
+void all_by_any(Call& call) {
+  Builder& b = call.builder;
+  Args args = call.args;
+  args[0] = b("logical_not", {args[0]});
+  const Tensor some_zero = b(args.size() == 1 ? "any" : "any.dims", args);
+  call.results = {cast(b, b("logical_not", {some_zero}), call.results[0].tensor().dtype())};
+}
+
+void scatter_by_address(Call& call) {
+  Builder& b = call.builder;
+  const Tensor result = call.results[0].tensor();
+  const Tensor self = is_expanded(call.arg<Tensor>(0)) ? clone(b, call.arg<Tensor>(0)) : call.arg<Tensor>(0);
+  const Size extent = choose(self.numel() == 0, 0, self.offset() + self.span());
+  const Tensor memory = b("as_strided", {self, Shape{extent}, Shape{1}, 0});
+  const Size offset = call.arg<std::optional<Size>>(4).value_or(result.offset());
+  const Tensor addresses = b("as_strided", {arange(b, extent, DType::int64), call.args[2], call.args[3], offset});
+  const Tensor written = b("index_put", {memory, Tensors{addresses}, cast(b, call.arg<Tensor>(1), self.dtype())});
+  call.results = {b("as_strided", {written, result.shape(), result.strides(), result.offset()})};
+}
+
 }  // namespace primref

@@ -11,5 +11,9 @@ void remove_masks(Call& call);
 void widen_sum(Call& call);
 /// For `scatter_reduce_`: a sum or a mean by `index_put_`.
 void scatter_by_index_put(Call& call);
+/// For `all`, where the target has `any`.
+void all_by_any(Call& call);
+/// For `as_strided_scatter`, where nothing may be written in place: an `index_put` at the window's addresses.
+void scatter_by_address(Call& call);
 
 }  // namespace primref

@@ -1,5 +1,7 @@
+#include <primref/decomp/target.h>
 #include <primref/io/op_reference.h>
 #include <primref/io/value_json.h>
+#include <primref/refs/refs.h>
 
 #include <map>
 
@@ -13,6 +15,20 @@ bool takes_indices(const Op& op) { return !op.indices.name.empty(); }
 /// A mask has no negative values to treat.
 std::string_view negatives_of(const Op& op) {
   return op.indices.dtypes.contains(DType::int64) ? describe(op.indices.negatives) : "";
+}
+
+bool is_core(const Op& op) {
+  static const std::vector<std::string> core = core_aten_overloads();
+  return llvm::is_contained(core, op.name());
+}
+
+std::string core_aten_section() {
+  std::vector<std::string> missing = core_aten_overloads();
+  const size_t total = missing.size();
+  std::erase_if(missing, [](const std::string& name) { return builtin_ops().find(name) != nullptr; });
+  return fmt::format(
+      "## Core ATen\n\n{} of its {} overloads are defined. These are not yet, and only pass through: {}.\n",
+      total - missing.size(), total, joined(missing, ", ", [](const std::string& name) { return "`" + name + "`"; }));
 }
 
 std::string argument_json(const Parameter& parameter) {
@@ -31,7 +47,7 @@ std::string op_json(const Op* op) {
       .string("family", op->family())
       .string("signature", describe(op->signature));
   json.raw("arguments", json_list(op->signature.parameters, argument_json)).string("returns", op->signature.returns);
-  json.boolean("mutates", op->mutates()).string("doc", op->doc);
+  json.boolean("mutates", op->mutates()).boolean("core_aten", is_core(*op)).string("doc", op->doc);
   if (!takes_indices(*op)) return json.text();
   std::vector<std::string_view> dtypes;
   for (const DType dtype : all_dtypes()) {
@@ -85,11 +101,11 @@ std::string ops_markdown(llvm::ArrayRef<const Op*> ops) {
       "# Op reference\n\n`primref ops --markdown` prints this page from the registry. `primref ops OP` shows one op's "
       "signatures and\n"
       "its decomposition. Each row describes the op's first overload.\n\n"
-      "## Prims\n\nThere are {}, asserts aside: {}.\n\n"
+      "## Prims\n\nThere are {}, asserts aside: {}.\n\n{}\n"
       "## Ops with indices\n\n| Op | Kind | Meaning | Index dtypes | Negative indices | Overloads "
       "|\n|---|---|---|---|---|---|\n{}\n"
       "## Other ops\n\n| Op | Kind | Meaning | Overloads |\n|---|---|---|---|\n{}",
-      prims.size(), joined(prims), indexing, others);
+      prims.size(), joined(prims), core_aten_section(), indexing, others);
 }
 
 }  // namespace primref

@@ -16,6 +16,12 @@ void refuse_misspelt_keys(const Json& json) {
   }
 }
 
+std::optional<Target> built_in_target(std::string_view name) {
+  if (name == "prims") return Target::prims();
+  if (name == "core-aten") return Target::core_aten();
+  return std::nullopt;
+}
+
 }  // namespace
 
 Target target_from_json(std::string_view text) {
@@ -24,10 +30,13 @@ Target target_from_json(std::string_view text) {
   json.require_format("primref.target", 1);
   refuse_misspelt_keys(json);
   const std::vector<Json> ops = json["ops"].items();
-  Target target = llvm::any_of(ops, [](const Json& op) { return op.string() == "prims"; }) ? Target::prims() : Target();
+  const auto is_built_in = [](const Json& op) { return built_in_target(op.string()).has_value(); };
+  if (llvm::count_if(ops, is_built_in) > 1) json["ops"].refuse("a target can start from only one built-in set");
+  const auto base = llvm::find_if(ops, is_built_in);
+  Target target = base != ops.end() ? *built_in_target(base->string()) : Target();
   target.name = json.string_or("name");
   for (const Json& op : ops) {
-    if (op.string() != "prims") op.here([&] { target.add(op.string()); });
+    if (&op != std::to_address(base)) op.here([&] { target.add(op.string()); });
   }
   for (const Json& op : json.items_or_none("without")) {
     const std::string& name = op.string();
@@ -52,11 +61,11 @@ Target target_from_json(std::string_view text) {
 }
 
 Target load_target(const std::string& name_or_path) {
-  if (name_or_path == "prims") return Target::prims();
+  if (auto target = built_in_target(name_or_path)) return std::move(*target);
   const Path path = name_or_path;
   if (std::error_code ignored; !path.has_extension() && !std::filesystem::exists(path, ignored)) {
-    fail(ErrorKind::value, "'{}' is neither 'prims' nor a target file{}", name_or_path,
-         suggestion(name_or_path, {"prims"}));
+    fail(ErrorKind::value, "'{}' is not 'prims', 'core-aten' or a target file{}", name_or_path,
+         suggestion(name_or_path, {"prims", "core-aten"}));
   }
   const auto file = read_file(path);
   Target target = within(name_or_path, [&] { return target_from_json(file->getBuffer()); });

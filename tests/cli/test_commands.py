@@ -43,7 +43,7 @@ def test_shared_models(model, target, tmp_path):
 
 @needs_shared
 @pytest.mark.parametrize("model", sorted((SHARED / "models").glob("*.pt2")), ids=lambda path: path.stem)
-def test_whole_models_run_as_they_are_and_as_prims(model, tmp_path):
+def test_whole_models_run_as_they_are_as_prims_and_as_core_aten(model, tmp_path):
     for backend in ("reference", "cpu"):
         assert (
             "matches"
@@ -51,13 +51,14 @@ def test_whole_models_run_as_they_are_and_as_prims(model, tmp_path):
         )
     for options in ([], ["--functional"]):
         primref("check", lower_and_run(model.with_suffix(""), tmp_path, *options), "--target", "prims")
+    primref("check", lower_and_run(model.with_suffix(""), tmp_path, "--to", "core-aten"), "--target", "core-aten")
 
 
 @needs_shared
 @pytest.mark.parametrize(
     "options",
     [[backend] for backend in ("reference", "decomposed", "meta", "cpu")]
-    + [["decomposed", "--functional"], ["cpu", "--target", "prims"]]
+    + [["decomposed", "--functional"], ["cpu", "--target", "prims"], ["reference", "--target", "core-aten"]]
     + [["decomposed", "--target", target] for target in TARGETS],
     ids=lambda options: "-".join(getattr(option, "stem", option) for option in options),
 )

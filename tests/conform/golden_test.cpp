@@ -20,6 +20,9 @@ TEST_CASE("goldens on the reference") { check_golden(eager_subject(reference_bac
 TEST_CASE("goldens on the CPU backend") { check_golden(eager_subject(backend_named("cpu"))); }
 TEST_CASE("goldens on the meta evaluator") { check_golden(meta_subject()); }
 TEST_CASE("goldens lowered to prims") { check_golden(decomposed_subject(reference_backend())); }
+TEST_CASE("goldens lowered to Core ATen") {
+  check_golden(decomposed_subject(reference_backend(), {.target = Target::core_aten()}));
+}
 TEST_CASE("goldens functionalized, on the CPU backend") {
   check_golden(decomposed_subject(backend_named("cpu"), {.functional = true}));
 }

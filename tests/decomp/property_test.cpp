@@ -173,7 +173,7 @@ std::optional<std::vector<Value>> outcome(const Graph& graph, const Arguments& a
 }
 
 TEST_CASE("passes keep a random program's outputs, final inputs and refusals, and a second run changes nothing") {
-  std::vector<DecomposeOptions> passes{{}, {.functional = true}};
+  std::vector<DecomposeOptions> passes{{}, {.functional = true}, {.target = Target::core_aten()}};
   for (const std::string_view target : kExampleTargets) passes.push_back(for_target(target));
   const char* wanted = std::getenv("PRIMREF_PROGRAMS");
   const unsigned programs = wanted != nullptr ? std::stoul(wanted) : 200;

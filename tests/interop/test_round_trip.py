@@ -1,5 +1,7 @@
 """Programs that go from PyTorch through primref and back."""
 
+import json
+import re
 import subprocess
 import sys
 
@@ -7,7 +9,7 @@ import primref
 import primref.torch
 import pytest
 import torch
-from project import EXAMPLE, ROOT, SHARED, TARGETS
+from project import EXAMPLE, ROOT, SHARED, TARGETS, primref_command
 from safetensors.torch import load_file
 from torch.export import Dim
 from torch.utils import _pytree as pytree
@@ -43,10 +45,26 @@ class MetadataChecker(torch.fx.Interpreter):
         return actual
 
 
-@pytest.mark.parametrize("functional", [False, True], ids=["in_place", "functional"])
+def test_the_core_aten_list_is_pytorchs():
+    packets = {
+        schema.name.removeprefix("aten::") for schema in torch._C._jit_get_all_schemas() if "aten::" in schema.name
+    }
+    packets = [getattr(torch.ops.aten, name) for name in packets if not name.startswith("__")]
+    overloads = [getattr(packet, name) for packet in packets for name in packet.overloads()]
+    defined = {op["name"] for op in json.loads(primref_command("ops", "--json").stdout) if op["core_aten"]}
+    missing = set(
+        re.findall(
+            r"`(aten\.\S+)`", primref_command("ops", "--markdown").stdout.split("## Core ATen")[1].split("##")[0]
+        )
+    )
+    assert defined | missing == {str(op) for op in overloads if torch.Tag.core in op.tags}
+    assert not defined & missing
+
+
+@pytest.mark.parametrize("target, functional", [("prims", False), ("prims", True), ("core-aten", False)])
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: f"{model.parent.name}-{model.name}")
-def test_a_written_archive_runs_in_pytorch(model, functional, tmp_path):
-    graph = primref.decompose(primref.load(f"{model}.pt2"), functional=functional)
+def test_a_written_archive_runs_in_pytorch(model, target, functional, tmp_path):
+    graph = primref.decompose(primref.load(f"{model}.pt2"), target, functional=functional)
     primref.save(graph, tmp_path / "lowered.pt2")
     program = torch.export.load(tmp_path / "lowered.pt2")
     inputs, expected = load_file(f"{model}.inputs.safetensors"), load_file(f"{model}.outputs.safetensors")
@@ -60,7 +78,11 @@ def test_a_written_archive_runs_in_pytorch(model, functional, tmp_path):
     with torch.no_grad():
         MetadataChecker(program.graph_module).run(*program._graph_module_flat_inputs(args, kwargs))
     assert any(node.meta.get("stack_trace") for node in program.graph.nodes)
-    assert primref.check(primref.load(tmp_path / "lowered.pt2"), "prims") == []
+    assert primref.check(primref.load(tmp_path / "lowered.pt2"), target) == []
+    if target == "core-aten":
+        ops = {node.target for node in program.graph.nodes if isinstance(node.target, torch._ops.OpOverload)}
+        assert not [op for op in ops if torch.Tag.core not in op.tags and "_assert" not in str(op)]
+        assert not [op for op in ops if op._schema.is_mutable]
 
 
 def test_an_unknown_op_passes_through():
@@ -96,14 +118,14 @@ def counter_inputs(count):
     return (torch.arange(count, dtype=torch.int32) % 9, torch.zeros(3)), {"shift": 5, "label": None}
 
 
-@pytest.mark.parametrize("target", ["prims", *TARGETS], ids=lambda target: getattr(target, "stem", target))
+@pytest.mark.parametrize("target", ["prims", "core-aten", *TARGETS], ids=lambda target: getattr(target, "stem", target))
 def test_decompose_keeps_weights_state_and_dynamic_sizes(target):
     model = Counter()
     sizes = {"ids": {0: Dim("n")}, "scratch": None, "shift": None, "label": None}
     program = torch.export.export(model, *counter_inputs(6), dynamic_shapes=sizes)
     lowered = primref.torch.decompose(program, target)
     assert lowered.state_dict["head.weight"].data_ptr() == model.table.weight.data_ptr()
-    assert primref.check(primref.torch.to_graph(lowered), target if target == "prims" else None) == []
+    assert primref.check(primref.torch.to_graph(lowered), target if isinstance(target, str) else None) == []
 
     twin, module = Counter(), lowered.module()
     twin.load_state_dict(model.state_dict())

@@ -10,6 +10,8 @@ namespace primref {
 struct Target {
   /// The prims, with any index dtype, masks, negative indices and mutation.
   static Target prims();
+  /// PyTorch's Core ATen set, in functional form.
+  static Target core_aten();
 
   /// Adds one overload, or by a name such as "aten.index_add" each overload and its in-place or functional twin.
   void add(std::string_view op);
@@ -29,9 +31,14 @@ struct Target {
   bool widen_half_sums = false;
   /// Whether `scatter_reduce` may add. Among the prims, sums are `index_put_`'s job.
   bool scatter_reduce_sums = true;
+  /// Whether a functional graph may have the ops that stand for writes through views, even where they aren't listed.
+  bool takes_all_view_writes = true;
 };
 
-/// The ops by which a functional graph writes through views. Any target takes them there.
+/// The full names of the Core ATen overloads, whether or not primref defines them.
+std::vector<std::string> core_aten_overloads();
+
+/// The ops by which a functional graph writes through views.
 bool stands_for_write(const Op& op);
 
 }  // namespace primref

@@ -3,18 +3,11 @@
 
 #include <cstdint>
 
-namespace primref {
-class Tensor;
-}
-
 namespace primref::cpu {
 
 enum class Curve : uint8_t { exp, tanh, erf, sigmoid, silu, gelu, gelu_by_tanh };
 
 /// `out` may be `x`. A result depends on its own element alone, and is the same on every processor.
 void apply_curve(Curve curve, float* out, const float* x, int64_t count);
-
-/// The same for real tensors in any layout, on all threads.
-void map_curve(Curve curve, const Tensor& out, const Tensor& x);
 
 }  // namespace primref::cpu

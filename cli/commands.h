@@ -26,6 +26,9 @@ struct Options {
   std::vector<std::string> keep;
   bool functional = false;
   bool no_checks = false;
+  bool partial = false;
+  std::vector<std::string> sizes;
+  std::vector<std::string> input_shapes;
 
   std::string backend = "cpu";
   bool host_fallback = false;

@@ -1,4 +1,5 @@
 // decompose, check and dump.
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/SaveAndRestore.h>
 #include <primref/decomp/check.h>
 #include <primref/decomp/decompose.h>
@@ -20,9 +21,37 @@ void report_unknown_ops(const Summary& summary) {
   print_counts(stderr, "Unknown to primref, and passed through", summary.unknown);
 }
 
+/// From "NAME=2x16". A scalar's shape is "NAME=".
+std::pair<std::string, Ints> parse_binding(llvm::StringRef text, std::string_view form) {
+  const auto [name, value] = text.rsplit('=');
+  Ints numbers;
+  bool is_valid = !name.empty() && text.contains('=');
+  for (const llvm::StringRef part : llvm::split(value, 'x')) is_valid = is_valid && (value.empty() || !part.getAsInteger(10, numbers.emplace_back()));
+  if (!is_valid || (form.ends_with("=N") && numbers.size() != 1)) fail(ErrorKind::value, "'{}' is not of the form {}", text.str(), form);
+  return {name.str(), numbers};
+}
+
 Graph load(const Options& options) {
+  SizeBindings sizes;
+  for (const std::string& text : options.input_shapes) sizes.shapes.insert(parse_binding(text, "NAME=2x16"));
+  for (const std::string& text : options.sizes) {
+    const auto [symbol, value] = parse_binding(text, "SYMBOL=N");
+    sizes.symbols[symbol] = value.front();
+  }
   const Progress progress("Reading the graph");
-  return load_graph(options.graph);
+  Graph graph = load_graph(options.graph);
+  return sizes.shapes.empty() && sizes.symbols.empty() ? graph : bind_sizes(graph, sizes);
+}
+
+/// What fits only with the host's help, or only as long as values stay small.
+void report_caveats(std::FILE* stream, const Graph& graph) {
+  OpCounts hosted;
+  for (const Node& node : graph.nodes) {
+    if (node.on_host) ++hosted[node.op->name()];
+    if (node.may_overflow && !node.op->is_assert())
+      fmt::print(stream, "Not proved to fit in int32: {}, {}\n", node, node.op->name());
+  }
+  print_counts(stream, "Marked for the host", hosted);
 }
 
 Graph lower_showing_progress(const Graph& graph, const DecomposeOptions& wanted) {
@@ -34,7 +63,7 @@ DecomposeOptions pass_options(const Options& options) {
   return {.target = load_target(options.target.empty() ? "prims" : options.target),
           .keep = options.keep,
           .functional = options.functional,
-          .checks = !options.no_checks};
+          .checks = !options.no_checks, .partial = options.partial};
 }
 
 std::string output_format(const Options& options) {
@@ -96,6 +125,7 @@ int decompose_command(const Options& options) {
              wanted.target.name);
   print_counts(stream, "Rewritten", summary.rewritten);
   print_counts(stream, "Left", summary.left);
+  report_caveats(stream, lowered);
   report_unknown_ops(summary);
   return kSuccess;
 }
@@ -113,6 +143,7 @@ int check_command(const Options& options) {
   const std::vector<Misfit> misfits = check(graph, *target);
   for (const auto& [node, reason, remedy] : misfits)
     fmt::print("{}: {}\n  fix: {}\n", graph.nodes[node], reason, remedy);
+  report_caveats(stdout, graph);
   fmt::print("{} checked for {}: {}.\n", counted(graph.nodes.size(), "node"), target->name,
              misfits.empty() ? "all fit" : counted(misfits.size(), "problem"));
   return misfits.empty() ? kSuccess : kCheckFailed;

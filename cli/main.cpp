@@ -41,6 +41,10 @@ int dispatch(int argc, char** argv) {
   const auto add_list = [](CLI::App* sub, const char* name, std::vector<std::string>& items, const std::string& what) {
     sub->add_option(name, items, what + ", separated by commas")->delimiter(',')->allow_extra_args(false);
   };
+  const auto add_sizes = [&](CLI::App* sub) {
+    add_list(sub, "--input-shape", options.input_shapes, "Bind the sizes of inputs, as NAME=2x16");
+    add_list(sub, "--size", options.sizes, "Bind symbolic sizes, as SYMBOL=N");
+  };
   const auto add_tested_backend = [&](CLI::App* sub) {
     sub->add_option("--backend", options.backend,
                     "cpu (the default), cuda, reference, meta or decomposed; a shared library; run:COMMAND; or "
@@ -54,16 +58,19 @@ int dispatch(int argc, char** argv) {
   CLI::App* sub = command("decompose", "Lower a graph until it fits a target", "model.pt2 --to prims -o lowered.json",
                           decompose_command);
   add_graph(sub);
-  sub->add_option("--to", options.target, "'prims' (the default), 'core-aten' or a target file");
+  sub->add_option("--to", options.target, "'prims' (the default), 'core-aten', 'accelerator' or a target file");
   add_list(sub, "--keep", options.keep, "Ops to leave as they are");
   sub->add_flag("--functional", options.functional, "Leave no in-place node");
   sub->add_flag("--no-checks", options.no_checks, "Drop every assert; you guarantee the inputs");
+  sub->add_flag("--partial", options.partial, "Write the graph even if some nodes don't fit, and mark those for the host");
+  add_sizes(sub);
   add_output(sub);
 
   sub = command("check", "Infer every shape and dtype without data, and see what a target won't take",
                 "model.pt2 --target targets/int32_only.json", check_command);
   add_graph(sub);
-  sub->add_option("--target", options.target, "'prims', 'core-aten' or a target file");
+  sub->add_option("--target", options.target, "'prims', 'core-aten', 'accelerator' or a target file");
+  add_sizes(sub);
 
   sub = command("run", "Execute a graph", "lowered.json --inputs inputs.safetensors --expect outputs.safetensors",
                 run_command);

@@ -30,7 +30,7 @@ std::string preview(const Tensor& tensor) {
 void refuse_other_names(const TensorMap& expected, const Graph& graph, const std::string& file) {
   std::vector<std::string_view> names;
   for (const Output& output : graph.outputs) {
-    if (output.value.get_if<Tensor>() != nullptr && !expected.contains(output.name)) {
+    if (output.value.get_if<Tensor>() != nullptr && !output.is_verdict && !expected.contains(output.name)) {
       fail(ErrorKind::value, "{} lacks the output '{}'; it has {}", file, output.name,
            joined(llvm::make_first_range(expected)));
     }
@@ -68,6 +68,9 @@ int run_command(const Options& options) {
   if (!options.output.empty()) save_tensors(options.output, outputs);
 
   int status = kSuccess;
+  for (const Output& output : executor.graph().outputs) {
+    if (output.is_verdict && !Elements(outputs.at(output.name)).get<bool>({})) status = kCheckFailed;
+  }
   for (const auto& [name, tensor] : outputs) {
     const auto want = expected.find(name);
     if (want == expected.end()) {

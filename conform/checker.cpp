@@ -235,6 +235,14 @@ class Judge {
 
 }  // namespace
 
+CheckSet checks_waived_by(const Target& target) {
+  CheckSet waived;
+  if (!target.layouts) waived.insert(Check::strides);
+  if (!target.layouts || !target.holds(DType::int64)) waived.insert(Check::aliasing);
+  if (target.asserts == Asserts::drop) waived.insert(Check::refusals);
+  return waived;
+}
+
 Verdict check_case(const Case& test, const Subject& subject, const CheckOptions& options) {
   if (options.off.contains(Check::refusals)) {
     if (!test.error.empty()) return Verdict::skip("the call is invalid, and refusals are not checked");

@@ -20,8 +20,8 @@ Storage copy_of(const Storage& storage) {
   return copy;
 }
 
-Tensor contiguous_copy(const Tensor& tensor) {
-  Tensor copy = Tensor::on_host(tensor.dtype(), tensor.shape());
+Tensor contiguous_copy(const Tensor& tensor, std::optional<DType> dtype) {
+  Tensor copy = Tensor::on_host(dtype.value_or(tensor.dtype()), tensor.shape());
   copy_elements(copy, tensor);
   return copy;
 }

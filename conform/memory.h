@@ -7,7 +7,7 @@
 namespace primref {
 
 Storage copy_of(const Storage& storage);
-Tensor contiguous_copy(const Tensor& tensor);
+Tensor contiguous_copy(const Tensor& tensor, std::optional<DType> dtype = std::nullopt);
 
 /// The reference, but with the same bytes each time in what an op leaves unwritten.
 class ZeroingReference : public Backend {

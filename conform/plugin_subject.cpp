@@ -66,15 +66,19 @@ class Caller {
       for (const Node& node : graph.nodes) {
         if (const auto reason = declared_.why_not(Invocation::of(*node.op, node.args))) throw Undeclared(*reason);
       }
-      const Tensors inputs = laid_out.tensors();
+      const Tensors held = laid_out.tensors();
+      Tensors inputs;
+      for (size_t i = 0; i < held.size(); ++i) inputs.push_back(from_host(graph.inputs[i], held[i]));
       Results results = as_declared([&] { return program_for(graph)(inputs); });
       const size_t expected = graph.outputs.size() + graph.mutations.size();
       if (results.size() != expected)
-        throw Fault(Check::shape,
-                    fmt::format("{}, where the graph has {}", counted(results.size(), "result"), expected));
-      for (size_t i = 0; i < graph.mutations.size(); ++i) write_back(graph, i, inputs, results);
-      results.resize(graph.outputs.size());
-      return results;
+        throw Fault(Check::shape, fmt::format("{}, where the graph has {}", counted(results.size(), "result"), expected));
+      Results outputs = without_verdict(graph, Results(results.begin(), results.begin() + graph.outputs.size()));
+      for (size_t i = 0; i < outputs.size(); ++i) {
+        if (const auto dtype = graph.outputs[i].host_dtype) outputs[i] = contiguous_copy(outputs[i].tensor(), dtype);
+      }
+      for (size_t i = 0; i < graph.mutations.size(); ++i) write_back(graph, i, held, results[graph.outputs.size() + i], outputs);
+      return outputs;
     });
   }
 
@@ -103,16 +107,23 @@ class Caller {
     return program;
   }
 
-  static void write_back(const Graph& graph, size_t which, const Tensors& inputs, Results& results) {
+  static Tensor from_host(const Input& input, const Tensor& held) {
+    if (!input.host) return held;
+    Tensor converted = contiguous_copy(held, input.value.tensor().dtype());
+    if (converted.dtype() != held.dtype() && values_of<int64_t>(converted) != values_of<int64_t>(held))
+      throw Undeclared(fmt::format("{} has values that {} cannot hold", held, converted.dtype()));
+    return converted;
+  }
+
+  static void write_back(const Graph& graph, size_t which, const Tensors& held, const Value& computed, Results& outputs) {
     const auto& [input, value] = graph.mutations[which];
     const auto is_input = [&, id = input.id()](const Input& known) { return known.value.tensor().id() == id; };
-    const Tensor& target = inputs[llvm::find_if(graph.inputs, is_input) - graph.inputs.begin()];
-    const Value computed = results[graph.outputs.size() + which];
-    if (const auto problem = type_difference(target, computed)) throw Fault(Check::shape, "a mutation is " + *problem);
+    const Tensor& target = held[llvm::find_if(graph.inputs, is_input) - graph.inputs.begin()];
+    if (const auto problem = type_difference(input, computed)) throw Fault(Check::shape, "a mutation is " + *problem);
     copy_elements(target, computed.tensor());
-    for (size_t i = 0; i < graph.outputs.size(); ++i) {
+    for (size_t i = 0; i < outputs.size(); ++i) {
       const auto* output = graph.outputs[i].value.get_if<Tensor>();
-      if (output != nullptr && output->id() == value.id()) results[i] = target;
+      if (output != nullptr && output->id() == value.id()) outputs[i] = target;
     }
   }
 

@@ -1,4 +1,5 @@
 #include <primref/conform/subject.h>
+#include <primref/core/elements.h>
 #include <primref/decomp/check.h>
 #include <primref/io/graph_io.h>
 #include <primref/meta/graph_builder.h>
@@ -96,11 +97,20 @@ Graph lower_call(const Invocation& call, const DecomposeOptions& options) {
   return graph;
 }
 
+Results without_verdict(const Graph& graph, Results results) {
+  if (graph.outputs.empty() || !graph.outputs.back().is_verdict) return results;
+  const size_t place = graph.outputs.size() - 1;
+  const Tensor& verdict = results[place].tensor();
+  if (verdict.storage()->device == Device{} && !Elements(verdict).get<bool>({})) fail("one of the graph's checks has failed");
+  results.erase(results.begin() + place);
+  return results;
+}
+
 Results run_call(Executor& executor, const Invocation& call) {
   Arguments arguments;
   for (const Tensor& tensor : call.tensors()) arguments.emplace(input_name(arguments.size()), tensor);
   const std::vector<Value> outputs = executor.run(arguments);
-  return {outputs.begin(), outputs.end()};
+  return without_verdict(executor.graph(), {outputs.begin(), outputs.end()});
 }
 
 Subject decomposed_subject(Backend& backend, DecomposeOptions options) {

@@ -2,6 +2,7 @@
 
 #include "fit.h"
 #include "rewriter.h"
+#include "value_fit.h"
 
 namespace primref {
 namespace {
@@ -20,10 +21,11 @@ class Inspector : FactBuilder, public Rewriter {
   Results rewrite(const Node& old) override {
     Node node = mapped(old);
     const size_t position = &old - source_.nodes.data();
-    if (target_ != nullptr && !old.op->is_known() && !target_->lists(*old.op)) {
+    const bool must_fit = target_ != nullptr && !old.on_host;
+    if (must_fit && !old.op->is_known() && !target_->lists(*old.op)) {
       misfits.push_back({position, fmt::format("{} is unknown to primref and to the target", old.op->name()),
                          "give it a rule, or list it under \"unknown_ops\" in the target"});
-    } else if (target_ != nullptr && old.op->is_known()) {
+    } else if (must_fit && old.op->is_known()) {
       const Call call = within(old.op->signature.base, [&] { return plan(*old.op, node.args); });
       for (const Finding& finding : obstacles(*target_, call, old.in_range, facts)) {
         const bool is_from_a_write =
@@ -62,6 +64,9 @@ class Inspector : FactBuilder, public Rewriter {
         if (target_->lists(op)) return misfit("the target leaves sums to index_put", "decompose for the target");
         return misfit(fmt::format("the target does not take {}", op.name()),
                       op.rule ? "decompose for the target" : "it is a prim: add it to the target, or give it a rule");
+      case Obstacle::limit:
+        return misfit(fmt::format("the target limits {}: {}", op.family(), *target_->excess(op, source_.nodes[position].args)),
+                      "decompose for the target, or give the op a rule");
       case Obstacle::mask:
         return misfit(fmt::format("{} is a mask, and the target takes none", what),
                       "use where or nonzero, as decompose does");
@@ -91,7 +96,10 @@ std::vector<Misfit> inspect(const Graph& graph, const Target* target) {
   verify(graph);
   Inspector inspector(graph, target);
   inspector.run();
-  return std::move(inspector.misfits);
+  std::vector<Misfit> misfits = std::move(inspector.misfits);
+  if (target != nullptr) llvm::append_range(misfits, misfit_values(graph, *target));
+  llvm::stable_sort(misfits, [](const Misfit& a, const Misfit& b) { return a.node < b.node; });
+  return misfits;
 }
 
 }  // namespace

@@ -1,6 +1,9 @@
 #include <primref/decomp/check.h>
 #include <primref/decomp/decompose.h>
 
+#include "steps.h"
+#include "value_fit.h"
+
 namespace primref {
 namespace {
 
@@ -13,28 +16,65 @@ void count_ops(const Graph& graph, llvm::function_ref<void(const Op&)> count) {
   }
 }
 
+/// Functionalization writes through views with ops that the target may lack, and their rules write in turn.
+Graph fit_ops(const Graph& graph, const DecomposeOptions& options) {
+  constexpr int kMostRounds = 4;
+  const Target& target = options.target;
+  Graph result = lower(graph, options);
+  if (target.mutation) return result;
+  const DType index_dtype = target.index_dtypes.contains(DType::int64) ? DType::int64 : DType::int32;
+  const auto is_lacking = [&](const Node& node) {
+    return node.op->is_known() && (!target.lists(*node.op) || target.excess(*node.op, node.args));
+  };
+  const auto mutates = [](const Node& node) { return node.op->mutates(); };
+  for (int round = 0; round < kMostRounds && llvm::any_of(result.nodes, mutates); ++round) {
+    result = functionalize(result, index_dtype);
+    if (llvm::any_of(result.nodes, is_lacking)) result = lower(result, {.target = target, .partial = options.partial});
+  }
+  return result;
+}
+
+/// Marks the nodes that don't fit, or refuses the graph for them.
+void settle_misfits(Graph& graph, const Target& target, bool partial) {
+  constexpr size_t kMostTold = 8;
+  std::vector<Misfit> misfits = check(graph, target);
+  if (partial) {
+    for (const Misfit& misfit : misfits) graph.nodes[misfit.node].on_host = true;
+    for (Node& node : graph.nodes) node.on_host = node.on_host || (target.static_shapes && !is_static(node));
+    return;
+  }
+  std::erase_if(misfits, [&](const Misfit& misfit) { return !graph.nodes[misfit.node].op->is_known(); });
+  if (misfits.empty()) return;
+  const auto tell = [&](const Misfit& misfit) { return fmt::format("\n  {}: {}\n    fix: {}", graph.nodes[misfit.node], misfit.reason, misfit.remedy); };
+  fail(ErrorKind::unsupported, "the graph cannot be made to fit the target '{}':{}{}", target.name,
+       joined(llvm::ArrayRef<Misfit>(misfits).take_front(kMostTold), "", tell),
+       misfits.size() > kMostTold ? fmt::format("\n  and {} more", misfits.size() - kMostTold) : "");
+}
+
 }  // namespace
 
 Graph decompose(const Graph& graph, const DecomposeOptions& options) {
+  if (!options.sizes.symbols.empty() || !options.sizes.shapes.empty()) {
+    DecomposeOptions rest = options;
+    return decompose(bind_sizes(graph, std::exchange(rest.sizes, {})), rest);
+  }
   DecomposeOptions wanted = options;
   Target& target = wanted.target;
-  target.mutation = target.mutation && !options.functional;
+  const bool narrows = !target.holds(DType::int64);
+  const bool checks = options.checks && target.asserts != Asserts::drop;
+  target.mutation = target.mutation && !options.functional && target.layouts && !narrows && target.asserts != Asserts::output;
+  if (narrows) target.index_dtypes = {DType::int32};
   for (const std::string& op : std::exchange(wanted.keep, {})) target.add(op);
 
-  Graph lowered = lower(graph, wanted);
-  if (target.mutation) return clean_up(lowered, options.checks);
-  const DType index_dtype = target.index_dtypes.contains(DType::int64) ? DType::int64 : DType::int32;
-  Graph result = functionalize(lowered, index_dtype);
-  // Writes through views need ops of their own, which the target may lack.
-  const auto is_lacking = [&](const Node& node) { return node.op->is_known() && !target.lists(*node.op); };
-  if (llvm::any_of(result.nodes, is_lacking)) result = lower(result, {.target = target});
-  result = clean_up(result, options.checks);
-  for (const Misfit& misfit : check(result, target)) {
-    const Node& node = result.nodes[misfit.node];
-    if (node.op->is_known()) {
-      fail(ErrorKind::unsupported, "{}: the graph's functional form does not fit: {}", node, misfit.reason);
-    }
-  }
+  Graph result = clean_up(fit_ops(graph, wanted), checks);
+  // The caller's rules have had their turn.
+  wanted.rules.clear();
+  const auto refit = [&](const Graph& changed) { result = clean_up(fit_ops(changed, wanted), checks); };
+  if (!target.layouts && has_addresses(result)) refit(without_addresses(result));
+  if (narrows) refit(narrow(result));
+  if (checks && target.asserts == Asserts::output) refit(with_verdict(result));
+  if (!target.layouts) result = without_layouts(result);
+  if (!target.mutation || target.static_shapes || !target.dtypes.empty() || options.partial) settle_misfits(result, target, options.partial);
   return result;
 }
 

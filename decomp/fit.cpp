@@ -14,6 +14,7 @@ llvm::SmallVector<Finding, 2> obstacles(const Target& target, const Call& call, 
   const bool is_barred_sum =
       !target.scatter_reduce_sums && op.family() == "scatter_reduce" && call.arg<std::string_view>(4) == "sum";
   if (!target.lists(op) || is_barred_sum) found.push_back({Obstacle::op});
+  if (found.empty() && target.excess(op, call.args)) found.push_back({Obstacle::limit});
   if (target.widen_half_sums && call.checks.sums_duplicates() && is_half(call.args[0].tensor().dtype())) {
     found.push_back({Obstacle::half_sum, call.args[0].tensor()});
   }

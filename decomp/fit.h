@@ -8,7 +8,7 @@
 namespace primref {
 
 /// In the order in which the pass removes them.
-enum class Obstacle : uint8_t { op, mask, half_sum, no_common_index_dtype, index_dtype, negatives, mutation };
+enum class Obstacle : uint8_t { op, limit, mask, half_sum, no_common_index_dtype, index_dtype, negatives, mutation };
 
 struct Finding {
   Obstacle obstacle;

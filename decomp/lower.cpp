@@ -1,5 +1,6 @@
 // Applies rules until each call fits the target.
 #include <primref/decomp/decompose.h>
+#include <primref/meta/index_plan.h>
 #include <primref/prims/prims.h>
 #include <primref/prims/rewrite.h>
 
@@ -32,10 +33,25 @@ class Lowering : FactBuilder, public Rewriter {
     Node node = mapped(old);
     for (Value& arg : node.args) {
       if (const auto* subgraph = arg.get_if<Value::Subgraph>())
-        arg = Value::Subgraph(std::make_shared<Graph>(decompose(**subgraph, options_)));
+        arg = Value::Subgraph(std::make_shared<Graph>(decompose(**subgraph, options_for_subgraph())));
     }
     is_vouched_ = old.in_range;
-    return within(old.op->signature.base, [&] { return fit(std::move(node)); });
+    try {
+      return within(old.op->signature.base, [&] { return fit(std::move(node)); });
+    } catch (const Error& error) {
+      // What its rule has emitted so far is dead, unless that has written.
+      if (!options_.partial || error.kind() != ErrorKind::unsupported || old.op->mutates()) throw;
+      chain_.clear();
+      return append(mapped(old));
+    }
+  }
+
+  /// The op that holds it fixes its outputs.
+  DecomposeOptions options_for_subgraph() const {
+    DecomposeOptions inner = options_;
+    inner.sizes = {};
+    if (inner.target.asserts == Asserts::output) inner.target.asserts = Asserts::keep;
+    return inner;
   }
 
   Results call(const Op& op, Args args) override {
@@ -55,13 +71,31 @@ class Lowering : FactBuilder, public Rewriter {
     if (!found.empty() && found.back().obstacle == Obstacle::mutation) found.pop_back();  // for functionalization
     if (found.empty()) return keep(std::move(call), std::move(node));
     const Obstacle obstacle = found.front().obstacle;
+    // A later step takes addresses and `empty` out of a graph that has no layouts.
+    if (!target_.layouts && (op.family() == "as_strided" || op.family() == "empty_strided")) return keep(std::move(call), std::move(node));
+    if (obstacle <= Obstacle::limit && op.form == Op::Form::defined) {
+      if (auto results = work_around_op(call, obstacle, node.in_range)) return std::move(*results);
+    }
     if (obstacle >= Obstacle::index_dtype && can_adapt(call, found.back().obstacle == Obstacle::negatives)) {
       return adapt(std::move(call), std::move(node));
     }
     if (const Stage workaround = workaround_for(obstacle, call))
-      return expand(call, workaround, obstacle == Obstacle::op);
+      return expand(call, workaround, obstacle <= Obstacle::limit);
     if (op.rule) return expand(call, op.rule, vouches_for_indices(op));
-    give_up(op, "is a prim, and the target does not take it");
+    if (options_.partial) return keep(std::move(call), std::move(node));
+    const auto excess = obstacle == Obstacle::limit ? target_.excess(op, call.args) : std::nullopt;
+    give_up(op, excess ? "is a prim that the target limits: " + *excess : "is a prim, and the target does not take it");
+  }
+
+  /// These emit only calls that the target takes, so they cannot lead back to the op.
+  std::optional<Results> work_around_op(Call& call, Obstacle obstacle, bool in_range) {
+    const std::string_view family = call.op.family();
+    if (family == "index" || family == "index_put") {
+      if (has_mask(call.arg<Tensors>(1))) return expand(call, remove_masks, false);
+      if (const Stage rule = along_one_axis(call, target_, in_range, facts)) return expand(call, rule, true);
+    }
+    const Stage rule = obstacle == Obstacle::limit ? within_limit(call, target_) : Stage();
+    return rule ? std::optional(expand(call, rule, false)) : std::nullopt;
   }
 
   /// Wrapping needs each index's range, which a call with a mask or a composite op doesn't state.
@@ -74,7 +108,7 @@ class Lowering : FactBuilder, public Rewriter {
     const Op& op = call.op;
     if (op.form != Op::Form::defined) return {};
     if (obstacle == Obstacle::half_sum) return op.mutates() ? widen_sum : Stage();
-    if (obstacle != Obstacle::op) return op.is_prim() ? remove_masks : Stage();
+    if (obstacle > Obstacle::limit) return op.is_prim() ? remove_masks : Stage();
     if (op.family() == "all" && target_.lists(ops().at("any.dims"))) return all_by_any;
     if (op.family() == "as_strided_scatter" && !target_.mutation) return scatter_by_address;
     if (op.family() != "scatter_reduce") return {};

@@ -4,19 +4,24 @@
 
 namespace primref {
 
-Rewriter::Rewriter(const Graph& source, GraphBuilder& builder) : source_(source), builder_(builder) {
+Rewriter::Rewriter(const Graph& source, GraphBuilder& builder, Inputs inputs) : source_(source), builder_(builder) {
   for (const Node& node : source.nodes) {
     for (const std::string& name : node.names) builder.names.reserve(name);
   }
   for (const Size& symbol : symbols_of(source)) builder.names.reserve(describe(symbol));
   for (const Input& input : source.inputs) {
-    builder.add_input(input);
-    for_each_symbol_in(input.value, [&](const Size& symbol) { symbols_[describe(symbol)] = symbol; });
-    input.value.for_each_tensor([&](const Tensor& tensor) {
-      tensors_[tensor.id()] = tensor;
-      storages_[tensor.storage().get()] = tensor.storage();
-    });
+    builder.names.reserve(input.name);
+    if (inputs == Inputs::same) stand_in(input.value, builder.add_input(input));
   }
+}
+
+void Rewriter::stand_in(const Value& old, const Value& now) {
+  if (old.size_if() != nullptr && old.size_if()->is_symbol()) symbols_.try_emplace(describe(*old.size_if()), *now.size_if());
+  for_each_symbol_in(old, [&](const Size& symbol) { symbols_.try_emplace(describe(symbol), symbol); });
+  old.for_each_tensor([&](const Tensor& tensor) {
+    tensors_[tensor.id()] = now.tensor();
+    storages_[tensor.storage().get()] = now.tensor().storage();
+  });
 }
 
 Graph Rewriter::run() {
@@ -34,9 +39,7 @@ Graph Rewriter::run() {
   }
   builder_.name_prefix.clear();
   std::vector<Mutation> written = mutations();
-  std::vector<Output> outputs = source_.outputs;
-  for (Output& output : outputs) output.value = mapped(output.value);
-  Graph graph = builder_.finish(std::move(outputs), std::move(written));
+  Graph graph = builder_.finish(outputs(), std::move(written));
   graph.calling_convention = source_.calling_convention;
   return graph;
 }
@@ -113,7 +116,7 @@ Tensor Rewriter::layout_of(const Tensor& old) const {
 }
 
 Node Rewriter::mapped(const Node& node) {
-  Node copy{.op = node.op, .names = node.names, .origin = node.origin, .in_range = node.in_range};
+  Node copy{.op = node.op, .names = node.names, .origin = node.origin, .in_range = node.in_range, .on_host = node.on_host, .may_overflow = node.may_overflow};
   copy.args.reserve(node.args.size());
   for (const Value& arg : node.args) copy.args.push_back(mapped(arg));
   for (const Value& result : node.results) {
@@ -136,8 +139,14 @@ Node Rewriter::mapped(const Node& node) {
 
 std::vector<Mutation> Rewriter::mutations() {
   std::vector<Mutation> written = source_.mutations;
-  for (Mutation& mutation : written) mutation.value = mapped(mutation.value);
+  for (Mutation& mutation : written) mutation = {Rewriter::mapped(mutation.input), mapped(mutation.value)};
   return written;
+}
+
+std::vector<Output> Rewriter::outputs() {
+  std::vector<Output> results = source_.outputs;
+  for (Output& output : results) output.value = mapped(output.value);
+  return results;
 }
 
 }  // namespace primref

@@ -7,8 +7,10 @@ namespace primref {
 
 class Rewriter {
  public:
-  /// Gives the builder the source's inputs, and keeps the source's names free.
-  Rewriter(const Graph& source, GraphBuilder& builder);
+  enum class Inputs : bool { same, own };
+
+  /// Keeps the source's names free. With `Inputs::own` the subclass adds the inputs, and calls `stand_in` for each.
+  Rewriter(const Graph& source, GraphBuilder& builder, Inputs inputs = Inputs::same);
   Rewriter(const Rewriter&) = delete;
   virtual ~Rewriter() = default;
 
@@ -21,9 +23,12 @@ class Rewriter {
   /// The new value that stands for a tensor of the source graph.
   virtual Tensor mapped(const Tensor& tensor);
   virtual std::vector<Mutation> mutations();
+  virtual std::vector<Output> outputs();
   /// Whether a new tensor is to be copied into its old layout, should it have come out in another.
   virtual bool restores_layout(const Tensor& /*old*/) const { return true; }
 
+  /// `old` is an input of the source graph, or a symbol.
+  void stand_in(const Value& old, const Value& now);
   /// From here on, new nodes name the op of the node being rewritten as their origin, unless it has one itself.
   void note_replacement();
 

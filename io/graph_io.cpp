@@ -23,7 +23,7 @@ std::vector<StoredTensor> stored_weights(const Graph& graph) {
   llvm::DenseSet<const Weights*> seen;
   for (const Input& input : graph.inputs) {
     if (!input.weights || !seen.insert(input.weights.get()).second) continue;
-    const Tensor& tensor = input.value.tensor();
+    const Tensor& tensor = input.held();
     const int64_t bytes = input.weights->bytes;
     const DType dtype =
         safetensors_has(tensor.dtype()) && bytes % size_of(tensor.dtype()) == 0 ? tensor.dtype() : DType::uint8;
@@ -54,7 +54,7 @@ std::vector<Path> save_json(const Graph& graph, const Path& path, bool with_weig
 }  // namespace
 
 void require_within_weights(const Input& input) {
-  const Tensor& tensor = input.value.tensor();
+  const Tensor& tensor = input.held();
   if (tensor.bytes_needed() <= input.weights->bytes) return;
   fail(ErrorKind::value, "'{}', {} with strides {} at offset {}, needs {} bytes, but its weights have {}", input.name,
        tensor, tensor.strides(), tensor.offset(), tensor.bytes_needed(), input.weights->bytes);
@@ -91,7 +91,7 @@ std::vector<Path> save_graph(const Graph& graph, const Path& path, bool with_wei
   const std::string chosen = format.empty() ? format_of(path) : std::string(format);
   if (chosen == "json") return save_json(graph, path, with_weights);
   if (chosen == "pt2" && !with_weights) fail(ErrorKind::value, "a .pt2 archive cannot be written without its weights");
-  chosen == "pt2" ? write_pt2(graph, path) : write_file(path, to_format(graph, chosen));
+  chosen == "pt2" ? write_pt2(with_host_conversions(graph), path) : write_file(path, to_format(graph, chosen));
   return {path};
 }
 

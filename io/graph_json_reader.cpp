@@ -25,6 +25,7 @@ class GraphReader {
                              llvm::any_of(output.members(), [](const auto& member) { return member.first == "value"; });
       outputs.push_back({name_in(output),
                          has_value ? argument(output["value"]) : lookup(output.is_string() ? output : output["name"])});
+      if (output.is_object()) read_host_side(output, outputs.back());
     }
     std::vector<Mutation> mutations;
     for (const Json& entry : json_.items_or_none("mutations"))
@@ -38,6 +39,15 @@ class GraphReader {
  private:
   static const std::string& name_in(const Json& entry) {
     return entry.is_string() ? entry.string() : entry["name"].string();
+  }
+
+  static void read_host_side(const Json& json, Output& output) {
+    if (const auto host = json.find("host")) output.host_dtype = read_dtype((*host)["dtype"]);
+    output.is_verdict = json.boolean_or("verdict", false);
+    const auto* tensor = output.value.get_if<Tensor>();
+    if (output.host_dtype && tensor == nullptr) json.refuse("only a tensor can be converted");
+    if (output.is_verdict && (tensor == nullptr || tensor->dtype() != DType::boolean || tensor->rank() != 0))
+      json.refuse("a verdict is one bool");
   }
 
   const Value& lookup(const Json& name) const {
@@ -108,6 +118,19 @@ class GraphReader {
         [&] { return Tensor(dtype, shape, strides ? steps : contiguous_strides(shape), start, std::move(storage)); });
   }
 
+  /// A declaration that may name its storage.
+  Value stored(const Json& json) {
+    const std::string storage = json.string_or("storage");
+    const Tensor* sibling = storage.empty() || storages_.count(storage) == 0 ? nullptr : &storages_[storage];
+    Value value = declaration(json, sibling != nullptr ? sibling->storage() : std::make_shared<Storage>(), {0, INT64_MAX});
+    value.for_each_tensor([&](const Tensor& tensor) {
+      if (sibling != nullptr && sibling->dtype() != tensor.dtype())
+        json.refuse("inputs that share a storage must share a dtype");
+      if (!storage.empty()) storages_.try_emplace(storage, tensor);
+    });
+    return value;
+  }
+
   void read_input(const Json& json) {
     Input input{.name = json["name"].string(),
                 .target = json.string_or("target"),
@@ -118,21 +141,22 @@ class GraphReader {
         json["role"].refuse("'{}' is not one of input, parameter, buffer and constant", role);
       input.role = static_cast<Role>(static_cast<int>(input.role) + 1);
     }
-    const std::string storage = json.string_or("storage");
-    const Tensor* sibling = storage.empty() || storages_.count(storage) == 0 ? nullptr : &storages_[storage];
-    input.value =
-        declaration(json, sibling != nullptr ? sibling->storage() : std::make_shared<Storage>(), {0, INT64_MAX});
-    input.value.for_each_tensor([&](const Tensor& tensor) {
-      if (sibling != nullptr && sibling->dtype() != tensor.dtype())
-        json.refuse("inputs that share a storage must share a dtype");
-      if (!storage.empty()) storages_.try_emplace(storage, tensor);
-    });
+    input.value = stored(json);
+    if (const auto host = json.find("host")) {
+      const Value held = stored(*host);
+      const auto* tensor = input.value.get_if<Tensor>();
+      if (tensor == nullptr || held.get_if<Tensor>() == nullptr || !same(held.tensor().shape(), tensor->shape()))
+        host->refuse("the host's tensor must have the input's shape");
+      input.host = held.tensor();
+      if (input.host.dtype() != tensor->dtype() && !(is_integer(input.host.dtype()) && is_integer(tensor->dtype())))
+        host->refuse("the host converts only between integers, not from {} to {}", input.host, *tensor);
+    }
     define(json, input.name, input.value);
     builder_.add_input(std::move(input));
   }
 
   void read_node(const Json& json) {
-    Node node{.in_range = json.boolean_or("in_range", false)};
+    Node node{.in_range = json.boolean_or("in_range", false), .on_host = json.boolean_or("on_host", false), .may_overflow = json.boolean_or("may_overflow", false)};
     for (const Json& arg : json.items_or_none("args")) node.args.push_back(argument(arg));
     Kwargs keywords;
     if (const auto kwargs = json.find("kwargs")) {
@@ -233,13 +257,13 @@ void attach_weights(Graph& graph, const Json& name, const Path& folder) {
   llvm::DenseMap<const Storage*, std::shared_ptr<const Weights>> by_storage;
   for (Input& input : graph.inputs) {
     if (input.role == Role::input || input.value.get_if<Tensor>() == nullptr) continue;
-    auto& weights = by_storage[input.value.tensor().storage().get()];
+    auto& weights = by_storage[input.held().storage().get()];
     if (!weights) {
       const auto found = stored.find(input.name);
       if (found == stored.end()) name.refuse("{} lacks the {} '{}'", name.string(), input.role, input.name);
       const Tensor& layout = found->second.layout;
-      if (layout.dtype() != input.value.tensor().dtype() && layout.dtype() != DType::uint8) {
-        name.refuse("{} holds '{}' as {}, but the graph has {}", name.string(), input.name, layout, input.value);
+      if (layout.dtype() != input.held().dtype() && layout.dtype() != DType::uint8) {
+        name.refuse("{} holds '{}' as {}, but the graph has {}", name.string(), input.name, layout, input.held());
       }
       weights = std::make_shared<Weights>(Weights{layout.bytes_needed(), found->second.load});
     }

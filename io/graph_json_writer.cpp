@@ -15,8 +15,9 @@ bool is_open_end(const Node& node, size_t position) {
 class GraphWriter {
  public:
   explicit GraphWriter(const Graph& graph) : graph_(graph), names_(graph) {
-    for (const Input& input : graph.inputs)
-      input.value.for_each_tensor([&](const Tensor& t) { ++inputs_on_[t.storage().get()]; });
+    for (const Input& input : graph.inputs) {
+      if (input.value.get_if<Tensor>() != nullptr) inputs_on_[input.held().storage().get()].push_back(input.name);
+    }
   }
 
   std::string text(std::string_view weights_file, bool is_nested) const {
@@ -59,10 +60,15 @@ class GraphWriter {
     if (tensor == nullptr)
       return value.size_if() != nullptr ? json.raw("size", size_json(*value.size_if()))
                                         : json.raw("value", argument(value));
-    json.string("dtype", describe(tensor->dtype())).raw("shape", json_list(tensor->shape(), size_json));
-    if (!same(tensor->strides(), contiguous_strides(tensor->shape())))
-      json.raw("strides", json_list(tensor->strides(), size_json));
-    if (!same(tensor->offset(), 0)) json.raw("offset", size_json(tensor->offset()));
+    return json.append(layout(*tensor));
+  }
+
+  static JsonObject layout(const Tensor& tensor) {
+    JsonObject json;
+    json.string("dtype", describe(tensor.dtype())).raw("shape", json_list(tensor.shape(), size_json));
+    if (!same(tensor.strides(), contiguous_strides(tensor.shape())))
+      json.raw("strides", json_list(tensor.strides(), size_json));
+    if (!same(tensor.offset(), 0)) json.raw("offset", size_json(tensor.offset()));
     return json;
   }
 
@@ -70,9 +76,11 @@ class GraphWriter {
     JsonObject json = declaration(input.name, input.value);
     json.string("role", describe(input.role)).unless_empty("target", input.target);
     if (!input.persistent) json.boolean("persistent", false);
-    input.value.for_each_tensor([&](const Tensor& tensor) {
-      if (inputs_on_.lookup(tensor.storage().get()) > 1) json.string("storage", names_.of_base(tensor));
-    });
+    if (input.value.get_if<Tensor>() == nullptr) return json.text();
+    JsonObject host = input.host ? layout(input.host) : JsonObject();
+    const auto& sharers = inputs_on_.find(input.held().storage().get())->second;
+    if (sharers.size() > 1) (input.host ? host : json).string("storage", sharers.front());
+    if (input.host) json.raw("host", host.text());
     return json.text();
   }
 
@@ -107,6 +115,8 @@ class GraphWriter {
     json.raw("outputs", json_list(iota(std::ssize(node.results)),
                                   [&](int64_t i) { return result(node.names[i], node.results[i]); }));
     if (node.in_range) json.boolean("in_range", true);
+    if (node.on_host) json.boolean("on_host", true);
+    if (node.may_overflow) json.boolean("may_overflow", true);
     if (node.range_check) json.raw("range_check", range_check(*node.range_check));
     JsonObject origin;
     if (node.origin)
@@ -126,8 +136,13 @@ class GraphWriter {
 
   std::string output(const Output& output) const {
     const auto* tensor = output.value.get_if<Tensor>();
-    if (tensor != nullptr && names_.of(*tensor) == output.name) return json_string(output.name);
-    return JsonObject().string("name", output.name).raw("value", argument(output.value)).text();
+    const bool is_named = tensor != nullptr && names_.of(*tensor) == output.name;
+    if (is_named && !output.host_dtype && !output.is_verdict) return json_string(output.name);
+    JsonObject json;
+    json.string("name", output.name);
+    if (!is_named) json.raw("value", argument(output.value));
+    if (output.host_dtype) json.raw("host", json_tagged("dtype", json_string(describe(*output.host_dtype))));
+    return (output.is_verdict ? json.boolean("verdict", true) : json).text();
   }
 
   std::string mutation(const Mutation& mutation) const {
@@ -136,7 +151,7 @@ class GraphWriter {
 
   const Graph& graph_;
   Names names_;
-  llvm::DenseMap<const Storage*, int> inputs_on_;
+  llvm::DenseMap<const Storage*, llvm::SmallVector<std::string_view, 1>> inputs_on_;
 };
 
 }  // namespace

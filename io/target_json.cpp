@@ -1,11 +1,12 @@
 #include <primref/io/graph_io.h>
 #include <primref/io/value_json.h>
+#include <primref/refs/refs.h>
 
 namespace primref {
 namespace {
 
 constexpr auto kKeys = std::to_array<std::string_view>(
-    {"ops", "without", "unknown_ops", "index_dtypes", "masks", "negative_indices", "mutation", "widen_half_sums"});
+    {"ops", "without", "unknown_ops", "index_dtypes", "masks", "negative_indices", "mutation", "widen_half_sums", "dtypes", "static_shapes", "layouts", "asserts", "limits"});
 
 /// Other keys are passed over, but a misspelt limit that went unnoticed would give a graph that doesn't fit.
 void refuse_misspelt_keys(const Json& json) {
@@ -18,8 +19,43 @@ void refuse_misspelt_keys(const Json& json) {
 
 std::optional<Target> built_in_target(std::string_view name) {
   if (name == "prims") return Target::prims();
+  if (name == "accelerator") return Target::accelerator();
   if (name == "core-aten") return Target::core_aten();
   return std::nullopt;
+}
+
+DTypeSet read_dtypes(const Json& json) {
+  DTypeSet dtypes;
+  for (const Json& item : json.items()) dtypes.insert(read_dtype(item));
+  if (dtypes.empty()) json.refuse("at least one dtype is needed");
+  return dtypes;
+}
+
+Asserts read_asserts(const Json& json) {
+  if (json.string() == "keep") return Asserts::keep;
+  if (json.string() == "drop") return Asserts::drop;
+  if (json.string() != "output") json.refuse(R"(asserts are "keep", "drop" or "output", not {})", json.text());
+  return Asserts::output;
+}
+
+void read_limit(const Json& json, Target& target) {
+  constexpr auto kLimitKeys = std::to_array<std::string_view>({"op", "dtypes", "max_rank", "args"});
+  for (const auto& [key, value] : json.members()) {
+    const std::string hint = llvm::is_contained(kLimitKeys, key) ? "" : suggestion(key, kLimitKeys);
+    if (!hint.empty()) json.refuse("a limit has no key \"{}\"{}", key, hint);
+  }
+  const std::string& name = json["op"].string();
+  const std::vector<const Op*> ops = json["op"].here([&] { return builtin_ops().matching(name); });
+  OpLimit& limit = target.limits[ops.front()->family()];
+  if (json.find("dtypes")) limit.dtypes = read_dtypes(json["dtypes"]);
+  if (json.find("max_rank")) limit.max_rank = json["max_rank"].integer();
+  if (!json.find("args")) return;
+  for (const auto& [parameter, values] : json["args"].members()) {
+    const auto has_it = [&, &parameter = parameter](const Op* op) { return op->signature.position_of(parameter).has_value(); };
+    if (llvm::none_of(ops, has_it)) values.refuse("{} has no argument '{}'", name, parameter);
+    const Value allowed = read_value(values, [](const Json& other) -> Value { other.refuse("this is no argument's value"); });
+    limit.args[std::string(parameter)] = values.is_list() ? allowed.get<Value::List>() : Value::List{allowed};
+  }
 }
 
 }  // namespace
@@ -53,10 +89,19 @@ Target target_from_json(std::string_view text) {
     }
     if (target.index_dtypes.empty()) dtypes->refuse("at least one of int32 and int64 is needed");
   }
+  if (json.find("dtypes")) target.dtypes = read_dtypes(json["dtypes"]);
+  if (!target.holds(DType::int64) && !target.holds(DType::int32)) json["dtypes"].refuse("indices need int32 or int64");
+  if (!target.holds(DType::int64)) target.index_dtypes = {DType::int32};
+  for (const Json& limit : json.items_or_none("limits")) read_limit(limit, target);
+  if (const auto asserts = json.find("asserts")) target.asserts = read_asserts(*asserts);
+  target.static_shapes = json.boolean_or("static_shapes", target.static_shapes);
+  target.layouts = json.boolean_or("layouts", target.layouts);
   target.masks = json.boolean_or("masks", target.masks);
   target.negative_indices = json.boolean_or("negative_indices", target.negative_indices);
   target.mutation = json.boolean_or("mutation", target.mutation);
   target.widen_half_sums = json.boolean_or("widen_half_sums", target.widen_half_sums);
+  // Each of these needs a graph in which no value changes.
+  if (!target.layouts || !target.holds(DType::int64) || target.asserts == Asserts::output) target.mutation = false;
   return target;
 }
 
@@ -64,8 +109,8 @@ Target load_target(const std::string& name_or_path) {
   if (auto target = built_in_target(name_or_path)) return std::move(*target);
   const Path path = name_or_path;
   if (std::error_code ignored; !path.has_extension() && !std::filesystem::exists(path, ignored)) {
-    fail(ErrorKind::value, "'{}' is not 'prims', 'core-aten' or a target file{}", name_or_path,
-         suggestion(name_or_path, {"prims", "core-aten"}));
+    fail(ErrorKind::value, "'{}' is not 'prims', 'core-aten', 'accelerator' or a target file{}", name_or_path,
+         suggestion(name_or_path, {"prims", "core-aten", "accelerator"}));
   }
   const auto file = read_file(path);
   Target target = within(name_or_path, [&] { return target_from_json(file->getBuffer()); });

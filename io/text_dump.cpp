@@ -33,6 +33,12 @@ std::string origin_text(const Node& node) {
   return joined(parts);
 }
 
+std::string_view remark_on(const Node& node) {
+  if (!node.op->is_known()) return "  # unknown op";
+  if (node.on_host) return "  # on the host";
+  return node.may_overflow && !node.op->is_assert() ? "  # may overflow" : "";
+}
+
 void append_graph(std::string& text, const Graph& graph, const std::string& indent) {
   const Names names(graph);
   const auto name = [&](const Tensor& tensor) { return std::string(names.of(tensor)); };
@@ -42,7 +48,7 @@ void append_graph(std::string& text, const Graph& graph, const std::string& inde
                         high == INT64_MAX ? "" : describe(Size(high)));
   }
   for (const Input& input : graph.inputs)
-    text += fmt::format("{}{} {}\n", indent, input.role, declaration(input.name, input.value));
+    text += fmt::format("{}{} {}{}\n", indent, input.role, declaration(input.name, input.value), input.host ? "  # from " + declaration("the host", input.host) : "");
   std::string last_origin;
   for (const Node& node : graph.nodes) {
     const std::string origin = origin_text(node);
@@ -51,7 +57,7 @@ void append_graph(std::string& text, const Graph& graph, const std::string& inde
     const std::string results = joined(iota(std::ssize(node.results)), ", ",
                                        [&](int64_t i) { return declaration(node.names[i], node.results[i]); });
     text += fmt::format("{}  {}{}{}{}\n", indent, results, results.empty() ? "" : " = ", call_text(node, names),
-                        node.op->is_known() ? "" : "  # unknown op");
+                        remark_on(node));
     for (const Value& arg : node.args) {
       if (const auto* subgraph = arg.get_if<Value::Subgraph>()) append_graph(text, **subgraph, indent + "    ");
     }
@@ -59,7 +65,7 @@ void append_graph(std::string& text, const Graph& graph, const std::string& inde
   for (const Mutation& mutation : graph.mutations)
     text += fmt::format("{}write {} to {}\n", indent, name(mutation.value), name(mutation.input));
   text += fmt::format("{}return {}\n", indent,
-                      joined(graph.outputs, ", ", [&](const Output& output) { return describe(output.value, name); }));
+                      joined(graph.outputs, ", ", [&](const Output& output) { return describe(output.value, name) + (output.host_dtype ? fmt::format(" as {}", *output.host_dtype) : ""); }));
 }
 
 }  // namespace

@@ -37,6 +37,11 @@ bool must_resize(const Tensor& out, const Tensor& result) {
   return !possibly(fits) || (!surely(fits) && same(out.numel(), 0));
 }
 
+Tensor resized(const Call& call, const OutPolicy& policy, const Tensor& result) {
+  if (policy.resizes_like) return elementwise_result(result.dtype(), result.shape(), {call.arg<Tensor>(*policy.resizes_like)});
+  return policy.resizes_to_contiguous ? contiguous_result(result) : result;
+}
+
 Op out_form(const Op& functional, std::string_view overload, OutPolicy policy, bool casts) {
   std::vector<Parameter> parameters = functional.signature.parameters;
   parameters.push_back({.name = "out", .is_keyword_only = true});
@@ -49,7 +54,7 @@ Op out_form(const Op& functional, std::string_view overload, OutPolicy policy, b
     if (!casts) require_same_dtype(exact, "out", out);
     if (!can_cast(exact.dtype(), out.dtype())) fail("the result {} cannot be written to out {}", exact, out);
     const Tensor result = casts ? Tensor::fresh(out.dtype(), exact.shape(), exact.strides()) : exact;
-    if (must_resize(out, result)) return policy.resizes_to_contiguous ? contiguous_result(result) : result;
+    if (must_resize(out, result)) return resized(call, policy, result);
     require_overlaps(call, out, policy.with_self, policy.with_others);
     return out;
   };
@@ -59,8 +64,8 @@ Op out_form(const Op& functional, std::string_view overload, OutPolicy policy, b
     Tensor result = b.call(functional, {call.args.begin(), call.args.end() - 1}).front().tensor();
     if (must_resize(out, result)) {
       result = cast(b, result, out.dtype());
-      return policy.resizes_to_contiguous && !is_contiguous(result) ? copy_as(b, result, contiguous_result(result))
-                                                                    : result;
+      const Tensor layout = resized(call, policy, result);
+      return has_strides(result, layout.strides()) ? result : copy_as(b, result, layout);
     }
     require(b, equal_sizes(out.shape(), result.shape()), fmt::format("out {} must have the shape of the result", out));
     copy_(b, out, result);

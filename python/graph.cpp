@@ -1,4 +1,5 @@
 // Graphs: walking, printing, loading and saving.
+#include <primref/decomp/decompose.h>
 #include <primref/io/exported_program.h>
 #include <primref/io/graph_io.h>
 #include <primref/io/pictures.h>
@@ -33,6 +34,8 @@ void bind_node(nb::module_& module) {
       .def_prop_ro(
           "is_known", [](const PyNode& self) { return self.node().op->is_known(); },
           "False for an op that passes through.")
+      .def_prop_ro(
+          "on_host", [](const PyNode& self) { return self.node().on_host; }, "Whether `partial` has left it to the host.")
       .def_prop_ro("args", [](const PyNode& self) { return arguments_of(self).first; })
       .def_prop_ro("kwargs", [](const PyNode& self) { return arguments_of(self).second; })
       .def_prop_ro("outputs", [](const PyNode& self) { return self.owner.show(Value(self.node().results)); })
@@ -142,7 +145,7 @@ void bind_graph(nb::module_& module) {
       "Writes .json, .pt2, .txt, .dot, .svg or .html, and returns the files written.");
   module.def("from_exported_program", from_exported_program, "json"_a, "places"_a);
   module.def(
-      "to_exported_program", [](const PyGraph& graph) { return write_exported_program(graph.graph()); }, "graph"_a);
+      "to_exported_program", [](const PyGraph& graph) { return write_exported_program(with_host_conversions(graph.graph())); }, "graph"_a);
 }
 
 }  // namespace primref::python

@@ -55,9 +55,9 @@ Stage python_rule(nb::handle function) {
 /// Takes the pass's options from Python, for a function that runs it.
 template <auto kRun>
 auto with_options(const PyGraph& graph, nb::handle to, std::vector<std::string> keep,
-                  const std::optional<nb::dict>& rules, bool functional, bool checks) {
+                  const std::optional<nb::dict>& rules, bool functional, bool checks, bool partial) {
   DecomposeOptions options{
-      .target = to_target(to), .keep = std::move(keep), .functional = functional, .checks = checks};
+      .target = to_target(to), .keep = std::move(keep), .functional = functional, .checks = checks, .partial = partial};
   for (const auto [op, function] : rules.value_or(nb::dict())) {
     const nb::object name = nb::isinstance<nb::str>(op) ? nb::borrow(op) : op.attr("name");
     options.rules[nb::cast<std::string>(name)] = python_rule(function);
@@ -69,6 +69,14 @@ auto with_options(const PyGraph& graph, nb::handle to, std::vector<std::string> 
 PyGraph lowered(const Graph& graph, const DecomposeOptions& options) { return PyGraph(decompose(graph, options)); }
 
 std::string page(const Graph& graph, const DecomposeOptions& options) { return to_html(graph, options); }
+
+PyGraph bound(const PyGraph& graph, const nb::dict& shapes, const nb::dict& symbols) {
+  SizeBindings sizes;
+  Caller caller;
+  for (const auto [name, shape] : shapes) sizes.shapes[nb::cast<std::string>(name)] = unpack<Ints>(caller.convert(shape));
+  for (const auto [name, size] : symbols) sizes.symbols[nb::cast<std::string>(name)] = unpack<int64_t>(caller.convert(size));
+  return PyGraph(bind_sizes(graph.graph(), sizes));
+}
 
 std::vector<PyMisfit> check_graph(const PyGraph& graph, nb::handle target) {
   std::vector<PyMisfit> misfits;
@@ -168,14 +176,16 @@ void bind_passes(nb::module_& module) {
       .def("run", &PyExecutor::run,
            "Takes the inputs in order or by name, and returns the output, or a tuple of several.");
   module.def("decompose", with_options<lowered>, "graph"_a, "to"_a = "prims", nb::kw_only(), "keep"_a = nb::tuple(),
-             "rules"_a = nb::none(), "functional"_a = false, "checks"_a = true,
+             "rules"_a = nb::none(), "functional"_a = false, "checks"_a = true, "partial"_a = false,
              "Lowers a graph until it fits `to`: 'prims', a target file, or a dict with a target file's keys.\n\n"
              "`keep` names ops to leave alone. `rules` maps an overload or its name to a function that takes the op's\n"
              "arguments and calls `primref.ops`; its results are checked against the op's. `checks=False` drops every "
              "assert.");
   module.def("to_html", with_options<page>, "graph"_a, "to"_a = "prims", nb::kw_only(), "keep"_a = nb::tuple(),
-             "rules"_a = nb::none(), "functional"_a = false, "checks"_a = true,
+             "rules"_a = nb::none(), "functional"_a = false, "checks"_a = true, "partial"_a = false,
              "A self-contained page that shows the graph before and after `decompose` with these options.");
+  module.def("bind_sizes", bound, "graph"_a, nb::kw_only(), "shapes"_a = nb::dict(), "symbols"_a = nb::dict(),
+             "Gives symbolic sizes their values, by the shapes of inputs or by name, and folds what that decides.");
   module.def("check", check_graph, "graph"_a, "target"_a = nb::none(),
              "Runs the meta evaluator, and lists what a target won't take.");
   module.def("trace", trace, "function"_a, "names"_a, "examples"_a);

@@ -44,7 +44,7 @@ void define_take_put(Registry& ops) {
       .meta = take_meta,
       .rule = take,
   });
-  add_out_form(ops, read, "out");
+  add_out_form(ops, read, "out", {.resizes_like = 1});
 
   Op& write = ops.add({
       .signature = "put_(Tensor(a!) self, Tensor index, Tensor source, bool accumulate=False) -> Tensor(a!)",

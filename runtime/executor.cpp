@@ -1,3 +1,5 @@
+#include <primref/core/elements.h>
+#include <primref/decomp/decompose.h>
 #include <primref/prims/prims.h>
 #include <primref/runtime/executor.h>
 
@@ -83,7 +85,7 @@ void apply_mutations(const Graph& graph, Frame& frame, EagerBuilder& builder) {
 
 }  // namespace
 
-Executor::Executor(Graph graph, Backend& backend) : graph_(std::move(graph)), backend_(backend) {
+Executor::Executor(Graph graph, Backend& backend) : graph_(with_host_conversions(std::move(graph))), backend_(backend) {
   verify(graph_);
   for (const Node& node : graph_.nodes) {
     if (!node.op->is_known())
@@ -119,7 +121,9 @@ std::vector<Value> Executor::run(const Arguments& arguments) {
     try {
       run_node(graph_.nodes[i], schedule_->steps[i], frame, builder, observer);
     } catch (const Error& error) {
-      throw error.within(describe(graph_.nodes[i]));
+      // The call is valid, and only the narrowed graph cannot do it.
+      const bool overflows = graph_.nodes[i].may_overflow && graph_.nodes[i].op->is_assert() && error.is_refusal();
+      throw Error(overflows ? ErrorKind::unsupported : error.kind(), error.what()).within(describe(graph_.nodes[i]));
     }
   };
   for (size_t i = 0; i < graph_.nodes.size(); ++i) {
@@ -131,7 +135,10 @@ std::vector<Value> Executor::run(const Arguments& arguments) {
     }
     for (const void* id : step.frees) frame.free(id);
   }
-  apply_mutations(graph_, frame, builder);
+  const bool has_failed = llvm::any_of(graph_.outputs, [&](const Output& output) {
+    return output.is_verdict && !Elements(backend_.to_host(frame.resolve(output.value).tensor())).get<bool>({});
+  });
+  if (!has_failed) apply_mutations(graph_, frame, builder);
   frame.write_back();
 
   std::vector<Value> outputs;

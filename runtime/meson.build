@@ -9,7 +9,7 @@ runtime_lib = static_library(
     'schedule.cpp',
   ),
   include_directories: runtime_include,
-  dependencies: [refs_dep],
+  dependencies: [decomp_dep],
 )
-runtime_dep = declare_dependency(link_with: runtime_lib, include_directories: runtime_include, dependencies: [refs_dep])
+runtime_dep = declare_dependency(link_with: runtime_lib, include_directories: runtime_include, dependencies: [decomp_dep])
 layers += runtime_lib

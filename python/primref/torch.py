@@ -39,6 +39,7 @@ def decompose(
     rules: Mapping[Any, Callable[..., Any]] | None = None,
     functional: bool = False,
     checks: bool = True,
+    partial: bool = False,
 ) -> torch.export.ExportedProgram:
     """Takes the place of `program.run_decompositions()`. The result holds the very same weight tensors.
 
@@ -51,6 +52,7 @@ def decompose(
         rules={_name_of(op): rule for op, rule in (rules or {}).items()},
         functional=functional,
         checks=checks,
+        partial=partial,
     )
     description = serialize._dict_to_dataclass(schema.ExportedProgram, json.loads(_core.to_exported_program(lowered)))
     result: torch.export.ExportedProgram = serialize.ExportedProgramDeserializer().deserialize(

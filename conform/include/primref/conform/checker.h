@@ -15,6 +15,9 @@ struct CheckOptions {
   std::vector<BoundOverride> overrides;
 };
 
+/// What a graph that is lowered for the target no longer promises.
+CheckSet checks_waived_by(const Target& target);
+
 /// Runs the case on guarded copies of its arguments, and compares the outcome with what it expects.
 Verdict check_case(const Case& test, const Subject& subject, const CheckOptions& options = {});
 

@@ -21,6 +21,8 @@ Subject decomposed_subject(Backend& backend, DecomposeOptions options = {});
 Graph trace_call(const Invocation& call);
 /// The same through the pass, and out to JSON and back.
 Graph lower_call(const Invocation& call, const DecomposeOptions& options);
+/// Refuses the call if the graph's last output is a verdict that is false.
+Results without_verdict(const Graph& graph, Results results);
 /// Runs such a graph on the call's tensors.
 Results run_call(Executor& executor, const Invocation& call);
 

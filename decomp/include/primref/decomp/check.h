@@ -16,7 +16,8 @@ struct Misfit {
   std::string remedy;
 };
 
-/// The same, and then each way in which a node does not fit the target.
+/// The same, and then each way in which a node does not fit the target. A node that is marked for the host
+/// needn't fit, and a size that depends on data is reported once, where it arises.
 std::vector<Misfit> check(const Graph& graph, const Target& target);
 
 }  // namespace primref

@@ -9,6 +9,13 @@
 
 namespace primref {
 
+/// Values for a graph's symbolic sizes.
+struct SizeBindings {
+  std::map<std::string, int64_t, std::less<>> symbols;
+  /// By an input's name.
+  std::map<std::string, Ints, std::less<>> shapes;
+};
+
 struct DecomposeOptions {
   Target target = Target::prims();
   /// Ops to leave as they are, besides the target's.
@@ -20,17 +27,25 @@ struct DecomposeOptions {
   bool functional = false;
   /// False drops every assert, for callers who guarantee their inputs.
   bool checks = true;
+  /// Nodes that can't be made to fit are marked `on_host`, where they would be an error.
+  bool partial = false;
+  SizeBindings sizes;
 };
 
 /// Lowers the graph until it fits the target and no further, functionalizes it if asked, and cleans it up. The result
 /// has the same outputs, final inputs and refusals, and shares the weights. Unknown ops pass through.
 Graph decompose(const Graph& graph, const DecomposeOptions& options = {});
 
-// Its three steps.
+// Its main steps.
+/// An error if a value is outside its symbol's range, or breaks one of the graph's conditions.
+Graph bind_sizes(const Graph& graph, const SizeBindings& sizes);
 Graph lower(const Graph& graph, const DecomposeOptions& options = {});
 /// Indices that this makes have `index_dtype`.
 Graph functionalize(const Graph& graph, DType index_dtype = DType::int64);
 Graph clean_up(const Graph& graph, bool checks = true);
+
+/// The same graph, with nodes in place of the conversions that it leaves to the host.
+Graph with_host_conversions(Graph graph);
 
 using OpCounts = std::map<std::string, int64_t, std::less<>>;
 

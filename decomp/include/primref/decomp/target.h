@@ -4,7 +4,24 @@
 #include <llvm/ADT/StringSet.h>
 #include <primref/graph/registry.h>
 
+#include <map>
+
 namespace primref {
+
+/// The calls of one op that a backend takes, where that is not all of them.
+struct OpLimit {
+  /// Of its operands, indices and masks aside. An empty set stands for all.
+  DTypeSet dtypes;
+  int64_t max_rank = kMaxRank;
+  /// The values that a parameter may have. A `dim` is counted from the front.
+  std::map<std::string, Value::List, std::less<>> args;
+};
+
+enum class Asserts : uint8_t {
+  keep,
+  drop,
+  output,  ///< As one bool, which is true if all hold.
+};
 
 /// What someone else's backend accepts. Asserts are allowed beside any set of ops.
 struct Target {
@@ -12,17 +29,31 @@ struct Target {
   static Target prims();
   /// PyTorch's Core ATen set, in functional form.
   static Target core_aten();
+  /// A chip with 32-bit integers, static shapes, no views, no mutation, and gather and scatter along one dim.
+  static Target accelerator();
 
   /// Adds one overload, or by a name such as "aten.index_add" each overload and its in-place or functional twin.
   void add(std::string_view op);
   void remove(std::string_view op);
   bool lists(const Op& op) const;
+  /// How a call of a listed op, with all its arguments, is beyond the op's limit; or nothing.
+  std::optional<std::string> excess(const Op& op, const Args& args) const;
+  bool holds(DType dtype) const { return dtypes.empty() || dtypes.contains(dtype); }
 
   std::string name;
   llvm::DenseSet<const Op*> ops;
   /// Ops that the backend takes and primref doesn't know.
   llvm::StringSet<> unknown_ops;
 
+  /// By family.
+  llvm::StringMap<OpLimit> limits;
+
+  /// Of all values. An empty set stands for all. Without int64, the graph is narrowed to int32.
+  DTypeSet dtypes;
+  bool static_shapes = false;
+  /// False leaves only contiguous values, none of which shares memory with another.
+  bool layouts = true;
+  Asserts asserts = Asserts::keep;
   DTypeSet index_dtypes{DType::int32, DType::int64};
   bool masks = true;
   bool negative_indices = true;

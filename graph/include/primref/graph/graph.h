@@ -27,6 +27,10 @@ struct Node {
   std::shared_ptr<const RangeCheck> range_check;
   /// The node's indices lie in [0, size): an earlier check says so, or the caller promised it, or a rule made them.
   bool in_range = false;
+  /// The target doesn't take the node, so the host has to run it.
+  bool on_host = false;
+  /// Arithmetic that was narrowed from int64 without a proof that it fits, or the assert that watches over it.
+  bool may_overflow = false;
 
   /// Every tensor that the node reads or writes.
   void for_each_operand(llvm::function_ref<void(const Tensor&)> visit) const;
@@ -56,11 +60,20 @@ struct Input {
   bool persistent = true;
   /// The same object for inputs that share a storage. Null if the graph came without weights.
   std::shared_ptr<const Weights> weights;
+  /// The tensor as the caller and the weights file hold it, if the host has to convert that: to another layout, or to
+  /// int32 after a check that each value fits. What is written to the input is converted back.
+  Tensor host;
+
+  const Tensor& held() const { return host ? host : value.tensor(); }
 };
 
 struct Output {
   std::string name;
   Value value;
+  /// What the host converts it to.
+  std::optional<DType> host_dtype;
+  /// It stands for the graph's asserts. If it is false, the other outputs mean nothing, and no mutation is applied.
+  bool is_verdict = false;
 };
 
 /// In a functional graph: `value` is to be written to `input` after the last node.

@@ -29,6 +29,8 @@ struct OutPolicy {
   Overlap with_others = Overlap::refused;
   /// Whether a resized `out` is contiguous, rather than laid out as the functional result is.
   bool resizes_to_contiguous = false;
+  /// Or the argument whose layout it follows.
+  std::optional<size_t> resizes_like;
 };
 /// For an op that starts from a copy of self, so that `out` may be self.
 inline constexpr OutPolicy kOutMayBeSelf{.with_self = Overlap::identical};

@@ -1,0 +1,106 @@
+#include <primref/decomp/decompose.h>
+#include <primref/refs/refs.h>
+
+#include "rewriter.h"
+
+namespace primref {
+namespace {
+
+using Values = std::map<std::string, int64_t, std::less<>>;
+
+Size with_values(const Size& size, const Values& values) {
+  return size.substitute([&](const Size& symbol) {
+    const auto found = values.find(describe(symbol));
+    return found == values.end() ? symbol : found->second;
+  });
+}
+
+void assign(const Size& symbol, int64_t value, Values& values) {
+  const auto [low, high] = symbol.range();
+  if (value < low) fail(ErrorKind::value, "{} is {}, but must be at least {}", symbol, value, low);
+  if (value > high) fail(ErrorKind::value, "{} is {}, but must be at most {}", symbol, value, high);
+  values[describe(symbol)] = value;
+}
+
+/// Solves a size that is linear in its one open symbol.
+void solve(const Size& declared, int64_t actual, Values& values) {
+  const Size rest = with_values(declared, values);
+  std::vector<Size> open;
+  rest.for_each_symbol([&](const Size& symbol) { open.push_back(symbol); });
+  if (open.size() != 1) return;
+  const auto at = [&](int64_t value) { return rest.substitute([&](const Size&) { return value; }); };
+  const Size slope = at(2) - at(1);
+  if (!same(slope, 0)) assign(open.front(), (floor_div(actual - at(1), slope) + 1).value(), values);
+}
+
+const Tensor& input_named(const Graph& graph, const std::string& name) {
+  std::vector<std::string_view> names;
+  for (const Input& input : graph.inputs) {
+    if (input.value.get_if<Tensor>() == nullptr) continue;
+    if (input.name == name) return input.value.tensor();
+    names.push_back(input.name);
+  }
+  fail(ErrorKind::value, "the graph has no input tensor '{}'{}", name, suggestion(name, names));
+}
+
+Values values_of_symbols(const Graph& graph, const SizeBindings& sizes) {
+  std::map<std::string, Size> symbols;
+  for (const Input& input : graph.inputs)
+    for_each_symbol_in(input.value, [&](const Size& symbol) { symbols.emplace(describe(symbol), symbol); });
+  Values values;
+  for (const auto& [name, value] : sizes.symbols) {
+    if (!symbols.contains(name)) {
+      fail(ErrorKind::value, "no input has the size '{}'; {}", name,
+           symbols.empty() ? "all are static" : "they have " + joined(llvm::make_first_range(symbols)));
+    }
+    assign(symbols.at(name), value, values);
+  }
+  for (const bool must_hold : {false, false, true}) {
+    for (const auto& [name, shape] : sizes.shapes) {
+      const Tensor& input = input_named(graph, name);
+      bool holds = input.rank() == std::ssize(shape);
+      for (size_t dim = 0; holds && dim < shape.size(); ++dim) {
+        within("the input '" + name + "'", [&, &shape = shape] { solve(input.shape()[dim], shape[dim], values); });
+        holds = !must_hold || same(with_values(input.shape()[dim], values), shape[dim]);
+      }
+      if (!holds) fail(ErrorKind::value, "the input '{}' is {}, so with the other sizes it cannot be [{}]", name, input, joined(shape));
+    }
+  }
+  return values;
+}
+
+class Binder : GraphBuilder, public Rewriter {
+ public:
+  Binder(const Graph& graph, const Values& values) : GraphBuilder(builtin_ops()), Rewriter(graph, *this, Inputs::own), values_(values) {
+    for (const Size& symbol : symbols_of(graph)) {
+      if (values.contains(describe(symbol))) stand_in(symbol, with_values(symbol, values));
+    }
+    for (Input input : graph.inputs) {
+      const Value old = input.value;
+      input.value = old.get_if<Tensor>() != nullptr ? layout_of(old.tensor()) : mapped(old);
+      if (input.host) input.host = layout_of(input.host);
+      stand_in(old, add_input(std::move(input)));
+    }
+  }
+
+ private:
+  Results rewrite(const Node& old) override {
+    Node node = mapped(old);
+    for (Value& arg : node.args) {
+      if (const auto* subgraph = arg.get_if<Value::Subgraph>())
+        arg = Value::Subgraph(std::make_shared<Graph>(Binder(**subgraph, values_).run()));
+    }
+    // The meta rule refuses a condition that has become false.
+    const bool is_decided = old.op->family() == "_assert_scalar" && node.args[0].get<Scalar>().is_concrete();
+    if (is_decided) return plan(*old.op, node.args).results;
+    return append(std::move(node));
+  }
+
+  const Values& values_;
+};
+
+}  // namespace
+
+Graph bind_sizes(const Graph& graph, const SizeBindings& sizes) { return Binder(graph, values_of_symbols(graph, sizes)).run(); }
+
+}  // namespace primref

@@ -1,0 +1,137 @@
+// General indexing for a target that gathers and scatters along one dim only.
+#include <primref/meta/dims.h>
+#include <primref/meta/index_plan.h>
+#include <primref/prims/prims.h>
+#include <primref/refs/refs.h>
+
+#include "workarounds.h"
+
+namespace primref {
+namespace {
+
+/// How self is arranged for the one-axis op.
+struct Arrangement {
+  /// Of self's dims, and of the dims of `self[indices]`.
+  Ints table_order;
+  Ints moved_order;
+  Shape table;
+  Shape moved;
+  int64_t dim = 0;
+  /// How many elements an index stands for, if each needs a linear index of its own.
+  Size spread = 1;
+};
+
+/// The indexed dims as one: where they stand, then in front of one row, then as part of a flat vector.
+std::array<Arrangement, 3> arrangements(const Tensor& self, const IndexPlan& plan) {
+  Size extent = 1;
+  Ints in_front;
+  for (const IndexPlan::Axis& axis : plan.axes) {
+    extent *= self.size(axis.dim);
+    in_front.push_back(axis.dim);
+  }
+  in_front.append(plan.kept);
+  Shape kept;
+  for (const int64_t dim : plan.kept) kept.push_back(self.size(dim));
+  const Size count = product(plan.block);
+  const Size width = product(kept);
+  const Ints as_it_is = iota(std::ssize(plan.shape));
+  Ints block_first = as_it_is;
+  std::rotate(block_first.begin(), block_first.begin() + plan.block_start, block_first.begin() + plan.block_start + plan.block.size());
+  const int64_t start = plan.block_start;
+  return {{{start > 0 ? iota(self.rank()) : in_front, as_it_is, with_new_dim(kept, start, extent), with_new_dim(kept, start, count), start},
+           {in_front, block_first, {extent, width}, {count, width}},
+           {in_front, block_first, {extent * width}, {count * width}, 0, width}}};
+}
+
+/// These want an index for each element, and the others one for each slice.
+bool takes_elements(const Op& op) { return op.family() == "gather" || op.family().starts_with("scatter"); }
+
+bool is_taken(const Target& target, const Op& op, const Arrangement& how, DType dtype) {
+  if (!target.lists(op) || (op.indices.dtypes & target.index_dtypes).empty()) return false;
+  const Tensor index = Tensor::fresh(DType::int32, takes_elements(op) ? how.moved : Shape{how.moved[how.dim]});
+  Args args{Tensor::fresh(dtype, how.table), how.dim, index};
+  if (op.mutates()) args.emplace_back(Tensor::fresh(dtype, how.moved));
+  op.signature.complete(args, false);
+  return !target.excess(op, args);
+}
+
+class OneAxis {
+ public:
+  OneAxis(const Op& op, Arrangement how, DType index_dtype, std::vector<bool> may_be_negative)
+      : op_(op), how_(std::move(how)), index_dtype_(index_dtype), may_be_negative_(std::move(may_be_negative)) {}
+
+  void operator()(Call& call) const {
+    Builder& b = call.builder;
+    const auto self = call.arg<Tensor>(0);
+    const IndexPlan plan = IndexPlan::of(self, call.arg<Tensors>(1));
+    if (same(product(plan.shape), 0)) {
+      if (!call.op.mutates()) call.results = {full(b, plan.shape, 0, self.dtype())};
+      return;
+    }
+    if (call.op.mutates() && is_expanded(self))
+      fail(ErrorKind::unsupported, "a write to the expanded {} has no form along one dim", self);
+    const Tensor arranged = permute(b, self, how_.table_order);
+    const Tensor table = reshape(b, arranged, how_.table);
+    Tensor index = linear_index(b, self, plan);
+    if (takes_elements(op_)) index = expand(b, along_dim(b, index, how_.dim, table.rank()), how_.moved);
+
+    if (!call.op.mutates()) {
+      Shape shape;
+      for (const int64_t dim : how_.moved_order) shape.push_back(plan.shape[dim]);
+      const Tensor moved = b.call(op_, {table, how_.dim, index}).front().tensor();
+      call.results = {permute(b, reshape(b, moved, shape), inverse_permutation(how_.moved_order))};
+      return;
+    }
+    const Tensor values = permute(b, expand(b, call.arg<Tensor>(2), plan.shape), how_.moved_order);
+    b.call(op_, {table, how_.dim, index, reshape(b, values, how_.moved)});
+    if (!table.shares_storage(self)) copy_(b, arranged, view(b, table, arranged.shape()));
+  }
+
+ private:
+  Tensor linear_index(Builder& b, const Tensor& self, const IndexPlan& plan) const {
+    require(b, how_.table[how_.dim] <= integer_range(index_dtype_).high, fmt::format("{} is too large for {} indices", self, index_dtype_));
+    Tensor linear;
+    for (size_t i = 0; i < plan.axes.size(); ++i) {
+      const Size extent = self.size(plan.axes[i].dim);
+      Tensor index = cast(b, plan.axes[i].index, index_dtype_);
+      if (may_be_negative_[i]) index = where(b, lt(b, index, 0), add(b, index, extent), index);
+      linear = linear ? add(b, mul(b, linear, extent), index) : index;
+    }
+    linear = flatten(b, expand(b, linear, plan.block));
+    if (same(how_.spread, 1)) return linear;
+    return flatten(b, add(b, mul(b, unsqueeze(b, linear, 1), how_.spread), arange(b, how_.spread, index_dtype_)));
+  }
+
+  const Op& op_;
+  Arrangement how_;
+  DType index_dtype_;
+  std::vector<bool> may_be_negative_;
+};
+
+}  // namespace
+
+Stage along_one_axis(const Call& call, const Target& target, bool in_range, const IndexFacts& facts) {
+  const auto self = call.arg<Tensor>(0);
+  const IndexPlan plan = IndexPlan::of(self, call.arg<Tensors>(1));
+  std::vector<bool> may_be_negative;
+  bool has_wide_index = false;
+  for (const IndexPlan::Axis& axis : plan.axes) {
+    may_be_negative.push_back(!in_range && !facts.proves(axis.index, 0, INT64_MAX));
+    has_wide_index = has_wide_index || axis.index.dtype() == DType::int64;
+  }
+  using Names = std::array<const char*, 2>;
+  const Names names = !call.op.mutates() ? Names{"index_select", "gather"}
+                      : call.arg<bool>(3) ? Names{"index_add_", "scatter_add_"} : Names{"index_copy_", "scatter_.src"};
+  for (const Arrangement& how : arrangements(self, plan)) {
+    for (const char* name : names) {
+      const Op& op = builtin_ops().at(name);
+      if (!is_taken(target, op, how, self.dtype())) continue;
+      const DTypeSet usable = op.indices.dtypes & target.index_dtypes;
+      const bool wants_wide = has_wide_index || !usable.contains(DType::int32) || !surely(how.table[how.dim] <= INT32_MAX);
+      return OneAxis(op, how, wants_wide && usable.contains(DType::int64) ? DType::int64 : DType::int32, may_be_negative);
+    }
+  }
+  return {};
+}
+
+}  // namespace primref

@@ -1,0 +1,117 @@
+#include "value_fit.h"
+
+#include <map>
+
+namespace primref {
+namespace {
+
+void for_each_symbol_of(const Node& node, llvm::function_ref<void(const Size&)> visit) {
+  for (const Value& arg : node.args) for_each_symbol_in(arg, visit);
+  for (const Value& result : node.results) for_each_symbol_in(result, visit);
+}
+
+std::string bound_text(Interval range) {
+  const bool has_high = range.high != INT64_MAX;
+  if (range.low <= 0) return has_high ? fmt::format("is at most {}", range.high) : "has no bound";
+  return has_high ? fmt::format("lies from {} to {}", range.low, range.high) : fmt::format("is at least {}", range.low);
+}
+
+/// Each symbol is reported once, at the first node that has it.
+void add_symbolic_sizes(const Graph& graph, std::vector<Misfit>& misfits) {
+  struct Uses {
+    size_t first;
+    Size symbol;
+    size_t last = SIZE_MAX;
+    size_t count = 0;
+  };
+  llvm::StringMap<std::string> inputs;
+  for (const Input& input : graph.inputs)
+    for_each_symbol_in(input.value, [&](const Size& symbol) { inputs.try_emplace(describe(symbol), input.name); });
+  std::map<std::string, Uses> symbols;
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    if (graph.nodes[i].on_host) continue;
+    for_each_symbol_of(graph.nodes[i], [&](const Size& symbol) {
+      Uses& uses = symbols.try_emplace(describe(symbol), Uses{i, symbol}).first->second;
+      uses.count += std::exchange(uses.last, i) != i ? 1 : 0;
+    });
+  }
+  for (const auto& [name, uses] : symbols) {
+    const Node& node = graph.nodes[uses.first];
+    const std::string reach = fmt::format("it {}, and is in {}", bound_text(uses.symbol.range()), counted(uses.count, "node"));
+    if (inputs.count(name) != 0) {
+      misfits.push_back({uses.first, fmt::format("the size {} of the input '{}' is not bound; {}", name, inputs[name], reach),
+                         fmt::format("give --input-shape {}=... or --size {}=N", inputs[name], name)});
+      continue;
+    }
+    const std::string from = node.origin && !node.origin->op.empty() ? fmt::format(", lowered from {}", node.origin->op) : "";
+    misfits.push_back({uses.first, fmt::format("the size {} depends on data, by {}{}; {}", name, node.op->name(), from, reach),
+                       "pad to the bound in the model, as where and nonzero_static do; or --partial leaves those nodes to the host"});
+  }
+}
+
+/// A tensor that the node reads or gives in a dtype that the target lacks.
+Tensor foreign_value(const Graph& graph, size_t position, const Target& target) {
+  const Node& node = graph.nodes[position];
+  const auto is_fixed_result = [&](const Tensor& tensor) {
+    // The casts follow at once, one for each result.
+    size_t maker = position;
+    while (maker > 0 && graph.nodes[maker].op->family() == "_to_copy") --maker;
+    const auto is_it = [&](const Value& result) { return result.get_if<Tensor>() != nullptr && result.tensor().id() == tensor.id(); };
+    return tensor.dtype() == DType::int64 && fixes_int64(*graph.nodes[maker].op) && llvm::any_of(graph.nodes[maker].results, is_it);
+  };
+  Tensor foreign;
+  const auto inspect = [&](const Tensor& tensor) {
+    if (!foreign && !target.holds(tensor.dtype()) && !is_fixed_result(tensor)) foreign = tensor;
+  };
+  for (const Value& arg : node.args) arg.for_each_tensor(inspect);
+  for (const Value& result : node.results) result.for_each_tensor(inspect);
+  return foreign;
+}
+
+bool makes_alias(const Node& node) {
+  bool shares = false;
+  for (const Value& result : node.results) {
+    result.for_each_tensor([&](const Tensor& tensor) {
+      node.for_each_operand([&](const Tensor& operand) { shares = shares || operand.shares_storage(tensor); });
+    });
+  }
+  return shares && !node.op->mutates();
+}
+
+}  // namespace
+
+bool is_static(const Node& node) {
+  bool has_symbol = false;
+  for_each_symbol_of(node, [&](const Size&) { has_symbol = true; });
+  return !has_symbol;
+}
+
+bool fixes_int64(const Op& op) {
+  constexpr auto kOps = std::to_array<std::string_view>({"sort", "topk", "nonzero", "nonzero_static", "argsort", "argmax", "argmin"});
+  const std::string& base = op.signature.base;
+  return llvm::is_contained(kOps, base) || base.ends_with("_with_indices") ||
+         ((base == "max" || base == "min") && op.signature.overload == "dim");
+}
+
+std::vector<Misfit> misfit_values(const Graph& graph, const Target& target) {
+  std::vector<Misfit> misfits;
+  if (target.static_shapes) add_symbolic_sizes(graph, misfits);
+  if (target.dtypes.empty() && target.layouts && target.asserts == Asserts::keep) return misfits;
+  const Names names(graph);
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    const Node& node = graph.nodes[i];
+    if (node.on_host) continue;
+    if (const Tensor foreign = foreign_value(graph, i, target)) {
+      misfits.push_back({i, fmt::format("'{}' is {}, and the target has no {}", names.of(foreign), foreign, foreign.dtype()),
+                         foreign.dtype() == DType::int64 ? "decompose narrows it, if its op and its numbers allow that"
+                                                         : "convert it in the model, or leave the node to the host with --partial"});
+    }
+    if (!target.layouts && makes_alias(node))
+      misfits.push_back({i, fmt::format("{} gives a view, and the target has none", node.op->name()), "copy it, as decompose does"});
+    if (target.asserts != Asserts::keep && node.op->is_assert())
+      misfits.push_back({i, "the target takes no asserts", "decompose for the target"});
+  }
+  return misfits;
+}
+
+}  // namespace primref

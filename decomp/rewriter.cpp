@@ -70,11 +70,7 @@ void Rewriter::bind(const Node& node, size_t position, const Value& result, size
   const bool is_fresh = storages_.count(was.storage().get()) == 0;
   if (is_fresh && node.op->is_known() && !has_strides(now, was.strides()) && restores_layout(was)) {
     const Tensor layout = layout_of(was);
-    if (same(now.shape(), layout.shape()) && !has_strides(now, layout.strides())) {
-      // The copy takes over the name.
-      if (is_new(now)) builder_.rename(now, builder_.names.take(node.names[position]));
-      now = copy_as(builder_, now, layout);
-    }
+    if (same(now.shape(), layout.shape()) && !has_strides(now, layout.strides())) now = copy_as(builder_, now, layout);
   }
   storages_.try_emplace(was.storage().get(), now.storage());
 
@@ -83,7 +79,14 @@ void Rewriter::bind(const Node& node, size_t position, const Value& result, size
     const Results& last = builder_.graph().nodes.back().results;
     if (last.size() == 1 && last[0].get_if<Tensor>() && same_window(last[0].tensor(), now)) now = last[0].tensor();
   }
-  if (is_new(now) && builder_.name_of(now) != node.names[position]) builder_.rename(now, node.names[position]);
+  const std::string& name = node.names[position];
+  if (is_new(now) && builder_.name_of(now) != name) {
+    // A cast or a copy takes over the name of the result that it follows.
+    for (const Node& added : llvm::drop_begin(builder_.graph().nodes, first_new_node)) {
+      if (position < added.names.size() && added.names[position] == name) builder_.rename(added.results[position].tensor(), builder_.names.take(name));
+    }
+    builder_.rename(now, name);
+  }
   tensors_[was.id()] = std::move(now);
 }
 

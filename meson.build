@@ -17,6 +17,8 @@ fs = import('fs')
 cpp = meson.get_compiler('cpp')
 # Contraction to fused multiply-adds would make results depend on the instruction set.
 add_project_arguments('-ffp-contract=off', '-Wno-missing-field-initializers', language: 'cpp')
+# Position-independent code could otherwise not inline a function of its own file.
+add_project_arguments('-fno-semantic-interposition', language: 'cpp')
 version_define = '-DPRIMREF_VERSION="@0@"'.format(meson.project_version())
 # A host may bring its own LLVM, so the one that is linked here stays out of sight.
 hide_static_libraries = '-Wl,--exclude-libs,ALL'

@@ -9,7 +9,10 @@
 
 namespace primref {
 
-struct Size::Expression {
+struct Size::Expression : Counted {
+  Expression(Kind kind, std::vector<Size> operands, std::string text, Interval range)
+      : kind(kind), operands(std::move(operands)), text(std::move(text)), range(range) {}
+
   Kind kind;
   std::vector<Size> operands;
   std::string text;
@@ -118,33 +121,34 @@ Size::Size(Kind kind, llvm::ArrayRef<Size> operands) {
   }
   std::string text = text_of(kind, operands);
   if (text.size() > kLongestText) fail(ErrorKind::value, "a size expression grew past {} characters", kLongestText);
-  expression_ = std::make_shared<Expression>(Expression{kind, operands.vec(), std::move(text), bounds});
+  expression_ = llvm::makeIntrusiveRefCnt<Expression>(kind, operands.vec(), std::move(text), bounds);
 }
 
 Size Size::symbol(std::string name, Interval range) {
   if (range.low > range.high)
     fail(ErrorKind::value, "symbol {} has the empty range [{}, {}]", name, range.low, range.high);
   Size size;
-  size.expression_ = std::make_shared<Expression>(Expression{Kind::symbol, {}, std::move(name), range});
+  size.expression_ = llvm::makeIntrusiveRefCnt<Expression>(Kind::symbol, std::vector<Size>(), std::move(name), range);
   return size;
 }
 
-Size::Kind Size::kind() const { return is_concrete() ? Kind::constant : expression_->kind; }
+const Size::Expression& Size::expression() const { return static_cast<const Expression&>(*expression_); }
+Size::Kind Size::kind() const { return is_concrete() ? Kind::constant : expression().kind; }
 llvm::ArrayRef<Size> Size::operands() const {
-  return is_concrete() ? llvm::ArrayRef<Size>() : llvm::ArrayRef<Size>(expression_->operands);
+  return is_concrete() ? llvm::ArrayRef<Size>() : llvm::ArrayRef<Size>(expression().operands);
 }
-Interval Size::symbolic_range() const { return expression_->range; }
+Interval Size::symbolic_range() const { return expression().range; }
 
 int64_t Size::refuse_symbolic() const {
   fail(ErrorKind::unsupported, "a concrete integer is needed here, but {} is known only at run time", *this);
 }
 
 bool Size::same_expression(const Size& other) const {
-  return expression_ && other.expression_ && expression_->text == other.expression_->text;
+  if (is_concrete() || other.is_concrete()) return false;
+  return expression_ == other.expression_ || expression().text == other.expression().text;
 }
 
-double Size::typical() const {
-  if (is_concrete()) return static_cast<double>(value_);
+double Size::symbolic_typical() const {
   if (is_symbol()) return static_cast<double>(std::clamp<int64_t>(4096, range().low, range().high));
   double result = operands().front().typical();
   for (const Size& operand : operands().drop_front()) {
@@ -172,13 +176,13 @@ Size Size::substitute(llvm::function_ref<Size(const Size&)> replacement) const {
   return result;
 }
 
-void Size::for_each_symbol(llvm::function_ref<void(const Size&)> visit) const {
+void Size::visit_symbols(llvm::function_ref<void(const Size&)> visit) const {
   if (is_symbol()) visit(*this);
   for (const Size& operand : operands()) operand.for_each_symbol(visit);
 }
 
 std::string describe(const Size& size) {
-  return size.is_concrete() ? std::to_string(size.value_) : size.expression_->text;
+  return size.is_concrete() ? std::to_string(size.value_) : size.expression().text;
 }
 
 }  // namespace primref

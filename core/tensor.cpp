@@ -6,20 +6,27 @@
 namespace primref {
 
 Tensor::Tensor(DType dtype, Shape shape, Shape strides, Size offset, std::shared_ptr<Storage> storage) {
-  const auto is_negative = [](const Size& size) { return size.range().high < 0; };
   if (shape.size() > kMaxRank) fail("a tensor has at most {} dims, not {}", kMaxRank, shape.size());
   if (shape.size() != strides.size()) fail("the shape {} and the strides {} differ in length", shape, strides);
-  if (llvm::any_of(shape, is_negative)) fail("the shape {} has a negative size", shape);
-  if (llvm::any_of(strides, is_negative)) fail("the strides {} have a negative step", strides);
+  bool is_concrete = true;
+  const auto is_negative = [&](const Size& size) {
+    is_concrete = is_concrete && size.is_concrete();
+    return size.range().high < 0;
+  };
+  for (size_t dim = 0; dim < shape.size(); ++dim) {
+    if (is_negative(shape[dim])) fail("the shape {} has a negative size", shape);
+    if (is_negative(strides[dim])) fail("the strides {} have a negative step", strides);
+  }
   if (is_negative(offset)) fail("the storage offset {} is negative", offset);
-  auto fields = std::make_shared<Fields>();
+  auto fields = std::make_unique_for_overwrite<Fields>();
   fields->dtype = dtype;
+  fields->is_concrete = is_concrete;
   fields->numel = product(shape);
   fields->shape = std::move(shape);
   fields->strides = std::move(strides);
   fields->offset = std::move(offset);
   fields->storage = std::move(storage);
-  fields_ = std::move(fields);
+  fields_ = fields.release();
 }
 
 Tensor Tensor::fresh(DType dtype, Sizes shape, Shape strides) {
@@ -36,10 +43,6 @@ Tensor Tensor::view(Shape shape, Shape strides, Size offset) const {
   return {dtype(), std::move(shape), std::move(strides), std::move(offset), storage()};
 }
 
-bool Tensor::is_concrete() const {
-  return primref::is_concrete(shape()) && primref::is_concrete(strides()) && offset().is_concrete();
-}
-
 Size Tensor::span() const {
   if (same(numel(), 0)) return 0;
   Size last = 0;
@@ -53,6 +56,10 @@ std::string describe(const Tensor& tensor) {
   return tensor ? fmt::format("{}{}", tensor.dtype(), tensor.shape()) : "None";
 }
 
+bool same_layout(const Tensor& a, const Tensor& b) {
+  return a.id() == b.id() || (a.dtype() == b.dtype() && same(a.shape(), b.shape()) && same(a.strides(), b.strides()) && same(a.offset(), b.offset()));
+}
+
 bool has_strides(const Tensor& tensor, Sizes strides) {
   if (same(tensor.numel(), 0)) return true;
   for (int64_t dim = 0; dim < tensor.rank(); ++dim) {
@@ -61,7 +68,14 @@ bool has_strides(const Tensor& tensor, Sizes strides) {
   return true;
 }
 
-bool is_contiguous(const Tensor& tensor) { return has_strides(tensor, contiguous_strides(tensor.shape())); }
+bool is_contiguous(const Tensor& tensor) {
+  if (same(tensor.numel(), 0)) return true;
+  Size step = 1;
+  for (int64_t dim = tensor.rank(); dim-- > 0; step *= tensor.shape()[dim]) {
+    if (tensor.shape()[dim].range().high > 1 && !same(tensor.strides()[dim], step)) return false;
+  }
+  return true;
+}
 
 std::optional<Ints> dense_order(const Tensor& tensor) {
   Ints order = iota(tensor.rank());

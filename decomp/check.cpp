@@ -1,45 +1,85 @@
 #include <primref/decomp/check.h>
+#include <primref/refs/refs.h>
 
 #include "fit.h"
-#include "rewriter.h"
 #include "value_fit.h"
 
 namespace primref {
 namespace {
 
-/// Builds the graph again, node by node, and compares.
-class Inspector : FactBuilder, public Rewriter {
+/// Runs each node's meta rule on its operands as the graph declares them, and compares.
+class Inspector : Builder {
  public:
   Inspector(const Graph& graph, const Target* target)
-      : Rewriter(graph, *this),
+      : Builder(builtin_ops()),
+        graph_(graph),
         target_(target),
         is_functional_(llvm::none_of(graph.nodes, [](const Node& node) { return node.op->mutates(); })) {}
 
-  std::vector<Misfit> misfits;
-
- private:
-  Results rewrite(const Node& old) override {
-    Node node = mapped(old);
-    const size_t position = &old - source_.nodes.data();
-    const bool must_fit = target_ != nullptr && !old.on_host;
-    if (must_fit && !old.op->is_known() && !target_->lists(*old.op)) {
-      misfits.push_back({position, fmt::format("{} is unknown to primref and to the target", old.op->name()),
-                         "give it a rule, or list it under \"unknown_ops\" in the target"});
-    } else if (must_fit && old.op->is_known()) {
-      const Call call = within(old.op->signature.base, [&] { return plan(*old.op, node.args); });
-      for (const Finding& finding : obstacles(*target_, call, old.in_range, facts)) {
-        const bool is_from_a_write =
-            is_functional_ && target_->takes_all_view_writes && old.origin && !old.origin->op.empty();
-        if (finding.obstacle == Obstacle::op && is_from_a_write && stands_for_write(*old.op)) continue;
-        misfits.push_back(explain(position, *old.op, finding));
+  std::vector<Misfit> run() {
+    for (const Node& node : graph_.nodes) {
+      try {
+        node.op->is_known() ? inspect(node) : inspect_unknown(node);
+      } catch (const Error& error) {
+        throw error.within(describe(node));
       }
     }
-    Results results = append(std::move(node));
-    for (size_t i = 0; i < results.size(); ++i) {
-      const auto difference = i < old.results.size() ? type_difference(results[i], old.results[i]) : "nothing";
-      if (difference) fail(ErrorKind::value, "the graph says that {} gives {}", old.op->name(), *difference);
+    return std::move(misfits_);
+  }
+
+ private:
+  Results call(const Op& op, Args args) override { return Call(*this, op, std::move(args)).results; }
+
+  bool must_fit(const Node& node) const { return target_ != nullptr && !node.on_host; }
+  size_t position_of(const Node& node) const { return &node - graph_.nodes.data(); }
+
+  void inspect_unknown(const Node& node) {
+    if (must_fit(node) && !target_->lists(*node.op)) {
+      misfits_.push_back({position_of(node), fmt::format("{} is unknown to primref and to the target", node.op->name()),
+                          "give it a rule, or list it under \"unknown_ops\" in the target"});
     }
-    return results;
+    facts_.learn(node, {});
+  }
+
+  void inspect(const Node& node) {
+    const Op& op = *node.op;
+    const Call call = within(op.signature.base, [&] { return Call(*this, op, node.args); });
+    compare(node, call.results);
+    if (target_ == nullptr) return;
+    for (const Finding& finding : must_fit(node) ? obstacles(*target_, call, node.in_range, facts_) : Findings()) {
+      const bool is_from_a_write = is_functional_ && target_->takes_all_view_writes && node.origin && !node.origin->op.empty();
+      if (finding.obstacle == Obstacle::op && is_from_a_write && stands_for_write(op)) continue;
+      misfits_.push_back(explain(position_of(node), op, finding));
+    }
+    facts_.learn(node, call.checks.ranges());
+  }
+
+  static void compare(const Node& node, const Results& inferred) {
+    const auto refuse = [&](const std::string& claim) { fail(ErrorKind::value, "the graph says that {} gives {}", node.op->name(), claim); };
+    if (inferred.size() != node.results.size()) refuse(counted(node.results.size(), "result"));
+    for (size_t i = 0; i < inferred.size(); ++i) {
+      const auto* said = node.results[i].get_if<Tensor>();
+      const auto* found = inferred[i].get_if<Tensor>();
+      if (said != nullptr && found != nullptr && same_layout(*said, *found)) continue;
+      if (const auto difference = type_difference(inferred[i], node.results[i])) refuse(*difference);
+      if (said != nullptr && said->is_concrete() && found->is_concrete() && !has_strides(*found, said->strides()))
+        refuse(fmt::format("strides {} where {} are expected", said->strides(), found->strides()));
+    }
+  }
+
+  /// Null for an input.
+  const Node* producer(const Tensor& tensor) {
+    if (producers_.empty()) {
+      for (const Node& node : graph_.nodes) {
+        for (const Value& result : node.results) result.for_each_tensor([&](const Tensor& made) { producers_[made.id()] = &node; });
+      }
+    }
+    return producers_.lookup(tensor.id());
+  }
+
+  std::string_view name_of(const Tensor& tensor) {
+    if (!names_) names_.emplace(graph_);
+    return names_->of(tensor);
   }
 
   /// "'rows' (int32[4], from input 'edges')".
@@ -65,7 +105,7 @@ class Inspector : FactBuilder, public Rewriter {
         return misfit(fmt::format("the target does not take {}", op.name()),
                       op.rule ? "decompose for the target" : "it is a prim: add it to the target, or give it a rule");
       case Obstacle::limit:
-        return misfit(fmt::format("the target limits {}: {}", op.family(), *target_->excess(op, source_.nodes[position].args)),
+        return misfit(fmt::format("the target limits {}: {}", op.family(), *target_->excess(op, graph_.nodes[position].args)),
                       "decompose for the target, or give the op a rule");
       case Obstacle::mask:
         return misfit(fmt::format("{} is a mask, and the target takes none", what),
@@ -88,15 +128,19 @@ class Inspector : FactBuilder, public Rewriter {
     }
   }
 
+  const Graph& graph_;
   const Target* target_;
   bool is_functional_;
+  IndexFacts facts_;
+  std::vector<Misfit> misfits_;
+  // These two are filled when the first misfit has to be explained.
+  llvm::DenseMap<const void*, const Node*> producers_;
+  std::optional<Names> names_;
 };
 
 std::vector<Misfit> inspect(const Graph& graph, const Target* target) {
   verify(graph);
-  Inspector inspector(graph, target);
-  inspector.run();
-  std::vector<Misfit> misfits = std::move(inspector.misfits);
+  std::vector<Misfit> misfits = Inspector(graph, target).run();
   if (target != nullptr) llvm::append_range(misfits, misfit_values(graph, *target));
   llvm::stable_sort(misfits, [](const Misfit& a, const Misfit& b) { return a.node < b.node; });
   return misfits;

@@ -2,6 +2,8 @@
 #include <primref/decomp/decompose.h>
 #include <primref/prims/prims.h>
 
+#include <bit>
+
 #include "dead_nodes.h"
 #include "index_facts.h"
 #include "rewriter.h"
@@ -11,12 +13,15 @@ namespace {
 
 /// A dropout that a target keeps gives another result each time.
 bool may_be_random(const Node& node) {
+  if (node.op->is_prim()) return false;
   const Signature& signature = node.op->signature;
   if (const auto train = signature.position_of("train"))
     return unpack<std::optional<bool>>(node.args[*train]).value_or(true);
   const auto p = signature.position_of("dropout_p");
   return p && unpack<double>(node.args[*p]) > 0;
 }
+
+bool is_prim_view(const Op& op) { return op.is_prim() && op.signature.returns_view(); }
 
 /// What becomes of a storage. Times are positions of nodes in the source graph.
 struct Fate {
@@ -61,66 +66,92 @@ Fates fates_of(const Graph& graph) {
   return fates;
 }
 
-template <class T>
-void append_bytes(std::string& key, const T& plain) {
-  key.append(reinterpret_cast<const char*>(&plain), sizeof plain);
+/// Equal for what is interchangeable.
+using Key = llvm::SmallVector<uint64_t, 32>;
+
+void append_text(Key& key, llvm::StringRef text) {
+  key.push_back(text.size());
+  key.append(text.bytes_begin(), text.bytes_end());
 }
 
-void append_size(std::string& key, const Size& size) {
-  key += size.is_concrete() ? '#' : '$';
-  size.is_concrete() ? append_bytes(key, size.value()) : void(key += describe(size));
+void append_size(Key& key, const Size& size) {
+  key.push_back(size.is_concrete() ? '#' : '$');
+  size.is_concrete() ? key.push_back(size.value()) : append_text(key, describe(size));
 }
 
-std::string window_key(const Tensor& tensor) {
-  std::string key;
-  append_bytes(key, tensor.storage().get());
+Key window_key(const Tensor& tensor) {
+  Key key{reinterpret_cast<uintptr_t>(tensor.storage().get())};
   append_size(key, tensor.offset());
   for (int64_t dim = 0; dim < tensor.rank(); ++dim) {
-    append_size(key, tensor.size(dim));
-    append_size(key, same(tensor.size(dim), 1) ? 0 : tensor.stride(dim));
+    append_size(key, tensor.shape()[dim]);
+    if (!same(tensor.shape()[dim], 1)) append_size(key, tensor.strides()[dim]);
   }
   return key;
 }
+
+template <class T>
+class KeyMap {
+ public:
+  explicit KeyMap(size_t room) : entries_(room) {}
+
+  /// With whether it is new.
+  std::pair<T&, bool> entry(llvm::ArrayRef<uint64_t> key) {
+    const auto [place, is_new] = entries_.try_emplace(key.copy(keys_));
+    return {place->second, is_new};
+  }
+
+ private:
+  llvm::BumpPtrAllocator keys_;
+  llvm::DenseMap<llvm::ArrayRef<uint64_t>, T> entries_;
+};
 
 /// One pass from the front, which finds for each node an earlier value that can stand for it.
 class Simplifier : FactBuilder, public Rewriter {
  public:
   Simplifier(const Graph& graph, bool keeps_checks)
-      : Rewriter(graph, *this), keeps_checks_(keeps_checks), old_fates_(fates_of(graph)) {
+      : Rewriter(graph, *this), keeps_checks_(keeps_checks), old_fates_(fates_of(graph)), fates_(old_fates_.size()), windows_(graph.inputs.size() + graph.nodes.size()), computed_(graph.nodes.size()) {
     for (const Input& input : graph.inputs) {
       input.value.for_each_tensor([&](const Tensor& tensor) {
         fate(tensor) = old_fates_[tensor.storage().get()];
-        windows_.try_emplace(window_key(tensor), tensor);
+        note_window(tensor, false);
       });
     }
   }
 
   /// For each node of the result, whether it can refuse at run time.
   std::vector<bool> may_refuse;
+  /// Whether a node has stayed only because of what others do with a storage.
+  bool was_held_back = false;
 
  private:
   Fate& fate(const Tensor& tensor) { return fates_[tensor.storage().get()]; }
 
+  void note_window(const Tensor& tensor, bool replaces) {
+    Tensor& known = windows_.entry(window_key(tensor)).first;
+    if (!known || replaces) known = tensor;
+  }
+
   Results rewrite(const Node& old) override {
     now_ = &old - source_.nodes.data();
-    Results results = simplify(mapped(old), old);
+    Results results = simplify(carried(old), old);
     for (size_t i = 0; i < results.size(); ++i) {
       const auto* result = results[i].get_if<Tensor>();
       if (result == nullptr) continue;
       fate(*result).merge(old_fates_.lookup(old.results[i].tensor().storage().get()));
-      Tensor& known = windows_[window_key(*result)];
-      if (!known || old.op->mutates()) known = *result;
+      if (!is_prim_view(*old.op)) note_window(*result, old.op->mutates());
     }
     return results;
   }
 
-  Results simplify(Node node, const Node& old) {
+  Results simplify(Node&& node, const Node& old) {
     const Op& op = *node.op;
     if (!op.is_known() || op.mutates() || may_be_random(node)) return append(std::move(node));
     if (op.is_assert() && is_needless(node)) return {};
-    if (op.is_prim() && op.signature.returns_view()) return {simplify_view(std::move(node))};
-    if (const Tensor source = copied_tensor(node); source && can_stand_for(source, old.results[0].tensor()))
-      return {source};
+    if (is_prim_view(op)) return {simplify_view(std::move(node))};
+    if (const Tensor source = copied_tensor(node)) {
+      if (can_stand_for(source, old.results[0].tensor())) return {source};
+      was_held_back = true;
+    }
 
     const auto is_reusable = [&](const Results& earlier) {
       for (size_t i = 0; i < earlier.size(); ++i) {
@@ -129,9 +160,11 @@ class Simplifier : FactBuilder, public Rewriter {
       }
       return true;
     };
-    const auto [entry, is_first] = computed_.try_emplace(call_key(node));
-    if (is_first || !is_reusable(entry->second)) entry->second = append(std::move(node));
-    return entry->second;
+    const auto [position, is_first] = computed_.entry(call_key(node));
+    if (!is_first && is_reusable(graph().nodes[position].results)) return graph().nodes[position].results;
+    was_held_back = was_held_back || !is_first;
+    position = graph().nodes.size();
+    return append(std::move(node));
   }
 
   bool is_needless(const Node& assertion) {
@@ -143,7 +176,7 @@ class Simplifier : FactBuilder, public Rewriter {
     return !keeps_checks_ || (assertion.op->is_prim() && condition != nullptr && surely(*condition != 0));
   }
 
-  Tensor simplify_view(Node node) {
+  Tensor simplify_view(Node&& node) {
     const std::string& name = node.op->signature.base;
     const Node* inner = producer(node.args[0].tensor());
     if (inner != nullptr && inner->op == node.op && name == "permute") {
@@ -151,13 +184,19 @@ class Simplifier : FactBuilder, public Rewriter {
       Ints both = unpack<Ints>(node.args[1]);
       for (int64_t& dim : both) dim = wrap_dim(first[wrap_dim(dim, std::ssize(first))], std::ssize(first));
       node.args = {inner->args[0], both};
+      node.is_settled = false;
     } else if (inner != nullptr && inner->op == node.op && name == "view") {
-      if (view_strides(inner->args[0].tensor(), node.results[0].tensor().shape())) node.args[0] = inner->args[0];
+      if (view_strides(inner->args[0].tensor(), node.results[0].tensor().shape())) {
+        node.args[0] = inner->args[0];
+        node.is_settled = false;
+      }
     }
-    Call call = plan(*node.op, std::move(node.args));
-    const Tensor known = windows_.lookup(window_key(call.results[0].tensor()));
+    Call call = node.is_settled ? Call(*this, *node.op, std::move(node.args), std::move(node.results)) : plan(*node.op, std::move(node.args));
+    Tensor& known = windows_.entry(window_key(call.results[0].tensor())).first;
     if (known && call.checks.deferred().empty() && !call.checks.refuses_data()) return known;
-    return record(std::move(call), std::move(node)).front().tensor();
+    Tensor result = record(std::move(call), std::move(node)).front().tensor();
+    if (!known) known = result;
+    return result;
   }
 
   /// The operand of which the node's result is a copy in the same dtype and layout, if any.
@@ -188,26 +227,25 @@ class Simplifier : FactBuilder, public Rewriter {
     return is_dying || (mine.last_write < now_ && theirs.last_write < 0 && !(theirs.escapes && is_visible));
   }
 
-  void append_value(std::string& key, const Value& value) const {
+  void append_value(Key& key, const Value& value) const {
     if (const auto* tensor = value.get_if<Tensor>()) {
-      key += 'T';
-      append_bytes(key, tensor->id());
-      append_bytes(key, facts.version(*tensor));
+      key.append({'T', reinterpret_cast<uintptr_t>(tensor->id()), static_cast<uint64_t>(facts.version(*tensor))});
     } else if (const Size* size = value.size_if()) {
       append_size(key, *size);
+    } else if (const auto* number = value.get_if<Scalar>()) {
+      const auto parts = number->as<Complex>();
+      key.append({static_cast<uint64_t>(number->category()), std::bit_cast<uint64_t>(parts.real()), std::bit_cast<uint64_t>(parts.imag())});
     } else if (const auto* list = value.get_if<Value::List>()) {
-      key += '[';
+      key.append({'[', list->size()});
       for (const Value& item : *list) append_value(key, item);
-      key += ']';
     } else {
-      key += value.is_none() ? "" : describe(value);
-      key += ',';
+      key.push_back(',');
+      append_text(key, value.is_none() ? "" : describe(value));
     }
   }
 
-  std::string call_key(const Node& node) const {
-    std::string key;
-    append_bytes(key, node.op.get());
+  Key call_key(const Node& node) const {
+    Key key{reinterpret_cast<uintptr_t>(node.op.get())};
     // Asserts of one condition are the same, whatever they say.
     const size_t count = node.op->is_assert() && node.op->is_prim() ? 1 : node.args.size();
     for (size_t i = 0; i < count; ++i) append_value(key, node.args[i]);
@@ -215,7 +253,7 @@ class Simplifier : FactBuilder, public Rewriter {
   }
 
   using FactBuilder::record;
-  Results record(Node node, const Checker* checks) override {
+  Results record(Node&& node, const Checker* checks) override {
     bool refuses = checks == nullptr || node.op->is_assert();
     if (checks != nullptr && !checks->ranges().empty() && !checks->refuses_data()) {
       node.in_range = node.in_range || llvm::all_of(checks->ranges(), [&](const IndexRange& range) {
@@ -235,28 +273,28 @@ class Simplifier : FactBuilder, public Rewriter {
   int64_t now_ = 0;
   Fates old_fates_;
   Fates fates_;
-  llvm::StringMap<Tensor> windows_;
-  llvm::StringMap<Results> computed_;
+  KeyMap<Tensor> windows_;
+  /// The position of the node that has made each call.
+  KeyMap<size_t> computed_;
 };
 
-Graph clean_up_once(const Graph& graph, bool checks) {
+/// The result, and whether another round could find more.
+std::pair<Graph, bool> clean_up_once(const Graph& graph, bool checks) {
   Simplifier simplifier(graph, checks);
   Graph result = simplifier.run();
   remove_dead_nodes(result, simplifier.may_refuse);
-  return result;
+  // A node that goes can free a storage that it has used, or a read that it has written before.
+  const bool has_writes = llvm::any_of(graph.nodes, [](const Node& node) { return !node.op->is_known() || node.op->mutates(); });
+  const bool may_find_more = result.nodes.size() < graph.nodes.size() && (simplifier.was_held_back || has_writes);
+  return {std::move(result), may_find_more};
 }
 
 }  // namespace
 
 Graph clean_up(const Graph& graph, bool checks) {
-  // A node that goes can free others, so this runs until none does.
-  size_t before = graph.nodes.size();
-  Graph result = clean_up_once(graph, checks);
-  while (result.nodes.size() < before) {
-    before = result.nodes.size();
-    result = clean_up_once(result, checks);
-  }
-  return result;
+  auto [result, may_find_more] = clean_up_once(graph, checks);
+  while (may_find_more) std::tie(result, may_find_more) = clean_up_once(result, checks);
+  return std::move(result);
 }
 
 }  // namespace primref

@@ -43,16 +43,19 @@ std::vector<std::string> core_aten_overloads() {
 }
 
 Target Target::core_aten() {
-  Target target{.name = "core-aten", .mutation = false, .takes_all_view_writes = false};
-  for (const std::string& name : core_aten_overloads()) {
-    const Op* op = builtin_ops().find(name);
-    if (op == nullptr) {
-      target.unknown_ops.insert(name);
-    } else if (!op->mutates()) {
-      target.add(name);
+  static const Target core = [] {
+    Target target{.name = "core-aten", .mutation = false, .takes_all_view_writes = false};
+    for (const std::string& name : core_aten_overloads()) {
+      const Op* op = builtin_ops().find(name);
+      if (op == nullptr) {
+        target.unknown_ops.insert(name);
+      } else if (!op->mutates()) {
+        target.add(name);
+      }
     }
-  }
-  return target;
+    return target;
+  }();
+  return core;
 }
 
 }  // namespace primref

@@ -7,7 +7,7 @@
 namespace primref {
 
 void remove_dead_nodes(Graph& graph, const std::vector<bool>& may_refuse) {
-  llvm::DenseSet<const void*> needed;  // tensors, and the storages whose contents matter
+  llvm::DenseSet<const void*> needed(2 * (graph.inputs.size() + graph.nodes.size()));  // tensors, and the storages whose contents matter
   llvm::StringMap<size_t> binders;
   std::vector<bool> is_live = may_refuse;
   const auto note_symbols = [&](const Value& value, size_t binder) {
@@ -15,6 +15,7 @@ void remove_dead_nodes(Graph& graph, const std::vector<bool>& may_refuse) {
   };
   for (const Input& input : graph.inputs) note_symbols(input.value, graph.nodes.size());
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    if (graph.nodes[i].is_settled) continue;
     for (const Value& result : graph.nodes[i].results) note_symbols(result, i);
   }
   is_live.resize(graph.nodes.size() + 1);
@@ -40,11 +41,7 @@ void remove_dead_nodes(Graph& graph, const std::vector<bool>& may_refuse) {
     for (const Value& arg : node.args) need(arg);
     if (node.range_check) need(Value::List{node.range_check->index, node.range_check->low, node.range_check->high});
   }
-  std::vector<Node> live;
-  for (size_t i = 0; i < graph.nodes.size(); ++i) {
-    if (is_live[i]) live.push_back(std::move(graph.nodes[i]));
-  }
-  graph.nodes = std::move(live);
+  std::erase_if(graph.nodes, [&, first = graph.nodes.data()](const Node& node) { return !is_live[&node - first]; });
 }
 
 }  // namespace primref

@@ -16,6 +16,13 @@ void count_ops(const Graph& graph, llvm::function_ref<void(const Op&)> count) {
   }
 }
 
+/// Whether the target lacks the node's op, or limits it.
+bool is_lacking(const Target& target, const Node& node) {
+  return node.op->is_known() && (!target.lists(*node.op) || target.excess(*node.op, node.args));
+}
+
+bool mutates(const Node& node) { return node.op->mutates(); }
+
 /// Functionalization writes through views with ops that the target may lack, and their rules write in turn.
 Graph fit_ops(const Graph& graph, const DecomposeOptions& options) {
   constexpr int kMostRounds = 4;
@@ -23,13 +30,9 @@ Graph fit_ops(const Graph& graph, const DecomposeOptions& options) {
   Graph result = lower(graph, options);
   if (target.mutation) return result;
   const DType index_dtype = target.index_dtypes.contains(DType::int64) ? DType::int64 : DType::int32;
-  const auto is_lacking = [&](const Node& node) {
-    return node.op->is_known() && (!target.lists(*node.op) || target.excess(*node.op, node.args));
-  };
-  const auto mutates = [](const Node& node) { return node.op->mutates(); };
   for (int round = 0; round < kMostRounds && llvm::any_of(result.nodes, mutates); ++round) {
     result = functionalize(result, index_dtype);
-    if (llvm::any_of(result.nodes, is_lacking)) result = lower(result, {.target = target, .partial = options.partial});
+    if (llvm::any_of(result.nodes, std::bind_front(is_lacking, std::cref(target)))) result = lower(result, {.target = target, .partial = options.partial});
   }
   return result;
 }
@@ -74,7 +77,10 @@ Graph decompose(const Graph& graph, const DecomposeOptions& options) {
   if (narrows) refit(narrow(result));
   if (checks && target.asserts == Asserts::output) refit(with_verdict(result));
   if (!target.layouts) result = without_layouts(result);
-  if (!target.mutation || target.static_shapes || !target.dtypes.empty() || options.partial) settle_misfits(result, target, options.partial);
+  // Lowering has refused all other misfits as it met them.
+  const auto is_left_over = [&](const Node& node) { return mutates(node) || is_lacking(target, node); };
+  const bool limits_values = target.static_shapes || !target.dtypes.empty() || !target.layouts;
+  if (options.partial || limits_values || (!target.mutation && llvm::any_of(result.nodes, is_left_over))) settle_misfits(result, target, options.partial);
   return result;
 }
 

@@ -7,10 +7,10 @@ bool holds_indices(const Op& op, size_t position) {
   return !op.indices.name.empty() && (name == op.indices.name || name == "offsets");
 }
 
-llvm::SmallVector<Finding, 2> obstacles(const Target& target, const Call& call, bool in_range,
+Findings obstacles(const Target& target, const Call& call, bool in_range,
                                         const IndexFacts& facts) {
   const Op& op = call.op;
-  llvm::SmallVector<Finding, 2> found;
+  Findings found;
   const bool is_barred_sum =
       !target.scatter_reduce_sums && op.family() == "scatter_reduce" && call.arg<std::string_view>(4) == "sum";
   if (!target.lists(op) || is_barred_sum) found.push_back({Obstacle::op});

@@ -16,7 +16,8 @@ struct Finding {
   Tensor tensor;
 };
 
-llvm::SmallVector<Finding, 2> obstacles(const Target& target, const Call& call, bool in_range, const IndexFacts& facts);
+using Findings = llvm::SmallVector<Finding, 2>;
+Findings obstacles(const Target& target, const Call& call, bool in_range, const IndexFacts& facts);
 
 /// Whether a parameter holds indices, masks or the offsets of bags.
 bool holds_indices(const Op& op, size_t position);

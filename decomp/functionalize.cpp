@@ -145,8 +145,8 @@ class Functionalizer : GraphBuilder, public Rewriter {
     }
     if (op.mutates()) return rewrite_write(old);
     if (makes_view) return rewrite_view(old);
-    Node node = mapped(old);
-    if (op.signature.base == "view" && op.is_known())
+    Node node = carried(old);
+    if (!node.is_settled && op.signature.base == "view" && op.is_known())
       node.args[0] = viewable(node.args[0].tensor(), node.results[0].tensor().shape());
     Results results = append(std::move(node));
     for (size_t i = 0; i < results.size(); ++i) {
@@ -202,8 +202,7 @@ class Functionalizer : GraphBuilder, public Rewriter {
     Tensor value = append(std::move(node)).front().tensor();
     if (!old.results[0].tensor().shares_storage(target)) return value;
     if (op.form != Op::Form::defined) {
-      require(*this, equal_sizes(value.shape(), before.shape()),
-              fmt::format("{}: the result must have the shape of {}", op.signature.base, before));
+      require(*this, equal_sizes(value.shape(), before.shape()), "{}: the result must have the shape of {}", op.signature.base, before);
       value = (*this)("copy", {before, value});
     }
     write(target, value);

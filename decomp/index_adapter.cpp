@@ -43,7 +43,7 @@ bool IndexAdapter::adapt(Call& call, bool in_range, std::string_view op_name) {
       // The op itself decides what to make of a far index, so it only has to stay far.
       if (narrows && !in_range) index = minimum(b_, maximum(b_, index, -kPastInt32), kPastInt32 - 1);
       for (const Size& size : narrows ? call.args[0].tensor().shape() : Shape()) {
-        require(b_, size < kPastInt32 - 1, fmt::format("{}: {} is too large for int32 indices", op_name, call.args[0]));
+        require(b_, size < kPastInt32 - 1, "{}: {} is too large for int32 indices", op_name, call.args[0]);
       }
       return converts ? converted(index, wanted) : index;
     }
@@ -60,8 +60,7 @@ bool IndexAdapter::adapt(Call& call, bool in_range, std::string_view op_name) {
     if (converts) index = converted(index, wanted);
     if (!may_be_negative) return index;
     if (wanted == DType::int64) index = with_room_for(b_, index, range.high);
-    require(b_, range.high <= integer_range(index.dtype()).high,
-            fmt::format("{}: {} is too large for int32 indices", op_name, range.indexed));
+    require(b_, range.high <= integer_range(index.dtype()).high, "{}: {} is too large for int32 indices", op_name, range.indexed);
     return where(b_, lt(b_, index, 0), add(b_, index, range.high), index);
   };
   for (size_t i = 0; i < call.args.size(); ++i) {

@@ -42,7 +42,7 @@ bool contains(const Tensor& outer, const Tensor& inner) {
 }  // namespace
 
 void for_each_written(const Node& node, llvm::function_ref<void(const Tensor&)> visit) {
-  if (!node.op->name().starts_with("aten.")) return node.for_each_operand(visit);
+  if (!node.op->is_known() && !node.op->name().starts_with("aten.")) return node.for_each_operand(visit);
   if (node.op->mutates()) node.args[*node.op->signature.written].for_each_tensor(visit);
 }
 
@@ -147,7 +147,7 @@ int64_t IndexFacts::version(const Tensor& tensor) const {
 
 FactBuilder::FactBuilder() : GraphBuilder(builtin_ops()) {}
 
-Results FactBuilder::record(Node node, const Checker* checks) {
+Results FactBuilder::record(Node&& node, const Checker* checks) {
   Results results = GraphBuilder::record(std::move(node), checks);
   facts.learn(graph().nodes.back(), checks != nullptr ? checks->ranges() : llvm::ArrayRef<IndexRange>());
   return results;

@@ -46,7 +46,7 @@ class FactBuilder : public GraphBuilder {
 
  protected:
   using GraphBuilder::record;
-  Results record(Node node, const Checker* checks) override;
+  Results record(Node&& node, const Checker* checks) override;
 };
 
 }  // namespace primref

@@ -1,4 +1,5 @@
 // Applies rules until each call fits the target.
+#include <llvm/Support/SaveAndRestore.h>
 #include <primref/decomp/decompose.h>
 #include <primref/meta/index_plan.h>
 #include <primref/prims/prims.h>
@@ -19,6 +20,7 @@ class Lowering : FactBuilder, public Rewriter {
  public:
   Lowering(const Graph& graph, const DecomposeOptions& options)
       : Rewriter(graph, *this), options_(options), target_(options.target), adapter_(*this, target_) {
+    expect(graph.inputs.size() + 3 * graph.nodes.size());
     for (const std::string& op : options.keep) target_.add(op);
     for (const auto& [name, rule] : options.rules) {
       const bool is_in_graph =
@@ -30,7 +32,7 @@ class Lowering : FactBuilder, public Rewriter {
 
  private:
   Results rewrite(const Node& old) override {
-    Node node = mapped(old);
+    Node node = carried(old);
     for (Value& arg : node.args) {
       if (const auto* subgraph = arg.get_if<Value::Subgraph>())
         arg = Value::Subgraph(std::make_shared<Graph>(decompose(**subgraph, options_for_subgraph())));
@@ -60,11 +62,15 @@ class Lowering : FactBuilder, public Rewriter {
     return fit(std::move(node));
   }
 
-  Results fit(Node node) {
+  Results fit(Node&& node) {
     const Op& op = *node.op;
-    const Stage* own_rule = llvm::is_contained(chain_, &op) ? nullptr : own_rules_.lookup(op.name());
+    const Stage* own_rule = llvm::is_contained(chain_, &op) ? nullptr : own_rule_for(op);
     if (!op.is_known() && own_rule == nullptr) return record(std::move(node), nullptr);
-    Call call = op.is_known() ? plan(op, std::move(node.args)) : Call(*this, op, node.args, node.results);
+    if (op.form == Op::Form::composite && own_rule == nullptr && !node.is_settled && !chain_.empty() && !target_.lists(op)) return expand_composite(op, std::move(node.args));
+    // Only the meta rule knows whether a call with indices sums duplicates.
+    node.is_settled = node.is_settled && op.indices.name.empty();
+    const bool must_plan = op.is_known() && !node.is_settled;
+    Call call = must_plan ? plan(op, std::move(node.args)) : Call(*this, op, std::move(node.args), std::move(node.results));
     if (own_rule != nullptr) return expand(call, *own_rule, false);
 
     auto found = obstacles(target_, call, node.in_range, facts);
@@ -116,7 +122,7 @@ class Lowering : FactBuilder, public Rewriter {
     return reduction == Reduction::sum || reduction == Reduction::mean ? scatter_by_index_put : Stage();
   }
 
-  Results keep(Call call, Node node) {
+  Results keep(Call&& call, Node&& node) {
     if (call.checks.unknown_sizes().empty()) return record(std::move(call), std::move(node));
     node.args = std::move(call.args);
     return append(std::move(node));  // which gives the new symbols their names
@@ -138,13 +144,26 @@ class Lowering : FactBuilder, public Rewriter {
     return results;
   }
 
+  const Stage* own_rule_for(const Op& op) const { return own_rules_.empty() ? nullptr : own_rules_.lookup(op.name()); }
+
+  /// Its meta rule is its rule, so within another rule there is nothing to plan or to compare with.
+  Results expand_composite(const Op& op, Args args) {
+    op.signature.complete(args, op.takes_numbers);
+    Call call(*this, op, std::move(args), Results());
+    enter(op);
+    const llvm::SaveAndRestore<bool> vouched(is_vouched_, is_vouched_ || vouches_for_indices(op));
+    op.rule(call);
+    chain_.pop_back();
+    return std::move(call.results);
+  }
+
   Results expand(Call& call, const Stage& rule, bool vouches) {
     enter(call.op);
     const std::string& op_name = chain_.front()->signature.base;
     for (const Deferred& check : call.checks.deferred())
       require(*this, check.condition, op_name + ": " + check.message);
     // A rule that doesn't vouch for the indices hands them to an op that checks the same range.
-    const bool is_callers = &rule == own_rules_.lookup(call.op.name());
+    const bool is_callers = &rule == own_rule_for(call.op);
     const bool must_check = (vouches || is_callers) && !is_vouched_;
     for (const IndexRange& range : must_check ? call.checks.ranges() : llvm::ArrayRef<IndexRange>()) {
       RangeCheck check = RangeCheck::of(call.op, range);

@@ -90,7 +90,7 @@ class Narrower : FactBuilder, public Rewriter {
       if (number == nullptr) continue;
       const Condition fits = *number >= INT32_MIN && *number <= INT32_MAX;
       if (possibly(fits)) {
-        require(*this, fits, fmt::format("{} does not fit in int32", *number));
+        require(*this, fits, "{} does not fit in int32", *number);
         continue;
       }
       if (!is_comparison(op)) return false;

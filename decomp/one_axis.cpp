@@ -89,7 +89,7 @@ class OneAxis {
 
  private:
   Tensor linear_index(Builder& b, const Tensor& self, const IndexPlan& plan) const {
-    require(b, how_.table[how_.dim] <= integer_range(index_dtype_).high, fmt::format("{} is too large for {} indices", self, index_dtype_));
+    require(b, how_.table[how_.dim] <= integer_range(index_dtype_).high, "{} is too large for {} indices", self, index_dtype_);
     Tensor linear;
     for (size_t i = 0; i < plan.axes.size(); ++i) {
       const Size extent = self.size(plan.axes[i].dim);

@@ -5,14 +5,13 @@
 namespace primref {
 
 Rewriter::Rewriter(const Graph& source, GraphBuilder& builder, Inputs inputs) : source_(source), builder_(builder) {
-  for (const Node& node : source.nodes) {
-    for (const std::string& name : node.names) builder.names.reserve(name);
-  }
-  for (const Size& symbol : symbols_of(source)) builder.names.reserve(describe(symbol));
-  for (const Input& input : source.inputs) {
-    builder.names.reserve(input.name);
-    if (inputs == Inputs::same) stand_in(input.value, builder.add_input(input));
-  }
+  const size_t values = source.inputs.size() + source.nodes.size();
+  builder.names.reserve_all_of(source);
+  builder.expect(values);
+  tensors_.reserve(values);
+  storages_.reserve(values);
+  if (inputs == Inputs::own) return;
+  for (const Input& input : source.inputs) stand_in(input.value, builder.add_input(input));
 }
 
 void Rewriter::stand_in(const Value& old, const Value& now) {
@@ -30,7 +29,8 @@ Graph Rewriter::run() {
       const size_t first_new_node = builder_.graph().nodes.size();
       current_ = &node;
       builder_.origin = node.origin;
-      builder_.name_prefix = node.names.empty() ? "" : node.names.front() + "_";
+      builder_.name_prefix.clear();
+      if (!node.names.empty()) builder_.name_prefix.append(node.names.front()) += '_';
       const Results results = rewrite(node);
       for (size_t i = 0; i < results.size(); ++i) bind(node, i, results[i], first_new_node);
     } catch (const Error& error) {
@@ -60,6 +60,11 @@ void Rewriter::bind(const Node& node, size_t position, const Value& result, size
   if (old.get_if<Tensor>() == nullptr) return;
   const Tensor& was = old.tensor();
   Tensor now = result.tensor();
+  if (now.id() == was.id()) {
+    tensors_[was.id()] = std::move(now);
+    storages_.try_emplace(was.storage().get(), was.storage());
+    return;
+  }
   for (int64_t dim = 0; dim < was.rank(); ++dim) bind_symbol(was.size(dim), now.size(dim));
 
   const auto is_new = [&](const Tensor& tensor) {
@@ -118,10 +123,42 @@ Tensor Rewriter::layout_of(const Tensor& old) const {
           found == storages_.end() ? old.storage() : found->second};
 }
 
-Node Rewriter::mapped(const Node& node) {
+Node Rewriter::mapped(const Node& node) { return with_results_mapped(with_args_mapped(node), node); }
+
+Node Rewriter::carried(const Node& node) {
+  Node copy = with_args_mapped(node);
+  if (!node.is_settled) return with_results_mapped(std::move(copy), node);
+  llvm::SmallVector<const Tensor*, 8> before;
+  node.for_each_operand([&](const Tensor& operand) { before.push_back(&operand); });
+  bool is_alike = true;
+  copy.results = node.results;
+  size_t next = 0;
+  copy.for_each_operand([&](const Tensor& now) {
+    const Tensor& was = *before[next++];
+    is_alike = is_alike && same_layout(was, now);
+    for (size_t i = 0; i < node.results.size() && !was.shares_storage(now); ++i) {
+      const auto* view = node.results[i].get_if<Tensor>();
+      if (view != nullptr && view->shares_storage(was)) copy.results[i] = now.view(view->shape(), view->strides(), view->offset());
+    }
+  });
+  copy.is_settled = is_alike;
+  if (is_alike) return copy;
+  copy.results.clear();
+  return with_results_mapped(std::move(copy), node);
+}
+
+Node Rewriter::with_args_mapped(const Node& node) {
   Node copy{.op = node.op, .names = node.names, .origin = node.origin, .in_range = node.in_range, .on_host = node.on_host, .may_overflow = node.may_overflow};
   copy.args.reserve(node.args.size());
-  for (const Value& arg : node.args) copy.args.push_back(mapped(arg));
+  for (const Value& arg : node.args) {
+    const auto* list = arg.get_if<Value::List>();
+    const bool is_plain = node.is_settled && list != nullptr && !list->empty() && list->front().size_if() != nullptr;
+    copy.args.push_back(is_plain ? arg : mapped(arg));
+  }
+  return copy;
+}
+
+Node Rewriter::with_results_mapped(Node copy, const Node& node) {
   for (const Value& result : node.results) {
     const auto* tensor = result.get_if<Tensor>();
     if (tensor == nullptr) {

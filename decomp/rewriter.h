@@ -35,6 +35,8 @@ class Rewriter {
   Value mapped(const Value& value);
   /// The node with its operands mapped, ready to be appended.
   Node mapped(const Node& node);
+  /// The same, for a node that will not be changed. It stays settled if its operands have kept their layouts.
+  Node carried(const Node& node);
   Size mapped_size(const Size& size) const;
   /// A tensor with the old one's dtype and layout in the new graph's symbols, which is not a value of either graph.
   Tensor layout_of(const Tensor& old) const;
@@ -42,6 +44,8 @@ class Rewriter {
   const Graph& source_;
 
  private:
+  Node with_args_mapped(const Node& node);
+  Node with_results_mapped(Node copy, const Node& node);
   void bind(const Node& node, size_t position, const Value& result, size_t first_new_node);
 
   GraphBuilder& builder_;

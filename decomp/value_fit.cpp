@@ -5,11 +5,6 @@
 namespace primref {
 namespace {
 
-void for_each_symbol_of(const Node& node, llvm::function_ref<void(const Size&)> visit) {
-  for (const Value& arg : node.args) for_each_symbol_in(arg, visit);
-  for (const Value& result : node.results) for_each_symbol_in(result, visit);
-}
-
 std::string bound_text(Interval range) {
   const bool has_high = range.high != INT64_MAX;
   if (range.low <= 0) return has_high ? fmt::format("is at most {}", range.high) : "has no bound";
@@ -30,7 +25,7 @@ void add_symbolic_sizes(const Graph& graph, std::vector<Misfit>& misfits) {
   std::map<std::string, Uses> symbols;
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     if (graph.nodes[i].on_host) continue;
-    for_each_symbol_of(graph.nodes[i], [&](const Size& symbol) {
+    for_each_symbol_in(graph.nodes[i], [&](const Size& symbol) {
       Uses& uses = symbols.try_emplace(describe(symbol), Uses{i, symbol}).first->second;
       uses.count += std::exchange(uses.last, i) != i ? 1 : 0;
     });
@@ -79,12 +74,6 @@ bool makes_alias(const Node& node) {
 }
 
 }  // namespace
-
-bool is_static(const Node& node) {
-  bool has_symbol = false;
-  for_each_symbol_of(node, [&](const Size&) { has_symbol = true; });
-  return !has_symbol;
-}
 
 bool fixes_int64(const Op& op) {
   constexpr auto kOps = std::to_array<std::string_view>({"sort", "topk", "nonzero", "nonzero_static", "argsort", "argmax", "argmin"});

@@ -7,8 +7,6 @@ namespace primref {
 
 std::vector<Misfit> misfit_values(const Graph& graph, const Target& target);
 
-/// Whether none of the node's sizes is symbolic.
-bool is_static(const Node& node);
 /// Whether ATen gives the op's positions as int64, whatever its arguments.
 bool fixes_int64(const Op& op);
 

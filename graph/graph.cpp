@@ -45,12 +45,28 @@ std::string_view Names::of(const Tensor& tensor) const {
 }
 
 void for_each_symbol_in(const Value& value, llvm::function_ref<void(const Size&)> visit) {
-  value.for_each_symbol(visit);
-  value.for_each_tensor([&](const Tensor& tensor) {
-    for (const Size& size : tensor.shape()) size.for_each_symbol(visit);
-    for (const Size& stride : tensor.strides()) stride.for_each_symbol(visit);
-    tensor.offset().for_each_symbol(visit);
-  });
+  if (const auto* tensor = value.get_if<Tensor>()) {
+    if (tensor->is_concrete()) return;
+    for (const Size& size : tensor->shape()) size.for_each_symbol(visit);
+    for (const Size& stride : tensor->strides()) stride.for_each_symbol(visit);
+    tensor->offset().for_each_symbol(visit);
+  } else if (const auto* list = value.get_if<Value::List>()) {
+    for (const Value& item : *list) for_each_symbol_in(item, visit);
+  } else if (const Size* size = value.size_if()) {
+    size->for_each_symbol(visit);
+  }
+}
+
+void for_each_symbol_in(const Node& node, llvm::function_ref<void(const Size&)> visit) {
+  if (node.is_settled) return;
+  for (const Value& arg : node.args) for_each_symbol_in(arg, visit);
+  for (const Value& result : node.results) for_each_symbol_in(result, visit);
+}
+
+bool is_static(const Node& node) {
+  bool has_symbol = false;
+  for_each_symbol_in(node, [&](const Size&) { has_symbol = true; });
+  return !has_symbol;
 }
 
 std::vector<Size> symbols_of(const Graph& graph) {

@@ -23,13 +23,6 @@ MemoryFormat parse_memory_format(std::string_view name) {
 
 void Value::refuse_type() const { fail(ErrorKind::type, "{} has the wrong type here", *this); }
 
-void Value::for_each_tensor(llvm::function_ref<void(const Tensor&)> visit) const {
-  if (const auto* tensor = get_if<Tensor>()) visit(*tensor);
-  if (const auto* list = get_if<List>()) {
-    for (const Value& item : *list) item.for_each_tensor(visit);
-  }
-}
-
 void Value::for_each_symbol(llvm::function_ref<void(const Size&)> visit) const {
   if (const Size* size = size_if()) size->for_each_symbol(visit);
   if (const auto* list = get_if<List>()) {

@@ -7,6 +7,8 @@ namespace {
 
 class Verifier {
  public:
+  explicit Verifier(size_t values) : names_(values), tensors_(values) {}
+
   void define(const std::string& name, const Value& value) {
     if (name.empty()) fail(ErrorKind::value, "the value {} has no name", value);
     if (!names_.insert(name).second) fail(ErrorKind::value, "the name '{}' is given to two values", name);
@@ -38,7 +40,7 @@ class Verifier {
   }
 
  private:
-  llvm::StringSet<> names_;
+  llvm::DenseSet<llvm::StringRef> names_;
   llvm::StringSet<> symbols_;
   llvm::DenseSet<const void*> tensors_;
 };
@@ -46,11 +48,11 @@ class Verifier {
 }  // namespace
 
 void verify(const Graph& graph) {
-  Verifier verifier;
+  Verifier verifier(graph.inputs.size() + graph.nodes.size());
   llvm::DenseMap<const void*, std::string_view> unwritten;
   for (const Input& input : graph.inputs) {
     verifier.define(input.name, input.value);
-    input.value.for_each_tensor([&](const Tensor& tensor) { unwritten[tensor.id()] = input.name; });
+    if (!graph.mutations.empty()) input.value.for_each_tensor([&](const Tensor& tensor) { unwritten[tensor.id()] = input.name; });
   }
   for (const Node& node : graph.nodes) {
     try {

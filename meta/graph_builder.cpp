@@ -3,13 +3,30 @@
 
 namespace primref {
 
-std::string NamePool::take(const std::string& stem) {
-  std::string name = stem;
-  while (!taken_.try_emplace(name, 0).second) name = fmt::format("{}_{}", stem, ++taken_[stem]);
-  return name;
+void NamePool::catch_up() {
+  if (unread_ == nullptr) return;
+  const Graph& graph = *std::exchange(unread_, nullptr);
+  for (const Input& input : graph.inputs) reserve(input.name);
+  for (const Node& node : graph.nodes) {
+    for (const std::string& name : node.names) reserve(name);
+  }
+  for (const Size& symbol : symbols_of(graph)) reserve(describe(symbol));
+}
+
+std::string NamePool::take(std::string stem) {
+  catch_up();
+  const auto [entry, is_free] = taken_.try_emplace(stem, 0);
+  if (is_free) return stem;
+  int& suffix = entry->second;
+  stem += '_';
+  for (;;) {
+    std::string name = stem + std::to_string(++suffix);
+    if (taken_.try_emplace(name, 0).second) return name;
+  }
 }
 
 std::string NamePool::take_symbol(char letter) {
+  catch_up();
   for (;;) {
     std::string name = fmt::format("{}{}", letter, symbols_++);
     if (taken_.try_emplace(name, 0).second) return name;
@@ -56,6 +73,10 @@ Results GraphBuilder::call(const Op& op, Args args) { return append(node_for(op,
 
 Results GraphBuilder::append(Node node) {
   const Op& op = *node.op;
+  if (node.is_settled) {
+    const Checker nothing_open(op.indices, {});
+    return record(std::move(node), &nothing_open);
+  }
   return within(op.signature.base, [&] {
     if (!op.is_known()) return record(std::move(node), nullptr);
     const auto symbol = [&](Interval range) { return new_symbol(range, node.results); };
@@ -64,28 +85,41 @@ Results GraphBuilder::append(Node node) {
   });
 }
 
-Results GraphBuilder::record(Call call, Node node) {
+void GraphBuilder::expect(size_t nodes) {
+  graph_.nodes.reserve(nodes);
+  places_.reserve(nodes);
+}
+
+Results GraphBuilder::record(Call&& call, Node&& node) {
   node.args = std::move(call.args);
   node.results = std::move(call.results);
   return record(std::move(node), &call.checks);
 }
 
-Results GraphBuilder::record(Node node, const Checker* /*checks*/) {
-  node.for_each_operand([&](const Tensor& operand) { name_at(operand); });
+Results GraphBuilder::record(Node&& node, const Checker* checks) {
+  const bool was_settled = node.is_settled;
+  if (!was_settled) {
+    node.for_each_operand([&](const Tensor& operand) { name_at(operand); });
+    // Whether a write is valid also depends on which operands overlap.
+    node.is_settled = checks != nullptr && checks->leaves_nothing_open() && !node.op->mutates() && is_static(node);
+  }
   if (node.names.size() > node.results.size()) {
     fail(ErrorKind::value, "there is room for {}, not {}", counted(node.results.size(), "output"), node.names.size());
   }
   node.names.resize(node.results.size());
   for (size_t i = 0; i < node.results.size(); ++i) {
     Value& result = node.results[i];
-    if (const auto* tensor = result.get_if<Tensor>()) {
-      if (places_.count(tensor->id()) != 0) result = tensor->alias();
-      places_[result.tensor().id()] = {std::ssize(graph_.nodes), i};
+    const Place place{std::ssize(graph_.nodes), i};
+    if (const auto* tensor = result.get_if<Tensor>(); tensor != nullptr && !places_.try_emplace(tensor->id(), place).second) {
+      result = tensor->alias();
+      places_[result.tensor().id()] = place;
     }
     if (node.names[i].empty()) {
       node.names[i] = names.take(name_prefix + llvm::StringRef(node.op->signature.base).trim('_').str());
+    } else if (!was_settled) {
+      names.reserve(node.names[i]);
     }
-    names.reserve(node.names[i]);
+    if (node.is_settled) continue;
     for_each_symbol_in(result, [&](const Size& symbol) {
       if (bound_symbols_.insert(describe(symbol)).second) names.reserve(describe(symbol));
     });
@@ -132,7 +166,8 @@ Graph GraphBuilder::finish(std::vector<Output> outputs, std::vector<Mutation> mu
     settled.insert(tensor->id());
     named[output.name] = *tensor;
   }
-  for (Node& node : graph_.nodes) {
+  // A name that its output has already can be in no other's way.
+  for (Node& node : named.size() < wanted.size() ? llvm::MutableArrayRef<Node>(graph_.nodes) : llvm::MutableArrayRef<Node>()) {
     for (size_t i = 0; i < node.results.size(); ++i) {
       const auto* tensor = node.results[i].get_if<Tensor>();
       const bool is_in_the_way = tensor != nullptr && wanted.contains(node.names[i]) && !settled.contains(tensor->id());

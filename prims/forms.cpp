@@ -67,7 +67,7 @@ Op out_form(const Op& functional, std::string_view overload, OutPolicy policy, b
       const Tensor layout = resized(call, policy, result);
       return has_strides(result, layout.strides()) ? result : copy_as(b, result, layout);
     }
-    require(b, equal_sizes(out.shape(), result.shape()), fmt::format("out {} must have the shape of the result", out));
+    require(b, equal_sizes(out.shape(), result.shape()), "out {} must have the shape of the result", out);
     copy_(b, out, result);
     return out;
   };

@@ -40,7 +40,7 @@ Tensor at_least(Builder& b, const Tensor& self) {
 Tensor unfold(Builder& b, const Tensor& self, int64_t dimension, int64_t size, int64_t step) {
   const int64_t dim = wrap_dim(dimension, self);
   if (size < 0 || step <= 0) fail("size is {} and step is {}, but they must be at least 0 and 1", size, step);
-  require(b, self.size(dim) >= size, fmt::format("a window of {} does not fit into dim {} of {}", size, dim, self));
+  require(b, self.size(dim) >= size, "a window of {} does not fit into dim {} of {}", size, dim, self);
   Shape shape = with_size(self.shape(), dim, max(floor_div(self.size(dim) - size, step) + 1, 0));
   Shape strides = with_size(self.strides(), dim, self.stride(dim) * step);
   shape.push_back(size);
@@ -52,7 +52,7 @@ Tensors broadcast_tensors(Builder& b, Tensors tensors) {
   Shape shape;
   for (const Tensor& part : tensors) {
     auto [wider, broadcasts] = try_broadcast(shape, part.shape());
-    require(b, broadcasts, fmt::format("{} does not broadcast with the shape {}", part, shape));
+    require(b, broadcasts, "{} does not broadcast with the shape {}", part, shape);
     shape = std::move(wider);
   }
   for (Tensor& part : tensors) part = expand(b, part, shape);

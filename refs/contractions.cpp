@@ -115,8 +115,7 @@ Tensor without_repeated_labels(Builder& b, Tensor x, Labels& labels) {
     const int64_t label = labels[second];
     const int64_t first = llvm::find(labels, label) - labels.begin();
     if (first == second) continue;
-    require(b, x.size(first) == x.size(second),
-            fmt::format("the dims '{}' of {} differ in size", static_cast<char>(label), x));
+    require(b, x.size(first) == x.size(second), "the dims '{}' of {} differ in size", static_cast<char>(label), x);
     labels.erase(labels.begin() + second);
     labels.erase(labels.begin() + first);
     labels.push_back(label);
@@ -183,7 +182,7 @@ Tensor einsum(Builder& b, std::string_view text, const Tensors& tensors, const s
   for (size_t i = 0; i < tensors.size(); ++i) {
     const Tensor& x = operands.emplace_back(aligned(b, tensors[i], equation.operands[i], equation.order)).value;
     auto [wider, broadcasts] = try_broadcast(shape, x.shape());
-    require(b, broadcasts, fmt::format("{} does not broadcast with the operands before it in '{}'", tensors[i], text));
+    require(b, broadcasts, "{} does not broadcast with the operands before it in '{}'", tensors[i], text);
     shape = std::move(wider);
   }
   if (operands.size() == 1) {
@@ -220,7 +219,7 @@ Tensor tensordot(Builder& b, const Tensor& self, const Tensor& other, const Ints
     return dims;
   };
   const auto [inner, broadcasts] = try_broadcast(sizes_at(self, inner_left), sizes_at(other, inner_right));
-  require(b, broadcasts, fmt::format("the summed dims of {} and {} differ in size", self, other));
+  require(b, broadcasts, "the summed dims of {} and {} differ in size", self, other);
   const auto matrix = [&b, &inner = inner, &others](const Tensor& x, const Ints& summed) {
     const Ints outer = others(x, summed);
     Shape shape = sizes_at(x, outer);

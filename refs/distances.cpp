@@ -19,7 +19,7 @@ Tensor cdist(Builder& b, const Tensor& x1, const Tensor& x2, double p, std::opti
     fail("compute_mode is {}, but must be 0, 1 or 2", *compute_mode);
   require_arithmetic(x1.dtype(), Category::floating, Category::floating);
   require_same_dtype(x1, "x2", x2);
-  require(b, x1.shape().back() == x2.shape().back(), fmt::format("the rows of {} and {} differ in length", x1, x2));
+  require(b, x1.shape().back() == x2.shape().back(), "the rows of {} and {} differ in length", x1, x2);
   const Tensor rows = unsqueeze(b, x1, -2);
   return distance(b, rows, unsqueeze(b, x2, -3), p);
 }

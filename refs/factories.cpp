@@ -80,7 +80,7 @@ Tensor linspace(Builder& b, const Scalar& start, const Scalar& end, int64_t step
   require_arithmetic(result, Category::integer);
   const DType wide = is_complex(result) ? DType::complex128 : DType::float64;
   const auto held = [&](const Scalar& number) {
-    require(b, number.fits(result), fmt::format("{} cannot hold the end {}", result, number));
+    require(b, number.fits(result), "{} cannot hold the end {}", result, number);
     return scalar_tensor(b, number.cast_to(result), wide);
   };
   const Tensor first = held(start);

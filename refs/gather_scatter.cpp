@@ -69,7 +69,7 @@ Tensor take_along_dim(Builder& b, Checker& m, const Tensor& self, const Tensor& 
   const int64_t dim = wrap_dim(*along, self);
   if (self.rank() == 0) fail(ErrorKind::index, "a 0-dim tensor has no dim to take along");
   const auto [shape, possible] = try_broadcast(with_size(self.shape(), dim, 1), indices.shape());
-  require(b, possible, fmt::format("indices {} and self {} do not broadcast outside dim {}", indices, self, dim));
+  require(b, possible, "indices {} and self {} do not broadcast outside dim {}", indices, self, dim);
   // PyTorch wraps an index of any size here, not only a negative one.
   const Tensor wrapped = remainder(b, indices, max(self.size(dim), 1));
   return b("gather", {expand(b, self, with_size(shape, dim, self.size(dim))), dim, expand(b, wrapped, shape)});

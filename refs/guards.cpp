@@ -6,16 +6,16 @@ namespace {
 
 void assert_metadata(Builder& b, const Tensor& a, const std::optional<Shape>& size, const std::optional<Shape>& stride,
                      std::optional<DType> dtype) {
-  if (size) require(b, equal_sizes(a.shape(), *size), fmt::format("{} must have the shape {}", a, *size));
+  if (size) require(b, equal_sizes(a.shape(), *size), "{} must have the shape {}", a, *size);
   if (stride && !(std::ssize(*stride) == a.rank() && has_strides(a, *stride))) {
-    require(b, equal_sizes(a.strides(), *stride), fmt::format("{} must have the strides {}", a, *stride));
+    require(b, equal_sizes(a.strides(), *stride), "{} must have the strides {}", a, *stride);
   }
   if (dtype && dtype != a.dtype()) fail("{} must be {}", a, *dtype);
 }
 
 void constrain(Builder& b, const Size& size, std::optional<int64_t> low, std::optional<int64_t> high) {
-  if (low) require(b, size >= *low, fmt::format("a size must be at least {}", *low));
-  if (high) require(b, size <= *high, fmt::format("a size must be at most {}", *high));
+  if (low) require(b, size >= *low, "a size must be at least {}", *low);
+  if (high) require(b, size <= *high, "a size must be at most {}", *high);
 }
 
 int64_t existing_dim(const Tensor& self, int64_t dim) {

@@ -9,7 +9,7 @@ Tensor stack(Builder& b, const Tensors& tensors, int64_t dim) {
   const Tensor& first = tensors.front();
   dim = wrap_dim(dim, first.rank() + 1);
   for (const Tensor& part : tensors) {
-    require(b, equal_sizes(part.shape(), first.shape()), fmt::format("{} and {} differ in shape", first, part));
+    require(b, equal_sizes(part.shape(), first.shape()), "{} and {} differ in shape", first, part);
   }
   // Joining along an existing dim gives the same elements, and the layout that PyTorch gives.
   if (dim < first.rank()) return view(b, cat(b, tensors, dim), with_new_dim(first.shape(), dim, std::ssize(tensors)));
@@ -26,7 +26,7 @@ Tensor repeat(Builder& b, const Tensor& self, const Shape& repeats) {
   Shape stretched;
   Shape shape;
   for (size_t dim = 0; dim < sizes.size(); ++dim) {
-    require(b, repeats[dim] >= 0, fmt::format("repeats {} must not be negative", repeats));
+    require(b, repeats[dim] >= 0, "repeats {} must not be negative", repeats);
     paired.append({1, sizes[dim]});
     stretched.append({repeats[dim], sizes[dim]});
     shape.push_back(repeats[dim] * sizes[dim]);

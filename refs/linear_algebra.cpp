@@ -10,8 +10,7 @@ Tensor matmul(Builder& b, const Tensor& self, const Tensor& other) {
   const Sizes left_matrix = Sizes(left.shape()).take_back(2);
   const Sizes right_matrix = Sizes(right.shape()).take_back(2);
   const auto [batch, broadcasts] = try_broadcast(Sizes(left.shape()).drop_back(2), Sizes(right.shape()).drop_back(2));
-  require(b, broadcasts && left_matrix[1] == right_matrix[0],
-          fmt::format("{} cannot be multiplied by {}", self, other));
+  require(b, broadcasts && left_matrix[1] == right_matrix[0], "{} cannot be multiplied by {}", self, other);
   Shape shape = batch;
   if (self.rank() > 1) shape.push_back(left_matrix[0]);
   if (other.rank() > 1) shape.push_back(right_matrix[1]);
@@ -35,8 +34,7 @@ Tensor add_product(Call& call, Builder& b, const Tensor& self, const Tensor& mat
     return factor.equals(1) ? term : mul(b, term, factor.cast_to(accumulator(term.dtype())));
   };
   Tensor result = scaled(b(name.substr(name.find("add") + 3), {mat1, mat2}), alpha);
-  require(b, broadcasts_to(self.shape(), result.shape()),
-          fmt::format("self {} does not broadcast to the product {}", self, result));
+  require(b, broadcasts_to(self.shape(), result.shape()), "self {} does not broadcast to the product {}", self, result);
   // With a beta of 0, not even a NaN in self counts.
   return beta.equals(0) ? result : add(b, result, scaled(self, beta));
 }
@@ -58,8 +56,7 @@ Tensor linear(Builder& b, const Tensor& input, const Tensor& weight, const Tenso
   if (!bias) return result;
   if (input.rank() == 2 && weight.rank() == 1) fail("with a bias, weight must be a matrix, not {}", weight);
   require_same_dtype(weight, "bias", bias);
-  require(b, broadcasts_to(bias.shape(), result.shape()),
-          fmt::format("bias {} does not broadcast to the product {}", bias, result));
+  require(b, broadcasts_to(bias.shape(), result.shape()), "bias {} does not broadcast to the product {}", bias, result);
   return add(b, result, bias);
 }
 

@@ -23,7 +23,7 @@ Tensor triangle(Builder& b, const Tensor& self, const Size& diagonal) {
 }
 
 Tensor eye(Builder& b, const Size& rows, const Size& columns, std::optional<DType> dtype) {
-  require(b, rows >= 0 && columns >= 0, fmt::format("a matrix cannot have {} rows and {} columns", rows, columns));
+  require(b, rows >= 0 && columns >= 0, "a matrix cannot have {} rows and {} columns", rows, columns);
   return diagonal_numbers(b, rows, columns).is(0).to(dtype.value_or(DType::float32));
 }
 

@@ -111,8 +111,7 @@ Tensor edge_pad_meta(Checker& m, const Tensor& self, const Shape& padding, int64
 Tensor circular_pad(Builder& b, const Tensor& self, const Shape& pad) {
   for (const auto& [dim, before, after] : margins_of(self, pad)) {
     const Size kept = self.size(dim) + min(before, 0) + min(after, 0);
-    require(b, max(max(before, after), 0) <= kept,
-            fmt::format("the padding {} goes more than once around dim {} of {}", pad, dim, self));
+    require(b, max(max(before, after), 0) <= kept, "the padding {} goes more than once around dim {} of {}", pad, dim, self);
   }
   const Tensor result = pad_from_within(b, self, pad, Edge::wrap);
   return is_contiguous(result) ? result : clone(b, result, MemoryFormat::contiguous_format);

@@ -39,7 +39,7 @@ Tensor squeeze(Builder& b, const Tensor& self, const Ints& dims) {
     const bool is_named = llvm::is_contained(named, dim);
     if (is_named && same(self.size(dim), 1)) continue;
     if (is_named)
-      require(b, self.size(dim) != 1, fmt::format("dim {} of {} is 1, which would change the rank", dim, self));
+      require(b, self.size(dim) != 1, "dim {} of {} is 1, which would change the rank", dim, self);
     shape.push_back(self.size(dim));
   }
   return view(b, self, shape);
@@ -54,8 +54,7 @@ Tensor narrow(Builder& b, const Tensor& self, int64_t dim, const Size& start, co
   if (self.rank() == 0) fail("a 0-dim tensor has no dim to narrow");
   dim = wrap_dim(dim, self);
   const Size first = choose(start < 0, start + self.size(dim), start);
-  require(b, length >= 0 && first >= 0 && first + length <= self.size(dim),
-          fmt::format("{} elements from {} on do not lie within dim {} of {}", length, start, dim, self));
+  require(b, length >= 0 && first >= 0 && first + length <= self.size(dim), "{} elements from {} on do not lie within dim {} of {}", length, start, dim, self);
   return slice(b, self, dim, first, first + length);
 }
 
@@ -87,8 +86,7 @@ Tensors split_with_sizes(Builder& b, const Tensor& self, const Shape& sizes, int
 
 Tensors split(Builder& b, const Tensor& self, const Size& split_size, int64_t dim) {
   const Size length = length_to_split(self, dim);
-  require(b, split_size > 0 || (split_size == 0 && length == 0),
-          fmt::format("split_size is {}, but must be positive", split_size));
+  require(b, split_size > 0 || (split_size == 0 && length == 0), "split_size is {}, but must be positive", split_size);
   if (same(length, 0)) return {self};
   Shape sizes((-floor_div(-length, split_size)).value(), split_size);
   sizes.back() = length - split_size * (std::ssize(sizes) - 1);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <llvm/ADT/ArrayRef.h>
+#include <llvm/ADT/IntrusiveRefCntPtr.h>
 #include <llvm/ADT/STLExtras.h>
 #include <primref/core/dtype.h>
 
@@ -23,7 +24,7 @@ class Size {
   static Size apply(Kind kind, const Size& a, const Size& b);
 
   bool is_concrete() const { return !expression_; }
-  bool is_symbol() const { return kind() == Kind::symbol; }
+  bool is_symbol() const { return !is_concrete() && kind() == Kind::symbol; }
   /// An error if symbolic.
   int64_t value() const { return is_concrete() ? value_ : refuse_symbolic(); }
 
@@ -32,10 +33,12 @@ class Size {
   /// Bounds on the value. INT64_MIN and INT64_MAX stand for no bound.
   Interval range() const { return is_concrete() ? Interval{value_, value_} : symbolic_range(); }
   /// The value when every symbol is large. It orders strides, and decides nothing that can change a result's values.
-  double typical() const;
+  double typical() const { return is_concrete() ? static_cast<double>(value_) : symbolic_typical(); }
 
   Size substitute(llvm::function_ref<Size(const Size& symbol)> replacement) const;
-  void for_each_symbol(llvm::function_ref<void(const Size& symbol)> visit) const;
+  void for_each_symbol(llvm::function_ref<void(const Size& symbol)> visit) const {
+    if (!is_concrete()) visit_symbols(visit);
+  }
 
   friend std::string describe(const Size& size);
   /// Whether both are the same expression.
@@ -59,17 +62,24 @@ class Size {
   Size& operator*=(const Size& other) { return *this = *this * other; }
 
  private:
+  /// Lets a size be two words wide without showing what an expression is.
+  struct Counted : llvm::ThreadSafeRefCountedBase<Counted> {
+    virtual ~Counted() = default;
+  };
   struct Expression;
   friend class Simplifier;
 
   /// Takes the operands as they are.
   Size(Kind kind, llvm::ArrayRef<Size> operands);
   [[noreturn]] int64_t refuse_symbolic() const;
+  const Expression& expression() const;
   Interval symbolic_range() const;
+  double symbolic_typical() const;
+  void visit_symbols(llvm::function_ref<void(const Size& symbol)> visit) const;
   bool same_expression(const Size& other) const;
 
   int64_t value_ = 0;
-  std::shared_ptr<const Expression> expression_;
+  llvm::IntrusiveRefCntPtr<const Counted> expression_;
 };
 
 // Division and remainder round as Python's do.

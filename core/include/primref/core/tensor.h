@@ -51,28 +51,32 @@ class Tensor {
     return reinterpret_cast<T*>(data());
   }
 
-  bool is_concrete() const;
+  bool is_concrete() const { return fields_->is_concrete; }
   /// How many elements of the storage lie from the first element to the last.
   Size span() const;
   /// How large the storage must be.
   int64_t bytes_needed() const;
 
  private:
-  struct Fields {
+  struct Fields : llvm::ThreadSafeRefCountedBase<Fields> {
     DType dtype;
+    bool is_concrete;
     Shape shape;
     Shape strides;
     Size offset;
     Size numel;
     std::shared_ptr<Storage> storage;
   };
-  std::shared_ptr<const Fields> fields_;
+  llvm::IntrusiveRefCntPtr<const Fields> fields_;
 };
 
 using Tensors = llvm::SmallVector<Tensor, 4>;
 
 /// "float32[10, 4]".
 std::string describe(const Tensor& tensor);
+
+/// Whether both have the same dtype, shape, strides and offset, whatever their storages.
+bool same_layout(const Tensor& a, const Tensor& b);
 
 // Layouts are judged only where they matter: on dimensions longer than 1 of tensors that are not empty.
 

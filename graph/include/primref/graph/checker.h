@@ -72,6 +72,7 @@ class Checker {
   llvm::ArrayRef<IndexRange> ranges() const { return ranges_; }
   Sizes unknown_sizes() const { return unknown_sizes_; }
   bool refuses_data() const { return refuses_data_; }
+  bool leaves_nothing_open() const { return deferred_.empty() && ranges_.empty() && unknown_sizes_.empty() && !refuses_data_; }
   bool sums_duplicates() const { return sums_duplicates_; }
 
  private:

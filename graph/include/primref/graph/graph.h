@@ -31,6 +31,9 @@ struct Node {
   bool on_host = false;
   /// Arithmetic that was narrowed from int64 without a proof that it fits, or the assert that watches over it.
   bool may_overflow = false;
+  /// All is concrete, and the meta rule has left nothing to check at run time. So passes take the results on trust for
+  /// as long as the operands keep their layouts. Clear it if you change `op` or `args`.
+  bool is_settled = false;
 
   /// Every tensor that the node reads or writes.
   void for_each_operand(llvm::function_ref<void(const Tensor&)> visit) const;
@@ -109,6 +112,9 @@ class Names {
 
 /// Visits the symbols of a size, or of a tensor's shape, strides and offset.
 void for_each_symbol_in(const Value& value, llvm::function_ref<void(const Size&)> visit);
+/// Visits those of a node's arguments and results.
+void for_each_symbol_in(const Node& node, llvm::function_ref<void(const Size&)> visit);
+bool is_static(const Node& node);
 /// In the order in which inputs and nodes bind them.
 std::vector<Size> symbols_of(const Graph& graph);
 

@@ -74,7 +74,12 @@ class Value {
   const Size* size_if() const { return get_if<Scalar>() != nullptr ? get<Scalar>().integer() : nullptr; }
 
   /// Visits the value, or the items of a list.
-  void for_each_tensor(llvm::function_ref<void(const Tensor&)> visit) const;
+  void for_each_tensor(llvm::function_ref<void(const Tensor&)> visit) const {
+    if (const auto* tensor = get_if<Tensor>()) return visit(*tensor);
+    if (const auto* list = get_if<List>()) {
+      for (const Value& item : *list) item.for_each_tensor(visit);
+    }
+  }
   /// Visits the symbols of integers, not those in tensors' shapes.
   void for_each_symbol(llvm::function_ref<void(const Size&)> visit) const;
   /// A copy with each tensor and each symbol replaced.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <llvm/ADT/StringSet.h>
+#include <llvm/Support/Allocator.h>
 #include <primref/graph/builder.h>
 #include <primref/graph/graph.h>
 
@@ -11,13 +12,18 @@ namespace primref {
 class NamePool {
  public:
   void reserve(std::string_view name) { taken_.try_emplace(name, 0); }
+  /// Reserves the names of a graph, which must outlive this. That waits until a name is needed, as often none is.
+  void reserve_all_of(const Graph& graph) { unread_ = &graph; }
   /// `stem` if it is free, else `stem_1`, `stem_2` and so on.
-  std::string take(const std::string& stem);
+  std::string take(std::string stem);
   /// u0, u1 and so on, as PyTorch names sizes that depend on data.
   std::string take_symbol(char letter = 'u');
 
  private:
-  llvm::StringMap<int> taken_;  // with the last suffix tried
+  void catch_up();
+
+  llvm::StringMap<int, llvm::BumpPtrAllocator> taken_;  // with the last suffix tried
+  const Graph* unread_ = nullptr;
   int symbols_ = 0;
 };
 
@@ -31,8 +37,11 @@ class GraphBuilder : public Builder {
 
   Results call(const Op& op, Args args) override;
   /// Appends a node that a file or an earlier graph describes. The results of a known op are inferred anew, and take
-  /// the names of the symbols that the given results bind. Those of an unknown op are believed.
+  /// the names of the symbols that the given results bind. Those of an unknown op are believed, and so
+  /// are those of a settled node, whose names must have been reserved.
   Results append(Node node);
+  /// Makes room for so many nodes.
+  void expect(size_t nodes);
   /// A node to annotate and then append.
   Node node_for(const Op& op, Args args) const;
 
@@ -59,8 +68,8 @@ class GraphBuilder : public Builder {
   /// Runs the meta rule without adding a node.
   Call plan(const Op& op, Args args);
   /// Adds a node whose results have been inferred.
-  virtual Results record(Node node, const Checker* checks);
-  Results record(Call call, Node node);
+  virtual Results record(Node&& node, const Checker* checks);
+  Results record(Call&& call, Node&& node);
 
  private:
   /// A result of a node, or with node -1 an input.

@@ -9,6 +9,11 @@ void define_asserts(Registry& ops);
 /// Refuses at run time unless the condition holds, or unless every element of a bool tensor is true.
 void require(Builder& b, const Condition& holds, std::string_view otherwise);
 void require(Builder& b, const Tensor& holds, std::string_view otherwise);
+/// The same with a message that is formatted only if it is needed.
+template <class First, class... Rest>
+void require(Builder& b, const Condition& holds, fmt::format_string<const First&, const Rest&...> otherwise, const First& first, const Rest&... rest) {
+  if (!surely(holds)) require(b, holds, fmt::vformat(otherwise, fmt::make_format_args(first, rest...)));
+}
 
 /// The integer in a tensor of one element.
 Size item(Builder& b, const Tensor& self);

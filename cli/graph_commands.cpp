@@ -26,8 +26,10 @@ std::pair<std::string, Ints> parse_binding(llvm::StringRef text, std::string_vie
   const auto [name, value] = text.rsplit('=');
   Ints numbers;
   bool is_valid = !name.empty() && text.contains('=');
-  for (const llvm::StringRef part : llvm::split(value, 'x')) is_valid = is_valid && (value.empty() || !part.getAsInteger(10, numbers.emplace_back()));
-  if (!is_valid || (form.ends_with("=N") && numbers.size() != 1)) fail(ErrorKind::value, "'{}' is not of the form {}", text.str(), form);
+  for (const llvm::StringRef part : llvm::split(value, 'x'))
+    is_valid = is_valid && (value.empty() || !part.getAsInteger(10, numbers.emplace_back()));
+  if (!is_valid || (form.ends_with("=N") && numbers.size() != 1))
+    fail(ErrorKind::value, "'{}' is not of the form {}", text.str(), form);
   return {name.str(), numbers};
 }
 
@@ -63,7 +65,8 @@ DecomposeOptions pass_options(const Options& options) {
   return {.target = load_target(options.target.empty() ? "prims" : options.target),
           .keep = options.keep,
           .functional = options.functional,
-          .checks = !options.no_checks, .partial = options.partial};
+          .checks = !options.no_checks,
+          .partial = options.partial};
 }
 
 std::string output_format(const Options& options) {

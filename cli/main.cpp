@@ -1,11 +1,25 @@
 #include <fmt/format.h>
+#include <primref/io/files.h>
 
 #include <CLI/CLI.hpp>
+#include <csignal>
 
 #include "commands.h"
 
 namespace primref::cli {
 namespace {
+
+/// An interrupted command leaves no part of a file. A signal that the caller ignores stays ignored.
+void clean_up_on_signals() {
+  const auto handler = +[](int number) {
+    remove_unfinished_files();
+    std::signal(number, SIG_DFL);
+    std::raise(number);
+  };
+  for (const int number : {SIGINT, SIGTERM, SIGHUP, SIGXFSZ}) {
+    if (std::signal(number, handler) == SIG_IGN) std::signal(number, SIG_IGN);
+  }
+}
 
 int dispatch(int argc, char** argv) {
   Options options;
@@ -62,7 +76,8 @@ int dispatch(int argc, char** argv) {
   add_list(sub, "--keep", options.keep, "Ops to leave as they are");
   sub->add_flag("--functional", options.functional, "Leave no in-place node");
   sub->add_flag("--no-checks", options.no_checks, "Drop every assert; you guarantee the inputs");
-  sub->add_flag("--partial", options.partial, "Write the graph even if some nodes don't fit, and mark those for the host");
+  sub->add_flag("--partial", options.partial,
+                "Write the graph even if some nodes don't fit, and mark those for the host");
   add_sizes(sub);
   add_output(sub);
 
@@ -145,6 +160,7 @@ int dispatch(int argc, char** argv) {
 }  // namespace primref::cli
 
 int main(int argc, char** argv) {
+  primref::cli::clean_up_on_signals();
   try {
     return primref::cli::dispatch(argc, argv);
   } catch (const std::bad_alloc&) {

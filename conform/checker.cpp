@@ -157,8 +157,10 @@ class Judge {
     judge_aliasing(i, actual);
   }
 
+  bool leaves_values_open() const { return test_.call.op.find("empty") != std::string::npos; }
+
   void judge_values(size_t i, const Tensor& actual) {
-    if (!is_on(Check::values)) return;
+    if (!is_on(Check::values) || leaves_values_open()) return;
     const DType dtype = actual.dtype();
     const bool has_tolerance = test_.rtol != 0 || test_.atol != 0 || !options_.derives_bounds;
     const auto agrees = [&](Position at, const std::byte* want, const std::byte* got) {
@@ -196,7 +198,7 @@ class Judge {
   }
 
   void judge_repetition() {
-    if (test_.call.op.find("empty") != std::string::npos) return;
+    if (leaves_values_open()) return;
     const Attempt second(test_, subject_);
     note(Check::guards, second.memory.breach());
     if (second.fault) return note(second.fault->check, second.fault->what());

@@ -72,12 +72,14 @@ class Caller {
       Results results = as_declared([&] { return program_for(graph)(inputs); });
       const size_t expected = graph.outputs.size() + graph.mutations.size();
       if (results.size() != expected)
-        throw Fault(Check::shape, fmt::format("{}, where the graph has {}", counted(results.size(), "result"), expected));
+        throw Fault(Check::shape,
+                    fmt::format("{}, where the graph has {}", counted(results.size(), "result"), expected));
       Results outputs = without_verdict(graph, Results(results.begin(), results.begin() + graph.outputs.size()));
       for (size_t i = 0; i < outputs.size(); ++i) {
         if (const auto dtype = graph.outputs[i].host_dtype) outputs[i] = contiguous_copy(outputs[i].tensor(), dtype);
       }
-      for (size_t i = 0; i < graph.mutations.size(); ++i) write_back(graph, i, held, results[graph.outputs.size() + i], outputs);
+      for (size_t i = 0; i < graph.mutations.size(); ++i)
+        write_back(graph, i, held, results[graph.outputs.size() + i], outputs);
       return outputs;
     });
   }
@@ -115,7 +117,8 @@ class Caller {
     return converted;
   }
 
-  static void write_back(const Graph& graph, size_t which, const Tensors& held, const Value& computed, Results& outputs) {
+  static void write_back(const Graph& graph, size_t which, const Tensors& held, const Value& computed,
+                         Results& outputs) {
     const auto& [input, value] = graph.mutations[which];
     const auto is_input = [&, id = input.id()](const Input& known) { return known.value.tensor().id() == id; };
     const Tensor& target = held[llvm::find_if(graph.inputs, is_input) - graph.inputs.begin()];

@@ -66,7 +66,7 @@ std::string Child::cause_of_death() {
     if (waits == 5000) return "closed its output";
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
-  id_ = 0;
+  kill(-std::exchange(id_, 0), SIGKILL);  // what it has started
   // A shell reports its command's signal as a status.
   const int by_shell = WIFEXITED(status) && WEXITSTATUS(status) > 128 ? WEXITSTATUS(status) - 128 : 0;
   const int number = WIFSIGNALED(status) ? WTERMSIG(status) : by_shell;

@@ -101,7 +101,7 @@ Results without_verdict(const Graph& graph, Results results) {
   if (graph.outputs.empty() || !graph.outputs.back().is_verdict) return results;
   const size_t place = graph.outputs.size() - 1;
   const Tensor& verdict = results[place].tensor();
-  if (verdict.storage()->device == Device{} && !Elements(verdict).get<bool>({})) fail("one of the graph's checks has failed");
+  if (!Elements(verdict).get<bool>({})) fail("one of the graph's checks has failed");
   results.erase(results.begin() + place);
   return results;
 }
@@ -109,7 +109,9 @@ Results without_verdict(const Graph& graph, Results results) {
 Results run_call(Executor& executor, const Invocation& call) {
   Arguments arguments;
   for (const Tensor& tensor : call.tensors()) arguments.emplace(input_name(arguments.size()), tensor);
-  const std::vector<Value> outputs = executor.run(arguments);
+  std::vector<Value> outputs = executor.run(arguments);
+  if (!outputs.empty() && executor.graph().outputs.back().is_verdict)
+    outputs.back() = executor.backend().to_host(outputs.back().tensor());
   return without_verdict(executor.graph(), {outputs.begin(), outputs.end()});
 }
 

@@ -57,7 +57,8 @@ std::string describe(const Tensor& tensor) {
 }
 
 bool same_layout(const Tensor& a, const Tensor& b) {
-  return a.id() == b.id() || (a.dtype() == b.dtype() && same(a.shape(), b.shape()) && same(a.strides(), b.strides()) && same(a.offset(), b.offset()));
+  return a.id() == b.id() || (a.dtype() == b.dtype() && same(a.shape(), b.shape()) && same(a.strides(), b.strides()) &&
+                              same(a.offset(), b.offset()));
 }
 
 bool has_strides(const Tensor& tensor, Sizes strides) {

@@ -42,19 +42,22 @@ class AddressRemover : GraphBuilder, public Rewriter {
     const Tensor wanted = layout_of(window);
     if (same(wanted.numel(), 0)) return full(*this, wanted.shape(), 0, wanted.dtype());
     const Tensor base = bases_.lookup(window.storage().get());
-    if (!base || !possibly(window.offset() >= base.offset() && window.offset() + window.span() <= base.offset() + base.numel()))
+    if (!base ||
+        !possibly(window.offset() >= base.offset() && window.offset() + window.span() <= base.offset() + base.numel()))
       fail(ErrorKind::unsupported, "as_strided reads memory that belongs to no value, and the target has no layouts");
     const Tensor memory = flatten(*this, permute(*this, mapped(base), *dense_order(base)));
     const Size start = mapped_size(window.offset() - base.offset());
     if (const auto order = dense_order(wanted)) {
       Shape shape;
       for (const int64_t dim : *order) shape.push_back(wanted.size(dim));
-      return permute(*this, reshape(*this, slice(*this, memory, 0, start, start + wanted.numel()), shape), inverse_permutation(*order));
+      return permute(*this, reshape(*this, slice(*this, memory, 0, start, start + wanted.numel()), shape),
+                     inverse_permutation(*order));
     }
     const DType dtype = surely(memory.numel() <= INT32_MAX) ? DType::int32 : DType::int64;
     Tensor addresses = full(*this, {}, start, dtype);
     for (int64_t dim = 0; dim < wanted.rank(); ++dim) {
-      const Tensor steps = mul(*this, arange(*this, wanted.size(dim), dtype), same(wanted.size(dim), 1) ? 0 : wanted.stride(dim));
+      const Tensor steps =
+          mul(*this, arange(*this, wanted.size(dim), dtype), same(wanted.size(dim), 1) ? 0 : wanted.stride(dim));
       addresses = add(*this, along_dim(*this, steps, dim, wanted.rank()), addresses);
     }
     return index(*this, memory, {addresses});
@@ -68,7 +71,9 @@ class AddressRemover : GraphBuilder, public Rewriter {
 }  // namespace
 
 bool has_addresses(const Graph& graph) {
-  return llvm::any_of(graph.nodes, [](const Node& node) { return node.op->family() == "as_strided" || node.op->family() == "empty_strided"; });
+  return llvm::any_of(graph.nodes, [](const Node& node) {
+    return node.op->family() == "as_strided" || node.op->family() == "empty_strided";
+  });
 }
 
 Graph without_addresses(const Graph& graph) { return AddressRemover(graph).run(); }

@@ -63,7 +63,9 @@ Values values_of_symbols(const Graph& graph, const SizeBindings& sizes) {
         within("the input '" + name + "'", [&, &shape = shape] { solve(input.shape()[dim], shape[dim], values); });
         holds = !must_hold || same(with_values(input.shape()[dim], values), shape[dim]);
       }
-      if (!holds) fail(ErrorKind::value, "the input '{}' is {}, so with the other sizes it cannot be [{}]", name, input, joined(shape));
+      if (!holds)
+        fail(ErrorKind::value, "the input '{}' is {}, so with the other sizes it cannot be [{}]", name, input,
+             joined(shape));
     }
   }
   return values;
@@ -71,7 +73,8 @@ Values values_of_symbols(const Graph& graph, const SizeBindings& sizes) {
 
 class Binder : GraphBuilder, public Rewriter {
  public:
-  Binder(const Graph& graph, const Values& values) : GraphBuilder(builtin_ops()), Rewriter(graph, *this, Inputs::own), values_(values) {
+  Binder(const Graph& graph, const Values& values)
+      : GraphBuilder(builtin_ops()), Rewriter(graph, *this, Inputs::own), values_(values) {
     for (const Size& symbol : symbols_of(graph)) {
       if (values.contains(describe(symbol))) stand_in(symbol, with_values(symbol, values));
     }
@@ -101,6 +104,8 @@ class Binder : GraphBuilder, public Rewriter {
 
 }  // namespace
 
-Graph bind_sizes(const Graph& graph, const SizeBindings& sizes) { return Binder(graph, values_of_symbols(graph, sizes)).run(); }
+Graph bind_sizes(const Graph& graph, const SizeBindings& sizes) {
+  return Binder(graph, values_of_symbols(graph, sizes)).run();
+}
 
 }  // namespace primref

@@ -47,7 +47,8 @@ class Inspector : Builder {
     compare(node, call.results);
     if (target_ == nullptr) return;
     for (const Finding& finding : must_fit(node) ? obstacles(*target_, call, node.in_range, facts_) : Findings()) {
-      const bool is_from_a_write = is_functional_ && target_->takes_all_view_writes && node.origin && !node.origin->op.empty();
+      const bool is_from_a_write =
+          is_functional_ && target_->takes_all_view_writes && node.origin && !node.origin->op.empty();
       if (finding.obstacle == Obstacle::op && is_from_a_write && stands_for_write(op)) continue;
       misfits_.push_back(explain(position_of(node), op, finding));
     }
@@ -55,7 +56,9 @@ class Inspector : Builder {
   }
 
   static void compare(const Node& node, const Results& inferred) {
-    const auto refuse = [&](const std::string& claim) { fail(ErrorKind::value, "the graph says that {} gives {}", node.op->name(), claim); };
+    const auto refuse = [&](const std::string& claim) {
+      fail(ErrorKind::value, "the graph says that {} gives {}", node.op->name(), claim);
+    };
     if (inferred.size() != node.results.size()) refuse(counted(node.results.size(), "result"));
     for (size_t i = 0; i < inferred.size(); ++i) {
       const auto* said = node.results[i].get_if<Tensor>();
@@ -71,7 +74,8 @@ class Inspector : Builder {
   const Node* producer(const Tensor& tensor) {
     if (producers_.empty()) {
       for (const Node& node : graph_.nodes) {
-        for (const Value& result : node.results) result.for_each_tensor([&](const Tensor& made) { producers_[made.id()] = &node; });
+        for (const Value& result : node.results)
+          result.for_each_tensor([&](const Tensor& made) { producers_[made.id()] = &node; });
       }
     }
     return producers_.lookup(tensor.id());
@@ -105,8 +109,9 @@ class Inspector : Builder {
         return misfit(fmt::format("the target does not take {}", op.name()),
                       op.rule ? "decompose for the target" : "it is a prim: add it to the target, or give it a rule");
       case Obstacle::limit:
-        return misfit(fmt::format("the target limits {}: {}", op.family(), *target_->excess(op, graph_.nodes[position].args)),
-                      "decompose for the target, or give the op a rule");
+        return misfit(
+            fmt::format("the target limits {}: {}", op.family(), *target_->excess(op, graph_.nodes[position].args)),
+            "decompose for the target, or give the op a rule");
       case Obstacle::mask:
         return misfit(fmt::format("{} is a mask, and the target takes none", what),
                       "use where or nonzero, as decompose does");

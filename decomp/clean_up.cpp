@@ -109,7 +109,12 @@ class KeyMap {
 class Simplifier : FactBuilder, public Rewriter {
  public:
   Simplifier(const Graph& graph, bool keeps_checks)
-      : Rewriter(graph, *this), keeps_checks_(keeps_checks), old_fates_(fates_of(graph)), fates_(old_fates_.size()), windows_(graph.inputs.size() + graph.nodes.size()), computed_(graph.nodes.size()) {
+      : Rewriter(graph, *this),
+        keeps_checks_(keeps_checks),
+        old_fates_(fates_of(graph)),
+        fates_(old_fates_.size()),
+        windows_(graph.inputs.size() + graph.nodes.size()),
+        computed_(graph.nodes.size()) {
     for (const Input& input : graph.inputs) {
       input.value.for_each_tensor([&](const Tensor& tensor) {
         fate(tensor) = old_fates_[tensor.storage().get()];
@@ -191,7 +196,8 @@ class Simplifier : FactBuilder, public Rewriter {
         node.is_settled = false;
       }
     }
-    Call call = node.is_settled ? Call(*this, *node.op, std::move(node.args), std::move(node.results)) : plan(*node.op, std::move(node.args));
+    Call call = node.is_settled ? Call(*this, *node.op, std::move(node.args), std::move(node.results))
+                                : plan(*node.op, std::move(node.args));
     Tensor& known = windows_.entry(window_key(call.results[0].tensor())).first;
     if (known && call.checks.deferred().empty() && !call.checks.refuses_data()) return known;
     Tensor result = record(std::move(call), std::move(node)).front().tensor();
@@ -234,7 +240,8 @@ class Simplifier : FactBuilder, public Rewriter {
       append_size(key, *size);
     } else if (const auto* number = value.get_if<Scalar>()) {
       const auto parts = number->as<Complex>();
-      key.append({static_cast<uint64_t>(number->category()), std::bit_cast<uint64_t>(parts.real()), std::bit_cast<uint64_t>(parts.imag())});
+      key.append({static_cast<uint64_t>(number->category()), std::bit_cast<uint64_t>(parts.real()),
+                  std::bit_cast<uint64_t>(parts.imag())});
     } else if (const auto* list = value.get_if<Value::List>()) {
       key.append({'[', list->size()});
       for (const Value& item : *list) append_value(key, item);
@@ -284,7 +291,8 @@ std::pair<Graph, bool> clean_up_once(const Graph& graph, bool checks) {
   Graph result = simplifier.run();
   remove_dead_nodes(result, simplifier.may_refuse);
   // A node that goes can free a storage that it has used, or a read that it has written before.
-  const bool has_writes = llvm::any_of(graph.nodes, [](const Node& node) { return !node.op->is_known() || node.op->mutates(); });
+  const bool has_writes =
+      llvm::any_of(graph.nodes, [](const Node& node) { return !node.op->is_known() || node.op->mutates(); });
   const bool may_find_more = result.nodes.size() < graph.nodes.size() && (simplifier.was_held_back || has_writes);
   return {std::move(result), may_find_more};
 }

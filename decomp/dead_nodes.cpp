@@ -7,7 +7,8 @@
 namespace primref {
 
 void remove_dead_nodes(Graph& graph, const std::vector<bool>& may_refuse) {
-  llvm::DenseSet<const void*> needed(2 * (graph.inputs.size() + graph.nodes.size()));  // tensors, and the storages whose contents matter
+  llvm::DenseSet<const void*> needed(
+      2 * (graph.inputs.size() + graph.nodes.size()));  // tensors, and the storages whose contents matter
   llvm::StringMap<size_t> binders;
   std::vector<bool> is_live = may_refuse;
   const auto note_symbols = [&](const Value& value, size_t binder) {

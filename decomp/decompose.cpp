@@ -21,8 +21,6 @@ bool is_lacking(const Target& target, const Node& node) {
   return node.op->is_known() && (!target.lists(*node.op) || target.excess(*node.op, node.args));
 }
 
-bool mutates(const Node& node) { return node.op->mutates(); }
-
 /// Functionalization writes through views with ops that the target may lack, and their rules write in turn.
 Graph fit_ops(const Graph& graph, const DecomposeOptions& options) {
   constexpr int kMostRounds = 4;
@@ -30,9 +28,10 @@ Graph fit_ops(const Graph& graph, const DecomposeOptions& options) {
   Graph result = lower(graph, options);
   if (target.mutation) return result;
   const DType index_dtype = target.index_dtypes.contains(DType::int64) ? DType::int64 : DType::int32;
-  for (int round = 0; round < kMostRounds && llvm::any_of(result.nodes, mutates); ++round) {
+  for (int round = 0; round < kMostRounds && llvm::any_of(result.nodes, writes_in_place); ++round) {
     result = functionalize(result, index_dtype);
-    if (llvm::any_of(result.nodes, std::bind_front(is_lacking, std::cref(target)))) result = lower(result, {.target = target, .partial = options.partial});
+    if (llvm::any_of(result.nodes, std::bind_front(is_lacking, std::cref(target))))
+      result = lower(result, {.target = target, .partial = options.partial});
   }
   return result;
 }
@@ -48,7 +47,9 @@ void settle_misfits(Graph& graph, const Target& target, bool partial) {
   }
   std::erase_if(misfits, [&](const Misfit& misfit) { return !graph.nodes[misfit.node].op->is_known(); });
   if (misfits.empty()) return;
-  const auto tell = [&](const Misfit& misfit) { return fmt::format("\n  {}: {}\n    fix: {}", graph.nodes[misfit.node], misfit.reason, misfit.remedy); };
+  const auto tell = [&](const Misfit& misfit) {
+    return fmt::format("\n  {}: {}\n    fix: {}", graph.nodes[misfit.node], misfit.reason, misfit.remedy);
+  };
   fail(ErrorKind::unsupported, "the graph cannot be made to fit the target '{}':{}{}", target.name,
        joined(llvm::ArrayRef<Misfit>(misfits).take_front(kMostTold), "", tell),
        misfits.size() > kMostTold ? fmt::format("\n  and {} more", misfits.size() - kMostTold) : "");
@@ -65,7 +66,8 @@ Graph decompose(const Graph& graph, const DecomposeOptions& options) {
   Target& target = wanted.target;
   const bool narrows = !target.holds(DType::int64);
   const bool checks = options.checks && target.asserts != Asserts::drop;
-  target.mutation = target.mutation && !options.functional && target.layouts && !narrows && target.asserts != Asserts::output;
+  target.mutation =
+      target.mutation && !options.functional && target.layouts && !narrows && target.asserts != Asserts::output;
   if (narrows) target.index_dtypes = {DType::int32};
   for (const std::string& op : std::exchange(wanted.keep, {})) target.add(op);
 
@@ -78,9 +80,10 @@ Graph decompose(const Graph& graph, const DecomposeOptions& options) {
   if (checks && target.asserts == Asserts::output) refit(with_verdict(result));
   if (!target.layouts) result = without_layouts(result);
   // Lowering has refused all other misfits as it met them.
-  const auto is_left_over = [&](const Node& node) { return mutates(node) || is_lacking(target, node); };
+  const auto is_left_over = [&](const Node& node) { return writes_in_place(node) || is_lacking(target, node); };
   const bool limits_values = target.static_shapes || !target.dtypes.empty() || !target.layouts;
-  if (options.partial || limits_values || (!target.mutation && llvm::any_of(result.nodes, is_left_over))) settle_misfits(result, target, options.partial);
+  if (options.partial || limits_values || (!target.mutation && llvm::any_of(result.nodes, is_left_over)))
+    settle_misfits(result, target, options.partial);
   return result;
 }
 

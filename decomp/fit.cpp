@@ -7,8 +7,7 @@ bool holds_indices(const Op& op, size_t position) {
   return !op.indices.name.empty() && (name == op.indices.name || name == "offsets");
 }
 
-Findings obstacles(const Target& target, const Call& call, bool in_range,
-                                        const IndexFacts& facts) {
+Findings obstacles(const Target& target, const Call& call, bool in_range, const IndexFacts& facts) {
   const Op& op = call.op;
   Findings found;
   const bool is_barred_sum =

@@ -7,6 +7,7 @@
 #include <deque>
 
 #include "rewriter.h"
+#include "steps.h"
 
 namespace primref {
 namespace {
@@ -139,9 +140,10 @@ class Functionalizer : GraphBuilder, public Rewriter {
              old.args[0].get_if<Tensor>() != nullptr && old.args[0].tensor().shares_storage(result.tensor());
     };
     const bool makes_view = llvm::any_of(old.results, is_tracked_view);
-    if (!op.is_known() && (op.mutates() || makes_view)) {
+    const bool writes = writes_in_place(old);
+    if (!op.is_known() && (writes || makes_view)) {
       fail(ErrorKind::unsupported, "{} {}, and primref does not know its functional form", op.name(),
-           op.mutates() ? "writes in place" : "is a view of a tensor that is written");
+           writes ? "writes in place" : "is a view of a tensor that is written");
     }
     if (op.mutates()) return rewrite_write(old);
     if (makes_view) return rewrite_view(old);
@@ -202,7 +204,8 @@ class Functionalizer : GraphBuilder, public Rewriter {
     Tensor value = append(std::move(node)).front().tensor();
     if (!old.results[0].tensor().shares_storage(target)) return value;
     if (op.form != Op::Form::defined) {
-      require(*this, equal_sizes(value.shape(), before.shape()), "{}: the result must have the shape of {}", op.signature.base, before);
+      require(*this, equal_sizes(value.shape(), before.shape()), "{}: the result must have the shape of {}",
+              op.signature.base, before);
       value = (*this)("copy", {before, value});
     }
     write(target, value);
@@ -353,6 +356,10 @@ class Functionalizer : GraphBuilder, public Rewriter {
 };
 
 }  // namespace
+
+bool writes_in_place(const Node& node) {
+  return node.op->mutates() || (node.results.empty() && !node.op->name().starts_with("aten."));
+}
 
 Graph functionalize(const Graph& graph, DType index_dtype) { return Functionalizer(graph, index_dtype).run(); }
 

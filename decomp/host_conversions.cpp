@@ -9,7 +9,8 @@ namespace {
 
 Shape unrepeated(const Tensor& tensor) {
   Shape shape = tensor.shape();
-  for (int64_t dim = 0; dim < tensor.rank(); ++dim) shape[dim] = same(tensor.stride(dim), 0) ? min(shape[dim], 1) : shape[dim];
+  for (int64_t dim = 0; dim < tensor.rank(); ++dim)
+    shape[dim] = same(tensor.stride(dim), 0) ? min(shape[dim], 1) : shape[dim];
   return shape;
 }
 
@@ -33,11 +34,15 @@ class HostConverter : FactBuilder, public Rewriter {
     if (wanted.dtype() != input.host.dtype()) {
       const auto [low, high] = integer_range(wanted.dtype());
       const std::string subject = fmt::format("{}, to which the graph has been narrowed", wanted.dtype());
-      emit_range_check(*this, {"the host", input.name, input.host, low, Size(high) + 1, subject, ErrorKind::unsupported}, true);
+      emit_range_check(
+          *this, {"the host", input.name, input.host, low, Size(high) + 1, subject, ErrorKind::unsupported}, true);
     }
     if (!is_expanded(wanted)) return copy_as(*this, cast(*this, input.host, wanted.dtype()), wanted);
     const Tensor once = corner(*this, input.host, unrepeated(wanted));
-    return expand(*this, copy_as(*this, cast(*this, once, wanted.dtype()), wanted.view(once.shape(), wanted.strides(), wanted.offset())), wanted.shape());
+    return expand(
+        *this,
+        copy_as(*this, cast(*this, once, wanted.dtype()), wanted.view(once.shape(), wanted.strides(), wanted.offset())),
+        wanted.shape());
   }
 
   Results rewrite(const Node& old) override { return append(mapped(old)); }
@@ -61,7 +66,8 @@ class HostConverter : FactBuilder, public Rewriter {
   std::vector<Output> outputs() override {
     std::vector<Output> results = Rewriter::outputs();
     for (Output& output : results) {
-      if (const auto dtype = std::exchange(output.host_dtype, std::nullopt)) output.value = widened(output.value.tensor(), *dtype);
+      if (const auto dtype = std::exchange(output.host_dtype, std::nullopt))
+        output.value = widened(output.value.tensor(), *dtype);
     }
     return results;
   }

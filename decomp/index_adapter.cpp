@@ -60,7 +60,8 @@ bool IndexAdapter::adapt(Call& call, bool in_range, std::string_view op_name) {
     if (converts) index = converted(index, wanted);
     if (!may_be_negative) return index;
     if (wanted == DType::int64) index = with_room_for(b_, index, range.high);
-    require(b_, range.high <= integer_range(index.dtype()).high, "{}: {} is too large for int32 indices", op_name, range.indexed);
+    require(b_, range.high <= integer_range(index.dtype()).high, "{}: {} is too large for int32 indices", op_name,
+            range.indexed);
     return where(b_, lt(b_, index, 0), add(b_, index, range.high), index);
   };
   for (size_t i = 0; i < call.args.size(); ++i) {

@@ -66,11 +66,14 @@ class Lowering : FactBuilder, public Rewriter {
     const Op& op = *node.op;
     const Stage* own_rule = llvm::is_contained(chain_, &op) ? nullptr : own_rule_for(op);
     if (!op.is_known() && own_rule == nullptr) return record(std::move(node), nullptr);
-    if (op.form == Op::Form::composite && own_rule == nullptr && !node.is_settled && !chain_.empty() && !target_.lists(op)) return expand_composite(op, std::move(node.args));
+    if (op.form == Op::Form::composite && own_rule == nullptr && !node.is_settled && !chain_.empty() &&
+        !target_.lists(op))
+      return expand_composite(op, std::move(node.args));
     // Only the meta rule knows whether a call with indices sums duplicates.
     node.is_settled = node.is_settled && op.indices.name.empty();
     const bool must_plan = op.is_known() && !node.is_settled;
-    Call call = must_plan ? plan(op, std::move(node.args)) : Call(*this, op, std::move(node.args), std::move(node.results));
+    Call call =
+        must_plan ? plan(op, std::move(node.args)) : Call(*this, op, std::move(node.args), std::move(node.results));
     if (own_rule != nullptr) return expand(call, *own_rule, false);
 
     auto found = obstacles(target_, call, node.in_range, facts);
@@ -78,7 +81,8 @@ class Lowering : FactBuilder, public Rewriter {
     if (found.empty()) return keep(std::move(call), std::move(node));
     const Obstacle obstacle = found.front().obstacle;
     // A later step takes addresses and `empty` out of a graph that has no layouts.
-    if (!target_.layouts && (op.family() == "as_strided" || op.family() == "empty_strided")) return keep(std::move(call), std::move(node));
+    if (!target_.layouts && (op.family() == "as_strided" || op.family() == "empty_strided"))
+      return keep(std::move(call), std::move(node));
     if (obstacle <= Obstacle::limit && op.form == Op::Form::defined) {
       if (auto results = work_around_op(call, obstacle, node.in_range)) return std::move(*results);
     }

@@ -15,7 +15,9 @@ bool is_int64(const Value& value) {
   return found;
 }
 
-bool is_comparison(std::string_view op) { return op == "eq" || op == "ne" || op == "lt" || op == "le" || op == "gt" || op == "ge"; }
+bool is_comparison(std::string_view op) {
+  return op == "eq" || op == "ne" || op == "lt" || op == "le" || op == "gt" || op == "ge";
+}
 
 class Narrower : FactBuilder, public Rewriter {
  public:
@@ -26,7 +28,8 @@ class Narrower : FactBuilder, public Rewriter {
       if (is_int64(old)) {
         const Tensor& wide = old.tensor();
         if (has_addresses(graph) && (!dense_order(wide) || !same(wide.offset(), 0)))
-          fail(ErrorKind::unsupported, "as_strided could read around the input '{}', and the host narrows only its elements", input.name);
+          fail(ErrorKind::unsupported,
+               "as_strided could read around the input '{}', and the host narrows only its elements", input.name);
         if (!input.host) input.host = wide;
         input.value = Tensor(DType::int32, wide.shape(), wide.strides(), wide.offset(), std::make_shared<Storage>());
       }
@@ -58,23 +61,28 @@ class Narrower : FactBuilder, public Rewriter {
   ValueRange range_of(const Value& value) const {
     if (const Size* size = value.size_if()) {
       const Interval range = size->range();
-      return ValueRange::of(size->is_concrete() ? range : Interval{std::max<int64_t>(range.low, INT32_MIN), std::min<int64_t>(range.high, INT32_MAX)});
+      return ValueRange::of(size->is_concrete() ? range
+                                                : Interval{std::max<int64_t>(range.low, INT32_MIN),
+                                                           std::min<int64_t>(range.high, INT32_MAX)});
     }
     const auto* tensor = value.get_if<Tensor>();
-    if (tensor == nullptr) return {unpack<Scalar>(value).as<Complex>().real(), unpack<Scalar>(value).as<Complex>().real()};
+    if (tensor == nullptr)
+      return {unpack<Scalar>(value).as<Complex>().real(), unpack<Scalar>(value).as<Complex>().real()};
     if (!is_exact(tensor->dtype())) return {};
     const auto found = ranges_.find(tensor->storage().get());
     const ValueRange own = found != ranges_.end() ? found->second : ValueRange::of(integer_range(tensor->dtype()));
     if (tensor->dtype() == DType::boolean) return own;
     const auto [low, high] = facts.bounds(*tensor);
-    return {std::max(own.low, static_cast<double>(low.range().low)), std::min(own.high, static_cast<double>(high.range().high) - 1)};
+    return {std::max(own.low, static_cast<double>(low.range().low)),
+            std::min(own.high, static_cast<double>(high.range().high) - 1)};
   }
 
   /// int32 arithmetic that was there before wraps around as it always did, but its range can prove things later.
   Results append_noting_range(Node node) {
     const auto* result = node.results.size() == 1 ? node.results.front().get_if<Tensor>() : nullptr;
     const bool has_range = result != nullptr && result->dtype() == DType::int32 && growth_of(node) != Growth::unknown;
-    const ValueRange range = has_range ? range_of_result(node, [&](const Value& operand) { return range_of(operand); }) : ValueRange();
+    const ValueRange range =
+        has_range ? range_of_result(node, [&](const Value& operand) { return range_of(operand); }) : ValueRange();
     const bool is_view = node.op->signature.returns_view();
     Results results = append(std::move(node));
     if (range.fits_int32() && !is_view) ranges_.try_emplace(results.front().tensor().storage().get(), range);
@@ -112,7 +120,8 @@ class Narrower : FactBuilder, public Rewriter {
     // Bools beside an integer give int64.
     if (!is_int64(plan(*node.op, node.args).results.front())) return;
     for (size_t i = 0; i < node.args.size(); ++i) {
-      if (holds_values(node, i) && node.args[i].get_if<Tensor>() != nullptr) node.args[i] = cast(*this, node.args[i].tensor(), DType::int32);
+      if (holds_values(node, i) && node.args[i].get_if<Tensor>() != nullptr)
+        node.args[i] = cast(*this, node.args[i].tensor(), DType::int32);
     }
   }
 
@@ -154,7 +163,8 @@ class Narrower : FactBuilder, public Rewriter {
         return is_sum ? (*this)("abs", {real}) : real;
       };
       if (holds_values(node, i)) args[i] = args[i].map(estimate, [](const Size& symbol) { return symbol; });
-      if (holds_values(node, i) && is_sum && args[i].size_if() != nullptr) args[i] = max(*args[i].size_if(), -*args[i].size_if());
+      if (holds_values(node, i) && is_sum && args[i].size_if() != nullptr)
+        args[i] = max(*args[i].size_if(), -*args[i].size_if());
       if (args[i].get_if<DType>() != nullptr) args[i] = DType::float32;
       if (describe(args[i]) == "\"mean\"") args[i] = "sum";
     }
@@ -163,7 +173,8 @@ class Narrower : FactBuilder, public Rewriter {
   }
 
   void assert_fit(const Tensor& fits, const Op& op) {
-    const std::string message = fmt::format("the result of {} may not fit in int32, to which the graph has been narrowed", op.signature.base);
+    const std::string message =
+        fmt::format("the result of {} may not fit in int32, to which the graph has been narrowed", op.signature.base);
     Node node = node_for(ops().at("_assert_async.msg"), {all(*this, fits), message});
     node.may_overflow = true;
     append(std::move(node));
@@ -172,7 +183,8 @@ class Narrower : FactBuilder, public Rewriter {
   std::vector<Output> outputs() override {
     std::vector<Output> results = Rewriter::outputs();
     for (size_t i = 0; i < results.size(); ++i) {
-      if (source_.outputs[i].value.get_if<Tensor>() != nullptr && is_int64(source_.outputs[i].value)) results[i].host_dtype = DType::int64;
+      if (source_.outputs[i].value.get_if<Tensor>() != nullptr && is_int64(source_.outputs[i].value))
+        results[i].host_dtype = DType::int64;
     }
     return results;
   }

@@ -36,9 +36,11 @@ std::array<Arrangement, 3> arrangements(const Tensor& self, const IndexPlan& pla
   const Size width = product(kept);
   const Ints as_it_is = iota(std::ssize(plan.shape));
   Ints block_first = as_it_is;
-  std::rotate(block_first.begin(), block_first.begin() + plan.block_start, block_first.begin() + plan.block_start + plan.block.size());
+  std::rotate(block_first.begin(), block_first.begin() + plan.block_start,
+              block_first.begin() + plan.block_start + plan.block.size());
   const int64_t start = plan.block_start;
-  return {{{start > 0 ? iota(self.rank()) : in_front, as_it_is, with_new_dim(kept, start, extent), with_new_dim(kept, start, count), start},
+  return {{{start > 0 ? iota(self.rank()) : in_front, as_it_is, with_new_dim(kept, start, extent),
+            with_new_dim(kept, start, count), start},
            {in_front, block_first, {extent, width}, {count, width}},
            {in_front, block_first, {extent * width}, {count * width}, 0, width}}};
 }
@@ -89,7 +91,8 @@ class OneAxis {
 
  private:
   Tensor linear_index(Builder& b, const Tensor& self, const IndexPlan& plan) const {
-    require(b, how_.table[how_.dim] <= integer_range(index_dtype_).high, "{} is too large for {} indices", self, index_dtype_);
+    require(b, how_.table[how_.dim] <= integer_range(index_dtype_).high, "{} is too large for {} indices", self,
+            index_dtype_);
     Tensor linear;
     for (size_t i = 0; i < plan.axes.size(); ++i) {
       const Size extent = self.size(plan.axes[i].dim);
@@ -120,15 +123,18 @@ Stage along_one_axis(const Call& call, const Target& target, bool in_range, cons
     has_wide_index = has_wide_index || axis.index.dtype() == DType::int64;
   }
   using Names = std::array<const char*, 2>;
-  const Names names = !call.op.mutates() ? Names{"index_select", "gather"}
-                      : call.arg<bool>(3) ? Names{"index_add_", "scatter_add_"} : Names{"index_copy_", "scatter_.src"};
+  const Names names = !call.op.mutates()  ? Names{"index_select", "gather"}
+                      : call.arg<bool>(3) ? Names{"index_add_", "scatter_add_"}
+                                          : Names{"index_copy_", "scatter_.src"};
   for (const Arrangement& how : arrangements(self, plan)) {
     for (const char* name : names) {
       const Op& op = builtin_ops().at(name);
       if (!is_taken(target, op, how, self.dtype())) continue;
       const DTypeSet usable = op.indices.dtypes & target.index_dtypes;
-      const bool wants_wide = has_wide_index || !usable.contains(DType::int32) || !surely(how.table[how.dim] <= INT32_MAX);
-      return OneAxis(op, how, wants_wide && usable.contains(DType::int64) ? DType::int64 : DType::int32, may_be_negative);
+      const bool wants_wide =
+          has_wide_index || !usable.contains(DType::int32) || !surely(how.table[how.dim] <= INT32_MAX);
+      return OneAxis(op, how, wants_wide && usable.contains(DType::int64) ? DType::int64 : DType::int32,
+                     may_be_negative);
     }
   }
   return {};

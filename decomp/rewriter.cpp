@@ -15,7 +15,8 @@ Rewriter::Rewriter(const Graph& source, GraphBuilder& builder, Inputs inputs) : 
 }
 
 void Rewriter::stand_in(const Value& old, const Value& now) {
-  if (old.size_if() != nullptr && old.size_if()->is_symbol()) symbols_.try_emplace(describe(*old.size_if()), *now.size_if());
+  if (old.size_if() != nullptr && old.size_if()->is_symbol())
+    symbols_.try_emplace(describe(*old.size_if()), *now.size_if());
   for_each_symbol_in(old, [&](const Size& symbol) { symbols_.try_emplace(describe(symbol), symbol); });
   old.for_each_tensor([&](const Tensor& tensor) {
     tensors_[tensor.id()] = now.tensor();
@@ -88,7 +89,8 @@ void Rewriter::bind(const Node& node, size_t position, const Value& result, size
   if (is_new(now) && builder_.name_of(now) != name) {
     // A cast or a copy takes over the name of the result that it follows.
     for (const Node& added : llvm::drop_begin(builder_.graph().nodes, first_new_node)) {
-      if (position < added.names.size() && added.names[position] == name) builder_.rename(added.results[position].tensor(), builder_.names.take(name));
+      if (position < added.names.size() && added.names[position] == name)
+        builder_.rename(added.results[position].tensor(), builder_.names.take(name));
     }
     builder_.rename(now, name);
   }
@@ -138,7 +140,8 @@ Node Rewriter::carried(const Node& node) {
     is_alike = is_alike && same_layout(was, now);
     for (size_t i = 0; i < node.results.size() && !was.shares_storage(now); ++i) {
       const auto* view = node.results[i].get_if<Tensor>();
-      if (view != nullptr && view->shares_storage(was)) copy.results[i] = now.view(view->shape(), view->strides(), view->offset());
+      if (view != nullptr && view->shares_storage(was))
+        copy.results[i] = now.view(view->shape(), view->strides(), view->offset());
     }
   });
   copy.is_settled = is_alike;
@@ -148,7 +151,12 @@ Node Rewriter::carried(const Node& node) {
 }
 
 Node Rewriter::with_args_mapped(const Node& node) {
-  Node copy{.op = node.op, .names = node.names, .origin = node.origin, .in_range = node.in_range, .on_host = node.on_host, .may_overflow = node.may_overflow};
+  Node copy{.op = node.op,
+            .names = node.names,
+            .origin = node.origin,
+            .in_range = node.in_range,
+            .on_host = node.on_host,
+            .may_overflow = node.may_overflow};
   copy.args.reserve(node.args.size());
   for (const Value& arg : node.args) {
     const auto* list = arg.get_if<Value::List>();

@@ -5,6 +5,9 @@
 
 namespace primref {
 
+/// A custom op without results is there for what it writes.
+bool writes_in_place(const Node& node);
+
 bool has_addresses(const Graph& graph);
 /// Replaces `as_strided` by an index into its storage's first value, and `empty_strided` by zeros.
 Graph without_addresses(const Graph& graph);

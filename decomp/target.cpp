@@ -65,7 +65,8 @@ bool Target::lists(const Op& op) const {
   // Without layouts a view is computed by its `_copy` twin, and nothing is reached by address.
   if (!layouts && op.signature.base.starts_with("as_strided")) return false;
   if (!layouts && view.consume_back("_copy")) {
-    const Op* twin = builtin_ops().find(fmt::format("{}{}{}", view.str(), op.signature.overload.empty() ? "" : ".", op.signature.overload));
+    const Op* twin = builtin_ops().find(
+        fmt::format("{}{}{}", view.str(), op.signature.overload.empty() ? "" : ".", op.signature.overload));
     if (twin != nullptr && twin->is_prim() && ops.contains(twin)) return true;
   }
   return !mutation && takes_all_view_writes && stands_for_write(op);
@@ -80,7 +81,8 @@ std::optional<std::string> Target::excess(const Op& op, const Args& args) const 
     const std::string& parameter = op.signature.parameters[i].name;
     const bool is_value = !holds_indices(op, i) && parameter != "condition";
     args[i].for_each_tensor([&](const Tensor& tensor) {
-      if (tensor.rank() > limit.max_rank) excess = fmt::format("{} is {}, with more than {}", parameter, tensor, counted(limit.max_rank, "dim"));
+      if (tensor.rank() > limit.max_rank)
+        excess = fmt::format("{} is {}, with more than {}", parameter, tensor, counted(limit.max_rank, "dim"));
       if (is_value && !limit.dtypes.empty() && !limit.dtypes.contains(tensor.dtype()))
         excess = fmt::format("{} is {}, and not {}", parameter, tensor.dtype(), limit.dtypes);
     });
@@ -90,7 +92,8 @@ std::optional<std::string> Target::excess(const Op& op, const Args& args) const 
     const Value given = is_dim ? wrap_dim(unpack<int64_t>(args[i]), args[0].tensor()) : args[i];
     const auto is_given = [&](const Value& value) {
       const auto* number = given.get_if<Scalar>();
-      if (number == nullptr || !number->is_concrete() || value.get_if<Scalar>() == nullptr) return describe(value) == describe(given);
+      if (number == nullptr || !number->is_concrete() || value.get_if<Scalar>() == nullptr)
+        return describe(value) == describe(given);
       return number->as<Complex>() == value.get<Scalar>().as<Complex>();
     };
     if (llvm::none_of(allowed->second, is_given))

@@ -5,10 +5,16 @@
 namespace primref {
 namespace {
 
-std::string bound_text(Interval range) {
-  const bool has_high = range.high != INT64_MAX;
-  if (range.low <= 0) return has_high ? fmt::format("is at most {}", range.high) : "has no bound";
-  return has_high ? fmt::format("lies from {} to {}", range.low, range.high) : fmt::format("is at least {}", range.low);
+std::string bound_text(const Size& symbol, const Node& maker) {
+  const auto [low, high] = symbol.range();
+  std::string most = high == INT64_MAX ? "" : std::to_string(high);
+  // A count of true elements is bounded by the size of its mask, even where that has no bound itself.
+  maker.for_each_operand([&](const Tensor& operand) {
+    const bool is_counted = is_mask(operand.dtype()) || maker.op->family() == "nonzero";
+    if (most.empty() && is_counted && !same(operand.numel(), symbol)) most = describe(operand.numel());
+  });
+  if (low <= 0) return most.empty() ? "has no bound" : "is at most " + most;
+  return most.empty() ? fmt::format("is at least {}", low) : fmt::format("lies from {} to {}", low, most);
 }
 
 /// Each symbol is reported once, at the first node that has it.
@@ -32,15 +38,20 @@ void add_symbolic_sizes(const Graph& graph, std::vector<Misfit>& misfits) {
   }
   for (const auto& [name, uses] : symbols) {
     const Node& node = graph.nodes[uses.first];
-    const std::string reach = fmt::format("it {}, and is in {}", bound_text(uses.symbol.range()), counted(uses.count, "node"));
+    const std::string reach =
+        fmt::format("it {}, and is in {}", bound_text(uses.symbol, inputs.count(name) == 0 ? node : Node()),
+                    counted(uses.count, "node"));
     if (inputs.count(name) != 0) {
-      misfits.push_back({uses.first, fmt::format("the size {} of the input '{}' is not bound; {}", name, inputs[name], reach),
+      misfits.push_back({uses.first,
+                         fmt::format("the size {} of the input '{}' is not bound; {}", name, inputs[name], reach),
                          fmt::format("give --input-shape {}=... or --size {}=N", inputs[name], name)});
       continue;
     }
-    const std::string from = node.origin && !node.origin->op.empty() ? fmt::format(", lowered from {}", node.origin->op) : "";
-    misfits.push_back({uses.first, fmt::format("the size {} depends on data, by {}{}; {}", name, node.op->name(), from, reach),
-                       "pad to the bound in the model, as where and nonzero_static do; or --partial leaves those nodes to the host"});
+    const std::string from =
+        node.origin && !node.origin->op.empty() ? fmt::format(", lowered from {}", node.origin->op) : "";
+    misfits.push_back(
+        {uses.first, fmt::format("the size {} depends on data, by {}{}; {}", name, node.op->name(), from, reach),
+         "pad to the bound in the model, as where and nonzero_static do; or --partial leaves those nodes to the host"});
   }
 }
 
@@ -51,8 +62,11 @@ Tensor foreign_value(const Graph& graph, size_t position, const Target& target) 
     // The casts follow at once, one for each result.
     size_t maker = position;
     while (maker > 0 && graph.nodes[maker].op->family() == "_to_copy") --maker;
-    const auto is_it = [&](const Value& result) { return result.get_if<Tensor>() != nullptr && result.tensor().id() == tensor.id(); };
-    return tensor.dtype() == DType::int64 && fixes_int64(*graph.nodes[maker].op) && llvm::any_of(graph.nodes[maker].results, is_it);
+    const auto is_it = [&](const Value& result) {
+      return result.get_if<Tensor>() != nullptr && result.tensor().id() == tensor.id();
+    };
+    return tensor.dtype() == DType::int64 && fixes_int64(*graph.nodes[maker].op) &&
+           llvm::any_of(graph.nodes[maker].results, is_it);
   };
   Tensor foreign;
   const auto inspect = [&](const Tensor& tensor) {
@@ -76,7 +90,8 @@ bool makes_alias(const Node& node) {
 }  // namespace
 
 bool fixes_int64(const Op& op) {
-  constexpr auto kOps = std::to_array<std::string_view>({"sort", "topk", "nonzero", "nonzero_static", "argsort", "argmax", "argmin"});
+  constexpr auto kOps =
+      std::to_array<std::string_view>({"sort", "topk", "nonzero", "nonzero_static", "argsort", "argmax", "argmin"});
   const std::string& base = op.signature.base;
   return llvm::is_contained(kOps, base) || base.ends_with("_with_indices") ||
          ((base == "max" || base == "min") && op.signature.overload == "dim");
@@ -91,12 +106,14 @@ std::vector<Misfit> misfit_values(const Graph& graph, const Target& target) {
     const Node& node = graph.nodes[i];
     if (node.on_host) continue;
     if (const Tensor foreign = foreign_value(graph, i, target)) {
-      misfits.push_back({i, fmt::format("'{}' is {}, and the target has no {}", names.of(foreign), foreign, foreign.dtype()),
-                         foreign.dtype() == DType::int64 ? "decompose narrows it, if its op and its numbers allow that"
-                                                         : "convert it in the model, or leave the node to the host with --partial"});
+      misfits.push_back(
+          {i, fmt::format("'{}' is {}, and the target has no {}", names.of(foreign), foreign, foreign.dtype()),
+           foreign.dtype() == DType::int64 ? "decompose narrows it, if its op and its numbers allow that"
+                                           : "convert it in the model, or leave the node to the host with --partial"});
     }
     if (!target.layouts && makes_alias(node))
-      misfits.push_back({i, fmt::format("{} gives a view, and the target has none", node.op->name()), "copy it, as decompose does"});
+      misfits.push_back(
+          {i, fmt::format("{} gives a view, and the target has none", node.op->name()), "copy it, as decompose does"});
     if (target.asserts != Asserts::keep && node.op->is_assert())
       misfits.push_back({i, "the target takes no asserts", "decompose for the target"});
   }

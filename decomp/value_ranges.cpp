@@ -43,7 +43,8 @@ Growth growth_of(const Node& node) {
   const Op& op = *node.op;
   if (!op.is_known()) return Growth::unknown;
   const std::string_view family = op.family();
-  if (op.signature.returns.starts_with("Tensor(a") || family.ends_with("_scatter") || family.ends_with("_copy")) return Growth::none;
+  if (op.signature.returns.starts_with("Tensor(a") || family.ends_with("_scatter") || family.ends_with("_copy"))
+    return Growth::none;
   if (family == "index_put") return unpack<bool>(node.args[3]) ? Growth::sum : Growth::none;
   if (family.starts_with("scatter") && family != "scatter_add")
     return reduction_of(node).empty() || reduction_of(node).starts_with("am") ? Growth::none : Growth::sum;
@@ -53,7 +54,7 @@ Growth growth_of(const Node& node) {
       .Cases("maximum", "minimum", "amax", "amin", "clamp", "relu", Growth::none)
       .Cases("bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_not", Growth::bitwise)
       .Cases("add", "sub", "mul", "div", "remainder", "neg", "abs", "pow", Growth::pair)
-      .Cases("sum", "cumsum", "prod", "mm", "bmm", "convolution", "index_add", "scatter_add", Growth::sum)
+      .Cases("sum", "cumsum", "prod", "mm", "bmm", "index_add", "scatter_add", Growth::sum)
       .Default(Growth::unknown);
 }
 

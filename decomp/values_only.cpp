@@ -14,7 +14,8 @@ class LayoutRemover : GraphBuilder, public Rewriter {
  public:
   explicit LayoutRemover(const Graph& graph) : GraphBuilder(builtin_ops()), Rewriter(graph, *this, Inputs::own) {
     llvm::DenseMap<const Storage*, int> inputs_on;
-    for (const Input& input : graph.inputs) input.value.for_each_tensor([&](const Tensor& t) { ++inputs_on[t.storage().get()]; });
+    for (const Input& input : graph.inputs)
+      input.value.for_each_tensor([&](const Tensor& t) { ++inputs_on[t.storage().get()]; });
     for (const Input& input : graph.inputs) {
       const auto* tensor = input.value.get_if<Tensor>();
       const bool is_plain = tensor == nullptr || (same(tensor->strides(), contiguous_strides(tensor->shape())) &&
@@ -39,11 +40,13 @@ class LayoutRemover : GraphBuilder, public Rewriter {
     const Tensor source = node.args[family == "copy" ? 1 : 0].tensor();
     if (copies || family == "expand") {
       const Tensor value = source.dtype() == wanted.dtype() ? source : (*this)("_to_copy", {source, wanted.dtype()});
-      if (same(value.numel(), wanted.numel()) && possibly(broadcasts_to(value.shape(), wanted.shape()))) return {reshaped(value, wanted.shape())};
+      if (same(value.numel(), wanted.numel()) && surely(broadcasts_to(value.shape(), wanted.shape())))
+        return {reshaped(value, wanted.shape())};
       return {(*this)("expand_copy", {value, wanted.shape()})};
     }
     if (keeps_order(old)) return {reshaped(source, wanted.shape())};
-    const Op* twin = ops().find(fmt::format("{}_copy{}{}", op.signature.base, op.signature.overload.empty() ? "" : ".", op.signature.overload));
+    const Op* twin = ops().find(
+        fmt::format("{}_copy{}{}", op.signature.base, op.signature.overload.empty() ? "" : ".", op.signature.overload));
     if (twin != nullptr) node.op = node_for(*twin, {}).op;
     return append(std::move(node));
   }
@@ -53,7 +56,8 @@ class LayoutRemover : GraphBuilder, public Rewriter {
     const Tensor& source = view.args[0].tensor();
     const std::string_view family = view.op->family();
     if (family == "view") return true;
-    if (family == "slice" || family == "select") return source.is_concrete() && same(source.numel(), view.results[0].tensor().numel());
+    if (family == "slice" || family == "select")
+      return is_static(view) && same(source.numel(), view.results[0].tensor().numel());
     if (family != "permute") return false;
     Ints moving = wrap_dims(unpack<Ints>(view.args[1]), source.rank());
     llvm::erase_if(moving, [&](int64_t dim) { return same(source.size(dim), 1); });
@@ -79,7 +83,8 @@ class LayoutRemover : GraphBuilder, public Rewriter {
     for (Output& output : results) {
       const auto* tensor = output.value.get_if<Tensor>();
       if (tensor == nullptr || name_of(*tensor) == output.name) continue;
-      if (producer(*tensor) == nullptr || !taken.insert(tensor->id()).second) output.value = (*this)("view_copy", {*tensor, tensor->shape()});
+      if (producer(*tensor) == nullptr || !taken.insert(tensor->id()).second)
+        output.value = (*this)("view_copy", {*tensor, tensor->shape()});
     }
     return results;
   }
@@ -92,7 +97,8 @@ class LayoutRemover : GraphBuilder, public Rewriter {
 Graph without_layouts(const Graph& graph) {
   Graph result = LayoutRemover(graph).run();
   std::vector<bool> stays;
-  for (const Node& node : result.nodes) stays.push_back(node.op->family() != "view_copy" || !node.results[0].tensor().is_concrete());
+  for (const Node& node : result.nodes)
+    stays.push_back(node.op->family() != "view_copy" || !node.results[0].tensor().is_concrete());
   remove_dead_nodes(result, stays);
   return result;
 }

@@ -18,14 +18,16 @@ class VerdictBuilder : FactBuilder, public Rewriter {
     if (!old.op->is_known()) return append(std::move(node));
     if (old.op->is_assert() && old.op->is_prim()) {
       const auto* holds = node.args[0].get_if<Tensor>();
-      note(holds != nullptr ? view(*this, cast(*this, *holds, DType::boolean), {}) : truth_of(unpack<Size>(node.args[0]) != 0));
+      note(holds != nullptr ? view(*this, cast(*this, *holds, DType::boolean), {})
+                            : truth_of(unpack<Size>(node.args[0]) != 0));
       return {};
     }
     const Call call = plan(*old.op, node.args);
     for (const IndexRange& range : call.checks.ranges()) {
       if (facts.proves(range.index, node.in_range ? 0 : range.low, range.high) || !possibly(range.high > 0)) continue;
       const auto [least, most] = integer_range(range.index.dtype());
-      const Tensor safe = minimum(*this, maximum(*this, range.index, node.in_range ? 0 : max(range.low, least)), min(range.high - 1, most));
+      const Tensor safe = minimum(*this, maximum(*this, range.index, node.in_range ? 0 : max(range.low, least)),
+                                  min(range.high - 1, most));
       // An index that is marked in range has had an assert of its own.
       if (!node.in_range) note(logical_or(*this, all(*this, eq(*this, safe, range.index)), truth_of(!range.applies)));
       replace_index(node, range.index, safe);
@@ -36,9 +38,12 @@ class VerdictBuilder : FactBuilder, public Rewriter {
   /// One tensor may index several dims, whose ranges come in the order of the arguments.
   static void replace_index(Node& node, const Tensor& index, const Tensor& safe) {
     bool is_done = false;
-    const auto replace = [&](const Tensor& tensor) { return tensor.id() == index.id() && !std::exchange(is_done, true) ? safe : tensor; };
+    const auto replace = [&](const Tensor& tensor) {
+      return tensor.id() == index.id() && !std::exchange(is_done, true) ? safe : tensor;
+    };
     for (size_t i = 0; i < node.args.size(); ++i) {
-      if (holds_indices(*node.op, i)) node.args[i] = node.args[i].map(replace, [](const Size& symbol) { return symbol; });
+      if (holds_indices(*node.op, i))
+        node.args[i] = node.args[i].map(replace, [](const Size& symbol) { return symbol; });
     }
   }
 
@@ -53,7 +58,8 @@ class VerdictBuilder : FactBuilder, public Rewriter {
       return results;
     }
     origin = nullptr;
-    results.push_back({.name = names.take("checks_hold"), .value = verdict_ ? verdict_ : truth_of(true), .is_verdict = true});
+    results.push_back(
+        {.name = names.take("checks_hold"), .value = verdict_ ? verdict_ : truth_of(true), .is_verdict = true});
     return results;
   }
 

@@ -12,14 +12,16 @@ Args mapped(Args args, llvm::function_ref<Tensor(const Tensor&)> replace) {
 
 /// Such an op has no parameter that speaks of dims.
 bool is_elementwise(const Op& op) {
-  constexpr auto kNames = std::to_array<std::string_view>({"self", "other", "exponent", "condition", "alpha", "rounding_mode"});
+  constexpr auto kNames =
+      std::to_array<std::string_view>({"self", "other", "exponent", "condition", "alpha", "rounding_mode"});
   const auto is_plain = [&](const Parameter& parameter) { return llvm::is_contained(kNames, parameter.name); };
-  return op.is_prim() && op.loop && op.signature.returns == "Tensor" && op.family() != "all" && op.family() != "nonzero" &&
-         llvm::all_of(op.signature.parameters, is_plain);
+  return op.is_prim() && op.loop && op.signature.returns == "Tensor" && op.family() != "all" &&
+         op.family() != "nonzero" && llvm::all_of(op.signature.parameters, is_plain);
 }
 
 bool has_alpha(const Call& call) {
-  return (call.op.family() == "add" || call.op.family() == "sub") && !call.arg<Scalar>(2).equals(1) && call.args[1].get_if<Tensor>() != nullptr;
+  return (call.op.family() == "add" || call.op.family() == "sub") && !call.arg<Scalar>(2).equals(1) &&
+         call.args[1].get_if<Tensor>() != nullptr;
 }
 
 /// Half precision in float32, an elementwise op with one dim, and `alpha` as a product.
@@ -41,7 +43,9 @@ struct Restatement {
     });
     if (!scales) return args;
     const DType dtype = call.results.front().tensor().dtype();
-    if (b != nullptr) args[1] = mul(*b, cast(*b, args[1].tensor(), widens ? accumulator(dtype) : dtype), args[2].get<Scalar>().cast_to(dtype));
+    if (b != nullptr)
+      args[1] = mul(*b, cast(*b, args[1].tensor(), widens ? accumulator(dtype) : dtype),
+                    args[2].get<Scalar>().cast_to(dtype));
     args[2] = 1;
     return args;
   }

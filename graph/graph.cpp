@@ -19,7 +19,9 @@ void Node::for_each_operand(llvm::function_ref<void(const Tensor&)> visit) const
 }
 
 std::string describe(const Node& node) {
-  std::string text = node.names.empty() ? "an unnamed node" : fmt::format("node '{}'", node.names.front());
+  const std::string unnamed = node.op ? fmt::format("a node of {}", node.op->signature.base) : "a node";
+  std::string text =
+      node.names.empty() || node.names.front().empty() ? unnamed : fmt::format("node '{}'", node.names.front());
   if (node.origin && !node.origin->source.empty()) text += fmt::format(" ({})", node.origin->source);
   return text;
 }

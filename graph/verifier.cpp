@@ -52,7 +52,8 @@ void verify(const Graph& graph) {
   llvm::DenseMap<const void*, std::string_view> unwritten;
   for (const Input& input : graph.inputs) {
     verifier.define(input.name, input.value);
-    if (!graph.mutations.empty()) input.value.for_each_tensor([&](const Tensor& tensor) { unwritten[tensor.id()] = input.name; });
+    if (!graph.mutations.empty())
+      input.value.for_each_tensor([&](const Tensor& tensor) { unwritten[tensor.id()] = input.name; });
   }
   for (const Node& node : graph.nodes) {
     try {

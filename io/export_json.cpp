@@ -97,6 +97,14 @@ std::string calling_convention(const Json& program) {
       if (!symbol.empty() && size["as_expr"].find("hint")) hints.raw(symbol, size["as_expr"]["hint"]["as_int"].text());
     }
   }
+  std::vector<std::string> frozen;
+  for (const Json& spec : module["signature"]["input_specs"].items()) {
+    const auto parameter = spec.find("parameter");
+    const auto meta =
+        parameter ? module["graph"]["tensor_values"].find((*parameter)["arg"]["name"].string()) : std::nullopt;
+    if (meta && !meta->boolean_or("requires_grad", true)) frozen.push_back((*parameter)["parameter_name"].text());
+  }
+  if (!frozen.empty()) json.raw("frozen", json_list(frozen, std::identity()));
   if (!hints.empty()) json.raw("hints", hints.text());
   return JsonDocument(json.text()).root().text();
 }

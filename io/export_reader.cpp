@@ -1,8 +1,10 @@
+#include <llvm/Support/SaveAndRestore.h>
 #include <primref/io/exported_program.h>
 #include <primref/io/json.h>
 #include <primref/meta/graph_builder.h>
 #include <primref/refs/refs.h>
 
+#include "export_guards.h"
 #include "export_json.h"
 #include "export_schema.h"
 
@@ -21,6 +23,9 @@ class Scope {
     return value;
   }
   void define(const std::string& name, const Value& value) { values_[name] = value; }
+
+  /// Under `autocast` an op's dtype is not that of its definition, so every op passes through.
+  bool is_opaque = false;
 
   /// `keeps_names` is false where an embedded graph is inlined.
   void read_nodes(bool keeps_names) {
@@ -133,6 +138,7 @@ class Scope {
     GraphBuilder builder(builder_.ops());
     llvm::StringMap<Size> symbols = symbols_;
     Scope scope(graph, builder, program_, symbols);
+    scope.is_opaque = is_opaque;
     for (const Json& input : graph["inputs"].items()) {
       builder.add_input({.name = name_of(input).empty() ? builder.names.take("fixed") : name_of(input),
                          .value = scope.declare_input(input)});
@@ -171,6 +177,9 @@ class Scope {
     if (target == "higher_order.wrap_with_set_grad_enabled" && inputs.size() >= 2)
       return inline_graph(inputs, node, keeps_names);
 
+    const bool casts = target == "higher_order.wrap_with_autocast" && inputs.size() > 2 &&
+                       describe(argument(inputs[2]["arg"])) != "False";
+    const llvm::SaveAndRestore<bool> opaque(is_opaque, is_opaque || casts);
     Kwargs keywords;
     std::vector<Parameter> parameters;
     Shape sizes;
@@ -184,9 +193,15 @@ class Scope {
     if (const auto folded = sizes.size() == inputs.size() ? fold_size_operator(target, sizes) : std::nullopt)
       return {*folded};
 
-    if (const Op* op = builder_.ops().find(target)) {
-      const Args args = within(op->signature.base, [&] { return op->signature.bind({}, keywords); });
+    const Op* op = builder_.ops().find(target);
+    if (op != nullptr && (!is_opaque || op->signature.returns == "SymInt")) {
+      Args args = within(op->signature.base, [&] { return op->signature.bind({}, keywords); });
       if (op->signature.returns == "SymInt") return Call(builder_, *op, args).results;
+      // A condition on sizes is an integer here, and would give a tensor of integers.
+      const auto is_condition = [](const Json& input) { return input["arg"].find("as_sym_bool").has_value(); };
+      if (const auto dtype = op->signature.position_of("dtype");
+          op->family() == "full" && args[*dtype].is_none() && llvm::any_of(inputs, is_condition))
+        args[*dtype] = DType::boolean;
       try {
         return append_known(json, *op, args, node);
       } catch (const Error& error) {
@@ -200,6 +215,7 @@ class Scope {
   Results inline_graph(const std::vector<Json>& inputs, const Node& call, bool keeps_names) {
     const Json graph = inputs[1]["arg"]["as_graph"]["graph"];
     Scope inner(graph, builder_, program_, symbols_);
+    inner.is_opaque = is_opaque;
     const std::vector<Json> parameters = graph["inputs"].items();
     if (parameters.size() + 2 != inputs.size())
       graph.refuse("the embedded graph has {}, but gets {}", counted(parameters.size(), "input"), inputs.size() - 2);
@@ -352,6 +368,7 @@ Graph read_exported_program(std::string_view json,
     }
     builder.add_input(std::move(input));
   }
+  for (const Json& guard : program.items_or_none("guards_code")) add_guard(builder, guard.string());
   scope.read_nodes(true);
 
   std::vector<Output> outputs;

@@ -40,6 +40,8 @@ constexpr auto kBinaries = std::to_array<Binary>({
     {"", {"CeilDiv"}, [](const Size& a, const Size& b) { return -floor_div(-a, b); }},
     {"_operator.mod", {"Mod", "PythonMod"}, mod},
     {"_operator.pow", {"Pow", "PowByNatural"}, power},
+    {"_operator.lshift", {"LShift"}, [](const Size& a, const Size& b) { return a * power(2, b); }},
+    {"_operator.rshift", {"RShift"}, [](const Size& a, const Size& b) { return floor_div(a, power(2, b)); }},
     {"torch.sym_min", {"Min"}, min},
     {"torch.sym_max", {"Max"}, max},
     {"_operator.and_", {"And"}, min},

@@ -1,6 +1,7 @@
 // The codes and spellings of `torch.export`'s serialization schema.
 #pragma once
 
+#include <llvm/ADT/StringSet.h>
 #include <primref/graph/graph.h>
 
 namespace primref {
@@ -14,8 +15,17 @@ MemoryFormat memory_format_from_code(int64_t code);
 int64_t code_of(MemoryFormat format);
 inline constexpr int64_t kStridedLayoutCode = 7;
 
+/// What PyTorch knows of a program's tensors and primref has no use for, as the calling convention has kept it.
+struct TensorTraits {
+  explicit TensorTraits(const Graph& graph);
+  bool is_trained(const Input& input) const;
+
+  std::string device;
+  llvm::StringSet<> frozen;
+};
+
 /// The schema's TensorMeta. `sym_int` writes a size, and `device` is JSON.
-std::string tensor_meta(const Tensor& tensor, llvm::function_ref<std::string(const Size&)> sym_int, bool is_parameter,
+std::string tensor_meta(const Tensor& tensor, llvm::function_ref<std::string(const Size&)> sym_int, bool is_trained,
                         std::string_view device);
 
 /// A weight's name in the module.

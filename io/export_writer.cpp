@@ -10,6 +10,11 @@ namespace {
 
 constexpr std::string_view kLeafSpec = R"({"type":null,"context":null,"children_spec":[]})";
 
+/// Python's keywords, and the names that PyTorch's generated code uses.
+constexpr llvm::StringRef kReservedInPython =
+    "False None True and as assert async await break class continue def del elif else except finally for from global "
+    "if import in is lambda nonlocal not or pass raise return try while with yield self torch";
+
 std::string float_json(double value) {
   if (std::isnan(value)) return "\"NaN\"";
   return std::isinf(value) ? json_string(value > 0 ? "Infinity" : "-Infinity") : describe(Scalar(value));
@@ -51,13 +56,14 @@ std::string metadata_json(const Node& node) {
 /// One graph of the program.
 class GraphExporter {
  public:
-  GraphExporter(const Graph& graph, ExportSymbols& symbols, std::string device)
-      : symbols_(symbols), device_(std::move(device)), sizes_(symbols, pool_, nodes_) {
+  GraphExporter(const Graph& graph, ExportSymbols& symbols, const TensorTraits& traits)
+      : symbols_(symbols), traits_(traits), sizes_(symbols, pool_, nodes_) {
+    for (const llvm::StringRef word : llvm::split(kReservedInPython, ' ')) pool_.reserve(word);
     for (const Input& input : graph.inputs) {
       const std::string name = identifier(input.name);
       const bool is_fixed = input.value.get_if<Tensor>() == nullptr &&
                             (input.value.size_if() == nullptr || input.value.size_if()->is_concrete());
-      inputs.push_back(is_fixed ? argument(input.value) : define(name, input.value, input.role == Role::parameter));
+      inputs.push_back(is_fixed ? argument(input.value) : define(name, input.value, traits.is_trained(input)));
     }
     std::vector<std::string> names;
     for (const Node& node : graph.nodes) {
@@ -92,7 +98,7 @@ class GraphExporter {
     const auto* subgraph = value.get_if<Value::Subgraph>();
     if (subgraph == nullptr) return json_tagged("as_none", "true");
     symbols_.add(**subgraph);
-    GraphExporter inner(**subgraph, symbols_, device_);
+    GraphExporter inner(**subgraph, symbols_, traits_);
     for (const Output& output : (*subgraph)->outputs) inner.outputs.push_back(inner.argument(output.value));
     return json_tagged("as_graph",
                        JsonObject().string("name", pool_.take("subgraph")).raw("graph", inner.text()).text());
@@ -137,14 +143,14 @@ class GraphExporter {
     return pool_.take(llvm::isDigit(name.front()) ? "_" + name : name);
   }
 
-  std::string define(const std::string& name, const Value& value, bool is_parameter) {
+  std::string define(const std::string& name, const Value& value, bool is_trained) {
     sizes_.offer(name, value);
     if (value.size_if() != nullptr) return json_tagged("as_sym_int", json_tagged("as_name", json_string(name)));
     const auto* tensor = value.get_if<Tensor>();
     if (tensor == nullptr) return argument(value);
     names_[tensor->id()] = name;
     const auto sym_int = [&](const Size& size) { return symbols_.sym_int(size); };
-    tensor_values_.raw(name, tensor_meta(*tensor, sym_int, is_parameter, device_json(device_)));
+    tensor_values_.raw(name, tensor_meta(*tensor, sym_int, is_trained, traits_.device));
     kept_alive_.push_back(*tensor);
     return argument(value);
   }
@@ -187,7 +193,8 @@ class GraphExporter {
       const Parameter& parameter = signature.parameters[i];
       Value value = node.args[i];
       const bool is_factory = node.args.front().get_if<Tensor>() == nullptr;
-      if (parameter.type == Parameter::Type::device && value.is_none() && is_factory) value = DeviceName{device_};
+      if (parameter.type == Parameter::Type::device && value.is_none() && is_factory)
+        value = DeviceName{traits_.device};
       if (parameter.is_keyword_only && parameter.default_value && describe(value) == describe(*parameter.default_value))
         continue;
       const bool is_condition = value.size_if() != nullptr && i == 0 && signature.base == "_assert_scalar";
@@ -213,7 +220,7 @@ class GraphExporter {
   }
 
   ExportSymbols& symbols_;
-  std::string device_;
+  const TensorTraits& traits_;
   NamePool pool_;
   std::vector<std::string> nodes_;
   SizeNodes sizes_;
@@ -256,11 +263,21 @@ std::string plain_signature(const Graph& graph) {
 
 }  // namespace
 
-std::string tensor_meta(const Tensor& tensor, llvm::function_ref<std::string(const Size&)> sym_int, bool is_parameter,
+TensorTraits::TensorTraits(const Graph& graph) {
+  const JsonDocument convention(graph.calling_convention.empty() ? "{}" : graph.calling_convention);
+  device = convention.root().string_or("device", "cpu");
+  for (const Json& target : convention.root().items_or_none("frozen")) frozen.insert(target.string());
+}
+
+bool TensorTraits::is_trained(const Input& input) const {
+  return input.role == Role::parameter && !is_exact(input.value.tensor().dtype()) && !frozen.contains(input.target);
+}
+
+std::string tensor_meta(const Tensor& tensor, llvm::function_ref<std::string(const Size&)> sym_int, bool is_trained,
                         std::string_view device) {
   JsonObject json;
   json.integer("dtype", code_of(tensor.dtype())).raw("sizes", json_list(tensor.shape(), sym_int));
-  json.boolean("requires_grad", is_parameter && !is_exact(tensor.dtype())).raw("device", device);
+  json.boolean("requires_grad", is_trained).raw("device", device_json(device));
   return json.raw("strides", json_list(tensor.strides(), sym_int))
       .raw("storage_offset", sym_int(tensor.offset()))
       .integer("layout", kStridedLayoutCode)
@@ -274,7 +291,8 @@ std::string write_exported_program(const Graph& graph) {
     return convention.find(key) ? convention[key].text() : otherwise;
   };
   ExportSymbols symbols(graph, convention);
-  GraphExporter exporter(graph, symbols, convention.string_or("device", "cpu"));
+  const TensorTraits traits(graph);
+  GraphExporter exporter(graph, symbols, traits);
 
   std::vector<std::string> input_specs;
   for (size_t i = 0; i < graph.inputs.size(); ++i)

@@ -1,9 +1,29 @@
 #include <primref/core/error.h>
 #include <primref/io/files.h>
+#include <unistd.h>
 
+#include <atomic>
 #include <random>
 
 namespace primref {
+namespace {
+
+/// The paths of the first few files that are being written, for a signal handler to read.
+std::array<std::atomic<const char*>, 8> unfinished;
+
+void replace_unfinished(const char* from, const char* to) {
+  for (auto& slot : unfinished) {
+    if (const char* expected = from; slot.compare_exchange_strong(expected, to)) return;
+  }
+}
+
+}  // namespace
+
+void remove_unfinished_files() {
+  for (const auto& slot : unfinished) {
+    if (const char* path = slot.load()) unlink(path);
+  }
+}
 
 std::shared_ptr<llvm::MemoryBuffer> read_file(const Path& path) {
   auto buffer = llvm::MemoryBuffer::getFile(path.string(), /*IsText=*/false, /*RequiresNullTerminator=*/false);
@@ -27,13 +47,25 @@ OutputFile::OutputFile(Path path) : path_(std::move(path)) {
     if (std::filesystem::is_symlink(path_, ignored)) path_ = std::filesystem::weakly_canonical(path_, ignored);
     temporary_ = path_.parent_path() / fmt::format(".primref-{:08x}.part", std::random_device()());
   }
+  if (!temporary_.empty()) replace_unfinished(nullptr, temporary_.c_str());
   file_ = temporary_.empty() ? std::fopen(path_.c_str(), "wb") : std::fopen(temporary_.c_str(), "wbx");
-  if (file_ == nullptr) refuse();
+  if (file_ == nullptr) {
+    replace_unfinished(temporary_.c_str(), nullptr);
+    refuse();
+  }
+  // A full disk then shows at once, before any file of a pair has been committed.
+  std::setvbuf(file_, nullptr, _IONBF, 0);
 }
 
 OutputFile::~OutputFile() {
   if (file_ != nullptr) std::fclose(file_);
-  if (!temporary_.empty()) std::remove(temporary_.c_str());
+  if (!temporary_.empty() && !is_committed_) std::remove(temporary_.c_str());
+  replace_unfinished(temporary_.c_str(), nullptr);
+}
+
+int64_t OutputFile::seek(int64_t offset, int whence) {
+  if (fseeko(file_, offset, whence) != 0) refuse();
+  return ftello(file_);
 }
 
 void OutputFile::write(std::string_view bytes) {
@@ -44,7 +76,7 @@ void OutputFile::commit(const Path& name) {
   if (!name.empty()) path_.replace_filename(name);
   if (std::fclose(std::exchange(file_, nullptr)) != 0) refuse();
   if (!temporary_.empty() && std::rename(temporary_.c_str(), path_.c_str()) != 0) refuse();
-  temporary_.clear();
+  is_committed_ = true;
 }
 
 void OutputFile::refuse() const {

@@ -122,7 +122,8 @@ class GraphReader {
   Value stored(const Json& json) {
     const std::string storage = json.string_or("storage");
     const Tensor* sibling = storage.empty() || storages_.count(storage) == 0 ? nullptr : &storages_[storage];
-    Value value = declaration(json, sibling != nullptr ? sibling->storage() : std::make_shared<Storage>(), {0, INT64_MAX});
+    Value value =
+        declaration(json, sibling != nullptr ? sibling->storage() : std::make_shared<Storage>(), {0, INT64_MAX});
     value.for_each_tensor([&](const Tensor& tensor) {
       if (sibling != nullptr && sibling->dtype() != tensor.dtype())
         json.refuse("inputs that share a storage must share a dtype");
@@ -156,7 +157,9 @@ class GraphReader {
   }
 
   void read_node(const Json& json) {
-    Node node{.in_range = json.boolean_or("in_range", false), .on_host = json.boolean_or("on_host", false), .may_overflow = json.boolean_or("may_overflow", false)};
+    Node node{.in_range = json.boolean_or("in_range", false),
+              .on_host = json.boolean_or("on_host", false),
+              .may_overflow = json.boolean_or("may_overflow", false)};
     for (const Json& arg : json.items_or_none("args")) node.args.push_back(argument(arg));
     Kwargs keywords;
     if (const auto kwargs = json.find("kwargs")) {

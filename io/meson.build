@@ -17,6 +17,7 @@ io_lib = static_library(
   files(
     'diagram.cpp',
     'dot_picture.cpp',
+    'export_guards.cpp',
     'export_json.cpp',
     'export_reader.cpp',
     'export_schema.cpp',

@@ -11,6 +11,8 @@
 namespace primref {
 namespace {
 
+constexpr std::string_view kFromOldPyTorch = "an old PyTorch wrote this; load and save it again with a current one";
+
 std::string_view text_of(const Storage& storage) {
   return {reinterpret_cast<const char*>(storage.data.get()), static_cast<size_t>(storage.bytes)};
 }
@@ -36,8 +38,7 @@ std::pair<std::string, std::string> find_model(const ZipReader& archive) {
     fail(ErrorKind::value,
          "torch.save or torch.jit.save wrote this; export the model with torch.export.export, and save it with "
          "torch.export.save");
-  if (has("serialized_exported_program.json"))
-    fail(ErrorKind::unsupported, "an old PyTorch wrote this; load and save it again with a current one");
+  if (has("serialized_exported_program.json")) fail(ErrorKind::unsupported, kFromOldPyTorch);
   fail(ErrorKind::value, "this zip file is not a torch.export archive: it has no models/model.json");
 }
 
@@ -48,6 +49,8 @@ class Payloads {
            std::string_view kind)
       : archive_(std::move(archive)), folder_(fmt::format("{}data/{}/", root, kind)) {
     const std::string name = fmt::format("{}{}_{}_config.json", folder_, model, kind);
+    if (!archive_->size_of(name) && archive_->size_of(folder_ + model + ".pt"))
+      fail(ErrorKind::unsupported, kFromOldPyTorch);
     if (!archive_->size_of(name)) return;
     const JsonDocument config = within(name, [&] { return JsonDocument(text_of(archive_->read(name))); });
     within(name, [&] {

@@ -9,6 +9,7 @@ namespace primref {
 
 void write_pt2(const Graph& graph, const Path& path) {
   const std::string root = "model/";
+  const TensorTraits traits(graph);
   std::vector<ZipMember> members;
   const auto add_text = [&](const std::string& name, std::string text) {
     const auto held = std::make_shared<std::string>(std::move(text));
@@ -31,8 +32,8 @@ void write_pt2(const Graph& graph, const Path& path) {
             {fmt::format("{}data/{}/{}", root, kind, file->second), input.weights->bytes, input.weights->load});
       const bool is_parameter = input.role == Role::parameter;
       const std::string meta = tensor_meta(
-          input.value.tensor(), [](const Size& size) { return json_tagged("as_int", describe(size)); }, is_parameter,
-          R"({"type":"cpu","index":null})");
+          input.value.tensor(), [](const Size& size) { return json_tagged("as_int", describe(size)); },
+          traits.is_trained(input), traits.device);
       config.raw(target_of(input), JsonObject()
                                        .string("path_name", file->second)
                                        .boolean("is_param", is_parameter)

@@ -5,8 +5,9 @@
 namespace primref {
 namespace {
 
-constexpr auto kKeys = std::to_array<std::string_view>(
-    {"ops", "without", "unknown_ops", "index_dtypes", "masks", "negative_indices", "mutation", "widen_half_sums", "dtypes", "static_shapes", "layouts", "asserts", "limits"});
+constexpr auto kKeys = std::to_array<std::string_view>({"ops", "without", "unknown_ops", "index_dtypes", "masks",
+                                                        "negative_indices", "mutation", "widen_half_sums", "dtypes",
+                                                        "static_shapes", "layouts", "asserts", "limits"});
 
 /// Other keys are passed over, but a misspelt limit that went unnoticed would give a graph that doesn't fit.
 void refuse_misspelt_keys(const Json& json) {
@@ -51,9 +52,12 @@ void read_limit(const Json& json, Target& target) {
   if (json.find("max_rank")) limit.max_rank = json["max_rank"].integer();
   if (!json.find("args")) return;
   for (const auto& [parameter, values] : json["args"].members()) {
-    const auto has_it = [&, &parameter = parameter](const Op* op) { return op->signature.position_of(parameter).has_value(); };
+    const auto has_it = [&, &parameter = parameter](const Op* op) {
+      return op->signature.position_of(parameter).has_value();
+    };
     if (llvm::none_of(ops, has_it)) values.refuse("{} has no argument '{}'", name, parameter);
-    const Value allowed = read_value(values, [](const Json& other) -> Value { other.refuse("this is no argument's value"); });
+    const Value allowed =
+        read_value(values, [](const Json& other) -> Value { other.refuse("this is no argument's value"); });
     limit.args[std::string(parameter)] = values.is_list() ? allowed.get<Value::List>() : Value::List{allowed};
   }
 }

@@ -48,7 +48,8 @@ void append_graph(std::string& text, const Graph& graph, const std::string& inde
                         high == INT64_MAX ? "" : describe(Size(high)));
   }
   for (const Input& input : graph.inputs)
-    text += fmt::format("{}{} {}{}\n", indent, input.role, declaration(input.name, input.value), input.host ? "  # from " + declaration("the host", input.host) : "");
+    text += fmt::format("{}{} {}{}\n", indent, input.role, declaration(input.name, input.value),
+                        input.host ? "  # from " + declaration("the host", input.host) : "");
   std::string last_origin;
   for (const Node& node : graph.nodes) {
     const std::string origin = origin_text(node);
@@ -64,8 +65,10 @@ void append_graph(std::string& text, const Graph& graph, const std::string& inde
   }
   for (const Mutation& mutation : graph.mutations)
     text += fmt::format("{}write {} to {}\n", indent, name(mutation.value), name(mutation.input));
-  text += fmt::format("{}return {}\n", indent,
-                      joined(graph.outputs, ", ", [&](const Output& output) { return describe(output.value, name) + (output.host_dtype ? fmt::format(" as {}", *output.host_dtype) : ""); }));
+  text += fmt::format("{}return {}\n", indent, joined(graph.outputs, ", ", [&](const Output& output) {
+                        return describe(output.value, name) +
+                               (output.host_dtype ? fmt::format(" as {}", *output.host_dtype) : "");
+                      }));
 }
 
 }  // namespace

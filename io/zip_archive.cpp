@@ -4,76 +4,98 @@
 #include <zip.h>
 
 #include <cstring>
+#include <ctime>
 #include <deque>
 
 namespace primref {
 namespace {
 
-/// A member that libzip pulls while it writes the archive.
+using Serve = std::function<zip_int64_t(zip_source_cmd_t command, void* data, zip_uint64_t length)>;
+
+/// What libzip calls back. No exception may pass through its C.
 struct Source {
-  const ZipMember& member;
+  Serve serve;
   std::exception_ptr& failure;
-  Storage loaded;
-  int64_t position = 0;
+
+  static zip_int64_t call(void* state, void* data, zip_uint64_t length, zip_source_cmd_t command) {
+    Source& source = *static_cast<Source*>(state);
+    if (command == ZIP_SOURCE_ERROR) {
+      const zip_error_t error{.zip_err = ZIP_ER_INTERNAL};
+      return zip_error_to_data(&error, data, length);
+    }
+    try {
+      return source.serve(command, data, length);
+    } catch (...) {
+      source.failure = std::current_exception();
+      return -1;
+    }
+  }
 };
 
-zip_int64_t serve(void* state, void* data, zip_uint64_t length, zip_source_cmd_t command) {
-  Source& source = *static_cast<Source*>(state);
-  switch (command) {
-    case ZIP_SOURCE_OPEN:
-      try {
-        source.loaded = source.member.load();
-        source.position = 0;
-        return 0;
-      } catch (...) {
-        source.failure = std::current_exception();
-        return -1;
-      }
-    case ZIP_SOURCE_READ: {
-      const int64_t count = std::min<int64_t>(length, source.member.bytes - source.position);
-      std::memcpy(data, source.loaded.data.get() + std::exchange(source.position, source.position + count), count);
-      return count;
+zip_int64_t tell_size(void* data, int64_t bytes) {
+  // A fixed time makes equal graphs give equal files. A zip file holds local time.
+  std::tm noon{.tm_hour = 12, .tm_mday = 1, .tm_year = 100, .tm_isdst = -1};
+  *static_cast<zip_stat_t*>(data) = {
+      .valid = ZIP_STAT_SIZE | ZIP_STAT_MTIME, .size = static_cast<zip_uint64_t>(bytes), .mtime = std::mktime(&noon)};
+  return sizeof(zip_stat_t);
+}
+
+/// The member is in memory only while libzip has it open.
+Serve reading(const ZipMember& member) {
+  return [&member, loaded = Storage(), position = int64_t{0}](zip_source_cmd_t command, void* data,
+                                                              zip_uint64_t length) mutable -> zip_int64_t {
+    if (command == ZIP_SOURCE_SUPPORTS) return ZIP_SOURCE_SUPPORTS_READABLE;
+    if (command == ZIP_SOURCE_STAT) return tell_size(data, member.bytes);
+    if (command == ZIP_SOURCE_OPEN || command == ZIP_SOURCE_CLOSE) {
+      loaded = command == ZIP_SOURCE_OPEN ? member.load() : Storage();
+      position = 0;
     }
-    case ZIP_SOURCE_CLOSE:
-      source.loaded = {};
-      return 0;
-    case ZIP_SOURCE_STAT: {
-      auto* status = static_cast<zip_stat_t*>(data);
-      zip_stat_init(status);
-      // A fixed time makes equal graphs give equal files.
-      status->mtime = 946728000;
-      status->size = source.member.bytes;
-      status->valid |= ZIP_STAT_SIZE | ZIP_STAT_MTIME;
-      return sizeof *status;
-    }
-    case ZIP_SOURCE_SUPPORTS:
-      return ZIP_SOURCE_SUPPORTS_READABLE;
-    default:
-      return 0;
-  }
+    if (command != ZIP_SOURCE_READ) return 0;
+    const int64_t count = std::min<int64_t>(length, member.bytes - position);
+    std::memcpy(data, loaded.data.get() + std::exchange(position, position + count), count);
+    return count;
+  };
+}
+
+Serve writing(OutputFile& file) {
+  return [&file](zip_source_cmd_t command, void* data, zip_uint64_t length) -> zip_int64_t {
+    if (command == ZIP_SOURCE_SUPPORTS) return ZIP_SOURCE_SUPPORTS_WRITABLE;
+    if (command == ZIP_SOURCE_STAT) return tell_size(data, 0);
+    if (command == ZIP_SOURCE_TELL_WRITE) return file.seek(0, SEEK_CUR);
+    if (const auto* place = static_cast<zip_source_args_seek_t*>(data); command == ZIP_SOURCE_SEEK_WRITE)
+      file.seek(place->offset, place->whence);
+    if (command != ZIP_SOURCE_WRITE) return 0;
+    file.write({static_cast<const char*>(data), length});
+    return static_cast<zip_int64_t>(length);
+  };
 }
 
 }  // namespace
 
 void write_zip(const Path& path, const std::vector<ZipMember>& members) {
+  OutputFile file(path);
   std::exception_ptr failure;
   std::deque<Source> sources;
-  int code = 0;
-  std::unique_ptr<zip_t, decltype(&zip_discard)> archive(zip_open(path.c_str(), ZIP_CREATE | ZIP_TRUNCATE, &code),
-                                                         zip_discard);
-  if (!archive) fail(ErrorKind::system, "cannot write {}: it is not a place for a file", path.string());
+  const auto source_for = [&](Serve serve) {
+    zip_source_t* source =
+        zip_source_function_create(Source::call, &sources.emplace_back(Source{std::move(serve), failure}), nullptr);
+    return source != nullptr ? source : throw std::bad_alloc();
+  };
+  std::unique_ptr<zip_t, decltype(&zip_discard)> archive(
+      zip_open_from_source(source_for(writing(file)), ZIP_CREATE | ZIP_TRUNCATE, nullptr), zip_discard);
+  if (!archive) throw std::bad_alloc();
   const auto refuse = [&] {
     fail(ErrorKind::system, "cannot write {}: {}", path.string(), zip_strerror(archive.get()));
   };
   for (const ZipMember& member : members) {
-    zip_source_t* source = zip_source_function(archive.get(), serve, &sources.emplace_back(Source{member, failure}));
-    const zip_int64_t index =
-        source == nullptr ? -1 : zip_file_add(archive.get(), member.name.c_str(), source, ZIP_FL_ENC_UTF_8);
+    zip_source_t* source = source_for(reading(member));
+    const zip_int64_t index = zip_file_add(archive.get(), member.name.c_str(), source, ZIP_FL_ENC_UTF_8);
     if (index < 0) zip_source_free(source);
     if (index < 0 || zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) != 0) refuse();
   }
   if (zip_close(archive.get()) != 0) failure ? std::rethrow_exception(failure) : refuse();
   std::ignore = archive.release();  // Closing has freed it.
+  file.commit();
 }
 
 ZipReader::ZipReader(std::shared_ptr<llvm::MemoryBuffer> file) : file_(std::move(file)) {

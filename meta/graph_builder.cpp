@@ -110,7 +110,8 @@ Results GraphBuilder::record(Node&& node, const Checker* checks) {
   for (size_t i = 0; i < node.results.size(); ++i) {
     Value& result = node.results[i];
     const Place place{std::ssize(graph_.nodes), i};
-    if (const auto* tensor = result.get_if<Tensor>(); tensor != nullptr && !places_.try_emplace(tensor->id(), place).second) {
+    if (const auto* tensor = result.get_if<Tensor>();
+        tensor != nullptr && !places_.try_emplace(tensor->id(), place).second) {
       result = tensor->alias();
       places_[result.tensor().id()] = place;
     }
@@ -167,7 +168,8 @@ Graph GraphBuilder::finish(std::vector<Output> outputs, std::vector<Mutation> mu
     named[output.name] = *tensor;
   }
   // A name that its output has already can be in no other's way.
-  for (Node& node : named.size() < wanted.size() ? llvm::MutableArrayRef<Node>(graph_.nodes) : llvm::MutableArrayRef<Node>()) {
+  for (Node& node :
+       named.size() < wanted.size() ? llvm::MutableArrayRef<Node>(graph_.nodes) : llvm::MutableArrayRef<Node>()) {
     for (size_t i = 0; i < node.results.size(); ++i) {
       const auto* tensor = node.results[i].get_if<Tensor>();
       const bool is_in_the_way = tensor != nullptr && wanted.contains(node.names[i]) && !settled.contains(tensor->id());

@@ -37,8 +37,6 @@ void cat_loop(const Result& out, const Tensors& tensors, int64_t dim) {
   }
 }
 
-}  // namespace
-
 Tensor cat_meta(Checker& m, const Tensors& tensors, int64_t dim) {
   if (tensors.empty()) fail(ErrorKind::value, "the list of tensors is empty");
   const auto* first = llvm::find_if_not(tensors, is_placeholder);
@@ -59,6 +57,8 @@ Tensor cat_meta(Checker& m, const Tensors& tensors, int64_t dim) {
   const Shape shape = first == tensors.end() ? Shape{0} : with_size(first->shape(), dim, length);
   return Tensor::fresh(dtype, shape, strides_in(format, shape));
 }
+
+}  // namespace
 
 Tensor copy_as(Builder& b, const Tensor& source, const Tensor& layout) {
   const std::optional<Ints> order = dense_order(layout);

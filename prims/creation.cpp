@@ -29,14 +29,6 @@ void arange_loop(const Result& out, const Scalar& start, const Scalar& /*end*/, 
   });
 }
 
-}  // namespace
-
-void require_fills(Checker& m, std::string_view name, const Scalar& value, const Tensor& tensor) {
-  // PyTorch lets a single half-precision element overflow to infinity.
-  const bool may_overflow = is_half(tensor.dtype()) && same(tensor.numel(), 1);
-  require_fits(m, name, value, may_overflow ? DType::float64 : tensor.dtype());
-}
-
 Tensor full_meta(Checker& m, const Shape& size, const Scalar& fill_value, std::optional<DType> dtype) {
   require_sizes(m, size);
   Tensor result = Tensor::fresh(dtype.value_or(default_dtype(fill_value.category())), size);
@@ -59,6 +51,14 @@ Tensor arange_meta(Checker& m, const Scalar& start, const Scalar& end, const Sca
   m.require(!std::signbit(count) || end.as<double>() == start.as<double>(), kNoWay, step, start, end);
   m.require(std::fabs(count) < 0x1p63, kNoWay, step, start, end);
   return Tensor::fresh(result, Size(static_cast<int64_t>(count)));
+}
+
+}  // namespace
+
+void require_fills(Checker& m, std::string_view name, const Scalar& value, const Tensor& tensor) {
+  // PyTorch lets a single half-precision element overflow to infinity.
+  const bool may_overflow = is_half(tensor.dtype()) && same(tensor.numel(), 1);
+  require_fits(m, name, value, may_overflow ? DType::float64 : tensor.dtype());
 }
 
 void define_creation(Registry& ops) {

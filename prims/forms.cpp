@@ -38,7 +38,8 @@ bool must_resize(const Tensor& out, const Tensor& result) {
 }
 
 Tensor resized(const Call& call, const OutPolicy& policy, const Tensor& result) {
-  if (policy.resizes_like) return elementwise_result(result.dtype(), result.shape(), {call.arg<Tensor>(*policy.resizes_like)});
+  if (policy.resizes_like)
+    return elementwise_result(result.dtype(), result.shape(), {call.arg<Tensor>(*policy.resizes_like)});
   return policy.resizes_to_contiguous ? contiguous_result(result) : result;
 }
 
@@ -48,9 +49,11 @@ Op out_form(const Op& functional, std::string_view overload, OutPolicy policy, b
   Op op = renamed(functional, Op::Form::out, functional.signature.base, overload, parameters, parameters.size() - 1);
   op.twin = &functional;
   op.meta = [&functional, policy, casts](Call& call) {
+    const Tensor out = call.args.back().tensor();
+    call.args.pop_back();
     functional.meta(call);
+    call.args.emplace_back(out);
     const Tensor exact = call.results.front().tensor();
-    const Tensor& out = call.args.back().tensor();
     if (!casts) require_same_dtype(exact, "out", out);
     if (!can_cast(exact.dtype(), out.dtype())) fail("the result {} cannot be written to out {}", exact, out);
     const Tensor result = casts ? Tensor::fresh(out.dtype(), exact.shape(), exact.strides()) : exact;
@@ -158,6 +161,12 @@ const Op& add_out_form(Registry& ops, const Op& functional, std::string_view ove
 
 const Op& add_elementwise_out_form(Registry& ops, const Op& functional, std::string_view overload) {
   return ops.add(out_form(functional, overload, kOutMayBeOperand, true));
+}
+
+void add_with_forms(Registry& ops, Op op, std::string_view out_overload, OutCasts casts) {
+  const Op& functional = ops.add(std::move(op));
+  add_in_place_form(ops, functional);
+  ops.add(out_form(functional, out_overload, kOutMayBeOperand, casts == OutCasts::yes));
 }
 
 }  // namespace primref

@@ -54,12 +54,6 @@ void index_put_loop(Builder& b, const Tensor& self, const Tensors& indices, cons
   });
 }
 
-/// Each column is contiguous, as it is in PyTorch.
-Tensor positions_result(const Size& count, int64_t rank) {
-  const Shape shape{count, rank};
-  return Tensor::fresh(DType::int64, shape, dense_strides(shape, {1, 0}));
-}
-
 Tensor nonzero_meta(Checker& m, const Tensor& self) {
   return positions_result(m.unknown_size({0, self.numel().range().high}), self.rank());
 }
@@ -105,12 +99,17 @@ const Tensor& first_present(const Tensors& indices) {
   return *llvm::find_if(indices, [](const Tensor& entry) { return static_cast<bool>(entry); });
 }
 
-}  // namespace
-
 Tensor index_meta(Checker& m, const Tensor& self, const Tensors& indices) {
   const IndexPlan plan(m, self, indices);
   plan.require_in_range(m, self);
   return Tensor::fresh(self.dtype(), plan.shape, plan.result_strides(self));
+}
+
+}  // namespace
+
+Tensor positions_result(const Size& count, int64_t rank) {
+  const Shape shape{count, rank};
+  return Tensor::fresh(DType::int64, shape, dense_strides(shape, {1, 0}));
 }
 
 bool is_masked_fill(const Tensors& indices, const Tensor& values, bool accumulate) {

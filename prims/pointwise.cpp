@@ -49,12 +49,6 @@ Op binary_op(const std::string& signature, std::string_view doc, Domain domain, 
   };
 }
 
-void add_forms(Registry& ops, Op op, bool out_casts) {
-  const Op& functional = ops.add(std::move(op));
-  add_in_place_form(ops, functional);
-  out_casts ? add_elementwise_out_form(ops, functional) : add_out_form(ops, functional, "out", kOutMayBeOperand);
-}
-
 /// Adds `name.Tensor` and `name.Scalar`, each with its forms, from one definition.
 void add_overloads(Registry& ops, Op op, std::string_view name, std::string_view suffix = "",
                    std::string_view tensor_extras = "", std::string_view scalar_extras = "") {
@@ -90,7 +84,7 @@ Op unary_op(std::string_view name, std::string_view doc, Domain domain, Function
 
 template <class Function>
 void add_unary(Registry& ops, std::string_view name, std::string_view doc, Domain domain, Function function) {
-  add_forms(ops, unary_op(name, doc, domain, function), domain.is_inexact);
+  add_with_forms(ops, unary_op(name, doc, domain, function), "out", OutCasts{domain.is_inexact});
 }
 
 bool is_bool(const Value& operand) { return result_type(operand) == DType::boolean; }
@@ -198,7 +192,7 @@ void define_bitwise(Registry& ops) {
     binary_loop(out, kBits, self, is_bool(self) ? Value(true) : Value(-1),
                 []<std::integral T>(T x, T y) { return x ^ y; });
   };
-  add_forms(ops, inversion, false);
+  add_with_forms(ops, inversion, "out", OutCasts::no);
 }
 
 void define_functions(Registry& ops) {
@@ -229,7 +223,7 @@ void define_functions(Registry& ops) {
   Op angle = binary_op("atan2(Tensor self, Tensor other) -> Tensor", "The angle of the point (`other`, `self`).",
                        kInexactReal, []<std::floating_point T>(T y, T x) { return std::atan2(y, x); });
   angle.takes_numbers = false;
-  add_forms(ops, angle, true);
+  add_with_forms(ops, angle);
 }
 
 void where_loop(const Result& out, const Tensor& condition, const Value& self, const Value& other) {
@@ -247,6 +241,13 @@ Tensor as_tensor(Builder& b, const Value& operand, const Value& beside) {
   return number != nullptr ? scalar_tensor(b, *number, beside.tensor().dtype()) : operand.tensor();
 }
 
+Tensor where_meta(Checker& m, const Tensor& condition, const Value& self, const Value& other) {
+  if (!is_mask(condition.dtype())) fail("condition must be bool, not {}", condition);
+  const DType dtype = result_type({self, other});
+  const Tensor choice = condition.dtype() == DType::boolean ? condition : preserving_result(condition);
+  return pointwise_result(m, dtype, dtype, {Tensor::fresh(dtype, choice.shape(), choice.strides()), self, other});
+}
+
 }  // namespace
 
 Tensor pointwise_result(Checker& m, DType dtype, DType common, llvm::ArrayRef<Value> operands) {
@@ -260,13 +261,6 @@ Tensor pointwise_result(Checker& m, DType dtype, DType common, llvm::ArrayRef<Va
     tensors.push_back(tensor->dtype() == common ? *tensor : preserving_result(*tensor));
   }
   return elementwise_result(dtype, shape, tensors);
-}
-
-Tensor where_meta(Checker& m, const Tensor& condition, const Value& self, const Value& other) {
-  if (!is_mask(condition.dtype())) fail("condition must be bool, not {}", condition);
-  const DType dtype = result_type({self, other});
-  const Tensor choice = condition.dtype() == DType::boolean ? condition : preserving_result(condition);
-  return pointwise_result(m, dtype, dtype, {Tensor::fresh(dtype, choice.shape(), choice.strides()), self, other});
 }
 
 Tensor binary(Builder& b, std::string_view name, const Tensor& self, const Value& other) {

@@ -7,8 +7,6 @@
 namespace primref {
 namespace {
 
-using Dims = std::optional<Ints>;
-
 /// Folds the elements of `self` that differ only in `dims`, in row-major order, into one element of `out`.
 template <class T, class Fold>
 void fold_dims(const Tensor& out, const Tensor& self, const Ints& dims, std::optional<T> identity, Fold fold) {
@@ -79,11 +77,8 @@ void extreme_loop(const Result& out, const Tensor& self, const Ints& dim) {
   is_exact(self.dtype()) ? run(int64_t{}) : run(double{});
 }
 
-/// Unlike the other reductions, `all` takes an empty list to mean no dim.
-Ints all_dims(const Tensor& self, const Dims& dim) { return dim ? wrap_dims(*dim, self.rank()) : iota(self.rank()); }
-
-void all_loop(const Result& out, const Tensor& self, const Dims& dim) {
-  fold_dims<bool>(out, self, all_dims(self, dim), true,
+void all_loop(Call& call, const Result& out, const Tensor& self) {
+  fold_dims<bool>(out, self, all_dims(call), true,
                   [](bool so_far, const Elements& source, Position at) { return so_far && source.get<bool>(at); });
 }
 
@@ -116,6 +111,12 @@ Ints reduced_dims(const Tensor& self, const Dims& dims) {
   return dims && !dims->empty() ? wrap_dims(*dims, self.rank()) : iota(self.rank());
 }
 
+Ints all_dims(const Call& call) {
+  const int64_t rank = call.args[0].tensor().rank();
+  const auto dims = unpack<Dims>(call.named("dim"));
+  return dims ? wrap_dims(*dims, rank) : iota(rank);
+}
+
 Shape reduced_shape(const Tensor& self, const Ints& dims, bool keepdim) {
   Shape shape;
   for (int64_t dim = 0; dim < self.rank(); ++dim) {
@@ -132,9 +133,10 @@ Tensor sum_meta(const Tensor& self, const Dims& dim, bool keepdim, std::optional
   return Tensor::fresh(sum_dtype(self, dtype), reduced_shape(self, reduced_dims(self, dim), keepdim));
 }
 
-Tensor all_meta(const Tensor& self, const Dims& dim, bool keepdim) {
+Tensor all_meta(Call& call, const Tensor& self) {
   const DType dtype = self.dtype() == DType::uint8 ? DType::uint8 : DType::boolean;
-  return Tensor::fresh(dtype, reduced_shape(self, all_dims(self, dim), keepdim));
+  const bool keepdim = unpack<std::optional<bool>>(call.named("keepdim")).value_or(false);
+  return Tensor::fresh(dtype, reduced_shape(self, all_dims(call), keepdim));
 }
 
 void define_reductions(Registry& ops) {
@@ -165,8 +167,8 @@ void define_reductions(Registry& ops) {
   ops.add({
       .signature = "all(Tensor self) -> Tensor",
       .doc = "Whether no element is zero.",
-      .meta = [](const Tensor& self) { return all_meta(self, std::nullopt, false); },
-      .loop = [](const Result& out, const Tensor& self) { all_loop(out, self, std::nullopt); },
+      .meta = all_meta,
+      .loop = all_loop,
   });
   ops.add({
       .signature = "all.dims(Tensor self, int[]? dim=None, bool keepdim=False) -> Tensor",

@@ -18,8 +18,7 @@ std::optional<std::string_view> aliased_argument(const Call& call, const Tensor&
 
 template <class... Parts>
 [[noreturn]] void reject(const Call& call, fmt::format_string<const Parts&...> what, const Parts&... parts) {
-  fail(ErrorKind::defect, "the rule for {} gives {}", call.op.name(),
-       fmt::vformat(what, fmt::make_format_args(parts...)));
+  fail(ErrorKind::defect, "the rule for {} gives {}", call.op.name(), fmt::format(what, parts...));
 }
 
 Tensor conform(Call& call, const Tensor& plan, const Tensor& actual) {

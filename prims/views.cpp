@@ -8,28 +8,6 @@ Size from_end(const Size& position, const Size& size) {
   return possibly(position < 0) ? choose(position < 0, position + size, position) : position;
 }
 
-}  // namespace
-
-Shape resolve_shape(Checker& m, const Tensor& self, const Shape& size) {
-  Shape shape = size;
-  Size* open = nullptr;
-  for (Size& extent : shape) {
-    if (same(extent, -1) && open == nullptr) {
-      open = &extent;
-      extent = 1;
-    }
-    m.require(extent >= 0, "the shape {} may have one -1, and no other negative size", size);
-  }
-  if (open != nullptr) {
-    const Size others = product(shape);
-    m.require(others != 0, "the -1 in {} could be any size, since the other sizes hold nothing", size);
-    *open = floor_div(self.numel(), others);
-  }
-  m.require(product(shape) == self.numel(), "the shape {} does not hold the {} elements of {}", size, self.numel(),
-            self);
-  return shape;
-}
-
 Tensor view_meta(Checker& m, const Tensor& self, const Shape& size) {
   Shape shape = resolve_shape(m, self, size);
   auto strides = view_strides(self, shape);
@@ -65,6 +43,7 @@ Tensor expand_meta(Checker& m, const Tensor& self, const Shape& size) {
   return self.view(shape, strides, self.offset());
 }
 
+/// The positions [first, second) that a slice's ends stand for in a dim of `size`.
 std::pair<Size, Size> slice_bounds(const Size& size, const std::optional<Size>& start, const std::optional<Size>& end) {
   const auto clamped = [&](const Size& position) { return min(max(from_end(position, size), 0), size); };
   const Size first = start ? clamped(*start) : 0;
@@ -120,6 +99,28 @@ Tensor as_strided_meta(Checker& m, const Tensor& self, const Shape& size, const 
     m.may_refuse_data();
   }
   return result;
+}
+
+}  // namespace
+
+Shape resolve_shape(Checker& m, const Tensor& self, const Shape& size) {
+  Shape shape = size;
+  Size* open = nullptr;
+  for (Size& extent : shape) {
+    if (same(extent, -1) && open == nullptr) {
+      open = &extent;
+      extent = 1;
+    }
+    m.require(extent >= 0, "the shape {} may have one -1, and no other negative size", size);
+  }
+  if (open != nullptr) {
+    const Size others = product(shape);
+    m.require(others != 0, "the -1 in {} could be any size, since the other sizes hold nothing", size);
+    *open = floor_div(self.numel(), others);
+  }
+  m.require(product(shape) == self.numel(), "the shape {} does not hold the {} elements of {}", size, self.numel(),
+            self);
+  return shape;
 }
 
 void define_views(Registry& ops) {

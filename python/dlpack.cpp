@@ -76,10 +76,14 @@ Import import_directly(nb::handle object, const dl::ExchangeApi& api) {
   dl::ManagedVersioned* managed = nullptr;
   if (api.to_managed(object.ptr(), &managed) != 0) throw nb::python_error();
   Import result = adopt(managed);
-  // PyTorch conjugates lazily, and DLPack has no way to say so.
-  if (is_complex(result.tensor.dtype()) && nb::hasattr(object, "is_conj") && nb::cast<bool>(object.attr("is_conj")())) {
-    fail("the tensor is conjugated lazily; call resolve_conj() on it");
-  }
+  // PyTorch conjugates and negates lazily, and DLPack has no way to say so.
+  const auto says = [&](const char* flag) { return nb::hasattr(object, flag) && nb::cast<bool>(object.attr(flag)()); };
+  const Tensor& tensor = result.tensor;
+  if (is_complex(tensor.dtype()) && says("is_conj")) fail("the tensor is conjugated lazily; call resolve_conj() on it");
+  // Negation arises in the imaginary part of a conjugate, which starts at an odd element. Asking each tensor is slow.
+  const bool is_odd = reinterpret_cast<uintptr_t>(tensor.data()) / size_of(tensor.dtype()) % 2 == 1;
+  if (is_odd && is_floating(tensor.dtype()) && says("is_neg"))
+    fail("the tensor is negated lazily; call resolve_neg() on it");
   const Device device = result.tensor.storage()->device;
   if (device != Device{} && api.current_stream(dl::kCuda, device.index, &result.stream.emplace()) != 0)
     throw nb::python_error();

@@ -3,6 +3,7 @@
 #include <primref/io/exported_program.h>
 #include <primref/io/graph_io.h>
 #include <primref/io/pictures.h>
+#include <primref/io/safetensors.h>
 
 #include <map>
 
@@ -18,7 +19,20 @@ struct PyInput {
   std::string role;
   std::string target;
   nb::object value;
+  nb::object host;
+  std::function<Tensor()> load;
 };
+
+PyInput show_input(const PyGraph& graph, const Input& input) {
+  const auto load = [input] {
+    if (!input.weights) fail(ErrorKind::value, "the graph has no weights for '{}'", input.name);
+    const Tensor& held = input.held();
+    return Tensor(held.dtype(), held.shape(), held.strides(), held.offset(),
+                  std::make_shared<Storage>(input.weights->load()));
+  };
+  const nb::object host = to_python(input.host, [&](const Tensor&) { return input.name; });
+  return {input.name, std::string(describe(input.role)), input.target, graph.show(input.value), host, load};
+}
 
 std::pair<nb::tuple, nb::dict> arguments_of(const PyNode& self) {
   return split_arguments(*self.node().op, self.node().args, [&](const Value& value) { return self.owner.show(value); });
@@ -35,7 +49,8 @@ void bind_node(nb::module_& module) {
           "is_known", [](const PyNode& self) { return self.node().op->is_known(); },
           "False for an op that passes through.")
       .def_prop_ro(
-          "on_host", [](const PyNode& self) { return self.node().on_host; }, "Whether `partial` has left it to the host.")
+          "on_host", [](const PyNode& self) { return self.node().on_host; },
+          "Whether `partial` has left it to the host.")
       .def_prop_ro("args", [](const PyNode& self) { return arguments_of(self).first; })
       .def_prop_ro("kwargs", [](const PyNode& self) { return arguments_of(self).second; })
       .def_prop_ro("outputs", [](const PyNode& self) { return self.owner.show(Value(self.node().results)); })
@@ -48,6 +63,10 @@ void bind_node(nb::module_& module) {
       .def_ro("role", &PyInput::role, "'input', 'parameter', 'buffer' or 'constant'.")
       .def_ro("target", &PyInput::target, "A weight's name in its module.")
       .def_ro("value", &PyInput::value)
+      .def_ro("host", &PyInput::host, "The tensor as the caller holds it, if the host has to convert that; or None.")
+      .def(
+          "load", [](const PyInput& self) { return to_python(self.load()); },
+          "Reads a weight from its file, as the host holds it.")
       .def("__repr__", [](const PyInput& self) { return fmt::format("<{} '{}'>", self.role, self.name); });
 }
 
@@ -69,7 +88,8 @@ PyGraph from_exported_program(std::string_view json, const nb::dict& places) {
 
 nb::object PyGraph::show(const Value& value) const {
   if (const auto* subgraph = value.get_if<Value::Subgraph>()) return nb::cast(PyGraph(*subgraph));
-  return to_python(value, [&](const Tensor& tensor) { return std::string(names_->of(tensor)); });
+  if (!*names_) names_->emplace(*graph_);
+  return to_python(value, [&](const Tensor& tensor) { return std::string((*names_)->of(tensor)); });
 }
 
 std::pair<nb::tuple, nb::dict> split_arguments(const Op& op, const Args& args,
@@ -90,14 +110,12 @@ std::pair<nb::tuple, nb::dict> split_arguments(const Op& op, const Args& args,
 void bind_graph(nb::module_& module) {
   bind_node(module);
   nb::class_<PyGraph>(module, "Graph", "A program of ATen ops. Passes return a new one, which shares the weights.")
-      .def_prop_ro(
-          "inputs",
-          [](const PyGraph& self) {
-            std::vector<PyInput> inputs;
-            for (const Input& input : self.graph().inputs)
-              inputs.push_back({input.name, std::string(describe(input.role)), input.target, self.show(input.value)});
-            return inputs;
-          })
+      .def_prop_ro("inputs",
+                   [](const PyGraph& self) {
+                     std::vector<PyInput> inputs;
+                     for (const Input& input : self.graph().inputs) inputs.push_back(show_input(self, input));
+                     return inputs;
+                   })
       .def_prop_ro("nodes",
                    [](const PyGraph& self) {
                      std::vector<PyNode> nodes;
@@ -119,6 +137,20 @@ void bind_graph(nb::module_& module) {
             return written;
           },
           "In a functional graph: for each written input's name, its new value.")
+      .def_prop_ro(
+          "host_dtypes",
+          [](const PyGraph& self) {
+            nb::dict dtypes;
+            for (const Output& output : self.graph().outputs) {
+              if (output.host_dtype) dtypes[output.name.c_str()] = describe(*output.host_dtype);
+            }
+            return dtypes;
+          },
+          "For each output that the host has to convert, by its name, the dtype.")
+      .def_prop_ro(
+          "has_verdict",
+          [](const PyGraph& self) { return !self.graph().outputs.empty() && self.graph().outputs.back().is_verdict; },
+          "Whether the last output stands for the graph's asserts.")
       .def(
           "to_json", [](const PyGraph& self) { return to_json(self.graph()); },
           "The graph file's text, without weights.")
@@ -139,13 +171,23 @@ void bind_graph(nb::module_& module) {
       "load", [](const Path& path) { return PyGraph(load_graph(path)); }, "path"_a, released,
       "Reads a .pt2 archive or a graph JSON file.");
   module.def(
+      "load_tensors",
+      [](const Path& path) {
+        nb::dict tensors;
+        for (const auto& [name, tensor] : load_tensors(path))
+          tensors[nb::str(name.data(), name.size())] = to_python(tensor);
+        return tensors;
+      },
+      "path"_a, "Reads a safetensors file.");
+  module.def(
       "save",
       [](const PyGraph& graph, const Path& path, bool weights) { return save_graph(graph.graph(), path, weights); },
       "graph"_a, "path"_a, nb::kw_only(), "weights"_a = true, released,
       "Writes .json, .pt2, .txt, .dot, .svg or .html, and returns the files written.");
   module.def("from_exported_program", from_exported_program, "json"_a, "places"_a);
   module.def(
-      "to_exported_program", [](const PyGraph& graph) { return write_exported_program(with_host_conversions(graph.graph())); }, "graph"_a);
+      "to_exported_program",
+      [](const PyGraph& graph) { return write_exported_program(with_host_conversions(graph.graph())); }, "graph"_a);
 }
 
 }  // namespace primref::python

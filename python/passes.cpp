@@ -73,8 +73,10 @@ std::string page(const Graph& graph, const DecomposeOptions& options) { return t
 PyGraph bound(const PyGraph& graph, const nb::dict& shapes, const nb::dict& symbols) {
   SizeBindings sizes;
   Caller caller;
-  for (const auto [name, shape] : shapes) sizes.shapes[nb::cast<std::string>(name)] = unpack<Ints>(caller.convert(shape));
-  for (const auto [name, size] : symbols) sizes.symbols[nb::cast<std::string>(name)] = unpack<int64_t>(caller.convert(size));
+  for (const auto [name, shape] : shapes)
+    sizes.shapes[nb::cast<std::string>(name)] = unpack<Ints>(caller.convert(shape));
+  for (const auto [name, size] : symbols)
+    sizes.symbols[nb::cast<std::string>(name)] = unpack<int64_t>(caller.convert(size));
   return PyGraph(bind_sizes(graph.graph(), sizes));
 }
 

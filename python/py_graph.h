@@ -11,7 +11,7 @@ class PyGraph {
  public:
   explicit PyGraph(Graph graph) : PyGraph(std::make_shared<const Graph>(std::move(graph))) {}
   explicit PyGraph(std::shared_ptr<const Graph> graph)
-      : graph_(std::move(graph)), names_(std::make_shared<Names>(*graph_)) {}
+      : graph_(std::move(graph)), names_(std::make_shared<std::optional<Names>>()) {}
 
   const Graph& graph() const { return *graph_; }
   /// With each tensor under its name.
@@ -19,7 +19,8 @@ class PyGraph {
 
  private:
   std::shared_ptr<const Graph> graph_;
-  std::shared_ptr<const Names> names_;
+  /// Filled at first use, under the GIL.
+  std::shared_ptr<std::optional<Names>> names_;
 };
 
 struct PyNode {

@@ -125,9 +125,7 @@ Tensor rsub(Builder& b, const Tensor& self, const Value& other, const Value& alp
 
 /// Adds an op that keeps its operand's dtype, with its forms.
 void add_keeping(Registry& ops, Op op, std::string_view out_overload = "out") {
-  const Op& functional = ops.add(std::move(op));
-  add_in_place_form(ops, functional);
-  add_out_form(ops, functional, out_overload, kOutMayBeOperand);
+  add_with_forms(ops, std::move(op), out_overload, OutCasts::no);
 }
 
 void define_rounding(Registry& ops) {

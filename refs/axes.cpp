@@ -1,5 +1,6 @@
 // Views that move, add or stretch dims, as NumPy has them.
 #include "families.h"
+#include "parts.h"
 
 namespace primref {
 namespace {
@@ -87,7 +88,7 @@ Tensors split_evenly(Builder& b, const Tensor& self, int64_t sections, int64_t d
   if (sections <= 0) fail("sections is {}, but must be positive", sections);
   const Size length = self.size(wrap_dim(dim, self));
   Shape ends;
-  for (int64_t i = 1; i < sections; ++i)
+  for (int64_t i = 1; i < part_count(sections); ++i)
     ends.push_back(floor_div(length, sections) * i + min(mod(length, sections), i));
   return split_at(b, self, ends, dim);
 }

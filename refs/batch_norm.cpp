@@ -8,15 +8,14 @@ namespace {
 struct BatchNorm {
   explicit BatchNorm(const Call& call)
       : input(call.arg<Tensor>(0)), weight(call.arg<Tensor>(1)), bias(call.arg<Tensor>(2)) {
-    const auto named = [&](std::string_view name, const Value& otherwise = {}) {
-      const auto position = call.op.signature.position_of(name);
-      return position ? call.args[*position] : otherwise;
+    running_mean = unpack<Tensor>(call.named("running_mean"));
+    running_var = unpack<Tensor>(call.named("running_var"));
+    const auto is_set = [&](std::string_view flag) {
+      return unpack<std::optional<bool>>(call.named(flag)).value_or(false);
     };
-    running_mean = unpack<Tensor>(named("running_mean"));
-    running_var = unpack<Tensor>(named("running_var"));
-    training = unpack<bool>(named("training", named("use_input_stats", false)));
-    momentum = unpack<double>(named("momentum"));
-    eps = unpack<double>(named("eps"));
+    training = is_set("training") || is_set("use_input_stats");
+    momentum = unpack<double>(call.named("momentum"));
+    eps = unpack<double>(call.named("eps"));
   }
 
   DType saved_dtype() const { return parameter_dtype(input, {weight, bias, running_mean, running_var}); }

@@ -4,29 +4,22 @@
 namespace primref {
 namespace {
 
-using OptionalDType = std::optional<DType>;
-
-template <class T>
-T named(const Call& call, std::string_view parameter) {
-  const auto position = call.op.signature.position_of(parameter);
-  return position ? call.arg<T>(*position) : T();
-}
-
 /// One rule for `zeros`, `new_zeros`, `zeros_like` and their kin. Without a value the tensor is left unset.
 Tensor make_filled(Call& call, std::optional<Scalar> value) {
-  const auto self = named<Tensor>(call, "self");
-  const DType dtype = named<OptionalDType>(call, "dtype").value_or(self ? self.dtype() : DType::float32);
-  const auto size = named<std::optional<Shape>>(call, "size");
-  const auto format = named<std::optional<MemoryFormat>>(call, "memory_format");
+  const auto self = unpack<Tensor>(call.named("self"));
+  const DType dtype = unpack<OptionalDType>(call.named("dtype")).value_or(self ? self.dtype() : DType::float32);
+  const auto size = unpack<std::optional<Shape>>(call.named("size"));
+  const auto format = unpack<std::optional<MemoryFormat>>(call.named("memory_format"));
   const Shape shape = size ? *size : self.shape();
   const Shape strides = size ? strides_in(format.value_or(MemoryFormat::contiguous_format), shape)
                              : strides_like(self, format.value_or(MemoryFormat::preserve_format));
   Builder& b = call.builder;
-  if (!value) return b("empty_strided", {shape, strides, dtype, {}, named<Value>(call, "device")});
+  if (!value) return b("empty_strided", {shape, strides, dtype, {}, unpack<Value>(call.named("device"))});
   const Ints order = dense_order(Tensor::fresh(dtype, shape, strides)).value_or(iota(std::ssize(shape)));
   Shape ordered;
   for (const int64_t dim : order) ordered.push_back(shape[dim]);
-  return permute(b, b("full", {ordered, *value, dtype, {}, named<Value>(call, "device")}), inverse_permutation(order));
+  return permute(b, b("full", {ordered, *value, dtype, {}, unpack<Value>(call.named("device"))}),
+                 inverse_permutation(order));
 }
 
 void add_factory(Registry& ops, std::string_view name, std::string_view parameters, std::string doc, Stage rule,
@@ -51,7 +44,7 @@ void add_filled(Registry& ops, std::string_view name, std::string_view extra, st
 
 Tensor arange_from(Call& call, const Value& start, const Value& end) {
   return call.builder("arange.start_step",
-                      {start, end, 1, named<Value>(call, "dtype"), {}, named<Value>(call, "device")});
+                      {start, end, 1, unpack<Value>(call.named("dtype")), {}, unpack<Value>(call.named("device"))});
 }
 
 /// The row and the column of each element on or under, or on or over, a diagonal.
@@ -97,7 +90,7 @@ Tensor empty_permuted(Call& call, const Shape& size, const Ints& physical_layout
   if (!std::ranges::is_permutation(physical_layout, iota(std::ssize(size))))
     fail("physical_layout [{}] must name each dim of the shape {}", joined(physical_layout), size);
   return call.builder("empty_strided",
-                      {size, dense_strides(size, physical_layout), dtype, {}, named<Value>(call, "device")});
+                      {size, dense_strides(size, physical_layout), dtype, {}, unpack<Value>(call.named("device"))});
 }
 
 void check_fill(Checker& m, const Tensor& self, const Value& value) {
@@ -118,12 +111,12 @@ void define_factories(Registry& ops) {
   add_filled(ops, "ones", "", "of ones", [](Call& call) { return make_filled(call, 1); });
   add_filled(ops, "empty", "", "whose values are not set", [](Call& call) { return make_filled(call, std::nullopt); });
   add_filled(ops, "full", ", Scalar fill_value", "of one value",
-             [](Call& call) { return make_filled(call, named<std::optional<Scalar>>(call, "fill_value")); });
-  add_factory(
-      ops, "scalar_tensor", "Scalar s", "A number as a 0-dim tensor.",
-      [](Call& call, const Scalar& s, OptionalDType dtype) {
-        return call.builder("full", {Shape(), s, dtype.value_or(DType::float32), {}, named<Value>(call, "device")});
-      });
+             [](Call& call) { return make_filled(call, unpack<std::optional<Scalar>>(call.named("fill_value"))); });
+  add_factory(ops, "scalar_tensor", "Scalar s", "A number as a 0-dim tensor.",
+              [](Call& call, const Scalar& s, OptionalDType dtype) {
+                return call.builder(
+                    "full", {Shape(), s, dtype.value_or(DType::float32), {}, unpack<Value>(call.named("device"))});
+              });
   add_factory(ops, "arange", "Scalar end", "0, 1 and so on, short of `end`.",
               [](Call& call, const Value& end) { return arange_from(call, 0, end); });
   add_factory(ops, "arange.start", "Scalar start, Scalar end", "`start`, `start + 1` and so on, short of `end`.",
@@ -133,12 +126,12 @@ void define_factories(Registry& ops) {
               linspace);
   add_factory(ops, "empty_permuted", "SymInt[] size, int[] physical_layout",
               "`empty`, with the dims nested in an order.", empty_permuted);
-  add_factory(ops, "new_empty_strided", "Tensor self, SymInt[] size, SymInt[] stride",
-              "`empty_strided`, with self's dtype.",
-              [](Call& call, const Tensor& self, const Shape& size, const Shape& stride, OptionalDType dtype) {
-                return call.builder("empty_strided",
-                                    {size, stride, dtype.value_or(self.dtype()), {}, named<Value>(call, "device")});
-              });
+  add_factory(
+      ops, "new_empty_strided", "Tensor self, SymInt[] size, SymInt[] stride", "`empty_strided`, with self's dtype.",
+      [](Call& call, const Tensor& self, const Shape& size, const Shape& stride, OptionalDType dtype) {
+        return call.builder("empty_strided",
+                            {size, stride, dtype.value_or(self.dtype()), {}, unpack<Value>(call.named("device"))});
+      });
 
   constexpr std::string_view kTriangle =
       "(int row, int col, int offset=0, *, ScalarType? dtype=long, Layout? layout=None, Device? device=None, "

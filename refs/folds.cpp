@@ -5,9 +5,6 @@
 namespace primref {
 namespace {
 
-using Dims = std::optional<Ints>;
-using OptionalDType = std::optional<DType>;
-
 Tensor any(Builder& b, const Result& out, const Tensor& self, const Dims& dim, bool keepdim) {
   return (~Term(b, self)("logical_not")("all.dims", dim, keepdim)).to(out.dtype());
 }
@@ -86,6 +83,8 @@ void define_folds(Registry& ops) {
                     return b(general, {self, Ints{dim}, keepdim});
                   });
   }
+  add_composite(ops, "sum(Tensor self, *, ScalarType? dtype=None) -> Tensor", "The sum of all elements.",
+                [](Builder& b, const Tensor& self, OptionalDType dtype) { return sum(b, self, {}, false, dtype); });
   add_composite(ops, "prod(Tensor self, *, ScalarType? dtype=None) -> Tensor", "The product of all elements.",
                 [](Builder& b, const Tensor& self, OptionalDType dtype) {
                   return b("prod.dim_int", {flatten(b, self), 0, false, dtype});

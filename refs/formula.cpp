@@ -72,10 +72,4 @@ void add_number_first(Registry& ops, std::string_view name) {
                      });
 }
 
-void add_with_forms(Registry& ops, Op op, std::string_view out_overload) {
-  const Op& functional = ops.add(std::move(op));
-  add_in_place_form(ops, functional);
-  add_elementwise_out_form(ops, functional, out_overload);
-}
-
 }  // namespace primref

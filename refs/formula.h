@@ -65,7 +65,5 @@ Op unary_formula(std::string_view name, std::string doc, Domain domain, UnaryFor
 Op binary_formula(std::string_view name, std::string doc, Domain domain, BinaryFormula formula);
 /// `name.Scalar_Tensor`: an op with two tensors, given a number first.
 void add_number_first(Registry& ops, std::string_view name);
-/// Adds the op, its in-place form and its `out=` form.
-void add_with_forms(Registry& ops, Op op, std::string_view out_overload = "out");
 
 }  // namespace primref

@@ -26,37 +26,37 @@ int64_t existing_dim(const Tensor& self, int64_t dim) {
 }  // namespace
 
 void define_guards(Registry& ops) {
-  const auto add = [&](std::string_view signature, std::string doc, Stage rule) {
-    add_composite(ops, {.signature = signature, .doc = std::move(doc), .rule = std::move(rule)});
-  };
-  add("sym_size.int(Tensor self, int dim) -> SymInt", "The size of a dim.",
-      [](const Tensor& self, int64_t dim) { return self.size(existing_dim(self, dim)); });
-  add("sym_stride.int(Tensor self, int dim) -> SymInt", "The stride of a dim.",
-      [](const Tensor& self, int64_t dim) { return self.stride(existing_dim(self, dim)); });
-  add("sym_numel(Tensor self) -> SymInt", "The number of elements.", [](const Tensor& self) { return self.numel(); });
-  add("sym_storage_offset(Tensor self) -> SymInt", "The storage offset.",
-      [](const Tensor& self) { return self.offset(); });
-  add("sym_is_contiguous(Tensor self, MemoryFormat memory_format=contiguous_format) -> SymBool",
-      "Whether self has a layout.", [](const Tensor& self, MemoryFormat format) {
-        const bool has_rank =
-            format <= MemoryFormat::preserve_format || self.rank() == (format == MemoryFormat::channels_last ? 4 : 5);
-        return Results{has_rank && has_strides(self, strides_in(format, self.shape()))};
-      });
-  add("item(Tensor self) -> Scalar", "The one integer in a tensor, as a size.", item);
-  add("_assert_async(Tensor self) -> ()", "Refuses unless the one element is true.",
-      [](Builder& b, const Tensor& self) {
-        b.call(b.ops().at("_assert_async.msg"), {self, "an assertion of the program does not hold"});
-      });
-  add("_assert_tensor_metadata(Tensor a, SymInt[]? size=None, SymInt[]? stride=None, ScalarType? dtype=None, *, "
+  add_composite(ops, "sym_size.int(Tensor self, int dim) -> SymInt", "The size of a dim.",
+                [](const Tensor& self, int64_t dim) { return self.size(existing_dim(self, dim)); });
+  add_composite(ops, "sym_stride.int(Tensor self, int dim) -> SymInt", "The stride of a dim.",
+                [](const Tensor& self, int64_t dim) { return self.stride(existing_dim(self, dim)); });
+  add_composite(ops, "sym_numel(Tensor self) -> SymInt", "The number of elements.",
+                [](const Tensor& self) { return self.numel(); });
+  add_composite(ops, "sym_storage_offset(Tensor self) -> SymInt", "The storage offset.",
+                [](const Tensor& self) { return self.offset(); });
+  add_composite(ops, "sym_is_contiguous(Tensor self, MemoryFormat memory_format=contiguous_format) -> SymBool",
+                "Whether self has a layout.", [](const Tensor& self, MemoryFormat format) {
+                  const bool has_rank = format <= MemoryFormat::preserve_format ||
+                                        self.rank() == (format == MemoryFormat::channels_last ? 4 : 5);
+                  return Results{has_rank && has_strides(self, strides_in(format, self.shape()))};
+                });
+  add_composite(ops, "item(Tensor self) -> Scalar", "The one integer in a tensor, as a size.", item);
+  add_composite(ops, "_assert_async(Tensor self) -> ()", "Refuses unless the one element is true.",
+                [](Builder& b, const Tensor& self) {
+                  b.call(b.ops().at("_assert_async.msg"), {self, "an assertion of the program does not hold"});
+                });
+  add_composite(
+      ops,
+      "_assert_tensor_metadata(Tensor a, SymInt[]? size=None, SymInt[]? stride=None, ScalarType? dtype=None, *, "
       "Device? device=None, Layout? layout=None) -> ()",
       "Refuses a tensor of another shape, layout or dtype.", assert_metadata);
-  add("sym_constrain_range(Scalar size, *, int? min=None, int? max=None) -> ()", "Refuses an integer out of range.",
-      constrain);
-  add("sym_constrain_range_for_size(Scalar size, *, int? min=None, int? max=None) -> ()",
-      "Refuses a size that is negative or out of range.",
-      [](Builder& b, const Size& size, std::optional<int64_t> low, std::optional<int64_t> high) {
-        constrain(b, size, low.value_or(0), high);
-      });
+  add_composite(ops, "sym_constrain_range(Scalar size, *, int? min=None, int? max=None) -> ()",
+                "Refuses an integer out of range.", constrain);
+  add_composite(ops, "sym_constrain_range_for_size(Scalar size, *, int? min=None, int? max=None) -> ()",
+                "Refuses a size that is negative or out of range.",
+                [](Builder& b, const Size& size, std::optional<int64_t> low, std::optional<int64_t> high) {
+                  constrain(b, size, low.value_or(0), high);
+                });
 }
 
 }  // namespace primref

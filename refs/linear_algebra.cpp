@@ -25,18 +25,22 @@ Tensor matmul(Builder& b, const Tensor& self, const Tensor& other) {
   return view(b, b("bmm", {batched(left, left_matrix), batched(right, right_matrix)}), shape);
 }
 
-/// `addmm`, `addmv` or `baddbmm`, whose name ends in that of its product.
-Tensor add_product(Call& call, Builder& b, const Tensor& self, const Tensor& mat1, const Tensor& mat2,
+/// `addmm` and its like, by the name of their product.
+Tensor add_product(Builder& b, std::string_view product, const Tensor& self, const Tensor& mat1, const Tensor& mat2,
                    const Scalar& beta, const Scalar& alpha) {
-  const std::string_view name = call.op.family();
   require_same_dtype(mat2, "self", self);
   const auto scaled = [&](const Tensor& term, const Scalar& factor) {
     return factor.equals(1) ? term : mul(b, term, factor.cast_to(accumulator(term.dtype())));
   };
-  Tensor result = scaled(b(name.substr(name.find("add") + 3), {mat1, mat2}), alpha);
+  Tensor result = scaled(b(product, {mat1, mat2}), alpha);
   require(b, broadcasts_to(self.shape(), result.shape()), "self {} does not broadcast to the product {}", self, result);
   // With a beta of 0, not even a NaN in self counts.
   return beta.equals(0) ? result : add(b, result, scaled(self, beta));
+}
+
+Stage adding(std::string_view product) {
+  return [product](Builder& b, const Tensor& self, const Tensor& mat1, const Tensor& mat2, const Scalar& beta,
+                   const Scalar& alpha) { return add_product(b, product, self, mat1, mat2, beta, alpha); };
 }
 
 template <int64_t kRank>
@@ -67,9 +71,9 @@ void define_linear_algebra(Registry& ops) {
   add_composite(ops, "mv(Tensor self, Tensor vec) -> Tensor", "The product of a matrix and a vector.", times_vector<2>);
   add_composite(ops, "outer(Tensor self, Tensor vec2) -> Tensor", "The product of each pair from two vectors.", outer);
   add_composite(ops, "addmv(Tensor self, Tensor mat, Tensor vec, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
-                "`beta * self + alpha * (mat @ vec)`.", add_product);
+                "`beta * self + alpha * (mat @ vec)`.", adding("mv"));
   add_composite(ops, "baddbmm(Tensor self, Tensor batch1, Tensor batch2, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
-                "`beta * self + alpha * (batch1 @ batch2)`.", add_product);
+                "`beta * self + alpha * (batch1 @ batch2)`.", adding("bmm"));
   add_composite(ops, {
                          .signature = "matmul(Tensor self, Tensor other) -> Tensor",
                          .doc = "The matrix product, with vectors promoted and batches broadcast.",
@@ -79,7 +83,7 @@ void define_linear_algebra(Registry& ops) {
       ops, {
                .signature = "addmm(Tensor self, Tensor mat1, Tensor mat2, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
                .doc = "`beta * self + alpha * (mat1 @ mat2)`.",
-               .rule = add_product,
+               .rule = adding("mm"),
            });
   add_composite(ops, {
                          .signature = "linear(Tensor input, Tensor weight, Tensor? bias=None) -> Tensor",

@@ -7,7 +7,9 @@ namespace {
 
 Term isinf(const Term& x) {
   if (is_exact(x.dtype())) return x.is_not(x);
-  return x("abs").is(kInfinity);
+  const Term is_huge = x("abs").is(kInfinity);
+  // The magnitude of a finite complex number can overflow.
+  return is_complex(x.dtype()) ? is_huge & ~x("isfinite") : is_huge;
 }
 
 Term isfinite(const Term& x) { return is_exact(x.dtype()) ? x.is(x) : (x * 0).is(0); }

@@ -5,9 +5,6 @@
 namespace primref {
 namespace {
 
-using Dims = std::optional<Ints>;
-using OptionalDType = std::optional<DType>;
-
 Size count_over(const Tensor& self, const Ints& dims) {
   Size count = 1;
   for (const int64_t dim : dims) count *= self.size(dim);

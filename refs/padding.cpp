@@ -1,6 +1,7 @@
 // Ops that add elements around the last dims. A negative amount cuts instead.
 #include "families.h"
 #include "positions.h"
+#include "windows.h"
 
 namespace primref {
 namespace {
@@ -89,10 +90,7 @@ Tensor pad_from_within(Builder& b, const Tensor& self, const Shape& pad, Edge ed
 
 Tensor edge_pad_meta(Checker& m, const Tensor& self, const Shape& padding, int64_t axes, Edge edge) {
   if (std::ssize(padding) != 2 * axes) fail("padding {} must have {} entries", padding, 2 * axes);
-  if (self.rank() != axes + 1 && self.rank() != axes + 2) fail("{} must have {} or {} dims", self, axes + 1, axes + 2);
-  for (const Size& size : Sizes(self.shape()).take_back(axes + 1)) {
-    m.require(size > 0, "only the batch dim of {} may be empty", self);
-  }
+  check_pool_input(m, self, axes);
   require_arithmetic(self.dtype(), Category::integer);
   const Shape shape = padded_shape(self, padding);
   Condition leaves_some = false;
@@ -111,7 +109,8 @@ Tensor edge_pad_meta(Checker& m, const Tensor& self, const Shape& padding, int64
 Tensor circular_pad(Builder& b, const Tensor& self, const Shape& pad) {
   for (const auto& [dim, before, after] : margins_of(self, pad)) {
     const Size kept = self.size(dim) + min(before, 0) + min(after, 0);
-    require(b, max(max(before, after), 0) <= kept, "the padding {} goes more than once around dim {} of {}", pad, dim, self);
+    require(b, max(max(before, after), 0) <= kept, "the padding {} goes more than once around dim {} of {}", pad, dim,
+            self);
   }
   const Tensor result = pad_from_within(b, self, pad, Edge::wrap);
   return is_contiguous(result) ? result : clone(b, result, MemoryFormat::contiguous_format);

@@ -35,12 +35,12 @@ const Registry& builtin_ops() {
     define_searching(ops);
     define_contractions(ops);
     define_distances(ops);
+    define_clamping(ops);
     define_activations(ops);
-    define_statistics(ops);
+    define_softmax(ops);
     define_linear_algebra(ops);
     define_guards(ops);
     define_synonyms(ops);
-    define_rectifiers(ops);
     define_dropout(ops);
     define_layer_norm(ops);
     define_batch_norm(ops);

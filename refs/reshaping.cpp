@@ -1,5 +1,6 @@
 // Views, and ops that give a view where they can.
 #include "families.h"
+#include "parts.h"
 
 namespace primref {
 namespace {
@@ -38,8 +39,7 @@ Tensor squeeze(Builder& b, const Tensor& self, const Ints& dims) {
   for (int64_t dim = 0; dim < self.rank(); ++dim) {
     const bool is_named = llvm::is_contained(named, dim);
     if (is_named && same(self.size(dim), 1)) continue;
-    if (is_named)
-      require(b, self.size(dim) != 1, "dim {} of {} is 1, which would change the rank", dim, self);
+    if (is_named) require(b, self.size(dim) != 1, "dim {} of {} is 1, which would change the rank", dim, self);
     shape.push_back(self.size(dim));
   }
   return view(b, self, shape);
@@ -54,14 +54,15 @@ Tensor narrow(Builder& b, const Tensor& self, int64_t dim, const Size& start, co
   if (self.rank() == 0) fail("a 0-dim tensor has no dim to narrow");
   dim = wrap_dim(dim, self);
   const Size first = choose(start < 0, start + self.size(dim), start);
-  require(b, length >= 0 && first >= 0 && first + length <= self.size(dim), "{} elements from {} on do not lie within dim {} of {}", length, start, dim, self);
+  require(b, length >= 0 && first >= 0 && first + length <= self.size(dim),
+          "{} elements from {} on do not lie within dim {} of {}", length, start, dim, self);
   return slice(b, self, dim, first, first + length);
 }
 
 Tensors unbind(Builder& b, const Tensor& self, int64_t dim) {
   if (self.rank() == 0) fail(ErrorKind::index, "a 0-dim tensor has no dim to unbind");
   Tensors slices;
-  for (int64_t i = 0; i < self.size(wrap_dim(dim, self)).value(); ++i) slices.push_back(select(b, self, dim, i));
+  for (int64_t i = 0; i < part_count(self.size(wrap_dim(dim, self))); ++i) slices.push_back(select(b, self, dim, i));
   return slices;
 }
 
@@ -88,7 +89,7 @@ Tensors split(Builder& b, const Tensor& self, const Size& split_size, int64_t di
   const Size length = length_to_split(self, dim);
   require(b, split_size > 0 || (split_size == 0 && length == 0), "split_size is {}, but must be positive", split_size);
   if (same(length, 0)) return {self};
-  Shape sizes((-floor_div(-length, split_size)).value(), split_size);
+  Shape sizes(part_count(-floor_div(-length, split_size)), split_size);
   sizes.back() = length - split_size * (std::ssize(sizes) - 1);
   return split_with_sizes(b, self, sizes, dim);
 }
@@ -98,7 +99,7 @@ Tensors chunk(Builder& b, const Tensor& self, int64_t chunks, int64_t dim) {
   if (chunks <= 0) fail("chunks is {}, but must be positive", chunks);
   const Size each = floor_div(length + chunks - 1, chunks);
   if (length.is_concrete() && !same(length, 0)) return split(b, self, each, dim);
-  Shape sizes(chunks, each);
+  Shape sizes(part_count(chunks), each);
   sizes.back() = length - each * (chunks - 1);
   return split_with_sizes(b, self, sizes, dim);
 }
@@ -106,40 +107,40 @@ Tensors chunk(Builder& b, const Tensor& self, int64_t chunks, int64_t dim) {
 }  // namespace
 
 void define_reshaping(Registry& ops) {
-  const auto add = [&](std::string_view signature, std::string doc, Stage rule) {
-    add_composite(ops, {.signature = signature, .doc = std::move(doc), .rule = std::move(rule)});
-  };
-  add("alias(Tensor(a) self) -> Tensor(a)", "Self.", unchanged);
-  add("detach(Tensor(a) self) -> Tensor(a)", "Self, since there is no autograd.", unchanged);
-  add("detach_(Tensor(a) self) -> Tensor(a)", "Self, since there is no autograd.", unchanged);
-  add("lift_fresh(Tensor(a) self) -> Tensor(a)", "Self.", unchanged);
-  add("reshape(Tensor(a) self, SymInt[] shape) -> Tensor(a)", "`view`, of a copy if the layout needs one.", reshape_to);
-  add("_unsafe_view(Tensor self, SymInt[] size) -> Tensor", "`view`.",
-      [](Call& call) { return call.builder("view", call.args); });
-  add("view_as(Tensor(a) self, Tensor other) -> Tensor(a)", "`view` with another tensor's shape.",
-      [](Builder& b, const Tensor& self, const Tensor& other) { return view(b, self, other.shape()); });
-  add("expand_as(Tensor(a) self, Tensor other) -> Tensor(a)", "`expand` to another tensor's shape.",
-      [](Builder& b, const Tensor& self, const Tensor& other) { return expand(b, self, other.shape()); });
-  add("flatten.using_ints(Tensor(a) self, int start_dim=0, int end_dim=-1) -> Tensor(a)", "Merges a run of dims.",
-      flatten_dims);
-  add("unflatten.int(Tensor(a) self, int dim, SymInt[] sizes) -> Tensor(a)", "Splits a dim into several.", unflatten);
-  add("unsqueeze(Tensor(a) self, int dim) -> Tensor(a)", "Adds a dim of size 1.", unsqueeze);
-  add("squeeze.dims(Tensor(a) self, int[] dim) -> Tensor(a)", "Drops those of the dims that have size 1.", squeeze);
-  add("squeeze.dim(Tensor(a) self, int dim) -> Tensor(a)", "Drops the dim if it has size 1.",
-      [](Builder& b, const Tensor& self, int64_t dim) { return squeeze(b, self, {dim}); });
-  add("squeeze(Tensor(a) self) -> Tensor(a)", "Drops every dim of size 1.",
-      [](Builder& b, const Tensor& self) { return squeeze(b, self, iota(self.rank())); });
-  add("transpose.int(Tensor(a) self, int dim0, int dim1) -> Tensor(a)", "Swaps two dims.", transpose);
-  add("t(Tensor(a) self) -> Tensor(a)", "Swaps the dims of a matrix.", matrix_transpose);
-  add("narrow(Tensor(a) self, int dim, SymInt start, SymInt length) -> Tensor(a)",
-      "A slice that must lie within the dim.", narrow);
-  add("unbind.int(Tensor(a -> *) self, int dim=0) -> Tensor(a)[]", "Each position of a dim.", unbind);
-  add("split.Tensor(Tensor(a -> *) self, SymInt split_size, int dim=0) -> Tensor(a)[]",
-      "Slices of one size; the last may be shorter.", split);
-  add("split_with_sizes(Tensor(a -> *) self, SymInt[] split_sizes, int dim=0) -> Tensor(a)[]",
-      "Slices of the given sizes.", split_with_sizes);
-  add("chunk(Tensor(a -> *) self, int chunks, int dim=0) -> Tensor(a)[]", "At most `chunks` slices of one size.",
-      chunk);
+  add_composite(ops, "alias(Tensor(a) self) -> Tensor(a)", "Self.", unchanged);
+  add_composite(ops, "detach(Tensor(a) self) -> Tensor(a)", "Self, since there is no autograd.", unchanged);
+  add_composite(ops, "detach_(Tensor(a) self) -> Tensor(a)", "Self, since there is no autograd.", unchanged);
+  add_composite(ops, "lift_fresh(Tensor(a) self) -> Tensor(a)", "Self.", unchanged);
+  add_composite(ops, "reshape(Tensor(a) self, SymInt[] shape) -> Tensor(a)",
+                "`view`, of a copy if the layout needs one.", reshape_to);
+  add_composite(ops, "_unsafe_view(Tensor self, SymInt[] size) -> Tensor", "`view`.",
+                [](Call& call) { return call.builder("view", call.args); });
+  add_composite(ops, "view_as(Tensor(a) self, Tensor other) -> Tensor(a)", "`view` with another tensor's shape.",
+                [](Builder& b, const Tensor& self, const Tensor& other) { return view(b, self, other.shape()); });
+  add_composite(ops, "expand_as(Tensor(a) self, Tensor other) -> Tensor(a)", "`expand` to another tensor's shape.",
+                [](Builder& b, const Tensor& self, const Tensor& other) { return expand(b, self, other.shape()); });
+  add_composite(ops, "flatten.using_ints(Tensor(a) self, int start_dim=0, int end_dim=-1) -> Tensor(a)",
+                "Merges a run of dims.", flatten_dims);
+  add_composite(ops, "unflatten.int(Tensor(a) self, int dim, SymInt[] sizes) -> Tensor(a)",
+                "Splits a dim into several.", unflatten);
+  add_composite(ops, "unsqueeze(Tensor(a) self, int dim) -> Tensor(a)", "Adds a dim of size 1.", unsqueeze);
+  add_composite(ops, "squeeze.dims(Tensor(a) self, int[] dim) -> Tensor(a)",
+                "Drops those of the dims that have size 1.", squeeze);
+  add_composite(ops, "squeeze.dim(Tensor(a) self, int dim) -> Tensor(a)", "Drops the dim if it has size 1.",
+                [](Builder& b, const Tensor& self, int64_t dim) { return squeeze(b, self, {dim}); });
+  add_composite(ops, "squeeze(Tensor(a) self) -> Tensor(a)", "Drops every dim of size 1.",
+                [](Builder& b, const Tensor& self) { return squeeze(b, self, iota(self.rank())); });
+  add_composite(ops, "transpose.int(Tensor(a) self, int dim0, int dim1) -> Tensor(a)", "Swaps two dims.", transpose);
+  add_composite(ops, "t(Tensor(a) self) -> Tensor(a)", "Swaps the dims of a matrix.", matrix_transpose);
+  add_composite(ops, "narrow(Tensor(a) self, int dim, SymInt start, SymInt length) -> Tensor(a)",
+                "A slice that must lie within the dim.", narrow);
+  add_composite(ops, "unbind.int(Tensor(a -> *) self, int dim=0) -> Tensor(a)[]", "Each position of a dim.", unbind);
+  add_composite(ops, "split.Tensor(Tensor(a -> *) self, SymInt split_size, int dim=0) -> Tensor(a)[]",
+                "Slices of one size; the last may be shorter.", split);
+  add_composite(ops, "split_with_sizes(Tensor(a -> *) self, SymInt[] split_sizes, int dim=0) -> Tensor(a)[]",
+                "Slices of the given sizes.", split_with_sizes);
+  add_composite(ops, "chunk(Tensor(a -> *) self, int chunks, int dim=0) -> Tensor(a)[]",
+                "At most `chunks` slices of one size.", chunk);
 }
 
 }  // namespace primref

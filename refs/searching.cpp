@@ -35,11 +35,13 @@ Tensor searchsorted(Builder& b, const Tensor& sorted_sequence, const Value& self
   if (sorted_sequence.rank() == 1) values = {b, flatten(b, values)};
   if (sorted_sequence.rank() == 0 || values.rank() != sorted_sequence.rank())
     fail("{} cannot be searched for {}", sorted_sequence, self);
-  require(b, equal_sizes(Sizes(values.shape()).drop_back(), Sizes(sorted_sequence.shape()).drop_back()), "{} and {} may differ only in the last dim", sorted_sequence, self);
+  require(b, equal_sizes(Sizes(values.shape()).drop_back(), Sizes(sorted_sequence.shape()).drop_back()),
+          "{} and {} may differ only in the last dim", sorted_sequence, self);
   Term sorted = operand(b, sorted_sequence, common);
   if (sorter) {
     if (sorter.dtype() != DType::int64) fail("sorter must be int64, not {}", sorter);
-    require(b, equal_sizes(sorter.shape(), sorted.shape()), "sorter {} must have the shape of {}", sorter, sorted_sequence);
+    require(b, equal_sizes(sorter.shape(), sorted.shape()), "sorter {} must have the shape of {}", sorter,
+            sorted_sequence);
     sorted = sorted("gather", -1, sorter);
   }
   const DType dtype = out_int32 ? DType::int32 : DType::int64;

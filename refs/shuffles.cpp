@@ -88,8 +88,8 @@ std::pair<Tensor, int64_t> line_of(Builder& b, const Tensor& self, std::optional
 Tensor repeat_each(Builder& b, const Tensor& self, const Tensor& repeats, std::optional<int64_t> dim,
                    const OptionalSize& output_size) {
   const auto [source, along] = line_of(b, self, dim);
-  require(b, broadcasts_to(repeats.shape(), source.size(along)), "repeats {} must have one element, or one for each position of dim {} of {}", repeats, along,
-                      source);
+  require(b, broadcasts_to(repeats.shape(), source.size(along)),
+          "repeats {} must have one element, or one for each position of dim {} of {}", repeats, along, source);
   const Tensor owners = b("repeat_interleave.Tensor", {expand(b, repeats, source.size(along)), output_size});
   return b("index_select", {source, along, owners});
 }
@@ -99,8 +99,7 @@ Tensor repeat_all(Builder& b, const Tensor& self, const Size& repeats, std::opti
   const auto [source, along] = line_of(b, self, dim);
   const Size length = source.size(along) * repeats;
   require(b, repeats >= 0, "repeats is {}, but must not be negative", repeats);
-  if (output_size)
-    require(b, *output_size == length, "output_size is {}, but must be {}", *output_size, length);
+  if (output_size) require(b, *output_size == length, "output_size is {}, but must be {}", *output_size, length);
   const Tensor copies = expand(b, unsqueeze(b, source, along + 1), with_new_dim(source.shape(), along + 1, repeats));
   return view(b, clone(b, copies, MemoryFormat::contiguous_format), with_size(source.shape(), along, length));
 }

@@ -18,7 +18,12 @@ const Kernel* Backend::kernel_for(const Call& call) const {
   return found->second.accepts == nullptr || found->second.accepts(call) ? &found->second : nullptr;
 }
 
-void Backend::add_kernel(std::string_view op, Kernel kernel) { kernels_[&builtin_ops().at(op)] = std::move(kernel); }
+void Backend::add_kernel(std::string_view name, Kernel kernel) {
+  const Op& op = builtin_ops().at(name);
+  if (kernel.run.arity() > op.signature.parameters.size())
+    fail(ErrorKind::defect, "the kernel of {} takes more arguments than its signature has", op.name());
+  if (!kernels_.try_emplace(&op, std::move(kernel)).second) fail(ErrorKind::defect, "{} has two kernels", op.name());
+}
 
 bool Backend::in_range(const Tensor& index, int64_t low, int64_t high) {
   return !RangeCheck{.low = low, .high = high}.first_failure(to_host(index));

@@ -123,6 +123,8 @@ std::vector<Value> Executor::run(const Arguments& arguments) {
     } catch (const Error& error) {
       // The call is valid, and only the narrowed graph cannot do it.
       const bool overflows = graph_.nodes[i].may_overflow && graph_.nodes[i].op->is_assert() && error.is_refusal();
+      // A check of an input, which belongs to no op of the model, says all by itself.
+      if (graph_.nodes[i].range_check && !graph_.nodes[i].origin) throw;
       throw Error(overflows ? ErrorKind::unsupported : error.kind(), error.what()).within(describe(graph_.nodes[i]));
     }
   };

@@ -63,6 +63,8 @@ Schedule::Schedule(const Graph& graph) : steps(graph.nodes.size()) {
   Producers producers;
   llvm::DenseSet<size_t> conditions;
   llvm::DenseMap<const Storage*, int> readers;
+  // With symbolic sizes, `reshape` and its like decide anew at run time whether to copy.
+  llvm::DenseSet<const Storage*> maybe_views;
   size_t first_clean = 0;
   size_t first_free = 0;
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
@@ -78,8 +80,15 @@ Schedule::Schedule(const Graph& graph) : steps(graph.nodes.size()) {
       first_clean = i + 1;
       written.insert(node.args[*node.op->signature.written].tensor().storage().get());
     }
-    for (const Value& result : node.results)
-      result.for_each_tensor([&](const Tensor& tensor) { producers[tensor.id()] = i; });
+    const bool may_not_copy = node.op->signature.returns_view() && node.op->rule && !is_static(node);
+    for (const Value& result : node.results) {
+      result.for_each_tensor([&](const Tensor& tensor) {
+        producers[tensor.id()] = i;
+        if (!may_not_copy || tensor.shares_storage(node.args[0].tensor())) return;
+        maybe_views.insert(tensor.storage().get());
+        maybe_views.insert(node.args[0].tensor().storage().get());
+      });
+    }
   }
 
   // From the back: the values and the storages that are still read, and the inputs on each storage.
@@ -98,17 +107,18 @@ Schedule::Schedule(const Graph& graph) : steps(graph.nodes.size()) {
     written.insert(input.storage().get());
     destinations[value.id()] = input;
   }
+  const bool has_verdict = llvm::any_of(graph.outputs, [](const Output& output) { return output.is_verdict; });
   const auto may_donate = [&](const Node& node) {
     const Tensor& self = node.args[0].tensor();
     const Tensor& result = node.results[0].tensor();
     int operands = 0;
     node.for_each_operand([&](const Tensor& operand) { operands += operand.shares_storage(self) ? 1 : 0; });
-    if (operands > 1 || live.contains(self.storage().get())) return false;
+    if (operands > 1 || live.contains(self.storage().get()) || maybe_views.contains(self.storage().get())) return false;
     const int inputs = inputs_on.lookup(self.storage().get());
-    // An input's memory may only receive the value that is to be written back to it.
+    // An input's memory may only receive the value that is to be written back to it, and only if that is sure to be.
     const Tensor destination = destinations.lookup(result.id());
-    return inputs == 0 ||
-           (inputs == 1 && destination && destination.id() == self.id() && !written.contains(result.storage().get()));
+    return inputs == 0 || (inputs == 1 && !has_verdict && destination && destination.id() == self.id() &&
+                           !written.contains(result.storage().get()));
   };
 
   for (size_t i = graph.nodes.size(); i-- > 0;) {

@@ -1,14 +1,9 @@
-// The elementwise functions that have a vector loop, for the dtypes that are computed in float32.
-#include <map>
-
+// The activations that have a vector loop, for the dtypes that are computed in float32.
 #include "blocks.h"
 #include "kernels.h"
 #include "packed.h"
-#include "simd/curves.h"
 
 namespace primref::cpu {
-namespace {
-
 void map_curve(Curve curve, const Tensor& out, const Tensor& x) {
   const BlockAccess<float> results(out);
   const BlockAccess<float> inputs(x);
@@ -20,23 +15,7 @@ void map_curve(Curve curve, const Tensor& out, const Tensor& x) {
   });
 }
 
-/// Replaces the kernels of some prims by ones that leave only the other dtypes to them.
-void speed_up_prims(AddKernel add) {
-  const std::map<std::string_view, Curve> curves{{"exp", Curve::exp}, {"tanh", Curve::tanh}, {"erf", Curve::erf}};
-  add_pointwise([&](std::string_view op, Kernel kernel) {
-    if (!curves.contains(op)) return;
-    kernel.run = [curve = curves.at(op), plain = kernel.run](Call& call, const Result& out, const Value& self) {
-      const bool has_loop = self.get_if<Tensor>() != nullptr && works_in_float32(call);
-      has_loop ? map_curve(curve, out, self.tensor()) : plain(call);
-    };
-    add(op, std::move(kernel));
-  });
-}
-
-}  // namespace
-
 void add_activations(AddKernel add) {
-  speed_up_prims(add);
   const auto kernel = [](Curve curve) {
     return Kernel{.run = [=](const Result& out, const Tensor& self) { map_curve(curve, out, self); },
                   .accepts = works_in_float32};

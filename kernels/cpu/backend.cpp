@@ -12,7 +12,7 @@ namespace {
 
 class CpuBackend : public Backend {
  public:
-  CpuBackend() : Backend("cpu") {
+  CpuBackend() : Backend("cpu", {}, TrustsRules::yes) {
     for (const auto add_family :
          {add_indexing, add_nonzero, add_embedding_bag, add_copies, add_pointwise, add_reductions, add_products,
           add_convolution, add_activations, add_normalizations, add_max_pool}) {

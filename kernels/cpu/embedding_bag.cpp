@@ -96,8 +96,7 @@ void embedding_bag_kernel(Call& call, const Result& out) {
 }  // namespace
 
 void add_embedding_bag(AddKernel add) {
-  for (const char* op :
-       {"embedding_bag", "embedding_bag.padding_idx", "_embedding_bag", "_embedding_bag_forward_only"}) {
+  for (const std::string_view op : BagCall::kOverloads) {
     add(op, {.run = embedding_bag_kernel, .accepts = accepts, .checks_ranges = true});
   }
 }

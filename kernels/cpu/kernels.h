@@ -3,6 +3,7 @@
 
 #include <primref/runtime/eager_builder.h>
 
+#include "simd/curves.h"
 #include "simd/indices.h"
 
 namespace primref::cpu {
@@ -13,8 +14,6 @@ inline bool is_index_vector(const Tensor& tensor) {
   return (tensor.dtype() == DType::int32 || tensor.dtype() == DType::int64) && tensor.rank() == 1 &&
          is_contiguous(tensor);
 }
-
-using AddKernel = llvm::function_ref<void(std::string_view op, Kernel kernel)>;
 
 void add_indexing(AddKernel add);
 void add_nonzero(AddKernel add);
@@ -27,6 +26,9 @@ void add_convolution(AddKernel add);
 void add_activations(AddKernel add);
 void add_normalizations(AddKernel add);
 void add_max_pool(AddKernel add);
+
+/// For the dtypes that are computed in float32.
+void map_curve(Curve curve, const Tensor& out, const Tensor& x);
 
 /// See `Backend::add_gathered`.
 bool add_gathered_rows(const Tensor& self, const Tensor& to, const Tensor& table, const Tensor& from);

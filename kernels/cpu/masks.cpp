@@ -85,8 +85,7 @@ void nonzero_kernel(Call& call, Builder& b, const Tensor& self) {
   Tensor flags = is_mask(self.dtype()) ? self : cast(b, self, DType::boolean);
   if (!is_contiguous(flags)) flags = clone(b, flags, MemoryFormat::contiguous_format);
   const CountedMask mask(flags);
-  const Shape shape{mask.count(), self.rank()};
-  const Tensor out = backend_of(b).allocate_for(Tensor::fresh(DType::int64, shape, dense_strides(shape, {1, 0})));
+  const Tensor out = backend_of(b).allocate_for(positions_result(mask.count(), self.rank()));
   call.results.front() = out;
   if (same(out.numel(), 0)) return;
   mask.select(out.data_as<int64_t>() + (self.rank() - 1) * mask.count(), [](int64_t i) { return i; });

@@ -4,6 +4,7 @@
 
 #include "blocks.h"
 #include "kernels.h"
+#include "packed.h"
 
 namespace primref::cpu {
 namespace {
@@ -149,6 +150,15 @@ void add_float(AddKernel add, std::string_view name, Function /*function*/) {
   add(name, {.run = float_kernel<Function>, .accepts = gives_floats});
 }
 
+/// The same, with a vector loop for the dtypes that are computed in float32.
+template <class Function>
+void add_float(AddKernel add, std::string_view name, Function /*function*/, Curve curve) {
+  const auto run = [curve, plain = Stage(float_kernel<Function>)](Call& call, const Result& out, const Value& self) {
+    self.get_if<Tensor>() != nullptr&& works_in_float32(call) ? map_curve(curve, out, self.tensor()) : plain(call);
+  };
+  add(name, {.run = run, .accepts = gives_floats});
+}
+
 }  // namespace
 
 void add_pointwise(AddKernel add) {
@@ -177,7 +187,8 @@ void add_pointwise(AddKernel add) {
   add("where.self", {.run = where_kernel});
 
   add_float(add, "neg", [](auto x) { return -x; });
-  add_float(add, "exp", [](auto x) { return std::exp(x); });
+  add_float(
+      add, "exp", [](auto x) { return std::exp(x); }, Curve::exp);
   add_float(add, "log", [](auto x) { return std::log(x); });
   add_float(add, "sqrt", [](auto x) { return std::sqrt(x); });
   add_float(add, "rsqrt", [](auto x) { return 1 / std::sqrt(x); });
@@ -187,8 +198,10 @@ void add_pointwise(AddKernel add) {
   add_float(add, "sin", [](auto x) { return std::sin(x); });
   add_float(add, "cos", [](auto x) { return std::cos(x); });
   add("abs", {.run = float_kernel<decltype([](auto x) { return std::fabs(x); })>, .accepts = takes_floats});
-  add_float(add, "tanh", [](auto x) { return std::tanh(x); });
-  add_float(add, "erf", [](auto x) { return std::erf(x); });
+  add_float(
+      add, "tanh", [](auto x) { return std::tanh(x); }, Curve::tanh);
+  add_float(
+      add, "erf", [](auto x) { return std::erf(x); }, Curve::erf);
 }
 
 }  // namespace primref::cpu

@@ -122,9 +122,7 @@ void extreme_kernel(const Result& out, const Tensor& self, const Ints& dim) {
 }
 
 void all_kernel(Call& call, Builder& b, const Result& out, const Tensor& self) {
-  const auto dim = call.args.size() > 1 ? call.arg<std::optional<Ints>>(1) : std::nullopt;
-  reduce(out, cast(b, self, DType::boolean), dim ? wrap_dims(*dim, self.rank()) : iota(self.rank()), uint8_t{1},
-         kSmaller);
+  reduce(out, cast(b, self, DType::boolean), all_dims(call), uint8_t{1}, kSmaller);
 }
 
 template <class Work>

@@ -7,7 +7,7 @@
 namespace primref::cuda {
 
 CudaBackend::CudaBackend(std::unique_ptr<Machine> machine)
-    : Backend("cuda", machine->device),
+    : Backend("cuda", machine->device, TrustsRules::yes),
       machine_(std::move(machine)),
       pending_checks_(std::make_unique<PendingChecks>(*this)) {
   const auto add = [&](std::string_view op, Kernel kernel) { add_kernel(op, std::move(kernel)); };

@@ -77,8 +77,7 @@ bool is_ordinary(const Call& call) {
 }  // namespace
 
 void add_bag_kernels(AddKernel add) {
-  for (const std::string_view op :
-       {"embedding_bag", "embedding_bag.padding_idx", "_embedding_bag", "_embedding_bag_forward_only"})
+  for (const std::string_view op : BagCall::kOverloads)
     add(op, {.run = embedding_bag_kernel, .accepts = is_ordinary, .checks_ranges = true});
 }
 

@@ -8,19 +8,21 @@ namespace primref::cuda {
 
 void PendingChecks::add(const Call& call, std::shared_ptr<Signal> signal) {
   std::unique_lock lock(mutex_);
-  checks_.push_back({&call.op, call.checks.ranges().vec(), std::move(signal)});
-  if (checks_.size() <= kMost) return;
-  const Check oldest = std::move(checks_.front());
-  checks_.pop_front();
+  std::deque<Check>& own = checks_[std::this_thread::get_id()];
+  own.push_back({&call.op, call.checks.ranges().vec(), std::move(signal)});
+  if (own.size() <= kMost) return;
+  const Check oldest = std::move(own.front());
+  own.pop_front();
   lock.unlock();
   within("an earlier call was refused", [&] { settle(oldest); });
 }
 
 void PendingChecks::settle_all() {
   std::unique_lock lock(mutex_);
-  const std::deque<Check> all = std::exchange(checks_, {});
+  const auto own = checks_.extract(std::this_thread::get_id());
   lock.unlock();
-  for (const Check& check : all) settle(check);
+  if (own.empty()) return;
+  for (const Check& check : own.mapped()) settle(check);
 }
 
 void PendingChecks::settle(const Check& check) {

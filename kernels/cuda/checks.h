@@ -4,13 +4,16 @@
 #include <primref/kernels/cuda/backend.h>
 
 #include <deque>
+#include <map>
 #include <mutex>
+#include <thread>
 
 #include "machine.h"
 
 namespace primref::cuda {
 
-/// The checks whose reports have been deferred. Each keeps its index tensors alive, to quote from them.
+/// The checks whose reports have been deferred, apart for each thread. Each keeps its index tensors alive, to quote
+/// from them.
 class PendingChecks {
  public:
   /// With more than this many, the oldest is settled.
@@ -31,7 +34,7 @@ class PendingChecks {
 
   Backend& backend_;
   std::mutex mutex_;
-  std::deque<Check> checks_;
+  std::map<std::thread::id, std::deque<Check>> checks_;
 };
 
 /// For a call whose kernels have all been queued: refuses it if the signal was raised, now or later as the options say.

@@ -9,8 +9,6 @@
 
 namespace primref::cuda {
 
-using AddKernel = llvm::function_ref<void(std::string_view op, Kernel kernel)>;
-
 void add_indexing_kernels(AddKernel add);
 void add_bag_kernels(AddKernel add);
 void add_pointwise_kernels(AddKernel add);

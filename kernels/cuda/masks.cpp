@@ -44,8 +44,7 @@ class PackedMask {
 
 Tensor find_nonzero(Builder& b, const Tensor& self) {
   const PackedMask mask(b, self);
-  const Shape shape{mask.ones(), self.rank()};
-  Tensor out = backend_of(b).allocate_for(Tensor::fresh(DType::int64, shape, dense_strides(shape, {1, 0})));
+  Tensor out = backend_of(b).allocate_for(positions_result(mask.ones(), self.rank()));
   for (int64_t dim = 0; dim < self.rank(); ++dim) {
     // With a stride of 1 along one dim and 0 along the others, an element's offset is its coordinate.
     StridedDims coordinate;

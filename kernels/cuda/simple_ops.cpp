@@ -55,8 +55,7 @@ void arange_kernel(Builder& b, const Result& out, const Scalar& start, const Sca
 void all_kernel(Call& call, Builder& b, const Result& out, const Tensor& self) {
   fill(machine_of(b), out, true);
   if (same(self.numel(), 0)) return;
-  const auto dims = call.args.size() > 1 ? call.arg<std::optional<Ints>>(1) : std::nullopt;
-  const Shape kept = reduced_shape(self, dims ? wrap_dims(*dims, self.rank()) : iota(self.rank()), true);
+  const Shape kept = reduced_shape(self, all_dims(call), true);
   const Walk walk(self);
   machine_of(b).run(
       ClearAtZeros{walk.count(), walk.over(self), walk.over(out.view(kept, contiguous_strides(kept), 0))});

@@ -85,7 +85,7 @@ bool add_offsets(const Lookup& lookup, int64_t start, int64_t step, int64_t coun
 
 /// For each mask of four 64-bit lanes, the 32-bit halves that bring the true ones to the front. Highway's `Compress`
 /// has such a table too, but GCC copies that one to the stack for every vector.
-alignas(kCacheLine) constexpr auto kPackingOrders = [] {
+alignas(kCacheLine) [[maybe_unused]] constexpr auto kPackingOrders = [] {
   std::array<std::array<uint32_t, 8>, 16> orders{};
   for (uint32_t mask = 0; mask < orders.size(); ++mask) {
     for (uint32_t half = 0, place = 0; half < 8; ++half) {

@@ -1,5 +1,6 @@
 #include <cub/device/device_radix_sort.cuh>
 #include <cub/device/device_scan.cuh>
+#include <cub/version.cuh>
 
 #include "compiled.h"
 
@@ -22,6 +23,8 @@ template cudaError_t queue_sort(void*, size_t&, Entries<uint64_t>&, Entries<uint
 
 cudaError_t queue_running_sum(void* scratch, size_t& scratch_bytes, int64_t* values, int64_t count,
                               cudaStream_t stream) {
+  // An older CUB takes the count as an int.
+  if (CUB_VERSION < 200800 && count > INT32_MAX) return cudaErrorInvalidValue;
   return cub::DeviceScan::InclusiveSum(scratch, scratch_bytes, values, values, count, stream);
 }
 

@@ -111,7 +111,11 @@ class Gpu final : public Machine {
   }
 
   void* stream() override { return own_stream(); }
-  void set_stream(void* stream) override { own_stream() = static_cast<cudaStream_t>(stream); }
+  void set_stream(void* stream) override {
+    // A tensor doesn't know which stream made it, so the latest one has to stand for all before it.
+    make_wait(stream);
+    own_stream() = static_cast<cudaStream_t>(stream);
+  }
   void make_wait(void* consumer_stream) override {
     const auto named = [](void* stream) { return stream == nullptr ? cudaStreamLegacy : stream; };
     if (named(consumer_stream) == named(own_stream())) return;

@@ -34,7 +34,7 @@ class Error : public std::runtime_error {
 
 template <class... Parts>
 [[noreturn]] void fail(ErrorKind kind, fmt::format_string<const Parts&...> message, const Parts&... parts) {
-  throw Error(kind, fmt::vformat(message, fmt::make_format_args(parts...)));
+  throw Error(kind, fmt::format(message, parts...));
 }
 
 template <class... Parts>

@@ -49,7 +49,7 @@ class Checker {
   template <class... Parts>
   void require(ErrorKind kind, const Condition& holds, fmt::format_string<const Parts&...> otherwise,
                const Parts&... parts) {
-    if (!surely(holds)) refuse_or_defer(kind, holds, fmt::vformat(otherwise, fmt::make_format_args(parts...)));
+    if (!surely(holds)) refuse_or_defer(kind, holds, fmt::format(otherwise, parts...));
   }
   template <class... Parts>
   void require(const Condition& holds, fmt::format_string<const Parts&...> otherwise, const Parts&... parts) {
@@ -72,7 +72,9 @@ class Checker {
   llvm::ArrayRef<IndexRange> ranges() const { return ranges_; }
   Sizes unknown_sizes() const { return unknown_sizes_; }
   bool refuses_data() const { return refuses_data_; }
-  bool leaves_nothing_open() const { return deferred_.empty() && ranges_.empty() && unknown_sizes_.empty() && !refuses_data_; }
+  bool leaves_nothing_open() const {
+    return deferred_.empty() && ranges_.empty() && unknown_sizes_.empty() && !refuses_data_;
+  }
   bool sums_duplicates() const { return sums_duplicates_; }
 
  private:

@@ -28,6 +28,8 @@ struct Call {
   T arg(size_t position) const {
     return unpack<T>(args[position]);
   }
+  /// For a function that serves several overloads: None if this one has no such parameter.
+  const Value& named(std::string_view parameter) const;
 };
 
 /// As a parameter of a loop or a rule: the first result, as the meta rule planned it.
@@ -71,8 +73,12 @@ class Stage {
 
   static void deliver(Call& call, Results results) { call.results = std::move(results); }
   static void deliver(Call& call, const Tensors& results) { call.results.assign(results.begin(), results.end()); }
-  static void deliver(Call& call, Tensor result) { call.results = {std::move(result)}; }
-  static void deliver(Call& call, Size result) { call.results = {std::move(result)}; }
+  template <class One>
+  requires std::is_base_of_v<Tensor, One> || std::is_same_v<One, Size>
+  static void deliver(Call& call, One result) {
+    call.results.clear();
+    call.results.emplace_back(std::move(result));
+  }
 
   template <class Function, class R, class... P>
   Stage(Function function, std::function<R(P...)>* /*type*/) : arity_((kTakesArgument<P> + ... + 0)) {

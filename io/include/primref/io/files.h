@@ -29,6 +29,8 @@ class OutputFile {
   ~OutputFile();
 
   void write(std::string_view bytes);
+  /// As `fseek`, and returns the new position.
+  int64_t seek(int64_t offset, int whence);
   /// Optionally under another name in the same folder.
   void commit(const Path& name = {});
 
@@ -38,7 +40,11 @@ class OutputFile {
   Path path_;
   Path temporary_;  // empty for a device or a pipe, which is written directly
   std::FILE* file_ = nullptr;
+  bool is_committed_ = false;
 };
+
+/// For a signal handler that is about to end the process: removes what each `OutputFile` has written so far.
+void remove_unfinished_files();
 
 void write_file(const Path& path, std::string_view bytes);
 

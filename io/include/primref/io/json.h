@@ -45,7 +45,7 @@ class Json {
   /// An error that starts with this place: "nodes[3].args[0]: ...".
   template <class... Parts>
   [[noreturn]] void refuse(fmt::format_string<const Parts&...> message, const Parts&... parts) const {
-    throw located(Error(ErrorKind::value, fmt::vformat(message, fmt::make_format_args(parts...))));
+    throw located(Error(ErrorKind::value, fmt::format(message, parts...)));
   }
   /// Runs `work`, and gives any error of its this place.
   template <class Work>

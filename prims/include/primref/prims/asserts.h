@@ -11,8 +11,9 @@ void require(Builder& b, const Condition& holds, std::string_view otherwise);
 void require(Builder& b, const Tensor& holds, std::string_view otherwise);
 /// The same with a message that is formatted only if it is needed.
 template <class First, class... Rest>
-void require(Builder& b, const Condition& holds, fmt::format_string<const First&, const Rest&...> otherwise, const First& first, const Rest&... rest) {
-  if (!surely(holds)) require(b, holds, fmt::vformat(otherwise, fmt::make_format_args(first, rest...)));
+void require(Builder& b, const Condition& holds, fmt::format_string<const First&, const Rest&...> otherwise,
+             const First& first, const Rest&... rest) {
+  if (!surely(holds)) require(b, holds, fmt::format(otherwise, first, rest...));
 }
 
 /// The integer in a tensor of one element.

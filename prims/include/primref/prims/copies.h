@@ -6,8 +6,6 @@ namespace primref {
 
 void define_copies(Registry& ops);
 
-Tensor cat_meta(Checker& m, const Tensors& tensors, int64_t dim);
-
 inline Tensor clone(Builder& b, const Tensor& self, std::optional<MemoryFormat> format = std::nullopt) {
   return b("clone", {self, format});
 }

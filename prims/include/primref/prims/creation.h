@@ -12,8 +12,6 @@ inline constexpr std::string_view kFactoryOptions =
 
 /// `value` must be a number that can fill the tensor.
 void require_fills(Checker& m, std::string_view name, const Scalar& value, const Tensor& tensor);
-Tensor full_meta(Checker& m, const Shape& size, const Scalar& fill_value, std::optional<DType> dtype);
-Tensor arange_meta(Checker& m, const Scalar& start, const Scalar& end, const Scalar& step, std::optional<DType> dtype);
 
 inline Tensor full(Builder& b, Sizes shape, const Scalar& value, DType dtype) {
   return b("full", {shape, value, dtype});

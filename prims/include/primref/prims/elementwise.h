@@ -41,4 +41,9 @@ inline constexpr OutPolicy kOutMayBeOperand{Overlap::identical, Overlap::identic
 /// As `add_out_form`, but `out` may be an operand, and may have any dtype that the result can be cast to.
 const Op& add_elementwise_out_form(Registry& ops, const Op& functional, std::string_view overload = "out");
 
+/// Whether `out` may have another dtype than the result.
+enum class OutCasts : bool { no, yes };
+/// Adds the op, its in-place form and its `out=` form.
+void add_with_forms(Registry& ops, Op op, std::string_view out_overload = "out", OutCasts casts = OutCasts::yes);
+
 }  // namespace primref

@@ -18,8 +18,9 @@ struct Selection {
   Tensors indices;
 };
 
-Tensor index_meta(Checker& m, const Tensor& self, const Tensors& indices);
 void check_index_put(Checker& m, const Tensor& self, const Tensors& indices, const Tensor& values, bool accumulate);
+/// What `nonzero` gives. Each column is contiguous, as it is in PyTorch.
+Tensor positions_result(const Size& count, int64_t rank);
 /// PyTorch treats `self[mask] = one_value` as `masked_fill_`, which takes a value of any dtype and any rank.
 bool is_masked_fill(const Tensors& indices, const Tensor& values, bool accumulate);
 

@@ -8,7 +8,6 @@ void define_pointwise(Registry& ops);
 
 /// Plans a result of `dtype` for tensors and numbers that broadcast, and that are computed in `common`.
 Tensor pointwise_result(Checker& m, DType dtype, DType common, llvm::ArrayRef<Value> operands);
-Tensor where_meta(Checker& m, const Tensor& condition, const Value& self, const Value& other);
 
 /// Calls `name.Tensor` or `name.Scalar`, whichever `other` needs.
 Tensor binary(Builder& b, std::string_view name, const Tensor& self, const Value& other);

@@ -6,21 +6,8 @@ namespace primref {
 
 void define_views(Registry& ops);
 
-// The views' meta rules, for refs that are defined by them.
-Tensor view_meta(Checker& m, const Tensor& self, const Shape& size);
-Tensor permute_meta(const Tensor& self, const Ints& dims);
-Tensor expand_meta(Checker& m, const Tensor& self, const Shape& size);
-Tensor slice_meta(Checker& m, const Tensor& self, int64_t dim, const std::optional<Size>& start,
-                  const std::optional<Size>& end, const Size& step);
-Tensor select_meta(Checker& m, const Tensor& self, int64_t dim, const Size& index);
-Tensor diagonal_meta(const Tensor& self, int64_t offset, int64_t dim1, int64_t dim2);
-Tensor as_strided_meta(Checker& m, const Tensor& self, const Shape& size, const Shape& stride,
-                       const std::optional<Size>& storage_offset);
-
 /// `size` with its -1 worked out so that it holds self's elements.
 Shape resolve_shape(Checker& m, const Tensor& self, const Shape& size);
-/// The positions [first, second) that a slice's ends stand for in a dim of `size`.
-std::pair<Size, Size> slice_bounds(const Size& size, const std::optional<Size>& start, const std::optional<Size>& end);
 Ints inverse_permutation(const Ints& dims);
 
 Tensor view(Builder& b, const Tensor& self, Sizes shape);

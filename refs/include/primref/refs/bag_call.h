@@ -8,6 +8,9 @@ namespace primref {
 struct BagCall {
   enum class Mode : uint8_t { sum, mean, max };
 
+  static constexpr auto kOverloads = std::to_array<std::string_view>(
+      {"embedding_bag", "embedding_bag.padding_idx", "_embedding_bag", "_embedding_bag_forward_only"});
+
   explicit BagCall(const Call& call);
 
   Tensor weight;

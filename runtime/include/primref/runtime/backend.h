@@ -18,11 +18,18 @@ struct Kernel {
   bool checks_ranges = false;
 };
 
+/// How a family of kernels adds itself to a backend's table.
+using AddKernel = llvm::function_ref<void(std::string_view op, Kernel kernel)>;
+
 /// A table from op to kernel. What it lacks is decomposed, and a prim that it lacks runs its plain loop. So this class
 /// by itself, with an empty table, is the reference. It may be used from several threads at once.
 class Backend {
  public:
-  explicit Backend(std::string name, Device device = {}) : name_(std::move(name)), device_(device) {}
+  /// Whether the indices that rules make go unchecked. The reference checks them, so that a faulty rule shows.
+  enum class TrustsRules : bool { no, yes };
+
+  explicit Backend(std::string name, Device device = {}, TrustsRules trust = TrustsRules::no)
+      : name_(std::move(name)), device_(device), trust_(trust) {}
   Backend(const Backend&) = delete;
   virtual ~Backend() = default;
 
@@ -30,8 +37,7 @@ class Backend {
   Device device() const { return device_; }
   /// Null if there is none that takes the call.
   const Kernel* kernel_for(const Call& call) const;
-  /// The reference checks even the indices that rules make, so that a faulty rule shows.
-  bool trusts_rules() const { return !kernels_.empty(); }
+  bool trusts_rules() const { return trust_ == TrustsRules::yes; }
 
   virtual Storage allocate(int64_t bytes) { return Storage::on_host(bytes); }
   /// Moves bytes between the host and the backend's device. Where the two are one, nothing is copied.
@@ -68,6 +74,7 @@ class Backend {
  private:
   std::string name_;
   Device device_;
+  TrustsRules trust_;
   llvm::DenseMap<const Op*, Kernel> kernels_;
 };
 

@@ -24,6 +24,7 @@ class Executor {
   /// The outputs, in the graph's order. Arguments are on the backend's device, and may also stand in for weights.
   std::vector<Value> run(const Arguments& arguments);
 
+  Backend& backend() const { return backend_; }
   const Graph& graph() const { return graph_; }
 
   /// Sees each call, with its arguments, just before it runs.

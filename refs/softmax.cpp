@@ -1,10 +1,8 @@
-// Refs that reduce over dims. Half-precision inputs are computed in float32 and rounded once.
+// Softmax and its logarithm. Half-precision inputs are computed in float32 and rounded once.
 #include "families.h"
 
 namespace primref {
 namespace {
-
-using OptionalDType = std::optional<DType>;
 
 Tensor softmax_meta(const Tensor& self, int64_t dim, bool half_to_float) {
   wrap_dim(dim, self);
@@ -44,13 +42,7 @@ void add_softmax(Registry& ops, std::string_view name, const std::string& doc, S
 
 }  // namespace
 
-void define_statistics(Registry& ops) {
-  add_composite(ops, {
-                         .signature = "sum(Tensor self, *, ScalarType? dtype=None) -> Tensor",
-                         .doc = "The sum of all elements.",
-                         .rule = [](Builder& b, const Tensor& self,
-                                    OptionalDType dtype) { return sum(b, self, {}, false, dtype); },
-                     });
+void define_softmax(Registry& ops) {
   add_softmax(ops, "softmax", "`exp(self)`, scaled to sum to 1 along a dim.", softmax<false>);
   add_softmax(ops, "log_softmax", "The logarithm of `softmax`.", softmax<true>);
 }

@@ -13,14 +13,4 @@ import('pkgconfig').generate(
   extra_cflags: '-I' + llvm.get_variable(configtool: 'includedir'),
 )
 
-cmake_folder = get_option('libdir') / 'cmake' / 'primref'
-install_data('primrefConfig.cmake', install_dir: cmake_folder, install_tag: 'devel')
-configure_file(
-  input: 'primrefConfigVersion.cmake.in',
-  output: 'primrefConfigVersion.cmake',
-  configuration: {'VERSION': meson.project_version()},
-  install_dir: cmake_folder,
-  install_tag: 'devel',
-)
-
 meson.override_dependency('primref', declare_dependency(dependencies: [api_dep, conform_dep, cpu_dep, cuda_dep]))

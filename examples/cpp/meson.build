@@ -6,3 +6,5 @@ primref = dependency('primref', fallback: 'primref')
 foreach example : ['lower', 'custom_rule']
   executable(example, example + '.cpp', dependencies: primref)
 endforeach
+
+executable('compiler', 'compiler.cpp', dependencies: dependency('primref-pass'), cpp_args: ['-fno-exceptions', '-fno-rtti'])

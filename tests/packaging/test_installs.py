@@ -1,20 +1,9 @@
 """primref as its users get it, used from outside the checkout."""
 
-import os
 import shutil
-import subprocess
 import sys
 
-import pytest
-from project import EXAMPLE, ROOT, with_inputs_and_outputs
-
-
-def run(*command, cwd=None, **variables):
-    result = subprocess.run(
-        list(map(str, command)), cwd=cwd, env=os.environ | variables, capture_output=True, text=True
-    )
-    assert result.returncode == 0, (result.stdout + result.stderr)[-4000:]
-    return result.stdout
+from project import EXAMPLE, ROOT, run, with_inputs_and_outputs
 
 
 def check_pip_install(requirement, folder):
@@ -37,16 +26,10 @@ def test_pip_install_from_git(tmp_path):
     check_pip_install(f"git+file://{ROOT}", tmp_path)
 
 
-@pytest.fixture(scope="module")
-def prefix(tmp_path_factory):
-    destination = tmp_path_factory.mktemp("install")
-    run("meson", "install", "-C", ROOT / "build", "--destdir", destination, "--tags", "devel,runtime")
-    return destination / "usr" / "local"
-
-
 def check_examples(build):
     assert "index_put(" in run(build / "lower", f"{EXAMPLE}.pt2")
     assert "where.self(" in run(build / "custom_rule", f"{EXAMPLE}.pt2")
+    assert "relu: float32 = aten.where.self" in run(build / "compiler", f"{EXAMPLE}.pt2")
 
 
 def test_the_installed_command_finds_its_golden_set(prefix):
@@ -72,5 +55,5 @@ def test_meson_subproject(tmp_path):
     # Unoptimised and without CUDA, since only the wiring is in question.
     options = ["-Doptimization=0", "-Dprimref:optimization=0", "-Dprimref:cuda=disabled"]
     run("meson", "setup", "build", "--force-fallback-for=primref", *options, cwd=project)
-    run("ninja", "-C", "build", "lower", "custom_rule", cwd=project)
+    run("ninja", "-C", "build", "lower", "custom_rule", "compiler", cwd=project)
     check_examples(project / "build")

@@ -19,10 +19,6 @@ Graph lookup(std::string_view index_dtype, std::string_view rows = "5") {
       R"("y")");
 }
 
-Graph traced(llvm::ArrayRef<TracedInput> inputs, llvm::function_ref<Array(llvm::ArrayRef<Array>)> program) {
-  return trace(inputs, [&](llvm::ArrayRef<Array> in) { return std::vector{program(in)}; });
-}
-
 const TracedInput kTable{"x", DType::float32, {5, 2}};
 
 TEST_CASE("index_select becomes its range check and one index, which know their origin") {

@@ -172,11 +172,25 @@ std::optional<std::vector<Value>> outcome(const Graph& graph, const Arguments& a
   }
 }
 
+void require_outcome(const std::optional<std::vector<Value>>& expected, const Program& program, const Graph& graph,
+                     Backend& backend) {
+  INFO(to_text(graph));
+  const auto actual = outcome(graph, program.arguments(), backend);
+  REQUIRE(actual.has_value() == expected.has_value());
+  for (size_t i = 0; expected && i < expected->size(); ++i) {
+    REQUIRE(difference((*expected)[i].tensor(), (*actual)[i].tensor()).value_or("").empty());
+  }
+}
+
+unsigned program_count() {
+  const char* wanted = std::getenv("PRIMREF_PROGRAMS");
+  return wanted != nullptr ? std::stoul(wanted) : 200;
+}
+
 TEST_CASE("passes keep a random program's outputs, final inputs and refusals, and a second run changes nothing") {
   std::vector<DecomposeOptions> passes{{}, {.functional = true}, {.target = Target::core_aten()}};
   for (const std::string_view target : kExampleTargets) passes.push_back(for_target(target));
-  const char* wanted = std::getenv("PRIMREF_PROGRAMS");
-  const unsigned programs = wanted != nullptr ? std::stoul(wanted) : 200;
+  const unsigned programs = program_count();
   unsigned refused = 0;
   for (unsigned seed = 0; seed < programs; ++seed) {
     const Program program(seed);
@@ -184,12 +198,7 @@ TEST_CASE("passes keep a random program's outputs, final inputs and refusals, an
     refused += expected ? 0 : 1;
     INFO("seed " << seed << "\n" << to_text(program.graph));
     const auto require_same = [&](const Graph& graph, Backend& backend) {
-      INFO(to_text(graph));
-      const auto actual = outcome(graph, program.arguments(), backend);
-      REQUIRE(actual.has_value() == expected.has_value());
-      for (size_t i = 0; expected && i < expected->size(); ++i) {
-        REQUIRE(difference((*expected)[i].tensor(), (*actual)[i].tensor()).value_or("").empty());
-      }
+      require_outcome(expected, program, graph, backend);
     };
     require_same(lower(program.graph), reference_backend());
     require_same(clean_up(program.graph), reference_backend());
@@ -209,6 +218,29 @@ TEST_CASE("passes keep a random program's outputs, final inputs and refusals, an
   // Both kinds of program have to be common for the test to mean anything.
   CHECK(refused > programs / 20);
   CHECK(refused < programs * 3 / 4);
+}
+
+TEST_CASE("passes for the accelerator keep the meaning of each random program that can be made to fit") {
+  const DecomposeOptions options{
+      .target = Target::accelerator(), .partial = true, .sizes = {.shapes = {{"x", {4, 3}}}}};
+  unsigned fitted = 0;
+  for (unsigned seed = 0; seed < program_count(); ++seed) {
+    const Program program(seed);
+    INFO("seed " << seed << "\n" << to_text(program.graph));
+    Graph lowered;
+    try {
+      lowered = graph_from_json(to_json(decompose(program.graph, options)));
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::defect) throw;
+      if (error.is_refusal()) REQUIRE(!outcome(program.graph, program.arguments(), reference_backend()));
+      continue;
+    }
+    ++fitted;
+    REQUIRE(check(lowered, options.target).empty());
+    require_outcome(outcome(program.graph, program.arguments(), reference_backend()), program, lowered,
+                    reference_backend());
+  }
+  CHECK(fitted > program_count() * 3 / 4);
 }
 
 }  // namespace

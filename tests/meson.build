@@ -5,10 +5,12 @@ endif
 
 test_sources = files(
   'api/array_test.cpp',
+  'api/threads_test.cpp',
   'conform/bounds_test.cpp',
   'conform/generate_test.cpp',
   'conform/golden_test.cpp',
   'core/core_test.cpp',
+  'decomp/accelerator_test.cpp',
   'decomp/pass_test.cpp',
   'decomp/property_test.cpp',
   'io/graph_io_test.cpp',
@@ -16,17 +18,20 @@ test_sources = files(
   'support/main.cpp',
 )
 test_deps = [api_dep, conform_dep, catch_dep]
+subdir('fuzz')
 subdir('kernels/cpu')
 subdir('kernels/cuda')
 
 shared_module('planted', 'conform/planted.cpp', include_directories: conform_include)
 
-# Tests are mostly assertions, which are slow to optimise and gain nothing from it.
-tests_exe = executable(
+# Tests are mostly assertions, which are slow to optimise and gain nothing from it. They are linked last, so that the
+# layers' optimised copies of inline functions win.
+tests_lib = static_library(
   'primref_tests',
   test_sources,
   dependencies: test_deps,
   override_options: ['optimization=0'],
   build_by_default: false,
 )
+tests_exe = executable('primref_tests', link_whole: layers + [tests_lib], build_by_default: false)
 test('primref', tests_exe, workdir: meson.project_source_root(), timeout: 600)

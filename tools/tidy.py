@@ -44,7 +44,7 @@ def main(build: Path, sources: list[Path]) -> int:
     entries = json.loads((build / "compile_commands.json").read_text())
     commands = {(build / entry["file"]).resolve(): entry["command"] for entry in entries}
     # Examples are built by projects of their own, and see what the command sees.
-    fallback = commands[ROOT / "cli" / "main.cpp"]
+    fallback = commands[ROOT / "cli" / "main.cpp"].replace(" -MD ", " -I../pass/include -MD ")
     settings = subprocess.check_output(["clang-tidy", "--version"]) + (ROOT / ".clang-tidy").read_bytes()
     CACHE.mkdir(parents=True, exist_ok=True)
     with ThreadPoolExecutor(os.cpu_count()) as pool:

@@ -78,8 +78,8 @@ def test_a_check_can_be_switched_off(conform):
 
 
 def test_a_lowered_fault_is_traced_to_its_call(conform):
-    report = conform("--generate", 500, "--target", "prims", "--op", "take,take_along_dim", fault="negative_not_wrapped")[1]
-    assert {failure["family"] for failure in report["failures"]} == {"take", "take_along_dim"}
+    report = conform("--generate", 500, "--target", "prims", "--op", "take,getitem", fault="negative_not_wrapped")[1]
+    assert {failure["family"] for failure in report["failures"]} == {"take", "getitem"}
     assert [cause["title"] for cause in report["causes"]] == ["index: values (negative index)"]
     assert conform("--generate", 2000, "--target", "prims", "--op", "gather,embedding", status=0)[1]["passed"] > 1000
 
@@ -126,7 +126,9 @@ def test_the_examples_conform(conform, tmp_path):
     flags = ["-std=c99", "-Wall", "-Werror", "-shared", "-fPIC"]
     subprocess.run(["cc", *flags, "-I", include, BACKENDS / "rows.c", "-o", tmp_path / "librows.so"], check=True)
     assert conform("--generate", 3000, backend="./librows.so", status=0)[1]["passed"] > 2000
-    assert conform("--generate", 300, backend=f"run:{sys.executable} {BACKENDS / 'take.py'}", status=0)[1]["passed"] == 300
+    assert (
+        conform("--generate", 300, backend=f"run:{sys.executable} {BACKENDS / 'take.py'}", status=0)[1]["passed"] == 300
+    )
 
 
 @pytest.mark.parametrize(
@@ -141,7 +143,11 @@ def test_the_examples_conform(conform, tmp_path):
     ],
 )
 def test_a_mishap_in_a_program_costs_its_case(conform, tmp_path, mishap, check, words):
-    source = (BACKENDS / "take.py").read_text().replace("    if not all(", f"    if len(index['data']) == 3:\n        {mishap}\n    if not all(")
+    source = (
+        (BACKENDS / "take.py")
+        .read_text()
+        .replace("    if not all(", f"    if len(index['data']) == 3:\n        {mishap}\n    if not all(")
+    )
     (tmp_path / "it's.py").write_text(source)
     backend = f'run:{sys.executable} "it\'s.py"'
     report = conform("--generate", 12, "--shrink", 0, "--timeout", 2, backend=backend)[1]

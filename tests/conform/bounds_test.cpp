@@ -12,7 +12,9 @@ bool admits(const Invocation& call, llvm::ArrayRef<Scalar> values, std::vector<B
   const Case test = answer("", call);
   REQUIRE(test.error.empty());
   const Tensor& expected = test.outputs[0].values;
-  const auto subject = [&](const Invocation&) { return Results{make_tensor(expected.dtype(), expected.shape(), values)}; };
+  const auto subject = [&](const Invocation&) {
+    return Results{make_tensor(expected.dtype(), expected.shape(), values)};
+  };
   return check_case(test, subject, {.derives_bounds = true, .overrides = std::move(overrides)}).findings.empty();
 }
 
@@ -50,7 +52,8 @@ TEST_CASE("a half-precision sum may round once or at each step") {
 }
 
 TEST_CASE("each element has its own bound") {
-  const Invocation call{"index_add", {vector_of(float32, {1e8, 0.1, 0.7}), 0, vector_of(int32, {0, 1}), vector_of(float32, {0.3, 0.3})}};
+  const Invocation call{
+      "index_add", {vector_of(float32, {1e8, 0.1, 0.7}), 0, vector_of(int32, {0, 1}), vector_of(float32, {0.3, 0.3})}};
   CHECK(admits(call, {1e8 + 8, 0.4, 0.7}));
   CHECK(!admits(call, {1e8, 0.40001, 0.7}));
   CHECK(!admits(call, {1e8, 0.4, 0.7000001}));
@@ -58,7 +61,8 @@ TEST_CASE("each element has its own bound") {
 
 TEST_CASE("of several writes to one place, any may win, and nothing else") {
   for (const DType dtype : {float32, int8}) {
-    const Invocation call{"index_copy", {vector_of(dtype, {7, 8}), 0, vector_of(int64, {0, 0, 0}), vector_of(dtype, {1, 3, 5})}};
+    const Invocation call{"index_copy",
+                          {vector_of(dtype, {7, 8}), 0, vector_of(int64, {0, 0, 0}), vector_of(dtype, {1, 3, 5})}};
     for (const int winner : {1, 3, 5}) CHECK(admits(call, {winner, 8}));
     for (const int stranger : {2, 7}) CHECK(!admits(call, {stranger, 8}));
     CHECK(!admits(call, {5, 5}));

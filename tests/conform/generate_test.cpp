@@ -35,13 +35,15 @@ TEST_CASE("generated cases hold on the CPU backend, lowered, and without data") 
     const Case test = generator.generate(number);
     for (const std::string& trait : traits_of(test.call)) traits.insert(trait);
     refused += test.error.empty() ? 0 : 1;
-    for (const Subject& subject : {eager_subject(backend_named("cpu")), decomposed_subject(backend_named("cpu")), meta_subject()}) {
+    for (const Subject& subject :
+         {eager_subject(backend_named("cpu")), decomposed_subject(backend_named("cpu")), meta_subject()}) {
       const Verdict verdict = check_case(test, subject, {.derives_bounds = true});
       if (verdict.status != Verdict::Status::passed) FAIL_CHECK(test.name << ": " << verdict.reason);
     }
   }
   CHECK((refused > 100 && refused < 800));
-  for (const char* trait : {"int32 index", "negative index", "bool mask", "strided", "offset", "empty", "long", "bfloat16", "out"})
+  for (const char* trait :
+       {"int32 index", "negative index", "bool mask", "strided", "offset", "empty", "long", "bfloat16", "out"})
     CHECK(traits.contains(trait));
 }
 

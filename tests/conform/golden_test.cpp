@@ -27,6 +27,18 @@ TEST_CASE("goldens functionalized, on the CPU backend") {
   check_golden(decomposed_subject(backend_named("cpu"), {.functional = true}));
 }
 
+TEST_CASE("goldens keep their meaning on the accelerator, or are refused with a reason") {
+  const Target target = Target::accelerator();
+  const Subject subject = decomposed_subject(reference_backend(), {.target = target});
+  size_t passed = 0;
+  for (const Case& test : golden_cases()) {
+    const Verdict verdict = check_case(test, subject, {.off = checks_waived_by(target)});
+    if (verdict.status == Verdict::Status::failed) FAIL_CHECK(test.name << ": " << verdict.reason);
+    passed += verdict.status == Verdict::Status::passed ? 1 : 0;
+  }
+  CHECK(passed > golden_cases().size() * 2 / 3);
+}
+
 TEST_CASE("goldens lowered for each example target") {
   for (const std::string_view target : kExampleTargets) {
     DYNAMIC_SECTION(target) { check_golden(decomposed_subject(reference_backend(), for_target(target))); }

@@ -39,7 +39,9 @@ class Compiler:
         def program(*inputs):
             copies = [np.from_dlpack(x).copy() for x in inputs]
             outputs = executor.run(*copies)
-            written = [(inputs if self.drops_writes else copies)[int(name.removeprefix("arg_"))] for name in graph.mutations]
+            written = [
+                (inputs if self.drops_writes else copies)[int(name.removeprefix("arg_"))] for name in graph.mutations
+            ]
             return [outputs, *written]
 
         return program
@@ -70,7 +72,11 @@ def test_an_object_may_take_the_lowered_graph_whole(tmp_path):
     options = {"op": ["index_add", "take"], "dtype": "float32", "no_check": ["aliasing"], "failures": tmp_path}
     assert primref.conform.assert_conforms(Compiler(), functional=True, generate=150, **options).data["passed"] > 100
     report = primref.conform.run(Compiler(drops_writes=True), functional=True, generate=150, shrink=0, **options)
-    assert {failure["op"] for failure in report.data["failures"]} <= {"aten.index_add_.default", "aten.index_add.out", "aten.take.out"}
+    assert {failure["op"] for failure in report.data["failures"]} <= {
+        "aten.index_add_.default",
+        "aten.index_add.out",
+        "aten.take.out",
+    }
     assert not report.ok
 
 

@@ -49,6 +49,17 @@ TEST_CASE("a functional graph writes one row of a cache without copying it") {
   CHECK(backend.peak < 100);
 }
 
+TEST_CASE("a copy that turns out to be a view at run time is not written to") {
+  const Graph graph = graph_of(
+      R"({"name":"x","dtype":"float32","shape":["n",2]},{"name":"at","dtype":"int64","shape":[1]})",
+      R"({"op":"t","args":[{"ref":"x"}],"outputs":["t"]},{"op":"contiguous","args":[{"ref":"t"}],"outputs":["c"]},
+       {"op":"index_fill.int_Scalar","args":[{"ref":"c"},0,{"ref":"at"},9],"outputs":["y"]})",
+      R"("y")");
+  const Tensor x = counting({1, 2});
+  CHECK(numbers(run(graph, {{"x", x}, {"at", vector_of(DType::int64, {1})}})[0]) == Numbers{0, 9});
+  CHECK(numbers(x) == Numbers{0, 1});
+}
+
 TEST_CASE("an input that a functional op only reads is left alone") {
   const Graph graph = trace({{"x", DType::float32, {3}}, {"at", DType::int64, {1}}}, [](llvm::ArrayRef<Array> in) {
     return std::vector{in[0].call("index_fill.int_Scalar", {0, in[1], 9})};

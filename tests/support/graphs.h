@@ -18,6 +18,10 @@ inline Graph graph_of(std::string_view inputs, std::string_view nodes, std::stri
                   nodes, outputs, more));
 }
 
+inline Graph traced(llvm::ArrayRef<TracedInput> inputs, llvm::function_ref<Array(llvm::ArrayRef<Array>)> program) {
+  return trace(inputs, [&](llvm::ArrayRef<Array> in) { return std::vector{program(in)}; });
+}
+
 /// The nodes' ops without their overloads: "ge lt index".
 inline std::string ops_of(const Graph& graph) {
   return joined(graph.nodes, " ", [](const Node& node) { return node.op->signature.base; });

@@ -1,5 +1,6 @@
 """Where things are, and how tests call the command."""
 
+import os
 import subprocess
 from pathlib import Path
 
@@ -13,6 +14,14 @@ TARGETS = sorted((ROOT / "targets").glob("*.json"))
 
 # The larger case set and the models are not part of the repository.
 needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="there is no ../shared")
+
+
+def run(*command, cwd=None, **variables):
+    result = subprocess.run(
+        list(map(str, command)), cwd=cwd, env=os.environ | variables, capture_output=True, text=True
+    )
+    assert result.returncode == 0, (result.stdout + result.stderr)[-4000:]
+    return result.stdout
 
 
 def primref_command(*args, status=0, **options):

@@ -1,0 +1,65 @@
+"""Files of every released version open whole, and the JSON Schemas describe them."""
+
+import json
+
+import jsonschema
+import numpy as np
+import primref
+import pytest
+from project import EXAMPLE, ROOT, TARGETS, primref_command, with_inputs_and_outputs
+from referencing import Registry, Resource
+
+V1 = ROOT / "tests" / "formats" / "v1"
+SCHEMAS = {path.name: json.loads(path.read_text()) for path in (ROOT / "docs" / "schemas").glob("*.json")}
+REGISTRY = Registry().with_resources((name, Resource.from_contents(schema)) for name, schema in SCHEMAS.items())
+
+
+def validate(document):
+    schema = SCHEMAS[document["format"].removeprefix("primref.") + ".json"]
+    jsonschema.validate(document, schema, registry=REGISTRY)
+
+
+@pytest.mark.parametrize("name", ["lowered.json", "partial.json", "model.json"])
+def test_a_written_graph_loses_nothing(name):
+    written = json.loads((V1 / name).read_text())
+    written.pop("weights", None)
+    assert json.loads(primref.load(V1 / name).to_json()) == written
+
+
+@pytest.mark.parametrize("name", ["source.json", "lowered.json", "partial.json"])
+def test_a_graph_keeps_its_meaning(name):
+    x = np.arange(6, dtype=np.float32).reshape(3, 2)
+    y, twice, *_ = primref.run(primref.load(V1 / name), x=x, at=np.array([2, 2]), k=3)
+    assert (y.tolist(), twice, x.tolist()) == ([3, 8, 10], 6, [[0, 1], [2, 3], [8, 10]])
+
+
+@pytest.mark.parametrize("name", ["model.json", "model.pt2"])
+def test_a_model_keeps_its_weights(name):
+    assert "matches" in primref_command("run", V1 / name, *with_inputs_and_outputs(EXAMPLE)).stdout
+
+
+def test_cases_targets_and_known_failures():
+    count = len(json.loads((V1 / "cases.json").read_text())["cases"])
+    result = primref_command("conform", V1 / "cases.json", "--known-failures", V1 / "known_failures.json")
+    assert result.stdout.endswith(f"{count} passed, 0 failed, 0 skipped\n")
+    assert primref.check(primref.load(V1 / "partial.json"), V1 / "target.json") == []
+    assert [node.is_known for node in primref.load(V1 / "unknown_op.json").nodes] == [False, True, True]
+
+
+@pytest.mark.parametrize("path", [*sorted(V1.glob("*.json")), *TARGETS], ids=lambda path: path.name)
+def test_the_schemas_admit_the_files(path):
+    validate(json.loads(path.read_text()))
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("source.json", '"int64"', '"int65"'),
+        ("source.json", '{"ref":"x"}', '{"name":"x"}'),
+        ("target.json", '"output"', '"out"'),
+        ("cases.json", '"expect"', '"result"'),
+    ],
+)
+def test_the_schemas_refuse_what_the_readers_do(name, old, new):
+    with pytest.raises(jsonschema.ValidationError):
+        validate(json.loads((V1 / name).read_text().replace(old, new)))

@@ -1,0 +1,71 @@
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import primref
+import pytest
+from manual import PAGES, examples
+from project import EXAMPLE, ROOT, primref_command
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """With the files that the manual speaks of."""
+    for name in ("examples", "conform", "targets"):
+        (tmp_path / name).symlink_to(ROOT / name)
+    for name, ending in {"model.pt2": "pt2", "inputs.safetensors": "", "outputs.safetensors": ""}.items():
+        (tmp_path / name).symlink_to(f"{EXAMPLE}.{ending or name}")
+    return tmp_path
+
+
+# The pages left out need a GPU, downloads or other systems.
+@pytest.mark.parametrize("blocks", examples("sh", but=["cuda.md", "models.md", "scoreboard.md"]))
+def test_commands_run(blocks, folder):
+    script = "\n".join(line for line in "".join(blocks).splitlines() if not line.startswith("./dev"))
+    path = os.pathsep.join([str(ROOT / "build"), str(Path(sys.executable).parent), os.environ["PATH"]])
+    subprocess.run(["bash", "-ec", script], cwd=folder, env=os.environ | {"PATH": path}, check=True)
+
+
+@pytest.mark.parametrize("blocks", examples("json"))
+def test_files_open(blocks, tmp_path):
+    for block in blocks:
+        (file := tmp_path / "example.json").write_text(block)
+        commands = {
+            "primref.graph": ["check", file],
+            "primref.target": ["decompose", f"{EXAMPLE}.pt2", "--to", file],
+            "primref.cases": ["conform", file],
+            "primref.known_failures": ["conform", "--generate", 9, "--known-failures", file],
+        }
+        primref_command(*commands[json.loads(block)["format"]])
+
+
+def test_the_accelerator_is_the_target_that_the_manual_gives():
+    (blocks,) = next(one.values for one in examples("json") if one.id == "accelerator.md")
+    graph = primref.load(f"{EXAMPLE}.pt2")
+    assert str(primref.decompose(graph, json.loads(blocks[0]))) == str(primref.decompose(graph, "accelerator"))
+
+
+@pytest.mark.parametrize("blocks", examples("cpp"))
+def test_cpp_is_quoted_from_code_that_is_built(blocks):
+    code = "".join(
+        path.read_text() for name in ("examples/cpp", "refs", "tests/api") for path in (ROOT / name).glob("*.cpp")
+    )
+    assert [line for line in "".join(blocks).splitlines() if line.strip() not in code] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, heading in re.findall(
+        r"\]\((?!http)([^)# ]*)#?([^) ]*)\)", re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.S)
+    ):
+        assert (path := page.parent / target if target else page).exists()
+        titles = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE) if heading else [""]
+        assert heading in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+
+
+def test_each_command_has_an_example():
+    for command in ("decompose", "check", "run", "dump", "conform", "diff", "ops"):
+        assert f"Example:\n  primref {command} " in primref_command(command, "--help").stdout

@@ -1,4 +1,4 @@
-"""Times the pass and the meta evaluator beside PyTorch's, the whole command, and their growth: `passes.py [MODEL.pt2...]`."""
+"""Times the pass, the meta evaluator and the whole command beside PyTorch's, and their growth with the graph."""
 
 import argparse
 import json
@@ -21,7 +21,9 @@ from torch.fx.passes.fake_tensor_prop import FakeTensorProp
 
 ROOT = Path(__file__).resolve().parent.parent
 COMMAND = ROOT / "build" / "primref"
-PYTORCH_SCRIPT = "import sys, torch; torch.export.save(torch.export.load(sys.argv[1]).run_decompositions(), sys.argv[2])"
+PYTORCH_SCRIPT = (
+    "import sys, torch; torch.export.save(torch.export.load(sys.argv[1]).run_decompositions(), sys.argv[2])"
+)
 # A forked process starts with its parent's peak, so the measurer is a small one of its own.
 MEASURER = (
     "import resource, subprocess, sys, time; start = time.perf_counter();"
@@ -110,7 +112,9 @@ def show_growth(folder: Path) -> None:
         graph = primref.load(path)
         meta, lowering = (seconds(partial(work, graph), 1) for work in (primref.check, to_core_aten))
         del graph
-        elapsed, peak = seconds_and_mebibytes(COMMAND, "decompose", path, "--to", "core-aten", "-o", os.devnull, "--format", "json", "--no-weights")
+        elapsed, peak = seconds_and_mebibytes(
+            COMMAND, "decompose", path, "--to", "core-aten", "-o", os.devnull, "--format", "json", "--no-weights"
+        )
         figures = (meta * 1e6, lowering * 1e6, elapsed * 1e6, peak * 1024)
         print(f"| {nodes:,} | " + " | ".join(f"{figure / nodes:.1f}" for figure in figures) + " |", flush=True)
 

@@ -1,24 +1,26 @@
-"""Sums up gcovr's JSON report: `coverage_by_folder.py REPORT`. A template's line counts if any instance reaches it."""
+"""Sums up an LCOV report from standard input. A template's line counts if any instance reaches it."""
 
-import json
 import sys
 from collections import defaultdict
 from pathlib import Path
 
+ROOT = Path(__file__).resolve().parent.parent
 
-def main(report: Path) -> None:
-    known: defaultdict[str, set[tuple[str, int]]] = defaultdict(set)
-    reached = set()
-    for file in json.loads(report.read_text())["files"]:
-        parts = Path(file["file"]).parts
-        for line in file["lines"]:
-            place = file["file"], line["line_number"]
-            known["/".join(parts[: 2 if parts[0] == "kernels" else 1])].add(place)
-            if line["count"]:
-                reached.add(place)
-    for folder, lines in sorted(known.items()):
-        print(f"{folder:14}{len(lines & reached) / len(lines):7.1%} of {len(lines):,} lines")
+
+def main() -> None:
+    reached: defaultdict[str, list[bool]] = defaultdict(list)
+    lines: list[bool] = []
+    for record in sys.stdin:
+        kind, _, rest = record.strip().partition(":")
+        if kind == "SF":
+            path = Path(rest).resolve()
+            parts = path.relative_to(ROOT).parts if path.is_relative_to(ROOT) else ("elsewhere",)
+            lines = reached["/".join(parts[: 2 if parts[0] == "kernels" else 1])]
+        elif kind == "DA":
+            lines.append(rest.split(",")[1] != "0")
+    for folder, lines in sorted(reached.items()):
+        print(f"{folder:14}{sum(lines) / len(lines):7.1%} of {len(lines):,} lines")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main()

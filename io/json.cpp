@@ -2,6 +2,7 @@
 #include <primref/io/json.h>
 
 #include <nlohmann/json.hpp>
+#include <sstream>
 
 namespace primref {
 namespace {
@@ -25,16 +26,30 @@ std::optional<std::string> path_to(const nlohmann::json& from, const nlohmann::j
   return std::nullopt;
 }
 
+/// A container's own destructor allocates unless it is empty, which would end a program that is out of memory.
+void empty_out(nlohmann::json& value, int depth) {
+  if (!value.is_structured() || depth > kDeepestNesting) return;
+  for (auto& item : value) empty_out(item, depth + 1);
+  value.clear();
+}
+
 }  // namespace
 
 JsonDocument::JsonDocument(std::string_view text) {
+  const std::shared_ptr<nlohmann::json> root(new nlohmann::json, [](nlohmann::json* tree) {
+    empty_out(*tree, 0);
+    delete tree;
+  });
+  std::istringstream stream{std::string(text)};
   try {
-    root_ = std::make_shared<nlohmann::json>(nlohmann::json::parse(text));
+    stream >> *root;
   } catch (const nlohmann::json::exception& error) {
     const llvm::StringRef cause = llvm::StringRef(error.what()).split("] ").second.split("; last read").first;
     fail(ErrorKind::value, "this is not valid JSON in UTF-8: {}", std::string_view(cause));
   }
-  if (is_too_deep(*root_, 0)) fail(ErrorKind::value, "the JSON is nested more than {} deep", kDeepestNesting);
+  if (char next = 0; stream >> next) fail(ErrorKind::value, "this is not valid JSON: more text follows its end");
+  if (is_too_deep(*root, 0)) fail(ErrorKind::value, "the JSON is nested more than {} deep", kDeepestNesting);
+  root_ = root;
 }
 
 bool Json::is_null() const { return value_->is_null(); }

@@ -58,6 +58,12 @@ def test_a_file_that_needs_more_memory_than_there_is(tmp_path):
     assert "out of memory" in capped("check", tmp_path / "g.json")
 
 
+def test_a_second_document_in_a_file(tmp_path):
+    graph = write_graph(tmp_path / "g.json", [X], outputs=["x"])
+    graph.write_text(graph.read_text() + "\n{}")
+    assert "more text follows" in capped("check", graph)
+
+
 @pytest.mark.parametrize("name", ["out.json", "out.pt2"])
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_leaves_the_old_file_and_nothing_else(name, number, tmp_path):

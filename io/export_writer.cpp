@@ -302,7 +302,7 @@ std::string write_exported_program(const Graph& graph) {
     const Input& input = *llvm::find_if(graph.inputs, [&](const Input& known) {
       return known.value.get_if<Tensor>() && known.value.tensor().id() == mutation.input.id();
     });
-    if (input.role == Role::constant || !input.persistent) {
+    if (input.role == Role::constant) {
       // Inputs that are one window need only one write.
       const auto is_twin = [&](const Mutation& other) {
         return &other < &mutation && same_window(other.input, mutation.input);

@@ -99,6 +99,23 @@ def test_a_custom_op_that_writes_has_no_functional_form(lowered):
         lowered(function, functional=True)
 
 
+@pytest.mark.parametrize("role, copies", [("buffer", 0), ("constant", 1)])
+def test_a_write_to_state_outside_the_state_dict_lasts(role, copies):
+    class Counter(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.total = torch.nn.Buffer(torch.zeros(2), persistent=False) if role == "buffer" else torch.zeros(2)
+
+        def forward(self, x):
+            return self.total.add_(x) * 2
+
+    x = torch.ones(2)
+    program = primref.torch.decompose(torch.export.export(Counter(), (x,)), "core-aten")
+    assert [node.target for node in program.graph.nodes].count(torch.ops.aten.copy_.default) == copies
+    module = program.module()
+    assert (module(x) + 2).tolist() == module(x).tolist()
+
+
 def test_names_that_python_reserves(tmp_path):
     graph = primref._core.trace(primref.ops.aten.sub.Tensor, ["in", "self"], (torch.ones(2), torch.ones(2)))
     primref.save(graph, tmp_path / "a.pt2")

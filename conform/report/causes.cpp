@@ -36,9 +36,15 @@ class Detective {
 
   size_t cause_of(const Outcome& outcome, const Finding& finding) {
     Cause cause{finding.check, *outcome.failed, outcome.verdict};
-    if (options_.lowering && finding.check != Check::hang) descend(cause);
+    descend(cause);
     if (const auto known = place_of(symptoms_of(cause))) return *known;
-    if (report_.causes.size() < options_.most_shrunk) shrink_case(cause);
+    if (report_.causes.size() < options_.most_shrunk) {
+      shrink_case(cause);
+      // The call to blame may have been one that the backend declares only now, such as an index without its mask.
+      Cause inner = cause;
+      descend(inner);
+      if (inner.smallest.call.family() != cause.smallest.call.family()) shrink_case(cause = inner);
+    }
     Symptoms symptoms = symptoms_of(cause);
     if (const auto known = place_of(symptoms)) {
       // The failure lacked a trait of that cause's, which shrinking has added.
@@ -76,6 +82,7 @@ class Detective {
 
   /// To the first call of the lowered graph that fails by itself, given the reference's inputs.
   void descend(Cause& cause) {
+    if (!options_.lowering || cause.check == Check::hang) return;
     std::vector<Case> inner;
     const auto note = [&](const Node& node, const Args& args) {
       const Invocation call = Invocation::of(*node.op, args);

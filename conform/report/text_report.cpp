@@ -15,6 +15,12 @@ std::string indented(std::string_view text) {
   return result;
 }
 
+/// The first line, with the first item of the list that it introduces.
+std::string headline(llvm::StringRef text) {
+  const auto [first, rest] = text.split('\n');
+  return std::string_view(first).ends_with(':') ? (first + " " + rest.split('\n').first.ltrim()).str() : first.str();
+}
+
 std::string cell_text(const Tally& tally) {
   const int64_t run = tally.passed + tally.failed + tally.known;
   if (run == 0) return tally.skipped == 0 ? "" : "-";
@@ -69,7 +75,7 @@ std::string report_text(const Report& report, bool lists_all) {
   std::string text = matrix_text(report);
   std::string list;
   for (const Outcome& outcome : report.outcomes) {
-    const std::string_view reason = llvm::StringRef(outcome.verdict.reason).split('\n').first;
+    const std::string reason = headline(outcome.verdict.reason);
     if (outcome.is_news() && (lists_all || total.failed <= kFewFailures))
       list += fmt::format("FAILED {} ({}): {}\n", outcome.name, outcome.op, reason);
     if (!outcome.is_news() && lists_all && outcome.verdict.status != Verdict::Status::passed)

@@ -54,6 +54,12 @@ def test_sizes_that_depend_on_data_are_explained_or_left_to_the_host(name, tmp_p
     assert 0 < sum(node.get("on_host", False) for node in nodes) < len(nodes)
 
 
+def test_a_case_that_does_not_fit_is_listed_with_its_reason():
+    cases = ["--generate", 20, "--op", "gather", "--dtype", "float32,float64"]
+    listing = primref("conform", *cases, "--backend", "decomposed", "--target", "accelerator", "-v").stdout
+    assert re.search("^skipped .* the target has no float64$", listing, re.MULTILINE)
+
+
 @needs_shared
 def test_shared_cases_keep_their_meaning_or_are_refused():
     last = primref("conform", SHARED / "cases", "--backend", "decomposed", "--target", "accelerator").stdout

@@ -46,11 +46,11 @@ class Inspector : Builder {
     const Call call = within(op.signature.base, [&] { return Call(*this, op, node.args); });
     compare(node, call.results);
     if (target_ == nullptr) return;
-    for (const Finding& finding : must_fit(node) ? obstacles(*target_, call, node.in_range, facts_) : Findings()) {
+    for (const Hindrance& hindrance : must_fit(node) ? obstacles(*target_, call, node.in_range, facts_) : Hindrances()) {
       const bool is_from_a_write =
           is_functional_ && target_->takes_all_view_writes && node.origin && !node.origin->op.empty();
-      if (finding.obstacle == Obstacle::op && is_from_a_write && stands_for_write(op)) continue;
-      misfits_.push_back(explain(position_of(node), op, finding));
+      if (hindrance.obstacle == Obstacle::op && is_from_a_write && stands_for_write(op)) continue;
+      misfits_.push_back(explain(position_of(node), op, hindrance));
     }
     facts_.learn(node, call.checks.ranges());
   }
@@ -97,13 +97,13 @@ class Inspector : Builder {
         maker == nullptr ? fmt::format("input '{}'", name_of(root)) : fmt::format("{}, {}", *maker, maker->op->name()));
   }
 
-  Misfit explain(size_t position, const Op& op, const Finding& finding) {
-    const std::string what = finding.tensor ? provenance(finding.tensor) : "";
+  Misfit explain(size_t position, const Op& op, const Hindrance& hindrance) {
+    const std::string what = hindrance.tensor ? provenance(hindrance.tensor) : "";
     const DTypeSet accepted = target_->index_dtypes;
     const auto misfit = [&](std::string reason, std::string remedy) {
       return Misfit{position, std::move(reason), std::move(remedy)};
     };
-    switch (finding.obstacle) {
+    switch (hindrance.obstacle) {
       case Obstacle::op:
         if (target_->lists(op)) return misfit("the target leaves sums to index_put", "decompose for the target");
         return misfit(fmt::format("the target does not take {}", op.name()),

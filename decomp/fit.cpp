@@ -7,9 +7,9 @@ bool holds_indices(const Op& op, size_t position) {
   return !op.indices.name.empty() && (name == op.indices.name || name == "offsets");
 }
 
-Findings obstacles(const Target& target, const Call& call, bool in_range, const IndexFacts& facts) {
+Hindrances obstacles(const Target& target, const Call& call, bool in_range, const IndexFacts& facts) {
   const Op& op = call.op;
-  Findings found;
+  Hindrances found;
   const bool is_barred_sum =
       !target.scatter_reduce_sums && op.family() == "scatter_reduce" && call.arg<std::string_view>(4) == "sum";
   if (!target.lists(op) || is_barred_sum) found.push_back({Obstacle::op});
@@ -36,7 +36,7 @@ Findings obstacles(const Target& target, const Call& call, bool in_range, const 
   for (size_t i = 0; i < call.args.size(); ++i) {
     if (holds_indices(op, i)) call.args[i].for_each_tensor(inspect);
   }
-  llvm::stable_sort(found, [](const Finding& a, const Finding& b) { return a.obstacle < b.obstacle; });
+  llvm::stable_sort(found, [](const Hindrance& a, const Hindrance& b) { return a.obstacle < b.obstacle; });
   return found;
 }
 

@@ -1,5 +1,5 @@
-#include <llvm/Support/ConvertUTF.h>
 #include <primref/io/pictures.h>
+#include <primref/io/xml_text.h>
 
 #include "diagram.h"
 
@@ -16,11 +16,9 @@ constexpr size_t kLongestEdge = 200;
 std::string quoted(llvm::StringRef text) {
   std::string label;
   for (size_t count = 0; !text.empty() && count < kLongestLabel; ++count) {
-    const llvm::StringRef letter = text.take_front(llvm::getNumBytesForUTF8(text.front()));
-    const bool is_legal = llvm::isLegalUTF8Sequence(letter.bytes_begin(), letter.bytes_end()) != 0;
-    text = text.drop_front(is_legal ? letter.size() : 1);
-    if (!is_legal || letter < " " || letter == "\uFFFE" || letter == "\uFFFF") {
-      label += "\uFFFD";
+    const llvm::StringRef letter = take_xml_character(text);
+    if (letter < " ") {
+      label += kReplacementCharacter;
     } else {
       label += letter == "&" ? "&amp;" : letter == "\\" ? "\\\\" : letter == "\"" ? "\\\"" : letter;
     }

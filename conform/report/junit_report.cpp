@@ -1,18 +1,15 @@
 #include <llvm/ADT/StringExtras.h>
-#include <llvm/Support/JSON.h>
+#include <llvm/Support/raw_ostream.h>
 #include <primref/conform/report.h>
+#include <primref/io/xml_text.h>
 
 namespace primref {
 namespace {
 
-/// XML has no way to hold most control characters.
-std::string escaped(std::string text) {
-  if (!llvm::json::isUTF8(text)) text = llvm::json::fixUTF8(text);
-  std::ranges::replace_if(
-      text, [](unsigned char c) { return c < ' ' && c != '\n' && c != '\t'; }, '?');
+std::string escaped(llvm::StringRef text) {
   std::string result;
   llvm::raw_string_ostream stream(result);
-  llvm::printHTMLEscaped(text, stream);
+  while (!text.empty()) llvm::printHTMLEscaped(take_xml_character(text), stream);
   return stream.str();
 }
 

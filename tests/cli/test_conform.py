@@ -113,11 +113,11 @@ def test_junit_keeps_names_as_text(conform, tmp_path):
     conform("--generate", 50, "--op", "index_add", "--save", "cases.json", fault="lost_duplicate")
     cases = json.loads((tmp_path / "cases.json").read_text())
     for case in cases["cases"]:
-        case["name"] = '<b a="&">\x01é'
+        case["name"] = '<b a="&">\x01é\uffff'
     (tmp_path / "cases.json").write_text(json.dumps(cases))
     report = conform("cases.json", "--junit", "junit.xml", fault="lost_duplicate")[1]
     suite = ET.parse(tmp_path / "junit.xml").getroot()
-    assert {case.get("name") for case in suite.iter("testcase")} == {'<b a="&">?é'}
+    assert {case.get("name") for case in suite.iter("testcase")} == {'<b a="&">\ufffdé\ufffd'}
     assert len(list(suite.iter("failure"))) == int(suite.get("failures")) == report["failed"]
 
 

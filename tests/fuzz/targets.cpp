@@ -105,7 +105,7 @@ void fuzz_target(std::string_view input) {
 
 /// Simplifying and then giving the symbols values must equal plain arithmetic, and so must what `describe` writes.
 void fuzz_size(std::string_view input) {
-  const auto value_of = [&](std::string_view name) { return Size((name.front() + std::ssize(input)) % 7); };
+  const auto value_of = [&](std::string_view name) { return Size((name.front() + 128 + std::ssize(input)) % 7); };
   const auto symbol = [](std::string_view name) {
     return Size::symbol(std::string(name), name.front() < 'n' ? Interval{0, 99} : Interval());
   };

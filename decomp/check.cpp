@@ -46,7 +46,8 @@ class Inspector : Builder {
     const Call call = within(op.signature.base, [&] { return Call(*this, op, node.args); });
     compare(node, call.results);
     if (target_ == nullptr) return;
-    for (const Hindrance& hindrance : must_fit(node) ? obstacles(*target_, call, node.in_range, facts_) : Hindrances()) {
+    for (const Hindrance& hindrance :
+         must_fit(node) ? obstacles(*target_, call, node.in_range, facts_) : Hindrances()) {
       const bool is_from_a_write =
           is_functional_ && target_->takes_all_view_writes && node.origin && !node.origin->op.empty();
       if (hindrance.obstacle == Obstacle::op && is_from_a_write && stands_for_write(op)) continue;

@@ -39,9 +39,11 @@ void scatter_reduce_loop(const Tensor& self, int64_t dim, const Tensor& index, c
   const Elements targets(self);
   const Elements positions(index);
   const Elements source(src);
+  // Inside the generic lambda, Clang 14 would make this a shape of [0].
+  const Shape shape = index.rank() == 0 ? Shape{1} : index.shape();
   with_wide_type(dtype, [&]<class T>(T) {
     llvm::MapVector<std::byte*, std::pair<T, int64_t>> totals;
-    for_each_position(index.rank() == 0 ? Shape{1} : index.shape(), [&](Position at) {
+    for_each_position(shape, [&](Position at) {
       Ints to(at.begin(), at.end());
       to[wrap_dim(dim, self)] = positions.get<int64_t>(at);
       auto& [total, count] = totals[targets.at(to)];

@@ -212,7 +212,7 @@ void ErrorTracker::track_function(const Call& call) {
   const bool is_of_complex = call.args[0].get_if<Tensor>() != nullptr && is_complex(call.args[0].tensor().dtype());
   double ulps = default_ulps(prim);
   if (is_complex(result.dtype()) || is_of_complex) ulps = prim == "neg" ? 0 : 4 * std::max(ulps, 1.0);
-  if (prim == "prod") ulps *= static_cast<double>(call.args[0].tensor().numel().value() / result.numel().value());
+  if (prim == "prod") ulps *= static_cast<double>(floor_div(call.args[0].tensor().numel(), result.numel()).value());
   add_rounding(prim, result, ulps);
 }
 

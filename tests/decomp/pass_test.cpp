@@ -171,7 +171,7 @@ TEST_CASE("functionalization carries a write through a view to its base and its 
 
 TEST_CASE("clean-up drops what does nothing, and keeps effects and refusals") {
   const TracedInput at{"at", DType::int64, {2}};
-  const Graph idle = traced({kTable}, [](auto in) {
+  const Graph idle = traced({kTable}, [](llvm::ArrayRef<Array> in) {
     in[0].call("exp");
     const Array same = in[0]
                            .call("t")

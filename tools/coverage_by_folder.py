@@ -12,7 +12,9 @@ def main() -> None:
     lines: list[bool] = []
     for record in sys.stdin:
         kind, _, rest = record.strip().partition(":")
-        if kind == "SF":
+        if kind == "SF" and rest.endswith(".inc"):
+            lines = []  # Embedded text, not code.
+        elif kind == "SF":
             path = Path(rest).resolve()
             parts = path.relative_to(ROOT).parts if path.is_relative_to(ROOT) else ("elsewhere",)
             lines = reached["/".join(parts[: 2 if parts[0] == "kernels" else 1])]

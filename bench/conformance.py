@@ -1,28 +1,51 @@
-"""Times `primref conform` on small cases through the C interface, with every check on and the backend isolated."""
+"""Times the whole of `primref conform` through the C interface, with every check on and the backend isolated."""
 
 import json
 import subprocess
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 CASES = 200_000
+MOST_ELEMENTS = 64
+
+
+def is_small(value: Any) -> bool:
+    if isinstance(value, dict):
+        return all(map(is_small, value.values()))
+    return not isinstance(value, list) or (len(value) <= MOST_ELEMENTS and all(map(is_small, value)))
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        library, report = Path(folder) / "librows.so", Path(folder) / "report.json"
+        library, cases = Path(folder) / "librows.so", Path(folder) / "cases.json"
         source = ROOT / "examples" / "backends" / "rows.c"
         subprocess.run(
             ["cc", "-O2", "-shared", "-fPIC", "-I", ROOT / "conform" / "include", source, "-o", library], check=True
         )
-        command = [ROOT / "build" / "primref", "conform", "--backend", library, "--json", report]
-        start = time.perf_counter()
-        subprocess.run([*map(str, command), "--generate", str(CASES)], check=True, capture_output=True)
-        seconds = time.perf_counter() - start
-        passed = json.loads(report.read_text())["passed"]
-    print(f"{passed:,} cases generated, answered, run twice and checked: {passed / seconds:,.0f} a second.")
+
+        def conform(*options: Any) -> tuple[int, float]:
+            """The cases that passed, and the seconds. Skipped cases take time, but do not count."""
+            command = [ROOT / "build" / "primref", "conform", "--backend", library, *options]
+            start = time.perf_counter()
+            summary = subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, text=True).stdout.splitlines()[-1]
+            assert " 0 failed" in summary, summary
+            return int(summary.split()[0]), time.perf_counter() - start
+
+        passed, seconds = conform("--generate", CASES)
+        print(f"{passed:,} cases of any size, generated, answered and checked: {passed / seconds:,.0f} a second")
+
+        conform("--generate", CASES // 4, "--save", cases)
+        document = json.loads(cases.read_text())
+        document["cases"] = list(filter(is_small, document["cases"]))
+        cases.write_text(json.dumps(document))
+        passed, seconds = min(conform(cases) for _ in range(3))
+        # A shard of one case reads the whole file and checks next to nothing.
+        _, reading = min(conform(cases, "--shard", f"1/{CASES}") for _ in range(3))
+        print(f"{passed:,} cases of at most {MOST_ELEMENTS} elements a tensor, read and checked: ", end="")
+        print(f"{passed / seconds:,.0f} a second, or {passed / (seconds - reading):,.0f} once they are read")
 
 
 if __name__ == "__main__":

@@ -46,6 +46,11 @@ struct Worker::Process {
           body(socket);
         }) {}
 
+  void send_some() {
+    const ssize_t sent = send(child.socket(), unsent.data(), unsent.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
+    unsent.erase(0, std::max<ssize_t>(sent, 0));
+  }
+
   /// Sends what it can meanwhile. The message is valid until the next one is asked for.
   std::optional<WireReader> receive(double seconds) {
     const auto deadline = Clock::now() + std::chrono::duration<double>(seconds);
@@ -57,10 +62,7 @@ struct Worker::Process {
       pollfd events{child.socket(), static_cast<short>(POLLIN | (unsent.empty() ? 0 : POLLOUT))};
       const int ready = poll(&events, 1, static_cast<int>(std::clamp(left * 1000 + 1, 0.0, 60'000.0)));
       if (ready == 0 && left <= 0) return std::nullopt;
-      if ((events.revents & POLLOUT) != 0) {
-        const ssize_t sent = send(child.socket(), unsent.data(), unsent.size(), MSG_NOSIGNAL | MSG_DONTWAIT);
-        unsent.erase(0, std::max<ssize_t>(sent, 0));
-      }
+      if ((events.revents & POLLOUT) != 0) send_some();
       if ((events.revents & ~POLLOUT) == 0) continue;
       has_ended = !receive_some(child.socket(), received);
       unread = received;
@@ -136,6 +138,8 @@ void Worker::check_all(Source next, Sink done, double timeout) {
       process_->unsent += message.framed();
     }
     if (waiting.empty()) return;
+    // The backend works on this burst while the next one is made.
+    if (refills && !process_->unsent.empty()) process_->send_some();
 
     Verdict verdict;
     if (std::optional<WireReader> reply = process_->receive(timeout)) {

@@ -1,6 +1,9 @@
 #include <llvm/ADT/StringRef.h>
 #include <primref/core/text.h>
 
+#include <algorithm>
+#include <climits>
+
 namespace primref {
 
 std::string counted(size_t count, std::string_view noun) {
@@ -9,12 +12,17 @@ std::string counted(size_t count, std::string_view noun) {
 
 std::string suggestion(std::string_view misspelt, llvm::ArrayRef<std::string_view> candidates) {
   std::string_view nearest;
-  unsigned limit = 3 + static_cast<unsigned>(misspelt.size() / 8);
+  const unsigned furthest = 2 + static_cast<unsigned>(misspelt.size() / 8);
+  unsigned best = UINT_MAX;
   const std::string lowered = llvm::StringRef(misspelt).lower();
   for (const std::string_view candidate : candidates) {
-    const unsigned distance = llvm::StringRef(lowered).edit_distance(llvm::StringRef(candidate).lower(), true, limit);
-    if (distance < limit) {
-      limit = distance;
+    const std::string other = llvm::StringRef(candidate).lower();
+    const unsigned distance = llvm::StringRef(lowered).edit_distance(other, true, furthest);
+    if (distance > furthest) continue;
+    // Swapped letters count as two edits, but are likelier than any other two.
+    const unsigned cost = 2 * distance + (std::ranges::is_permutation(lowered, other) ? 0 : 1);
+    if (cost < best) {
+      best = cost;
       nearest = candidate;
     }
   }

@@ -1,9 +1,9 @@
 // `index` and `index_put_`, which carry the whole indexing family, and `nonzero`, which turns a mask into indices.
-#include <llvm/ADT/MapVector.h>
 #include <primref/core/elements.h>
 #include <primref/meta/index_plan.h>
 #include <primref/prims/prims.h>
 
+#include "by_address.h"
 #include "pointwise_math.h"
 
 namespace primref {
@@ -45,7 +45,7 @@ void index_put_loop(Builder& b, const Tensor& self, const Tensors& indices, cons
                              [&](Position at, Position in_self) { targets.assign(in_self, source, at); });
   }
   with_wide_type(self.dtype(), [&]<class T>(T) {
-    llvm::MapVector<std::byte*, T> totals;
+    ByAddress<T> totals;
     for_each_selected(self, indices, [&](Position at, Position in_self) {
       T& total = totals.insert({targets.at(in_self), targets.get<T>(in_self)}).first->second;
       total = math::rounded(math::plus(total, source.get<T>(at)), accumulator(self.dtype()));

@@ -1,7 +1,7 @@
-#include <llvm/ADT/MapVector.h>
 #include <primref/core/elements.h>
 #include <primref/prims/prims.h>
 
+#include "by_address.h"
 #include "pointwise_math.h"
 
 namespace primref {
@@ -42,7 +42,7 @@ void scatter_reduce_loop(const Tensor& self, int64_t dim, const Tensor& index, c
   // Inside the generic lambda, Clang 14 would make this a shape of [0].
   const Shape shape = index.rank() == 0 ? Shape{1} : index.shape();
   with_wide_type(dtype, [&]<class T>(T) {
-    llvm::MapVector<std::byte*, std::pair<T, int64_t>> totals;
+    ByAddress<std::pair<T, int64_t>> totals;
     for_each_position(shape, [&](Position at) {
       Ints to(at.begin(), at.end());
       to[wrap_dim(dim, self)] = positions.get<int64_t>(at);

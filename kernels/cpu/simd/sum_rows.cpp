@@ -97,6 +97,7 @@ void sum_rows_as(const RowSum& sum) {
   int64_t j = 0;
   if constexpr (HWY_TARGET != HWY_SCALAR) {
     j = sum_strips<T, 8>(d, sum, j);
+    j = sum_strips<T, 4>(d, sum, j);
     if (j == sum.width) return;
     j = sum_strips<T, 2>(d, sum, j);
     j = sum_strips<T, 1>(hn::CappedTag<Accumulator<T>, 4>(), sum, j);

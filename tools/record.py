@@ -9,6 +9,7 @@ one, so a new case needs only a name, an op and arguments.
 
 import argparse
 import json
+import os
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,9 @@ from recorder import (
 from recorder.draw import Draw
 from recorder.encoding import encode
 from recorder.oracle import UnknownDType, answer
+
+# On newer processors oneDNN would take over half-precision convolutions, and give them other strides.
+os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"
 
 FAMILIES = indexing_calls.GENERATORS | other_calls.GENERATORS
 FAMILIES |= layer_calls.GENERATORS | image_calls.GENERATORS

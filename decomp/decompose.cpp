@@ -2,7 +2,7 @@
 #include <primref/decomp/decompose.h>
 
 #include "steps.h"
-#include "value_fit.h"
+#include "target/value_fit.h"
 
 namespace primref {
 namespace {

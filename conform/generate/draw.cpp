@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "../rounding.h"
+#include "check/rounding.h"
 
 namespace primref {
 

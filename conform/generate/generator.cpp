@@ -2,7 +2,7 @@
 #include <primref/conform/subject.h>
 #include <primref/refs/refs.h>
 
-#include "../memory.h"
+#include "check/memory.h"
 #include "draw.h"
 
 namespace primref {

@@ -5,7 +5,7 @@
 #include <primref/prims/indexing.h>
 #include <primref/refs/refs.h>
 
-#include "../memory.h"
+#include "check/memory.h"
 #include "draw.h"
 
 namespace primref {

@@ -2,7 +2,7 @@
 #include <primref/conform/report.h>
 #include <primref/conform/shrink.h>
 
-#include "../memory.h"
+#include "check/memory.h"
 
 namespace primref {
 namespace {

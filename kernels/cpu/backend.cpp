@@ -2,10 +2,10 @@
 
 #include <atomic>
 
-#include "block_cache.h"
 #include "kernels.h"
 #include "simd/indices.h"
-#include "walk.h"
+#include "support/block_cache.h"
+#include "support/walk.h"
 
 namespace primref::cpu {
 namespace {

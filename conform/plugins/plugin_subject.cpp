@@ -1,0 +1,222 @@
+#include <primref/conform/plugin.h>
+#include <primref/io/graph_io.h>
+#include <primref/meta/graph_builder.h>
+#include <primref/prims/rewrite.h>
+#include <primref/refs/refs.h>
+#include <primref/runtime/eager_builder.h>
+
+#include "check/memory.h"
+
+namespace primref {
+namespace {
+
+/// For a backend that takes contiguous tensors only.
+Results on_contiguous_copies(const Invocation& call, const Subject& subject) {
+  const Tensors tensors = call.tensors();
+  const Tensor target = call.written();
+  const std::string family = call.family();
+  GuardedMemory memory;
+  const Invocation copy = call.map([&](const Tensor& tensor) {
+    const bool is_plain = is_contiguous(tensor) && same(tensor.offset(), 0);
+    const auto shares = [&](const Tensor& other) { return target && other.shares_storage(target); };
+    const bool reads_layout =
+        family.starts_with("as_strided") || family.ends_with("view") || family.starts_with("sym_");
+    if (llvm::count_if(tensors, shares) > 1 || (target && is_expanded(target)) || (reads_layout && !is_plain))
+      throw Undeclared("the call depends on a layout, and the backend declares none");
+    Tensor own = Tensor::fresh(tensor.dtype(), tensor.shape());
+    *own.storage() = memory.allocate(own.bytes_needed());
+    copy_elements(own, tensor);
+    return own;
+  });
+  // The checker sees a change to any argument once that is back in its place.
+  const auto bring_back = [&] {
+    if (const auto breach = memory.breach()) throw Fault(Check::guards, *breach);
+    for (const auto& [tensor, own] : llvm::zip(tensors, copy.tensors())) copy_elements(tensor, own);
+  };
+  Results results;
+  try {
+    results = subject(copy);
+  } catch (const Error&) {
+    bring_back();
+    throw;
+  }
+  bring_back();
+  return results;
+}
+
+/// Puts calls to a plugin, and holds it to what it has declared.
+class Caller {
+ public:
+  Caller(std::shared_ptr<Plugin> plugin, Declaration declared)
+      : plugin_(std::move(plugin)), declared_(std::move(declared)) {}
+
+  const Declaration& declared() const { return declared_; }
+
+  Results call(const Invocation& call) const {
+    return in_its_layout(call, [&](const Invocation& laid_out) {
+      Results results = as_declared([&] { return plugin_->call(laid_out); });
+      if (const Tensor target = laid_out.written(); target && results.empty()) results.push_back(target);
+      return results;
+    });
+  }
+
+  Results run_whole(const Invocation& call, const DecomposeOptions& lowering) {
+    return in_its_layout(call, [&](const Invocation& laid_out) {
+      const Graph graph = lower_call(laid_out, lowering);
+      for (const Node& node : graph.nodes) {
+        if (const auto reason = declared_.why_not(Invocation::of(*node.op, node.args))) throw Undeclared(*reason);
+      }
+      const Tensors held = laid_out.tensors();
+      Tensors inputs;
+      for (size_t i = 0; i < held.size(); ++i) inputs.push_back(from_host(graph.inputs[i], held[i]));
+      Results results = as_declared([&] { return program_for(graph)(inputs); });
+      const size_t expected = graph.outputs.size() + graph.mutations.size();
+      if (results.size() != expected)
+        throw Fault(Check::shape,
+                    fmt::format("{}, where the graph has {}", counted(results.size(), "result"), expected));
+      Results outputs = without_verdict(graph, Results(results.begin(), results.begin() + graph.outputs.size()));
+      for (size_t i = 0; i < outputs.size(); ++i) {
+        if (const auto dtype = graph.outputs[i].host_dtype) outputs[i] = contiguous_copy(outputs[i].tensor(), dtype);
+      }
+      for (size_t i = 0; i < graph.mutations.size(); ++i)
+        write_back(graph, i, held, results[graph.outputs.size() + i], outputs);
+      return outputs;
+    });
+  }
+
+ private:
+  static constexpr size_t kMostPrograms = 256;
+
+  Results in_its_layout(const Invocation& call, const Subject& subject) const {
+    return declared_.strided ? subject(call) : on_contiguous_copies(call, subject);
+  }
+
+  Results as_declared(llvm::function_ref<Results()> work) const {
+    try {
+      return work();
+    } catch (const Undeclared&) {
+      throw;
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::unsupported || !declared_.ops) throw;
+      throw Fault(Check::support, fmt::format("skipped, though it is declared: {}", error.what()));
+    }
+  }
+
+  const Plugin::Program& program_for(const Graph& graph) {
+    if (programs_.size() >= kMostPrograms) programs_.clear();
+    Plugin::Program& program = programs_[to_json(graph)];
+    if (!program) program = plugin_->compile(graph);
+    return program;
+  }
+
+  static Tensor from_host(const Input& input, const Tensor& held) {
+    if (!input.host) return held;
+    Tensor converted = contiguous_copy(held, input.value.tensor().dtype());
+    if (converted.dtype() != held.dtype() && values_of<int64_t>(converted) != values_of<int64_t>(held))
+      throw Undeclared(fmt::format("{} has values that {} cannot hold", held, converted.dtype()));
+    return converted;
+  }
+
+  static void write_back(const Graph& graph, size_t which, const Tensors& held, const Value& computed,
+                         Results& outputs) {
+    const auto& [input, value] = graph.mutations[which];
+    const auto is_input = [&, id = input.id()](const Input& known) { return known.value.tensor().id() == id; };
+    const Tensor& target = held[llvm::find_if(graph.inputs, is_input) - graph.inputs.begin()];
+    if (const auto problem = type_difference(input, computed)) throw Fault(Check::shape, "a mutation is " + *problem);
+    copy_elements(target, computed.tensor());
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      const auto* output = graph.outputs[i].value.get_if<Tensor>();
+      if (output != nullptr && output->id() == value.id()) outputs[i] = target;
+    }
+  }
+
+  std::shared_ptr<Plugin> plugin_;
+  Declaration declared_;
+  llvm::StringMap<Plugin::Program> programs_;
+};
+
+/// The reference, but for the calls that the plugin declares. Views move no data, so they stay here.
+class MixedBackend : public Backend {
+ public:
+  explicit MixedBackend(std::shared_ptr<const Caller> caller) : Backend("plugin"), caller_(std::move(caller)) {
+    for (const Op& op : builtin_ops().all()) {
+      if (op.signature.returns.starts_with("Tensor(a)") || !caller_->declared().has_op(op.name())) continue;
+      add_kernel(op.name(), {.run = [this](Call& call) { run(call); }, .accepts = accepts, .checks_ranges = true});
+    }
+  }
+
+  int64_t calls = 0;
+
+ private:
+  static bool accepts(const Call& call) {
+    const auto& self = static_cast<const MixedBackend&>(backend_of(call.builder));
+    return !self.caller_->declared().why_not(Invocation::of(call.op, call.args));
+  }
+
+  void run(Call& call) {
+    ++calls;
+    const Invocation original = Invocation::of(call.op, call.args);
+    GuardedMemory memory;
+    const Invocation copy = memory.copy(original);
+    const Results results = caller_->call(copy);
+    const auto fault = [&](Check check, std::string_view problem) {
+      return Fault(check, fmt::format("{}: {}", call.op.name(), problem));
+    };
+    if (const auto breach = memory.breach()) throw fault(Check::guards, *breach);
+    const auto stray = stray_write(original, copy, copy.written() ? Tensors{copy.written()} : Tensors());
+    if (stray && !caller_->declared().checks.off.contains(Check::inputs)) throw fault(Check::inputs, *stray);
+    if (results.size() < call.results.size()) throw fault(Check::shape, "a result is missing");
+
+    for (size_t i = 0; i < call.results.size(); ++i) {
+      Value& planned = call.results[i];
+      const auto* given = results[i].get_if<Tensor>();
+      if (planned.get_if<Tensor>() == nullptr) {
+        planned = given != nullptr ? Value(Elements(*given).scalar(Ints(given->rank(), 0))) : results[i];
+        continue;
+      }
+      if (const auto problem = type_difference(planned, results[i]))
+        throw fault(given != nullptr && given->dtype() != planned.tensor().dtype() ? Check::dtype : Check::shape,
+                    *problem);
+      if (!planned.tensor().has_data())
+        planned = allocate_for(with_sizes_of(planned.tensor(), *given, call.checks.unknown_sizes()));
+      copy_elements(planned.tensor(), *given);
+    }
+  }
+
+  std::shared_ptr<const Caller> caller_;
+};
+
+Invocation completed(const Invocation& call) {
+  if (!call.is_subscript() && call.definition() == nullptr)
+    throw Undeclared(fmt::format("primref has no definition of {}", call.op));
+  try {
+    return call.completed();
+  } catch (const Error& error) {
+    throw Undeclared(fmt::format("the arguments do not suit the schema: {}", error.what()));
+  }
+}
+
+}  // namespace
+
+Subject plugin_subject(const std::shared_ptr<Plugin>& plugin, const Declaration& declared,
+                       const std::optional<DecomposeOptions>& lowering) {
+  const auto caller = std::make_shared<Caller>(plugin, declared);
+  if (!lowering) {
+    return [caller](const Invocation& call) {
+      const Invocation whole = completed(call);
+      if (const auto reason = caller->declared().why_not(whole)) throw Undeclared(*reason);
+      return caller->call(whole);
+    };
+  }
+  if (plugin->takes_graphs())
+    return [caller, options = *lowering](const Invocation& call) { return caller->run_whole(call, options); };
+  return [backend = std::make_shared<MixedBackend>(caller), options = *lowering](const Invocation& call) {
+    Executor executor(lower_call(call, options), *backend);
+    backend->calls = 0;
+    Results results = run_call(executor, call);
+    if (backend->calls == 0) throw Undeclared("the lowered graph has no call that the backend declares");
+    return results;
+  };
+}
+
+}  // namespace primref

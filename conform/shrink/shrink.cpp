@@ -1,0 +1,117 @@
+#include <llvm/ADT/StringSet.h>
+#include <llvm/Support/Regex.h>
+#include <primref/conform/shrink.h>
+#include <primref/core/elements.h>
+
+#include <set>
+
+#include "plugins/wire.h"
+#include "smaller_calls.h"
+
+namespace primref {
+namespace {
+
+/// The shortest vector that anyone uses holds more than this.
+constexpr int64_t kLongestShortDim = 3;
+
+/// Without the arguments that have their default values anyway.
+Invocation without_defaults(Invocation call) {
+  const Op* op = call.definition();
+  if (op == nullptr) return call;
+  const auto is_default = [&](size_t position, const Value& value) {
+    const std::optional<Value>& usual = op->signature.parameters[position].default_value;
+    return usual && describe(*usual) == describe(value);
+  };
+  std::erase_if(call.kwargs, [&](const auto& keyword) {
+    return is_default(*op->signature.position_of(keyword.first), keyword.second);
+  });
+  while (!call.args.empty() && is_default(call.args.size() - 1, call.args.back())) call.args.pop_back();
+  return call;
+}
+
+std::optional<Invocation> try_to_complete(const Invocation& call) {
+  try {
+    return call.is_subscript() || call.definition() != nullptr ? std::optional(call.completed()) : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+void add_index_traits(const Tensor& index, std::set<std::string>& traits) {
+  if (index.dtype() != DType::int64)
+    traits.insert(fmt::format("{} {}", index.dtype(), is_mask(index.dtype()) ? "mask" : "index"));
+  if (is_mask(index.dtype()) || !is_exact(index.dtype())) return;
+  if (llvm::any_of(values_of<int64_t>(index), [](int64_t value) { return value < 0; })) traits.insert("negative index");
+}
+
+}  // namespace
+
+std::string pattern_of(std::string_view message) {
+  static const llvm::Regex particulars(R"(\[[^])]*[])]|[a-z]*-?[0-9][-+.0-9e]*|bool|nan|-?inf)");
+  std::string pattern;
+  llvm::StringRef rest = llvm::StringRef(message).split('\n').first;
+  for (llvm::SmallVector<llvm::StringRef, 2> found; particulars.match(rest, &found);) {
+    pattern.append(rest.begin(), found[0].begin());
+    rest = rest.drop_front(found[0].end() - rest.begin());
+  }
+  return pattern + rest.str();
+}
+
+std::vector<std::string> traits_of(const Invocation& call) {
+  std::set<std::string> traits;
+  const Tensors tensors = call.tensors();
+  const auto roles = call.index_roles();
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    const Tensor& tensor = tensors[i];
+    if (roles[i]) add_index_traits(tensor, traits);
+    if (!roles[i] && tensor.dtype() != DType::float32) traits.emplace(describe(tensor.dtype()));
+    if (!is_contiguous(tensor)) traits.insert("strided");
+    if (!same(tensor.offset(), 0)) traits.insert("offset");
+    if (same(tensor.numel(), 0)) traits.insert("empty");
+    if (llvm::any_of(tensor.shape(), [](const Size& size) { return size.value() > kLongestShortDim; }))
+      traits.insert("long");
+  }
+  const Op* op = call.definition();
+  if (const auto whole = op != nullptr ? try_to_complete(call) : std::nullopt) {
+    for (const auto& [parameter, value] : llvm::zip(op->signature.parameters, whole->flattened())) {
+      const auto& usual = parameter.default_value;
+      if (parameter.name == "out" || (usual && describe(*usual) != describe(value))) traits.insert(parameter.name);
+      if (parameter.name == "reduce") traits.insert(value.get<std::string>());
+    }
+  }
+  return {traits.begin(), traits.end()};
+}
+
+Case shrink(const Case& failing, llvm::function_ref<bool(const Case&)> still_fails, int64_t budget) {
+  std::optional<Invocation> current = try_to_complete(failing.call);
+  if (!current) return failing;
+  const std::string reason = pattern_of(refusal_of(*current));
+  Case smallest = failing;
+  llvm::StringSet<> tried;
+  std::optional<Invocation> taken;
+  const auto offer = [&](const Invocation& call) {
+    WireWriter bytes;
+    bytes.put(Case{.call = call});
+    if (budget <= 0 || !tried.insert(bytes.framed()).second || pattern_of(refusal_of(call)) != reason) return false;
+    --budget;
+    const Case candidate = answer(failing.name, without_defaults(call));
+    if (!still_fails(candidate)) return false;
+    smallest = candidate;
+    taken = call;
+    return true;
+  };
+  // The reference may not share a recorded answer, and then it cannot say what is right for a smaller call either.
+  if (!offer(*current)) return failing;
+  for (bool has_shrunk = true; std::exchange(has_shrunk, false);) {
+    for (const auto step : {simplify_layouts, cut_dims, fill_empty_dims, simplify_arguments, drop_dims, simplify_dtypes,
+                            simplify_values}) {
+      while (budget > 0 && step(*current, offer)) {
+        current = taken;
+        has_shrunk = true;
+      }
+    }
+  }
+  return smallest;
+}
+
+}  // namespace primref

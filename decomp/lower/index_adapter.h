@@ -1,0 +1,33 @@
+// Range checks as nodes, and indices in the form that a target takes.
+#pragma once
+
+#include <primref/decomp/target.h>
+
+#include <map>
+
+#include "analysis/index_facts.h"
+
+namespace primref {
+
+/// Adds the nodes that refuse an index outside the check's range where `applies` holds, unless the facts rule that out.
+void emit_range_check(FactBuilder& b, RangeCheck check, const Condition& applies);
+
+class IndexAdapter {
+ public:
+  IndexAdapter(FactBuilder& builder, const Target& target) : b_(builder), target_(target) {}
+
+  /// Converts and wraps the call's indices, behind the checks that this needs. `op_name` is for their messages.
+  /// Returns whether the indices then lie in [0, size).
+  bool adapt(Call& call, bool in_range, std::string_view op_name);
+
+ private:
+  Tensor converted(const Tensor& index, DType dtype);
+  Tensor convert_at_source(const Tensor& index, DType dtype);
+
+  FactBuilder& b_;
+  const Target& target_;
+  /// By the index and the version of its storage.
+  std::map<std::pair<const void*, int64_t>, std::pair<Tensor, Tensor>> conversions_;
+};
+
+}  // namespace primref

@@ -1,0 +1,114 @@
+// The prims that copy, convert, join and create.
+#include <primref/core/elements.h>
+#include <primref/meta/dims.h>
+
+#include "indexing/movers.h"
+#include "kernels.h"
+#include "support/blocks.h"
+
+namespace primref::cpu {
+namespace {
+
+constexpr size_t kTo = 0;
+constexpr size_t kFrom = 1;
+/// A transposing copy reads so many lines of the source side by side.
+constexpr int64_t kTransposedWidth = 16;
+
+/// If the source is laid out along another dim than the last, puts that dim second to last.
+bool prepare_transpose(Walk& walk) {
+  if (walk.dims.back().strides[kFrom] <= 1) return false;
+  Dim* along = std::ranges::find(walk.dims, 1, [](const Dim& dim) { return dim.strides[kFrom]; });
+  if (along == walk.dims.end()) return false;
+  std::swap(*along, walk.dims.end()[-2]);
+  return true;
+}
+
+void copy_unconverted(const Tensor& to, const Tensor& from) {
+  Walk walk = Walk::over(to.shape(), {to, from});
+  walk.follow(kTo);
+  walk.collapse();
+  walk.pad_to(2);
+  const bool transposes = prepare_transpose(walk);
+  const int64_t size = size_of(to.dtype());
+  parallel_parts(walk, 2 * size, [&](const Walk& part) {
+    const Dim& row = part.dims.back();
+    const Dim& run = part.dims.end()[-2];
+    std::array<std::array<int64_t, kBatchRows>, 2> ramps;
+    for (const size_t side : {kTo, kFrom}) fill_ramp(ramps[side].data(), run.size, run.strides[side]);
+    const int64_t width = transposes ? kTransposedWidth : row.size;
+    part.for_each(2, [&](const Ints& at) {
+      for (int64_t i = 0; i < run.size; i += kBatchRows) {
+        for (int64_t j = 0; j < row.size; j += width) {
+          const auto rows = [&](const Tensor& tensor, size_t side) {
+            const int64_t start = at[side] + i * run.strides[side] + j * row.strides[side];
+            return Rows{tensor.data() + start * size, ramps[side].data(), row.strides[side]};
+          };
+          copy_batch(
+              {rows(to, kTo), rows(from, kFrom), std::min(kBatchRows, run.size - i), std::min(width, row.size - j)},
+              size);
+        }
+      }
+    });
+  });
+}
+
+template <class Work>
+void copy_through(const Tensor& to, const Tensor& from) {
+  const BlockAccess<Work> target(to);
+  const BlockAccess<Work> source(from);
+  for_each_block({to, from}, [&](const Stretch& at) {
+    Block<Work> room;
+    const Work* values = source.read(at.offsets[kFrom], at.strides[kFrom], at.count, room);
+    target.write(at.offsets[kTo], at.strides[kTo], at.count, values);
+  });
+}
+
+void copy(const Tensor& to, const Tensor& from) {
+  if (same(to.numel(), 0)) return;
+  if (to.dtype() == from.dtype()) return copy_unconverted(to, from);
+  if (!is_real(to.dtype()) || !is_real(from.dtype())) return copy_elements(to, from);
+  with_working_type(from.dtype(), [&]<class Work>(Work) { copy_through<Work>(to, from); });
+}
+
+void cat_kernel(const Result& out, const Tensors& parts, int64_t dim) {
+  Size start = 0;
+  for (const Tensor& part : parts) {
+    if (same(part.numel(), 0)) continue;
+    const int64_t along = wrap_dim(dim, out);
+    copy(out.view(part.shape(), out.strides(), start * out.stride(along)), part);
+    start += part.size(along);
+  }
+}
+
+template <class Work>
+void fill_evenly(const Tensor& out, Work start, Work step) {
+  const BlockAccess<Work> target(out);
+  for_each_block(out, [&](const Stretch& at) {
+    Block<Work> room;
+    const int64_t first = at.offsets[0];
+    Work* values = target.place(first, 1, room);
+    for (int64_t i = 0, count = at.count; i < count; ++i)
+      values[i] = kPlus(start, kTimes(static_cast<Work>(first + i), step));
+    target.write(first, 1, at.count, values);
+  });
+}
+
+void arange_kernel(const Result& out, const Scalar& start, const Scalar& /*end*/, const Scalar& step) {
+  if (is_exact(out.dtype())) return fill_evenly(out, start.as<int64_t>(), step.as<int64_t>());
+  fill_evenly(out, start.as<double>(), step.as<double>());
+}
+
+}  // namespace
+
+void add_copies(AddKernel add) {
+  for (const char* op : {"clone", "_to_copy"})
+    add(op, {.run = [](const Result& out, const Tensor& self) { copy(out, self); }});
+  add("copy_", {.run = copy, .accepts = [](const Call& call) { return has_distinct_elements(call.args[0].tensor()); }});
+  add("cat", {.run = cat_kernel});
+  add("full", {.run = [](const Result& out, const Value& /*size*/, const Scalar& value) {
+        copy(out, make_tensor(out.dtype(), {}, value));
+      }});
+  add("arange.start_step", {.run = arange_kernel});
+}
+
+}  // namespace primref::cpu

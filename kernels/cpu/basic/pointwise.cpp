@@ -1,0 +1,207 @@
+// The common pointwise prims on real dtypes.
+#include <primref/core/elements.h>
+#include <primref/meta/promotion.h>
+
+#include "kernels.h"
+#include "support/blocks.h"
+#include "support/packed.h"
+
+namespace primref::cpu {
+namespace {
+
+/// `out[i] = f(x[i], y[i])`. A function of one argument ignores `y`.
+template <class Out, class Work>
+using Loop = void (*)(Out* out, const Work* x, const Work* y, int64_t count);
+
+template <class Function, class Out, class Work>
+void loop_of(Out* out, const Work* x, const Work* y, int64_t count) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) out[i] = Function()(x[i], y[i]);
+}
+
+template <class Out, class Work>
+void map_blocks(const Tensor& out, const Tensor& x, const Tensor& y, Loop<Out, Work> loop) {
+  const BlockAccess<Out> results(out);
+  const BlockAccess<Work> left(x);
+  const BlockAccess<Work> right(y);
+  for_each_block({out, x, y}, [&](const Stretch& at) {
+    Block<Out> room;
+    Block<Work> left_room, right_room;
+    Out* values = results.place(at.offsets[0], at.strides[0], room);
+    const Work* first = left.read(at.offsets[1], at.strides[1], at.count, left_room);
+    const Work* second = y.id() == x.id() ? first : right.read(at.offsets[2], at.strides[2], at.count, right_room);
+    loop(values, first, second, at.count);
+    results.write(at.offsets[0], at.strides[0], at.count, values);
+  });
+}
+
+/// An operand as a tensor whose values are those that it has in `dtype`.
+Tensor operand_in(Builder& b, const Value& operand, DType dtype) {
+  if (const auto* number = operand.get_if<Scalar>()) return make_tensor(dtype, {}, *number);
+  const Tensor& tensor = operand.tensor();
+  // Reading into a working type converts as a cast would, unless `dtype` is narrower than that type.
+  const bool is_read_right = is_real(tensor.dtype()) && size_of(dtype) >= 4;
+  return tensor.dtype() == dtype || is_read_right ? tensor : b("_to_copy", {tensor, dtype});
+}
+
+/// Whether a single number beside a 16-bit float keeps float32's precision.
+enum class Numbers : bool { rounded, widened };
+
+DType promoted(const Call& call) { return result_type(llvm::ArrayRef<Value>(call.args).take_front(2)); }
+
+struct Operands {
+  Operands(const Call& call, Numbers numbers)
+      : out(call.results[0].tensor()), common(out.dtype() == DType::boolean ? promoted(call) : out.dtype()) {
+    const Value& other = call.args[1];
+    const bool is_number = other.get_if<Scalar>() != nullptr || same(other.tensor().numel(), 1);
+    x = operand_in(call.builder, call.args[0], common);
+    y = operand_in(call.builder, other, numbers == Numbers::widened && is_number ? accumulator(common) : common);
+  }
+
+  Tensor out;
+  DType common;
+  Tensor x;
+  Tensor y;
+};
+
+template <class Function, Numbers kNumbers = Numbers::rounded>
+void binary_kernel(Call& call) {
+  const Operands operands(call, kNumbers);
+  with_working_type(operands.common, [&]<class Work>(Work) {
+    if constexpr (std::is_invocable_v<Function, Work, Work>) {
+      using Out = std::conditional_t<std::is_same_v<std::invoke_result_t<Function, Work, Work>, bool>, uint8_t, Work>;
+      map_blocks<Out, Work>(operands.out, operands.x, operands.y, loop_of<Function, Out, Work>);
+    }
+  });
+}
+
+template <class Function>
+void float_kernel(Call& call, const Result& out) {
+  const auto ignoring_second = [](auto x, auto /*y*/) { return Function()(x); };
+  using Binary = decltype(ignoring_second);
+  const Tensor x = operand_in(call.builder, call.args[0], out.dtype());
+  if (out.dtype() == DType::float64) return map_blocks<double, double>(out, x, x, loop_of<Binary, double, double>);
+  map_blocks<float, float>(out, x, x, loop_of<Binary, float, float>);
+}
+
+constexpr auto kPower = []<std::floating_point T>(T x, T y) { return std::pow(x, y); };
+
+/// The small powers that models use are products.
+void power_kernel(Call& call, const Result& out, const Value& /*self*/, const Scalar& exponent) {
+  constexpr auto kSquare = [](auto x) { return x * x; };
+  constexpr auto kCube = [](auto x) { return x * x * x; };
+  if (exponent.equals(2)) return float_kernel<decltype(kSquare)>(call, out);
+  exponent.equals(3) ? float_kernel<decltype(kCube)>(call, out) : binary_kernel<decltype(kPower)>(call);
+}
+
+void inversion_kernel(const Result& out, const Tensor& self) {
+  const Tensor ones = make_tensor(out.dtype(), {}, Scalar(-1));
+  with_working_type(out.dtype(), [&]<class Work>(Work) {
+    if constexpr (std::is_integral_v<Work>)
+      map_blocks<Work, Work>(out, self, ones, loop_of<std::bit_xor<Work>, Work, Work>);
+  });
+}
+
+template <class T>
+void choose(const Tensor& out, const Tensor& condition, const Tensor& x, const Tensor& y) {
+  const std::array data{out.data(), condition.data(), x.data(), y.data()};
+  for_each_block({out, condition, x, y}, [&](const Stretch& at) {
+    const auto first = [&](size_t operand) { return reinterpret_cast<T*>(data[operand]) + at.offsets[operand]; };
+    T* results = first(0);
+    const std::byte* flags = data[1] + at.offsets[1];
+    // Picking the address leaves no branch to predict.
+    const std::array<const T*, 2> sides{first(3), first(2)};
+    const std::array steps{at.strides[3], at.strides[2]};
+    const int64_t result_step = at.strides[0];
+    const int64_t flag_step = at.strides[1];
+    for (int64_t i = 0, count = at.count; i < count; ++i) {
+      const size_t side = flags[i * flag_step] != std::byte{0} ? 1 : 0;
+      results[i * result_step] = sides[side][i * steps[side]];
+    }
+  });
+}
+
+void where_kernel(Builder& b, const Result& out, const Tensor& condition, const Tensor& self, const Tensor& other) {
+  const auto converted = [&](const Tensor& side) {
+    return side.dtype() == out.dtype() ? side : b("_to_copy", {side, out.dtype()});
+  };
+  with_size_of(size_of(out.dtype()), [&]<class T>(T) { choose<T>(out, condition, converted(self), converted(other)); });
+}
+
+bool has_real_operands(const Call& call) { return is_real(promoted(call)); }
+bool takes_floats(const Call& call) { return is_floating(call.args[0].tensor().dtype()); }
+bool gives_floats(const Call& call) { return is_floating(call.results[0].tensor().dtype()); }
+
+/// A sum of bools saturates, and an `alpha` takes part unrounded. The plain loop does both.
+bool is_plain_sum(const Call& call) {
+  return has_real_operands(call) && call.results[0].tensor().dtype() != DType::boolean && call.arg<Scalar>(2).equals(1);
+}
+
+template <Numbers kNumbers = Numbers::rounded, class Function>
+void add_binary(AddKernel add, std::string_view name, Function /*function*/,
+                bool (*accepts)(const Call&) = has_real_operands) {
+  for (const char* overload : {"Tensor", "Scalar"}) {
+    add(fmt::format("{}.{}", name, overload), {.run = binary_kernel<Function, kNumbers>, .accepts = accepts});
+  }
+}
+
+template <class Function>
+void add_float(AddKernel add, std::string_view name, Function /*function*/) {
+  add(name, {.run = float_kernel<Function>, .accepts = gives_floats});
+}
+
+/// The same, with a vector loop for the dtypes that are computed in float32.
+template <class Function>
+void add_float(AddKernel add, std::string_view name, Function /*function*/, Curve curve) {
+  const auto run = [curve, plain = Stage(float_kernel<Function>)](Call& call, const Result& out, const Value& self) {
+    self.get_if<Tensor>() != nullptr&& works_in_float32(call) ? map_curve(curve, out, self.tensor()) : plain(call);
+  };
+  add(name, {.run = run, .accepts = gives_floats});
+}
+
+}  // namespace
+
+void add_pointwise(AddKernel add) {
+  add_binary(add, "add", kPlus, is_plain_sum);
+  add_binary(add, "sub", kMinus, is_plain_sum);
+  add_binary<Numbers::widened>(add, "mul", kTimes);
+  add_binary<Numbers::widened>(add, "div", []<std::floating_point T>(T x, T y) { return x / y; });
+  add("pow.Tensor_Scalar", {.run = power_kernel, .accepts = gives_floats});
+  for (const char* op : {"pow.Tensor_Tensor", "pow.Scalar"})
+    add(op, {.run = binary_kernel<decltype(kPower)>, .accepts = gives_floats});
+  constexpr auto kAngle = []<std::floating_point T>(T y, T x) { return std::atan2(y, x); };
+  add("atan2", {.run = binary_kernel<decltype(kAngle)>});
+  add("maximum", {.run = binary_kernel<decltype(kLarger)>, .accepts = has_real_operands});
+  add("minimum", {.run = binary_kernel<decltype(kSmaller)>, .accepts = has_real_operands});
+
+  add_binary(add, "eq", std::equal_to());
+  add_binary(add, "ne", std::not_equal_to());
+  add_binary(add, "lt", std::less());
+  add_binary(add, "le", std::less_equal());
+  add_binary(add, "gt", std::greater());
+  add_binary(add, "ge", std::greater_equal());
+  add_binary(add, "bitwise_and", []<std::integral T>(T x, T y) -> T { return x & y; });
+  add_binary(add, "bitwise_or", []<std::integral T>(T x, T y) -> T { return x | y; });
+  add_binary(add, "bitwise_xor", []<std::integral T>(T x, T y) -> T { return x ^ y; });
+  add("bitwise_not", {.run = inversion_kernel});
+  add("where.self", {.run = where_kernel});
+
+  add_float(add, "neg", [](auto x) { return -x; });
+  add_float(
+      add, "exp", [](auto x) { return std::exp(x); }, Curve::exp);
+  add_float(add, "log", [](auto x) { return std::log(x); });
+  add_float(add, "sqrt", [](auto x) { return std::sqrt(x); });
+  add_float(add, "rsqrt", [](auto x) { return 1 / std::sqrt(x); });
+  add_float(add, "expm1", [](auto x) { return std::expm1(x); });
+  add_float(add, "log1p", [](auto x) { return std::log1p(x); });
+  add_float(add, "floor", [](auto x) { return std::floor(x); });
+  add_float(add, "sin", [](auto x) { return std::sin(x); });
+  add_float(add, "cos", [](auto x) { return std::cos(x); });
+  add("abs", {.run = float_kernel<decltype([](auto x) { return std::fabs(x); })>, .accepts = takes_floats});
+  add_float(
+      add, "tanh", [](auto x) { return std::tanh(x); }, Curve::tanh);
+  add_float(
+      add, "erf", [](auto x) { return std::erf(x); }, Curve::erf);
+}
+
+}  // namespace primref::cpu

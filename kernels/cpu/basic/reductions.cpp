@@ -1,0 +1,241 @@
+// Reductions, running sums and sorts on real dtypes. One thread computes each element of a result, in a fixed order.
+#include <primref/meta/dims.h>
+#include <primref/prims/prims.h>
+
+#include "kernels.h"
+#include "support/blocks.h"
+
+namespace primref::cpu {
+namespace {
+
+constexpr size_t kOut = 0;
+constexpr size_t kSelf = 1;
+/// So many independent totals keep the vector units busy.
+constexpr int64_t kLanes = 16;
+
+template <class Work, class Fold>
+void fold_into(Work* totals, const Work* values, int64_t count, Fold fold) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) totals[i] = fold(totals[i], values[i]);
+}
+
+/// A reduction's loops: over the elements of the result, and over those that fall into one.
+struct Loops {
+  Loops(const Tensor& out, const Tensor& self, const Ints& dims) {
+    const Shape shape = reduced_shape(self, dims, true);
+    for (const Dim& dim : Walk::over(self.shape(), {out.view(shape, contiguous_strides(shape), 0), self}).dims) {
+      (dim.strides[kOut] == 0 ? folded : kept).dims.push_back(dim);
+    }
+    for (Walk* walk : {&kept, &folded}) {
+      walk->follow(kSelf);
+      walk->collapse();
+      walk->pad_to(1);
+    }
+  }
+
+  /// Whether to run along the folded elements of one result, rather than across a block of results.
+  bool runs_along() const {
+    const Dim& along = folded.dims.back();
+    const Dim& across = kept.dims.back();
+    if (along.size < kLanes || across.size < kLanes) return along.size > across.size;
+    return along.strides[kSelf] < across.strides[kSelf];
+  }
+
+  Walk kept{2};
+  Walk folded{2};
+};
+
+template <class Work, class Fold>
+void reduce(const Tensor& out, const Tensor& self, const Ints& dims, Work identity, Fold fold) {
+  const BlockAccess<Work> results(out);
+  const BlockAccess<Work> source(self);
+  const Loops loops(out, self, dims);
+  const auto fold_along = [&](const Walk& part) {
+    const Dim& line = loops.folded.dims.back();
+    part.for_each(0, [&](const Ints& at) {
+      Block<Work> room;
+      std::array<Work, kLanes> totals;
+      totals.fill(identity);
+      loops.folded.for_each(1, [&](const Ints& within) {
+        for (int64_t done = 0; done < line.size; done += kBlock) {
+          const int64_t count = std::min(kBlock, line.size - done);
+          const int64_t step = line.strides[kSelf];
+          const Work* values = source.read(at[kSelf] + within[kSelf] + done * step, step, count, room);
+          int64_t i = 0;
+          for (; i + kLanes <= count; i += kLanes) fold_into(totals.data(), values + i, kLanes, fold);
+          fold_into(totals.data(), values + i, count - i, fold);
+        }
+      });
+      for (int64_t i = 1; i < kLanes; ++i) totals[0] = fold(totals[0], totals[i]);
+      results.write(at[kOut], 1, 1, totals.data());
+    });
+  };
+  const auto fold_across = [&](const Walk& part) {
+    const Dim& line = part.dims.back();
+    part.for_each(1, [&](const Ints& at) {
+      for (int64_t done = 0; done < line.size; done += kBlock) {
+        const int64_t count = std::min(kBlock, line.size - done);
+        const int64_t step = line.strides[kSelf];
+        Block<Work> room, totals;
+        std::fill_n(totals.data(), count, identity);
+        loops.folded.for_each(0, [&](const Ints& within) {
+          fold_into(totals.data(), source.read(at[kSelf] + within[kSelf] + done * step, step, count, room), count,
+                    fold);
+        });
+        results.write(at[kOut] + done * line.strides[kOut], line.strides[kOut], count, totals.data());
+      }
+    });
+  };
+  const int64_t bytes_each = loops.folded.count() * size_of(self.dtype());
+  loops.runs_along() ? parallel_parts(loops.kept, bytes_each, fold_along)
+                     : parallel_parts(loops.kept, bytes_each, fold_across);
+}
+
+/// The terms of a sum are first converted to its dtype, which changes nothing for integers that become int64.
+Tensor terms_of(Builder& b, const Tensor& self, DType dtype) {
+  return is_exact(self.dtype()) && dtype == DType::int64 ? self : cast(b, self, dtype);
+}
+
+void sum_kernel(Builder& b, const Result& out, const Tensor& self, const std::optional<Ints>& dim) {
+  const Tensor terms = terms_of(b, self, out.dtype());
+  const Ints dims = reduced_dims(self, dim);
+  is_exact(out.dtype()) ? reduce(out, terms, dims, int64_t{0}, kPlus) : reduce(out, terms, dims, 0.0, kPlus);
+}
+
+void prod_kernel(Builder& b, const Result& out, const Tensor& self, int64_t dim) {
+  const Tensor terms = terms_of(b, self, out.dtype());
+  const Ints dims{wrap_dim(dim, self)};
+  is_exact(out.dtype()) ? reduce(out, terms, dims, int64_t{1}, kTimes) : reduce(out, terms, dims, 1.0, kTimes);
+}
+
+template <bool kLargest>
+void extreme_kernel(const Result& out, const Tensor& self, const Ints& dim) {
+  const auto run = [&](auto least, auto most) {
+    if constexpr (kLargest) {
+      reduce(out, self, reduced_dims(self, dim), least, kLarger);
+    } else {
+      reduce(out, self, reduced_dims(self, dim), most, kSmaller);
+    }
+  };
+  if (is_exact(self.dtype())) return run(INT64_MIN, INT64_MAX);
+  self.dtype() == DType::float64 ? run(-HUGE_VAL, HUGE_VAL) : run(-HUGE_VALF, HUGE_VALF);
+}
+
+void all_kernel(Call& call, Builder& b, const Result& out, const Tensor& self) {
+  reduce(out, cast(b, self, DType::boolean), all_dims(call), uint8_t{1}, kSmaller);
+}
+
+template <class Work>
+void accumulate_lines(const Tensor& out, const Tensor& self, int64_t dim) {
+  const BlockAccess<Work> results(out);
+  const BlockAccess<Work> source(self);
+  Walk lines = Walk::over(out.shape(), {out, self});
+  lines.pad_to(1);
+  lines.make_innermost(dim);
+  const Dim line = lines.dims.pop_back_val();
+  parallel_parts(lines, line.size * 2 * size_of(out.dtype()), [&](const Walk& part) {
+    part.for_each(0, [&](const Ints& at) {
+      Block<Work> room, result_room;
+      Work total = 0;
+      for (int64_t done = 0; done < line.size; done += kBlock) {
+        const int64_t count = std::min(kBlock, line.size - done);
+        const int64_t start = at[kOut] + done * line.strides[kOut];
+        const Work* values = source.read(at[kSelf] + done * line.strides[kSelf], line.strides[kSelf], count, room);
+        Work* totals = results.place(start, line.strides[kOut], result_room);
+        for (int64_t i = 0; i < count; ++i) totals[i] = total = kPlus(total, values[i]);
+        results.write(start, line.strides[kOut], count, totals);
+      }
+    });
+  });
+}
+
+void cumsum_kernel(Builder& b, const Result& out, const Tensor& self, int64_t dim) {
+  const Tensor terms = terms_of(b, self, out.dtype());
+  dim = wrap_dim(dim, self);
+  is_exact(out.dtype()) ? accumulate_lines<int64_t>(out, terms, dim) : accumulate_lines<double>(out, terms, dim);
+}
+
+/// Writes the leading elements of each line of `self` in order, and their positions: as many as `indices` has room for.
+/// `values` may be absent.
+template <class Work>
+void rank_lines(const Tensor& values, const Tensor& indices, const Tensor& self, int64_t dim, bool descending,
+                bool nan_first) {
+  using Entry = std::pair<Work, int64_t>;
+  const auto precedes = [=](const Entry& a, const Entry& b) {
+    if (a.first < b.first || a.first > b.first) return (a.first > b.first) == descending;
+    return std::isnan(a.first) != std::isnan(b.first) ? std::isnan(a.first) == nan_first : a.second < b.second;
+  };
+  constexpr size_t kValues = 2;
+  const Tensor& written = values ? values : indices;
+  const BlockAccess<Work> source(self);
+  const BlockAccess<Work> results(written);
+  const int64_t length = self.size(dim).value();
+  const int64_t wanted = indices.size(dim).value();
+  Walk lines =
+      Walk::over(indices.shape(), {indices, self.view(indices.shape(), self.strides(), self.offset()), written});
+  lines.make_innermost(dim);
+  const Dim line = lines.dims.pop_back_val();
+  const int64_t step = self.stride(dim).value();
+  parallel_parts(lines, length * int64_t{sizeof(Entry)}, [&](const Walk& part) {
+    std::vector<Entry> entries(length);
+    part.for_each(0, [&](const Ints& at) {
+      Block<Work> room;
+      for (int64_t done = 0; done < length; done += kBlock) {
+        const int64_t count = std::min(kBlock, length - done);
+        const Work* block = source.read(at[kSelf] + done * step, step, count, room);
+        for (int64_t i = 0; i < count; ++i) entries[done + i] = {block[i], done + i};
+      }
+      wanted < length / 2 ? std::partial_sort(entries.begin(), entries.begin() + wanted, entries.end(), precedes)
+                          : std::sort(entries.begin(), entries.end(), precedes);
+      for (int64_t i = 0; i < wanted; ++i) {
+        indices.data_as<int64_t>()[at[kOut] + i * line.strides[kOut]] = entries[i].second;
+        if (values) results.write(at[kValues] + i * line.strides[kValues], 1, 1, &entries[i].first);
+      }
+    });
+  });
+}
+
+void rank(const Tensor& values, const Tensor& indices, const Tensor& self, int64_t dim, bool descending,
+          bool nan_first) {
+  if (same(indices.numel(), 0)) return;
+  (is_exact(self.dtype()) ? rank_lines<int64_t> : rank_lines<double>)(values, indices, self, wrap_dim(dim, self),
+                                                                      descending, nan_first);
+}
+
+void sort_kernel(Call& call, const Tensor& self, int64_t dim, bool descending) {
+  rank(call.results[0].tensor(), call.results[1].tensor(), self, dim, descending, descending);
+}
+
+void topk_kernel(Call& call, const Tensor& self, const Value& /*k*/, int64_t dim, bool largest) {
+  sort_kernel(call, self, dim, largest);
+}
+
+template <bool kLargest>
+void position_kernel(Builder& b, const Result& out, const Tensor& self, std::optional<int64_t> dim) {
+  const Tensor lines = dim ? self : flatten(b, self);
+  const Shape shape = with_size(lines.shape(), wrap_dim(dim.value_or(0), lines), 1);
+  rank({}, out.view(shape, contiguous_strides(shape), 0), lines, dim.value_or(0), kLargest, true);
+}
+
+bool has_real_elements(const Call& call) {
+  const Tensor& self = call.args[0].tensor();
+  return self.rank() > 0 && !same(self.numel(), 0) && is_real(self.dtype()) &&
+         is_real(call.results[0].tensor().dtype());
+}
+
+}  // namespace
+
+void add_reductions(AddKernel add) {
+  add("sum.dim_IntList", {.run = sum_kernel, .accepts = has_real_elements});
+  add("amax", {.run = extreme_kernel<true>, .accepts = has_real_elements});
+  add("amin", {.run = extreme_kernel<false>, .accepts = has_real_elements});
+  for (const char* op : {"all", "all.dims"}) add(op, {.run = all_kernel, .accepts = has_real_elements});
+  add("prod.dim_int", {.run = prod_kernel, .accepts = has_real_elements});
+  add("sort", {.run = sort_kernel, .accepts = has_real_elements});
+  add("topk", {.run = topk_kernel, .accepts = has_real_elements});
+  add("argmax", {.run = position_kernel<true>, .accepts = has_real_elements});
+  add("argmin", {.run = position_kernel<false>, .accepts = has_real_elements});
+  add("cumsum", {.run = cumsum_kernel, .accepts = has_real_elements});
+}
+
+}  // namespace primref::cpu

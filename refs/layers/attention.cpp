@@ -1,0 +1,169 @@
+// Attention. Half precision is computed in float32 and rounded once.
+#include <cmath>
+
+#include "elementwise/formula.h"
+#include "families.h"
+#include "positions.h"
+
+namespace primref {
+namespace {
+
+constexpr double kMasked = -kInfinity;
+
+Tensor safe_softmax_meta(const Tensor& self, int64_t dim, std::optional<DType> dtype) {
+  wrap_dim(dim, self);
+  require_arithmetic(self.dtype(), Category::boolean, Category::floating);
+  Tensor weights = Tensor::fresh(dtype.value_or(self.dtype()), self.shape());
+  if (!same(self.numel(), 0)) require_arithmetic(weights.dtype(), Category::floating, Category::floating);
+  return weights;
+}
+
+Tensor safe_softmax(Builder& b, const Tensor& self, int64_t dim, std::optional<DType> dtype) {
+  Tensor weights = b("_softmax", {cast(b, self, dtype.value_or(self.dtype())), dim, false});
+  if (same(self.numel(), 0) || !is_floating(self.dtype())) return weights;
+  return where(b, eq(b, amax(b, self, {dim}, true), kMasked), 0, weights);
+}
+
+struct Attention {
+  explicit Attention(const Call& call)
+      : query(call.arg<Tensor>(0)),
+        key(call.arg<Tensor>(1)),
+        value(call.arg<Tensor>(2)),
+        mask(call.arg<Tensor>(3)),
+        dropout_p(call.arg<double>(4)),
+        is_causal(call.arg<bool>(5)),
+        scale(call.arg<std::optional<double>>(6)),
+        has_groups(call.arg<bool>(7)) {}
+
+  Tensor query;
+  Tensor key;
+  Tensor value;
+  Tensor mask;
+  double dropout_p;
+  bool is_causal;
+  std::optional<double> scale;
+  bool has_groups;
+};
+
+Size length(const Tensor& x) { return x.size(x.rank() - 2); }
+Size width(const Tensor& x) { return x.size(x.rank() - 1); }
+Size heads(const Tensor& x) { return x.size(x.rank() - 3); }
+
+void check_arguments(const Attention& a) {
+  require_same_dtype(a.query, "key", a.key);
+  require_same_dtype(a.query, "value", a.value);
+  const int64_t least = a.has_groups ? 3 : 2;
+  if (std::min({a.query.rank(), a.key.rank(), a.value.rank()}) < least) {
+    fail("query {}, key {} and value {} must each have at least {} dims", a.query, a.key, a.value, least);
+  }
+  require_arithmetic(a.query.dtype(), Category::floating, Category::floating);
+  if (!(a.dropout_p >= 0 && a.dropout_p <= 1)) fail("dropout_p is {}, but must lie in [0, 1]", a.dropout_p);
+  if (!a.mask) return;
+  if (a.is_causal) fail("attn_mask and is_causal exclude each other");
+  if (!DTypeSet{DType::boolean, DType::float32, a.query.dtype()}.contains(a.mask.dtype())) {
+    fail("attn_mask {} must be bool, float32 or of the dtype of query {}", a.mask, a.query);
+  }
+}
+
+/// The dims before the last two, once each group of heads has been repeated.
+Shape batch_of(Checker& m, const Attention& a, const Tensor& operand) {
+  Shape batch = to_shape(Sizes(operand.shape()).drop_back(2));
+  if (!a.has_groups) return batch;
+  m.require(mod(heads(a.query), max(heads(operand), 1)) == 0 && (heads(operand) > 0 || heads(a.query) == 0),
+            "the heads of {} do not divide those of query {}", operand, a.query);
+  batch.back() = heads(a.query);
+  return batch;
+}
+
+/// Whether PyTorch would use its fused kernel, whose result is laid out as the query is.
+bool is_fused(const Attention& a) {
+  const auto agree = [](const Size& x, const Size& y) { return x.typical() == y.typical(); };
+  const int64_t rank = a.query.rank();
+  const auto suits = [&](const Tensor& x) {
+    return x.rank() == rank && (rank == 3 || agree(x.size(0), a.query.size(0))) && agree(width(x), width(a.query)) &&
+           same(x.stride(rank - 1), 1);
+  };
+  if ((rank != 3 && rank != 4) || a.dropout_p > 0 || !suits(a.query) || !suits(a.key) || !suits(a.value)) return false;
+  const bool heads_suit = a.has_groups || agree(heads(a.key), heads(a.query)) || same(heads(a.key), 1);
+  const bool mask_suits = !a.mask || rank == 3 || a.mask.rank() == 2 || a.mask.rank() == 4;
+  return heads_suit && agree(heads(a.key), heads(a.value)) && mask_suits && !same(length(a.key), 0);
+}
+
+Tensor attention_meta(Call& call, Checker& m) {
+  const Attention a(call);
+  check_arguments(a);
+  m.require(width(a.query) == width(a.key), "query {} and key {} differ in their last dim", a.query, a.key);
+  m.require(length(a.key) == length(a.value), "key {} and value {} differ in length", a.key, a.value);
+  Shape scores = broadcast(m, batch_of(m, a, a.query), batch_of(m, a, a.key));
+  Shape shape = broadcast(m, scores, batch_of(m, a, a.value));
+  scores.append({length(a.query), length(a.key)});
+  shape.append({length(a.query), width(a.value)});
+  const bool fuses = is_fused(a);
+  if (a.mask) {
+    // PyTorch gives three-dim operands a batch dim of 1, which the mask may have too.
+    if (a.query.rank() == 3 && scores.size() == 3 && a.value.rank() == 3) scores.insert(scores.begin(), 1);
+    m.require(broadcasts_to(a.mask.shape(), scores), "attn_mask {} does not broadcast to the scores {}", a.mask,
+              scores);
+  }
+  const bool is_like_query = fuses && same(shape, a.query.shape());
+  return Tensor::fresh(a.query.dtype(), shape, is_like_query ? strides_like(a.query) : contiguous_strides(shape));
+}
+
+/// Repeats each head for the query heads of its group.
+Tensor with_heads(Builder& b, const Tensor& x, const Size& count) {
+  if (same(heads(x), count) || same(heads(x), 1)) return x;
+  const int64_t dim = x.rank() - 3;
+  const Shape repeated = with_new_dim(x.shape(), dim + 1, floor_div(count, heads(x)));
+  return reshape(b, expand(b, unsqueeze(b, x, dim + 1), repeated), with_size(x.shape(), dim, count));
+}
+
+Tensor scaled_query(Builder& b, const Tensor& query, std::optional<double> scale) {
+  if (scale) return mul(b, query, *scale);
+  if (width(query).is_concrete()) return mul(b, query, 1 / std::sqrt(std::max(width(query).typical(), 1.0)));
+  return mul(b, query, b("rsqrt", {scalar_tensor(b, width(query), query.dtype())}));
+}
+
+Tensor masked(Builder& b, const Attention& a, const Tensor& scores) {
+  if (a.is_causal) {
+    const DType dtype = position_dtype(b, max(length(scores), width(scores)));
+    const Tensor rows = unsqueeze(b, arange(b, length(scores), dtype), 1);
+    return where(b, le(b, arange(b, width(scores), dtype), rows), scores, kMasked);
+  }
+  if (!a.mask) return scores;
+  const Tensor mask = a.mask.rank() > scores.rank() ? select(b, a.mask, 0, 0) : a.mask;
+  if (mask.dtype() != DType::boolean) return add(b, scores, cast(b, mask, scores.dtype()));
+  return add(b, scores, where(b, mask, scalar_tensor(b, 0, scores.dtype()), kMasked));
+}
+
+Tensor attention(Call& call, Builder& b) {
+  const Attention a(call);
+  const DType wide = accumulator(a.query.dtype());
+  const auto operand = [&](const Tensor& x) {
+    return a.has_groups ? with_heads(b, cast(b, x, wide), heads(a.query)) : cast(b, x, wide);
+  };
+  const Tensor query = scaled_query(b, cast(b, a.query, wide), a.scale);
+  const Tensor scores = masked(b, a, b("matmul", {query, transpose(b, operand(a.key), -2, -1)}));
+  Tensor weights = b("_safe_softmax", {scores, -1});
+  if (a.dropout_p > 0) weights = b("dropout", {weights, a.dropout_p, true});
+  return cast(b, b("matmul", {weights, operand(a.value)}), a.query.dtype());
+}
+
+}  // namespace
+
+void define_attention(Registry& ops) {
+  ops.add({
+      .signature = "_safe_softmax(Tensor self, int dim, ScalarType? dtype=None) -> Tensor",
+      .doc = "`softmax`, but 0 where a whole row is minus infinity.",
+      .meta = safe_softmax_meta,
+      .rule = safe_softmax,
+  });
+  ops.add({
+      .signature = "scaled_dot_product_attention(Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, "
+                   "float dropout_p=0.0, bool is_causal=False, *, float? scale=None, bool enable_gqa=False) -> Tensor",
+      .doc = "`softmax(scale * query @ key.T + attn_mask) @ value`. A query that may see no key gives zeros.",
+      .meta = attention_meta,
+      .rule = attention,
+  });
+}
+
+}  // namespace primref

@@ -1,0 +1,113 @@
+// Means and variances. Half-precision inputs are computed in float32 and rounded once.
+#include "elementwise/formula.h"
+#include "families.h"
+
+namespace primref {
+namespace {
+
+Size count_over(const Tensor& self, const Ints& dims) {
+  Size count = 1;
+  for (const int64_t dim : dims) count *= self.size(dim);
+  return count;
+}
+
+Tensor mean_meta(const Tensor& self, const Dims& dim, bool keepdim, OptionalDType dtype) {
+  require_arithmetic(dtype.value_or(self.dtype()), Category::floating);
+  return sum_meta(self, dim, keepdim, dtype);
+}
+
+Tensor mean(Builder& b, const Result& out, const Tensor& self, const Dims& dim, bool keepdim) {
+  const Ints dims = reduced_dims(self, dim);
+  const Tensor total = sum(b, cast(b, self, accumulator(out.dtype())), dims, keepdim);
+  return cast(b, div(b, total, count_over(self, dims)), out.dtype());
+}
+
+/// `count - correction`, or 0 if that is negative or there are no elements.
+Value degrees_of_freedom(const Term& like, const Size& count, const Scalar& correction) {
+  if (correction.category() <= Category::integer && surely(unpack<Size>(correction) >= 0))
+    return max(count - unpack<Size>(correction), 0);
+  return (like.constant(count) - correction)("relu") * min(count, 1);
+}
+
+/// Which of `var`, `std`, `var_mean` and `std_mean` an op is.
+struct Spread {
+  std::string_view name;
+  std::string_view doc;
+
+  bool takes_root() const { return name.starts_with("std"); }
+  bool gives_mean() const { return name.ends_with("mean"); }
+
+  Tensors plan(const Tensor& self, const Dims& dim, const std::optional<Scalar>& correction, bool keepdim) const {
+    if (correction && correction->category() == Category::complex) fail("correction must be real, not {}", *correction);
+    const Tensor mean = mean_meta(self, dim, keepdim, std::nullopt);
+    Tensors results{Tensor::fresh(real_dtype(self.dtype()), mean.shape())};
+    if (gives_mean()) results.push_back(mean);
+    return results;
+  }
+
+  /// In two passes, so that a large mean costs no accuracy.
+  Tensors compute(Builder& b, const Tensor& self, const Dims& dim, const Scalar& correction, bool keepdim) const {
+    const Ints dims = reduced_dims(self, dim);
+    const Term x = operand(b, self, self.dtype());
+    const Term mean = x("mean.dim", dims, true);
+    const Term deviation = is_complex(x.dtype()) ? (x - mean)("abs") : x - mean;
+    const Term squares(b, sum(b, deviation * deviation, dims, keepdim));
+    const Term variance = squares / degrees_of_freedom(squares, count_over(self, dims), correction);
+    Tensors results{(takes_root() ? variance("sqrt") : variance).to(real_dtype(self.dtype()))};
+    if (gives_mean()) results.push_back(view(b, mean.to(self.dtype()), squares.shape()));
+    return results;
+  }
+};
+
+void add_spread(Registry& ops, Spread spread) {
+  const auto signature = [&](std::string_view overload, std::string_view parameters) {
+    return fmt::format("{}{}(Tensor self, {}) -> {}", spread.name, overload, parameters,
+                       spread.gives_mean() ? "(Tensor, Tensor)" : "Tensor");
+  };
+  const std::string doc(spread.doc);
+  const Op& general = ops.add({
+      .signature = signature(".correction", "int[1]? dim=None, *, Scalar? correction=None, bool keepdim=False"),
+      .doc = doc,
+      .meta = [spread](const Tensor& self, const Dims& dim, const std::optional<Scalar>& correction,
+                       bool keepdim) { return spread.plan(self, dim, correction, keepdim); },
+      .rule = [spread](Builder& b, const Tensor& self, const Dims& dim, const std::optional<Scalar>& correction,
+                       bool keepdim) { return spread.compute(b, self, dim, correction.value_or(1), keepdim); },
+  });
+  const auto over_dims = [&general](Builder& b, const Tensor& self, const Dims& dim, bool unbiased, bool keepdim) {
+    return b.call(general, {self, dim, unbiased ? 1 : 0, keepdim});
+  };
+  add_composite(ops, {.signature = signature(".dim", "int[1]? dim, bool unbiased=True, bool keepdim=False"),
+                      .doc = doc,
+                      .rule = over_dims});
+  add_composite(ops, {.signature = signature("", "bool unbiased=True"),
+                      .doc = doc,
+                      .rule = [over_dims](Builder& b, const Tensor& self, bool unbiased) {
+                        return over_dims(b, self, std::nullopt, unbiased, false);
+                      }});
+}
+
+}  // namespace
+
+void define_moments(Registry& ops) {
+  ops.add({
+      .signature = "mean.dim(Tensor self, int[1]? dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
+      .doc = "The mean over dims.",
+      .meta = mean_meta,
+      .rule = mean,
+  });
+  add_composite(ops, {
+                         .signature = "mean(Tensor self, *, ScalarType? dtype=None) -> Tensor",
+                         .doc = "The mean of all elements.",
+                         .rule =
+                             [](Builder& b, const Tensor& self, OptionalDType dtype) {
+                               return b("mean.dim", {self, Ints(), false, dtype});
+                             },
+                     });
+  add_spread(ops,
+             {"var", "The squared deviations from the mean, summed and divided by their count less `correction`."});
+  add_spread(ops, {"std", "The square root of `var`."});
+  add_spread(ops, {"var_mean", "`var` and `mean`."});
+  add_spread(ops, {"std_mean", "`std` and `mean`."});
+}
+
+}  // namespace primref

@@ -40,6 +40,7 @@ zip_dep = dependency('libzip', include_type: 'system')
 embedded_text = files('io/embedded_text.inc.in')
 
 # Each folder is one library, and sees only the headers of the folders that it depends on.
+# Its pch/precompiled.h lists the headers that most of its files use. Files still include all that they need.
 layers = []
 # What a program that links the layers needs besides them.
 external_deps = [llvm_libraries, fmt_dep, zip_dep]
@@ -70,6 +71,7 @@ data_folder = get_option('datadir') / (get_option('datadir') == '.' ? 'share/pri
 primref_exe = executable(
   'primref',
   cli_sources,
+  cpp_pch: 'cli/pch/precompiled.h',
   dependencies: cli_deps,
   cpp_args: [
     version_define,

@@ -44,6 +44,7 @@ conform_lib = static_library(
     'shrink/shrink.cpp',
     'shrink/smaller_calls.cpp',
   ),
+  cpp_pch: 'pch/precompiled.h',
   include_directories: conform_include,
   dependencies: [runtime_dep, io_dep, dl_dep],
 )

@@ -5,6 +5,7 @@ core_lib = static_library(
     'dtype.cpp',
     'element.cpp',
     'elements.cpp',
+    'error.cpp',
     'scalar.cpp',
     'shape.cpp',
     'size.cpp',
@@ -14,6 +15,7 @@ core_lib = static_library(
     'tensor.cpp',
     'text.cpp',
   ),
+  cpp_pch: 'pch/precompiled.h',
   include_directories: core_include,
   dependencies: [llvm_dep, fmt_dep],
 )

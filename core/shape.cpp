@@ -11,6 +11,9 @@ Size room_for(const Size& size) { return same(size, 0) ? 1 : size; }
 
 }  // namespace
 
+Shape to_shape(Sizes sizes) { return {sizes.begin(), sizes.end()}; }
+Shape to_shape(const Ints& sizes) { return {sizes.begin(), sizes.end()}; }
+
 Ints concrete(Sizes sizes) {
   Ints values;
   for (const Size& size : sizes) values.push_back(size.value());
@@ -62,3 +65,7 @@ Shape dense_strides(Sizes shape, llvm::ArrayRef<int64_t> order) {
 std::string describe(Sizes sizes) { return "[" + joined(sizes) + "]"; }
 
 }  // namespace primref
+
+template void llvm::SmallVectorTemplateBase<primref::Size>::grow(size_t);
+template auto llvm::SmallVectorImpl<primref::Size>::operator=(const SmallVectorImpl&) -> SmallVectorImpl&;
+template auto llvm::SmallVectorImpl<primref::Size>::operator=(SmallVectorImpl&&) -> SmallVectorImpl&;

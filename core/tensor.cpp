@@ -29,9 +29,15 @@ Tensor::Tensor(DType dtype, Shape shape, Shape strides, Size offset, std::shared
   fields_ = fields.release();
 }
 
+void Tensor::release(const Fields* fields) noexcept {
+  if (fields->handles.fetch_sub(1, std::memory_order_acq_rel) == 1) delete fields;
+}
+
 Tensor Tensor::fresh(DType dtype, Sizes shape, Shape strides) {
   return {dtype, to_shape(shape), std::move(strides), 0, std::make_shared<Storage>()};
 }
+
+Tensor Tensor::fresh(DType dtype, Sizes shape) { return fresh(dtype, shape, contiguous_strides(shape)); }
 
 Tensor Tensor::on_host(DType dtype, Sizes shape) {
   Tensor tensor = fresh(dtype, shape);
@@ -42,6 +48,8 @@ Tensor Tensor::on_host(DType dtype, Sizes shape) {
 Tensor Tensor::view(Shape shape, Shape strides, Size offset) const {
   return {dtype(), std::move(shape), std::move(strides), std::move(offset), storage()};
 }
+
+Tensor Tensor::alias() const { return view(shape(), strides(), offset()); }
 
 Size Tensor::span() const {
   if (same(numel(), 0)) return 0;
@@ -96,3 +104,7 @@ bool is_expanded(const Tensor& tensor) {
 }
 
 }  // namespace primref
+
+template void llvm::SmallVectorTemplateBase<primref::Tensor>::grow(size_t);
+template auto llvm::SmallVectorImpl<primref::Tensor>::operator=(const SmallVectorImpl&) -> SmallVectorImpl&;
+template auto llvm::SmallVectorImpl<primref::Tensor>::operator=(SmallVectorImpl&&) -> SmallVectorImpl&;

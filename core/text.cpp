@@ -29,4 +29,10 @@ std::string suggestion(std::string_view misspelt, llvm::ArrayRef<std::string_vie
   return nearest.empty() ? "" : fmt::format("; did you mean '{}'?", nearest);
 }
 
+const char* TextFormatter::parse_at_run_time(fmt::format_parse_context& context) { return Base::parse(context); }
+
+fmt::format_context::iterator TextFormatter::write(std::string_view text, fmt::format_context& context) const {
+  return Base::format(text, context);
+}
+
 }  // namespace primref

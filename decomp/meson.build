@@ -26,6 +26,7 @@ decomp_lib = static_library(
     'values/values_only.cpp',
     'values/verdict.cpp',
   ),
+  cpp_pch: 'pch/precompiled.h',
   include_directories: decomp_include,
   dependencies: [refs_dep],
 )

@@ -27,7 +27,9 @@ Size Checker::unknown_size(Interval range) {
   return unknown_sizes_.emplace_back(new_symbol_ ? new_symbol_(range) : Size::symbol("count", range));
 }
 
-void Checker::refuse_or_defer(ErrorKind kind, const Condition& holds, std::string message) {
+void Checker::refuse_or_defer(ErrorKind kind, const Condition& holds, fmt::string_view otherwise,
+                              fmt::format_args parts) {
+  std::string message = fmt::vformat(otherwise, parts);
   if (!possibly(holds)) throw Error(kind, message);
   // A size that this very call finds doesn't exist before it, so no earlier node can check it.
   bool needs_data = false;

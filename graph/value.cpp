@@ -21,6 +21,24 @@ MemoryFormat parse_memory_format(std::string_view name) {
   return static_cast<MemoryFormat>(found - kMemoryFormats.begin());
 }
 
+Value::Value(const Value& other) = default;
+Value::Value(Value&& other) noexcept = default;
+Value& Value::operator=(const Value& other) = default;
+Value& Value::operator=(Value&& other) noexcept = default;
+Value::~Value() = default;
+
+Value::Value(Tensor tensor) noexcept {
+  if (tensor) held_.emplace<Tensor>(std::move(tensor));
+}
+Value::Value(const Condition& condition) : Value(condition.indicator()) {}
+Value::Value(List list) noexcept : held_(std::move(list)) {}
+Value::Value(std::string text) : held_(std::move(text)) {}
+Value::Value(std::string_view text) : held_(std::in_place_type<std::string>, text) {}
+Value::Value(const char* text) : Value(std::string_view(text)) {}
+Value::Value(DeviceName device) : held_(std::move(device)) {}
+Value::Value(LayoutName layout) : held_(std::move(layout)) {}
+Value::Value(Subgraph graph) : held_(std::move(graph)) {}
+
 void Value::refuse_type() const { fail(ErrorKind::type, "{} has the wrong type here", *this); }
 
 void Value::for_each_symbol(llvm::function_ref<void(const Size&)> visit) const {
@@ -59,4 +77,19 @@ std::string describe(const Value& value) {
   return describe(value, [](const Tensor& tensor) { return describe(tensor); });
 }
 
+template Value Value::list_of(llvm::ArrayRef<int64_t>);
+template Value Value::list_of(llvm::ArrayRef<Size>);
+template Value Value::list_of(llvm::ArrayRef<Tensor>);
+template Size unpack(const Value&);
+template Ints unpack(const Value&);
+template Shape unpack(const Value&);
+template Tensors unpack(const Value&);
+template std::optional<Ints> unpack(const Value&);
+template std::optional<Shape> unpack(const Value&);
+
 }  // namespace primref
+
+template class std::vector<primref::Value>;
+template void llvm::SmallVectorTemplateBase<primref::Value>::grow(size_t);
+template auto llvm::SmallVectorImpl<primref::Value>::operator=(const SmallVectorImpl&) -> SmallVectorImpl&;
+template auto llvm::SmallVectorImpl<primref::Value>::operator=(SmallVectorImpl&&) -> SmallVectorImpl&;

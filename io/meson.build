@@ -40,6 +40,7 @@ io_lib = static_library(
     'pictures/text_dump.cpp',
     'safetensors.cpp',
   ),
+  cpp_pch: 'pch/precompiled.h',
   include_directories: io_include,
   dependencies: [decomp_dep, json_dep, zip_dep],
 )

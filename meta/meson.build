@@ -10,6 +10,7 @@ meta_lib = static_library(
     'promotion.cpp',
     'scatter_checks.cpp',
   ),
+  cpp_pch: 'pch/precompiled.h',
   include_directories: meta_include,
   dependencies: [graph_dep],
 )

@@ -3,6 +3,7 @@ prims_lib = static_library(
   'primref_prims',
   files(
     'asserts.cpp',
+    'call_helpers.cpp',
     'convolution.cpp',
     'copies.cpp',
     'creation.cpp',
@@ -18,6 +19,7 @@ prims_lib = static_library(
     'view_helpers.cpp',
     'views.cpp',
   ),
+  cpp_pch: 'pch/precompiled.h',
   include_directories: prims_include,
   dependencies: [meta_dep],
 )

@@ -50,6 +50,7 @@ refs_lib = static_library(
     'shapes/view_scatter.cpp',
     'synonyms.cpp',
   ),
+  cpp_pch: 'pch/precompiled.h',
   include_directories: refs_include,
   dependencies: [prims_dep],
 )

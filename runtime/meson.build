@@ -8,6 +8,7 @@ runtime_lib = static_library(
     'frame.cpp',
     'schedule.cpp',
   ),
+  cpp_pch: 'pch/precompiled.h',
   include_directories: runtime_include,
   dependencies: [decomp_dep],
 )

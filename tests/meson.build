@@ -15,7 +15,6 @@ test_sources = files(
   'decomp/property_test.cpp',
   'io/graph_io_test.cpp',
   'runtime/executor_test.cpp',
-  'support/main.cpp',
 )
 test_deps = [api_dep, conform_dep, catch_dep]
 subdir('fuzz')
@@ -29,9 +28,18 @@ shared_module('planted', 'conform/planted.cpp', include_directories: conform_inc
 tests_lib = static_library(
   'primref_tests',
   test_sources,
+  cpp_pch: 'pch/precompiled.h',
   dependencies: test_deps,
   override_options: ['optimization=0'],
   build_by_default: false,
 )
-tests_exe = executable('primref_tests', link_whole: layers + [tests_lib], build_by_default: false)
+# Apart, because it configures Catch2 before it includes it.
+tests_main_lib = static_library(
+  'primref_tests_main',
+  'support/main.cpp',
+  dependencies: test_deps,
+  override_options: ['optimization=0'],
+  build_by_default: false,
+)
+tests_exe = executable('primref_tests', link_whole: layers + [tests_lib, tests_main_lib], build_by_default: false)
 test('primref', tests_exe, workdir: meson.project_source_root(), timeout: 600)

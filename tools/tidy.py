@@ -7,6 +7,7 @@ compiler flags and the preprocessed source.
 import hashlib
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -15,11 +16,13 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "primref" / "tidy"
+# As Meson names it to GCC, and to Clang.
+PRECOMPILED_HEADER = re.compile(r" -fpch-preprocess -include \S+| -include-pch \S+")
 
 
 def compiler_flags(command: str) -> list[str]:
-    """Without the compiler, its outputs and its input."""
-    words = shlex.split(command)
+    """Without the compiler, its outputs, its input, and the precompiled header, which would hide a missing #include."""
+    words = shlex.split(PRECOMPILED_HEADER.sub("", command))
     first = next(i for i, word in enumerate(words) if word.startswith("-"))
     return [word for word in words[first : words.index("-MD")] if not word.startswith("-fdiagnostics")]
 

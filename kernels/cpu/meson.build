@@ -38,6 +38,7 @@ cpu_lib = static_library(
     'support/parallel.cpp',
     'support/walk.cpp',
   ),
+  cpp_pch: 'pch/precompiled.h',
   include_directories: cpu_include,
   dependencies: [runtime_dep, cpu_external_deps, highway_targets_dep],
   cpp_args: [

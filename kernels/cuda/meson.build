@@ -17,6 +17,7 @@ cuda_lib = static_library(
     'simple_ops.cpp',
   ),
   gpu_sources,
+  cpp_pch: 'pch/precompiled.h',
   include_directories: cuda_include,
   dependencies: [runtime_dep, gpu_deps],
 )

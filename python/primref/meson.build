@@ -1,6 +1,7 @@
 python.extension_module(
   '_core',
   extension_sources,
+  cpp_pch: '../pch/precompiled.h',
   dependencies: [nanobind_dep, api_dep, conform_dep, cpu_dep, cuda_dep],
   cpp_args: version_define,
   link_args: hide_static_libraries,

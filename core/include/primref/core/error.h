@@ -26,20 +26,23 @@ class Error : public std::runtime_error {
   bool is_refusal() const { return kind_ <= ErrorKind::type; }
 
   /// The same error, as "place: message".
-  Error within(std::string_view place) const { return {kind_, fmt::format("{}: {}", place, what())}; }
+  Error within(std::string_view place) const;
 
  private:
   ErrorKind kind_;
 };
 
+/// As `fmt::vformat` is to `fmt::format`: the part of `fail` that is compiled only once.
+[[noreturn, gnu::cold]] void vfail(ErrorKind kind, fmt::string_view message, fmt::format_args parts);
+
 template <class... Parts>
 [[noreturn]] void fail(ErrorKind kind, fmt::format_string<const Parts&...> message, const Parts&... parts) {
-  throw Error(kind, fmt::format(message, parts...));
+  vfail(kind, message, fmt::make_format_args(parts...));
 }
 
 template <class... Parts>
 [[noreturn]] void fail(fmt::format_string<const Parts&...> message, const Parts&... parts) {
-  fail<Parts...>(ErrorKind::runtime, message, parts...);
+  vfail(ErrorKind::runtime, message, fmt::make_format_args(parts...));
 }
 
 /// Runs `work`, and says where any error of its happened.

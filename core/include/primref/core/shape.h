@@ -13,8 +13,8 @@ using Sizes = llvm::ArrayRef<Size>;
 /// Dimension numbers, or sizes that are known to be concrete.
 using Ints = llvm::SmallVector<int64_t, 6>;
 
-inline Shape to_shape(Sizes sizes) { return {sizes.begin(), sizes.end()}; }
-inline Shape to_shape(const Ints& sizes) { return {sizes.begin(), sizes.end()}; }
+Shape to_shape(Sizes sizes);
+Shape to_shape(const Ints& sizes);
 /// An error if a size is symbolic.
 Ints concrete(Sizes sizes);
 bool is_concrete(Sizes sizes);
@@ -34,3 +34,8 @@ std::string describe(Sizes sizes);
 inline std::string describe(const Shape& shape) { return describe(Sizes(shape)); }
 
 }  // namespace primref
+
+// Compiled once, in shape.cpp.
+extern template void llvm::SmallVectorTemplateBase<primref::Size>::grow(size_t);
+extern template auto llvm::SmallVectorImpl<primref::Size>::operator=(const SmallVectorImpl&) -> SmallVectorImpl&;
+extern template auto llvm::SmallVectorImpl<primref::Size>::operator=(SmallVectorImpl&&) -> SmallVectorImpl&;

@@ -3,7 +3,9 @@
 #include <primref/core/shape.h>
 #include <primref/core/storage.h>
 
+#include <atomic>
 #include <optional>
+#include <utility>
 
 namespace primref {
 
@@ -15,20 +17,32 @@ class Tensor {
   Tensor() = default;
   Tensor(DType dtype, Shape shape, Shape strides, Size offset, std::shared_ptr<Storage> storage);
 
+  Tensor(const Tensor& other) noexcept : fields_(other.fields_) {
+    if (fields_ != nullptr) fields_->handles.fetch_add(1, std::memory_order_relaxed);
+  }
+  Tensor(Tensor&& other) noexcept : fields_(std::exchange(other.fields_, nullptr)) {}
+  Tensor& operator=(Tensor other) noexcept {
+    std::swap(fields_, other.fields_);
+    return *this;
+  }
+  ~Tensor() {
+    if (fields_ != nullptr) release(fields_);
+  }
+
   /// A tensor on a new storage without bytes.
   static Tensor fresh(DType dtype, Sizes shape, Shape strides);
-  static Tensor fresh(DType dtype, Sizes shape) { return fresh(dtype, shape, contiguous_strides(shape)); }
+  static Tensor fresh(DType dtype, Sizes shape);
   /// A contiguous tensor in uninitialised host memory.
   static Tensor on_host(DType dtype, Sizes shape);
 
   /// Another window onto the same storage.
   Tensor view(Shape shape, Shape strides, Size offset) const;
   /// The same window as a new value.
-  Tensor alias() const { return view(shape(), strides(), offset()); }
+  Tensor alias() const;
 
   explicit operator bool() const { return fields_ != nullptr; }
   /// Equal for copies of one handle, and for nothing else.
-  const void* id() const { return fields_.get(); }
+  const void* id() const { return fields_; }
 
   DType dtype() const { return fields_->dtype; }
   const Shape& shape() const { return fields_->shape; }
@@ -58,7 +72,8 @@ class Tensor {
   int64_t bytes_needed() const;
 
  private:
-  struct Fields : llvm::ThreadSafeRefCountedBase<Fields> {
+  struct Fields {
+    mutable std::atomic<int> handles = 1;
     DType dtype;
     bool is_concrete;
     Shape shape;
@@ -67,7 +82,10 @@ class Tensor {
     Size numel;
     std::shared_ptr<Storage> storage;
   };
-  llvm::IntrusiveRefCntPtr<const Fields> fields_;
+  /// Out of line, because a copy wherever a handle ends is slow to compile.
+  static void release(const Fields* fields) noexcept;
+
+  const Fields* fields_ = nullptr;
 };
 
 using Tensors = llvm::SmallVector<Tensor, 4>;
@@ -88,3 +106,8 @@ std::optional<Ints> dense_order(const Tensor& tensor);
 bool is_expanded(const Tensor& tensor);
 
 }  // namespace primref
+
+// Compiled once, in tensor.cpp.
+extern template void llvm::SmallVectorTemplateBase<primref::Tensor>::grow(size_t);
+extern template auto llvm::SmallVectorImpl<primref::Tensor>::operator=(const SmallVectorImpl&) -> SmallVectorImpl&;
+extern template auto llvm::SmallVectorImpl<primref::Tensor>::operator=(SmallVectorImpl&&) -> SmallVectorImpl&;

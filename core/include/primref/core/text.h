@@ -43,12 +43,32 @@ std::string counted(size_t count, std::string_view noun);
 /// "; did you mean 'x'?" for the candidate nearest to a misspelt name, or nothing if none is near.
 std::string suggestion(std::string_view misspelt, llvm::ArrayRef<std::string_view> candidates);
 
+/// fmt's formatter of text, compiled once and not in every file that prints a value.
+class TextFormatter : public fmt::formatter<std::string_view> {
+ public:
+  template <class Context>
+  constexpr const char* parse(Context& context) {
+    return std::is_constant_evaluated() ? Base::parse(context) : parse_at_run_time(context);
+  }
+
+ protected:
+  fmt::format_context::iterator write(std::string_view text, fmt::format_context& context) const;
+  template <class Context>
+  auto write(std::string_view text, Context& context) const {
+    return Base::format(text, context);
+  }
+
+ private:
+  using Base = fmt::formatter<std::string_view>;
+  const char* parse_at_run_time(fmt::format_parse_context& context);
+};
+
 }  // namespace primref
 
 template <primref::lookup::Describable T>
-struct fmt::formatter<T> : fmt::formatter<std::string_view> {
+struct fmt::formatter<T> : primref::TextFormatter {
   template <class Context>
   auto format(const T& value, Context& context) const {
-    return fmt::formatter<std::string_view>::format(describe(value), context);
+    return write(describe(value), context);
   }
 };

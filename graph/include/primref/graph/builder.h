@@ -15,7 +15,9 @@ class Builder {
   virtual Results call(const Op& op, Args args) = 0;
 
   /// The same by name, for an op with one tensor result.
-  Tensor operator()(std::string_view op, Args args) { return call(ops_.at(op), std::move(args)).front().tensor(); }
+  Tensor operator()(std::string_view op, Args args);
+  /// Spares each caller the code that makes and frees a vector.
+  Tensor operator()(std::string_view op, std::initializer_list<Value> args);
 
   const Registry& ops() const { return ops_; }
 

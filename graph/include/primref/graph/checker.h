@@ -49,7 +49,7 @@ class Checker {
   template <class... Parts>
   void require(ErrorKind kind, const Condition& holds, fmt::format_string<const Parts&...> otherwise,
                const Parts&... parts) {
-    if (!surely(holds)) refuse_or_defer(kind, holds, fmt::format(otherwise, parts...));
+    if (!surely(holds)) refuse_or_defer(kind, holds, otherwise, fmt::make_format_args(parts...));
   }
   template <class... Parts>
   void require(const Condition& holds, fmt::format_string<const Parts&...> otherwise, const Parts&... parts) {
@@ -78,7 +78,7 @@ class Checker {
   bool sums_duplicates() const { return sums_duplicates_; }
 
  private:
-  void refuse_or_defer(ErrorKind kind, const Condition& holds, std::string message);
+  void refuse_or_defer(ErrorKind kind, const Condition& holds, fmt::string_view otherwise, fmt::format_args parts);
 
   const IndexArgument& indices_;
   SymbolSource new_symbol_;

@@ -43,9 +43,17 @@ class Stage {
   template <class Function>
   requires(!std::is_same_v<Function, Stage>) Stage(Function function)  // NOLINT(google-explicit-constructor)
       : Stage(function, static_cast<decltype(std::function(function))*>(nullptr)) {}
+  Stage(const Stage& other);
+  Stage(Stage&& other) noexcept;
+  Stage& operator=(const Stage& other);
+  Stage& operator=(Stage&& other) noexcept;
+  ~Stage();
 
-  explicit operator bool() const { return run_ != nullptr; }
-  void operator()(Call& call) const { run_(call); }
+  explicit operator bool() const { return function_ != nullptr; }
+  void operator()(Call& call) const {
+    if (function_ == nullptr) throw std::bad_function_call();
+    run_(function_.get(), call);
+  }
   /// How many of the op's arguments the function takes.
   size_t arity() const { return arity_; }
 
@@ -71,33 +79,44 @@ class Stage {
     }
   }
 
-  static void deliver(Call& call, Results results) { call.results = std::move(results); }
-  static void deliver(Call& call, const Tensors& results) { call.results.assign(results.begin(), results.end()); }
+  static void deliver(Call& call, Results&& results);
+  static void deliver(Call& call, const Results& results);
+  static void deliver(Call& call, const Tensors& results);
+  static void deliver_one(Call& call, Value&& result);
   template <class One>
   requires std::is_base_of_v<Tensor, One> || std::is_same_v<One, Size>
-  static void deliver(Call& call, One result) {
-    call.results.clear();
-    call.results.emplace_back(std::move(result));
-  }
+  static void deliver(Call& call, One result) { deliver_one(call, std::move(result)); }
 
   template <class Function, class R, class... P>
-  Stage(Function function, std::function<R(P...)>* /*type*/) : arity_((kTakesArgument<P> + ... + 0)) {
-    run_ = [function](Call& call) {
-      // Braces evaluate from left to right, so the count can advance as it goes.
-      [[maybe_unused]] size_t next = 0;
-      const std::array<size_t, sizeof...(P)> positions{std::exchange(next, next + kTakesArgument<P>)...};
-      const auto invoke = [&]<size_t... I>(std::index_sequence<I...>) {
-        return function(supply<std::remove_cvref_t<P>>(call, positions[I])...);
-      };
-      if constexpr (std::is_void_v<R>) {
-        invoke(std::index_sequence_for<P...>());
-      } else {
-        deliver(call, invoke(std::index_sequence_for<P...>()));
-      }
+  static void run(const void* function, Call& call) {
+    // Braces evaluate from left to right, so the count can advance as it goes.
+    [[maybe_unused]] size_t next = 0;
+    const std::array<size_t, sizeof...(P)> positions{std::exchange(next, next + kTakesArgument<P>)...};
+    const auto invoke = [&]<size_t... I>(std::index_sequence<I...>) {
+      return (*static_cast<const Function*>(function))(supply<std::remove_cvref_t<P>>(call, positions[I])...);
     };
+    if constexpr (std::is_void_v<R>) {
+      invoke(std::index_sequence_for<P...>());
+    } else {
+      deliver(call, invoke(std::index_sequence_for<P...>()));
+    }
+  }
+  template <class Function>
+  static void destroy(const void* function) {
+    delete static_cast<const Function*>(function);
   }
 
-  std::function<void(Call&)> run_;
+  // A std::function would do, but one for each stage of each op is slow to compile.
+  using Run = void (*)(const void* function, Call& call);
+  template <class Function, class R, class... P>
+  Stage(Function& function, std::function<R(P...)>* /*type*/)
+      : Stage(new Function(std::move(function)), destroy<Function>, run<Function, R, P...>,
+              (kTakesArgument<P> + ... + 0)) {}
+  /// Cold, so that the code that defines ops, which runs once, is optimised for size.
+  [[gnu::cold]] Stage(const void* function, void (*destroy)(const void*), Run run, size_t arity);
+
+  std::shared_ptr<const void> function_;
+  Run run_ = nullptr;
   size_t arity_ = 0;
 };
 

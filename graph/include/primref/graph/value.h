@@ -30,30 +30,35 @@ class Value {
   using List = std::vector<Value>;
   using Subgraph = std::shared_ptr<const Graph>;
 
+  // Most of these are out of line, because a variant's copies and destructor are slow to compile.
   Value() = default;
+  Value(const Value& other);
+  Value(Value&& other) noexcept;
+  Value& operator=(const Value& other);
+  Value& operator=(Value&& other) noexcept;
+  ~Value();
+
   // NOLINTBEGIN(google-explicit-constructor)
   Value(std::nullopt_t) {}
-  Value(Tensor tensor) {
-    if (tensor) held_ = std::move(tensor);
-  }
+  Value(Tensor tensor) noexcept;
   template <std::convertible_to<Scalar> Number>
-  Value(Number number) : held_(Scalar(std::move(number))) {}
-  Value(const Condition& condition) : held_(Scalar(condition.indicator())) {}
-  Value(List list) : held_(std::move(list)) {}
+  Value(Number number) : held_(std::in_place_type<Scalar>, std::move(number)) {}
+  Value(const Condition& condition);
+  Value(List list) noexcept;
   template <class T>
-  Value(llvm::ArrayRef<T> items) : held_(List(items.begin(), items.end())) {}
+  Value(llvm::ArrayRef<T> items) : Value(list_of(items)) {}
   template <class T, unsigned N>
-  Value(const llvm::SmallVector<T, N>& items) : held_(List(items.begin(), items.end())) {}
+  Value(const llvm::SmallVector<T, N>& items) : Value(list_of<T>(items)) {}
   template <class T>
   Value(const std::optional<T>& maybe) : Value(maybe ? Value(*maybe) : Value()) {}
-  Value(std::string text) : held_(std::move(text)) {}
-  Value(std::string_view text) : held_(std::string(text)) {}
-  Value(const char* text) : held_(std::string(text)) {}
+  Value(std::string text);
+  Value(std::string_view text);
+  Value(const char* text);
   Value(DType dtype) : held_(dtype) {}
   Value(MemoryFormat format) : held_(format) {}
-  Value(DeviceName device) : held_(std::move(device)) {}
-  Value(LayoutName layout) : held_(std::move(layout)) {}
-  Value(Subgraph graph) : held_(std::move(graph)) {}
+  Value(DeviceName device);
+  Value(LayoutName layout);
+  Value(Subgraph graph);
   // NOLINTEND(google-explicit-constructor)
 
   bool is_none() const { return held_.index() == 0; }
@@ -86,11 +91,18 @@ class Value {
   Value map(llvm::function_ref<Tensor(const Tensor&)> tensor, llvm::function_ref<Size(const Size&)> symbol) const;
 
  private:
+  template <class T>
+  static Value list_of(llvm::ArrayRef<T> items);
   [[noreturn]] void refuse_type() const;
 
   std::variant<std::monostate, Tensor, Scalar, List, std::string, DType, MemoryFormat, DeviceName, LayoutName, Subgraph>
       held_;
 };
+
+template <class T>
+Value Value::list_of(llvm::ArrayRef<T> items) {
+  return List(items.begin(), items.end());
+}
 
 using Args = std::vector<Value>;
 using Kwargs = std::vector<std::pair<std::string, Value>>;
@@ -130,4 +142,20 @@ T unpack(const Value& value) {
   }
 }
 
+// Compiled once, in value.cpp.
+extern template Value Value::list_of(llvm::ArrayRef<int64_t>);
+extern template Value Value::list_of(llvm::ArrayRef<Size>);
+extern template Value Value::list_of(llvm::ArrayRef<Tensor>);
+extern template Size unpack(const Value&);
+extern template Ints unpack(const Value&);
+extern template Shape unpack(const Value&);
+extern template Tensors unpack(const Value&);
+extern template std::optional<Ints> unpack(const Value&);
+extern template std::optional<Shape> unpack(const Value&);
+
 }  // namespace primref
+
+extern template class std::vector<primref::Value>;
+extern template void llvm::SmallVectorTemplateBase<primref::Value>::grow(size_t);
+extern template auto llvm::SmallVectorImpl<primref::Value>::operator=(const SmallVectorImpl&) -> SmallVectorImpl&;
+extern template auto llvm::SmallVectorImpl<primref::Value>::operator=(SmallVectorImpl&&) -> SmallVectorImpl&;

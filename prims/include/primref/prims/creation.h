@@ -13,15 +13,9 @@ inline constexpr std::string_view kFactoryOptions =
 /// `value` must be a number that can fill the tensor.
 void require_fills(Checker& m, std::string_view name, const Scalar& value, const Tensor& tensor);
 
-inline Tensor full(Builder& b, Sizes shape, const Scalar& value, DType dtype) {
-  return b("full", {shape, value, dtype});
-}
-inline Tensor scalar_tensor(Builder& b, const Scalar& value, DType dtype) { return full(b, {}, value, dtype); }
-inline Tensor arange(Builder& b, const Size& count, DType dtype) {
-  return b("arange.start_step", {0, count, 1, dtype});
-}
-inline Tensor empty(Builder& b, Sizes shape, DType dtype) {
-  return b("empty_strided", {shape, contiguous_strides(shape), dtype});
-}
+Tensor full(Builder& b, Sizes shape, const Scalar& value, DType dtype);
+Tensor scalar_tensor(Builder& b, const Scalar& value, DType dtype);
+Tensor arange(Builder& b, const Size& count, DType dtype);
+Tensor empty(Builder& b, Sizes shape, DType dtype);
 
 }  // namespace primref

@@ -24,26 +24,16 @@ Tensor positions_result(const Size& count, int64_t rank);
 /// PyTorch treats `self[mask] = one_value` as `masked_fill_`, which takes a value of any dtype and any rank.
 bool is_masked_fill(const Tensors& indices, const Tensor& values, bool accumulate);
 
-inline Tensor index(Builder& b, const Tensor& self, const Tensors& indices) {
-  return b("index.Tensor", {self, indices});
-}
-inline void index_put_(Builder& b, const Tensor& self, const Tensors& indices, const Tensor& values,
-                       Accumulate accumulate = Accumulate::no) {
-  b("index_put_", {self, indices, values, accumulate == Accumulate::yes});
-}
-inline Tensor nonzero(Builder& b, const Tensor& self) { return b("nonzero", {self}); }
+Tensor index(Builder& b, const Tensor& self, const Tensors& indices);
+void index_put_(Builder& b, const Tensor& self, const Tensors& indices, const Tensor& values,
+                Accumulate accumulate = Accumulate::no);
+Tensor nonzero(Builder& b, const Tensor& self);
 
 /// The list that indexes one dim and leaves those before it alone.
-inline Tensors only_at(int64_t dim, const Tensor& index) {
-  Tensors indices(dim);
-  indices.push_back(index);
-  return indices;
-}
+Tensors only_at(int64_t dim, const Tensor& index);
 
 /// The dtype for indices below `size` that a rule makes: that of the caller's index, if it is wide enough.
-inline DType index_dtype_like(const Tensor& index, const Size& size) {
-  return index.dtype() == DType::int32 && surely(size <= INT32_MAX) ? DType::int32 : DType::int64;
-}
+DType index_dtype_like(const Tensor& index, const Size& size);
 
 // What a mask means: the positions of its true elements. Loops, kernels and targets without masks start here.
 Tensor index_by_positions(Builder& b, const Tensor& self, const Tensors& indices);

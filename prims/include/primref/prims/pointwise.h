@@ -23,12 +23,10 @@ inline Tensor lt(Builder& b, const Tensor& x, const Value& y) { return binary(b,
 inline Tensor le(Builder& b, const Tensor& x, const Value& y) { return binary(b, "le", x, y); }
 inline Tensor gt(Builder& b, const Tensor& x, const Value& y) { return binary(b, "gt", x, y); }
 inline Tensor ge(Builder& b, const Tensor& x, const Value& y) { return binary(b, "ge", x, y); }
-inline Tensor logical_and(Builder& b, const Tensor& x, const Tensor& y) { return binary(b, "bitwise_and", x, y); }
-inline Tensor logical_or(Builder& b, const Tensor& x, const Tensor& y) { return binary(b, "bitwise_or", x, y); }
-inline Tensor logical_not(Builder& b, const Tensor& x) { return b("bitwise_not", {x}); }
-inline Tensor floor_divide(Builder& b, const Tensor& x, const Value& y) {
-  return b(y.get_if<Tensor>() != nullptr ? "div.Tensor_mode" : "div.Scalar_mode", {x, y, "floor"});
-}
+Tensor logical_and(Builder& b, const Tensor& x, const Tensor& y);
+Tensor logical_or(Builder& b, const Tensor& x, const Tensor& y);
+Tensor logical_not(Builder& b, const Tensor& x);
+Tensor floor_divide(Builder& b, const Tensor& x, const Value& y);
 
 // A number among these operands takes the dtype of the tensor beside it.
 Tensor maximum(Builder& b, const Tensor& x, const Value& y);

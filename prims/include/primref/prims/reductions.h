@@ -17,16 +17,10 @@ Shape reduced_shape(const Tensor& self, const Ints& dims, bool keepdim);
 Tensor sum_meta(const Tensor& self, const std::optional<Ints>& dim, bool keepdim, std::optional<DType> dtype);
 Tensor all_meta(Call& call, const Tensor& self);
 
-inline Tensor sum(Builder& b, const Tensor& self, const Ints& dims, bool keepdim = false,
-                  std::optional<DType> dtype = std::nullopt) {
-  return b("sum.dim_IntList", {self, dims, keepdim, dtype});
-}
-inline Tensor amax(Builder& b, const Tensor& self, const Ints& dims, bool keepdim = false) {
-  return b("amax", {self, dims, keepdim});
-}
-inline Tensor all(Builder& b, const Tensor& self) { return self.rank() == 0 ? self : b("all", {self}); }
-inline Tensor cumsum(Builder& b, const Tensor& self, int64_t dim, DType dtype) {
-  return b("cumsum", {self, dim, dtype});
-}
+Tensor sum(Builder& b, const Tensor& self, const Ints& dims, bool keepdim = false,
+           std::optional<DType> dtype = std::nullopt);
+Tensor amax(Builder& b, const Tensor& self, const Ints& dims, bool keepdim = false);
+Tensor all(Builder& b, const Tensor& self);
+Tensor cumsum(Builder& b, const Tensor& self, int64_t dim, DType dtype);
 
 }  // namespace primref

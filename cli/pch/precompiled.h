@@ -1,0 +1,2 @@
+#include <primref/conform/case.h>
+#include <primref/io/graph_io.h>

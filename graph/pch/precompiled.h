@@ -1,0 +1,2 @@
+#include <primref/graph/graph.h>
+#include <primref/graph/registry.h>

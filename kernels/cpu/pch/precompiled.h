@@ -1,0 +1,2 @@
+#include <primref/prims/prims.h>
+#include <primref/runtime/backend.h>

@@ -1,0 +1,4 @@
+#include <primref/runtime/backend.h>
+
+#include <map>
+#include <mutex>

@@ -1,0 +1,1 @@
+#include <primref/graph/builder.h>

@@ -1,0 +1,2 @@
+#include <primref/core/elements.h>
+#include <primref/prims/prims.h>

@@ -1,0 +1,5 @@
+#include <nanobind/nanobind.h>
+#include <primref/graph/builder.h>
+#include <primref/graph/graph.h>
+
+#include <filesystem>

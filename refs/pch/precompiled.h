@@ -1,0 +1,1 @@
+#include <primref/prims/prims.h>

@@ -5,7 +5,10 @@
 
 namespace primref {
 
-Tensor::Tensor(DType dtype, Shape shape, Shape strides, Size offset, std::shared_ptr<Storage> storage) {
+Tensor::Tensor(DType dtype, Shape shape, Shape strides, Size offset, std::shared_ptr<Storage> storage)
+    : Tensor(make(dtype, std::move(shape), std::move(strides), std::move(offset), std::move(storage))) {}
+
+Tensor Tensor::make(DType dtype, Shape&& shape, Shape&& strides, Size offset, std::shared_ptr<Storage> storage) {
   if (shape.size() > kMaxRank) fail("a tensor has at most {} dims, not {}", kMaxRank, shape.size());
   if (shape.size() != strides.size()) fail("the shape {} and the strides {} differ in length", shape, strides);
   bool is_concrete = true;
@@ -26,7 +29,9 @@ Tensor::Tensor(DType dtype, Shape shape, Shape strides, Size offset, std::shared
   fields->strides = std::move(strides);
   fields->offset = std::move(offset);
   fields->storage = std::move(storage);
-  fields_ = fields.release();
+  Tensor tensor;
+  tensor.fields_ = fields.release();
+  return tensor;
 }
 
 void Tensor::release(const Fields* fields) noexcept {
@@ -34,7 +39,7 @@ void Tensor::release(const Fields* fields) noexcept {
 }
 
 Tensor Tensor::fresh(DType dtype, Sizes shape, Shape strides) {
-  return {dtype, to_shape(shape), std::move(strides), 0, std::make_shared<Storage>()};
+  return make(dtype, to_shape(shape), std::move(strides), 0, std::make_shared<Storage>());
 }
 
 Tensor Tensor::fresh(DType dtype, Sizes shape) { return fresh(dtype, shape, contiguous_strides(shape)); }
@@ -46,7 +51,7 @@ Tensor Tensor::on_host(DType dtype, Sizes shape) {
 }
 
 Tensor Tensor::view(Shape shape, Shape strides, Size offset) const {
-  return {dtype(), std::move(shape), std::move(strides), std::move(offset), storage()};
+  return make(dtype(), std::move(shape), std::move(strides), std::move(offset), storage());
 }
 
 Tensor Tensor::alias() const { return view(shape(), strides(), offset()); }

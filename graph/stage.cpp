@@ -11,6 +11,12 @@ Stage& Stage::operator=(const Stage& other) = default;
 Stage& Stage::operator=(Stage&& other) noexcept = default;
 Stage::~Stage() = default;
 
+const Tensor& Stage::tensor_at(const Call& call, size_t position) {
+  static const Tensor absent;
+  const Value& value = call.args[position];
+  return value.is_none() ? absent : value.tensor();
+}
+
 void Stage::deliver(Call& call, Results&& results) { call.results = std::move(results); }
 void Stage::deliver(Call& call, const Results& results) { call.results = results; }
 void Stage::deliver(Call& call, const Tensors& results) { call.results.assign(results.begin(), results.end()); }

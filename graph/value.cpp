@@ -34,12 +34,16 @@ Value::Value(const Condition& condition) : Value(condition.indicator()) {}
 Value::Value(List list) noexcept : held_(std::move(list)) {}
 Value::Value(std::string text) : held_(std::move(text)) {}
 Value::Value(std::string_view text) : held_(std::in_place_type<std::string>, text) {}
-Value::Value(const char* text) : Value(std::string_view(text)) {}
+Value::Value(const char* text) : held_(std::in_place_type<std::string>, text) {}
 Value::Value(DeviceName device) : held_(std::move(device)) {}
 Value::Value(LayoutName layout) : held_(std::move(layout)) {}
 Value::Value(Subgraph graph) : held_(std::move(graph)) {}
 
 void Value::refuse_type() const { fail(ErrorKind::type, "{} has the wrong type here", *this); }
+
+void Value::for_each_tensor_in(const List& list, llvm::function_ref<void(const Tensor&)> visit) {
+  for (const Value& item : list) item.for_each_tensor(visit);
+}
 
 void Value::for_each_symbol(llvm::function_ref<void(const Size&)> visit) const {
   if (const Size* size = size_if()) size->for_each_symbol(visit);

@@ -82,6 +82,8 @@ class Tensor {
     Size numel;
     std::shared_ptr<Storage> storage;
   };
+  /// The constructor's work, without the cost of moving each list into a parameter.
+  static Tensor make(DType dtype, Shape&& shape, Shape&& strides, Size offset, std::shared_ptr<Storage> storage);
   /// Out of line, because a copy wherever a handle ends is slow to compile.
   static void release(const Fields* fields) noexcept;
 

@@ -64,8 +64,12 @@ class Stage {
           ? 0
           : 1;
 
-  template <class T>
+  static const Tensor& tensor_at(const Call& call, size_t position);
+
+  /// A function that takes the call can change its arguments, so it gets copies of them.
+  template <class P, bool kCopies>
   static decltype(auto) supply(Call& call, size_t position) {
+    using T = std::remove_cvref_t<P>;
     if constexpr (std::is_same_v<T, Checker>) {
       return (call.checks);
     } else if constexpr (std::is_same_v<T, Builder>) {
@@ -74,6 +78,10 @@ class Stage {
       return (call);
     } else if constexpr (std::is_same_v<T, Result>) {
       return Result{call.results.front().tensor()};
+    } else if constexpr (std::is_same_v<P, const Tensor&> && !kCopies) {
+      return tensor_at(call, position);
+    } else if constexpr (std::is_same_v<P, const Value&> && !kCopies) {
+      return call.args[position];
     } else {
       return call.arg<T>(position);
     }
@@ -89,11 +97,12 @@ class Stage {
 
   template <class Function, class R, class... P>
   static void run(const void* function, Call& call) {
+    constexpr bool kTakesCall = (std::is_same_v<std::remove_cvref_t<P>, Call> || ...);
     // Braces evaluate from left to right, so the count can advance as it goes.
     [[maybe_unused]] size_t next = 0;
     const std::array<size_t, sizeof...(P)> positions{std::exchange(next, next + kTakesArgument<P>)...};
     const auto invoke = [&]<size_t... I>(std::index_sequence<I...>) {
-      return (*static_cast<const Function*>(function))(supply<std::remove_cvref_t<P>>(call, positions[I])...);
+      return (*static_cast<const Function*>(function))(supply<P, kTakesCall>(call, positions[I])...);
     };
     if constexpr (std::is_void_v<R>) {
       invoke(std::index_sequence_for<P...>());
@@ -112,8 +121,7 @@ class Stage {
   Stage(Function& function, std::function<R(P...)>* /*type*/)
       : Stage(new Function(std::move(function)), destroy<Function>, run<Function, R, P...>,
               (kTakesArgument<P> + ... + 0)) {}
-  /// Cold, so that the code that defines ops, which runs once, is optimised for size.
-  [[gnu::cold]] Stage(const void* function, void (*destroy)(const void*), Run run, size_t arity);
+  Stage(const void* function, void (*destroy)(const void*), Run run, size_t arity);
 
   std::shared_ptr<const void> function_;
   Run run_ = nullptr;

@@ -81,9 +81,7 @@ class Value {
   /// Visits the value, or the items of a list.
   void for_each_tensor(llvm::function_ref<void(const Tensor&)> visit) const {
     if (const auto* tensor = get_if<Tensor>()) return visit(*tensor);
-    if (const auto* list = get_if<List>()) {
-      for (const Value& item : *list) item.for_each_tensor(visit);
-    }
+    if (const auto* list = get_if<List>()) for_each_tensor_in(*list, visit);
   }
   /// Visits the symbols of integers, not those in tensors' shapes.
   void for_each_symbol(llvm::function_ref<void(const Size&)> visit) const;
@@ -93,6 +91,7 @@ class Value {
  private:
   template <class T>
   static Value list_of(llvm::ArrayRef<T> items);
+  static void for_each_tensor_in(const List& list, llvm::function_ref<void(const Tensor&)> visit);
   [[noreturn]] void refuse_type() const;
 
   std::variant<std::monostate, Tensor, Scalar, List, std::string, DType, MemoryFormat, DeviceName, LayoutName, Subgraph>

@@ -104,11 +104,22 @@ def write_chain(path: Path, nodes: int) -> None:
     path.write_text(json.dumps(graph))
 
 
-def show_growth(folder: Path) -> None:
-    print("\n| Nodes | Meta, µs a node | Pass, µs a node | Command, µs a node | Command, KiB a node |")
+def write_views(path: Path, nodes: int) -> None:
+    """Each write goes through one more view of the input than the write before."""
+    steps = [("t", []), ("add_.Tensor", [1])] * (nodes // 2)
+    lines = [
+        {"op": op, "args": [{"ref": f"v{i}"}, *args], "outputs": [f"v{i + 1}"]} for i, (op, args) in enumerate(steps)
+    ]
+    inputs = [{"name": "v0", "dtype": "float32", "shape": [4, 6]}]
+    graph = {"format": "primref.graph", "version": 1, "inputs": inputs, "nodes": lines, "outputs": [f"v{nodes}"]}
+    path.write_text(json.dumps(graph))
+
+
+def show_growth(folder: Path, write: Callable[[Path, int], None], title: str) -> None:
+    print(f"\n| Nodes, {title} | Meta, µs a node | Pass, µs a node | Command, µs a node | Command, KiB a node |")
     print("|---:|---:|---:|---:|---:|")
     for nodes in (1_000, 10_000, 100_000, 1_000_000):
-        write_chain(path := folder / "chain.json", nodes)
+        write(path := folder / "chain.json", nodes)
         graph = primref.load(path)
         meta, lowering = (seconds(partial(work, graph), 1) for work in (primref.check, to_core_aten))
         del graph
@@ -133,7 +144,8 @@ def main() -> None:
     compare("Meta evaluator", models, primref.check, propagate)
     with tempfile.TemporaryDirectory() as folder:
         compare_commands(next((model for model in models if model.stem == "bert"), models[0]), Path(folder))
-        show_growth(Path(folder))
+        show_growth(Path(folder), write_chain, "layers")
+        show_growth(Path(folder), write_views, "writes through views")
 
 
 if __name__ == "__main__":

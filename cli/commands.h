@@ -29,6 +29,7 @@ struct Options {
   bool partial = false;
   std::vector<std::string> sizes;
   std::vector<std::string> input_shapes;
+  std::vector<std::string> schemas;
 
   std::string backend = "cpu";
   bool host_fallback = false;

@@ -52,10 +52,11 @@ int diff_command(const Options& options) {
   try {
     Progress progress("comparing", std::ssize(executor.graph().nodes));
     executor.observer = [&](const Node& node, const Args& args) {
+      if (!node.op->regions.empty()) return;  // whose nodes come one by one
       Case test = answer(node.names.empty() ? node.op->name() : node.names.front(), Invocation::of(*node.op, args));
       progress.advance();
       // The executor reports a refusal, and an uninitialised tensor has no values to compare.
-      if (!test.error.empty() || node.op->family().find("empty") != std::string::npos) return;
+      if (!test.error.empty() || node.op->leaves_values_unset) return;
       set_tolerance(test, options);
       Verdict verdict = worker->check(test, worker->timeout());
       if (!verdict.findings.empty())

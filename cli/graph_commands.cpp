@@ -41,7 +41,7 @@ Graph load(const Options& options) {
     sizes.symbols[symbol] = value.front();
   }
   const Progress progress("Reading the graph");
-  Graph graph = load_graph(options.graph);
+  Graph graph = load_graph(options.graph, {.schemas = options.schemas});
   return sizes.shapes.empty() && sizes.symbols.empty() ? graph : bind_sizes(graph, sizes);
 }
 

@@ -55,9 +55,12 @@ int dispatch(int argc, char** argv) {
   const auto add_list = [](CLI::App* sub, const char* name, std::vector<std::string>& items, const std::string& what) {
     sub->add_option(name, items, what + ", separated by commas")->delimiter(',')->allow_extra_args(false);
   };
-  const auto add_sizes = [&](CLI::App* sub) {
+  const auto add_reading = [&](CLI::App* sub) {
     add_list(sub, "--input-shape", options.input_shapes, "Bind the sizes of inputs, as NAME=2x16");
     add_list(sub, "--size", options.sizes, "Bind symbolic sizes, as SYMBOL=N");
+    sub->add_option("--schema", options.schemas,
+                    "What a custom op writes and aliases, as 'mylib::swirl(Tensor x) -> Tensor'")
+        ->allow_extra_args(false);
   };
   const auto add_tested_backend = [&](CLI::App* sub) {
     sub->add_option("--backend", options.backend,
@@ -78,14 +81,14 @@ int dispatch(int argc, char** argv) {
   sub->add_flag("--no-checks", options.no_checks, "Drop every assert; you guarantee the inputs");
   sub->add_flag("--partial", options.partial,
                 "Write the graph even if some nodes don't fit, and mark those for the host");
-  add_sizes(sub);
+  add_reading(sub);
   add_output(sub);
 
   sub = command("check", "Infer every shape and dtype without data, and see what a target won't take",
                 "model.pt2 --target targets/int32_only.json", check_command);
   add_graph(sub);
   sub->add_option("--target", options.target, "'prims', 'core-aten', 'accelerator' or a target file");
-  add_sizes(sub);
+  add_reading(sub);
 
   sub = command("run", "Execute a graph", "lowered.json --inputs inputs.safetensors --expect outputs.safetensors",
                 run_command);

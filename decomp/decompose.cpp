@@ -1,99 +1,161 @@
-#include <primref/decomp/check.h>
+// The pipeline: a list of passes between the forms of forms.h.
 #include <primref/decomp/decompose.h>
+#include <primref/graph/regions.h>
+#include <primref/refs/refs.h>
 
-#include "steps.h"
-#include "target/value_fit.h"
+#include "analysis/hidden_effects.h"
+#include "clean/clean_up.h"
+#include "forms.h"
+#include "input_handles.h"
+#include "passes.h"
 
 namespace primref {
 namespace {
 
-void count_ops(const Graph& graph, llvm::function_ref<void(const Op&)> count) {
-  for (const Node& node : graph.nodes) {
-    count(*node.op);
-    for (const Value& arg : node.args) {
-      if (const auto* subgraph = arg.get_if<Value::Subgraph>()) count_ops(**subgraph, count);
-    }
-  }
+/// The caller's options, with all that bears on the target folded into it.
+using Job = DecomposeOptions;
+/// Nothing if the pass has found nothing to do.
+using Outcome = std::optional<Graph>;
+
+struct Pass {
+  std::string_view name;
+  bool (*is_wanted)(const Target&);
+  Outcome (*run)(const Graph&, const Job&);
+  Forms needs;
+  /// A pass is skipped if the graph has these forms already.
+  Forms gives;
+  /// The forms that it can lose by changing the graph.
+  Forms breaks;
+};
+
+bool always(const Target&) { return true; }
+bool has_no_mutation(const Target& target) { return !target.mutation; }
+bool has_no_layouts(const Target& target) { return !target.layouts; }
+bool has_no_int64(const Target& target) { return !target.holds(DType::int64); }
+bool wants_verdict(const Target& target) { return target.asserts == Asserts::output; }
+
+Outcome run_lower(const Graph& graph, const Job& job) { return lower_for(graph, job.target, job.rules, job.partial); }
+
+Outcome run_functionalize(const Graph& graph, const Job& job) {
+  const DType index_dtype = job.target.index_dtypes.contains(DType::int64) ? DType::int64 : DType::int32;
+  return has_writes(graph) ? Outcome(functionalize_for(graph, job.target, index_dtype)) : std::nullopt;
 }
 
-/// Whether the target lacks the node's op, or limits it.
-bool is_lacking(const Target& target, const Node& node) {
-  return node.op->is_known() && (!target.lists(*node.op) || target.excess(*node.op, node.args));
+/// Lowers the ops that a pass has brought into a functional graph. Their rules may write, but only to tensors of their
+/// own and through `view` and `permute`, so functionalizing those brings in no op that needs a rule in turn.
+Outcome run_legalize(const Graph& graph, const Job& job) {
+  const auto has_indices = [](const Node& node) { return !node.op->indices.name.empty(); };
+  const bool may_adapt = job.target.restricts_indices() && any_node(graph, has_indices);
+  if (!may_adapt && !has_ops_to_lower(graph, job.target)) return std::nullopt;
+  Graph lowered = lower_for(graph, job.target, {}, job.partial);
+  Outcome functional = run_functionalize(lowered, job);
+  return functional ? std::move(functional) : Outcome(std::move(lowered));
 }
 
-/// Functionalization writes through views with ops that the target may lack, and their rules write in turn.
-Graph fit_ops(const Graph& graph, const DecomposeOptions& options) {
-  constexpr int kMostRounds = 4;
-  const Target& target = options.target;
-  Graph result = lower(graph, options);
-  if (target.mutation) return result;
-  const DType index_dtype = target.index_dtypes.contains(DType::int64) ? DType::int64 : DType::int32;
-  for (int round = 0; round < kMostRounds && llvm::any_of(result.nodes, writes_in_place); ++round) {
-    result = functionalize(result, index_dtype);
-    if (llvm::any_of(result.nodes, std::bind_front(is_lacking, std::cref(target))))
-      result = lower(result, {.target = target, .partial = options.partial});
-  }
-  return result;
+Outcome run_clean_up(const Graph& graph, const Job& job) { return cleaned_up(graph, job.checks); }
+Outcome run_narrow(const Graph& graph, const Job& job) { return narrow(graph, job.target); }
+Outcome run_verdict(const Graph& graph, const Job&) { return with_verdict(graph); }
+Outcome run_remove_layouts(const Graph& graph, const Job&) { return without_layouts(graph); }
+
+Outcome run_remove_addresses(const Graph& graph, const Job& job) {
+  refuse_hidden_writes_to_views(graph, job.target);
+  return without_addresses(graph, job.target);
 }
 
-/// Marks the nodes that don't fit, or refuses the graph for them.
-void settle_misfits(Graph& graph, const Target& target, bool partial) {
-  constexpr size_t kMostTold = 8;
-  std::vector<Misfit> misfits = check(graph, target);
-  if (partial) {
-    for (const Misfit& misfit : misfits) graph.nodes[misfit.node].on_host = true;
-    for (Node& node : graph.nodes) node.on_host = node.on_host || (target.static_shapes && !is_static(node));
-    return;
-  }
-  std::erase_if(misfits, [&](const Misfit& misfit) { return !graph.nodes[misfit.node].op->is_known(); });
-  if (misfits.empty()) return;
-  const auto tell = [&](const Misfit& misfit) {
-    return fmt::format("\n  {}: {}\n    fix: {}", graph.nodes[misfit.node], misfit.reason, misfit.remedy);
+constexpr Forms kReady = kLowered | kFunctional | kClean;
+constexpr Forms kStale = kLowered | kClean;
+
+// clang-format off
+constexpr Pass kLower         {"lower",         always,          run_lower,         {},          kLowered,    kClean};
+constexpr Pass kFunctionalize {"functionalize", has_no_mutation, run_functionalize, {},          kFunctional, kStale};
+constexpr Pass kLegalize      {"legalize",      has_no_mutation, run_legalize,      kFunctional, kLowered,    kClean};
+constexpr Pass kCleanUp       {"clean up",      always,          run_clean_up,      {},          kClean,      {}};
+
+constexpr auto kPipeline = std::to_array<Pass>({
+    kLower,
+    kFunctionalize, kLegalize, kCleanUp,
+    // name              wanted if       run                   needs        gives       breaks
+    {"remove addresses", has_no_layouts, run_remove_addresses, kReady,      {},         kStale},
+    {"narrow to int32",  has_no_int64,   run_narrow,           kFunctional, {},         kStale},
+    kLegalize, kCleanUp,
+    {"make a verdict",   wants_verdict,  run_verdict,          kReady,      {},         kStale},
+    kLegalize, kCleanUp,
+    {"remove layouts",   has_no_layouts, run_remove_layouts,   kReady,      kValueOnly, {}},
+});
+// clang-format on
+
+Job job_for(const Graph& graph, const DecomposeOptions& options) {
+  Job job = options;
+  Target& target = job.target;
+  if (target.registry == nullptr) target.registry = &ops_for(graph);
+  for (const std::string& op : options.keep) target.add(op);
+  if (!options.checks) target.asserts = Asserts::drop;
+  job.checks = target.asserts != Asserts::drop;
+  if (has_no_int64(target)) target.index_dtypes = {DType::int32};
+  const auto needs_functional = [&](const Pass& pass) {
+    return (pass.needs & kFunctional) != 0 && pass.is_wanted(options.target);
   };
-  fail(ErrorKind::unsupported, "the graph cannot be made to fit the target '{}':{}{}", target.name,
-       joined(llvm::ArrayRef<Misfit>(misfits).take_front(kMostTold), "", tell),
-       misfits.size() > kMostTold ? fmt::format("\n  and {} more", misfits.size() - kMostTold) : "");
+  if (options.functional || llvm::any_of(kPipeline, needs_functional)) target.mutation = false;
+  return job;
+}
+
+Graph run_passes(llvm::ArrayRef<Pass> passes, const Graph& source, const Job& job) {
+  if (!job.target.mutation) refuse_input_reshapes(source);
+  Outcome latest = without_in_place_shapes(source);
+  Forms forms = 0;
+  for (const Pass& pass : passes) {
+    if (!pass.is_wanted(job.target) || (pass.gives != 0 && (pass.gives & ~forms) == 0)) continue;
+    if ((pass.needs & ~forms) != 0) fail(ErrorKind::defect, "the pass '{}' comes before one that it needs", pass.name);
+    if (Outcome changed = pass.run(latest ? *latest : source, job)) {
+      latest = std::move(changed);
+      forms &= ~pass.breaks;
+    }
+    forms |= pass.gives;
+    // What `partial` leaves to the host needn't be in any form.
+    if (job.verifies_each_pass && latest)
+      within(fmt::format("after the pass '{}'", pass.name),
+             [&] { verify_forms(*latest, job.partial ? 0 : forms, job.target); });
+  }
+  Graph result = latest ? std::move(*latest) : Graph(source);
+  reshape_inputs_last(result, source);
+  return result;
 }
 
 }  // namespace
 
 Graph decompose(const Graph& graph, const DecomposeOptions& options) {
-  if (!options.sizes.symbols.empty() || !options.sizes.shapes.empty()) {
-    DecomposeOptions rest = options;
-    return decompose(bind_sizes(graph, std::exchange(rest.sizes, {})), rest);
-  }
-  DecomposeOptions wanted = options;
-  Target& target = wanted.target;
-  const bool narrows = !target.holds(DType::int64);
-  const bool checks = options.checks && target.asserts != Asserts::drop;
-  target.mutation =
-      target.mutation && !options.functional && target.layouts && !narrows && target.asserts != Asserts::output;
-  if (narrows) target.index_dtypes = {DType::int32};
-  for (const std::string& op : std::exchange(wanted.keep, {})) target.add(op);
-
-  Graph result = clean_up(fit_ops(graph, wanted), checks);
-  // The caller's rules have had their turn.
-  wanted.rules.clear();
-  const auto refit = [&](const Graph& changed) { result = clean_up(fit_ops(changed, wanted), checks); };
-  if (!target.layouts && has_addresses(result)) refit(without_addresses(result));
-  if (narrows) refit(narrow(result));
-  if (checks && target.asserts == Asserts::output) refit(with_verdict(result));
-  if (!target.layouts) result = without_layouts(result);
-  // Lowering has refused all other misfits as it met them.
-  const auto is_left_over = [&](const Node& node) { return writes_in_place(node) || is_lacking(target, node); };
-  const bool limits_values = target.static_shapes || !target.dtypes.empty() || !target.layouts;
-  if (options.partial || limits_values || (!target.mutation && llvm::any_of(result.nodes, is_left_over)))
-    settle_misfits(result, target, options.partial);
+  const bool binds = !options.sizes.symbols.empty() || !options.sizes.shapes.empty();
+  const Outcome bound = binds ? Outcome(bind_sizes(graph, options.sizes)) : std::nullopt;
+  const Job job = job_for(graph, options);
+  Graph result = run_passes(kPipeline, bound ? *bound : graph, job);
+  place_nodes(result, job.target, job.partial);
   return result;
 }
 
-Summary::Summary(const Graph& before, const Graph& after) {
-  count_ops(before, [&](const Op& op) { ++rewritten[op.name()]; });
-  count_ops(after, [&](const Op& op) {
-    ++(op.is_known() ? left : unknown)[op.name()];
-    --rewritten[op.name()];
+Graph lower(const Graph& graph, const DecomposeOptions& options) {
+  Job job = options;
+  for (const std::string& op : options.keep) job.target.add(op);
+  return run_passes(kLower, graph, job);
+}
+
+Graph functionalize(const Graph& graph, DType index_dtype) {
+  const Outcome expanded = expand_ops(graph, [](const Op& op) {
+    const bool may_write = !op.signature.writes.empty() || !op.also_writes.empty() || !op.regions.empty();
+    return may_write && !has_functional_form(op);
   });
-  std::erase_if(rewritten, [](const auto& entry) { return entry.second <= 0; });
+  refuse_input_reshapes(graph);
+  return run_passes(kFunctionalize, expanded ? *expanded : graph,
+                    {.target = {.index_dtypes = {index_dtype}, .mutation = false}});
+}
+
+Graph clean_up(const Graph& graph, bool checks) {
+  return run_passes(kCleanUp, graph, {.target = {}, .checks = checks});
+}
+
+Graph with_primitive_control_flow(Graph graph) {
+  refuse_input_reshapes(graph);
+  Outcome expanded = expand_ops(graph, [](const Op& op) { return !op.regions.empty(); });
+  return std::move(expanded ? *expanded : graph);
 }
 
 }  // namespace primref

@@ -1,21 +1,55 @@
 #include "rewriter.h"
 
+#include <primref/graph/regions.h>
 #include <primref/prims/prims.h>
 
 namespace primref {
 
-Rewriter::Rewriter(const Graph& source, GraphBuilder& builder, Inputs inputs) : source_(source), builder_(builder) {
-  const size_t values = source.inputs.size() + source.nodes.size();
-  builder.names.reserve_all_of(source);
+namespace {
+
+class Copier : GraphBuilder, public Rewriter {
+ public:
+  explicit Copier(const Scope& scope) : GraphBuilder(scope.ops()), Rewriter(scope, *this) {}
+
+ private:
+  Results rewrite(const Node& old) override { return append(carried(old)); }
+};
+
+}  // namespace
+
+Rewriter::Rewriter(const Scope& scope, GraphBuilder& builder, Inputs inputs)
+    : source_(scope.graph), is_region_(scope.is_region()), builder_(builder), symbols_(scope.symbols) {
+  const size_t values = source_.inputs.size() + source_.nodes.size();
+  if (is_region_) builder.nest_in(*scope.outer);
+  builder.names.reserve_all_of(source_);
   builder.expect(values);
   tensors_.reserve(values);
   storages_.reserve(values);
-  if (inputs == Inputs::own) return;
-  for (const Input& input : source.inputs) stand_in(input.value, builder.add_input(input));
+  if (inputs == Inputs::own && !is_region_) return;
+  for (size_t i = 0; i < source_.inputs.size(); ++i) {
+    Input input = source_.inputs[i];
+    if (is_region_) {
+      const auto layout = [&](const Tensor& old) { return layout_of(old); };
+      input.value =
+          scope.is_opaque() ? input.value.map(layout, [&](const Size& s) { return mapped_size(s); }) : scope.inputs[i];
+    }
+    stand_in(source_.inputs[i].value, builder.add_input(std::move(input)));
+  }
+}
+
+Graph Rewriter::rewrite_region(const Scope& region) { return Copier(region).run(); }
+
+Scope Rewriter::scope_of(const Op& op, const Args& args, const Region* region, const Graph& graph) {
+  Scope scope(graph);
+  scope.outer = &builder_;
+  scope.region = region;
+  if (region != nullptr) scope.inputs = region_inputs(builder_, op, *region, args);
+  scope.symbols = symbols_;
+  return scope;
 }
 
 void Rewriter::stand_in(const Value& old, const Value& now) {
-  if (old.size_if() != nullptr && old.size_if()->is_symbol())
+  if (old.size_if() != nullptr && old.size_if()->is_symbol() && now.size_if() != nullptr)
     symbols_.try_emplace(describe(*old.size_if()), *now.size_if());
   for_each_symbol_in(old, [&](const Size& symbol) { symbols_.try_emplace(describe(symbol), symbol); });
   old.for_each_tensor([&](const Tensor& tensor) {
@@ -72,7 +106,7 @@ void Rewriter::bind(const Node& node, size_t position, const Value& result, size
     const Node* producer = builder_.producer(tensor);
     return producer != nullptr && producer >= builder_.graph().nodes.data() + first_new_node;
   };
-  // Strides of dims of size 1 may differ after a rewrite, and PyTorch's choice of a later layout can hang on them.
+  // A rewrite may change the strides of dims of size 1, and the layouts of later results can depend on those.
   const bool is_fresh = storages_.count(was.storage().get()) == 0;
   if (is_fresh && node.op->is_known() && !has_strides(now, was.strides()) && restores_layout(was)) {
     const Tensor layout = layout_of(was);
@@ -80,7 +114,7 @@ void Rewriter::bind(const Node& node, size_t position, const Value& result, size
   }
   storages_.try_emplace(was.storage().get(), now.storage());
 
-  // After a write, later nodes read best if they use the writing node's result.
+  // The graph is easier to read if later nodes use the result of the node that wrote.
   if (node.op->mutates() && builder_.graph().nodes.size() > first_new_node) {
     const Results& last = builder_.graph().nodes.back().results;
     if (last.size() == 1 && last[0].get_if<Tensor>() && same_window(last[0].tensor(), now)) now = last[0].tensor();
@@ -125,11 +159,11 @@ Tensor Rewriter::layout_of(const Tensor& old) const {
           found == storages_.end() ? old.storage() : found->second};
 }
 
-Node Rewriter::mapped(const Node& node) { return with_results_mapped(with_args_mapped(node), node); }
+Node Rewriter::mapped(const Node& node) { return completed(with_args_mapped(node), node); }
 
 Node Rewriter::carried(const Node& node) {
   Node copy = with_args_mapped(node);
-  if (!node.is_settled) return with_results_mapped(std::move(copy), node);
+  if (!node.is_settled) return completed(std::move(copy), node);
   llvm::SmallVector<const Tensor*, 8> before;
   node.for_each_operand([&](const Tensor& operand) { before.push_back(&operand); });
   bool is_alike = true;
@@ -144,10 +178,13 @@ Node Rewriter::carried(const Node& node) {
         copy.results[i] = now.view(view->shape(), view->strides(), view->offset());
     }
   });
-  copy.is_settled = is_alike;
-  if (is_alike) return copy;
+  if (is_alike) {
+    copy.is_settled = true;
+    copy.may_refuse = node.may_refuse;
+    return copy;
+  }
   copy.results.clear();
-  return with_results_mapped(std::move(copy), node);
+  return completed(std::move(copy), node);
 }
 
 Node Rewriter::with_args_mapped(const Node& node) {
@@ -166,7 +203,14 @@ Node Rewriter::with_args_mapped(const Node& node) {
   return copy;
 }
 
-Node Rewriter::with_results_mapped(Node copy, const Node& node) {
+/// Adds the regions, the results and the range check.
+Node Rewriter::completed(Node copy, const Node& node) {
+  for_each_region(node, [&](size_t position, const Region* region, const Graph& graph) {
+    within(region_name(*node.op, position), [&] {
+      Graph rewritten = rewrite_region(scope_of(*node.op, copy.args, region, graph));
+      copy.args[position] = Value::Subgraph(std::make_shared<Graph>(std::move(rewritten)));
+    });
+  });
   for (const Value& result : node.results) {
     const auto* tensor = result.get_if<Tensor>();
     if (tensor == nullptr) {

@@ -1,5 +1,6 @@
 #include <llvm/ADT/StringSet.h>
 #include <primref/graph/graph.h>
+#include <primref/graph/regions.h>
 
 namespace primref {
 namespace {
@@ -62,6 +63,7 @@ void for_each_symbol_in(const Value& value, llvm::function_ref<void(const Size&)
 void for_each_symbol_in(const Node& node, llvm::function_ref<void(const Size&)> visit) {
   if (node.is_settled) return;
   for (const Value& arg : node.args) for_each_symbol_in(arg, visit);
+  for_each_region(node, [&](size_t, const Region*, const Graph& region) { for_each_captured_symbol(region, visit); });
   for (const Value& result : node.results) for_each_symbol_in(result, visit);
 }
 

@@ -25,44 +25,32 @@ std::string_view Op::family() const {
   return base;
 }
 
-std::shared_ptr<const Op> unknown_op(std::string_view name, std::vector<Parameter> parameters, bool returns_list) {
-  auto op = std::make_shared<Op>();
-  op->form = Op::Form::unknown;
-  Signature& signature = op->signature;
-  signature.name = name;
-  signature.base = llvm::StringRef(name).split('.').second.split('.').first;
-  signature.parameters = std::move(parameters);
-  const bool is_in_place = op->family() != signature.base || signature.base.starts_with("__i");
-  signature.written = is_in_place && !signature.parameters.empty() ? 0 : signature.position_of("out");
-  // No schema comes with a file, so ATen's views have to be known by name.
-  constexpr auto kViews = std::to_array<std::string_view>({"_conj",
-                                                           "_neg_view",
-                                                           "_reshape_alias",
-                                                           "adjoint",
-                                                           "alpha_dropout",
-                                                           "conj",
-                                                           "dropout",
-                                                           "dsplit",
-                                                           "feature_dropout",
-                                                           "hsplit",
-                                                           "imag",
-                                                           "linalg_diagonal",
-                                                           "mH",
-                                                           "matrix_H",
-                                                           "pin_memory",
-                                                           "positive",
-                                                           "real",
-                                                           "resolve_conj",
-                                                           "resolve_neg",
-                                                           "slice_inverse",
-                                                           "tensor_split",
-                                                           "view",
-                                                           "view_as_complex",
-                                                           "view_as_real",
-                                                           "vsplit"});
-  if (name.starts_with("aten.") && llvm::is_contained(kViews, signature.base)) signature.returns = "Tensor(a)";
-  if (returns_list) signature.returns += "[]";
-  return op;
+const Op& Op::definition() const {
+  const bool is_made = twin != nullptr && form != Form::defined && form != Form::composite;
+  return is_made ? twin->definition() : *this;
+}
+
+bool Op::holds_indices(size_t position) const {
+  const std::string& name = signature.parameters[position].name;
+  return !indices.name.empty() && (name == indices.name || name == indices.offsets);
+}
+
+bool Op::holds_values(size_t position) const {
+  const Parameter& parameter = signature.parameters[position];
+  const bool is_data = parameter.type == Parameter::Type::tensor || parameter.type == Parameter::Type::scalar;
+  return is_data && !holds_indices(position) && parameter.name != condition;
+}
+
+size_t Op::copied_argument() const {
+  size_t position = signature.parameters.size() - 1;
+  while (position > 0 && signature.parameters[position].type != Parameter::Type::tensor) --position;
+  return position;
+}
+
+std::string_view describe(OpKind kind) {
+  constexpr auto kNames =
+      std::to_array<std::string_view>({"other", "elementwise", "reduction", "view", "move", "copy"});
+  return kNames[static_cast<size_t>(kind)];
 }
 
 }  // namespace primref

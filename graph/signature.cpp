@@ -7,6 +7,38 @@ namespace {
 
 using Type = Parameter::Type;
 
+/// The position of the first `wanted` outside all brackets and quotes.
+size_t find_outermost(llvm::StringRef text, char wanted) {
+  int depth = 0;
+  char quote = 0;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (quote != 0) {
+      i += c == '\\' ? 1 : 0;
+      if (c == quote) quote = 0;
+      continue;
+    }
+    if (c == wanted && depth == 0) return i;
+    if (c == '"' || c == '\'') quote = c;
+    depth += c == '(' || c == '[' ? 1 : c == ')' || c == ']' ? -1 : 0;
+  }
+  return llvm::StringRef::npos;
+}
+
+llvm::SmallVector<llvm::StringRef, 8> items_of(llvm::StringRef list) {
+  llvm::SmallVector<llvm::StringRef, 8> items;
+  while (!list.trim().empty()) {
+    const size_t comma = std::min(find_outermost(list, ','), list.size());
+    items.push_back(list.take_front(comma).trim());
+    list = list.substr(comma + 1);
+  }
+  return items;
+}
+
+std::string alias_set_in(llvm::StringRef type) {
+  return type.consume_front("Tensor(") ? type.substr(0, type.find_first_of("!) ")).str() : "";
+}
+
 Value parse_default(llvm::StringRef text) {
   if (text == "None") return {};
   if (text == "True" || text == "False") return text == "True";
@@ -16,16 +48,15 @@ Value parse_default(llvm::StringRef text) {
   if (double real = 0; !text.getAsDouble(real)) return real;
   if (!text.consume_front("[")) return text.trim('"').str();
   Value::List items;
-  for (text = text.drop_back(); !text.empty(); text = text.split(',').second) {
-    items.push_back(parse_default(text.split(',').first));
-  }
+  text.consume_back("]");
+  for (const llvm::StringRef item : items_of(text)) items.push_back(parse_default(item));
   return items;
 }
 
 Parameter parse_parameter(llvm::StringRef text) {
   auto [declaration, default_text] = text.split('=');
   auto [type, name] = declaration.rsplit(' ');
-  Parameter parameter{.name = name.str(), .spelling = type.str()};
+  Parameter parameter{.name = name.str(), .spelling = type.str(), .alias_set = alias_set_in(type)};
   parameter.is_optional = type.consume_back("?");
   parameter.is_written = type.contains('!');
   parameter.is_list = type.consume_back("]");
@@ -43,6 +74,7 @@ Parameter parse_parameter(llvm::StringRef text) {
                        .Case("Layout", Type::layout)
                        .Case("Device", Type::device)
                        .Case("MemoryFormat", Type::memory_format)
+                       .Case("Graph", Type::graph)
                        .Default(Type::any);
   if (!default_text.empty()) parameter.default_value = parse_default(default_text);
   return parameter;
@@ -70,6 +102,8 @@ bool has_type(const Value& value, Type type, bool numbers_as_tensors) {
       return value.get_if<DeviceName>() != nullptr;
     case Type::memory_format:
       return value.get_if<MemoryFormat>() != nullptr;
+    case Type::graph:
+      return value.get_if<Value::Subgraph>() != nullptr;
     default:
       return true;
   }
@@ -92,27 +126,51 @@ const Value& default_of(const Parameter& parameter) {
 }  // namespace
 
 Signature::Signature(std::string_view schema) {
-  const auto [full_name, rest] = llvm::StringRef(schema).split('(');
-  const auto [list, result] = rest.rsplit(") -> ");
+  if (schema.empty()) return;
+  auto [full_name, rest] = llvm::StringRef(schema).split('(');
+  const size_t end = find_outermost(rest, ')');
+  llvm::StringRef result = rest.substr(end).substr(1).ltrim();
+  if (!result.consume_front("->"))
+    fail(ErrorKind::value, "'{}' is not a schema such as 'mylib::op(Tensor x, int n) -> Tensor'", schema);
+  if (full_name.contains("::")) {
+    name_space = full_name.split("::").first.trim();
+    full_name = full_name.split("::").second;
+  }
   base = full_name.split('.').first;
   overload = full_name.split('.').second;
-  name = fmt::format("aten.{}.{}", base, overload.empty() ? "default" : overload);
-  returns = result;
-  llvm::SmallVector<llvm::StringRef> declarations;
-  list.split(declarations, ", ", -1, false);
+  // PyTorch's higher-order ops have no overloads.
+  name = name_space + "." + base + (name_space == "higher_order" ? "" : overload.empty() ? ".default" : "." + overload);
+  returns = result = result.trim();
+  if (result.consume_front("(")) result.consume_back(")");
+  for (const llvm::StringRef entry : items_of(result)) result_alias_sets.push_back(alias_set_in(entry));
   bool past_star = false;
-  for (const llvm::StringRef declaration : declarations) {
+  for (const llvm::StringRef declaration : items_of(rest.take_front(end))) {
     past_star = past_star || declaration == "*";
     if (declaration == "*") continue;
     parameters.push_back(parse_parameter(declaration));
     parameters.back().is_keyword_only = past_star;
-    if (parameters.back().is_written) written = parameters.size() - 1;
+    if (parameters.back().is_written) writes.push_back(parameters.size() - 1);
   }
+  if (writes.size() == 1 && aliased_by(0) == writes.front() && !parameters[writes.front()].is_list)
+    written = writes.front();
 }
 
 std::optional<size_t> Signature::position_of(std::string_view parameter) const {
   const auto found = llvm::find_if(parameters, [&](const Parameter& known) { return known.name == parameter; });
   return found == parameters.end() ? std::nullopt : std::optional<size_t>(found - parameters.begin());
+}
+
+std::optional<size_t> Signature::dtype_position() const {
+  const auto found = llvm::find_if(parameters, [](const Parameter& known) { return known.type == Type::dtype; });
+  return found == parameters.end() ? std::nullopt : std::optional<size_t>(found - parameters.begin());
+}
+
+std::optional<size_t> Signature::aliased_by(size_t result) const {
+  if (result_alias_sets.empty()) return std::nullopt;
+  // A list is one entry, however many results it gives.
+  const std::string& set = result_alias_sets[std::min(result, result_alias_sets.size() - 1)];
+  const auto found = llvm::find_if(parameters, [&](const Parameter& known) { return known.alias_set == set; });
+  return set.empty() || found == parameters.end() ? std::nullopt : std::optional<size_t>(found - parameters.begin());
 }
 
 Args Signature::bind(Args positional, Kwargs keywords) const {
@@ -156,8 +214,9 @@ std::string describe(const Signature& signature) {
     const std::string suffix = parameter.default_value ? "=" + describe(*parameter.default_value) : "";
     return fmt::format("{}{} {}{}", needs_star ? "*, " : "", parameter.spelling, parameter.name, suffix);
   });
-  return fmt::format("{}{}{}({}) -> {}", signature.base, signature.overload.empty() ? "" : ".", signature.overload,
-                     list, signature.returns);
+  const std::string prefix = signature.name_space == "aten" ? "" : signature.name_space + "::";
+  return fmt::format("{}{}{}{}({}) -> {}", prefix, signature.base, signature.overload.empty() ? "" : ".",
+                     signature.overload, list, signature.returns);
 }
 
 }  // namespace primref

@@ -1,13 +1,16 @@
 #include <llvm/ADT/DenseSet.h>
 #include <llvm/ADT/StringSet.h>
-#include <primref/graph/graph.h>
+#include <primref/graph/regions.h>
 
 namespace primref {
 namespace {
 
+class Verifier;
+void verify_within(const Graph& graph, const Verifier* outer);
+
 class Verifier {
  public:
-  explicit Verifier(size_t values) : names_(values), tensors_(values) {}
+  Verifier(size_t values, const Verifier* outer) : outer_(outer), names_(values), tensors_(values) {}
 
   void define(const std::string& name, const Value& value) {
     if (name.empty()) fail(ErrorKind::value, "the value {} has no name", value);
@@ -23,11 +26,10 @@ class Verifier {
       if (!tensors_.contains(tensor.id())) fail(ErrorKind::value, "{} is used before it is defined", tensor);
     });
     value.for_each_symbol([&](const Size& symbol) {
-      if (!symbols_.contains(describe(symbol))) {
+      if (!binds(describe(symbol))) {
         fail(ErrorKind::value, "no input or earlier node binds the symbol {}", symbol);
       }
     });
-    if (const auto* subgraph = value.get_if<Value::Subgraph>()) verify(**subgraph);
   }
 
   void visit(const Node& node) {
@@ -35,20 +37,32 @@ class Verifier {
       fail(ErrorKind::value, "{} needs an argument for each parameter and a name for each result", node.op->name());
     }
     for (const Value& arg : node.args) use(arg);
+    for_each_region(node, [&](size_t position, const Region* region, const Graph& graph) {
+      within(region_name(*node.op, position), [&] {
+        const size_t count =
+            region != nullptr ? region_operands(*node.op, *region, node.args).size() : graph.inputs.size();
+        if (count != graph.inputs.size())
+          fail(ErrorKind::value, "the region has {}, but gets {}", counted(graph.inputs.size(), "input"), count);
+        verify_within(graph, this);
+      });
+    });
     if (node.range_check) use(Value::List{node.range_check->index, node.range_check->low, node.range_check->high});
     for (size_t i = 0; i < node.results.size(); ++i) define(node.names[i], node.results[i]);
   }
 
  private:
+  bool binds(const std::string& symbol) const {
+    return symbols_.contains(symbol) || (outer_ != nullptr && outer_->binds(symbol));
+  }
+
+  const Verifier* outer_;
   llvm::DenseSet<llvm::StringRef> names_;
   llvm::StringSet<> symbols_;
   llvm::DenseSet<const void*> tensors_;
 };
 
-}  // namespace
-
-void verify(const Graph& graph) {
-  Verifier verifier(graph.inputs.size() + graph.nodes.size());
+void verify_within(const Graph& graph, const Verifier* outer) {
+  Verifier verifier(graph.inputs.size() + graph.nodes.size(), outer);
   llvm::DenseMap<const void*, std::string_view> unwritten;
   for (const Input& input : graph.inputs) {
     verifier.define(input.name, input.value);
@@ -73,5 +87,9 @@ void verify(const Graph& graph) {
     }
   }
 }
+
+}  // namespace
+
+void verify(const Graph& graph) { verify_within(graph, nullptr); }
 
 }  // namespace primref

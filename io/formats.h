@@ -8,7 +8,7 @@ namespace primref {
 inline constexpr std::string_view kGraphFormat = "primref.graph";
 inline constexpr int64_t kGraphVersion = 1;
 
-Graph read_pt2(std::shared_ptr<llvm::MemoryBuffer> file);
+Graph read_pt2(std::shared_ptr<llvm::MemoryBuffer> file, const ReadOptions& options = {});
 
 void write_pt2(const Graph& graph, const Path& path);
 

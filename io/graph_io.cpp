@@ -60,13 +60,15 @@ void require_within_weights(const Input& input) {
        tensor, tensor.strides(), tensor.offset(), tensor.bytes_needed(), input.weights->bytes);
 }
 
-Graph load_graph(const Path& path) {
+Graph load_graph(const Path& path) { return load_graph(path, {}); }
+
+Graph load_graph(const Path& path, const ReadOptions& options) {
   const auto file = read_file(path);
   return within(path.string(), [&] {
     const std::string_view bytes = file->getBuffer();
-    if (bytes.starts_with("PK")) return read_pt2(file);
+    if (bytes.starts_with("PK")) return read_pt2(file, options);
     refuse_near_misses(path, bytes);
-    return graph_from_json(bytes, path.parent_path());
+    return graph_from_json(bytes, path.parent_path(), options);
   });
 }
 

@@ -15,6 +15,7 @@ io_include = include_directories('include')
 io_lib = static_library(
   'primref_io',
   files(
+    'autocast.cpp',
     'export/export_guards.cpp',
     'export/export_json.cpp',
     'export/export_reader.cpp',
@@ -39,6 +40,7 @@ io_lib = static_library(
     'pictures/svg_picture.cpp',
     'pictures/text_dump.cpp',
     'safetensors.cpp',
+    'unknown_ops.cpp',
   ),
   cpp_pch: 'pch/precompiled.h',
   include_directories: io_include,

@@ -1,4 +1,5 @@
 #include <primref/decomp/target.h>
+#include <primref/graph/schemas.h>
 #include <primref/io/op_reference.h>
 #include <primref/io/value_json.h>
 #include <primref/refs/refs.h>
@@ -17,10 +18,7 @@ std::string_view negatives_of(const Op& op) {
   return op.indices.dtypes.contains(DType::int64) ? describe(op.indices.negatives) : "";
 }
 
-bool is_core(const Op& op) {
-  static const std::vector<std::string> core = core_aten_overloads();
-  return llvm::is_contained(core, op.name());
-}
+bool is_core(const Op& op) { return has_tag(pytorch_schema(op.name()), "core"); }
 
 std::string core_aten_section() {
   std::vector<std::string> missing = core_aten_overloads();
@@ -40,6 +38,15 @@ std::string argument_json(const Parameter& parameter) {
   return json.text();
 }
 
+void add_semantics(JsonObject& json, const Op& op) {
+  std::vector<std::string_view> writes = op.also_writes;
+  for (const size_t position : op.signature.writes) writes.push_back(op.signature.parameters[position].name);
+  json.string("op_kind", describe(op.kind)).raw("writes", json_list(writes, json_string));
+  json.boolean("may_alias", op.aliasing != Aliasing::as_schema).boolean("random", op.is_random != nullptr);
+  json.boolean("reshapes_handle", op.reshapes_handle);
+  json.raw("regions", json_list(op.regions, [](const Region& region) { return json_string(region.parameter); }));
+}
+
 std::string op_json(const Op* op) {
   JsonObject json;
   json.string("name", op->name())
@@ -48,6 +55,7 @@ std::string op_json(const Op* op) {
       .string("signature", describe(op->signature));
   json.raw("arguments", json_list(op->signature.parameters, argument_json)).string("returns", op->signature.returns);
   json.boolean("mutates", op->mutates()).boolean("core_aten", is_core(*op)).string("doc", op->doc);
+  add_semantics(json, *op);
   if (!takes_indices(*op)) return json.text();
   std::vector<std::string_view> dtypes;
   for (const DType dtype : all_dtypes()) {
@@ -95,13 +103,14 @@ std::string ops_markdown(llvm::ArrayRef<const Op*> ops) {
   for (const auto& [name, family] : families) {
     const bool with_indices = takes_indices(*family.front());
     (with_indices ? indexing : others) += family_row(name, family, with_indices);
-    if (family.front()->is_prim() && !family.front()->is_assert()) prims.push_back(fmt::format("`{}`", name));
+    if (family.front()->is_prim() && !family.front()->is_assert() && family.front()->regions.empty())
+      prims.push_back(fmt::format("`{}`", name));
   }
   return fmt::format(
       "# Op reference\n\n`primref ops --markdown` prints this page from the registry. `primref ops OP` shows one op's "
       "signatures and\n"
       "its decomposition. Each row describes the op's first overload.\n\n"
-      "## Prims\n\nThere are {}, asserts aside: {}.\n\n{}\n"
+      "## Prims\n\nThere are {}, asserts and control flow aside: {}.\n\n{}\n"
       "## Ops with indices\n\n| Op | Kind | Meaning | Index dtypes | Negative indices | Overloads "
       "|\n|---|---|---|---|---|---|\n{}\n"
       "## Other ops\n\n| Op | Kind | Meaning | Overloads |\n|---|---|---|---|\n{}",

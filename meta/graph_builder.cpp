@@ -1,4 +1,6 @@
 #include <llvm/ADT/DenseSet.h>
+#include <primref/graph/effects.h>
+#include <primref/graph/regions.h>
 #include <primref/meta/graph_builder.h>
 
 namespace primref {
@@ -11,6 +13,16 @@ void NamePool::catch_up() {
     for (const std::string& name : node.names) reserve(name);
   }
   for (const Size& symbol : symbols_of(graph)) reserve(describe(symbol));
+  for_each_node(graph, [&](const Node& node) {
+    for_each_region(node, [&](size_t, const Region*, const Graph& region) {
+      for (const Size& symbol : symbols_of(region)) reserve(describe(symbol));
+    });
+  });
+}
+
+void NamePool::reserve_symbol(std::string_view name) {
+  reserve(name);
+  if (outer_ != nullptr) outer_->reserve_symbol(name);
 }
 
 std::string NamePool::take(std::string stem) {
@@ -26,6 +38,7 @@ std::string NamePool::take(std::string stem) {
 }
 
 std::string NamePool::take_symbol(char letter) {
+  if (outer_ != nullptr) return outer_->take_symbol(letter);
   catch_up();
   for (;;) {
     std::string name = fmt::format("{}{}", letter, symbols_++);
@@ -33,11 +46,21 @@ std::string NamePool::take_symbol(char letter) {
   }
 }
 
+void GraphBuilder::nest_in(GraphBuilder& outer) {
+  outer_ = &outer;
+  names.take_symbols_from(outer.names);
+  origin = outer.origin;
+}
+
+bool GraphBuilder::is_bound(const std::string& symbol) const {
+  return bound_symbols_.contains(symbol) || (outer_ != nullptr && outer_->is_bound(symbol));
+}
+
 Value GraphBuilder::add_input(Input input) {
   names.reserve(input.name);
   input.value.for_each_tensor([&](const Tensor& tensor) { places_[tensor.id()] = {-1, graph_.inputs.size()}; });
   for_each_symbol_in(input.value, [&](const Size& symbol) {
-    names.reserve(describe(symbol));
+    names.reserve_symbol(describe(symbol));
     bound_symbols_.insert(describe(symbol));
   });
   return graph_.inputs.emplace_back(std::move(input)).value;
@@ -51,7 +74,7 @@ Size GraphBuilder::new_symbol(Interval range, const Results& declared) {
   std::optional<Size> unbound;
   for (const Value& result : declared) {
     for_each_symbol_in(result, [&](const Size& symbol) {
-      if (!unbound && !bound_symbols_.contains(describe(symbol))) unbound = symbol;
+      if (!unbound && !is_bound(describe(symbol))) unbound = symbol;
     });
   }
   if (!unbound) return Size::symbol(names.take_symbol(), range);
@@ -100,8 +123,14 @@ Results GraphBuilder::record(Node&& node, const Checker* checks) {
   const bool was_settled = node.is_settled;
   if (!was_settled) {
     node.for_each_operand([&](const Tensor& operand) { name_at(operand); });
-    // Whether a write is valid also depends on which operands overlap.
-    node.is_settled = checks != nullptr && checks->leaves_nothing_open() && !node.op->mutates() && is_static(node);
+    const Op& op = *node.op;
+    const bool checks_ranges = checks != nullptr && !checks->ranges().empty() && !(node.in_range && op.is_prim());
+    node.may_refuse =
+        checks == nullptr || op.is_assert() || !checks->deferred().empty() || checks->refuses_data() || checks_ranges;
+    // Whether a write is valid also depends on which operands overlap, and only the meta rule knows of sums.
+    node.is_settled = checks != nullptr && checks->leaves_nothing_open() && !checks->sums_duplicates() &&
+                      op.signature.writes.empty() && op.regions.empty() && is_static(node);
+    has_resized_ = has_resized_ || op.reshapes_handle || op.signature.has_out();
   }
   if (node.names.size() > node.results.size()) {
     fail(ErrorKind::value, "there is room for {}, not {}", counted(node.results.size(), "output"), node.names.size());
@@ -122,7 +151,7 @@ Results GraphBuilder::record(Node&& node, const Checker* checks) {
     }
     if (node.is_settled) continue;
     for_each_symbol_in(result, [&](const Size& symbol) {
-      if (bound_symbols_.insert(describe(symbol)).second) names.reserve(describe(symbol));
+      if (bound_symbols_.insert(describe(symbol)).second) names.reserve_symbol(describe(symbol));
     });
   }
   return graph_.nodes.emplace_back(std::move(node)).results;
@@ -176,8 +205,11 @@ Graph GraphBuilder::finish(std::vector<Output> outputs, std::vector<Mutation> mu
       if (is_in_the_way) node.names[i] = names.take(node.names[i]);
     }
   }
+  llvm::StringSet<> input_names;
+  for (size_t i = 0; named.size() < wanted.size() && i < graph_.inputs.size(); ++i)
+    input_names.insert(graph_.inputs[i].name);
   for (Output& output : outputs) {
-    if (output.value.get_if<Tensor>() == nullptr) continue;
+    if (output.value.get_if<Tensor>() == nullptr || input_names.contains(output.name)) continue;
     Tensor& tensor = named[output.name];
     if (!tensor) {
       tensor = output.value.tensor();
@@ -191,6 +223,8 @@ Graph GraphBuilder::finish(std::vector<Output> outputs, std::vector<Mutation> mu
   }
   graph_.outputs = std::move(outputs);
   graph_.mutations = std::move(mutations);
+  graph_.registry = &ops();
+  if (has_resized_) refuse_stranded_aliases(graph_);
   return std::move(graph_);
 }
 

@@ -8,6 +8,7 @@ meta_lib = static_library(
     'layout.cpp',
     'overlap.cpp',
     'promotion.cpp',
+    'region_building.cpp',
     'scatter_checks.cpp',
   ),
   cpp_pch: 'pch/precompiled.h',

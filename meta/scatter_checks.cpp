@@ -39,6 +39,14 @@ void check_reduction(Checker& m, Reduction reduction, DType dtype) {
                      reduction >= Reduction::amax ? Category::floating : Category::complex);
 }
 
+ValueRange range_of_scatter(const RangeQuery& q, std::optional<Reduction> reduction) {
+  if (reduction == Reduction::prod) return {};
+  const ValueRange either = hull(q.operand(0), q.operand(3));
+  if (reduction != Reduction::sum && reduction != Reduction::mean) return either;
+  // Self need not be among the terms, and a mean is found by way of the sum.
+  return hull(q.operand(0), {0, 0}) + sum_of(q.operand(3), q.args[2].tensor().numel());
+}
+
 void check_index_along(Checker& m, const Tensor& self, int64_t dim, const Tensor& index) {
   dim = wrap_dim(dim, self);
   if (same(index.numel(), 0)) return;

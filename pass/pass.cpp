@@ -22,6 +22,10 @@ Result<Graph> Graph::load(const std::string& path) noexcept {
   return guarded([&] { return owning(load_graph(path)); });
 }
 
+Result<Graph> Graph::load(const std::string& path, const std::vector<std::string>& schemas) noexcept {
+  return guarded([&] { return owning(load_graph(path, {.schemas = schemas})); });
+}
+
 Result<Graph> Graph::from_json(const std::string& text) noexcept {
   return guarded([&] { return owning(graph_from_json(text)); });
 }

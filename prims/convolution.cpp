@@ -114,6 +114,12 @@ void convolution_loop(Call& call, const Result& out) {
   });
 }
 
+/// The products of one filter, their rounding, and the bias.
+int64_t terms_of_convolution(const Call& call) {
+  const Convolution c(call);
+  return product(without_dim(c.weight.shape(), c.transposed ? 1 : 0)).value() + 2;
+}
+
 }  // namespace
 
 Ints for_each_axis(std::string_view name, const Ints& given, int64_t count) {
@@ -158,6 +164,7 @@ void define_convolution(Registry& ops) {
       .doc = "Slides each filter over the channels of its group, or does the transpose of that.",
       .meta = convolution_meta,
       .loop = convolution_loop,
+      .error = {.terms = terms_of_convolution},
   });
 }
 

@@ -80,6 +80,7 @@ void define_copies(Registry& ops) {
       .doc = "A copy.",
       .meta = [](const Tensor& self, Format format) { return copy_of(self, self.dtype(), format); },
       .loop = copy_loop,
+      .kind = OpKind::copy,
   });
   ops.add({
       .signature = fmt::format(
@@ -88,12 +89,14 @@ void define_copies(Registry& ops) {
       .doc = "A copy in another dtype.",
       .meta = to_copy_meta,
       .loop = copy_loop,
+      .kind = OpKind::copy,
   });
   Op& copy = ops.add({
       .signature = "copy_(Tensor(a!) self, Tensor src, bool non_blocking=False) -> Tensor(a!)",
       .doc = "Broadcasts and converts `src` into self.",
       .meta = check_copy,
       .loop = copy_elements,
+      .kind = OpKind::copy,
   });
   add_functional_form(ops, copy, same_window_result);
   ops.add({
@@ -101,6 +104,7 @@ void define_copies(Registry& ops) {
       .doc = "Joins tensors along a dim.",
       .meta = cat_meta,
       .loop = cat_loop,
+      .kind = OpKind::move,
   });
 }
 

@@ -53,6 +53,16 @@ Tensor arange_meta(Checker& m, const Scalar& start, const Scalar& end, const Sca
   return Tensor::fresh(result, Size(static_cast<int64_t>(count)));
 }
 
+ValueRange range_of_arange(const RangeQuery& q) {
+  const ValueRange step = q.operand(2);
+  if (!step.lies_within(1, INT64_MAX)) return hull(q.operand(0), q.operand(1));
+  return {q.operand(0).low, (q.operand(1) + ValueRange{-1, -1}).high};
+}
+
+double magnitude_of_ends(const Call& call) {
+  return std::abs(call.arg<Scalar>(0).as<Complex>()) + std::abs(call.arg<Scalar>(1).as<Complex>());
+}
+
 }  // namespace
 
 void require_fills(Checker& m, std::string_view name, const Scalar& value, const Tensor& tensor) {
@@ -66,12 +76,16 @@ void define_creation(Registry& ops) {
       .signature = fmt::format("empty_strided(SymInt[] size, SymInt[] stride, *, {}) -> Tensor", kFactoryOptions),
       .doc = "A tensor whose values are not set.",
       .meta = empty_strided_meta,
+      .range = [](const RangeQuery&) { return ValueRange(); },
+      .leaves_values_unset = true,
   });
   ops.add({
       .signature = fmt::format("full(SymInt[] size, Scalar fill_value, *, {}) -> Tensor", kFactoryOptions),
       .doc = "A tensor of one value.",
       .meta = full_meta,
       .loop = full_loop,
+      .range = among_operands,
+      .error = {.is_bit_exact = true},
   });
   ops.add({
       .signature =
@@ -79,6 +93,8 @@ void define_creation(Registry& ops) {
       .doc = "`start`, `start + step` and so on, short of `end`.",
       .meta = arange_meta,
       .loop = arange_loop,
+      .range = range_of_arange,
+      .error = {.ulps = 0, .magnitude = magnitude_of_ends},
   });
 }
 

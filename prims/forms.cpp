@@ -9,19 +9,21 @@ Op renamed(const Op& op, Op::Form form, std::string_view base, std::string_view 
   if (op.signature.written) parameters[*op.signature.written].spelling = "Tensor";
   if (written) parameters[*written].spelling = "Tensor(a!)";
   Signature draft;
+  draft.name_space = op.signature.name_space;
   draft.base = base;
   draft.overload = overload;
   draft.parameters = std::move(parameters);
   draft.returns = written ? "Tensor(a!)" : "Tensor";
-  return {.signature = describe(draft),
-          .doc = op.doc,
-          .indices = op.indices,
-          .takes_numbers = op.takes_numbers,
-          .form = form};
+  // All that the definition declares about the values holds for each of its forms.
+  Op made = op;
+  made.signature = describe(draft);
+  made.form = form;
+  made.meta = made.loop = made.rule = {};
+  made.aliasing = Aliasing::as_schema;
+  return made;
 }
 
 void require_overlaps(Call& call, const Tensor& target, Overlap with_self, Overlap with_others) {
-  require_unexpanded(target);
   for (size_t i = 0; i < call.args.size(); ++i) {
     if (i == call.op.signature.written) continue;
     call.args[i].for_each_tensor([&](const Tensor& input) {
@@ -43,6 +45,26 @@ Tensor resized(const Call& call, const OutPolicy& policy, const Tensor& result) 
   return policy.resizes_to_contiguous ? contiguous_result(result) : result;
 }
 
+/// As in PyTorch, a resized `out` starts where it started. If it outgrows its own elements, it is a new tensor.
+Tensor plan_resized(Call& call, const OutPolicy& policy, const Tensor& out, const Tensor& layout) {
+  const auto strict = [](Overlap allowed) { return allowed == Overlap::identical ? Overlap::refused : allowed; };
+  require_overlaps(call, out, strict(policy.with_self), strict(policy.with_others));
+  if (!layout.is_concrete()) return layout;
+  const Tensor window = out.view(layout.shape(), layout.strides(), out.offset());
+  require_overlaps(call, window, policy.with_self, policy.with_others);
+  const bool has_room = dense_order(out) && dense_order(layout) && surely(layout.numel() <= out.numel());
+  return has_room && !same(layout.numel(), 0) ? window : layout;
+}
+
+/// The leading elements of `out`'s memory, in the layout of `window`.
+Tensor leading_window(Builder& b, const Tensor& out, const Tensor& window) {
+  const Tensor memory = flatten(b, permute(b, out, *dense_order(out)));
+  const Ints order = *dense_order(window);
+  Shape shape;
+  for (const int64_t dim : order) shape.push_back(window.size(dim));
+  return permute(b, view(b, slice(b, memory, 0, 0, window.numel()), shape), inverse_permutation(order));
+}
+
 Op out_form(const Op& functional, std::string_view overload, OutPolicy policy, bool casts) {
   std::vector<Parameter> parameters = functional.signature.parameters;
   parameters.push_back({.name = "out", .is_keyword_only = true});
@@ -57,7 +79,8 @@ Op out_form(const Op& functional, std::string_view overload, OutPolicy policy, b
     if (!casts) require_same_dtype(exact, "out", out);
     if (!can_cast(exact.dtype(), out.dtype())) fail("the result {} cannot be written to out {}", exact, out);
     const Tensor result = casts ? Tensor::fresh(out.dtype(), exact.shape(), exact.strides()) : exact;
-    if (must_resize(out, result)) return resized(call, policy, result);
+    if (must_resize(out, result)) return plan_resized(call, policy, out, resized(call, policy, result));
+    require_unexpanded(out);
     require_overlaps(call, out, policy.with_self, policy.with_others);
     return out;
   };
@@ -65,6 +88,12 @@ Op out_form(const Op& functional, std::string_view overload, OutPolicy policy, b
     Builder& b = call.builder;
     const Tensor& out = call.args.back().tensor();
     Tensor result = b.call(functional, {call.args.begin(), call.args.end() - 1}).front().tensor();
+    const Tensor planned = call.results.front().tensor();
+    if (planned.shares_storage(out) && !same(planned.shape(), out.shape())) {
+      Tensor window = leading_window(b, out, planned);
+      copy_(b, window, result);
+      return window;
+    }
     if (must_resize(out, result)) {
       result = cast(b, result, out.dtype());
       const Tensor layout = resized(call, policy, result);
@@ -86,7 +115,7 @@ class PlanningBuilder : public Builder {
     const auto symbol = [&](Interval range) { return outer_.unknown_size(range); };
     Call inner(*this, op, std::move(args), symbol);
     const Checker& checks = inner.checks;
-    if (checks.refuses_data() || !checks.ranges().empty() || !checks.deferred().empty()) outer_.may_refuse_data();
+    if (checks.may_refuse()) outer_.may_refuse_data();
     if (checks.sums_duplicates()) outer_.will_sum_duplicates();
     return std::move(inner.results);
   }
@@ -147,6 +176,7 @@ const Op& add_in_place_form(Registry& ops, const Op& functional, std::optional<s
     const Tensor result = call.results.pop_back_val().tensor();
     call.checks.require(equal_sizes(result.shape(), self.shape()) && can_cast(result.dtype(), self.dtype()),
                         "the result {} cannot be written to self {}", result, self);
+    require_unexpanded(self);
     require_overlaps(call, self, Overlap::identical, Overlap::identical);
   };
   op.rule = [&functional](Call& call, const Tensor& self) {

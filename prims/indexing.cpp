@@ -105,6 +105,19 @@ Tensor index_meta(Checker& m, const Tensor& self, const Tensors& indices) {
   return Tensor::fresh(self.dtype(), plan.shape, plan.result_strides(self));
 }
 
+ValueRange range_of_index_put(const RangeQuery& q) {
+  if (!unpack<bool>(q.args[3])) return among_operands(q);
+  const auto indices = unpack<Tensors>(q.args[1]);
+  if (has_mask(indices)) return {};
+  return q.operand(0) + sum_of(q.operand(2), product(IndexPlan::of(q.args[0].tensor(), indices).block));
+}
+
+ValueRange range_of_nonzero(const RangeQuery& q) {
+  Size longest = 0;
+  for (const Size& size : q.args[0].tensor().shape()) longest = max(longest, size);
+  return {0, longest - 1};
+}
+
 }  // namespace
 
 Tensor positions_result(const Size& count, int64_t rank) {
@@ -157,6 +170,7 @@ void define_indexing(Registry& ops) {
       .indices = kAdvancedIndices,
       .meta = index_meta,
       .loop = index_loop,
+      .kind = OpKind::move,
   });
   add_out_form(ops, read, "Tensor_out");
 
@@ -166,6 +180,7 @@ void define_indexing(Registry& ops) {
       .indices = kAdvancedIndices,
       .meta = check_index_put,
       .loop = index_put_loop,
+      .range = range_of_index_put,
   });
   add_out_form(ops, add_functional_form(ops, write, preserving_result), "out", kOutComesLast);
 
@@ -174,6 +189,8 @@ void define_indexing(Registry& ops) {
       .doc = "The position of each element that is not zero, one a row, in row-major order.",
       .meta = nonzero_meta,
       .loop = nonzero_loop,
+      .range = range_of_nonzero,
+      .gives_positions = true,
   });
   add_out_form(ops, positions, "out");
 }

@@ -4,6 +4,7 @@ prims_lib = static_library(
   files(
     'asserts.cpp',
     'call_helpers.cpp',
+    'control_flow.cpp',
     'convolution.cpp',
     'copies.cpp',
     'creation.cpp',

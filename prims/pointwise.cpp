@@ -2,6 +2,8 @@
 #include <primref/core/elements.h>
 #include <primref/prims/elementwise.h>
 
+#include <bit>
+
 #include "pointwise_math.h"
 
 namespace primref {
@@ -34,8 +36,44 @@ void binary_loop(const Tensor& out, Domain domain, const Value& self, const Valu
   });
 }
 
+/// What a prim declares about its results' values.
+struct Bounds {
+  ErrorBound error;
+  RangeRule range = nullptr;
+};
+
+/// Bitwise results need no more bits than the operands have.
+ValueRange within_operands_bits(const RangeQuery& q) {
+  const auto [low, high] = among_operands(q).interval();
+  const auto bits = std::bit_width(static_cast<uint64_t>(std::max(low < 0 ? ~low : low, high < 0 ? ~high : high)));
+  const auto most = static_cast<int64_t>((UINT64_C(1) << bits) - 1);
+  return ValueRange::of({low >= 0 && q.args.size() > 1 ? 0 : ~most, most});
+}
+
+ValueRange range_of_quotient(const RangeQuery& q) {
+  const ValueRange x = q.operand(0);
+  return hull(x, q.operand(1).lies_within(0, INT64_MAX) ? ValueRange{0, 0} : -x);
+}
+
+ValueRange range_of_remainder(const RangeQuery& q) {
+  const ValueRange divisor = q.operand(1);
+  return divisor.lies_within(1, INT64_MAX) ? ValueRange{0, (divisor + ValueRange{-1, -1}).high} : hull(divisor, {0, 0});
+}
+
+ValueRange range_of_maximum(const RangeQuery& q) {
+  const ValueRange x = q.operand(0);
+  const ValueRange y = q.operand(1);
+  return {x.low && y.low ? max(*x.low, *y.low) : x.low ? x.low : y.low, hull(x, y).high};
+}
+
+ValueRange range_of_minimum(const RangeQuery& q) {
+  const ValueRange x = q.operand(0);
+  const ValueRange y = q.operand(1);
+  return {hull(x, y).low, x.high && y.high ? min(*x.high, *y.high) : x.high ? x.high : y.high};
+}
+
 template <class Function>
-Op binary_op(const std::string& signature, std::string_view doc, Domain domain, Function function) {
+Op binary_op(const std::string& signature, std::string_view doc, Domain domain, Function function, Bounds bounds = {}) {
   return {
       .signature = signature,
       .doc = std::string(doc),
@@ -46,6 +84,9 @@ Op binary_op(const std::string& signature, std::string_view doc, Domain domain, 
           },
       .loop = [=](const Result& out, const Value& self,
                   const Value& other) { binary_loop(out, domain, self, other, function); },
+      .kind = OpKind::elementwise,
+      .range = bounds.range,
+      .error = bounds.error,
   };
 }
 
@@ -67,24 +108,29 @@ void add_overloads(Registry& ops, Op op, std::string_view name, std::string_view
 }
 
 template <class Function>
-void add_binary(Registry& ops, std::string_view name, std::string_view doc, Domain domain, Function function) {
-  add_overloads(ops, binary_op("", doc, domain, function), name);
+void add_binary(Registry& ops, std::string_view name, std::string_view doc, Domain domain, Function function,
+                Bounds bounds = {}) {
+  add_overloads(ops, binary_op("", doc, domain, function, bounds), name);
 }
 
 template <class Function>
-Op unary_op(std::string_view name, std::string_view doc, Domain domain, Function function) {
+Op unary_op(std::string_view name, std::string_view doc, Domain domain, Function function, Bounds bounds = {}) {
   const auto ignoring_second = [=]<class T>(T x, T) -> decltype(function(x)) { return function(x); };
   return {
       .signature = fmt::format("{}(Tensor self) -> Tensor", name),
       .doc = std::string(doc),
       .meta = [=](Checker& m, const Value& self) { return domain.plan(m, self); },
       .loop = [=](const Result& out, const Value& self) { binary_loop(out, domain, self, false, ignoring_second); },
+      .kind = OpKind::elementwise,
+      .range = bounds.range,
+      .error = bounds.error,
   };
 }
 
 template <class Function>
-void add_unary(Registry& ops, std::string_view name, std::string_view doc, Domain domain, Function function) {
-  add_with_forms(ops, unary_op(name, doc, domain, function), "out", OutCasts{domain.is_inexact});
+void add_unary(Registry& ops, std::string_view name, std::string_view doc, Domain domain, Function function,
+               Bounds bounds = {}) {
+  add_with_forms(ops, unary_op(name, doc, domain, function, bounds), "out", OutCasts{domain.is_inexact});
 }
 
 bool is_bool(const Value& operand) { return result_type(operand) == DType::boolean; }
@@ -107,8 +153,18 @@ void define_sum(Registry& ops, std::string_view name, std::string_view doc, bool
       return math::plus(x, subtracts ? math::negated(term) : term);
     });
   };
-  add_overloads(ops, {.doc = std::string(doc), .takes_numbers = true, .meta = meta, .loop = loop}, name, "",
-                ", *, Scalar alpha=1", ", Scalar alpha=1");
+  const RangeRule sum = [](const RangeQuery& q) { return q.operand(0) + q.operand(1) * q.operand(2); };
+  const RangeRule difference = [](const RangeQuery& q) { return q.operand(0) + -(q.operand(1) * q.operand(2)); };
+  const Op op{
+      .doc = std::string(doc),
+      .takes_numbers = true,
+      .meta = meta,
+      .loop = loop,
+      .kind = OpKind::elementwise,
+      .range = subtracts ? difference : sum,
+      .error = {.terms = [](const Call&) -> int64_t { return 3; }},
+  };
+  add_overloads(ops, op, name, "", ", *, Scalar alpha=1", ", Scalar alpha=1");
 }
 
 void note_zero_divisor(Checker& m, const Tensor& result, const Value& divisor) {
@@ -117,13 +173,13 @@ void note_zero_divisor(Checker& m, const Tensor& result, const Value& divisor) {
   m.require(!is_zero || result.numel() == 0, "integers cannot be divided by {}", divisor);
   const Size* number = divisor.size_if();
   const bool is_safe = number != nullptr && surely(*number > 0 && *number <= integer_range(result.dtype()).high);
-  if (!is_safe) m.may_refuse_data();
+  if (!is_safe) m.will_divide_by(1);
 }
 
 void define_division(Registry& ops) {
   using Mode = std::optional<std::string_view>;
   constexpr auto kQuotient = []<Inexact T>(T x, T y) { return x / y; };
-  add_binary(ops, "div", "`self / other`, in a floating dtype.", kInexact, kQuotient);
+  add_binary(ops, "div", "`self / other`, in a floating dtype.", kInexact, kQuotient, {{.ulps = 2}});
 
   const auto meta = [](Checker& m, const Value& self, const Value& other, Mode mode) {
     if (mode && mode != "floor" && mode != "trunc") fail("rounding_mode is '{}', but must be floor or trunc", *mode);
@@ -140,18 +196,28 @@ void define_division(Registry& ops) {
     });
   };
   constexpr std::string_view kMode = ", *, str? rounding_mode";
-  add_overloads(ops, {.doc = "`self / other`, rounded as asked.", .takes_numbers = true, .meta = meta, .loop = loop},
-                "div", "_mode", kMode, kMode);
+  const Op rounded{
+      .doc = "`self / other`, rounded as asked.",
+      .takes_numbers = true,
+      .meta = meta,
+      .loop = loop,
+      .kind = OpKind::elementwise,
+      .range = range_of_quotient,
+      .error = {.ulps = 2},
+  };
+  add_overloads(ops, rounded, "div", "_mode", kMode, kMode);
 
-  Op remainder = binary_op("", "Python's `self % other`.", kRealNumbers,
-                           []<Real T>(T x, T y) { return math::floored_remainder(x, y); });
+  Op remainder =
+      binary_op("", "Python's `self % other`.", kRealNumbers,
+                []<Real T>(T x, T y) { return math::floored_remainder(x, y); }, {{.ulps = 1}, range_of_remainder});
   remainder.meta = [=](Checker& m, const Value& self, const Value& other) { return meta(m, self, other, "floor"); };
   add_overloads(ops, remainder, "remainder");
 }
 
 void define_power(Registry& ops) {
   Op op = binary_op("pow.Tensor_Tensor(Tensor self, Tensor exponent) -> Tensor", "`self ** exponent`.", kNumbers,
-                    [](auto x, auto y) { return math::power(x, y); });
+                    [](auto x, auto y) { return math::power(x, y); },
+                    {{.ulps = 8}, [](const RangeQuery&) { return ValueRange(); }});
   add_in_place_form(ops, ops.add(op), "Tensor");
   op.signature = "pow.Scalar(Scalar self, Tensor exponent) -> Tensor";
   op.meta = [](Checker& m, const Value& self, const Value& exponent) {
@@ -176,18 +242,25 @@ void define_comparisons(Registry& ops) {
   add_binary(ops, "gt", "`self > other`.", kOrdering, []<Real T>(T x, T y) { return x > y; });
   add_binary(ops, "ge", "`self >= other`.", kOrdering, []<Real T>(T x, T y) { return x >= y; });
   add_elementwise_out_form(
-      ops, ops.add(binary_op("maximum(Tensor self, Tensor other) -> Tensor", "The larger of each pair; NaN wins.",
-                             kOrdered, []<Real T>(T x, T y) { return math::larger(x, y); })));
+      ops,
+      ops.add(binary_op("maximum(Tensor self, Tensor other) -> Tensor", "The larger of each pair; NaN wins.", kOrdered,
+                        []<Real T>(T x, T y) { return math::larger(x, y); }, {{.ulps = 0}, range_of_maximum})));
   add_elementwise_out_form(
-      ops, ops.add(binary_op("minimum(Tensor self, Tensor other) -> Tensor", "The smaller of each pair; NaN wins.",
-                             kOrdered, []<Real T>(T x, T y) { return math::smaller(x, y); })));
+      ops,
+      ops.add(binary_op("minimum(Tensor self, Tensor other) -> Tensor", "The smaller of each pair; NaN wins.", kOrdered,
+                        []<Real T>(T x, T y) { return math::smaller(x, y); }, {{.ulps = 0}, range_of_minimum})));
 }
 
 void define_bitwise(Registry& ops) {
-  add_binary(ops, "bitwise_and", "`self & other`.", kBits, []<std::integral T>(T x, T y) { return x & y; });
-  add_binary(ops, "bitwise_or", "`self | other`.", kBits, []<std::integral T>(T x, T y) { return x | y; });
-  add_binary(ops, "bitwise_xor", "`self ^ other`.", kBits, []<std::integral T>(T x, T y) { return x ^ y; });
-  Op inversion = unary_op("bitwise_not", "`~self`.", kBits, []<std::integral T>(T x) { return ~x; });
+  const Bounds bits{.range = within_operands_bits};
+  add_binary(
+      ops, "bitwise_and", "`self & other`.", kBits, []<std::integral T>(T x, T y) { return x & y; }, bits);
+  add_binary(
+      ops, "bitwise_or", "`self | other`.", kBits, []<std::integral T>(T x, T y) { return x | y; }, bits);
+  add_binary(
+      ops, "bitwise_xor", "`self ^ other`.", kBits, []<std::integral T>(T x, T y) { return x ^ y; }, bits);
+  Op inversion = unary_op(
+      "bitwise_not", "`~self`.", kBits, []<std::integral T>(T x) { return ~x; }, bits);
   inversion.loop = [](const Result& out, const Value& self) {
     binary_loop(out, kBits, self, is_bool(self) ? Value(true) : Value(-1),
                 []<std::integral T>(T x, T y) { return x ^ y; });
@@ -196,7 +269,8 @@ void define_bitwise(Registry& ops) {
 }
 
 void define_functions(Registry& ops) {
-  add_unary(ops, "neg", "`-self`.", kNumbers, [](auto x) { return math::negated(x); });
+  add_unary(ops, "neg", "`-self`.", kNumbers, [](auto x) { return math::negated(x); },
+            {{.ulps = 0, .complex_ulps = 0}, [](const RangeQuery& q) { return -q.operand(0); }});
   Op magnitude = unary_op("abs", "The absolute value.", kNumbers, []<class T>(T x) {
     if constexpr (std::is_integral_v<T>) {
       return x < 0 ? math::negated(x) : x;
@@ -204,6 +278,8 @@ void define_functions(Registry& ops) {
       return std::abs(x);
     }
   });
+  magnitude.error = {.ulps = 0};
+  magnitude.range = [](const RangeQuery& q) { return hull(q.operand(0), -q.operand(0)); };
   magnitude.meta = [](Call& call, Checker& m, const Tensor& self) {
     if (call.op.mutates() && is_complex(self.dtype())) fail("the real result cannot be written to self {}", self);
     const Tensor like = kNumbers.plan(m, {self});
@@ -214,12 +290,13 @@ void define_functions(Registry& ops) {
   add_unary(ops, "log", "The natural logarithm.", kInexact, []<Inexact T>(T x) { return std::log(x); });
   add_unary(ops, "expm1", "`exp(self) - 1`, accurate near 0.", kInexact, []<Inexact T>(T x) { return math::expm1(x); });
   add_unary(ops, "log1p", "`log(1 + self)`, accurate near 0.", kInexact, []<Inexact T>(T x) { return math::log1p(x); });
-  add_unary(ops, "sqrt", "The square root.", kInexact, []<Inexact T>(T x) { return std::sqrt(x); });
+  add_unary(ops, "sqrt", "The square root.", kInexact, []<Inexact T>(T x) { return std::sqrt(x); }, {{.ulps = 1}});
   add_unary(ops, "sin", "The sine.", kInexact, []<Inexact T>(T x) { return std::sin(x); });
   add_unary(ops, "cos", "The cosine.", kInexact, []<Inexact T>(T x) { return std::cos(x); });
   add_unary(ops, "tanh", "The hyperbolic tangent.", kInexact, []<Inexact T>(T x) { return std::tanh(x); });
   add_unary(ops, "erf", "The error function.", kInexactReal, []<std::floating_point T>(T x) { return std::erf(x); });
-  add_unary(ops, "floor", "Rounds down.", kRealNumbers, []<Real T>(T x) { return math::floor(x); });
+  add_unary(ops, "floor", "Rounds down.", kRealNumbers, []<Real T>(T x) { return math::floor(x); },
+            {{.ulps = 0}, among_operands});
   Op angle = binary_op("atan2(Tensor self, Tensor other) -> Tensor", "The angle of the point (`other`, `self`).",
                        kInexactReal, []<std::floating_point T>(T y, T x) { return std::atan2(y, x); });
   angle.takes_numbers = false;
@@ -277,7 +354,8 @@ Tensor where(Builder& b, const Tensor& condition, const Value& x, const Value& y
 void define_pointwise(Registry& ops) {
   define_sum(ops, "add", "`self + alpha * other`.", false);
   define_sum(ops, "sub", "`self - alpha * other`.", true);
-  add_binary(ops, "mul", "`self * other`.", {.widens_numbers = true}, [](auto x, auto y) { return math::times(x, y); });
+  add_binary(ops, "mul", "`self * other`.", {.widens_numbers = true}, [](auto x, auto y) { return math::times(x, y); },
+             {{.ulps = 2, .may_be_fused = true}, [](const RangeQuery& q) { return q.operand(0) * q.operand(1); }});
   define_division(ops);
   define_power(ops);
   define_comparisons(ops);
@@ -288,6 +366,9 @@ void define_pointwise(Registry& ops) {
       .doc = "`self` where the condition is true, `other` elsewhere.",
       .meta = where_meta,
       .loop = where_loop,
+      .kind = OpKind::elementwise,
+      .condition = "condition",
+      .range = among_operands,
   });
 }
 

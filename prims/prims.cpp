@@ -1,3 +1,4 @@
+#include <primref/prims/control_flow.h>
 #include <primref/prims/convolution.h>
 #include <primref/prims/prims.h>
 
@@ -19,6 +20,7 @@ void define_prims(Registry& ops) {
   define_products(ops);
   define_convolution(ops);
   define_asserts(ops);
+  define_control_flow(ops);
 }
 
 }  // namespace primref

@@ -36,6 +36,13 @@ void product_loop(const Result& out, const Tensor& self, const Tensor& mat2) {
   });
 }
 
+ValueRange range_of_product(const RangeQuery& q) {
+  return sum_of(q.operand(0) * q.operand(1), q.args[0].tensor().shape().back());
+}
+
+/// Each term is a rounded product, which counts as one more.
+int64_t terms_of_product(const Call& call) { return call.args[0].tensor().shape().back().value() + 1; }
+
 }  // namespace
 
 void define_products(Registry& ops) {
@@ -44,12 +51,16 @@ void define_products(Registry& ops) {
       .doc = "The product of two matrices.",
       .meta = product_meta<2>,
       .loop = product_loop,
+      .range = range_of_product,
+      .error = {.terms = terms_of_product},
   });
   ops.add({
       .signature = "bmm(Tensor self, Tensor mat2) -> Tensor",
       .doc = "The products of two equally long batches of matrices.",
       .meta = product_meta<3>,
       .loop = product_loop,
+      .range = range_of_product,
+      .error = {.terms = terms_of_product},
   });
 }
 

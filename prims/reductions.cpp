@@ -105,6 +105,17 @@ void cumsum_loop(const Result& out, const Tensor& self, int64_t dim) {
   });
 }
 
+ValueRange range_of_sum(const RangeQuery& q) { return sum_of(q.operand(0), q.args[0].tensor().numel()); }
+
+int64_t elements_per_result(const Call& call) {
+  return call.args[0].tensor().numel().value() / call.results[0].tensor().numel().value();
+}
+
+int64_t length_of_dim(const Call& call) {
+  const Tensor& self = call.args[0].tensor();
+  return self.size(wrap_dim(call.arg<int64_t>(1), self)).value();
+}
+
 }  // namespace
 
 Ints reduced_dims(const Tensor& self, const Dims& dims) {
@@ -145,42 +156,58 @@ void define_reductions(Registry& ops) {
       .doc = "The sum over dims.",
       .meta = sum_meta,
       .loop = sum_loop,
+      .kind = OpKind::reduction,
+      .range = range_of_sum,
+      .error = {.terms = elements_per_result},
   });
   ops.add({
       .signature = "prod.dim_int(Tensor self, int dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
       .doc = "The product over a dim.",
       .meta = prod_meta,
       .loop = prod_loop,
+      .kind = OpKind::reduction,
+      .range = [](const RangeQuery&) { return ValueRange(); },
+      .error = {.ulps = 1, .roundings = elements_per_result},
   });
   ops.add({
       .signature = "amax(Tensor self, int[1] dim=[], bool keepdim=False) -> Tensor",
       .doc = "The largest element over dims; NaN wins.",
       .meta = extreme_meta,
       .loop = extreme_loop<true>,
+      .kind = OpKind::reduction,
+      .range = among_operands,
+      .error = {.ulps = 0},
   });
   ops.add({
       .signature = "amin(Tensor self, int[1] dim=[], bool keepdim=False) -> Tensor",
       .doc = "The smallest element over dims; NaN wins.",
       .meta = extreme_meta,
       .loop = extreme_loop<false>,
+      .kind = OpKind::reduction,
+      .range = among_operands,
+      .error = {.ulps = 0},
   });
   ops.add({
       .signature = "all(Tensor self) -> Tensor",
       .doc = "Whether no element is zero.",
       .meta = all_meta,
       .loop = all_loop,
+      .kind = OpKind::reduction,
   });
   ops.add({
       .signature = "all.dims(Tensor self, int[]? dim=None, bool keepdim=False) -> Tensor",
       .doc = "Whether no element is zero, over dims.",
       .meta = all_meta,
       .loop = all_loop,
+      .kind = OpKind::reduction,
   });
   ops.add({
       .signature = "cumsum(Tensor self, int dim, *, ScalarType? dtype=None) -> Tensor",
       .doc = "The running sum along a dim.",
       .meta = cumsum_meta,
       .loop = cumsum_loop,
+      .range = range_of_sum,
+      .error = {.terms = length_of_dim},
   });
 }
 

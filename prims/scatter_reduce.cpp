@@ -67,6 +67,8 @@ void define_scatter_reduce(Registry& ops) {
       .indices = kScatterIndex,
       .meta = check_scatter_reduce,
       .loop = scatter_reduce_loop,
+      .range =
+          [](const RangeQuery& q) { return range_of_scatter(q, parse_reduction(unpack<std::string_view>(q.args[4]))); },
   });
   add_out_form(ops, add_functional_form(ops, in_place, contiguous_result), "two_out", kOutMayBeSelf);
 }

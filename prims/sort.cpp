@@ -47,6 +47,8 @@ void define_sort(Registry& ops) {
       .doc = "The elements of a dim in order, and where each was. Equal ones keep their order; NaN is the largest.",
       .meta = sort_meta,
       .loop = sort_loop,
+      .gives_positions = true,
+      .error = {.ulps = 0},
   });
 }
 

@@ -61,6 +61,14 @@ bool is_repeated(const Tensor& tensor, int64_t dim) {
   return same(tensor.size(dim), 1) || (same(tensor.stride(dim), 0) && surely(tensor.size(dim) > 0));
 }
 
+Shape unrepeated_shape(const Tensor& tensor) {
+  Shape shape = tensor.shape();
+  for (int64_t dim = 0; dim < tensor.rank(); ++dim) {
+    if (same(tensor.stride(dim), 0)) shape[dim] = min(shape[dim], 1);
+  }
+  return shape;
+}
+
 Tensor without_repeats(Builder& b, Tensor self) {
   for (int64_t dim = self.rank(); dim-- > 0;) {
     if (!same(self.stride(dim), 0) || same(self.size(dim), 1)) continue;

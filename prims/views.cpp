@@ -101,6 +101,35 @@ Tensor as_strided_meta(Checker& m, const Tensor& self, const Shape& size, const 
   return result;
 }
 
+/// Also serves `expand`, since only an `expand` that repeats nothing can be written through.
+Tensor undo_view(const ViewWrite& w) { return reshape(w.builder, w.value, w.args[0].tensor().shape()); }
+
+Tensor undo_permute(const ViewWrite& w) {
+  return permute(w.builder, w.value, inverse_permutation(unpack<Ints>(w.args[1])));
+}
+
+Tensor undo_slice(const ViewWrite& w) {
+  return w.builder("slice_scatter", {w.args[0], w.value, w.args[1], w.args[2], w.args[3], w.args[4]});
+}
+
+Tensor undo_select(const ViewWrite& w) {
+  return w.builder("select_scatter", {w.args[0], w.value, w.args[1], w.args[2]});
+}
+
+Tensor undo_diagonal(const ViewWrite& w) {
+  Builder& b = w.builder;
+  const Tensor& self = w.args[0].tensor();
+  const auto offset = unpack<Size>(w.args[1]);
+  const Ints pair = wrap_dims({unpack<int64_t>(w.args[2]), unpack<int64_t>(w.args[3])}, self.rank());
+  Ints order = iota(self.rank());
+  llvm::erase_if(order, [&](int64_t dim) { return llvm::is_contained(pair, dim); });
+  order.append(pair);
+  Tensors indices(self.rank() - 2);
+  for (const Size& start : {max(-offset, 0), max(offset, 0)})
+    indices.push_back(b("arange.start_step", {start, start + w.value.shape().back(), 1, w.index_dtype}));
+  return permute(b, b("index_put", {permute(b, self, order), indices, w.value}), inverse_permutation(order));
+}
+
 }  // namespace
 
 Shape resolve_shape(Checker& m, const Tensor& self, const Shape& size) {
@@ -128,38 +157,45 @@ void define_views(Registry& ops) {
       .signature = "view(Tensor(a) self, SymInt[] size) -> Tensor(a)",
       .doc = "The same elements, in row-major order, under another shape.",
       .meta = view_meta,
+      .inverse = undo_view,
   });
   ops.add({
       .signature = "permute(Tensor(a) self, int[] dims) -> Tensor(a)",
       .doc = "Reorders the dims.",
       .meta = permute_meta,
+      .inverse = undo_permute,
   });
   ops.add({
       .signature = "expand(Tensor(a) self, SymInt[] size, *, bool implicit=False) -> Tensor(a)",
       .doc = "Repeats dims of size 1, and adds leading dims, with stride 0.",
       .meta = expand_meta,
+      .inverse = undo_view,
   });
   ops.add({
       .signature =
           "slice.Tensor(Tensor(a) self, int dim=0, SymInt? start=None, SymInt? end=None, SymInt step=1) -> Tensor(a)",
       .doc = "Python's `start:end:step` along one dim.",
       .meta = slice_meta,
+      .inverse = undo_slice,
   });
   ops.add({
       .signature = "select.int(Tensor(a) self, int dim, SymInt index) -> Tensor(a)",
       .doc = "One position of a dim, without that dim.",
       .meta = select_meta,
+      .inverse = undo_select,
   });
   ops.add({
       .signature = "diagonal(Tensor(a) self, int offset=0, int dim1=0, int dim2=1) -> Tensor(a)",
       .doc = "A diagonal of two dims, as the last dim.",
       .meta = diagonal_meta,
+      .inverse = undo_diagonal,
   });
   ops.add({
       .signature =
           "as_strided(Tensor(a) self, SymInt[] size, SymInt[] stride, SymInt? storage_offset=None) -> Tensor(a)",
       .doc = "Any window onto self's storage.",
       .meta = as_strided_meta,
+      .uses_addresses = true,
   });
 }
 

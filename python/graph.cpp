@@ -70,18 +70,32 @@ void bind_node(nb::module_& module) {
       .def("__repr__", [](const PyInput& self) { return fmt::format("<{} '{}'>", self.role, self.name); });
 }
 
+/// A PyTorch that has been imported knows the schemas of the custom ops that are registered with it.
+std::string live_schema(std::string_view op) {
+  const nb::gil_scoped_acquire held;
+  if (!nb::cast<nb::dict>(nb::module_::import_("sys").attr("modules")).contains("torch")) return "";
+  return nb::cast<std::string>(nb::module_::import_("primref._schemas").attr("schema_named")(op));
+}
+
+ReadOptions read_options(std::vector<std::string> schemas = {}) {
+  return {.schemas = std::move(schemas), .find_schema = live_schema};
+}
+
 /// `places` maps a weight's target to a key for its storage, and its dtype, shape, strides and offset.
 PyGraph from_exported_program(std::string_view json, const nb::dict& places) {
   std::map<std::string, std::shared_ptr<Storage>> storages;
-  return PyGraph(read_exported_program(json, [&](const Input& input) -> std::optional<WeightPlace> {
-    if (!places.contains(input.target.c_str())) return std::nullopt;
-    const nb::object place = places[input.target.c_str()];
-    auto& storage = storages[nb::repr(place[0]).c_str()];
-    if (!storage) storage = std::make_shared<Storage>();
-    Caller caller;
-    return WeightPlace{{to_dtype(place[1]), unpack<Shape>(caller.convert(place[2])),
-                        unpack<Shape>(caller.convert(place[3])), nb::cast<int64_t>(place[4]), storage}};
-  }));
+  return PyGraph(read_exported_program(
+      json,
+      [&](const Input& input) -> std::optional<WeightPlace> {
+        if (!places.contains(input.target.c_str())) return std::nullopt;
+        const nb::object place = places[input.target.c_str()];
+        auto& storage = storages[nb::repr(place[0]).c_str()];
+        if (!storage) storage = std::make_shared<Storage>();
+        Caller caller;
+        return WeightPlace{{to_dtype(place[1]), unpack<Shape>(caller.convert(place[2])),
+                            unpack<Shape>(caller.convert(place[3])), nb::cast<int64_t>(place[4]), storage}};
+      },
+      read_options()));
 }
 
 }  // namespace
@@ -142,7 +156,7 @@ void bind_graph(nb::module_& module) {
           [](const PyGraph& self) {
             nb::dict dtypes;
             for (const Output& output : self.graph().outputs) {
-              if (output.host_dtype) dtypes[output.name.c_str()] = describe(*output.host_dtype);
+              if (output.host_dtype) dtypes[self.show(output.value).attr("name")] = describe(*output.host_dtype);
             }
             return dtypes;
           },
@@ -160,7 +174,8 @@ void bind_graph(nb::module_& module) {
           "to_svg", [](const PyGraph& self) { return to_svg(self.graph()); }, nb::call_guard<nb::gil_scoped_release>(),
           "A picture, for which Graphviz must be installed.")
       .def_static(
-          "from_json", [](std::string_view text) { return PyGraph(graph_from_json(text)); }, "text"_a)
+          "from_json", [](std::string_view text) { return PyGraph(graph_from_json(text, ".", read_options())); },
+          "text"_a)
       .def("__str__", [](const PyGraph& self) { return to_text(self.graph()); })
       .def("__repr__", [](const PyGraph& self) {
         return fmt::format("<primref.Graph of {}>", counted(self.graph().nodes.size(), "node"));
@@ -168,8 +183,14 @@ void bind_graph(nb::module_& module) {
 
   const auto released = nb::call_guard<nb::gil_scoped_release>();
   module.def(
-      "load", [](const Path& path) { return PyGraph(load_graph(path)); }, "path"_a, released,
-      "Reads a .pt2 archive or a graph JSON file.");
+      "load",
+      [](const Path& path, std::vector<std::string> schemas) {
+        return PyGraph(load_graph(path, read_options(std::move(schemas))));
+      },
+      "path"_a, nb::kw_only(), "schemas"_a = nb::tuple(), released,
+      "Reads a .pt2 archive or a graph JSON file.\n\n"
+      "`schemas` say what custom ops write and alias, as in 'mylib::swirl(Tensor x) -> Tensor'. An op that is\n"
+      "registered with an imported PyTorch needs none.");
   module.def(
       "load_tensors",
       [](const Path& path) {

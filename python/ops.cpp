@@ -1,4 +1,5 @@
 // The overloads under `primref.ops.aten`.
+#include <primref/graph/effects.h>
 #include <primref/refs/refs.h>
 
 #include "bindings.h"
@@ -27,28 +28,55 @@ Args bind_arguments(const Signature& signature, const nb::args& args, const nb::
   return signature.bind(std::move(positional), std::move(keywords));
 }
 
+/// The argument whose handle the op may give another layout: `out`, or the first one of an in-place shape op.
+nb::object reshaped_argument(const Op& op, const nb::args& args, const nb::kwargs& kwargs) {
+  const char* name = op.signature.parameters[op.signature.written.value_or(0)].name.c_str();
+  if (kwargs.contains(name)) return kwargs[name];
+  return args[0];
+}
+
+/// Only a `primref.Tensor` can follow a change of layout. Nothing can follow one to new memory, if it is a view.
+void refuse_lost_reshape(const Op& op, const Tensor& before, const Tensor& after, bool is_own) {
+  const bool has_moved = !after.shares_storage(before);
+  if (!is_own && (has_moved || !same(before.shape(), after.shape()) || !has_strides(before, after.strides())))
+    fail("{}: {} would become {}, and only a primref.Tensor can be resized or reshaped", op.signature.base, before,
+         after);
+  const bool is_view = before.has_data() && before.storage()->bytes > before.span().value() * size_of(before.dtype());
+  if (has_moved && is_view && !after.has_data() && (op.reshapes_handle || !same(before.numel(), 0)))
+    fail("{}: {} is a part of a larger tensor, and cannot grow to {}", op.signature.base, before, after);
+}
+
+nb::object call_reshaping(const Op& op, Args bound, const nb::object& handle, Caller& caller) {
+  const Tensor before = unpack<Tensor>(bound[op.signature.written.value_or(0)]);
+  PyTensor* own = nullptr;
+  nb::try_cast(handle, own, false);
+  const Results results = caller.run([&](Builder& b) {
+    const Tensor planned = within(op.signature.base, [&] { return Call(b, op, bound).results.front().tensor(); });
+    refuse_lost_reshape(op, before, planned, own != nullptr);
+    return b.call(op, std::move(bound));
+  });
+  const Tensor& result = results.front().tensor();
+  if (op.mutates()) caller.write_back(result);
+  if (own != nullptr) {
+    own->value = result;
+    return handle;
+  }
+  // A shape that depends on data is known only now.
+  refuse_lost_reshape(op, before, result, false);
+  return to_python(result);
+}
+
 nb::object call(const PyOp& self, const nb::args& args, const nb::kwargs& kwargs) {
-  const Signature& signature = self.op->signature;
+  const Op& op = *self.op;
+  const Signature& signature = op.signature;
   Caller caller;
   Args bound = within(signature.base, [&] { return bind_arguments(signature, args, kwargs, caller); });
-  const Value target = signature.written ? bound[*signature.written] : Value();
-  const Results results = caller.run([&](Builder& b) { return b.call(*self.op, std::move(bound)); });
-  if (signature.returns_list()) return to_python(Value(results));
-  if (!signature.written) return results_to_python(results);
-
-  const Tensor& result = results.front().tensor();
-  caller.write_back(result);
-  if (!signature.has_out()) return to_python(result);
-  const nb::object out = kwargs["out"];
-  if (PyTensor* own = nullptr; nb::try_cast(out, own, false)) {
-    own->value = result;
-    return out;
-  }
-  if (!result.shares_storage(target.tensor())) {
-    fail("{}: out is {}, but the result is {}, and only a primref.Tensor can be resized", signature.base, target,
-         result);
-  }
-  return to_python(result);
+  if (signature.has_out() || op.reshapes_handle)
+    return call_reshaping(op, std::move(bound), reshaped_argument(op, args, kwargs), caller);
+  const Tensors written = caller.has_copies() ? effects_of(op, bound).writes : Tensors();
+  const Results results = caller.run([&](Builder& b) { return b.call(op, std::move(bound)); });
+  for (const Tensor& tensor : written) caller.write_back(tensor);
+  return signature.returns_list() ? to_python(Value(results)) : results_to_python(results);
 }
 
 /// Whether the arguments have the types that the overload takes.

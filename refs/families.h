@@ -5,8 +5,16 @@
 
 namespace primref {
 
-inline const Op& add_composite(Registry& ops, std::string_view signature, std::string doc, Stage rule) {
-  return add_composite(ops, {.signature = signature, .doc = std::move(doc), .rule = std::move(rule)});
+inline const Op& add_composite(Registry& ops, std::string_view signature, std::string doc, Stage rule,
+                               OpKind kind = OpKind::other) {
+  return add_composite(ops, {.signature = signature, .doc = std::move(doc), .rule = std::move(rule), .kind = kind});
+}
+
+/// For an op that may return a view, or its operand itself, although ATen's schema doesn't say so.
+inline const Op& add_composite(Registry& ops, std::string_view signature, std::string doc, Stage rule,
+                               Aliasing aliasing) {
+  return add_composite(ops,
+                       {.signature = signature, .doc = std::move(doc), .rule = std::move(rule), .aliasing = aliasing});
 }
 
 void define_index_along(Registry& ops);
@@ -50,5 +58,7 @@ void define_pooling(Registry& ops);
 void define_adaptive_pooling(Registry& ops);
 void define_padding(Registry& ops);
 void define_upsampling(Registry& ops);
+void define_in_place_shapes(Registry& ops);
+void define_loops(Registry& ops);
 
 }  // namespace primref

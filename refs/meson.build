@@ -1,4 +1,4 @@
-refs_include = include_directories('include')
+refs_include = include_directories('include', 'internal')
 refs_lib = static_library(
   'primref_refs',
   files(
@@ -32,6 +32,7 @@ refs_lib = static_library(
     'linalg/distances.cpp',
     'linalg/linear_algebra.cpp',
     'linalg/matrices.cpp',
+    'loops.cpp',
     'reductions/folds.cpp',
     'reductions/moments.cpp',
     'reductions/ordering.cpp',
@@ -43,6 +44,7 @@ refs_lib = static_library(
     'shapes/conversions.cpp',
     'shapes/factories.cpp',
     'shapes/guards.cpp',
+    'shapes/in_place_shapes.cpp',
     'shapes/joining.cpp',
     'shapes/reshaping.cpp',
     'shapes/shuffles.cpp',

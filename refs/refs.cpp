@@ -1,3 +1,4 @@
+#include <primref/graph/graph.h>
 #include <primref/prims/prims.h>
 #include <primref/refs/refs.h>
 
@@ -50,9 +51,13 @@ const Registry& builtin_ops() {
     define_adaptive_pooling(ops);
     define_padding(ops);
     define_upsampling(ops);
+    define_in_place_shapes(ops);
+    define_loops(ops);
     return ops;
   }();
   return registry;
 }
+
+const Registry& ops_for(const Graph& graph) { return graph.registry != nullptr ? *graph.registry : builtin_ops(); }
 
 }  // namespace primref

@@ -8,14 +8,14 @@ namespace {
 void add_synonym(Registry& ops, std::string_view name, std::string_view original, bool has_in_place_form) {
   const Op& target = ops.at(original);
   const std::string schema = describe(target.signature);
-  const Op& synonym = ops.add({
-      .signature = fmt::format("{}{}", name, schema.substr(schema.find('('))),
-      .doc = fmt::format("`{}`.", target.signature.base),
-      .takes_numbers = target.takes_numbers,
-      .meta = target.meta,
-      .rule = [&target](Call& call) { return call.builder.call(target, call.args); },
-      .form = target.form,
-  });
+  // It declares all that the original declares.
+  Op op = target;
+  op.signature = fmt::format("{}{}", name, schema.substr(schema.find('(')));
+  op.doc = fmt::format("`{}`.", target.signature.base);
+  op.loop = {};
+  op.rule = [&target](Call& call) { return call.builder.call(target, call.args); };
+  op.twin = nullptr;
+  const Op& synonym = ops.add(std::move(op));
   if (has_in_place_form) add_in_place_form(ops, synonym);
 }
 
@@ -64,7 +64,6 @@ void define_synonyms(Registry& ops) {
               {"min.other", "minimum"},
               {"concat", "cat"},
               {"argwhere", "nonzero"},
-
               {"moveaxis.int", "movedim.int"},
               {"moveaxis.intlist", "movedim.intlist"},
               {"swapdims", "transpose.int"},

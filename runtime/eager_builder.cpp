@@ -1,16 +1,24 @@
 #include <llvm/Support/SaveAndRestore.h>
+#include <primref/graph/effects.h>
+#include <primref/internal/named_ops.h>
 #include <primref/prims/rewrite.h>
-#include <primref/refs/refs.h>
 #include <primref/runtime/eager_builder.h>
+
+#include "program.h"
 
 namespace primref {
 
-EagerBuilder::EagerBuilder(Backend& backend) : Builder(builtin_ops()), backend_(backend) {}
+EagerBuilder::EagerBuilder(Backend& backend) : EagerBuilder(backend, builtin_ops()) {}
+EagerBuilder::EagerBuilder(Backend& backend, const Registry& ops) : Builder(ops), backend_(backend) {}
 
 Results EagerBuilder::call(const Op& op, Args args) {
   // An error names the op that the caller asked for, not one that its rule called.
   if (is_nested_) return compute(op, std::move(args));
   return within(op.signature.base, [&] { return compute(op, std::move(args)); });
+}
+
+Results EagerBuilder::call_region(const Graph& region, const Args& inputs, size_t owned) {
+  return Program(region, true).run(inputs, {backend_, ops(), {}}, nullptr, owned);
 }
 
 Results EagerBuilder::call_donating(const Op& op, Args args) {
@@ -27,7 +35,8 @@ void EagerBuilder::check_operands(const Call& call) const {
       if (!tensor.has_data()) fail(ErrorKind::value, "{} {} has no data", name, tensor);
       if (tensor.storage()->device != backend_.device())
         fail("{} {} is not on the device of the {} backend", name, tensor, backend_.name());
-      if (i == call.op.signature.written && tensor.storage()->read_only)
+      const auto is_it = [&](const Tensor& written) { return written.id() == tensor.id(); };
+      if (tensor.storage()->read_only && llvm::any_of(effects_of(call.op, call.args).writes, is_it))
         fail(ErrorKind::value, "{} {} is read-only", name, tensor);
     });
   }
@@ -40,14 +49,19 @@ Results EagerBuilder::compute(const Op& op, Args args) {
   const Kernel* kernel = backend_.kernel_for(call);
   const bool by_rule = kernel == nullptr && op.rule;
   const bool must_check = by_rule ? owns_range_checks(op) : kernel == nullptr || !kernel->checks_ranges;
-  if (must_check && !is_vouched_) backend_.check_ranges(call);
+  if (must_check && !indices_in_range_) backend_.check_ranges(call);
   if (by_rule) {
-    const llvm::SaveAndRestore<bool> vouched(is_vouched_,
-                                             is_vouched_ || (vouches_for_indices(op) && backend_.trusts_rules()));
+    const llvm::SaveAndRestore<bool> in_range(
+        indices_in_range_, indices_in_range_ || (rule_keeps_indices_in_range(op) && backend_.trusts_rules()));
     return apply_rule(call, op.rule);
   }
 
-  if (donated_ && op.signature.base == "clone" && call.args[0].tensor().id() == donated_.id()) {
+  if (!op.regions.empty()) {
+    // Its regions allocate the results, and run on this backend whatever its device.
+    op.loop(call);
+    return std::move(call.results);
+  }
+  if (donated_ && &op == &aten().clone && call.args[0].tensor().id() == donated_.id()) {
     const Tensor& copy = call.results[0].tensor();
     if (has_strides(donated_, copy.strides()) && same(donated_.offset(), 0)) {
       *copy.storage() = *std::exchange(donated_, {}).storage();

@@ -17,14 +17,13 @@ Value as_number(const Value& given, Backend& backend) {
 }  // namespace
 
 Tensor first_of_repeats(const Tensor& tensor, const Tensor& layout) {
-  Shape shape = tensor.shape();
-  for (int64_t dim = 0; dim < tensor.rank(); ++dim)
-    shape[dim] = same(layout.stride(dim), 0) ? min(shape[dim], 1) : shape[dim];
-  return tensor.view(shape, tensor.strides(), tensor.offset());
+  return tensor.view(unrepeated_shape(layout), tensor.strides(), tensor.offset());
 }
 
-Frame::Frame(const Graph& graph, llvm::ArrayRef<Value> arguments, const Schedule& schedule, EagerBuilder& builder)
+Frame::Frame(const Graph& graph, llvm::ArrayRef<Value> arguments, const Schedule& schedule, EagerBuilder& builder,
+             const Frame* outer)
     : schedule_(schedule), builder_(builder) {
+  if (outer != nullptr) symbols_ = outer->symbols_;
   bind_sizes(graph, arguments);
   for (size_t i = 0; i < arguments.size(); ++i) {
     if (graph.inputs[i].value.get_if<Tensor>() != nullptr) inputs_.push_back({&graph.inputs[i], arguments[i].tensor()});

@@ -14,7 +14,9 @@ Tensor first_of_repeats(const Tensor& tensor, const Tensor& layout);
 class Frame {
  public:
   /// Checks each argument against its input, and copies it into its declared layout where it has another.
-  Frame(const Graph& graph, llvm::ArrayRef<Value> arguments, const Schedule& schedule, EagerBuilder& builder);
+  /// A region starts with the symbols of the `outer` frame.
+  Frame(const Graph& graph, llvm::ArrayRef<Value> arguments, const Schedule& schedule, EagerBuilder& builder,
+        const Frame* outer);
 
   Value resolve(const Value& value) const;
   int64_t evaluate(const Size& size) const { return (size.is_concrete() ? size : *resolve(size).size_if()).value(); }

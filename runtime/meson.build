@@ -6,6 +6,7 @@ runtime_lib = static_library(
     'eager_builder.cpp',
     'executor.cpp',
     'frame.cpp',
+    'program.cpp',
     'schedule.cpp',
   ),
   cpp_pch: 'pch/precompiled.h',

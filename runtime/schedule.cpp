@@ -1,5 +1,7 @@
 #include "schedule.h"
 
+#include <primref/graph/effects.h>
+#include <primref/internal/named_ops.h>
 #include <primref/meta/overlap.h>
 
 namespace primref {
@@ -12,54 +14,53 @@ using Producers = llvm::DenseMap<const void*, size_t>;
 std::optional<std::vector<size_t>> condition_nodes(const Graph& graph, const Node& assertion,
                                                    const Producers& producers, size_t first_clean) {
   std::vector<size_t> nodes;
-  const auto made_by = [&](const Value& value, std::string_view op) -> const Node* {
+  const auto made_by = [&](const Value& value, const Op& op) -> const Node* {
     const auto found = value.get_if<Tensor>() != nullptr ? producers.find(value.tensor().id()) : producers.end();
-    if (found == producers.end() || found->second < first_clean || graph.nodes[found->second].op->name() != op)
+    if (found == producers.end() || found->second < first_clean || graph.nodes[found->second].op.get() != &op)
       return nullptr;
     nodes.push_back(found->second);
     return &graph.nodes[found->second];
   };
-  const Node* all = made_by(assertion.args[0], "aten.all.default");
-  const Node* both = made_by(all != nullptr ? all->args[0] : assertion.args[0], "aten.bitwise_and.Tensor");
+  const Node* all = made_by(assertion.args[0], aten().all);
+  const Node* both = made_by(all != nullptr ? all->args[0] : assertion.args[0], aten().bitwise_and);
   if (both == nullptr) return std::nullopt;
   const RangeCheck& check = *assertion.range_check;
   const auto [least, most] = integer_range(check.index.dtype());
-  const auto compares = [&](const Value& side, std::string_view op, const Size& bound) {
+  const auto compares = [&](const Value& side, const Op& op, const Size& bound) {
     const Node* node = made_by(side, op);
     return node != nullptr && node->args[0].get_if<Tensor>() != nullptr &&
            node->args[0].tensor().id() == check.index.id() && node->args[1].size_if() != nullptr &&
            same(*node->args[1].size_if(), bound);
   };
-  const bool is_below = (surely(check.high <= most) && compares(both->args[1], "aten.lt.Scalar", check.high)) ||
-                        compares(both->args[1], "aten.le.Scalar", min(check.high - 1, most));
-  if (is_below && compares(both->args[0], "aten.ge.Scalar", max(check.low, least))) return nodes;
+  const bool is_below = (surely(check.high <= most) && compares(both->args[1], aten().lt.scalar, check.high)) ||
+                        compares(both->args[1], aten().le.scalar, min(check.high - 1, most));
+  if (is_below && compares(both->args[0], aten().ge.scalar, max(check.low, least))) return nodes;
   return std::nullopt;
 }
 
-bool indexes_first_dim(const Node& node, std::string_view op) {
-  if (node.op->name() != op) return false;
+bool indexes_first_dim(const Node& node, const Op& op) {
+  if (node.op.get() != &op) return false;
   const auto& indices = node.args[1].get<Value::List>();
   return indices.size() == 1 && !indices.front().is_none();
 }
 
 /// The `index` node whose result this node adds to its target, if no write and no check has come in between.
 std::optional<size_t> gather_node(const Graph& graph, const Node& put, const Producers& producers, size_t first_free) {
-  if (!indexes_first_dim(put, "aten.index_put_.default") || !unpack<bool>(put.args[3])) return std::nullopt;
+  if (!indexes_first_dim(put, aten().index_put_) || !unpack<bool>(put.args[3])) return std::nullopt;
   const auto found = producers.find(put.args[2].tensor().id());
   const bool is_gather = found != producers.end() && found->second >= first_free &&
-                         indexes_first_dim(graph.nodes[found->second], "aten.index.Tensor");
+                         indexes_first_dim(graph.nodes[found->second], aten().index);
   return is_gather ? std::optional(found->second) : std::nullopt;
 }
 
 /// Ops whose rule starts by copying the first argument, and doesn't read it again.
 bool starts_with_copy(const Op& op) {
-  return op.form == Op::Form::functional || op.signature.base == "clone" ||
-         (op.signature.base.ends_with("_scatter") && !op.mutates());
+  return op.form == Op::Form::functional || &op == &aten().clone || op.writes_through_view != nullptr;
 }
 
 }  // namespace
 
-Schedule::Schedule(const Graph& graph) : steps(graph.nodes.size()) {
+Schedule::Schedule(const Graph& graph, bool is_region) : steps(graph.nodes.size()) {
   Producers producers;
   llvm::DenseSet<size_t> conditions;
   llvm::DenseMap<const Storage*, int> readers;
@@ -71,22 +72,25 @@ Schedule::Schedule(const Graph& graph) : steps(graph.nodes.size()) {
     const Node& node = graph.nodes[i];
     node.for_each_operand([&](const Tensor& operand) { ++readers[operand.storage().get()]; });
     steps[i].gather = gather_node(graph, node, producers, first_free);
-    if (node.op->mutates() || node.op->is_assert()) first_free = i + 1;
+    const Effects effects = effects_of(node);
+    if (effects.may_change_memory() || node.op->is_assert() || !node.op->regions.empty()) first_free = i + 1;
     if (const auto nodes = node.range_check ? condition_nodes(graph, node, producers, first_clean) : std::nullopt) {
       steps[i].is_direct_check = true;
       conditions.insert(nodes->begin(), nodes->end());
     }
-    if (node.op->mutates()) {
-      first_clean = i + 1;
-      written.insert(node.args[*node.op->signature.written].tensor().storage().get());
-    }
-    const bool may_not_copy = node.op->signature.returns_view() && node.op->rule && !is_static(node);
+    if (effects.may_change_memory()) first_clean = i + 1;
+    effects.for_each_changed([&](const Tensor& target) { written.insert(target.storage().get()); });
+    const bool may_be_view = node.op->kind == OpKind::view || node.op->aliasing != Aliasing::as_schema;
+    const bool may_not_copy = may_be_view && node.op->rule && !is_static(node);
     for (const Value& result : node.results) {
       result.for_each_tensor([&](const Tensor& tensor) {
         producers[tensor.id()] = i;
-        if (!may_not_copy || tensor.shares_storage(node.args[0].tensor())) return;
-        maybe_views.insert(tensor.storage().get());
-        maybe_views.insert(node.args[0].tensor().storage().get());
+        if (!may_not_copy) return;
+        node.for_each_operand([&](const Tensor& operand) {
+          if (tensor.shares_storage(operand)) return;
+          maybe_views.insert(tensor.storage().get());
+          maybe_views.insert(operand.storage().get());
+        });
       });
     }
   }
@@ -98,8 +102,13 @@ Schedule::Schedule(const Graph& graph) : steps(graph.nodes.size()) {
     live.insert(tensor.id());
     live.insert(tensor.storage().get());
   };
-  for (const Input& input : graph.inputs)
-    input.value.for_each_tensor([&](const Tensor& t) { ++inputs_on[t.storage().get()]; });
+  llvm::DenseMap<const Storage*, size_t> input_positions;
+  for (size_t i = 0; i < graph.inputs.size(); ++i) {
+    graph.inputs[i].value.for_each_tensor([&](const Tensor& input) {
+      ++inputs_on[input.storage().get()];
+      if (is_region) input_positions[input.storage().get()] = i;
+    });
+  }
   for (const Output& output : graph.outputs) output.value.for_each_tensor(keep);
   llvm::DenseMap<const void*, Tensor> destinations;
   for (const auto& [input, value] : graph.mutations) {
@@ -115,6 +124,7 @@ Schedule::Schedule(const Graph& graph) : steps(graph.nodes.size()) {
     node.for_each_operand([&](const Tensor& operand) { operands += operand.shares_storage(self) ? 1 : 0; });
     if (operands > 1 || live.contains(self.storage().get()) || maybe_views.contains(self.storage().get())) return false;
     const int inputs = inputs_on.lookup(self.storage().get());
+    if (is_region) return inputs <= 1;
     // An input's memory may only receive the value that is to be written back to it, and only if that is sure to be.
     const Tensor destination = destinations.lookup(result.id());
     return inputs == 0 || (inputs == 1 && !has_verdict && destination && destination.id() == self.id() &&
@@ -134,6 +144,8 @@ Schedule::Schedule(const Graph& graph) : steps(graph.nodes.size()) {
       if (readers.lookup(storage) > 1 || live.contains(storage) || finds_size) step.gather.reset();
     }
     step.donates = starts_with_copy(*node.op) && may_donate(node);
+    if (step.donates && input_positions.count(node.args[0].tensor().storage().get()) != 0)
+      step.donated_input = input_positions.lookup(node.args[0].tensor().storage().get());
     const auto use = [&](const Tensor& tensor) {
       if (!live.contains(tensor.id())) step.frees.push_back(tensor.id());
       keep(tensor);

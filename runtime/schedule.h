@@ -16,11 +16,13 @@ struct Schedule {
     std::optional<size_t> gather;
     /// Nothing reads the first argument's storage afterwards.
     bool donates = false;
+    /// Where that is an input of a region, its position: it is donated only if the caller has given it up.
+    std::optional<size_t> donated_input;
     /// The values of which this is the last use.
     llvm::SmallVector<const void*, 2> frees;
   };
 
-  explicit Schedule(const Graph& graph);
+  Schedule(const Graph& graph, bool is_region);
 
   std::vector<Step> steps;
   /// The storages that a node or a mutation writes.

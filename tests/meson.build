@@ -11,8 +11,10 @@ test_sources = files(
   'conform/golden_test.cpp',
   'core/core_test.cpp',
   'decomp/accelerator_test.cpp',
+  'decomp/effects_test.cpp',
   'decomp/pass_test.cpp',
   'decomp/property_test.cpp',
+  'decomp/regions_test.cpp',
   'io/graph_io_test.cpp',
   'runtime/executor_test.cpp',
 )

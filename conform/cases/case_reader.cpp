@@ -24,21 +24,6 @@ Shape read_strides(const Json& json) {
   return strides;
 }
 
-/// The values, contiguous.
-Tensor read_values(const Json& json) {
-  const DType dtype = read_dtype(json["dtype"]);
-  const Shape shape = read_sizes(json["shape"]);
-  std::vector<Scalar> values;
-  for (const Json& item : json["data"].items()) {
-    const Scalar& value = values.emplace_back(read_element(item));
-    const bool is_kept =
-        !is_exact(dtype) || dtype == DType::uint64 || value.cast_to(dtype).as<Complex>() == value.as<Complex>();
-    if (!is_kept || (!is_complex(dtype) && value.as<Complex>().imag() != 0))
-      item.refuse("{} cannot hold {}", dtype, value);
-  }
-  return json.here([&] { return make_tensor(dtype, shape, values); });
-}
-
 class CaseReader {
  public:
   explicit CaseReader(const Json& json) : json_(json) {}
@@ -71,7 +56,7 @@ class CaseReader {
       const auto alias = output.find("alias_of");
       const std::string place = !alias ? "" : alias->is_string() ? alias->string() : std::to_string(alias->integer());
       if (alias) alias->here([&] { test.call.argument(place).tensor(); });
-      test.outputs.push_back({read_values(output), read_strides(output), place});
+      test.outputs.push_back({read_tensor_data(output), read_strides(output), place});
     }
     if (const auto rtol = expect.find("rtol")) test.rtol = rtol->number().as<double>();
     if (const auto atol = expect.find("atol")) test.atol = atol->number().as<double>();
@@ -86,7 +71,7 @@ class CaseReader {
   Tensor shared_tensor(const Json& json) {
     const std::string& name = json["storage"].string();
     Tensor& whole = storages_[name];
-    if (!whole) whole = read_values(json_["storages"][name]);
+    if (!whole) whole = read_tensor_data(json_["storages"][name]);
     if (read_dtype(json["dtype"]) != whole.dtype()) json.refuse("the storage '{}' is {}", name, whole);
     const Shape shape = read_sizes(json["shape"]);
     const Shape strides = read_strides(json);
@@ -118,7 +103,7 @@ class CaseReader {
 }  // namespace
 
 Tensor read_tensor(const Json& json) {
-  Tensor values = read_values(json);
+  Tensor values = read_tensor_data(json);
   if (!json.find("strides")) return values;
   const Shape strides = read_strides(json);
   return json.here([&] {

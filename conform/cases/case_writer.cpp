@@ -16,13 +16,6 @@ JsonObject layout_json(const Tensor& tensor, Sizes strides, bool always_strides 
   return json;
 }
 
-std::string data_json(const Tensor& tensor) {
-  std::string text;
-  const Elements elements(tensor);
-  for_each_position(tensor.shape(), [&](Position at) { text += element_json(elements.scalar(at)) + ","; });
-  return fmt::format("[{}]", std::string_view(llvm::StringRef(text).rtrim(',')));
-}
-
 class CallWriter {
  public:
   explicit CallWriter(const Invocation& call) : call_(call), tensors_(call.tensors()) {}
@@ -51,7 +44,7 @@ class CallWriter {
   std::string tensor(const Tensor& tensor) {
     const auto shares = [&](const Tensor& other) { return other.shares_storage(tensor); };
     // `as_strided` can reach what lies between and around a tensor's elements.
-    const bool shows_storage = call_.family().starts_with("as_strided") && !is_contiguous(tensor);
+    const bool shows_storage = call_.uses_addresses() && !is_contiguous(tensor);
     if (llvm::count_if(tensors_, shares) == 1 && same(tensor.offset(), 0) && !shows_storage)
       return tensor_json(tensor).text();
     const std::string name = fmt::format("s{}", llvm::find_if(tensors_, shares) - tensors_.begin());

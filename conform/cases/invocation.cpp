@@ -67,10 +67,13 @@ const Op* Invocation::definition() const { return builtin_ops().find(op); }
 
 std::string Invocation::family() const { return definition() != nullptr ? std::string(definition()->family()) : op; }
 
+bool Invocation::uses_addresses() const { return definition() != nullptr && definition()->uses_addresses; }
+
 DType Invocation::dtype() const {
   const Tensors all = tensors();
   // The condition of a `where` says nothing of its values.
-  if (!all.empty()) return all[all.size() > 1 && family() == "where" ? 1 : 0].dtype();
+  if (!all.empty())
+    return all[all.size() > 1 && definition() != nullptr && !definition()->condition.empty() ? 1 : 0].dtype();
   for (const auto& [name, value] : kwargs) {
     if (const auto* asked = value.get_if<DType>()) return *asked;
   }

@@ -3,6 +3,7 @@
 #include <primref/meta/overlap.h>
 #include <primref/meta/promotion.h>
 #include <primref/prims/rewrite.h>
+#include <primref/refs/refs.h>
 
 #include "memory.h"
 
@@ -157,7 +158,10 @@ class Judge {
     judge_aliasing(i, actual);
   }
 
-  bool leaves_values_open() const { return test_.call.op.find("empty") != std::string::npos; }
+  bool leaves_values_open() const {
+    const Op* op = builtin_ops().find(test_.call.op);
+    return op != nullptr && op->leaves_values_unset;
+  }
 
   void judge_values(size_t i, const Tensor& actual) {
     if (!is_on(Check::values) || leaves_values_open()) return;

@@ -1,11 +1,10 @@
 #include "error_tracker.h"
 
-#include <llvm/ADT/StringSwitch.h>
 #include <primref/conform/compare.h>
+#include <primref/internal/named_ops.h>
 #include <primref/meta/dims.h>
 #include <primref/meta/index_plan.h>
 #include <primref/prims/prims.h>
-#include <primref/refs/refs.h>
 
 #include <cstring>
 
@@ -15,29 +14,6 @@ namespace primref {
 namespace {
 
 using namespace rounding;
-
-/// For a prim that neither moves nor adds.
-double default_ulps(std::string_view prim) {
-  return llvm::StringSwitch<double>(prim)
-      .Cases("sqrt", "remainder", "prod", 1)
-      .Cases("mul", "div", 2)
-      .Cases("neg", "abs", "floor", "maximum", "minimum", "amax", "amin", "sort", "arange", 0)
-      .Case("pow", 8)
-      .Default(4);
-}
-
-/// How many terms meet in an element of the result, for a prim that adds.
-std::optional<int64_t> term_count(const Call& call) {
-  const std::string_view prim = call.op.family();
-  const auto operand = [&](size_t position) { return call.args[position].tensor(); };
-  if (prim == "add" || prim == "sub") return 3;
-  if (prim == "sum") return operand(0).numel().value() / call.results[0].tensor().numel().value();
-  if (prim == "cumsum") return operand(0).size(wrap_dim(call.arg<int64_t>(1), operand(0))).value();
-  if (prim == "mm" || prim == "bmm") return operand(0).shape().back().value() + 1;
-  if (prim != "convolution") return std::nullopt;
-  const bool is_transposed = call.arg<bool>(6);
-  return product(without_dim(operand(1).shape(), is_transposed ? 1 : 0)).value() + 2;
-}
 
 template <class Update>
 void update(const Tensor& errors, Update next) {
@@ -69,31 +45,31 @@ Tensor ErrorTracker::errors_of(const Tensor& tensor) {
 }
 
 void ErrorTracker::run_plain_loop(Call& call) {
-  const std::string_view prim = call.op.family();
+  const Op& op = call.op;
   // These loops call the same op again, with the masks' positions.
-  if ((prim == "index" || prim == "index_put") && has_mask(call.arg<Tensors>(1))) return call.op.loop(call);
-  const bool writes = prim == "index_put" || prim == "scatter_reduce";
-  if (writes) track_writes(call);
-  call.op.loop(call);
+  if ((&op == &aten().index || &op == &aten().index_put_) && has_mask(call.arg<Tensors>(1))) return op.loop(call);
+  const bool scatters = &op == &aten().index_put_ || &op == &aten().scatter_reduce_;
+  if (scatters) track_writes(call);
+  op.loop(call);
   const auto* result = call.results.empty() ? nullptr : call.results[0].get_if<Tensor>();
-  if (writes || result == nullptr || same(result->numel(), 0) || prim == "full") return;
+  if (scatters || result == nullptr || same(result->numel(), 0) || op.error.is_bit_exact) return;
 
-  if (prim == "index" || prim == "cat") return track_move(call, 0);
-  if (prim == "where") return track_move(call, {1, 2});
-  if (prim == "copy") return track_conversion(*result, call.args[1].tensor());
-  if (prim == "clone" || prim == "_to_copy") return track_conversion(*result, call.args[0].tensor());
-  const std::optional<int64_t> terms = term_count(call);
-  terms && !is_exact(result->dtype()) ? track_sum(call, *terms) : track_function(call);
-  if (prim == "sort" && !is_stable) track_ties(call);
+  if (op.kind == OpKind::move || !op.condition.empty()) return track_move(call);
+  if (op.kind == OpKind::copy) return track_conversion(*result, call.args[op.copied_argument()].tensor());
+  op.error.terms != nullptr && !is_exact(result->dtype()) ? track_sum(call, op.error.terms(call))
+                                                          : track_function(call);
+  if (&op == &aten().sort && !is_stable) track_ties(call);
 }
 
-void ErrorTracker::track_move(const Call& call, llvm::ArrayRef<size_t> moved) {
+void ErrorTracker::track_move(const Call& call) {
   Args args = call.args;
-  for (const size_t position : moved)
-    args[position] = mapped({args[position]}, [&](const Tensor& tensor) { return errors_of(tensor); }).front();
+  for (size_t i = 0; i < args.size(); ++i) {
+    if (call.op.holds_values(i))
+      args[i] = mapped({args[i]}, [&](const Tensor& tensor) { return errors_of(tensor); }).front();
+  }
   const Tensor errors = errors_of(call.results[0].tensor());
   copy_elements(errors, plain_.call(call.op, std::move(args)).front().tensor());
-  if (call.op.family() != "where") return;
+  if (call.op.condition.empty()) return;
   // Where the condition could have gone either way, so could the result.
   const Elements doubt(errors_of(call.args[0].tensor()));
   const Elements if_true(call.args[1].tensor());
@@ -152,14 +128,14 @@ bool ErrorTracker::has_errors(const Call& call) {
 /// The same op on absolute values gives the size of each element's terms, and on the errors how they grow.
 void ErrorTracker::track_sum(const Call& call, int64_t terms) {
   const Tensor& result = call.results[0].tensor();
-  const bool is_pair = call.op.family() == "add" || call.op.family() == "sub";
+  const bool is_pair = call.op.kind == OpKind::elementwise;
   const auto sizes = [&](double errors) {
     Args args = mapped(call.args, [&](const Tensor& tensor) { return widened(tensor, true, errors); });
     for (Value& arg : args) {
       if (arg.get_if<DType>() != nullptr) arg = {};
       if (is_pair && arg.get_if<Scalar>() != nullptr) arg = magnitude(arg.get<Scalar>().as<Complex>());
     }
-    return plain_.call(is_pair ? builtin_ops().at("add.Tensor") : call.op, std::move(args)).front().tensor();
+    return plain_.call(is_pair ? aten().add.tensor : call.op, std::move(args)).front().tensor();
   };
   const Tensor exact = sizes(0);
   const Tensor with_errors = has_errors(call) ? sizes(1) : exact;
@@ -179,14 +155,12 @@ void ErrorTracker::track_sum(const Call& call, int64_t terms) {
 void ErrorTracker::track_function(const Call& call) {
   const Tensor& result = call.results[0].tensor();
   const Tensor errors = errors_of(result);
-  const std::string_view prim = call.op.family();
+  const ErrorBound& bound = call.op.error;
   double own = is_exact(result.dtype()) ? 0 : kComputed;
-  if (prim == "arange" && own > 0)
-    own = 2 * ulp(magnitude(call.arg<Scalar>(0).as<Complex>()) + magnitude(call.arg<Scalar>(1).as<Complex>()),
-                  result.dtype());
+  if (bound.magnitude != nullptr && own > 0) own = 2 * ulp(bound.magnitude(call), result.dtype());
   update(errors, [&](Position, double) { return own; });
 
-  if (has_errors(call) && prim != "nonzero") {
+  if (has_errors(call) && !(call.op.gives_positions && call.results.size() == 1)) {
     int operands = 0;
     const auto at_corner = [&](std::optional<int> corner) {
       operands = 0;
@@ -210,17 +184,17 @@ void ErrorTracker::track_function(const Call& call) {
   open_overflows(call);
   if (is_exact(result.dtype())) return;
   const bool is_of_complex = call.args[0].get_if<Tensor>() != nullptr && is_complex(call.args[0].tensor().dtype());
-  double ulps = default_ulps(prim);
-  if (is_complex(result.dtype()) || is_of_complex) ulps = prim == "neg" ? 0 : 4 * std::max(ulps, 1.0);
-  if (prim == "prod") ulps *= static_cast<double>(floor_div(call.args[0].tensor().numel(), result.numel()).value());
-  add_rounding(prim, result, ulps);
+  double ulps = bound.ulps;
+  if (is_complex(result.dtype()) || is_of_complex) ulps = bound.complex_ulps.value_or(4 * std::max(ulps, 1.0));
+  if (bound.roundings != nullptr) ulps *= static_cast<double>(bound.roundings(call));
+  add_rounding(call.op.family(), result, ulps);
 }
 
 /// A value that has overflowed need not have in a wider or a fused step, and what is open stays so.
 void ErrorTracker::open_overflows(const Call& call) {
   const Tensor& result = call.results[0].tensor();
   const Elements values(result);
-  const bool may_overflow = call.op.family() == "mul" && !is_exact(result.dtype());
+  const bool may_overflow = call.op.error.may_be_fused && !is_exact(result.dtype());
   std::vector<std::pair<Elements, Elements>> operands;
   mapped(call.args, [&](const Tensor& operand) {
     if (surely(broadcasts_to(operand.shape(), result.shape()))) operands.emplace_back(operand, errors_of(operand));

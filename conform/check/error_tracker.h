@@ -27,7 +27,7 @@ class ErrorTracker : public ZeroingReference {
 
  private:
   // In error_tracker.cpp.
-  void track_move(const Call& call, llvm::ArrayRef<size_t> moved);
+  void track_move(const Call& call);
   void track_conversion(const Tensor& target, const Tensor& source);
   void track_sum(const Call& call, int64_t terms);
   void track_function(const Call& call);

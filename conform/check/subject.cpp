@@ -55,7 +55,11 @@ Graph trace_call(const Invocation& call) {
   const Invocation traced = call.on_storages([](const Storage& storage) { return Storage{.bytes = storage.bytes}; });
   for (const Tensor& tensor : traced.tensors())
     builder.add_input({.name = input_name(builder.graph().inputs.size()), .value = tensor});
-  return builder.finish(builder.numbered_outputs(traced.apply(builder)));
+  Invocation applied = traced;
+  // A graph cannot hand a reshaped input back to its caller, so the op gets a handle of its own.
+  if (const Op* op = call.definition(); op != nullptr && op->reshapes_handle && !call.args.empty())
+    applied.args.front() = builder("alias", {traced.args.front()});
+  return builder.finish(builder.numbered_outputs(applied.apply(builder)));
 }
 
 Subject eager_subject(Backend& backend) {

@@ -1,5 +1,6 @@
 // The errors of the two prims whose values can meet at one element.
 #include <llvm/ADT/MapVector.h>
+#include <primref/internal/named_ops.h>
 #include <primref/meta/scatter_checks.h>
 #include <primref/prims/prims.h>
 
@@ -65,7 +66,7 @@ double reduction_error(Reduction reduction, llvm::ArrayRef<Term> terms, DType dt
 }  // namespace
 
 void ErrorTracker::track_writes(const Call& call) {
-  const bool is_put = call.op.family() == "index_put";
+  const bool is_put = &call.op == &aten().index_put_;
   const Tensor& self = call.args[0].tensor();
   const Tensor& source = call.args[is_put ? 2 : 3].tensor();
   const DType dtype = self.dtype();

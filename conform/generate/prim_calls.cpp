@@ -206,7 +206,7 @@ Args single_value(Draw& d, const Op& op) {
 }  // namespace
 
 DrawArguments prim_arguments(const Op& op) {
-  if (!op.is_prim()) return nullptr;
+  if (!op.is_prim() || !op.regions.empty()) return nullptr;
   return llvm::StringSwitch<DrawArguments>(op.family())
       .Case("view", view)
       .Case("permute", permute)

@@ -16,8 +16,7 @@ Invocation without_storages(const Invocation& call) {
   return call.map([&](const Tensor& tensor) {
     const bool is_shared =
         llvm::count_if(tensors, [&](const Tensor& other) { return other.shares_storage(tensor); }) > 1;
-    const bool shows_storage =
-        call.family().starts_with("as_strided") && !(is_contiguous(tensor) && same(tensor.offset(), 0));
+    const bool shows_storage = call.uses_addresses() && !(is_contiguous(tensor) && same(tensor.offset(), 0));
     if (is_shared || shows_storage) throw Undeclared("JSON Lines carries no storages");
     Tensor own = Tensor::fresh(tensor.dtype(), tensor.shape(), tensor.strides());
     *own.storage() = Storage::on_host(own.bytes_needed());

@@ -1,70 +1,33 @@
 // Removes nodes that repeat another, that change nothing, or whose results nobody reads.
-#include <primref/decomp/decompose.h>
+#include "clean_up.h"
+
+#include <primref/graph/effects.h>
+#include <primref/internal/named_ops.h>
 #include <primref/prims/prims.h>
 
 #include <bit>
 
-#include "analysis/index_facts.h"
-#include "dead_nodes.h"
+#include "analysis/storage_uses.h"
+#include "analysis/value_facts.h"
 #include "rewriter.h"
 
 namespace primref {
 namespace {
 
-/// A dropout that a target keeps gives another result each time.
-bool may_be_random(const Node& node) {
-  if (node.op->is_prim()) return false;
-  const Signature& signature = node.op->signature;
-  if (const auto train = signature.position_of("train"))
-    return unpack<std::optional<bool>>(node.args[*train]).value_or(true);
-  const auto p = signature.position_of("dropout_p");
-  return p && unpack<double>(node.args[*p]) > 0;
+bool is_prim_view(const Op& op) { return op.is_prim() && op.kind == OpKind::view; }
+
+/// A storage with hidden aliases may be read or written through them at any time.
+StorageUses cautious_uses(const Graph& graph) {
+  StorageUses uses = storage_uses(graph);
+  for (auto& [storage, use] : uses) {
+    if (!use.has_hidden_aliases) continue;
+    use.last_write = use.last_read = std::ssize(graph.nodes);
+    use.is_addressed = true;
+  }
+  return uses;
 }
 
-bool is_prim_view(const Op& op) { return op.is_prim() && op.signature.returns_view(); }
-
-/// What becomes of a storage. Times are positions of nodes in the source graph.
-struct Fate {
-  int64_t last_write = -1;
-  int64_t last_use = -1;
-  bool is_input = false;
-  bool escapes = false;
-  /// Something reads it by address, so a tensor on it cannot stand in for an equal one.
-  bool is_pinned = false;
-
-  void merge(const Fate& other) {
-    last_write = std::max(last_write, other.last_write);
-    last_use = std::max(last_use, other.last_use);
-    is_input = is_input || other.is_input;
-    escapes = escapes || other.escapes;
-    is_pinned = is_pinned || other.is_pinned;
-  }
-};
-
-using Fates = llvm::DenseMap<const Storage*, Fate>;
-
-Fates fates_of(const Graph& graph) {
-  Fates fates;
-  const auto fate = [&](const Tensor& tensor) -> Fate& { return fates[tensor.storage().get()]; };
-  for (const Input& input : graph.inputs)
-    input.value.for_each_tensor([&](const Tensor& t) { fate(t).is_input = true; });
-  for (int64_t time = 0; time < std::ssize(graph.nodes); ++time) {
-    const Node& node = graph.nodes[time];
-    const std::string& name = node.op->signature.base;
-    node.for_each_operand([&](const Tensor& t) { fate(t).last_use = time; });
-    for_each_written(node, [&](const Tensor& t) { fate(t).last_write = time; });
-    if (!node.args.empty() && (name.starts_with("as_strided") || name == "sym_storage_offset")) {
-      node.args[0].for_each_tensor([&](const Tensor& t) { fate(t).is_pinned = true; });
-    }
-  }
-  for (const Output& output : graph.outputs)
-    output.value.for_each_tensor([&](const Tensor& t) { fate(t).escapes = true; });
-  for (const Mutation& mutation : graph.mutations) {
-    fate(mutation.value).escapes = true;
-    fate(mutation.input).last_write = std::ssize(graph.nodes);
-  }
-  return fates;
-}
+Graph cleaned_up(const Scope& scope, bool checks);
 
 /// Equal for what is interchangeable.
 using Key = llvm::SmallVector<uint64_t, 32>;
@@ -105,19 +68,21 @@ class KeyMap {
   llvm::DenseMap<llvm::ArrayRef<uint64_t>, T> entries_;
 };
 
-/// One pass from the front, which finds for each node an earlier value that can stand for it.
+/// One sweep from the front, which replaces each node by an earlier value that equals its result, where there is one.
 class Simplifier : FactBuilder, public Rewriter {
  public:
-  Simplifier(const Graph& graph, bool keeps_checks)
-      : Rewriter(graph, *this),
+  Simplifier(const Scope& scope, bool keeps_checks)
+      : FactBuilder(scope.ops()),
+        Rewriter(scope, *this),
         keeps_checks_(keeps_checks),
-        old_fates_(fates_of(graph)),
-        fates_(old_fates_.size()),
-        windows_(graph.inputs.size() + graph.nodes.size()),
-        computed_(graph.nodes.size()) {
-    for (const Input& input : graph.inputs) {
-      input.value.for_each_tensor([&](const Tensor& tensor) {
-        fate(tensor) = old_fates_[tensor.storage().get()];
+        old_uses_(cautious_uses(source_)),
+        uses_(old_uses_.size()),
+        windows_(source_.inputs.size() + source_.nodes.size()),
+        computed_(source_.nodes.size()) {
+    for (const Input& input : source_.inputs) {
+      input.value.for_each_tensor([&](const Tensor& old) {
+        const Tensor tensor = mapped(old);
+        use_of(tensor) = old_uses_[old.storage().get()];
         note_window(tensor, false);
       });
     }
@@ -125,24 +90,25 @@ class Simplifier : FactBuilder, public Rewriter {
 
   /// For each node of the result, whether it can refuse at run time.
   std::vector<bool> may_refuse;
-  /// Whether a node has stayed only because of what others do with a storage.
+  /// Whether a redundant node had to stay because of other uses of its storage, which may turn out to be dead.
   bool was_held_back = false;
 
  private:
-  Fate& fate(const Tensor& tensor) { return fates_[tensor.storage().get()]; }
+  StorageUse& use_of(const Tensor& tensor) { return uses_[tensor.storage().get()]; }
 
   void note_window(const Tensor& tensor, bool replaces) {
     Tensor& known = windows_.entry(window_key(tensor)).first;
     if (!known || replaces) known = tensor;
   }
 
+  Graph rewrite_region(const Scope& region) override { return cleaned_up(region, keeps_checks_); }
+
   Results rewrite(const Node& old) override {
-    now_ = &old - source_.nodes.data();
     Results results = simplify(carried(old), old);
     for (size_t i = 0; i < results.size(); ++i) {
       const auto* result = results[i].get_if<Tensor>();
       if (result == nullptr) continue;
-      fate(*result).merge(old_fates_.lookup(old.results[i].tensor().storage().get()));
+      use_of(*result).merge(old_uses_.lookup(old.results[i].tensor().storage().get()));
       if (!is_prim_view(*old.op)) note_window(*result, old.op->mutates());
     }
     return results;
@@ -150,7 +116,9 @@ class Simplifier : FactBuilder, public Rewriter {
 
   Results simplify(Node&& node, const Node& old) {
     const Op& op = *node.op;
-    if (!op.is_known() || op.mutates() || may_be_random(node)) return append(std::move(node));
+    const Effects effects = effects_of(node);
+    if (!op.is_known() || !op.regions.empty() || effects.may_change_memory() || effects.is_random)
+      return append(std::move(node));
     if (op.is_assert() && is_needless(node)) return {};
     if (is_prim_view(op)) return {simplify_view(std::move(node))};
     if (const Tensor source = copied_tensor(node)) {
@@ -176,30 +144,33 @@ class Simplifier : FactBuilder, public Rewriter {
     const auto& check = assertion.range_check;
     if (check && facts.proves(check->index, check->low, check->high)) return true;
     // The caller promises what a dropped check would have shown.
-    if (check && !keeps_checks_) facts.assume(check->index, {check->low, check->high});
+    if (check && !keeps_checks_) facts.assume(check->index, {check->low, check->high - 1});
     const Size* condition = assertion.args[0].size_if();
     return !keeps_checks_ || (assertion.op->is_prim() && condition != nullptr && surely(*condition != 0));
   }
 
-  Tensor simplify_view(Node&& node) {
-    const std::string& name = node.op->signature.base;
+  /// The arguments of one view that does for a `permute` of a `permute`, or a `view` of a `view`. Empty if none does.
+  Args fused_with_inner_view(const Node& node) const {
     const Node* inner = producer(node.args[0].tensor());
-    if (inner != nullptr && inner->op == node.op && name == "permute") {
-      const auto first = unpack<Ints>(inner->args[1]);
-      Ints both = unpack<Ints>(node.args[1]);
-      for (int64_t& dim : both) dim = wrap_dim(first[wrap_dim(dim, std::ssize(first))], std::ssize(first));
-      node.args = {inner->args[0], both};
-      node.is_settled = false;
-    } else if (inner != nullptr && inner->op == node.op && name == "view") {
-      if (view_strides(inner->args[0].tensor(), node.results[0].tensor().shape())) {
-        node.args[0] = inner->args[0];
-        node.is_settled = false;
-      }
-    }
+    if (inner == nullptr || inner->op != node.op) return {};
+    if (node.op.get() == &aten().view && view_strides(inner->args[0].tensor(), node.results[0].tensor().shape()))
+      return {inner->args[0], node.args[1]};
+    if (node.op.get() != &aten().permute) return {};
+    const auto first = unpack<Ints>(inner->args[1]);
+    Ints both = unpack<Ints>(node.args[1]);
+    for (int64_t& dim : both) dim = wrap_dim(first[wrap_dim(dim, std::ssize(first))], std::ssize(first));
+    return {inner->args[0], both};
+  }
+
+  Tensor simplify_view(Node&& node) {
+    if (Args args = fused_with_inner_view(node); !args.empty())
+      node = {
+          .op = node.op, .args = std::move(args), .names = node.names, .origin = node.origin, .on_host = node.on_host};
     Call call = node.is_settled ? Call(*this, *node.op, std::move(node.args), std::move(node.results))
                                 : plan(*node.op, std::move(node.args));
     Tensor& known = windows_.entry(window_key(call.results[0].tensor())).first;
-    if (known && call.checks.deferred().empty() && !call.checks.refuses_data()) return known;
+    // An unknown view, such as `conj`, can give the same window another meaning.
+    if (known && !call.checks.may_refuse() && !use_of(known).has_hidden_aliases) return known;
     Tensor result = record(std::move(call), std::move(node)).front().tensor();
     if (!known) known = result;
     return result;
@@ -207,30 +178,28 @@ class Simplifier : FactBuilder, public Rewriter {
 
   /// The operand of which the node's result is a copy in the same dtype and layout, if any.
   static Tensor copied_tensor(const Node& node) {
-    const std::string& name = node.op->signature.base;
-    if (name != "clone" && name != "_to_copy" && name != "copy") return {};
-    if (name == "_to_copy" && node.args[3].get_if<DeviceName>() != nullptr) return {};
-    const Tensor& source = node.args[name == "copy" ? 1 : 0].tensor();
+    const auto is_device = [](const Value& arg) { return arg.get_if<DeviceName>() != nullptr; };
+    if (node.op->kind != OpKind::copy || llvm::any_of(node.args, is_device)) return {};
+    const Tensor& source = node.args[node.op->copied_argument()].tensor();
     const Tensor& result = node.results[0].tensor();
     const bool is_alike = source.dtype() == result.dtype() && same(source.shape(), result.shape()) &&
                           has_strides(source, result.strides());
     return is_alike ? source : Tensor();
   }
 
-  /// Whether nobody could tell if `existing` were used in place of the equal tensor `old` of the source graph.
+  /// Whether `existing` can be used in place of the equal tensor `old` of the source graph without that being seen.
   bool can_share(const Tensor& existing, const Tensor& old) {
-    const Fate& mine = fate(existing);
-    const Fate theirs = old_fates_.lookup(old.storage().get());
-    return mine.last_write < 0 && theirs.last_write < 0 && !(theirs.escapes && (mine.escapes || mine.is_input));
+    const StorageUse& mine = use_of(existing);
+    const StorageUse theirs = old_uses_.lookup(old.storage().get());
+    return mine.last_write < 0 && theirs.last_write < 0 && !(theirs.escapes && mine.is_visible());
   }
 
   bool can_stand_for(const Tensor& source, const Tensor& old_copy) {
-    const Fate& mine = fate(source);
-    const Fate theirs = old_fates_.lookup(old_copy.storage().get());
-    if (theirs.is_pinned) return false;
-    const bool is_visible = mine.escapes || mine.is_input;
-    const bool is_dying = !is_visible && mine.last_use <= now_;
-    return is_dying || (mine.last_write < now_ && theirs.last_write < 0 && !(theirs.escapes && is_visible));
+    const StorageUse& mine = use_of(source);
+    const StorageUse theirs = old_uses_.lookup(old_copy.storage().get());
+    if (theirs.is_addressed) return false;
+    if (!mine.is_live_after(now())) return true;
+    return mine.last_write < now() && theirs.last_write < 0 && !(theirs.escapes && mine.is_visible());
   }
 
   void append_value(Key& key, const Value& value) const {
@@ -277,32 +246,39 @@ class Simplifier : FactBuilder, public Rewriter {
   }
 
   bool keeps_checks_;
-  int64_t now_ = 0;
-  Fates old_fates_;
-  Fates fates_;
+  StorageUses old_uses_;
+  StorageUses uses_;
   KeyMap<Tensor> windows_;
   /// The position of the node that has made each call.
   KeyMap<size_t> computed_;
 };
 
 /// The result, and whether another round could find more.
-std::pair<Graph, bool> clean_up_once(const Graph& graph, bool checks) {
-  Simplifier simplifier(graph, checks);
+std::pair<Graph, bool> clean_up_once(const Scope& scope, bool checks) {
+  Simplifier simplifier(scope, checks);
   Graph result = simplifier.run();
-  remove_dead_nodes(result, simplifier.may_refuse);
-  // A node that goes can free a storage that it has used, or a read that it has written before.
-  const bool has_writes =
-      llvm::any_of(graph.nodes, [](const Node& node) { return !node.op->is_known() || node.op->mutates(); });
-  const bool may_find_more = result.nodes.size() < graph.nodes.size() && (simplifier.was_held_back || has_writes);
+  for (size_t i = 0; i < result.nodes.size(); ++i) result.nodes[i].may_refuse = simplifier.may_refuse[i];
+  remove_dead_nodes(result, scope.is_region());
+  // Removing a node can end a storage's life earlier, or remove a write that kept two reads apart.
+  const auto changes_memory = [](const Node& node) { return !node.is_settled && effects_of(node).may_change_memory(); };
+  const bool may_find_more = result.nodes.size() < scope.graph.nodes.size() &&
+                             (simplifier.was_held_back || llvm::any_of(scope.graph.nodes, changes_memory));
   return {std::move(result), may_find_more};
+}
+
+Graph cleaned_up(const Scope& scope, bool checks) {
+  auto [result, may_find_more] = clean_up_once(scope, checks);
+  while (may_find_more) {
+    // The result is in the new symbols already, and has the inputs that it is to keep.
+    Scope again(result);
+    again.outer = scope.outer;
+    std::tie(result, may_find_more) = clean_up_once(again, checks);
+  }
+  return std::move(result);
 }
 
 }  // namespace
 
-Graph clean_up(const Graph& graph, bool checks) {
-  auto [result, may_find_more] = clean_up_once(graph, checks);
-  while (may_find_more) std::tie(result, may_find_more) = clean_up_once(result, checks);
-  return std::move(result);
-}
+Graph cleaned_up(const Graph& graph, bool checks) { return cleaned_up(Scope(graph), checks); }
 
 }  // namespace primref

@@ -1,46 +1,59 @@
-#include "dead_nodes.h"
-
 #include <llvm/ADT/DenseSet.h>
+#include <primref/graph/effects.h>
+#include <primref/graph/regions.h>
 
-#include "analysis/index_facts.h"
+#include "clean_up.h"
 
 namespace primref {
 
-void remove_dead_nodes(Graph& graph, const std::vector<bool>& may_refuse) {
-  llvm::DenseSet<const void*> needed(
-      2 * (graph.inputs.size() + graph.nodes.size()));  // tensors, and the storages whose contents matter
+void remove_dead_nodes(Graph& graph, bool is_region) {
+  const size_t count = graph.nodes.size();
+  // Tensors, and the storages whose contents matter.
+  llvm::DenseSet<const void*> needed(2 * (graph.inputs.size() + count));
+  // The node that binds each symbol. One past the last stands for the inputs and the graph around a region.
   llvm::StringMap<size_t> binders;
-  std::vector<bool> is_live = may_refuse;
-  const auto note_symbols = [&](const Value& value, size_t binder) {
-    for_each_symbol_in(value, [&](const Size& symbol) { binders.try_emplace(describe(symbol), binder); });
+  std::vector<bool> is_live(count + 1);
+  const auto bound_by = [&](size_t node) {
+    return [&binders, node](const Size& symbol) { binders.try_emplace(describe(symbol), node); };
   };
-  for (const Input& input : graph.inputs) note_symbols(input.value, graph.nodes.size());
-  for (size_t i = 0; i < graph.nodes.size(); ++i) {
-    if (graph.nodes[i].is_settled) continue;
-    for (const Value& result : graph.nodes[i].results) note_symbols(result, i);
+  for (const Input& input : graph.inputs) for_each_symbol_in(input.value, bound_by(count));
+  if (is_region) for_each_captured_symbol(graph, bound_by(count));
+  const auto need_storage = [&](const Tensor& tensor) { needed.insert(tensor.storage().get()); };
+  for (size_t i = 0; i < count; ++i) {
+    const Node& node = graph.nodes[i];
+    if (node.is_settled) continue;
+    for (const Value& result : node.results) for_each_symbol_in(result, bound_by(i));
+    // A write to one of these may be seen through the others.
+    const Tensors operands = node.op->is_known() ? Tensors() : effects_of(node).may_alias;
+    llvm::for_each(operands, need_storage);
+    for (size_t j = 0; !operands.empty() && j < node.results.size(); ++j) node.results[j].for_each_tensor(need_storage);
   }
-  is_live.resize(graph.nodes.size() + 1);
+  const auto need_symbol = [&](const Size& symbol) { is_live[binders.lookup(describe(symbol))] = true; };
   const auto need = [&](const Value& value) {
     value.for_each_tensor([&](const Tensor& tensor) {
       needed.insert(tensor.id());
-      needed.insert(tensor.storage().get());
+      need_storage(tensor);
     });
-    value.for_each_symbol([&](const Size& symbol) { is_live[binders.lookup(describe(symbol))] = true; });
+    value.for_each_symbol(need_symbol);
   };
   for (const Input& input : graph.inputs) need(input.value);
   for (const Output& output : graph.outputs) need(output.value);
   for (const Mutation& mutation : graph.mutations) need(mutation.value);
 
-  for (size_t i = graph.nodes.size(); i-- > 0;) {
+  for (size_t i = count; i-- > 0;) {
     const Node& node = graph.nodes[i];
-    for (const Value& result : node.results) {
+    for (const Value& result : node.results)
       result.for_each_tensor([&](const Tensor& tensor) { is_live[i] = is_live[i] || needed.contains(tensor.id()); });
+    if (!is_live[i]) {
+      const Effects effects = effects_of(node);
+      is_live[i] = effects.may_refuse || effects.is_random;
+      effects.for_each_changed([&](const Tensor& t) { is_live[i] = is_live[i] || needed.contains(t.storage().get()); });
     }
-    for_each_written(node,
-                     [&](const Tensor& target) { is_live[i] = is_live[i] || needed.contains(target.storage().get()); });
     if (!is_live[i]) continue;
     for (const Value& arg : node.args) need(arg);
     if (node.range_check) need(Value::List{node.range_check->index, node.range_check->low, node.range_check->high});
+    for_each_region(node,
+                    [&](size_t, const Region*, const Graph& region) { for_each_captured_symbol(region, need_symbol); });
   }
   std::erase_if(graph.nodes, [&, first = graph.nodes.data()](const Node& node) { return !is_live[&node - first]; });
 }

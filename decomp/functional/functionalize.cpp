@@ -1,107 +1,75 @@
 // Replaces each write by a new value of the whole tensor that it lands in, from which views are then taken again.
 #include <llvm/ADT/DenseSet.h>
-#include <primref/decomp/decompose.h>
+#include <llvm/ADT/MapVector.h>
+#include <llvm/Support/SaveAndRestore.h>
+#include <primref/graph/effects.h>
+#include <primref/graph/regions.h>
+#include <primref/internal/named_ops.h>
 #include <primref/prims/prims.h>
-#include <primref/refs/refs.h>
 
-#include <deque>
-
+#include "aliases.h"
+#include "analysis/hidden_effects.h"
+#include "analysis/storage_uses.h"
+#include "passes.h"
+#include "region_writes.h"
 #include "rewriter.h"
-#include "steps.h"
 
 namespace primref {
 namespace {
 
-/// Memory that is written somewhere in the graph.
-struct Base {
-  /// All of it, as a tensor of the source graph.
-  Tensor whole;
-  Tensor current;
-  int64_t version = 0;
-};
-
-/// How a tensor of the source graph comes from its base.
-struct Derivation {
-  Base* base = nullptr;
-  /// Keeps the id in use.
-  Tensor self;
-  /// Absent for the base itself.
-  Tensor parent;
-  /// The prim that makes it from its parent; null if the two are one window.
-  const Op* view = nullptr;
-  Args args;
-  Tensor cached;
-  int64_t cached_version = -1;
-};
-
-using Derivations = std::map<const void*, Derivation>;
-
-/// Notes the prim views of which any view consists.
-class ViewTracer : public Builder {
- public:
-  explicit ViewTracer(Derivations& derivations) : Builder(builtin_ops()), derivations_(derivations) {}
-
-  Results call(const Op& op, Args args) override {
-    Call call(*this, op, std::move(args));
-    if (op.rule) {
-      op.rule(call);
-    } else if (op.signature.returns_view()) {
-      const Tensor& parent = call.args[0].tensor();
-      const Tensor& result = call.results[0].tensor();
-      Base* base = derivations_.at(parent.id()).base;
-      derivations_[result.id()] = {base, result, op.signature.base == "as_strided" ? base->whole : parent, &op,
-                                   call.args};
-    }
-    return std::move(call.results);
-  }
-
- private:
-  Derivations& derivations_;
-};
-
 class Functionalizer : GraphBuilder, public Rewriter {
  public:
-  Functionalizer(const Graph& graph, DType index_dtype)
-      : GraphBuilder(builtin_ops()), Rewriter(graph, *this), index_dtype_(index_dtype) {
-    for (const Node& node : graph.nodes) {
-      const Op& op = *node.op;
-      const auto note = [&](auto& set, const Value& arg) {
-        arg.for_each_tensor([&](const Tensor& t) { set.insert(t.storage().get()); });
-      };
-      if (op.mutates()) note(written_, node.args[*op.signature.written]);
-      if (op.is_known() && op.signature.base.starts_with("as_strided")) note(addressed_, node.args[0]);
-      node.for_each_operand([&](const Tensor& operand) {
-        if (is_expanded(operand)) note(addressed_, operand);
+  Functionalizer(const Scope& scope, DType index_dtype)
+      : GraphBuilder(scope.ops()), Rewriter(scope, *this), index_dtype_(index_dtype), aliases_(ops()) {
+    find_written_storages();
+    llvm::MapVector<const Storage*, Tensors> inputs_on;
+    for (const Input& input : source_.inputs) {
+      input.value.for_each_tensor([&](const Tensor& tensor) {
+        if (is_written(tensor)) inputs_on[tensor.storage().get()].push_back(tensor);
       });
     }
-    for (const Input& input : graph.inputs)
-      input.value.for_each_tensor([&](const Tensor& tensor) { track_input(tensor); });
+    for (const auto& [storage, inputs] : inputs_on) {
+      for (const Tensor& input : inputs) track_input(input, inputs);
+    }
   }
 
  private:
+  Graph rewrite_region(const Scope& region) override {
+    Graph result = Functionalizer(region, index_dtype_).run();
+    if (region.is_opaque() && !result.mutations.empty())
+      fail(ErrorKind::unsupported, "the region writes to its inputs, and primref does not know what they stand for");
+    return result;
+  }
+
+  void find_written_storages() {
+    llvm::DenseMap<const void*, int> depths;
+    for (const Node& node : source_.nodes) {
+      const Effects effects = effects_of(node);
+      for (const Tensor& target : effects.writes) written_.insert(target.storage().get());
+      if (node.op->is_known()) {
+        for (const Tensor& operand : effects.addressed) addressed_.insert(operand.storage().get());
+      }
+      node.for_each_operand([&](const Tensor& operand) {
+        if (is_expanded(operand)) addressed_.insert(operand.storage().get());
+        const auto* result = node.results.empty() ? nullptr : node.results.front().get_if<Tensor>();
+        if (result == nullptr || !result->shares_storage(operand)) return;
+        const int depth = depths.lookup(operand.id()) + (node.op->mutates() ? 0 : 1);
+        depths[result->id()] = depth;
+        if (depth > kLongestViewChain) addressed_.insert(operand.storage().get());
+      });
+    }
+  }
+
   bool is_written(const Tensor& old) const { return written_.contains(old.storage().get()); }
 
-  Base& add_base(const Tensor& whole, Tensor current) {
-    Base& base = bases_.emplace_back(Base{whole, std::move(current)});
-    derivations_[whole.id()] = {&base, whole};
-    return base;
-  }
-
-  void add_window(Base& base, const Tensor& old) {
-    const Op* view = same_window(old, base.whole) ? nullptr : &ops().at("as_strided");
-    derivations_.try_emplace(old.id(), Derivation{&base, old, base.whole, view});
-  }
-
   /// Inputs that overlap need one base: one of them that holds the others, or else their storage put together.
-  void track_input(const Tensor& first) {
-    if (!is_written(first) || derivations_.contains(first.id())) return;
+  void track_input(const Tensor& first, const Tensors& on_storage) {
+    if (aliases_.find(first) != nullptr) return;
     Tensors group{first};
     for (size_t i = 0; i < group.size(); ++i) {
-      for (const Input& input : source_.inputs) {
-        input.value.for_each_tensor([&](const Tensor& other) {
-          const bool is_member = llvm::any_of(group, [&](const Tensor& member) { return member.id() == other.id(); });
-          if (!is_member && may_overlap(group[i], other)) group.push_back(other);
-        });
+      for (const Tensor& other : on_storage) {
+        const bool is_member = llvm::any_of(group, [&](const Tensor& member) { return member.id() == other.id(); });
+        if (!is_member && may_overlap(group[i], other)) group.push_back(other);
       }
     }
     const auto holds_all = [&](const Tensor& outer) {
@@ -113,64 +81,101 @@ class Functionalizer : GraphBuilder, public Rewriter {
       return dense_order(outer) && same(outer.offset(), 0) && llvm::all_of(group, is_within);
     };
     const auto* holder = llvm::find_if(group, holds_all);
-    Base& base = holder != group.end() ? add_base(*holder, *holder) : assemble(group);
+    Alias& base = holder != group.end() ? aliases_.add_base(*holder, Rewriter::mapped(*holder)) : assemble(group);
     for (const Tensor& member : group) {
-      add_window(base, member);
-      Derivation& derivation = derivations_.at(member.id());
-      derivation.cached = member;
-      derivation.cached_version = 0;
+      Alias& window = aliases_.add_window(base, member);
+      if (&window == &base) continue;
+      window.value = Rewriter::mapped(member);
+      window.version = 0;
     }
   }
 
-  Base& assemble(const Tensors& group) {
+  Alias& assemble(const Tensors& group) {
     Size extent = 0;
     for (const Tensor& member : group) extent = max(extent, member.offset() + member.span());
-    Tensor flat = full(*this, extent, 0, group.front().dtype());
+    Tensor flat = full(*this, mapped_size(extent), 0, group.front().dtype());
     for (const Tensor& member : group) {
-      const Tensor part = without_repeats(*this, member);
-      flat = (*this)("as_strided_scatter", {flat, part, part.shape(), part.strides(), part.offset()});
+      const Tensor layout = layout_of(member);
+      const Tensor once = corner(*this, Rewriter::mapped(member), unrepeated_shape(layout));
+      flat = (*this)("as_strided_scatter", {flat, once, once.shape(), layout.strides(), layout.offset()});
     }
-    return add_base(group.front().view({extent}, {1}, 0), flat);
+    return aliases_.add_base(group.front().view({extent}, {1}, 0), flat);
   }
 
   Results rewrite(const Node& old) override {
     const Op& op = *old.op;
-    const auto is_tracked_view = [&](const Value& result) {
-      return result.get_if<Tensor>() != nullptr && is_written(result.tensor()) && !old.args.empty() &&
-             old.args[0].get_if<Tensor>() != nullptr && old.args[0].tensor().shares_storage(result.tensor());
-    };
-    const bool makes_view = llvm::any_of(old.results, is_tracked_view);
-    const bool writes = writes_in_place(old);
-    if (!op.is_known() && (writes || makes_view)) {
+    const Tensors writes = effects_of(old).writes;
+    const bool makes_view = llvm::any_of(old.results, [&](const Value& result) {
+      return result.get_if<Tensor>() != nullptr && is_written(result.tensor()) && is_view_result(old, result);
+    });
+    if (writes.empty() ? makes_view && !op.is_known() : !has_functional_form(op)) {
       fail(ErrorKind::unsupported, "{} {}, and primref does not know its functional form", op.name(),
-           writes ? "writes in place" : "is a view of a tensor that is written");
+           writes.empty() ? "is a view of a tensor that is written" : "writes in place");
     }
     if (op.mutates()) return rewrite_write(old);
     if (makes_view) return rewrite_view(old);
+    return with_bases_added(old,
+                            writes.empty() ? append(with_viewable_operand(old)) : rewrite_control_flow(old, writes));
+  }
+
+  Node with_viewable_operand(const Node& old) {
     Node node = carried(old);
-    if (!node.is_settled && op.signature.base == "view" && op.is_known())
+    if (!node.is_settled && old.op.get() == &aten().view)
       node.args[0] = viewable(node.args[0].tensor(), node.results[0].tensor().shape());
-    Results results = append(std::move(node));
+    return node;
+  }
+
+  /// Each new tensor that will be written is a base.
+  Results with_bases_added(const Node& old, Results results) {
     for (size_t i = 0; i < results.size(); ++i) {
       const auto* result = old.results[i].get_if<Tensor>();
-      if (result != nullptr && is_written(*result))
-        results[i] = add_base(*result, laid_out(results[i].tensor(), *result)).current;
+      if (result == nullptr || !is_written(*result)) continue;
+      results[i] = aliases_.find(*result) != nullptr
+                       ? mapped(*result)
+                       : aliases_.add_base(*result, laid_out(results[i].tensor(), *result)).value;
     }
     return results;
   }
 
   Results rewrite_view(const Node& old) {
-    ViewTracer tracer(derivations_);
-    const Results steps = tracer.call(*old.op, old.args);
-    // The node stays for its checks. Clean-up drops it if it has none.
-    if (!old.op->is_prim()) call(*old.op, mapped(old).args);
-    Results results;
-    for (size_t i = 0; i < steps.size(); ++i) {
-      const Tensor& result = old.results[i].tensor();
-      derivations_[result.id()] = {derivations_.at(steps[i].tensor().id()).base, result, steps[i].tensor()};
-      results.push_back(mapped(result));
+    aliases_.add_views(old);
+    const auto is_tracked = [&](const Value& result) {
+      return result.get_if<Tensor>() != nullptr && aliases_.find(result.tensor()) != nullptr;
+    };
+    const bool are_all_tracked = llvm::all_of(old.results, is_tracked);
+    // Views are taken again as prims, so the node itself is needed only for checks that those don't repeat.
+    const bool is_repeated = are_all_tracked && aliases_.find(old.results[0].tensor())->view == old.op.get();
+    const bool is_needed = !are_all_tracked || (old.may_refuse && !is_repeated && !old.op->uses_addresses);
+    return with_bases_added(old, is_needed ? call(*old.op, mapped(old).args) : old.results);
+  }
+
+  Results rewrite_control_flow(const Node& old, const Tensors& writes) {
+    const Args operands = region_operands(*old.op, old.op->regions.front(), old.args);
+    const bool is_loop = old.op.get() == &aten().while_loop;
+    std::vector<size_t> written;
+    for (size_t i = 0; i < operands.size(); ++i) {
+      const auto* operand = operands[i].get_if<Tensor>();
+      if (operand == nullptr || llvm::none_of(writes, [&](const Tensor& t) { return t.id() == operand->id(); }))
+        continue;
+      const auto shares = [&](const Value& other) {
+        return other.get_if<Tensor>() && other.tensor().shares_storage(*operand);
+      };
+      if (is_expanded(*operand) || (is_loop && llvm::count_if(operands, shares) > 1))
+        fail(ErrorKind::unsupported, "the region writes to {}, whose memory it also reaches in another way", *operand);
+      if (is_loop && i < old.results.size() && is_live_afterwards(*operand))
+        fail(ErrorKind::unsupported, "the loop writes to {} as it carries it, and that tensor is used again", *operand);
+      written.push_back(i);
     }
-    return results;
+    const RegionOutcome outcome = call_with_writes_as_results(*this, mapped(old), written);
+    for (size_t i = 0; i < written.size(); ++i) {
+      if (outcome.operands[i]) write(*aliases_.find(operands[written[i]].tensor()), outcome.operands[i]);
+    }
+    return outcome.results;
+  }
+
+  bool is_live_afterwards(const Tensor& old) {
+    if (!uses_) uses_ = storage_uses(source_);
+    return uses_->lookup(old.storage().get()).is_live_after(now());
   }
 
   Results rewrite_write(const Node& old) {
@@ -180,45 +185,38 @@ class Functionalizer : GraphBuilder, public Rewriter {
     note_replacement();
     // Some of a write's conditions, such as those on overlap, are none of its functional form's.
     const Call original = plan(op, old.args);
-    for (const Deferred& check : original.checks.deferred()) {
+    for (const Deferred& check : original.checks.deferred())
       require(*this, mapped_size(check.condition.indicator()) != 0, op.signature.base + ": " + check.message);
+    // A resized `out` is another window onto the same memory, or else a new tensor.
+    Alias* window = result.shares_storage(target) ? &aliases_.add_window(*aliases_.find(target), result) : nullptr;
+    if (window != nullptr && is_expanded(result)) {
+      write_to_expanded(old, *window);
+      return {mapped(result)};
     }
-    if (is_expanded(target) && result.shares_storage(target)) {
-      write_to_expanded(old, target);
-    } else if (Tensor resized = write_result(old, target)) {
-      return {add_base(result, laid_out(resized, result)).current};
-    }
-    derivations_[result.id()] = {derivations_.at(target.id()).base, result, target};
-    return {mapped(result)};
-  }
-
-  /// Calls the op's functional form, and writes what it gives; or returns it, if it replaces a resized `out`.
-  Tensor write_result(const Node& old, const Tensor& target) {
-    const Op& op = *old.op;
     Node node = mapped(old);
-    const Tensor before = node.args[*op.signature.written].tensor();
     if (op.form == Op::Form::out) node.args.pop_back();
     node.op = node_for(*op.twin, {}).op;
     node.origin = origin;
     node.names.clear();
     Tensor value = append(std::move(node)).front().tensor();
-    if (!old.results[0].tensor().shares_storage(target)) return value;
+    if (window == nullptr) return {aliases_.add_base(result, laid_out(value, result)).value};
     if (op.form != Op::Form::defined) {
+      const Tensor before = mapped(result);
       require(*this, equal_sizes(value.shape(), before.shape()), "{}: the result must have the shape of {}",
               op.signature.base, before);
       value = (*this)("copy", {before, value});
     }
-    write(target, value);
-    return {};
+    write(*window, value);
+    return {mapped(result)};
   }
 
   /// Several positions of the target are one element, so the write goes to the elements by their numbers.
-  void write_to_expanded(const Node& old, const Tensor& target) {
-    if (old.op->family() == "copy") return;  // which an expanded tensor takes only from itself
-    if (old.op->family() != "index_put") {
+  void write_to_expanded(const Node& old, Alias& window) {
+    const Tensor& target = window.old;
+    if (old.op->is_form_of(aten().copy_)) return;  // which an expanded tensor takes only from itself
+    if (old.op.get() != &aten().index_put_)
       fail(ErrorKind::unsupported, "{} on the expanded {} has a functional form only as index_put", old.op->name(),
            target);
-    }
     const Args args = mapped(old).args;
     const Tensor& self = args[0].tensor();
     const auto indices = unpack<Tensors>(args[1]);
@@ -228,93 +226,69 @@ class Functionalizer : GraphBuilder, public Rewriter {
     Tensor values = args[2].tensor();
     if (is_masked_fill(indices, values, unpack<bool>(args[3])))
       values = checked_cast(*this, view(*this, values, {}), self.dtype());
-    Node node =
-        node_for(ops().at("index_put"), {flatten(*this, corner(*this, self, shape)), Tensors{}, values, args[3]});
-    Node selection = node_for(ops().at("index.Tensor"), {numbers, indices});
+    Node selection = node_for(aten().index, {numbers, indices});
     selection.in_range = old.in_range;
-    node.args[1] = Tensors{append(std::move(selection)).front().tensor()};
-    node.in_range = true;
-    Base& base = *derivations_.at(target.id()).base;
-    write_by_address(base, view(*this, append(std::move(node)).front().tensor(), shape), target);
+    const Tensor elements = flatten(*this, corner(*this, self, shape));
+    const Tensors positions{append(std::move(selection)).front().tensor()};
+    const llvm::SaveAndRestore<bool> in_range(indices_are_in_range_, true);
+    const Tensor updated = view(*this, (*this)("index_put", {elements, positions, values, args[3]}), shape);
+    write(*window.base, scattered_by_address(window, updated));
   }
 
-  void write_by_address(Base& base, const Tensor& value, const Tensor& old) {
-    const Args args{base.current, value, value.shape(), layout_of(old).strides(), offset_in(base, old)};
-    write(base.whole, (*this)("as_strided_scatter", args));
+  Results call(const Op& op, Args args) override {
+    Node node = node_for(op, std::move(args));
+    node.in_range = indices_are_in_range_ && !op.indices.name.empty();
+    return append(std::move(node));
   }
 
-  void write(const Tensor& old, const Tensor& value) {
-    const Derivation& derivation = derivations_.at(old.id());
-    Base& base = *derivation.base;
-    if (!derivation.parent) {
-      base.current = laid_out(value, old);
-      ++base.version;
-    } else if (derivation.view == nullptr) {
-      write(derivation.parent, value);
-    } else if (derivation.view->signature.base == "as_strided" || is_expanded(derivation.parent)) {
-      write_by_address(base, value, old);
-    } else {
-      write(derivation.parent, undo_view(derivation, value));
+  /// Undoes the views from the written tensor up to its base.
+  void write(Alias& target, Tensor value) {
+    if (same(target.old.numel(), 0)) return;
+    const llvm::SaveAndRestore<bool> in_range(indices_are_in_range_, true);
+    for (Alias* step = &target; step->parent != nullptr;) {
+      const bool by_address = step->view == nullptr || is_expanded(step->parent->old);
+      value = by_address ? scattered_by_address(*step, value)
+                         : step->view->inverse({*this, view_args(*step), value, index_dtype_});
+      step = by_address ? step->base : step->parent;
     }
+    target.base->value = laid_out(value, target.base->old);
+    ++target.base->version;
   }
 
-  /// The parent's new value, given the view's.
-  Tensor undo_view(const Derivation& derivation, const Tensor& value) {
-    const std::string& name = derivation.view->signature.base;
-    if (name == "view" || name == "expand") return reshape(*this, value, layout_of(derivation.parent).shape());
-    if (name == "permute") return permute(*this, value, inverse_permutation(unpack<Ints>(derivation.args[1])));
-    Args args = mapped(Value(derivation.args)).get<Value::List>();
-    if (name == "diagonal")
-      return undo_diagonal(args[0].tensor(), value, unpack<int64_t>(args[1]), unpack<int64_t>(args[2]),
-                           unpack<int64_t>(args[3]));
-    args.insert(args.begin() + 1, value);
-    return (*this)(name + "_scatter", args);
+  Tensor scattered_by_address(const Alias& window, const Tensor& value) {
+    return (*this)("as_strided_scatter",
+                   {window.base->value, value, value.shape(), layout_of(window.old).strides(), offset_of(window)});
   }
 
-  Tensor undo_diagonal(const Tensor& parent, const Tensor& value, int64_t offset, int64_t dim1, int64_t dim2) {
-    const Ints pair = wrap_dims({dim1, dim2}, parent.rank());
-    Ints order = iota(parent.rank());
-    llvm::erase_if(order, [&](int64_t dim) { return llvm::is_contained(pair, dim); });
-    order.append(pair);
-    Tensors indices(parent.rank() - 2);
-    for (const Size& start : {max(-Size(offset), 0), max(offset, 0)}) {
-      indices.push_back((*this)("arange.start_step", {start, start + value.shape().back(), 1, index_dtype_}));
-    }
-    Node node = node_for(ops().at("index_put"), {permute(*this, parent, order), indices, value});
-    node.in_range = true;
-    return permute(*this, append(std::move(node)).front().tensor(), inverse_permutation(order));
-  }
+  Args view_args(const Alias& alias) { return mapped(Value(alias.args)).get<Value::List>(); }
 
   using Rewriter::mapped;
   Tensor mapped(const Tensor& old) override {
-    const auto found = derivations_.find(old.id());
-    if (found == derivations_.end()) return Rewriter::mapped(old);
-    Derivation& derivation = found->second;
-    if (!derivation.parent) return derivation.base->current;
-    if (derivation.cached_version != derivation.base->version) {
-      derivation.cached = retake(derivation);
-      derivation.cached_version = derivation.base->version;
+    Alias* alias = aliases_.find(old);
+    if (alias == nullptr) return Rewriter::mapped(old);
+    llvm::SmallVector<Alias*> stale;
+    for (Alias* step = alias; step->is_stale(); step = step->parent) stale.push_back(step);
+    for (Alias* step : llvm::reverse(stale)) {
+      step->value = taken_again(*step);
+      step->version = step->base->version;
     }
-    return derivation.cached;
+    return alias->value;
   }
 
-  Tensor retake(const Derivation& derivation) {
-    if (derivation.view == nullptr) return mapped(derivation.parent);
-    const Tensor layout = layout_of(derivation.self);
-    const std::string& name = derivation.view->signature.base;
-    if (name == "as_strided") {
-      return (*this)(name, {derivation.base->current, layout.shape(), layout.strides(),
-                            offset_in(*derivation.base, derivation.self)});
-    }
-    Args args = mapped(Value(derivation.args)).get<Value::List>();
-    if (name == "view") args[0] = viewable(args[0].tensor(), layout.shape());
-    return call(*derivation.view, args).front().tensor();
+  Tensor taken_again(const Alias& alias) {
+    const Tensor layout = layout_of(alias.old);
+    if (alias.view == nullptr)
+      return (*this)("as_strided", {alias.base->value, layout.shape(), layout.strides(), offset_of(alias)});
+    Args args = view_args(alias);
+    if (alias.view == &aten().view) args[0] = viewable(args[0].tensor(), layout.shape());
+    return call(*alias.view, args).front().tensor();
   }
 
-  Size offset_in(const Base& base, const Tensor& old) const {
-    if (!dense_order(base.whole))
-      fail(ErrorKind::unsupported, "{} has gaps, so reaching into it by address has no functional form", base.whole);
-    return base.current.offset() + mapped_size(old.offset() - base.whole.offset());
+  Size offset_of(const Alias& window) const {
+    const Alias& base = *window.base;
+    if (!dense_order(base.old))
+      fail(ErrorKind::unsupported, "{} has gaps, so reaching into it by address has no functional form", base.old);
+    return base.value.offset() + mapped_size(window.old.offset() - base.old.offset());
   }
 
   /// A base with gaps doesn't keep them, so a view of it may need a copy.
@@ -335,32 +309,41 @@ class Functionalizer : GraphBuilder, public Rewriter {
 
   std::vector<Mutation> mutations() override {
     std::vector<Mutation> written = Rewriter::mutations();
+    llvm::DenseSet<const void*> listed;
+    for (const Mutation& mutation : source_.mutations) listed.insert(mutation.input.id());
     for (const Input& input : source_.inputs) {
       input.value.for_each_tensor([&](const Tensor& tensor) {
-        const auto found = derivations_.find(tensor.id());
-        const bool is_listed =
-            llvm::any_of(written, [&](const Mutation& known) { return known.input.id() == tensor.id(); });
-        if (found == derivations_.end() || found->second.base->version == 0 || is_listed) return;
-        written.push_back({tensor, mapped(tensor)});
+        const Alias* alias = aliases_.find(tensor);
+        if (alias != nullptr && alias->base->version > 0 && !listed.contains(tensor.id()))
+          written.push_back({Rewriter::mapped(tensor), mapped(tensor)});
       });
     }
     return written;
   }
 
   DType index_dtype_;
+  AliasTree aliases_;
   llvm::DenseSet<const Storage*> written_;
-  /// Storages that `as_strided` or an expanded view reaches by address, so that gaps and offsets have to be kept.
+  /// Storages that are reached by address, so that gaps and offsets have to be kept.
   llvm::DenseSet<const Storage*> addressed_;
-  std::deque<Base> bases_;
-  Derivations derivations_;
+  std::optional<StorageUses> uses_;
+  bool indices_are_in_range_ = false;
 };
+
+bool writes(const Node& node) { return !node.is_settled && !effects_of(node).writes.empty(); }
 
 }  // namespace
 
-bool writes_in_place(const Node& node) {
-  return node.op->mutates() || (node.results.empty() && !node.op->name().starts_with("aten."));
+bool has_functional_form(const Op& op) {
+  return op.mutates() ? op.twin != nullptr : op.is_prim() && !op.regions.empty();
 }
 
-Graph functionalize(const Graph& graph, DType index_dtype) { return Functionalizer(graph, index_dtype).run(); }
+bool has_writes(const Graph& graph) { return any_node(graph, writes); }
+
+Graph functionalize_for(const Graph& graph, const Target& target, DType index_dtype) {
+  refuse_writes_to_hidden_aliases(graph, target);
+  const std::optional<Graph> rotated = rotate_loops(graph, writes);
+  return Functionalizer(rotated ? *rotated : graph, index_dtype).run();
+}
 
 }  // namespace primref

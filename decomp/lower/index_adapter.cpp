@@ -1,14 +1,15 @@
 #include "index_adapter.h"
 
+#include <primref/internal/named_ops.h>
 #include <primref/prims/prims.h>
 #include <primref/refs/coordinates.h>
-
-#include "target/fit.h"
 
 namespace primref {
 namespace {
 
 constexpr int64_t kPastInt32 = INT64_C(1) << 31;
+/// How far back through views an index is followed to its source.
+constexpr int kMostViews = 16;
 
 }  // namespace
 
@@ -24,7 +25,7 @@ void emit_range_check(FactBuilder& b, RangeCheck check, const Condition& applies
       surely(check.high <= most) ? lt(b, index, check.high) : le(b, index, min(check.high - 1, most));
   const std::string message =
       fmt::format("{}: {} must lie in [{}, {}) for {}", check.op, check.argument, check.low, check.high, check.subject);
-  Node node = b.node_for(b.ops().at("_assert_async.msg"), {all(b, logical_and(b, is_above, is_below)), message});
+  Node node = b.node_for(aten().assert_async, {all(b, logical_and(b, is_above, is_below)), message});
   node.range_check = std::make_shared<RangeCheck>(std::move(check));
   b.append(std::move(node));
 }
@@ -40,7 +41,7 @@ bool IndexAdapter::adapt(Call& call, bool in_range, std::string_view op_name) {
     const bool converts = !target_.index_dtypes.contains(index.dtype());
     const bool narrows = converts && wanted == DType::int32 && !b_.facts.proves(index, -kPastInt32, kPastInt32);
     if (ranges.empty() || ranges.front().index.id() != index.id()) {
-      // The op itself decides what to make of a far index, so it only has to stay far.
+      // The op has no fixed range, so an index beyond int32 is clamped, and the op still finds it out of range.
       if (narrows && !in_range) index = minimum(b_, maximum(b_, index, -kPastInt32), kPastInt32 - 1);
       for (const Size& size : narrows ? call.args[0].tensor().shape() : Shape()) {
         require(b_, size < kPastInt32 - 1, "{}: {} is too large for int32 indices", op_name, call.args[0]);
@@ -65,37 +66,35 @@ bool IndexAdapter::adapt(Call& call, bool in_range, std::string_view op_name) {
     return where(b_, lt(b_, index, 0), add(b_, index, range.high), index);
   };
   for (size_t i = 0; i < call.args.size(); ++i) {
-    if (holds_indices(call.op, i))
-      call.args[i] = call.args[i].map(adapt_one, [](const Size& symbol) { return symbol; });
+    if (call.op.holds_indices(i)) call.args[i] = call.args[i].map(adapt_one, [](const Size& symbol) { return symbol; });
   }
   return in_range || wraps;
 }
 
-Tensor IndexAdapter::converted(const Tensor& index, DType dtype) {
+Tensor IndexAdapter::converted(const Tensor& index, DType dtype, int views) {
   const std::pair key{index.id(), b_.facts.version(index)};
   if (const auto found = conversions_.find(key); found != conversions_.end()) return found->second.second;
-  Tensor result = convert_at_source(index, dtype);
+  Tensor result = views < kMostViews ? convert_at_source(index, dtype, views) : cast(b_, index, dtype);
   conversions_[key] = {index, result};
   return result;
 }
 
 /// Converts where the values enter the graph, so that all views of one index share one cast.
-Tensor IndexAdapter::convert_at_source(const Tensor& index, DType dtype) {
+Tensor IndexAdapter::convert_at_source(const Tensor& index, DType dtype, int views) {
   const Node* producer = b_.producer(index);
   if (producer == nullptr || !producer->op->is_prim()) return cast(b_, index, dtype);
   const Op& op = *producer->op;
-  const std::string_view name = op.signature.base;
   Args args = producer->args;
-  if (op.signature.returns_view() && name != "as_strided") {
+  if (op.kind == OpKind::view && !op.uses_addresses) {
     // A small part of a long tensor is better converted alone.
     if (args[0].tensor().numel().typical() > 8 * index.numel().typical()) return cast(b_, index, dtype);
-    args[0] = converted(args[0].tensor(), dtype);
-    return name == "view" ? reshape(b_, args[0].tensor(), index.shape()) : b_.call(op, args).front().tensor();
+    args[0] = converted(args[0].tensor(), dtype, views + 1);
+    return &op == &aten().view ? reshape(b_, args[0].tensor(), index.shape()) : b_.call(op, args).front().tensor();
   }
   const auto [least, most] = integer_range(dtype);
   const bool is_unchanged = b_.facts.version(index) == 0;
-  if (is_unchanged && (name == "arange" || name == "full") && b_.facts.proves(index, least, most)) {
-    args[*op.signature.position_of("dtype")] = dtype;
+  if (is_unchanged && (&op == &aten().arange || &op == &aten().full) && b_.facts.proves(index, least, most)) {
+    args[*op.signature.dtype_position()] = dtype;
     return b_.call(op, args).front().tensor();
   }
   return cast(b_, index, dtype);

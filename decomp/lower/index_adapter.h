@@ -5,7 +5,7 @@
 
 #include <map>
 
-#include "analysis/index_facts.h"
+#include "analysis/value_facts.h"
 
 namespace primref {
 
@@ -21,8 +21,8 @@ class IndexAdapter {
   bool adapt(Call& call, bool in_range, std::string_view op_name);
 
  private:
-  Tensor converted(const Tensor& index, DType dtype);
-  Tensor convert_at_source(const Tensor& index, DType dtype);
+  Tensor converted(const Tensor& index, DType dtype, int views = 0);
+  Tensor convert_at_source(const Tensor& index, DType dtype, int views);
 
   FactBuilder& b_;
   const Target& target_;

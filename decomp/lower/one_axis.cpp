@@ -1,8 +1,8 @@
 // General indexing for a target that gathers and scatters along one dim only.
+#include <primref/internal/named_ops.h>
 #include <primref/meta/dims.h>
 #include <primref/meta/index_plan.h>
 #include <primref/prims/prims.h>
-#include <primref/refs/refs.h>
 
 #include "workarounds.h"
 
@@ -46,7 +46,9 @@ std::array<Arrangement, 3> arrangements(const Tensor& self, const IndexPlan& pla
 }
 
 /// These want an index for each element, and the others one for each slice.
-bool takes_elements(const Op& op) { return op.family() == "gather" || op.family().starts_with("scatter"); }
+bool takes_elements(const Op& op) {
+  return &op == &aten().gather || &op == &aten().scatter_ || &op == &aten().scatter_add_;
+}
 
 bool is_taken(const Target& target, const Op& op, const Arrangement& how, DType dtype) {
   if (!target.lists(op) || (op.indices.dtypes & target.index_dtypes).empty()) return false;
@@ -113,7 +115,7 @@ class OneAxis {
 
 }  // namespace
 
-Stage along_one_axis(const Call& call, const Target& target, bool in_range, const IndexFacts& facts) {
+Stage along_one_axis(const Call& call, const Target& target, bool in_range, const ValueFacts& facts) {
   const auto self = call.arg<Tensor>(0);
   const IndexPlan plan = IndexPlan::of(self, call.arg<Tensors>(1));
   std::vector<bool> may_be_negative;
@@ -122,13 +124,13 @@ Stage along_one_axis(const Call& call, const Target& target, bool in_range, cons
     may_be_negative.push_back(!in_range && !facts.proves(axis.index, 0, INT64_MAX));
     has_wide_index = has_wide_index || axis.index.dtype() == DType::int64;
   }
-  using Names = std::array<const char*, 2>;
-  const Names names = !call.op.mutates()  ? Names{"index_select", "gather"}
-                      : call.arg<bool>(3) ? Names{"index_add_", "scatter_add_"}
-                                          : Names{"index_copy_", "scatter_.src"};
+  const NamedOps& ops = aten();
+  const std::array candidates = !call.op.mutates()  ? std::array{&ops.index_select, &ops.gather}
+                                : call.arg<bool>(3) ? std::array{&ops.index_add_, &ops.scatter_add_}
+                                                    : std::array{&ops.index_copy_, &ops.scatter_};
   for (const Arrangement& how : arrangements(self, plan)) {
-    for (const char* name : names) {
-      const Op& op = builtin_ops().at(name);
+    for (const Op* candidate : candidates) {
+      const Op& op = *candidate;
       if (!is_taken(target, op, how, self.dtype())) continue;
       const DTypeSet usable = op.indices.dtypes & target.index_dtypes;
       const bool wants_wide =

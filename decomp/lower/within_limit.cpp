@@ -1,3 +1,4 @@
+#include <primref/internal/named_ops.h>
 #include <primref/prims/prims.h>
 
 #include "workarounds.h"
@@ -10,17 +11,10 @@ Args mapped(Args args, llvm::function_ref<Tensor(const Tensor&)> replace) {
   return args;
 }
 
-/// Such an op has no parameter that speaks of dims.
-bool is_elementwise(const Op& op) {
-  constexpr auto kNames =
-      std::to_array<std::string_view>({"self", "other", "exponent", "condition", "alpha", "rounding_mode"});
-  const auto is_plain = [&](const Parameter& parameter) { return llvm::is_contained(kNames, parameter.name); };
-  return op.is_prim() && op.loop && op.signature.returns == "Tensor" && op.family() != "all" &&
-         op.family() != "nonzero" && llvm::all_of(op.signature.parameters, is_plain);
-}
+bool can_flatten(const Op& op) { return op.kind == OpKind::elementwise && !op.mutates(); }
 
 bool has_alpha(const Call& call) {
-  return (call.op.family() == "add" || call.op.family() == "sub") && !call.arg<Scalar>(2).equals(1) &&
+  return (aten().add.has(call.op) || aten().sub.has(call.op)) && !call.arg<Scalar>(2).equals(1) &&
          call.args[1].get_if<Tensor>() != nullptr;
 }
 
@@ -66,11 +60,11 @@ struct Restatement {
 
 Stage within_limit(const Call& call, const Target& target) {
   const Op& op = call.op;
-  const bool copies = op.family() == "_to_copy" || op.family() == "copy" || op.signature.returns_view();
+  const bool copies = (op.kind == OpKind::copy && &op != &aten().clone) || op.kind == OpKind::view;
   if (call.results.empty() || call.results.front().get_if<Tensor>() == nullptr || copies) return {};
   for (const int choice : {1, 2, 4, 3, 5, 6, 7}) {
     const Restatement how{(choice & 1) != 0, (choice & 2) != 0, (choice & 4) != 0};
-    if ((how.flattens && !is_elementwise(op)) || (how.scales && !has_alpha(call))) continue;
+    if ((how.flattens && !can_flatten(op)) || (how.scales && !has_alpha(call))) continue;
     if (!target.excess(op, how.arguments(call, nullptr))) return how;
   }
   return {};

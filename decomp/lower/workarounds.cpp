@@ -1,5 +1,6 @@
 #include "workarounds.h"
 
+#include <primref/internal/named_ops.h>
 #include <primref/meta/index_plan.h>
 #include <primref/prims/prims.h>
 #include <primref/refs/coordinates.h>
@@ -28,7 +29,7 @@ bool put_by_where(Builder& b, const Tensor& self, const Tensors& indices, Tensor
   return true;
 }
 
-/// Widens only the elements that are touched. Each gets a slot: the place of any one index that names it.
+/// Widens only the elements that are touched. Each is summed in the slot of one of the indices that name it.
 void widen_touched(Builder& b, const Tensor& self, const Tensors& indices, const Tensor& values,
                    const IndexPlan& plan) {
   Shape table;
@@ -67,7 +68,7 @@ void remove_masks(Call& call) {
 void widen_sum(Call& call) {
   Builder& b = call.builder;
   const auto self = call.arg<Tensor>(0);
-  if (call.op.family() == "index_put" && !has_mask(call.arg<Tensors>(1))) {
+  if (&call.op == &aten().index_put_ && !has_mask(call.arg<Tensors>(1))) {
     const auto indices = call.arg<Tensors>(1);
     const IndexPlan plan = IndexPlan::of(self, indices);
     const double touched = product(plan.shape).typical();
@@ -94,7 +95,7 @@ void scatter_by_index_put(Call& call) {
   const Tensor terms = corner(b, call.arg<Tensor>(3), positions.rank() == 0 ? Shape{1} : positions.shape());
   if (!include_self) index_put_(b, window, indices, scalar_tensor(b, 0, self.dtype()));
   index_put_(b, window, indices, terms, Accumulate::yes);
-  if (call.arg<std::string_view>(4) == "sum") return;
+  if (parse_reduction(call.arg<std::string_view>(4)) == Reduction::sum) return;
 
   const DType dtype = index_dtype_like(positions, positions.numel() + 1);
   const Tensor counts = empty(b, window.shape(), dtype);
@@ -112,6 +113,17 @@ void all_by_any(Call& call) {
   args[0] = b("logical_not", {args[0]});
   const Tensor some_zero = b(args.size() == 1 ? "any" : "any.dims", args);
   call.results = {cast(b, b("logical_not", {some_zero}), call.results[0].tensor().dtype())};
+}
+
+void scatter_by_position(Call& call) {
+  Builder& b = call.builder;
+  const auto self = call.arg<Tensor>(0);
+  const DType dtype = surely(self.numel() <= INT32_MAX) ? DType::int32 : DType::int64;
+  Args args(call.args.begin() + 1, call.args.end());
+  args.front() = view(b, arange(b, self.numel(), dtype), self.shape());
+  const Tensors positions{b.call(*call.op.writes_through_view, args).front().tensor()};
+  const Tensor written = b("index_put", {flatten(b, self), positions, cast(b, call.arg<Tensor>(1), self.dtype())});
+  call.results = {reshape(b, written, self.shape())};
 }
 
 void scatter_by_address(Call& call) {

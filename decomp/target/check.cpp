@@ -1,4 +1,5 @@
 #include <primref/decomp/check.h>
+#include <primref/graph/regions.h>
 #include <primref/refs/refs.h>
 
 #include "fit.h"
@@ -7,18 +8,31 @@
 namespace primref {
 namespace {
 
+/// What a graph is held to.
+struct Standard {
+  /// Null if only the graph's own claims are checked.
+  const Target* target = nullptr;
+  /// The nodes that the pass leaves in a graph without an error, such as unknown ops, count as fitting.
+  bool lets_pass_through = false;
+};
+
+std::vector<Misfit> misfits_in(const Graph& graph, Standard standard, bool is_region);
+
 /// Runs each node's meta rule on its operands as the graph declares them, and compares.
 class Inspector : Builder {
  public:
-  Inspector(const Graph& graph, const Target* target)
-      : Builder(builtin_ops()),
+  Inspector(const Graph& graph, Standard standard)
+      : Builder(ops_for(graph)),
         graph_(graph),
-        target_(target),
+        target_(standard.target),
+        lets_pass_through_(standard.lets_pass_through),
         is_functional_(llvm::none_of(graph.nodes, [](const Node& node) { return node.op->mutates(); })) {}
 
   std::vector<Misfit> run() {
     for (const Node& node : graph_.nodes) {
       try {
+        for_each_region(
+            node, [&](size_t position, const Region*, const Graph& region) { inspect_region(node, position, region); });
         node.op->is_known() ? inspect(node) : inspect_unknown(node);
       } catch (const Error& error) {
         throw error.within(describe(node));
@@ -33,6 +47,16 @@ class Inspector : Builder {
   bool must_fit(const Node& node) const { return target_ != nullptr && !node.on_host; }
   size_t position_of(const Node& node) const { return &node - graph_.nodes.data(); }
 
+  void inspect_region(const Node& node, size_t position, const Graph& region) {
+    const std::string name = region_name(*node.op, position);
+    const Standard standard{must_fit(node) ? target_ : nullptr, lets_pass_through_};
+    for (Misfit& misfit : within(name, [&] { return misfits_in(region, standard, true); })) {
+      misfit.reason = fmt::format("in {}, {}: {}", name, region.nodes[misfit.node], misfit.reason);
+      misfit.node = position_of(node);
+      misfits_.push_back(std::move(misfit));
+    }
+  }
+
   void inspect_unknown(const Node& node) {
     if (must_fit(node) && !target_->lists(*node.op)) {
       misfits_.push_back({position_of(node), fmt::format("{} is unknown to primref and to the target", node.op->name()),
@@ -46,12 +70,15 @@ class Inspector : Builder {
     const Call call = within(op.signature.base, [&] { return Call(*this, op, node.args); });
     compare(node, call.results);
     if (target_ == nullptr) return;
-    for (const Hindrance& hindrance :
-         must_fit(node) ? obstacles(*target_, call, node.in_range, facts_) : Hindrances()) {
+    for (const Violation& violation :
+         must_fit(node) ? violations(*target_, call, node.in_range, facts_) : Violations()) {
       const bool is_from_a_write =
           is_functional_ && target_->takes_all_view_writes && node.origin && !node.origin->op.empty();
-      if (hindrance.obstacle == Obstacle::op && is_from_a_write && stands_for_write(op)) continue;
-      misfits_.push_back(explain(position_of(node), op, hindrance));
+      if (violation.obstacle == Obstacle::op && is_from_a_write && stands_for_write(op) &&
+          !target_->excluded.contains(&op))
+        continue;
+      if (violation.obstacle == Obstacle::op && lets_pass_through_ && passes_through(*target_, op)) continue;
+      misfits_.push_back(explain(position_of(node), op, violation));
     }
     facts_.learn(node, call.checks.ranges());
   }
@@ -90,7 +117,7 @@ class Inspector : Builder {
   /// "'rows' (int32[4], from input 'edges')".
   std::string provenance(const Tensor& tensor) {
     Tensor root = tensor;
-    while (producer(root) != nullptr && producer(root)->op->signature.returns_view())
+    while (producer(root) != nullptr && producer(root)->op->kind == OpKind::view)
       root = producer(root)->args[0].tensor();
     const Node* maker = producer(root);
     return fmt::format(
@@ -98,13 +125,13 @@ class Inspector : Builder {
         maker == nullptr ? fmt::format("input '{}'", name_of(root)) : fmt::format("{}, {}", *maker, maker->op->name()));
   }
 
-  Misfit explain(size_t position, const Op& op, const Hindrance& hindrance) {
-    const std::string what = hindrance.tensor ? provenance(hindrance.tensor) : "";
+  Misfit explain(size_t position, const Op& op, const Violation& violation) {
+    const std::string what = violation.tensor ? provenance(violation.tensor) : "";
     const DTypeSet accepted = target_->index_dtypes;
     const auto misfit = [&](std::string reason, std::string remedy) {
       return Misfit{position, std::move(reason), std::move(remedy)};
     };
-    switch (hindrance.obstacle) {
+    switch (violation.obstacle) {
       case Obstacle::op:
         if (target_->lists(op)) return misfit("the target leaves sums to index_put", "decompose for the target");
         return misfit(fmt::format("the target does not take {}", op.name()),
@@ -136,26 +163,33 @@ class Inspector : Builder {
 
   const Graph& graph_;
   const Target* target_;
+  bool lets_pass_through_;
   bool is_functional_;
-  IndexFacts facts_;
+  ValueFacts facts_;
   std::vector<Misfit> misfits_;
   // These two are filled when the first misfit has to be explained.
   llvm::DenseMap<const void*, const Node*> producers_;
   std::optional<Names> names_;
 };
 
-std::vector<Misfit> inspect(const Graph& graph, const Target* target) {
-  verify(graph);
-  std::vector<Misfit> misfits = Inspector(graph, target).run();
-  if (target != nullptr) llvm::append_range(misfits, misfit_values(graph, *target));
+std::vector<Misfit> misfits_in(const Graph& graph, Standard standard, bool is_region) {
+  if (!is_region) verify(graph);
+  std::vector<Misfit> misfits = Inspector(graph, standard).run();
+  if (standard.target != nullptr) llvm::append_range(misfits, misfit_values(graph, *standard.target, is_region));
+  if (standard.lets_pass_through)
+    std::erase_if(misfits, [&](const Misfit& misfit) { return !graph.nodes[misfit.node].op->is_known(); });
   llvm::stable_sort(misfits, [](const Misfit& a, const Misfit& b) { return a.node < b.node; });
   return misfits;
 }
 
 }  // namespace
 
-void check(const Graph& graph) { inspect(graph, nullptr); }
+void check(const Graph& graph) { misfits_in(graph, {}, false); }
 
-std::vector<Misfit> check(const Graph& graph, const Target& target) { return inspect(graph, &target); }
+std::vector<Misfit> check(const Graph& graph, const Target& target) { return misfits_in(graph, {&target}, false); }
+
+std::vector<Misfit> blocking_misfits(const Graph& graph, const Target& target) {
+  return misfits_in(graph, {&target, true}, false);
+}
 
 }  // namespace primref

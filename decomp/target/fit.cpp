@@ -1,23 +1,31 @@
 #include "fit.h"
 
+#include <primref/graph/effects.h>
+#include <primref/internal/named_ops.h>
+#include <primref/meta/scatter_checks.h>
+
 namespace primref {
 
-bool holds_indices(const Op& op, size_t position) {
-  const std::string& name = op.signature.parameters[position].name;
-  return !op.indices.name.empty() && (name == op.indices.name || name == "offsets");
+bool passes_through(const Target& target, const Op& op) {
+  const bool is_control_flow = op.is_prim() && !op.regions.empty();
+  return !op.is_known() || op.reshapes_handle || (is_control_flow && !target.excluded.contains(&op));
 }
 
-Hindrances obstacles(const Target& target, const Call& call, bool in_range, const IndexFacts& facts) {
+bool goes_with_layouts(const Target& target, const Op& op) {
+  return !target.layouts && (&op == &aten().as_strided || &op == &aten().empty_strided);
+}
+
+Violations violations(const Target& target, const Call& call, bool in_range, const ValueFacts& facts) {
   const Op& op = call.op;
-  Hindrances found;
-  const bool is_barred_sum =
-      !target.scatter_reduce_sums && op.family() == "scatter_reduce" && call.arg<std::string_view>(4) == "sum";
+  Violations found;
+  const bool is_barred_sum = !target.scatter_reduce_sums && op.is_form_of(aten().scatter_reduce_) &&
+                             parse_reduction(call.arg<std::string_view>(4)) == Reduction::sum;
   if (!target.lists(op) || is_barred_sum) found.push_back({Obstacle::op});
   if (found.empty() && target.excess(op, call.args)) found.push_back({Obstacle::limit});
   if (target.widen_half_sums && call.checks.sums_duplicates() && is_half(call.args[0].tensor().dtype())) {
     found.push_back({Obstacle::half_sum, call.args[0].tensor()});
   }
-  if (!target.mutation && op.mutates()) found.push_back({Obstacle::mutation});
+  if (!target.mutation && !effects_of(op, call.args).writes.empty()) found.push_back({Obstacle::mutation});
   if (op.indices.name.empty()) return found;
 
   const auto inspect = [&](const Tensor& index) {
@@ -34,9 +42,9 @@ Hindrances obstacles(const Target& target, const Call& call, bool in_range, cons
     if (may_wrap && !target.negative_indices) found.push_back({Obstacle::negatives, index});
   };
   for (size_t i = 0; i < call.args.size(); ++i) {
-    if (holds_indices(op, i)) call.args[i].for_each_tensor(inspect);
+    if (op.holds_indices(i)) call.args[i].for_each_tensor(inspect);
   }
-  llvm::stable_sort(found, [](const Hindrance& a, const Hindrance& b) { return a.obstacle < b.obstacle; });
+  llvm::stable_sort(found, [](const Violation& a, const Violation& b) { return a.obstacle < b.obstacle; });
   return found;
 }
 

@@ -3,23 +3,36 @@
 
 #include <primref/decomp/target.h>
 
-#include "analysis/index_facts.h"
+#include "analysis/value_facts.h"
 
 namespace primref {
 
 /// In the order in which the pass removes them.
-enum class Obstacle : uint8_t { op, limit, mask, half_sum, no_common_index_dtype, index_dtype, negatives, mutation };
+enum class Obstacle : uint8_t {
+  op,
+  limit,
+  mask,
+  half_sum,
+  no_common_index_dtype,
+  index_dtype,
+  negatives,
+  unstated_refusal,
+  mutation
+};
 
-struct Hindrance {
+struct Violation {
   Obstacle obstacle;
   /// The index or mask at fault, if one is.
   Tensor tensor;
 };
 
-using Hindrances = llvm::SmallVector<Hindrance, 2>;
-Hindrances obstacles(const Target& target, const Call& call, bool in_range, const IndexFacts& facts);
+using Violations = llvm::SmallVector<Violation, 2>;
+Violations violations(const Target& target, const Call& call, bool in_range, const ValueFacts& facts);
 
-/// Whether a parameter holds indices, masks or the offsets of bags.
-bool holds_indices(const Op& op, size_t position);
+/// Whether the pass leaves the op in the graph even if the target doesn't list it, for `check` to report: an unknown
+/// op, control flow that the target hasn't ruled out, and a last reshaping of the caller's handle.
+bool passes_through(const Target& target, const Op& op);
+/// Whether the op is one that a later pass takes out of a graph without layouts.
+bool goes_with_layouts(const Target& target, const Op& op);
 
 }  // namespace primref

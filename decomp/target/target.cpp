@@ -1,15 +1,17 @@
 #include <primref/decomp/target.h>
+#include <primref/internal/named_ops.h>
 #include <primref/meta/dims.h>
 #include <primref/refs/refs.h>
-
-#include "fit.h"
 
 namespace primref {
 namespace {
 
+/// A limit on this parameter counts from the front, as the target file's format says.
+constexpr std::string_view kDimParameter = "dim";
+
 /// Forms that are only a call and a copy have to be named one by one.
-std::vector<const Op*> covered_by(std::string_view name) {
-  std::vector<const Op*> ops = builtin_ops().matching(name);
+std::vector<const Op*> covered_by(const Target& target, std::string_view name) {
+  std::vector<const Op*> ops = (target.registry != nullptr ? *target.registry : builtin_ops()).matching(name);
   if (ops.size() == 1) {
     const Op* twin = ops.front()->twin;
     if (twin != nullptr && twin->twin == ops.front()) ops.push_back(twin);
@@ -24,10 +26,16 @@ std::vector<const Op*> covered_by(std::string_view name) {
 }  // namespace
 
 Target Target::prims() {
-  Target target{.name = "prims", .scatter_reduce_sums = false};
-  for (const Op& op : builtin_ops().all()) {
+  Target target = prims(builtin_ops());
+  target.registry = nullptr;
+  return target;
+}
+
+Target Target::prims(const Registry& ops) {
+  Target target{.name = "prims", .scatter_reduce_sums = false, .registry = &ops};
+  ops.for_each([&](const Op& op) {
     if (op.is_prim()) target.ops.insert(&op);
-  }
+  });
   return target;
 }
 
@@ -45,31 +53,38 @@ Target Target::accelerator() {
 }
 
 void Target::add(std::string_view op) {
-  for (const Op* covered : covered_by(op)) {
+  for (const Op* covered : covered_by(*this, op)) {
     ops.insert(covered);
-    if (covered->family() == "scatter_reduce") scatter_reduce_sums = true;
+    excluded.erase(covered);
+    if (covered->is_form_of(aten().scatter_reduce_)) scatter_reduce_sums = true;
   }
 }
 
 void Target::remove(std::string_view op) {
-  for (const Op* covered : covered_by(op)) ops.erase(covered);
+  for (const Op* covered : covered_by(*this, op)) {
+    ops.erase(covered);
+    excluded.insert(covered);
+  }
 }
 
 bool Target::lists(const Op& op) const {
-  if (!op.is_known()) {
-    const llvm::StringRef full = op.name();
-    return unknown_ops.contains(full) || unknown_ops.contains(full.rsplit('.').first);
-  }
-  if (ops.contains(&op) || (op.is_prim() && op.is_assert())) return true;
-  llvm::StringRef view = op.signature.base;
+  // Passes may let one handle stand for two, so no target can keep an op that reshapes a handle.
+  if (op.reshapes_handle && op.is_known()) return false;
+  if (ops.contains(&op)) return true;
+  // An op may have been unknown to the primref for which the target was written.
+  const llvm::StringRef full = op.name();
+  if (!unknown_ops.empty() && (unknown_ops.contains(full) || unknown_ops.contains(full.rsplit('.').first))) return true;
+  if (!op.is_known() || (!excluded.empty() && excluded.contains(&op))) return false;
+  if (op.is_prim() && op.is_assert()) return true;
   // Without layouts a view is computed by its `_copy` twin, and nothing is reached by address.
-  if (!layouts && op.signature.base.starts_with("as_strided")) return false;
-  if (!layouts && view.consume_back("_copy")) {
-    const Op* twin = builtin_ops().find(
-        fmt::format("{}{}{}", view.str(), op.signature.overload.empty() ? "" : ".", op.signature.overload));
-    if (twin != nullptr && twin->is_prim() && ops.contains(twin)) return true;
-  }
+  if (!layouts && op.uses_addresses) return false;
+  if (!layouts && op.copies_view != nullptr && op.copies_view->is_prim() && ops.contains(op.copies_view)) return true;
   return !mutation && takes_all_view_writes && stands_for_write(op);
+}
+
+bool Target::restricts_indices() const {
+  const bool has_both_dtypes = index_dtypes.contains(DType::int32) && index_dtypes.contains(DType::int64);
+  return !has_both_dtypes || !masks || !negative_indices || widen_half_sums;
 }
 
 std::optional<std::string> Target::excess(const Op& op, const Args& args) const {
@@ -79,7 +94,7 @@ std::optional<std::string> Target::excess(const Op& op, const Args& args) const 
   std::optional<std::string> excess;
   for (size_t i = 0; i < args.size(); ++i) {
     const std::string& parameter = op.signature.parameters[i].name;
-    const bool is_value = !holds_indices(op, i) && parameter != "condition";
+    const bool is_value = !op.holds_indices(i) && parameter != op.condition;
     args[i].for_each_tensor([&](const Tensor& tensor) {
       if (tensor.rank() > limit.max_rank)
         excess = fmt::format("{} is {}, with more than {}", parameter, tensor, counted(limit.max_rank, "dim"));
@@ -88,7 +103,8 @@ std::optional<std::string> Target::excess(const Op& op, const Args& args) const 
     });
     const auto allowed = limit.args.find(parameter);
     if (allowed == limit.args.end()) continue;
-    const bool is_dim = parameter == "dim" && args[i].size_if() != nullptr && args[0].get_if<Tensor>() != nullptr;
+    const bool is_dim =
+        parameter == kDimParameter && args[i].size_if() != nullptr && args[0].get_if<Tensor>() != nullptr;
     const Value given = is_dim ? wrap_dim(unpack<int64_t>(args[i]), args[0].tensor()) : args[i];
     const auto is_given = [&](const Value& value) {
       const auto* number = given.get_if<Scalar>();
@@ -103,8 +119,8 @@ std::optional<std::string> Target::excess(const Op& op, const Args& args) const 
 }
 
 bool stands_for_write(const Op& op) {
-  constexpr auto kWrites = std::to_array<std::string_view>({"slice_scatter", "select_scatter", "as_strided_scatter"});
-  return llvm::is_contained(kWrites, op.signature.base);
+  const Op* view = op.writes_through_view;
+  return view == &aten().slice || view == &aten().select || view == &aten().as_strided;
 }
 
 }  // namespace primref

@@ -1,6 +1,11 @@
 #include "value_fit.h"
 
+#include <primref/graph/regions.h>
+#include <primref/internal/named_ops.h>
+
 #include <map>
+
+#include "functional/aliases.h"
 
 namespace primref {
 namespace {
@@ -10,7 +15,7 @@ std::string bound_text(const Size& symbol, const Node& maker) {
   std::string most = high == INT64_MAX ? "" : std::to_string(high);
   // A count of true elements is bounded by the size of its mask, even where that has no bound itself.
   maker.for_each_operand([&](const Tensor& operand) {
-    const bool is_counted = is_mask(operand.dtype()) || maker.op->family() == "nonzero";
+    const bool is_counted = is_mask(operand.dtype()) || maker.op->is_form_of(aten().nonzero);
     if (most.empty() && is_counted && !same(operand.numel(), symbol)) most = describe(operand.numel());
   });
   if (low <= 0) return most.empty() ? "has no bound" : "is at most " + most;
@@ -18,7 +23,7 @@ std::string bound_text(const Size& symbol, const Node& maker) {
 }
 
 /// Each symbol is reported once, at the first node that has it.
-void add_symbolic_sizes(const Graph& graph, std::vector<Misfit>& misfits) {
+void add_symbolic_sizes(const Graph& graph, bool is_region, std::vector<Misfit>& misfits) {
   struct Uses {
     size_t first;
     Size symbol;
@@ -28,6 +33,7 @@ void add_symbolic_sizes(const Graph& graph, std::vector<Misfit>& misfits) {
   llvm::StringMap<std::string> inputs;
   for (const Input& input : graph.inputs)
     for_each_symbol_in(input.value, [&](const Size& symbol) { inputs.try_emplace(describe(symbol), input.name); });
+  if (is_region) for_each_captured_symbol(graph, [&](const Size& symbol) { inputs.try_emplace(describe(symbol)); });
   std::map<std::string, Uses> symbols;
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     if (graph.nodes[i].on_host) continue;
@@ -37,6 +43,7 @@ void add_symbolic_sizes(const Graph& graph, std::vector<Misfit>& misfits) {
     });
   }
   for (const auto& [name, uses] : symbols) {
+    if (is_region && inputs.count(name) != 0) continue;
     const Node& node = graph.nodes[uses.first];
     const std::string reach =
         fmt::format("it {}, and is in {}", bound_text(uses.symbol, inputs.count(name) == 0 ? node : Node()),
@@ -61,11 +68,11 @@ Tensor foreign_value(const Graph& graph, size_t position, const Target& target) 
   const auto is_fixed_result = [&](const Tensor& tensor) {
     // The casts follow at once, one for each result.
     size_t maker = position;
-    while (maker > 0 && graph.nodes[maker].op->family() == "_to_copy") --maker;
+    while (maker > 0 && graph.nodes[maker].op->kind == OpKind::copy) --maker;
     const auto is_it = [&](const Value& result) {
       return result.get_if<Tensor>() != nullptr && result.tensor().id() == tensor.id();
     };
-    return tensor.dtype() == DType::int64 && fixes_int64(*graph.nodes[maker].op) &&
+    return tensor.dtype() == DType::int64 && graph.nodes[maker].op->gives_positions &&
            llvm::any_of(graph.nodes[maker].results, is_it);
   };
   Tensor foreign;
@@ -78,28 +85,15 @@ Tensor foreign_value(const Graph& graph, size_t position, const Target& target) 
 }
 
 bool makes_alias(const Node& node) {
-  bool shares = false;
-  for (const Value& result : node.results) {
-    result.for_each_tensor([&](const Tensor& tensor) {
-      node.for_each_operand([&](const Tensor& operand) { shares = shares || operand.shares_storage(tensor); });
-    });
-  }
-  return shares && !node.op->mutates();
+  return !node.op->mutates() &&
+         llvm::any_of(node.results, [&](const Value& result) { return is_view_result(node, result); });
 }
 
 }  // namespace
 
-bool fixes_int64(const Op& op) {
-  constexpr auto kOps =
-      std::to_array<std::string_view>({"sort", "topk", "nonzero", "nonzero_static", "argsort", "argmax", "argmin"});
-  const std::string& base = op.signature.base;
-  return llvm::is_contained(kOps, base) || base.ends_with("_with_indices") ||
-         ((base == "max" || base == "min") && op.signature.overload == "dim");
-}
-
-std::vector<Misfit> misfit_values(const Graph& graph, const Target& target) {
+std::vector<Misfit> misfit_values(const Graph& graph, const Target& target, bool is_region) {
   std::vector<Misfit> misfits;
-  if (target.static_shapes) add_symbolic_sizes(graph, misfits);
+  if (target.static_shapes) add_symbolic_sizes(graph, is_region, misfits);
   if (target.dtypes.empty() && target.layouts && target.asserts == Asserts::keep) return misfits;
   const Names names(graph);
   for (size_t i = 0; i < graph.nodes.size(); ++i) {

@@ -5,9 +5,10 @@
 
 namespace primref {
 
-std::vector<Misfit> misfit_values(const Graph& graph, const Target& target);
+/// For a region, the sizes of the graph around it are left to that graph.
+std::vector<Misfit> misfit_values(const Graph& graph, const Target& target, bool is_region);
 
-/// Whether ATen gives the op's positions as int64, whatever its arguments.
-bool fixes_int64(const Op& op);
+/// What `check` finds, but for the nodes that the pass leaves in a graph without an error, such as unknown ops.
+std::vector<Misfit> blocking_misfits(const Graph& graph, const Target& target);
 
 }  // namespace primref

@@ -1,19 +1,29 @@
+#include <primref/graph/regions.h>
+#include <primref/internal/named_ops.h>
 #include <primref/prims/prims.h>
-#include <primref/refs/refs.h>
 
+#include "passes.h"
 #include "rewriter.h"
-#include "steps.h"
 
 namespace primref {
 namespace {
 
+/// Whether the op is a view that has to become a gather.
+bool needs_addresses(const Op& op, const Target& target) {
+  const auto is_its_twin = [&](const Op* other) { return other->copies_view == &op && other != &aten().view_copy; };
+  return &op == &aten().as_strided || (op.kind == OpKind::view && llvm::any_of(target.excluded, is_its_twin));
+}
+
 class AddressRemover : GraphBuilder, public Rewriter {
  public:
-  explicit AddressRemover(const Graph& graph) : GraphBuilder(builtin_ops()), Rewriter(graph, *this) {
-    for (const Input& input : graph.inputs) note_base(input.value);
+  AddressRemover(const Scope& scope, const Target& target)
+      : GraphBuilder(scope.ops()), Rewriter(scope, *this), target_(target) {
+    for (const Input& input : source_.inputs) note_base(input.value);
   }
 
  private:
+  Graph rewrite_region(const Scope& region) override { return AddressRemover(region, target_).run(); }
+
   /// Of the values on a storage, the one without gaps that spans most.
   void note_base(const Value& value) {
     value.for_each_tensor([&](const Tensor& tensor) {
@@ -23,17 +33,31 @@ class AddressRemover : GraphBuilder, public Rewriter {
   }
 
   Results rewrite(const Node& old) override {
-    const std::string_view op = old.op->is_known() ? old.op->family() : "";
-    if (op == "as_strided") return {gathered(old.results[0].tensor())};
-    if (op == "empty_strided") {
+    const Op* op = old.op.get();
+    if (op == &aten().as_strided) return {gathered(old.results[0].tensor())};
+    if (op->is_prim() && needs_addresses(*op, target_)) return {gathered_view(old)};
+    if (op == &aten().empty_strided) {
       const Tensor layout = layout_of(old.results[0].tensor());
       note_base(old.results[0]);
       return {full(*this, layout.shape(), 0, layout.dtype())};
     }
     for (const Value& result : old.results) note_base(result);
     Node node = mapped(old);
-    if (op == "view") return {reshape(*this, node.args[0].tensor(), layout_of(old.results[0].tensor()).shape())};
+    if (op == &aten().view) return {reshape(*this, node.args[0].tensor(), layout_of(old.results[0].tensor()).shape())};
     return append(std::move(node));
+  }
+
+  /// The same view of a contiguous operand says at which row-major positions its elements lie.
+  Tensor gathered_view(const Node& old) {
+    note_replacement();
+    Args args = mapped(old).args;
+    const Tensor self = args[0].tensor();
+    args[0] = contiguous_result(self);
+    const Call view = plan(*old.op, args);
+    for (const Deferred& check : view.checks.deferred()) require(*this, check.condition, check.message);
+    const Tensor& window = view.results.front().tensor();
+    if (same(window.numel(), 0)) return full(*this, window.shape(), 0, window.dtype());
+    return at_addresses(flatten(*this, self), window, window.offset());
   }
 
   /// `window` is of the source graph, whose layouts say where things lie.
@@ -53,6 +77,10 @@ class AddressRemover : GraphBuilder, public Rewriter {
       return permute(*this, reshape(*this, slice(*this, memory, 0, start, start + wanted.numel()), shape),
                      inverse_permutation(*order));
     }
+    return at_addresses(memory, wanted, start);
+  }
+
+  Tensor at_addresses(const Tensor& memory, const Tensor& wanted, const Size& start) {
     const DType dtype = surely(memory.numel() <= INT32_MAX) ? DType::int32 : DType::int64;
     Tensor addresses = full(*this, {}, start, dtype);
     for (int64_t dim = 0; dim < wanted.rank(); ++dim) {
@@ -65,17 +93,21 @@ class AddressRemover : GraphBuilder, public Rewriter {
 
   bool restores_layout(const Tensor& /*old*/) const override { return false; }
 
+  const Target& target_;
   llvm::DenseMap<const Storage*, Tensor> bases_;
 };
 
 }  // namespace
 
 bool has_addresses(const Graph& graph) {
-  return llvm::any_of(graph.nodes, [](const Node& node) {
-    return node.op->family() == "as_strided" || node.op->family() == "empty_strided";
-  });
+  return any_node(graph,
+                  [](const Node& node) { return node.op->uses_addresses || node.op.get() == &aten().empty_strided; });
 }
 
-Graph without_addresses(const Graph& graph) { return AddressRemover(graph).run(); }
+std::optional<Graph> without_addresses(const Graph& graph, const Target& target) {
+  const auto is_gathered = [&](const Node& node) { return needs_addresses(*node.op, target); };
+  if (!has_addresses(graph) && !any_node(graph, is_gathered)) return std::nullopt;
+  return AddressRemover(graph, target).run();
+}
 
 }  // namespace primref

@@ -1,5 +1,7 @@
 #include <primref/decomp/decompose.h>
-#include <primref/refs/refs.h>
+#include <primref/graph/regions.h>
+#include <primref/internal/named_ops.h>
+#include <primref/prims/prims.h>
 
 #include "rewriter.h"
 
@@ -73,12 +75,12 @@ Values values_of_symbols(const Graph& graph, const SizeBindings& sizes) {
 
 class Binder : GraphBuilder, public Rewriter {
  public:
-  Binder(const Graph& graph, const Values& values)
-      : GraphBuilder(builtin_ops()), Rewriter(graph, *this, Inputs::own), values_(values) {
-    for (const Size& symbol : symbols_of(graph)) {
+  Binder(const Scope& scope, const Values& values) : GraphBuilder(scope.ops()), Rewriter(scope, *this, Inputs::own) {
+    if (is_region_) return;
+    for (const Size& symbol : symbols_of(source_)) {
       if (values.contains(describe(symbol))) stand_in(symbol, with_values(symbol, values));
     }
-    for (Input input : graph.inputs) {
+    for (Input input : source_.inputs) {
       const Value old = input.value;
       input.value = old.get_if<Tensor>() != nullptr ? layout_of(old.tensor()) : mapped(old);
       if (input.host) input.host = layout_of(input.host);
@@ -87,19 +89,48 @@ class Binder : GraphBuilder, public Rewriter {
   }
 
  private:
-  Results rewrite(const Node& old) override {
-    Node node = mapped(old);
-    for (Value& arg : node.args) {
-      if (const auto* subgraph = arg.get_if<Value::Subgraph>())
-        arg = Value::Subgraph(std::make_shared<Graph>(Binder(**subgraph, values_).run()));
+  Graph rewrite_region(const Scope& region) override {
+    try {
+      return Binder(region, {}).run();
+    } catch (const Error& error) {
+      if (!error.is_refusal() || region.is_opaque()) throw;
+      return refusing(region, error.what());
     }
-    // The meta rule refuses a condition that has become false.
-    const bool is_decided = old.op->family() == "_assert_scalar" && node.args[0].get<Scalar>().is_concrete();
-    if (is_decided) return plan(*old.op, node.args).results;
-    return append(std::move(node));
   }
 
-  const Values& values_;
+  /// A region that cannot work at these sizes may never run, so it refuses only if it does.
+  Graph refusing(const Scope& region, std::string_view why) {
+    const auto any_value = [&](const Size& size) {
+      return mapped_size(size).substitute([](const Size& symbol) { return std::max<int64_t>(symbol.range().low, 0); });
+    };
+    const auto body = [&](GraphBuilder& b, const Args& /*inputs*/) {
+      require(b, scalar_tensor(b, false, DType::boolean), why);
+      Results results;
+      for (const Output& output : region.graph.outputs) {
+        const auto zeros = [&](const Tensor& old) {
+          Shape shape;
+          for (const Size& size : old.shape()) shape.push_back(max(any_value(size), 0));
+          return full(b, shape, 0, old.dtype());
+        };
+        results.push_back(output.value.map(zeros, any_value));
+      }
+      return results;
+    };
+    return *build_region(*this, region.inputs, body, &region.graph);
+  }
+
+  Results rewrite(const Node& old) override {
+    const Op& op = *old.op;
+    const Value first = old.args.empty() ? Value() : mapped(old.args[0]);
+    const bool is_decided = first.get_if<Scalar>() != nullptr && first.get<Scalar>().is_concrete();
+    // The meta rule refuses a condition that has become false.
+    if (is_decided && &op == &aten().assert_scalar) return plan(op, mapped(old).args).results;
+    if (!is_decided || &op != &aten().cond) return append(mapped(old));
+    const Region& taken = op.regions[unpack<bool>(first) ? 0 : 1];
+    const Args args = mapped(Value(old.args)).get<Value::List>();
+    const Graph branch = Binder(scope_of(op, args, &taken, graph_of(op, taken, args)), {}).run();
+    return call_region(branch, region_operands(op, taken, args));
+  }
 };
 
 }  // namespace

@@ -7,16 +7,9 @@
 namespace primref {
 namespace {
 
-Shape unrepeated(const Tensor& tensor) {
-  Shape shape = tensor.shape();
-  for (int64_t dim = 0; dim < tensor.rank(); ++dim)
-    shape[dim] = same(tensor.stride(dim), 0) ? min(shape[dim], 1) : shape[dim];
-  return shape;
-}
-
 class HostConverter : FactBuilder, public Rewriter {
  public:
-  explicit HostConverter(const Graph& graph) : Rewriter(graph, *this, Inputs::own) {
+  explicit HostConverter(const Graph& graph) : FactBuilder(ops_for(graph)), Rewriter(graph, *this, Inputs::own) {
     for (Input input : graph.inputs) {
       if (input.host) input.value = std::exchange(input.host, {});
       add_input(std::move(input));
@@ -38,7 +31,7 @@ class HostConverter : FactBuilder, public Rewriter {
           *this, {"the host", input.name, input.host, low, Size(high) + 1, subject, ErrorKind::unsupported}, true);
     }
     if (!is_expanded(wanted)) return copy_as(*this, cast(*this, input.host, wanted.dtype()), wanted);
-    const Tensor once = corner(*this, input.host, unrepeated(wanted));
+    const Tensor once = corner(*this, input.host, unrepeated_shape(wanted));
     return expand(
         *this,
         copy_as(*this, cast(*this, once, wanted.dtype()), wanted.view(once.shape(), wanted.strides(), wanted.offset())),

@@ -1,10 +1,12 @@
+// Replaces int64 by int32. What cannot be proved to fit is watched at run time, so an overflow is never a wrong value.
+#include <primref/graph/effects.h>
+#include <primref/internal/named_ops.h>
 #include <primref/prims/prims.h>
 
-#include "analysis/index_facts.h"
-#include "analysis/value_ranges.h"
+#include "analysis/hidden_effects.h"
+#include "analysis/value_facts.h"
+#include "passes.h"
 #include "rewriter.h"
-#include "steps.h"
-#include "target/value_fit.h"
 
 namespace primref {
 namespace {
@@ -15,19 +17,27 @@ bool is_int64(const Value& value) {
   return found;
 }
 
-bool is_comparison(std::string_view op) {
-  return op == "eq" || op == "ne" || op == "lt" || op == "le" || op == "gt" || op == "ge";
+/// What a comparison says of an element below its other operand, and of one above it. Nothing for any other op.
+std::optional<std::pair<bool, bool>> outcomes_of_comparison(const Op& op) {
+  const NamedOps& ops = aten();
+  if (ops.lt.has(op) || ops.le.has(op)) return std::pair(true, false);
+  if (ops.gt.has(op) || ops.ge.has(op)) return std::pair(false, true);
+  if (ops.eq.has(op) || ops.ne.has(op)) return std::pair(ops.ne.has(op), ops.ne.has(op));
+  return std::nullopt;
 }
 
 class Narrower : FactBuilder, public Rewriter {
  public:
-  explicit Narrower(const Graph& graph) : Rewriter(graph, *this, Inputs::own) {
+  Narrower(const Scope& scope, const Target& target)
+      : FactBuilder(scope.ops()), Rewriter(scope, *this, Inputs::own), target_(target) {
+    if (is_region_) return;
+    const bool reads_addresses = has_addresses(source_);
     // Layouts stay, since views and addresses count on them.
-    for (Input input : graph.inputs) {
+    for (Input input : source_.inputs) {
       const Value old = input.value;
       if (is_int64(old)) {
         const Tensor& wide = old.tensor();
-        if (has_addresses(graph) && (!dense_order(wide) || !same(wide.offset(), 0)))
+        if (reads_addresses && (!dense_order(wide) || !same(wide.offset(), 0)))
           fail(ErrorKind::unsupported,
                "as_strided could read around the input '{}', and the host narrows only its elements", input.name);
         if (!input.host) input.host = wide;
@@ -38,112 +48,102 @@ class Narrower : FactBuilder, public Rewriter {
   }
 
  private:
+  Graph rewrite_region(const Scope& region) override {
+    return region.is_opaque() ? Rewriter::rewrite_region(region) : Narrower(region, target_).run();
+  }
+
   Results rewrite(const Node& old) override {
     Node node = mapped(old);
+    const Op& op = *old.op;
     const bool gives_int64 = llvm::any_of(old.results, is_int64);
-    if (!gives_int64 && llvm::none_of(old.args, is_int64)) return append_noting_range(std::move(node));
-    if (!old.op->is_known()) return in_int64(old);
-    if (fixes_int64(*old.op)) return with_positions_cast(std::move(node));
-    if ((gives_int64 && growth_of(old) == Growth::unknown) || !fit_numbers(node, gives_int64)) return in_int64(old);
-    if (!gives_int64) return append_noting_range(std::move(node));
+    if ((!gives_int64 && llvm::none_of(old.args, is_int64)) || !op.regions.empty()) return append(std::move(node));
+    if (op.gives_positions) return with_positions_cast(std::move(node));
+    const auto range = declared_range(node, [&](const Value& operand) { return narrowed_range(operand); });
+    if (!op.is_known() || (gives_int64 && !range) || !fit_numbers(node, gives_int64))
+      return in_int64(old, std::move(node));
+    if (!gives_int64) return append(std::move(node));
 
     ask_for_int32(node);
-    const ValueRange range = range_of_result(node, [&](const Value& operand) { return range_of(operand); });
-    node.may_overflow = !range.fits_int32();
+    // Unset elements have no bound, but cannot overflow either.
+    const bool may_overflow = !range->lies_within(INT32_MIN, INT32_MAX) && &op != &aten().empty_strided;
+    node.may_overflow = may_overflow;
     const Node copy = node;
     Results results = append(std::move(node));
-    if (copy.may_overflow) watch_over(copy);
-    if (!copy.may_overflow) ranges_.try_emplace(results.front().tensor().storage().get(), range);
+    if (may_overflow) watch_over(copy);
+    if (!may_overflow && op.kind != OpKind::view && !op.uses_addresses) facts.assume(results.back().tensor(), *range);
     return results;
   }
 
-  /// Of a graph in which no value changes, a storage has one range.
-  ValueRange range_of(const Value& value) const {
-    if (const Size* size = value.size_if()) {
-      const Interval range = size->range();
-      return ValueRange::of(size->is_concrete() ? range
-                                                : Interval{std::max<int64_t>(range.low, INT32_MIN),
-                                                           std::min<int64_t>(range.high, INT32_MAX)});
-    }
-    const auto* tensor = value.get_if<Tensor>();
-    if (tensor == nullptr)
-      return {unpack<Scalar>(value).as<Complex>().real(), unpack<Scalar>(value).as<Complex>().real()};
-    if (!is_exact(tensor->dtype())) return {};
-    const auto found = ranges_.find(tensor->storage().get());
-    const ValueRange own = found != ranges_.end() ? found->second : ValueRange::of(integer_range(tensor->dtype()));
-    if (tensor->dtype() == DType::boolean) return own;
-    const auto [low, high] = facts.bounds(*tensor);
-    return {std::max(own.low, static_cast<double>(low.range().low)),
-            std::min(own.high, static_cast<double>(high.range().high) - 1)};
-  }
-
-  /// int32 arithmetic that was there before wraps around as it always did, but its range can prove things later.
-  Results append_noting_range(Node node) {
-    const auto* result = node.results.size() == 1 ? node.results.front().get_if<Tensor>() : nullptr;
-    const bool has_range = result != nullptr && result->dtype() == DType::int32 && growth_of(node) != Growth::unknown;
-    const ValueRange range =
-        has_range ? range_of_result(node, [&](const Value& operand) { return range_of(operand); }) : ValueRange();
-    const bool is_view = node.op->signature.returns_view();
-    Results results = append(std::move(node));
-    if (range.fits_int32() && !is_view) ranges_.try_emplace(results.front().tensor().storage().get(), range);
-    return results;
+  /// Integer tensors are int32 by now, and `fit_numbers` asserts that symbolic numbers fit.
+  ValueRange narrowed_range(const Value& operand) const {
+    const auto [low, high] = facts.range_of(operand).interval();
+    bool is_narrow = operand.size_if() != nullptr && !operand.size_if()->is_concrete();
+    operand.for_each_tensor([&](const Tensor& tensor) { is_narrow = is_exact(tensor.dtype()); });
+    return ValueRange::of(is_narrow ? Interval{std::max<int64_t>(low, INT32_MIN), std::min<int64_t>(high, INT32_MAX)}
+                                    : Interval{low, high});
   }
 
   /// A number beside an int32 tensor is cut to 32 bits. False if that would change what the node does.
   bool fit_numbers(Node& node, bool gives_int64) {
-    const std::string_view op = node.op->family();
-    if (!gives_int64 && !is_comparison(op)) return true;
+    const auto outcomes = outcomes_of_comparison(*node.op);
+    if (!gives_int64 && !outcomes) return true;
     for (size_t i = 0; i < node.args.size(); ++i) {
-      const Size* number = holds_values(node, i) ? node.args[i].size_if() : nullptr;
+      const Size* number = node.op->holds_values(i) ? node.args[i].size_if() : nullptr;
       if (number == nullptr) continue;
       const Condition fits = *number >= INT32_MIN && *number <= INT32_MAX;
       if (possibly(fits)) {
         require(*this, fits, "{} does not fit in int32", *number);
         continue;
       }
-      if (!is_comparison(op)) return false;
+      if (!outcomes) return false;
       // Every element is on one side of the number.
       const bool is_above = surely(*number > 0);
-      const bool holds = op == "ne" || (op != "eq" && op.starts_with('l') == is_above);
-      const char* name = is_above ? (holds ? "le.Scalar" : "gt.Scalar") : (holds ? "ge.Scalar" : "lt.Scalar");
-      node.op = node_for(ops().at(name), {}).op;
+      const bool holds = is_above ? outcomes->first : outcomes->second;
+      const NamedOps::Binary& constant = is_above ? (holds ? aten().le : aten().gt) : (holds ? aten().ge : aten().lt);
+      node.op = node_for(constant.scalar, {}).op;
       node.args[i] = is_above ? INT32_MAX : INT32_MIN;
     }
     return true;
   }
 
   void ask_for_int32(Node& node) {
-    if (const auto place = node.op->signature.position_of("dtype")) {
+    if (const auto place = node.op->signature.dtype_position()) {
       node.args[*place] = DType::int32;
       return;
     }
     // Bools beside an integer give int64.
     if (!is_int64(plan(*node.op, node.args).results.front())) return;
     for (size_t i = 0; i < node.args.size(); ++i) {
-      if (holds_values(node, i) && node.args[i].get_if<Tensor>() != nullptr)
+      if (node.op->holds_values(i) && node.args[i].get_if<Tensor>() != nullptr)
         node.args[i] = cast(*this, node.args[i].tensor(), DType::int32);
     }
   }
 
   Results with_positions_cast(Node node) {
-    const ValueRange positions{-1, static_cast<double>(node.args[0].tensor().numel().range().high)};
     Results results = append(std::move(node));
     for (Value& result : results) {
-      if (!is_int64(result)) continue;
-      result = cast(*this, result.tensor(), DType::int32);
-      if (positions.fits_int32()) ranges_.try_emplace(result.tensor().storage().get(), positions);
+      if (is_int64(result)) result = cast(*this, result.tensor(), DType::int32);
     }
     return results;
   }
 
   /// The node stays as it was, between casts, so it will not fit.
-  Results in_int64(const Node& old) {
-    Node node = mapped(old);
+  Results in_int64(const Node& old, Node node) {
+    std::vector<std::pair<Tensor, Tensor>> copies;
+    const auto as_before = [&](const Tensor& tensor) {
+      if (tensor.dtype() != DType::int64) return mapped(tensor);
+      return copies.emplace_back(mapped(tensor), cast(*this, mapped(tensor), DType::int64)).second;
+    };
     for (size_t i = 0; i < old.args.size(); ++i) {
-      const auto as_before = [&](const Tensor& tensor) { return cast(*this, mapped(tensor), tensor.dtype()); };
-      node.args[i] = old.args[i].map(as_before, [&](const Size& symbol) { return mapped_size(symbol); });
+      if (is_int64(old.args[i]))
+        node.args[i] = old.args[i].map(as_before, [&](const Size& symbol) { return mapped_size(symbol); });
     }
     Results results = append(std::move(node));
+    // An op without a schema may write to its operands, and a write to one of these copies would be lost.
+    if (effects_of(old).may_write.empty() || is_trusted(target_, *old.op)) copies.clear();
+    for (const auto& [narrow, wide] : copies)
+      require(*this, eq(*this, narrow, wide),
+              fmt::format("{} has written to an operand that was narrowed to int32", old.op->name()));
     for (Value& result : results) {
       if (!is_int64(result)) continue;
       const Tensor wide = result.tensor();
@@ -155,19 +155,22 @@ class Narrower : FactBuilder, public Rewriter {
 
   /// The same op in float32 shows how large the true result is. The margin covers its rounding.
   void watch_over(const Node& node) {
-    const bool is_sum = growth_of(node) == Growth::sum;
+    const bool is_sum = node.op->kind != OpKind::elementwise && node.op->kind != OpKind::copy;
     Args args = node.args;
     for (size_t i = 0; i < args.size(); ++i) {
       const auto estimate = [&](const Tensor& tensor) {
         const Tensor real = cast(*this, tensor, DType::float32);
         return is_sum ? (*this)("abs", {real}) : real;
       };
-      if (holds_values(node, i)) args[i] = args[i].map(estimate, [](const Size& symbol) { return symbol; });
-      if (holds_values(node, i) && is_sum && args[i].size_if() != nullptr)
+      if (node.op->holds_values(i)) args[i] = args[i].map(estimate, [](const Size& symbol) { return symbol; });
+      if (node.op->holds_values(i) && is_sum && args[i].size_if() != nullptr)
         args[i] = max(*args[i].size_if(), -*args[i].size_if());
       if (args[i].get_if<DType>() != nullptr) args[i] = DType::float32;
-      if (describe(args[i]) == "\"mean\"") args[i] = "sum";
     }
+    // A mean is found by way of its sum.
+    if (node.op->is_form_of(aten().scatter_reduce_) &&
+        parse_reduction(unpack<std::string_view>(args[4])) == Reduction::mean)
+      args[4] = describe(Reduction::sum);
     const Tensor size = (*this)("abs", {call(*node.op, std::move(args)).front()});
     assert_fit(lt(*this, size, is_sum ? 0x1p30 : 0x1p31 - 0x1p12), *node.op);
   }
@@ -175,25 +178,25 @@ class Narrower : FactBuilder, public Rewriter {
   void assert_fit(const Tensor& fits, const Op& op) {
     const std::string message =
         fmt::format("the result of {} may not fit in int32, to which the graph has been narrowed", op.signature.base);
-    Node node = node_for(ops().at("_assert_async.msg"), {all(*this, fits), message});
+    Node node = node_for(aten().assert_async, {all(*this, fits), message});
     node.may_overflow = true;
     append(std::move(node));
   }
 
   std::vector<Output> outputs() override {
     std::vector<Output> results = Rewriter::outputs();
-    for (size_t i = 0; i < results.size(); ++i) {
+    for (size_t i = 0; i < results.size() && !is_region_; ++i) {
       if (source_.outputs[i].value.get_if<Tensor>() != nullptr && is_int64(source_.outputs[i].value))
         results[i].host_dtype = DType::int64;
     }
     return results;
   }
 
-  llvm::DenseMap<const Storage*, ValueRange> ranges_;
+  const Target& target_;
 };
 
 }  // namespace
 
-Graph narrow(const Graph& graph) { return Narrower(graph).run(); }
+Graph narrow(const Graph& graph, const Target& target) { return Narrower(graph, target).run(); }
 
 }  // namespace primref

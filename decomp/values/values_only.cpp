@@ -1,18 +1,31 @@
+// Leaves only contiguous values, none of which shares memory with another.
 #include <llvm/ADT/DenseSet.h>
+#include <primref/graph/effects.h>
+#include <primref/internal/named_ops.h>
 #include <primref/meta/dims.h>
 #include <primref/prims/prims.h>
-#include <primref/refs/refs.h>
 
-#include "clean/dead_nodes.h"
+#include "clean/clean_up.h"
+#include "passes.h"
 #include "rewriter.h"
-#include "steps.h"
 
 namespace primref {
 namespace {
 
+Graph without_layouts(const Scope& scope);
+
 class LayoutRemover : GraphBuilder, public Rewriter {
  public:
-  explicit LayoutRemover(const Graph& graph) : GraphBuilder(builtin_ops()), Rewriter(graph, *this, Inputs::own) {
+  explicit LayoutRemover(const Scope& scope) : GraphBuilder(scope.ops()), Rewriter(scope, *this, Inputs::own) {
+    const Graph& graph = source_;
+    ops().for_each([&](const Op& op) {
+      if (op.copies_view != nullptr) copy_twins_[op.copies_view] = &op;
+    });
+    for (const Node& node : graph.nodes) {
+      if (node.is_settled) continue;
+      for (const Tensor& operand : effects_of(node).may_write) maybe_written_.insert(operand.storage().get());
+    }
+    if (is_region_) return;
     llvm::DenseMap<const Storage*, int> inputs_on;
     for (const Input& input : graph.inputs)
       input.value.for_each_tensor([&](const Tensor& t) { ++inputs_on[t.storage().get()]; });
@@ -28,37 +41,41 @@ class LayoutRemover : GraphBuilder, public Rewriter {
   }
 
  private:
+  Graph rewrite_region(const Scope& region) override {
+    return region.is_opaque() ? Rewriter::rewrite_region(region) : without_layouts(region);
+  }
+
   Results rewrite(const Node& old) override {
     Node node = mapped(old);
     const Op& op = *old.op;
-    if (!op.is_known()) return append(std::move(node));
-    const std::string_view family = op.family();
-    const bool copies = family == "clone" || family == "_to_copy" || family == "copy";
-    if (!copies && !op.signature.returns.starts_with("Tensor(a)")) return append(std::move(node));
-
-    const Tensor wanted = layout_of(old.results[0].tensor());
-    const Tensor source = node.args[family == "copy" ? 1 : 0].tensor();
-    if (copies || family == "expand") {
-      const Tensor value = source.dtype() == wanted.dtype() ? source : (*this)("_to_copy", {source, wanted.dtype()});
-      if (same(value.numel(), wanted.numel()) && surely(broadcasts_to(value.shape(), wanted.shape())))
-        return {reshaped(value, wanted.shape())};
-      return {(*this)("expand_copy", {value, wanted.shape()})};
-    }
-    if (keeps_order(old)) return {reshaped(source, wanted.shape())};
-    const Op* twin = ops().find(
-        fmt::format("{}_copy{}{}", op.signature.base, op.signature.overload.empty() ? "" : ".", op.signature.overload));
-    if (twin != nullptr) node.op = node_for(*twin, {}).op;
+    if (!op.is_known() || (op.kind != OpKind::copy && op.kind != OpKind::view)) return append(std::move(node));
+    if (op.kind == OpKind::copy || &op == &aten().expand) return {copied(old, node.args)};
+    if (keeps_order(old)) return {reshaped(node.args[0].tensor(), layout_of(old.results[0].tensor()).shape())};
+    if (const Op* twin = copy_twins_.lookup(&op)) node.op = node_for(*twin, {}).op;
     return append(std::move(node));
+  }
+
+  /// Values never change, so a copy that neither converts nor broadcasts is the value itself.
+  Tensor copied(const Node& old, const Args& args) {
+    const size_t position = old.op->copied_argument();
+    const Tensor wanted = layout_of(old.results[0].tensor());
+    const Tensor& source = args[position].tensor();
+    const Tensor value = source.dtype() == wanted.dtype() ? source : (*this)("_to_copy", {source, wanted.dtype()});
+    if (!same(value.numel(), wanted.numel()) || !surely(broadcasts_to(value.shape(), wanted.shape())))
+      return (*this)("expand_copy", {value, wanted.shape()});
+    const bool may_change = maybe_written_.contains(old.args[position].tensor().storage().get()) ||
+                            maybe_written_.contains(old.results[0].tensor().storage().get());
+    return may_change ? (*this)("view_copy", {value, wanted.shape()}) : reshaped(value, wanted.shape());
   }
 
   /// Whether a view has all of its operand's elements, in their row-major order.
   static bool keeps_order(const Node& view) {
     const Tensor& source = view.args[0].tensor();
-    const std::string_view family = view.op->family();
-    if (family == "view") return true;
-    if (family == "slice" || family == "select")
+    const Op* op = view.op.get();
+    if (op == &aten().view) return true;
+    if (op == &aten().slice || op == &aten().select)
       return is_static(view) && same(source.numel(), view.results[0].tensor().numel());
-    if (family != "permute") return false;
+    if (op != &aten().permute) return false;
     Ints moving = wrap_dims(unpack<Ints>(view.args[1]), source.rank());
     llvm::erase_if(moving, [&](int64_t dim) { return same(source.size(dim), 1); });
     return llvm::is_sorted(moving);
@@ -67,40 +84,55 @@ class LayoutRemover : GraphBuilder, public Rewriter {
   Tensor reshaped(Tensor value, Sizes shape) {
     const Node* maker = producer(value);
     if (same(value.shape(), shape)) return value;
-    if (maker != nullptr && maker->op->family() == "view_copy" && value.is_concrete()) value = maker->args[0].tensor();
+    if (maker != nullptr && maker->op.get() == &aten().view_copy && value.is_concrete() && maybe_written_.empty())
+      value = maker->args[0].tensor();
     return same(value.shape(), shape) ? value : (*this)("view_copy", {value, shape});
   }
 
-  /// An output that is an input, or another output, would get a view of its own.
+  /// Dropping copies can make an output an input, another output, or an input's new value. Such an output gets a copy,
+  /// unless it was that value all along.
   std::vector<Output> outputs() override {
     std::vector<Output> results = Rewriter::outputs();
-    llvm::DenseSet<const void*> taken;
-    for (Output& output : results) {
-      const auto* tensor = output.value.get_if<Tensor>();
-      if (tensor != nullptr && name_of(*tensor) == output.name) taken.insert(tensor->id());
-    }
+    llvm::DenseMap<const void*, const void*> new_states;
+    for (const Mutation& mutation : source_.mutations)
+      new_states.try_emplace(mapped(mutation.value).id(), mutation.value.id());
     origin = nullptr;
-    for (Output& output : results) {
-      const auto* tensor = output.value.get_if<Tensor>();
-      if (tensor == nullptr || name_of(*tensor) == output.name) continue;
-      if (producer(*tensor) == nullptr || !taken.insert(tensor->id()).second)
-        output.value = (*this)("view_copy", {*tensor, tensor->shape()});
+    llvm::DenseMap<const void*, const void*> taken;
+    for (size_t i = 0; i < results.size(); ++i) {
+      const auto* tensor = results[i].value.get_if<Tensor>();
+      if (tensor == nullptr) continue;
+      const Tensor& old = source_.outputs[i].value.tensor();
+      const bool is_input = producer(*tensor) == nullptr && name_of(*tensor) != results[i].name;
+      const bool is_state = new_states.count(tensor->id()) != 0 && new_states[tensor->id()] != old.id();
+      if (is_input || is_state || taken.try_emplace(tensor->id(), old.id()).first->second != old.id())
+        results[i].value = copy_for(old, *tensor);
     }
     return results;
   }
 
+  /// An output that is listed twice is copied once.
+  Tensor copy_for(const Tensor& old, const Tensor& value) {
+    Tensor& copy = output_copies_[old.id()];
+    if (!copy) copy = (*this)("view_copy", {value, value.shape()});
+    return copy;
+  }
+
   bool restores_layout(const Tensor& /*old*/) const override { return false; }
+
+  llvm::DenseMap<const Op*, const Op*> copy_twins_;
+  /// Storages that an op without a schema may write, so that their copies must stay.
+  llvm::DenseSet<const Storage*> maybe_written_;
+  llvm::DenseMap<const void*, Tensor> output_copies_;
 };
+
+Graph without_layouts(const Scope& scope) {
+  Graph result = LayoutRemover(scope).run();
+  remove_dead_nodes(result, scope.is_region());
+  return result;
+}
 
 }  // namespace
 
-Graph without_layouts(const Graph& graph) {
-  Graph result = LayoutRemover(graph).run();
-  std::vector<bool> stays;
-  for (const Node& node : result.nodes)
-    stays.push_back(node.op->family() != "view_copy" || !node.results[0].tensor().is_concrete());
-  remove_dead_nodes(result, stays);
-  return result;
-}
+Graph without_layouts(const Graph& graph) { return without_layouts(Scope(graph)); }
 
 }  // namespace primref

@@ -1,53 +1,108 @@
+// Turns every refusal into one bool, for a backend that cannot stop.
+#include <primref/graph/effects.h>
+#include <primref/graph/regions.h>
+#include <primref/internal/named_ops.h>
+#include <primref/prims/control_flow.h>
 #include <primref/prims/prims.h>
 
+#include "analysis/value_facts.h"
+#include "passes.h"
 #include "rewriter.h"
-#include "steps.h"
-#include "target/fit.h"
 
 namespace primref {
 namespace {
 
-/// The facts here come from no assert, so they show which indices stay in range whatever the inputs.
+/// The facts here come from no assert, so they show which indices and divisors are legal whatever the inputs.
 class VerdictBuilder : FactBuilder, public Rewriter {
  public:
-  explicit VerdictBuilder(const Graph& graph) : Rewriter(graph, *this) {}
+  explicit VerdictBuilder(const Scope& scope) : FactBuilder(scope.ops()), Rewriter(scope, *this) {}
 
  private:
+  /// A region of a node that can refuse gets a verdict of its own, as its last output.
+  Graph rewrite_region(const Scope& region) override {
+    const bool has_verdict = !region.is_opaque() && !region.region->is_predicate && may_refuse_;
+    return has_verdict ? VerdictBuilder(region).run() : Rewriter::rewrite_region(region);
+  }
+
   Results rewrite(const Node& old) override {
+    const Op& op = *old.op;
+    may_refuse_ = effects_of(old).may_refuse;
     Node node = mapped(old);
-    if (!old.op->is_known()) return append(std::move(node));
-    if (old.op->is_assert() && old.op->is_prim()) {
-      const auto* holds = node.args[0].get_if<Tensor>();
-      note(holds != nullptr ? view(*this, cast(*this, *holds, DType::boolean), {})
-                            : truth_of(unpack<Size>(node.args[0]) != 0));
+    if (!op.is_known()) return append(std::move(node));
+    if (op.is_assert() && op.is_prim()) {
+      note(truth_of(*this, node.args[0]));
       return {};
     }
-    const Call call = plan(*old.op, node.args);
-    for (const IndexRange& range : call.checks.ranges()) {
-      if (facts.proves(range.index, node.in_range ? 0 : range.low, range.high) || !possibly(range.high > 0)) continue;
-      const auto [least, most] = integer_range(range.index.dtype());
-      const Tensor safe = minimum(*this, maximum(*this, range.index, node.in_range ? 0 : max(range.low, least)),
-                                  min(range.high - 1, most));
-      // An index that is marked in range has had an assert of its own.
-      if (!node.in_range) note(logical_or(*this, all(*this, eq(*this, safe, range.index)), truth_of(!range.applies)));
-      replace_index(node, range.index, safe);
+    if (!op.regions.empty()) {
+      if (!may_refuse_) return append(std::move(node));
+      Results results = &op == &aten().while_loop ? loop_with_verdict(node) : append(std::move(node));
+      note(results.pop_back_val().tensor());
+      return results;
     }
+    const Call call = plan(op, node.args);
+    for (const Deferred& check : call.checks.deferred()) note(truth_of(*this, check.condition));
+    for (const IndexRange& range : call.checks.ranges()) clamp_index(node, range);
+    if (const auto position = call.checks.divisor()) replace_zeros(node.args[*position], call.results.front().tensor());
     return append(std::move(node));
   }
 
-  /// One tensor may index several dims, whose ranges come in the order of the arguments.
-  static void replace_index(Node& node, const Tensor& index, const Tensor& safe) {
+  /// The verdict is carried too, and the loop ends once it is false, since its values then mean nothing.
+  Results loop_with_verdict(const Node& node) {
+    const Op& op = *node.op;
+    Args carried = node.args[2].get<Value::List>();
+    const auto place = std::ssize(carried);
+    carried.emplace_back(verdict_ ? verdict_ : truth_of(*this, true));
+    const auto run_region = [&](GraphBuilder& b, size_t which, Args state) {
+      const Tensor so_far = state[place].tensor();
+      state.erase(state.begin() + place);
+      Results results = b.call_region(graph_of(op, op.regions[which], node.args), state);
+      results.back() = logical_and(b, truth_of(b, results.back()), so_far);
+      return results;
+    };
+    return while_loop(
+        *this, carried, node.args[3].get<Value::List>(),
+        [&](GraphBuilder& b, const Args& state) { return run_region(b, 0, state); },
+        [&](GraphBuilder& b, const Args& state) { return run_region(b, 1, state); });
+  }
+
+  void clamp_index(Node& node, const IndexRange& range) {
+    if (facts.proves(range.index, node.in_range ? 0 : range.low, range.high) || !possibly(range.high > 0)) return;
+    const auto [least, most] = integer_range(range.index.dtype());
+    const Tensor safe = minimum(*this, maximum(*this, range.index, node.in_range ? 0 : max(range.low, least)),
+                                min(range.high - 1, most));
+    // An index that is marked in range has had an assert of its own.
+    if (!node.in_range)
+      note(logical_or(*this, all(*this, eq(*this, safe, range.index)), truth_of(*this, !range.applies)));
+    // One tensor may index several dims, whose ranges come in the order of the arguments.
     bool is_done = false;
     const auto replace = [&](const Tensor& tensor) {
-      return tensor.id() == index.id() && !std::exchange(is_done, true) ? safe : tensor;
+      return tensor.id() == range.index.id() && !std::exchange(is_done, true) ? safe : tensor;
     };
     for (size_t i = 0; i < node.args.size(); ++i) {
-      if (holds_indices(*node.op, i))
-        node.args[i] = node.args[i].map(replace, [](const Size& symbol) { return symbol; });
+      if (node.op->holds_indices(i)) node.args[i] = node.args[i].map(replace, std::identity());
     }
   }
 
-  Tensor truth_of(const Condition& condition) { return scalar_tensor(*this, condition.indicator(), DType::boolean); }
+  /// The op converts its divisor to the dtype of its result first, which can make a zero of it.
+  void replace_zeros(Value& divisor, const Tensor& result) {
+    const Condition is_unused = result.numel() == 0;
+    if (const Size* number = divisor.size_if()) {
+      const Condition is_zero =
+          size_of(result.dtype()) < 8 ? mod(*number, INT64_C(1) << 8 * size_of(result.dtype())) == 0 : *number == 0;
+      if (!possibly(is_zero)) return;
+      note(truth_of(*this, !is_zero || is_unused));
+      divisor = *number + is_zero.indicator();
+    } else if (divisor.get_if<Tensor>() != nullptr) {
+      const Tensor converted = cast(*this, divisor.tensor(), result.dtype());
+      const ValueRange range = facts.range_of(converted);
+      if (range.lies_within(1, INT64_MAX) || range.lies_within(INT64_MIN, -1)) return;
+      const Tensor is_legal = ne(*this, converted, 0);
+      note(possibly(is_unused) ? logical_or(*this, all(*this, is_legal), truth_of(*this, is_unused))
+                               : all(*this, is_legal));
+      divisor = where(*this, is_legal, converted, 1);
+    }
+  }
+
   void note(const Tensor& holds) { verdict_ = verdict_ ? logical_and(*this, verdict_, holds) : holds; }
 
   std::vector<Output> outputs() override {
@@ -58,18 +113,21 @@ class VerdictBuilder : FactBuilder, public Rewriter {
       return results;
     }
     origin = nullptr;
-    results.push_back(
-        {.name = names.take("checks_hold"), .value = verdict_ ? verdict_ : truth_of(true), .is_verdict = true});
+    // PyTorch lets no output of a region be one of its inputs, or another output.
+    const Tensor verdict = !verdict_ ? truth_of(*this, true) : is_region_ ? clone(*this, verdict_) : verdict_;
+    results.push_back({.name = names.take("checks_hold"), .value = verdict, .is_verdict = !is_region_});
     return results;
   }
 
   Tensor verdict_;
+  bool may_refuse_ = false;
 };
 
 }  // namespace
 
 Graph with_verdict(const Graph& graph) {
-  Graph result = VerdictBuilder(graph).run();
+  const std::optional<Graph> rotated = rotate_loops(graph, [](const Node& node) { return node.may_refuse; });
+  Graph result = VerdictBuilder(rotated ? *rotated : graph).run();
   // It describes outputs that are now one short.
   if (result.outputs.size() > graph.outputs.size()) result.calling_convention.clear();
   return result;

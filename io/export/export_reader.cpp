@@ -1,12 +1,14 @@
-#include <llvm/Support/SaveAndRestore.h>
+#include <primref/graph/regions.h>
+#include <primref/internal/named_ops.h>
 #include <primref/io/exported_program.h>
 #include <primref/io/json.h>
 #include <primref/meta/graph_builder.h>
-#include <primref/refs/refs.h>
 
+#include "autocast.h"
 #include "export_guards.h"
 #include "export_json.h"
 #include "export_schema.h"
+#include "unknown_ops.h"
 
 namespace primref {
 namespace {
@@ -14,8 +16,13 @@ namespace {
 /// One graph of the program. An embedded graph has its own names, and may share the builder.
 class Scope {
  public:
-  Scope(const Json& graph, GraphBuilder& builder, const Json& program, llvm::StringMap<Size>& symbols)
-      : graph_(graph), builder_(builder), program_(program), symbols_(symbols) {}
+  Scope(const Json& graph, GraphBuilder& builder, const Json& program, llvm::StringMap<Size>& symbols,
+        const ReadOptions& options)
+      : graph_(graph), builder_(builder), program_(program), symbols_(symbols), options_(options) {}
+  Scope(const Json& graph, GraphBuilder& builder, llvm::StringMap<Size>& symbols, const Scope& outer)
+      : Scope(graph, builder, outer.program_, symbols, outer.options_) {
+    autocast_ = outer.autocast_;
+  }
 
   Value declare_input(const Json& argument) {
     const auto [name, value] = declared(argument).front();
@@ -23,9 +30,6 @@ class Scope {
     return value;
   }
   void define(const std::string& name, const Value& value) { values_[name] = value; }
-
-  /// Under `autocast` an op's dtype is not that of its definition, so every op passes through.
-  bool is_opaque = false;
 
   /// `keeps_names` is false where an embedded graph is inlined.
   void read_nodes(bool keeps_names) {
@@ -134,11 +138,32 @@ class Scope {
     return values;
   }
 
+  /// The region of a known op, whose inputs follow from its operands.
+  Value read_region(const Json& graph, const Args& inputs) {
+    const std::vector<Json> parameters = graph["inputs"].items();
+    if (parameters.size() != inputs.size())
+      graph.refuse("the embedded graph has {}, but gets {}", counted(parameters.size(), "input"), inputs.size());
+    Graph named;
+    for (const Json& parameter : parameters)
+      named.inputs.push_back({name_of(parameter).empty() ? "fixed" : name_of(parameter)});
+    const auto body = [&](GraphBuilder& builder, const Args& /*inputs*/) {
+      llvm::StringMap<Size> symbols = symbols_;
+      Scope scope(graph, builder, symbols, *this);
+      for (size_t i = 0; i < inputs.size(); ++i) scope.define(named.inputs[i].name, inputs[i]);
+      scope.read_nodes(true);
+      Results results;
+      for (const Json& output : graph["outputs"].items()) results.push_back(scope.argument(output));
+      return results;
+    };
+    return build_region(builder_, inputs, body, &named);
+  }
+
+  /// The region of an unknown op, whose inputs are as the file declares them.
   Value read_subgraph(const Json& graph) {
     GraphBuilder builder(builder_.ops());
+    builder.nest_in(builder_);
     llvm::StringMap<Size> symbols = symbols_;
-    Scope scope(graph, builder, program_, symbols);
-    scope.is_opaque = is_opaque;
+    Scope scope(graph, builder, symbols, *this);
     for (const Json& input : graph["inputs"].items()) {
       builder.add_input({.name = name_of(input).empty() ? builder.names.take("fixed") : name_of(input),
                          .value = scope.declare_input(input)});
@@ -169,17 +194,42 @@ class Scope {
     }
   }
 
+  AutocastState autocast_entered(llvm::ArrayRef<Json> inputs) {
+    Args settings;
+    for (const Json& input : inputs.take_front(kAutocastSettings)) settings.push_back(argument(input["arg"]));
+    return autocast_.entered(settings);
+  }
+
   Results evaluate(const Json& json, Node node, bool keeps_names) {
     llvm::StringRef target = json["target"].string();
     target.consume_front("torch.ops.");
     const std::vector<Json> inputs = json["inputs"].items();
     // There is no autograd here, so this wrapper only calls its graph.
     if (target == "higher_order.wrap_with_set_grad_enabled" && inputs.size() >= 2)
-      return inline_graph(inputs, node, keeps_names);
+      return inline_graph(llvm::ArrayRef<Json>(inputs).drop_front(), autocast_, node, keeps_names);
+    if (std::string_view(target) == kAutocastOp && inputs.size() > kAutocastSettings) {
+      return inline_graph(llvm::ArrayRef<Json>(inputs).drop_front(kAutocastSettings), autocast_entered(inputs), node,
+                          keeps_names);
+    }
+    // Around control flow, the export leaves the two ends of an autocast region in the graph.
+    if (target == "torch.amp.autocast_mode._enter_autocast" && inputs.size() == kAutocastSettings) {
+      outer_autocasts_.push_back(std::exchange(autocast_, autocast_entered(inputs)));
+      return {};
+    }
+    if (target == "torch.amp.autocast_mode._exit_autocast" && !outer_autocasts_.empty()) {
+      autocast_ = outer_autocasts_.pop_back_val();
+      return {};
+    }
+    const Op* op = builder_.ops().find(target);
+    if (op != nullptr && !op->regions.empty()) {
+      try {
+        return append_known(json, *op, control_flow_arguments(*op, inputs), node);
+      } catch (const Error& error) {
+        if (error.kind() != ErrorKind::unsupported) throw;
+        op = nullptr;
+      }
+    }
 
-    const bool casts = target == "higher_order.wrap_with_autocast" && inputs.size() > 2 &&
-                       describe(argument(inputs[2]["arg"])) != "False";
-    const llvm::SaveAndRestore<bool> opaque(is_opaque, is_opaque || casts);
     Kwargs keywords;
     std::vector<Parameter> parameters;
     Shape sizes;
@@ -193,17 +243,17 @@ class Scope {
     if (const auto folded = sizes.size() == inputs.size() ? fold_size_operator(target, sizes) : std::nullopt)
       return {*folded};
 
-    const Op* op = builder_.ops().find(target);
-    if (op != nullptr && (!is_opaque || op->signature.returns == "SymInt")) {
+    if (op != nullptr) {
       Args args = within(op->signature.base, [&] { return op->signature.bind({}, keywords); });
       if (op->signature.returns == "SymInt") return Call(builder_, *op, args).results;
       // A condition on sizes is an integer here, and would give a tensor of integers.
       const auto is_condition = [](const Json& input) { return input["arg"].find("as_sym_bool").has_value(); };
-      if (const auto dtype = op->signature.position_of("dtype");
-          op->family() == "full" && args[*dtype].is_none() && llvm::any_of(inputs, is_condition))
+      if (const auto dtype = op->signature.dtype_position();
+          op == &aten().full && args[*dtype].is_none() && llvm::any_of(inputs, is_condition))
         args[*dtype] = DType::boolean;
       try {
-        return append_known(json, *op, args, node);
+        if (autocast_.empty() || autocast_.cast_arguments(builder_, device_of(json), *op, args, recorded_dtypes(json)))
+          return append_known(json, *op, args, node);
       } catch (const Error& error) {
         if (error.kind() != ErrorKind::unsupported) throw;  // Else this use of the op passes through.
       }
@@ -212,14 +262,56 @@ class Scope {
     return append_unknown(json, target, std::move(parameters), std::move(node));
   }
 
-  Results inline_graph(const std::vector<Json>& inputs, const Node& call, bool keeps_names) {
-    const Json graph = inputs[1]["arg"]["as_graph"]["graph"];
-    Scope inner(graph, builder_, program_, symbols_);
-    inner.is_opaque = is_opaque;
+  /// They are positional. A keyword only repeats what the regions show, such as which operands they write.
+  Args control_flow_arguments(const Op& op, const std::vector<Json>& inputs) {
+    const std::vector<Parameter>& parameters = op.signature.parameters;
+    if (inputs.size() < parameters.size())
+      fail(ErrorKind::value, "{} takes {}", op.name(), counted(parameters.size(), "argument"));
+    Args args(parameters.size());
+    for (size_t i = 0; i < args.size(); ++i) {
+      if (parameters[i].type != Parameter::Type::graph) args[i] = argument(inputs[i]["arg"]);
+    }
+    for (const Region& region : op.regions) {
+      const size_t position = *op.signature.position_of(region.parameter);
+      args[position] = within(region.parameter, [&] {
+        return read_region(inputs[position]["arg"]["as_graph"]["graph"], region_inputs(builder_, op, region, args));
+      });
+    }
+    return args;
+  }
+
+  std::vector<std::optional<Json>> recorded_tensors(const Json& node) const {
+    std::vector<std::optional<Json>> tensors;
+    for (const Json& output : node["outputs"].items()) {
+      for (const std::string& name : names_in(output)) tensors.push_back(graph_["tensor_values"].find(name));
+    }
+    return tensors;
+  }
+
+  std::vector<std::optional<DType>> recorded_dtypes(const Json& node) const {
+    std::vector<std::optional<DType>> dtypes;
+    for (const auto& meta : recorded_tensors(node))
+      dtypes.push_back(meta ? std::optional(dtype_from_code((*meta)["dtype"].integer())) : std::nullopt);
+    return dtypes;
+  }
+
+  /// That of the node's first tensor, or nothing.
+  std::string device_of(const Json& node) const {
+    for (const auto& meta : recorded_tensors(node)) {
+      if (meta) return device_name((*meta)["device"]);
+    }
+    return "";
+  }
+
+  /// `inputs` are the embedded graph, and then its operands.
+  Results inline_graph(llvm::ArrayRef<Json> inputs, const AutocastState& autocast, const Node& call, bool keeps_names) {
+    const Json graph = inputs[0]["arg"]["as_graph"]["graph"];
+    Scope inner(graph, builder_, symbols_, *this);
+    inner.autocast_ = autocast;
     const std::vector<Json> parameters = graph["inputs"].items();
-    if (parameters.size() + 2 != inputs.size())
-      graph.refuse("the embedded graph has {}, but gets {}", counted(parameters.size(), "input"), inputs.size() - 2);
-    for (size_t i = 0; i < parameters.size(); ++i) inner.define(name_of(parameters[i]), argument(inputs[i + 2]["arg"]));
+    if (parameters.size() + 1 != inputs.size())
+      graph.refuse("the embedded graph has {}, but gets {}", counted(parameters.size(), "input"), inputs.size() - 1);
+    for (size_t i = 0; i < parameters.size(); ++i) inner.define(name_of(parameters[i]), argument(inputs[i + 1]["arg"]));
     const size_t first_inner = builder_.graph().nodes.size();
     inner.read_nodes(false);
     Results results;
@@ -292,25 +384,22 @@ class Scope {
     const bool returns_list = outputs.size() == 1 && choice_in(outputs.front()).second.is_list();
     const bool wraps_one = json.find("is_hop_single_tensor_return") && outputs.size() == 1 &&
                            !json["is_hop_single_tensor_return"].boolean();
-    node.op = unknown_op(name, std::move(parameters), returns_list || wraps_one);
-    const Signature& signature = node.op->signature;
-    const bool aliases = (signature.written || signature.returns_view()) && !node.args.empty();
-    const auto* base = aliases ? node.args[signature.written.value_or(0)].get_if<Tensor>() : nullptr;
+    node.op = unknown_op(name, std::move(parameters), returns_list || wraps_one, given_schema(options_, name));
     for (const Json& output : outputs) {
-      for (auto& [ignored, value] : declared(output)) {
-        const auto* tensor = value.get_if<Tensor>();
-        if (tensor != nullptr && base != nullptr)
-          value = Tensor(tensor->dtype(), tensor->shape(), tensor->strides(), tensor->offset(), base->storage());
-        node.results.push_back(std::move(value));
-      }
+      for (auto& [ignored, value] : declared(output)) node.results.push_back(std::move(value));
     }
-    return builder_.append(std::move(node));
+    share_declared_storages(node);
+    return autocast_.empty() ? builder_.append(std::move(node))
+                             : autocast_.append_unknown(builder_, device_of(json), std::move(node));
   }
 
   Json graph_;
   GraphBuilder& builder_;
   Json program_;
   llvm::StringMap<Size>& symbols_;
+  const ReadOptions& options_;
+  AutocastState autocast_;
+  llvm::SmallVector<AutocastState, 0> outer_autocasts_;
   llvm::StringMap<Value> values_;
   llvm::StringMap<std::string> disputed_;
 };
@@ -338,7 +427,8 @@ Input read_input(const Json& argument, const Json& spec, Scope& scope, GraphBuil
 }  // namespace
 
 Graph read_exported_program(std::string_view json,
-                            llvm::function_ref<std::optional<WeightPlace>(const Input&)> find_weight) {
+                            llvm::function_ref<std::optional<WeightPlace>(const Input&)> find_weight,
+                            const ReadOptions& options) {
   const JsonDocument document(json);
   const Json program = document.root();
   if (const int64_t major = program["schema_version"]["major"].integer(); major != kExportSchemaMajor) {
@@ -352,9 +442,9 @@ Graph read_exported_program(std::string_view json,
     if (lists.first.size() != lists.second.size()) signature.refuse("{} does not match the graph's {}", specs, values);
     return lists;
   };
-  GraphBuilder builder(builtin_ops());
+  GraphBuilder builder(checked_registry(options));
   llvm::StringMap<Size> symbols;
-  Scope scope(graph, builder, program, symbols);
+  Scope scope(graph, builder, program, symbols, options);
 
   const auto [arguments, input_specs] = paired("inputs", "input_specs");
   for (size_t i = 0; i < arguments.size(); ++i) {

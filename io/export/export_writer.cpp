@@ -1,5 +1,10 @@
+#include <llvm/ADT/DenseSet.h>
 #include <llvm/ADT/StringExtras.h>
+#include <primref/graph/effects.h>
+#include <primref/graph/regions.h>
+#include <primref/internal/named_ops.h>
 #include <primref/io/exported_program.h>
+#include <primref/meta/layout.h>
 #include <primref/meta/overlap.h>
 
 #include "export_schema.h"
@@ -53,16 +58,54 @@ std::string metadata_json(const Node& node) {
   return json.text();
 }
 
+/// The symbols from outside that a region computes with, and that no dim of its inputs is.
+std::vector<Size> symbols_to_pass(const Graph& region) {
+  llvm::StringMap<Size> outer;
+  const auto note = [&](const Size& symbol) { outer.try_emplace(describe(symbol), symbol); };
+  for_each_captured_symbol(region, note);
+  for (const Input& input : region.inputs)
+    input.value.for_each_tensor([&](const Tensor& t) { for_each_symbol_in(t, note); });
+  for (const Input& input : region.inputs) {
+    const auto* tensor = input.value.get_if<Tensor>();
+    for (const Size& size : tensor != nullptr ? tensor->shape() : Shape()) outer.erase(describe(size));
+  }
+  std::vector<Size> needed;
+  const auto use = [&](const Size& symbol) {
+    if (symbol.range().low >= 0 && outer.erase(describe(symbol))) needed.push_back(symbol);
+  };
+  for_each_node(region, [&](const Node& node) {
+    for (const Value& arg : node.args) arg.for_each_symbol(use);
+  });
+  for (const Output& output : region.outputs) output.value.for_each_symbol(use);
+  return needed;
+}
+
+/// Takes the sizes out of the operands that every run of a region sees as they are. The regions then capture them.
+void capture_size_operands(Node& node) {
+  Value::List operands = node.args.back().get<Value::List>();
+  // They are the last of the op's arguments, and of each region's inputs.
+  for (size_t from_end = operands.size(); from_end > 0; --from_end) {
+    if ((operands.end() - from_end)->size_if() == nullptr) continue;
+    operands.erase(operands.end() - from_end);
+    for_each_region(node, [&](size_t position, const Region*, const Graph& region) {
+      auto narrower = std::make_shared<Graph>(region);
+      narrower->inputs.erase(narrower->inputs.end() - static_cast<ptrdiff_t>(from_end));
+      node.args[position] = Value::Subgraph(narrower);
+    });
+  }
+  node.args.back() = operands;
+}
+
 /// One graph of the program.
 class GraphExporter {
  public:
-  GraphExporter(const Graph& graph, ExportSymbols& symbols, const TensorTraits& traits)
+  GraphExporter(const Graph& graph, ExportSymbols& symbols, const TensorTraits& traits, bool is_region = false)
       : symbols_(symbols), traits_(traits), sizes_(symbols, pool_, nodes_) {
     for (const llvm::StringRef word : llvm::split(kReservedInPython, ' ')) pool_.reserve(word);
     for (const Input& input : graph.inputs) {
       const std::string name = identifier(input.name);
       const bool is_fixed = input.value.get_if<Tensor>() == nullptr &&
-                            (input.value.size_if() == nullptr || input.value.size_if()->is_concrete());
+                            (input.value.size_if() == nullptr || (input.value.size_if()->is_concrete() && !is_region));
       inputs.push_back(is_fixed ? argument(input.value) : define(name, input.value, traits.is_trained(input)));
     }
     std::vector<std::string> names;
@@ -71,7 +114,8 @@ class GraphExporter {
     }
     llvm::ArrayRef<std::string> rest = names;
     for (const Node& node : graph.nodes) {
-      add_node(node, rest.take_front(node.names.size()));
+      const auto own = rest.take_front(node.names.size());
+      node.op->regions.empty() ? add_node(node, own) : add_node(with_sizes_as_operands(with_operands_apart(node)), own);
       rest = rest.drop_front(node.names.size());
     }
   }
@@ -96,12 +140,7 @@ class GraphExporter {
     if (const auto* device = value.get_if<DeviceName>()) return json_tagged("as_device", device_json(device->name));
     if (value.get_if<LayoutName>() != nullptr) return json_tagged("as_layout", std::to_string(kStridedLayoutCode));
     const auto* subgraph = value.get_if<Value::Subgraph>();
-    if (subgraph == nullptr) return json_tagged("as_none", "true");
-    symbols_.add(**subgraph);
-    GraphExporter inner(**subgraph, symbols_, traits_);
-    for (const Output& output : (*subgraph)->outputs) inner.outputs.push_back(inner.argument(output.value));
-    return json_tagged("as_graph",
-                       JsonObject().string("name", pool_.take("subgraph")).raw("graph", inner.text()).text());
+    return subgraph != nullptr ? region_argument(**subgraph, false) : json_tagged("as_none", "true");
   }
 
   std::string reference(const Value& tensor) const {
@@ -118,7 +157,7 @@ class GraphExporter {
                                  "[" + define(name, mutation.input.alias(), false) + "]", "{}", name));
   }
 
-  std::string text() const {
+  std::string text(bool is_single_return = false) const {
     JsonObject json;
     json.raw("inputs", json_list(inputs, std::identity()))
         .raw("outputs", json_list(outputs, std::identity()))
@@ -126,7 +165,7 @@ class GraphExporter {
     json.raw("tensor_values", tensor_values_.text())
         .raw("sym_int_values", sizes_.integer_values.text())
         .raw("sym_bool_values", sizes_.bool_values.text());
-    return json.boolean("is_single_tensor_return", false)
+    return json.boolean("is_single_tensor_return", is_single_return)
         .raw("custom_obj_values", "{}")
         .raw("sym_float_values", "{}")
         .text();
@@ -136,6 +175,75 @@ class GraphExporter {
   std::vector<std::string> outputs;
 
  private:
+  /// A predicate returns its one output bare, and any other region a tuple.
+  std::string region_argument(const Graph& region, bool is_predicate) {
+    symbols_.add(region);
+    GraphExporter inner(region, symbols_, traits_, true);
+    for (const Output& output : region.outputs) {
+      const Size* size = output.value.size_if();
+      inner.outputs.push_back(is_predicate && size != nullptr ? inner.sizes_.condition(*size)
+                                                              : inner.argument(output.value));
+    }
+    return json_tagged(
+        "as_graph", JsonObject().string("name", pool_.take("subgraph")).raw("graph", inner.text(is_predicate)).text());
+  }
+
+  /// PyTorch can't functionalize a region whose operands alias each other. If it only reads them, copies do as well.
+  Node with_operands_apart(Node node) {
+    if (effects_of(node).may_change_memory()) return node;
+    llvm::DenseSet<const Storage*> seen;
+    const auto apart = [&](const Tensor& operand) {
+      if (seen.insert(operand.storage().get()).second || !same(strides_like(operand), operand.strides()))
+        return operand;
+      Tensor copy = Tensor::fresh(operand.dtype(), operand.shape(), operand.strides());
+      add_node({.op = {std::shared_ptr<const Op>(), &aten().clone}, .args = {operand, Value()}, .results = {copy}},
+               pool_.take("operand"));
+      return copy;
+    };
+    for (Value& arg : node.args) {
+      if (arg.get_if<Value::List>() != nullptr) arg = arg.map(apart, std::identity());
+    }
+    return node;
+  }
+
+  /// PyTorch's regions capture nothing, and an archive cannot list a size among tensors. So a size that a region needs
+  /// goes in as the first dim of an empty tensor.
+  Node with_sizes_as_operands(Node node) {
+    capture_size_operands(node);
+    std::map<std::string, Size> needed;
+    for_each_region(node, [&](size_t, const Region*, const Graph& region) {
+      for (const Size& symbol : symbols_to_pass(region)) needed.emplace(describe(symbol), symbol);
+    });
+    for (const auto& [name, symbol] : needed) {
+      const Shape shape{symbol, 0};
+      Args args{shape, false, DType::boolean};
+      aten().full.signature.complete(args, false);
+      const Tensor carrier = Tensor::fresh(DType::boolean, shape);
+      add_node({.op = {std::shared_ptr<const Op>(), &aten().full}, .args = args, .results = {carrier}},
+               pool_.take("size_" + name));
+      Value::List operands = node.args.back().get<Value::List>();
+      operands.emplace_back(carrier);
+      node.args.back() = operands;
+      for_each_region(node, [&, &name = name](size_t position, const Region*, const Graph& region) {
+        auto wider = std::make_shared<Graph>(region);
+        wider->inputs.push_back({"size_" + name, Tensor::fresh(DType::boolean, shape)});
+        node.args[position] = Value::Subgraph(wider);
+      });
+    }
+    return node;
+  }
+
+  std::string node_argument(const Op& op, size_t position, const Value& value) {
+    const bool is_condition = position == 0 && (&op == &aten().assert_scalar || &op == &aten().cond);
+    if (is_condition && value.size_if() != nullptr) return sizes_.condition(*value.size_if());
+    const auto is_here = [&](const Region& region) {
+      return region.parameter == op.signature.parameters[position].name;
+    };
+    const auto region = llvm::find_if(op.regions, is_here);
+    return region != op.regions.end() ? region_argument(*value.get<Value::Subgraph>(), region->is_predicate)
+                                      : argument(value);
+  }
+
   /// PyTorch turns names into Python variables.
   std::string identifier(std::string name) {
     std::replace_if(
@@ -197,20 +305,16 @@ class GraphExporter {
         value = DeviceName{traits_.device};
       if (parameter.is_keyword_only && parameter.default_value && describe(value) == describe(*parameter.default_value))
         continue;
-      const bool is_condition = value.size_if() != nullptr && i == 0 && signature.base == "_assert_scalar";
-      arguments.push_back(named_argument(parameter.name,
-                                         is_condition ? sizes_.condition(*value.size_if()) : argument(value),
-                                         parameter.is_keyword_only));
+      arguments.push_back(named_argument(parameter.name, node_argument(*node.op, i, value), parameter.is_keyword_only));
     }
     std::vector<std::string> results;
     for (size_t i = 0; i < names.size(); ++i) results.push_back(define(names[i], node.results[i], false));
-    const bool is_higher_order = signature.name.starts_with("higher_order.");
+    const bool is_higher_order = signature.name_space == "higher_order";
     if (signature.returns_list() && !is_higher_order) {
       results = {node.results.empty() ? json_tagged("as_tensors", "[]")
                                       : list_argument({node.results.begin(), node.results.end()})};
     }
-    const bool is_python = signature.name.starts_with("_operator.") || signature.name.starts_with("torch.") ||
-                           signature.name.starts_with("math.");
+    const bool is_python = llvm::is_contained(std::array{"_operator", "torch", "math"}, signature.name_space);
     const bool is_single = names.size() == 1 && !signature.returns_list();
     std::string json =
         export_node((is_python ? "" : "torch.ops.") + signature.name, json_list(arguments, std::identity()),

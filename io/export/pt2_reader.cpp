@@ -108,7 +108,7 @@ class Payloads {
 
 }  // namespace
 
-Graph read_pt2(std::shared_ptr<llvm::MemoryBuffer> file) {
+Graph read_pt2(std::shared_ptr<llvm::MemoryBuffer> file, const ReadOptions& options) {
   const auto archive = std::make_shared<const ZipReader>(std::move(file));
   const auto [root, model] = find_model(*archive);
   if (archive->size_of(root + "byteorder") && text_of(archive->read(root + "byteorder")).starts_with("big")) {
@@ -117,12 +117,15 @@ Graph read_pt2(std::shared_ptr<llvm::MemoryBuffer> file) {
   const Payloads weights(archive, root, model, "weights");
   const Payloads constants(archive, root, model, "constants");
   const Storage json = archive->read(fmt::format("{}models/{}.json", root, model));
-  Graph graph = read_exported_program(text_of(json), [&](const Input& input) {
-    std::optional<WeightPlace> place = weights.find(input.target);
-    if (!place) place = constants.find(input.target);
-    if (!place) fail(ErrorKind::value, "the archive lacks the {} '{}'", input.role, input.target);
-    return place;
-  });
+  Graph graph = read_exported_program(
+      text_of(json),
+      [&](const Input& input) {
+        std::optional<WeightPlace> place = weights.find(input.target);
+        if (!place) place = constants.find(input.target);
+        if (!place) fail(ErrorKind::value, "the archive lacks the {} '{}'", input.role, input.target);
+        return place;
+      },
+      options);
   for (const Input& input : graph.inputs) {
     if (input.weights) require_within_weights(input);
   }

@@ -1,16 +1,51 @@
+#include <primref/decomp/decompose.h>
+#include <primref/graph/regions.h>
 #include <primref/io/safetensors.h>
 #include <primref/io/value_json.h>
 #include <primref/meta/graph_builder.h>
 #include <primref/refs/refs.h>
 
+#include "autocast.h"
 #include "formats.h"
+#include "unknown_ops.h"
 
 namespace primref {
 namespace {
 
+/// Whether a region has the inputs that follow from its operands, and leaves nothing to the host or to `mutations`.
+bool is_in_region_form(const Graph& region, const Args& inputs) {
+  if (!region.mutations.empty() || region.inputs.size() != inputs.size()) return false;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const auto* declared = region.inputs[i].value.get_if<Tensor>();
+    const auto* wanted = inputs[i].get_if<Tensor>();
+    if ((declared == nullptr) != (wanted == nullptr) || (declared != nullptr && !same_layout(*declared, *wanted)))
+      return false;
+    for (size_t j = 0; declared != nullptr && j < i; ++j) {
+      const auto* earlier = inputs[j].get_if<Tensor>();
+      if (earlier != nullptr &&
+          earlier->shares_storage(*wanted) != region.inputs[j].value.tensor().shares_storage(*declared))
+        return false;
+    }
+  }
+  return true;
+}
+
 class GraphReader {
  public:
-  explicit GraphReader(const Json& json) : json_(json), builder_(builtin_ops()) {}
+  GraphReader(const Json& json, const ReadOptions& options)
+      : json_(json), options_(options), builder_(checked_registry(options)) {
+    if (const auto convention = json.find("calling_convention")) device_ = convention->string_or("device", device_);
+  }
+  /// For a region.
+  GraphReader(const Json& json, GraphReader& outer, AutocastState autocast)
+      : json_(json),
+        options_(outer.options_),
+        builder_(outer.builder_.ops()),
+        outer_(&outer),
+        device_(outer.device_),
+        autocast_(std::move(autocast)) {
+    builder_.nest_in(outer.builder_);
+  }
 
   Graph read() {
     const std::vector<Json> nodes = json_["nodes"].items();
@@ -32,7 +67,7 @@ class GraphReader {
       mutations.push_back({tensor_named(entry["input"]), tensor_named(entry["value"])});
     Graph graph = builder_.finish(std::move(outputs), std::move(mutations));
     if (const auto convention = json_.find("calling_convention")) graph.calling_convention = convention->text();
-    verify(graph);
+    if (outer_ == nullptr) verify(graph);
     return graph;
   }
 
@@ -73,7 +108,9 @@ class GraphReader {
   Size size(const Json& json, std::optional<Interval> unlisted = std::nullopt) const {
     if (!json.is_string()) return json.integer();
     const auto symbol = [&](std::string_view name) {
-      if (const auto found = symbols_.find(name); found != symbols_.end()) return found->second;
+      for (const GraphReader* reader = this; reader != nullptr; reader = reader->outer_) {
+        if (const auto found = reader->symbols_.find(name); found != reader->symbols_.end()) return found->second;
+      }
       if (!unlisted) fail(ErrorKind::value, "no input or earlier node binds the symbol '{}'", name);
       const auto ranges = json_.find("symbols");
       const auto listed = ranges ? ranges->find(name) : std::nullopt;
@@ -94,17 +131,21 @@ class GraphReader {
     return result;
   }
 
-  Value argument(const Json& json) const {
+  Value argument(const Json& json) {
     return read_value(json, [&](const Json& object) -> Value {
       if (const auto name = object.find("ref")) return lookup(*name);
       if (const auto expression = object.find("size")) return size(*expression);
       if (const auto graph = object.find("graph"))
-        return Value::Subgraph(std::make_shared<Graph>(GraphReader(*graph).read()));
+        return Value::Subgraph(std::make_shared<Graph>(read_region(*graph, autocast_)));
       object.refuse(R"(expected an argument such as {{"ref": NAME}}, {{"size": "2*n"}} or {{"float": 2.0}})");
     });
   }
 
-  Value declaration(const Json& json, std::shared_ptr<Storage> storage, Interval unlisted) const {
+  Graph read_region(const Json& json, const AutocastState& autocast) {
+    return with_host_conversions(GraphReader(json, *this, autocast).read());
+  }
+
+  Value declaration(const Json& json, std::shared_ptr<Storage> storage, Interval unlisted) {
     if (const auto expression = json.find("size")) return size(*expression, Interval());
     const bool is_fixed = llvm::any_of(json.members(), [](const auto& member) { return member.first == "value"; });
     if (is_fixed) return argument(json["value"]);
@@ -132,6 +173,18 @@ class GraphReader {
     return value;
   }
 
+  static void attach_literal(Input& input, const Json& json) {
+    const Tensor values = read_tensor_data(json);
+    if (json.find("strides") || json.find("offset") || json.find("storage"))
+      json["data"].refuse("a constant with its data in the graph must be contiguous, on a storage of its own");
+    const auto load = [values] {
+      Storage copy = Storage::on_host(values.bytes_needed());
+      std::copy_n(values.data(), copy.bytes, copy.data.get());
+      return copy;
+    };
+    input.weights = std::make_shared<Weights>(Weights{values.bytes_needed(), load});
+  }
+
   void read_input(const Json& json) {
     Input input{.name = json["name"].string(),
                 .target = json.string_or("target"),
@@ -152,11 +205,68 @@ class GraphReader {
       if (input.host.dtype() != tensor->dtype() && !(is_integer(input.host.dtype()) && is_integer(tensor->dtype())))
         host->refuse("the host converts only between integers, not from {} to {}", input.host, *tensor);
     }
+    const Json held = json.find("host").value_or(json);
+    if (input.role == Role::constant && held.find("data")) attach_literal(input, held);
     define(json, input.name, input.value);
     builder_.add_input(std::move(input));
   }
 
+  void inline_autocast(const Json& json) {
+    const std::vector<Json> args = json["args"].items();
+    if (args.size() <= kAutocastSettings)
+      json["args"].refuse("an autocast region comes after {} settings", kAutocastSettings);
+    Args values;
+    for (size_t i = 0; i < args.size(); ++i) {
+      if (i != kAutocastSettings) values.push_back(argument(args[i]));
+    }
+    const Graph region =
+        read_region(args[kAutocastSettings]["graph"], json.here([&] { return autocast_.entered(values); }));
+    values.erase(values.begin(), values.begin() + kAutocastSettings);
+    const Results results = json.here([&] { return builder_.call_region(region, values); });
+    const std::vector<Json> outputs = json.items_or_none("outputs");
+    if (outputs.size() > results.size()) json.refuse("the region has {}", counted(results.size(), "output"));
+    for (size_t i = 0; i < outputs.size(); ++i) define(outputs[i], name_in(outputs[i]), results[i]);
+  }
+
+  /// A region that was written by hand, or by a primref that didn't know its op, is traced again for its operands.
+  void conform_regions(Node& node) {
+    for_each_region(node, [&](size_t position, const Region* region, const Graph& graph) {
+      const Args inputs = region_inputs(builder_, *node.op, *region, node.args);
+      if (is_in_region_form(graph, inputs)) return;
+      const auto again = [&](GraphBuilder& b, const Args& given) { return b.call_region(graph, given); };
+      node.args[position] = build_region(builder_, inputs, again, &graph);
+    });
+  }
+
+  /// Nothing if the call has to pass through, as it did when the file was written.
+  std::optional<Results> append_known(const Json& json, const Op& op, Node node, Kwargs keywords) {
+    try {
+      if (!op.regions.empty())
+        std::erase_if(keywords, [&](const auto& keyword) { return !op.signature.position_of(keyword.first); });
+      node.op = builder_.node_for(op, {}).op;
+      within(op.signature.base, [&] {
+        node.args = op.signature.bind(std::move(node.args), std::move(keywords));
+        if (op.regions.empty()) return;
+        op.signature.complete(node.args, false);
+        conform_regions(node);
+      });
+      if (autocast_.cast_arguments(builder_, device_, op, node.args, dtypes_of(node.results)))
+        return builder_.append(std::move(node));
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::unsupported || !json.find("arg_names")) throw;
+    }
+    return std::nullopt;
+  }
+
+  static std::vector<std::optional<DType>> dtypes_of(const Results& declared) {
+    std::vector<std::optional<DType>> dtypes;
+    for (const Value& value : declared)
+      dtypes.push_back(value.get_if<Tensor>() != nullptr ? std::optional(value.tensor().dtype()) : std::nullopt);
+    return dtypes;
+  }
+
   void read_node(const Json& json) {
+    if (json["op"].string() == kAutocastOp) return inline_autocast(json);
     Node node{.in_range = json.boolean_or("in_range", false),
               .on_host = json.boolean_or("on_host", false),
               .may_overflow = json.boolean_or("may_overflow", false)};
@@ -167,7 +277,7 @@ class GraphReader {
     }
     const std::vector<Json> outputs = json.items_or_none("outputs");
     const Op* op = builder_.ops().find(json["op"].string());
-    node.op = op != nullptr ? builder_.node_for(*op, {}).op : read_unknown_op(json, node.args.size(), keywords);
+    if (op == nullptr) node.op = read_unknown_op(json, node.args.size(), keywords);
     for (const Json& output : outputs) {
       node.names.push_back(name_in(output));
       const bool is_declared =
@@ -181,26 +291,30 @@ class GraphReader {
       node.origin = std::make_shared<Origin>(
           Origin{origin->string_or("op"), origin->string_or("module"), origin->string_or("source")});
     }
-    if (const auto check = json.find("range_check"); check && node.op->is_assert())
+    if (const auto check = json.find("range_check"); check && op != nullptr && op->is_assert())
       node.range_check = read_range_check(*check);
 
     const Results declared = node.results;
     const Node label{.names = node.names, .origin = node.origin};
     const Results results = json.here([&] {
       return within(describe(label), [&] {
-        node.args = within(node.op->signature.base,
-                           [&] { return node.op->signature.bind(std::move(node.args), std::move(keywords)); });
-        return builder_.append(std::move(node));
+        if (op != nullptr) {
+          if (auto known = append_known(json, *op, node, keywords)) return std::move(*known);
+          node.op = read_unknown_op(json, node.args.size(), keywords);
+        }
+        for (auto& keyword : keywords) node.args.push_back(std::move(keyword.second));
+        share_declared_storages(node);
+        return autocast_.append_unknown(builder_, device_, std::move(node));
       });
     });
     for (size_t i = 0; i < outputs.size(); ++i) {
       define(outputs[i], name_in(outputs[i]), results[i]);
-      if (outputs[i].is_object()) compare(outputs[i], declared[i], results[i]);
+      if (outputs[i].is_object()) compare(outputs[i], declared[i], results[i], op == nullptr || !op->reshapes_handle);
     }
   }
 
   /// What a file says of a known op's output must be what the op gives.
-  void compare(const Json& json, const Value& declared, const Value& result) {
+  void compare(const Json& json, const Value& declared, const Value& result, bool checks_alias) {
     const auto* tensor = result.get_if<Tensor>();
     if (tensor != nullptr && json.find("dtype") && read_dtype(json["dtype"]) != tensor->dtype()) {
       json.refuse("'{}' is {}, not {}", name_in(json), *tensor, json["dtype"].string());
@@ -218,7 +332,7 @@ class GraphReader {
     if (json.find("strides") && said.is_concrete() && tensor->is_concrete() && !has_strides(*tensor, said.strides())) {
       json.refuse("'{}' has strides {}, not {}", name_in(json), tensor->strides(), said.strides());
     }
-    if (json.find("alias_of") && !said.shares_storage(*tensor))
+    if (checks_alias && json.find("alias_of") && !said.shares_storage(*tensor))
       json.refuse("'{}' is no alias of {}", name_in(json), json["alias_of"].text());
   }
 
@@ -233,7 +347,9 @@ class GraphReader {
     std::vector<Parameter> parameters;
     for (size_t i = 0; i < positional; ++i) parameters.push_back({.name = i < names.size() ? names[i].string() : ""});
     for (const auto& keyword : keywords) parameters.push_back({.name = keyword.first, .is_keyword_only = true});
-    return unknown_op(name, std::move(parameters), json.boolean_or("returns_list", false));
+    const std::string given = given_schema(options_, name);
+    return unknown_op(name, std::move(parameters), json.boolean_or("returns_list", false),
+                      given.empty() ? json.string_or("schema") : given);
   }
 
   std::shared_ptr<const RangeCheck> read_range_check(const Json& json) const {
@@ -245,7 +361,11 @@ class GraphReader {
   }
 
   Json json_;
+  const ReadOptions& options_;
   GraphBuilder builder_;
+  const GraphReader* outer_ = nullptr;
+  std::string device_ = "cpu";
+  AutocastState autocast_;
   llvm::StringMap<Value> values_;
   llvm::StringMap<Size> symbols_;
   llvm::StringMap<Tensor> storages_;
@@ -259,7 +379,7 @@ void attach_weights(Graph& graph, const Json& name, const Path& folder) {
   for (StoredTensor& tensor : open_safetensors(folder / file)) stored[tensor.name] = tensor;
   llvm::DenseMap<const Storage*, std::shared_ptr<const Weights>> by_storage;
   for (Input& input : graph.inputs) {
-    if (input.role == Role::input || input.value.get_if<Tensor>() == nullptr) continue;
+    if (input.role == Role::input || input.value.get_if<Tensor>() == nullptr || input.weights) continue;
     auto& weights = by_storage[input.held().storage().get()];
     if (!weights) {
       const auto found = stored.find(input.name);
@@ -277,10 +397,12 @@ void attach_weights(Graph& graph, const Json& name, const Path& folder) {
 
 }  // namespace
 
-Graph graph_from_json(std::string_view text, const Path& folder) {
+Graph graph_from_json(std::string_view text, const Path& folder) { return graph_from_json(text, folder, {}); }
+
+Graph graph_from_json(std::string_view text, const Path& folder, const ReadOptions& options) {
   const JsonDocument document(text);
   document.root().require_format(kGraphFormat, kGraphVersion);
-  Graph graph = GraphReader(document.root()).read();
+  Graph graph = GraphReader(document.root(), options).read();
   if (const auto weights = document.root().find("weights")) attach_weights(graph, *weights, folder);
   return graph;
 }

@@ -1,3 +1,5 @@
+#include <primref/graph/schemas.h>
+#include <primref/internal/named_ops.h>
 #include <primref/io/value_json.h>
 
 #include "formats.h"
@@ -8,13 +10,32 @@ namespace {
 /// Many JSON readers round so large a number, and no dim is this long.
 bool is_open_end(const Node& node, size_t position) {
   const Size* end = node.args[position].size_if();
-  return node.op->signature.base.starts_with("slice") && node.op->signature.parameters[position].name == "end" &&
-         end != nullptr && surely(*end >= INT64_C(1) << 62);
+  const Op& op = *node.op;
+  const bool slices = llvm::is_contained(std::array{&op, op.copies_view, op.writes_through_view}, &aten().slice);
+  return slices && node.op->signature.parameters[position].name == "end" && end != nullptr &&
+         surely(*end >= INT64_C(1) << 62);
+}
+
+/// `torch.export` makes a constant of a number or a short list in the source, as in `x[[0, 2]] = 1`. That is a part of
+/// the program, so it stays in the JSON when the weights don't.
+bool is_literal(const Input& input) {
+  constexpr int64_t kMostElements = 64;
+  if (input.role != Role::constant || !input.weights) return false;
+  const Tensor& tensor = input.held();
+  return tensor.is_concrete() && tensor.numel().value() <= kMostElements && same(tensor.offset(), 0) &&
+         same(tensor.strides(), contiguous_strides(tensor.shape())) && tensor.bytes_needed() == input.weights->bytes;
+}
+
+std::string literal_json(const Input& input) {
+  const Tensor tensor = Tensor::fresh(input.held().dtype(), input.held().shape());
+  *tensor.storage() = input.weights->load();
+  return data_json(tensor);
 }
 
 class GraphWriter {
  public:
-  explicit GraphWriter(const Graph& graph) : graph_(graph), names_(graph) {
+  explicit GraphWriter(const Graph& graph, bool writes_literals = false)
+      : graph_(graph), names_(graph), writes_literals_(writes_literals) {
     for (const Input& input : graph.inputs) {
       if (input.value.get_if<Tensor>() != nullptr) inputs_on_[input.held().storage().get()].push_back(input.name);
     }
@@ -80,6 +101,8 @@ class GraphWriter {
     JsonObject host = input.host ? layout(input.host) : JsonObject();
     const auto& sharers = inputs_on_.find(input.held().storage().get())->second;
     if (sharers.size() > 1) (input.host ? host : json).string("storage", sharers.front());
+    if (writes_literals_ && sharers.size() == 1 && is_literal(input))
+      (input.host ? host : json).raw("data", literal_json(input));
     if (input.host) json.raw("host", host.text());
     return json.text();
   }
@@ -112,6 +135,8 @@ class GraphWriter {
     if (!keywords.empty()) json.raw("kwargs", keywords.text());
     if (!node.op->is_known()) json.raw("arg_names", json_list(positional_names, json_string));
     if (!node.op->is_known() && signature.returns_list()) json.boolean("returns_list", true);
+    if (!node.op->is_known() && node.op->schema != pytorch_schema(signature.name))
+      json.unless_empty("schema", node.op->schema);
     json.raw("outputs", json_list(iota(std::ssize(node.results)),
                                   [&](int64_t i) { return result(node.names[i], node.results[i]); }));
     if (node.in_range) json.boolean("in_range", true);
@@ -151,13 +176,14 @@ class GraphWriter {
 
   const Graph& graph_;
   Names names_;
+  bool writes_literals_;
   llvm::DenseMap<const Storage*, llvm::SmallVector<std::string_view, 1>> inputs_on_;
 };
 
 }  // namespace
 
 std::string to_json(const Graph& graph, std::string_view weights_file) {
-  return GraphWriter(graph).text(weights_file, false) + "\n";
+  return GraphWriter(graph, weights_file.empty()).text(weights_file, false) + "\n";
 }
 
 }  // namespace primref

@@ -39,14 +39,14 @@ Asserts read_asserts(const Json& json) {
   return Asserts::output;
 }
 
-void read_limit(const Json& json, Target& target) {
+void read_limit(const Json& json, const Registry& registry, Target& target) {
   constexpr auto kLimitKeys = std::to_array<std::string_view>({"op", "dtypes", "max_rank", "args"});
   for (const auto& [key, value] : json.members()) {
     const std::string hint = llvm::is_contained(kLimitKeys, key) ? "" : suggestion(key, kLimitKeys);
     if (!hint.empty()) json.refuse("a limit has no key \"{}\"{}", key, hint);
   }
   const std::string& name = json["op"].string();
-  const std::vector<const Op*> ops = json["op"].here([&] { return builtin_ops().matching(name); });
+  const std::vector<const Op*> ops = json["op"].here([&] { return registry.matching(name); });
   OpLimit& limit = target.limits[ops.front()->family()];
   if (json.find("dtypes")) limit.dtypes = read_dtypes(json["dtypes"]);
   if (json.find("max_rank")) limit.max_rank = json["max_rank"].integer();
@@ -64,7 +64,10 @@ void read_limit(const Json& json, Target& target) {
 
 }  // namespace
 
-Target target_from_json(std::string_view text) {
+Target target_from_json(std::string_view text) { return target_from_json(text, builtin_ops()); }
+Target load_target(const std::string& name_or_path) { return load_target(name_or_path, builtin_ops()); }
+
+Target target_from_json(std::string_view text, const Registry& registry) {
   const JsonDocument document(text);
   const Json json = document.root();
   json.require_format("primref.target", 1);
@@ -75,6 +78,7 @@ Target target_from_json(std::string_view text) {
   const auto base = llvm::find_if(ops, is_built_in);
   Target target = base != ops.end() ? *built_in_target(base->string()) : Target();
   target.name = json.string_or("name");
+  if (&registry != &builtin_ops()) target.registry = &registry;
   for (const Json& op : ops) {
     if (&op != std::to_address(base)) op.here([&] { target.add(op.string()); });
   }
@@ -96,7 +100,7 @@ Target target_from_json(std::string_view text) {
   if (json.find("dtypes")) target.dtypes = read_dtypes(json["dtypes"]);
   if (!target.holds(DType::int64) && !target.holds(DType::int32)) json["dtypes"].refuse("indices need int32 or int64");
   if (!target.holds(DType::int64)) target.index_dtypes = {DType::int32};
-  for (const Json& limit : json.items_or_none("limits")) read_limit(limit, target);
+  for (const Json& limit : json.items_or_none("limits")) read_limit(limit, registry, target);
   if (const auto asserts = json.find("asserts")) target.asserts = read_asserts(*asserts);
   target.static_shapes = json.boolean_or("static_shapes", target.static_shapes);
   target.layouts = json.boolean_or("layouts", target.layouts);
@@ -109,7 +113,7 @@ Target target_from_json(std::string_view text) {
   return target;
 }
 
-Target load_target(const std::string& name_or_path) {
+Target load_target(const std::string& name_or_path, const Registry& registry) {
   if (auto target = built_in_target(name_or_path)) return std::move(*target);
   const Path path = name_or_path;
   if (std::error_code ignored; !path.has_extension() && !std::filesystem::exists(path, ignored)) {
@@ -117,7 +121,7 @@ Target load_target(const std::string& name_or_path) {
          suggestion(name_or_path, {"prims", "core-aten", "accelerator"}));
   }
   const auto file = read_file(path);
-  Target target = within(name_or_path, [&] { return target_from_json(file->getBuffer()); });
+  Target target = within(name_or_path, [&] { return target_from_json(file->getBuffer(), registry); });
   if (target.name.empty()) target.name = path.stem().string();
   return target;
 }

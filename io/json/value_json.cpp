@@ -1,3 +1,4 @@
+#include <primref/core/elements.h>
 #include <primref/io/value_json.h>
 
 namespace primref {
@@ -38,6 +39,28 @@ std::string element_json(const Scalar& element) {
     default:
       return fmt::format("[{},{}]", real_json(element.as<Complex>().real()), real_json(element.as<Complex>().imag()));
   }
+}
+
+Tensor read_tensor_data(const Json& json) {
+  const DType dtype = read_dtype(json["dtype"]);
+  Shape shape;
+  for (const Json& size : json["shape"].items()) shape.push_back(size.integer());
+  std::vector<Scalar> values;
+  for (const Json& item : json["data"].items()) {
+    const Scalar& value = values.emplace_back(read_element(item));
+    const bool is_kept =
+        !is_exact(dtype) || dtype == DType::uint64 || value.cast_to(dtype).as<Complex>() == value.as<Complex>();
+    if (!is_kept || (!is_complex(dtype) && value.as<Complex>().imag() != 0))
+      item.refuse("{} cannot hold {}", dtype, value);
+  }
+  return json.here([&] { return make_tensor(dtype, shape, values); });
+}
+
+std::string data_json(const Tensor& tensor) {
+  std::string text;
+  const Elements elements(tensor);
+  for_each_position(tensor.shape(), [&](Position at) { text += element_json(elements.scalar(at)) + ","; });
+  return fmt::format("[{}]", std::string_view(llvm::StringRef(text).rtrim(',')));
 }
 
 DType read_dtype(const Json& json) {

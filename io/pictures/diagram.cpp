@@ -3,6 +3,7 @@
 #include <llvm/ADT/SetVector.h>
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/ADT/StringMap.h>
+#include <primref/graph/regions.h>
 
 #include "formats.h"
 
@@ -125,13 +126,14 @@ class Drawer {
       const std::string& parameter = op.signature.parameters[i].name;
       box.details.emplace_back(parameter, text_of(node.args[i]));
       collect(node.args[i], operands);
-      if (const auto* subgraph = node.args[i].get_if<Value::Subgraph>()) {
-        Frames inner = box.path;
-        inner.push_back(fmt::format("graph {} of {}", i, node.names.empty() ? box.title : node.names.front()));
-        for (const size_t wire : Drawer(diagram_, **subgraph, std::move(inner), module_of(node)).draw())
-          operands.insert(wire);
-      }
     }
+    for_each_region(node, [&](size_t position, const Region*, const Graph& region) {
+      Frames inner = box.path;
+      inner.push_back(
+          fmt::format("{} of {}", region_name(op, position), node.names.empty() ? box.title : node.names.front()));
+      for (const size_t wire : Drawer(diagram_, region, std::move(inner), module_of(node)).draw())
+        operands.insert(wire);
+    });
     box.operands.assign(operands.begin(), operands.end());
     diagram_.boxes.push_back(std::move(box));
     for (size_t i = 0; i < node.results.size(); ++i) define(node.names[i], node.results[i]);

@@ -1,4 +1,5 @@
 // The data for the page in page/, which lays the graphs out in the browser.
+#include <primref/graph/regions.h>
 #include <primref/io/html_page.h>
 #include <primref/io/json.h>
 #include <primref/io/pictures.h>
@@ -25,10 +26,9 @@ Graph with_tags(Graph graph) {
     auto origin = std::make_shared<Origin>(node.origin ? *node.origin : Origin());
     origin->export_metadata = std::make_shared<std::string>();
     node.origin = std::move(origin);
-    for (Value& arg : node.args) {
-      if (const auto* subgraph = arg.get_if<Value::Subgraph>())
-        arg = Value::Subgraph(std::make_shared<Graph>(with_tags(**subgraph)));
-    }
+    for_each_region(node, [&](size_t position, const Region*, const Graph& region) {
+      node.args[position] = Value::Subgraph(std::make_shared<Graph>(with_tags(region)));
+    });
   }
   return graph;
 }

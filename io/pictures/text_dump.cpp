@@ -1,3 +1,5 @@
+#include <primref/graph/regions.h>
+
 #include "formats.h"
 
 namespace primref {
@@ -59,9 +61,10 @@ void append_graph(std::string& text, const Graph& graph, const std::string& inde
                                        [&](int64_t i) { return declaration(node.names[i], node.results[i]); });
     text += fmt::format("{}  {}{}{}{}\n", indent, results, results.empty() ? "" : " = ", call_text(node, names),
                         remark_on(node));
-    for (const Value& arg : node.args) {
-      if (const auto* subgraph = arg.get_if<Value::Subgraph>()) append_graph(text, **subgraph, indent + "    ");
-    }
+    for_each_region(node, [&](size_t position, const Region*, const Graph& region) {
+      text += fmt::format("{}    {}:\n", indent, region_name(*node.op, position));
+      append_graph(text, region, indent + "      ");
+    });
   }
   for (const Mutation& mutation : graph.mutations)
     text += fmt::format("{}write {} to {}\n", indent, name(mutation.value), name(mutation.input));

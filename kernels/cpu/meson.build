@@ -39,6 +39,8 @@ cpu_lib = static_library(
     'support/walk.cpp',
   ),
   cpp_pch: 'pch/precompiled.h',
+  # Highway's intrinsics need their constants folded, which GCC does not do at -O0.
+  override_options: get_option('optimization') == '0' ? ['optimization=1'] : [],
   include_directories: cpu_include,
   dependencies: [runtime_dep, cpu_external_deps, highway_targets_dep],
   cpp_args: [

@@ -10,7 +10,7 @@ python.extension_module(
 )
 
 # The copies beside the extension make the build folder importable.
-foreach file : ['__init__.py', '_core.pyi', 'cuda.py', 'ops.py', 'py.typed', 'torch.py']
+foreach file : ['__init__.py', '_core.pyi', '_literals.py', '_schemas.py', 'cuda.py', 'ops.py', 'py.typed', 'torch.py']
   fs.copyfile(file)
   python.install_sources(file, subdir: 'primref')
 endforeach

@@ -50,6 +50,8 @@ class Aten(_Namespace):
 def _collect() -> Aten:
     namespace = Aten("aten")
     for op in _core.all_ops():
+        if not op.name.startswith("aten."):
+            continue  # control flow takes regions, which only a graph has
         _, name, overload = op.name.split(".")
         setattr(vars(namespace).setdefault(name, OpPacket(f"aten.{name}")), overload, op)
     return namespace

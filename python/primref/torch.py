@@ -9,6 +9,7 @@ import torch
 from torch._export.serde import schema, serialize
 
 from . import _core
+from ._literals import with_literals_as_nodes
 
 
 def to_graph(program: torch.export.ExportedProgram) -> _core.Graph:
@@ -16,7 +17,7 @@ def to_graph(program: torch.export.ExportedProgram) -> _core.Graph:
     major, minor = schema.SCHEMA_VERSION
     serializer = serialize.GraphModuleSerializer(program.graph_signature, program.module_call_graph)
     description = schema.ExportedProgram(
-        graph_module=serializer.serialize(program.graph_module),
+        graph_module=serializer.serialize(with_literals_as_nodes(program.graph_module)),
         opset_version={},
         range_constraints=serialize.serialize_range_constraints(program.range_constraints),
         schema_version=schema.SchemaVersion(major, minor),

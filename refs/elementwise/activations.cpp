@@ -30,7 +30,11 @@ Op activation(std::string_view signature, std::string doc, Formula formula, Stag
   const auto rule = [formula](Call& call, Builder& b, const Tensor& self) {
     return cast(b, formula(operand(b, self, self.dtype()), call), self.dtype());
   };
-  return {.signature = signature, .doc = std::move(doc), .meta = std::move(meta), .rule = rule};
+  return {.signature = signature,
+          .doc = std::move(doc),
+          .meta = std::move(meta),
+          .rule = rule,
+          .kind = OpKind::elementwise};
 }
 
 Tensor gelu_meta(Call& call, Checker& m, const Tensor& self, std::string_view approximate) {
@@ -186,12 +190,18 @@ void define_activations(Registry& ops) {
                              .doc = "`max(self, 0)`.",
                              .meta = [](Checker& m, const Value& self) { return kRealNumbers.plan(m, self); },
                              .rule = [](Builder& b, const Tensor& self) { return maximum(b, self, 0); },
+                             .kind = OpKind::elementwise,
+                             .range =
+                                 [](const RangeQuery& q) {
+                                   return hull(q.operand(0), {0, 0});
+                                 },
                          }));
   add_in_place_form(ops, ops.add({
                              .signature = "sigmoid(Tensor self) -> Tensor",
                              .doc = "`1 / (1 + exp(-self))`.",
                              .meta = [](Checker& m, const Value& self) { return kInexact.plan(m, self); },
                              .rule = sigmoid,
+                             .kind = OpKind::elementwise,
                          }));
   add_both(activation(R"(gelu(Tensor self, *, str approximate="none") -> Tensor)",
                       "Self times the normal distribution function of self, or its approximation by `tanh`.", gelu,
@@ -205,32 +215,40 @@ void define_activations(Registry& ops) {
       "`scale` times self where it is positive, and times `alpha * expm1(input_scale * self)` elsewhere.", elu));
   add_both_composites({.signature = "selu(Tensor self) -> Tensor",
                        .doc = "`elu` with the constants that keep a mean of 0 and a variance of 1.",
-                       .rule = selu});
+                       .rule = selu,
+                       .kind = OpKind::elementwise});
   add_both_composites({.signature = "celu(Tensor self, Scalar alpha=1.0) -> Tensor",
                        .doc = "`elu` with a slope of 1 at 0.",
-                       .rule = celu});
+                       .rule = celu,
+                       .kind = OpKind::elementwise});
   add_both({.signature = "hardtanh(Tensor self, Scalar min_val=-1, Scalar max_val=1) -> Tensor",
             .doc = "`clamp` that keeps the dtype.",
             .meta = hardtanh_meta,
-            .rule = hardtanh});
+            .rule = hardtanh,
+            .kind = OpKind::elementwise});
   add_both_composites({.signature = "relu6(Tensor self) -> Tensor",
                        .doc = "`hardtanh` between 0 and 6.",
-                       .rule = [](Builder& b, const Tensor& self) {
-                         return b("hardtanh", {self, 0, 6});
-                       }});
+                       .rule =
+                           [](Builder& b, const Tensor& self) {
+                             return b("hardtanh", {self, 0, 6});
+                           },
+                       .kind = OpKind::elementwise});
   add_both(activation("hardsigmoid(Tensor self) -> Tensor", "`relu6(self + 3) / 6`.", hardsigmoid));
   add_both(activation("hardswish(Tensor self) -> Tensor", "`self * hardsigmoid(self)`.", hardswish));
   add(activation("softplus(Tensor self, Scalar beta=1, Scalar threshold=20) -> Tensor",
                  "`log1p(exp(beta * self)) / beta`, or self where `beta * self` is above the threshold.", softplus));
   add(activation("log_sigmoid(Tensor self) -> Tensor", "The logarithm of `sigmoid`.", log_sigmoid, log_sigmoid_meta));
-  add(activation("glu(Tensor self, int dim=-1) -> Tensor",
-                 "The first half of a dim, times the `sigmoid` of the second.", glu, glu_meta));
+  Op gated = activation("glu(Tensor self, int dim=-1) -> Tensor",
+                        "The first half of a dim, times the `sigmoid` of the second.", glu, glu_meta);
+  gated.kind = OpKind::other;
+  add(std::move(gated));
   add_both(activation("threshold(Tensor self, Scalar threshold, Scalar value) -> Tensor",
                       "`value` where self is at most `threshold`, and self elsewhere.", threshold, threshold_meta));
   add({.signature = "hardshrink(Tensor self, Scalar lambd=0.5) -> Tensor",
        .doc = "0 where self is within `lambd` of 0, and self elsewhere.",
        .meta = float_meta,
-       .rule = hardshrink});
+       .rule = hardshrink,
+       .kind = OpKind::elementwise});
   add(activation("softshrink(Tensor self, Scalar lambd=0.5) -> Tensor", "Self, moved towards 0 by at most `lambd`.",
                  softshrink, softshrink_meta));
   ops.add({.signature = "prelu(Tensor self, Tensor weight) -> Tensor",

@@ -141,6 +141,7 @@ void define_rounding(Registry& ops) {
                   .doc = "Rounds to a number of decimal places.",
                   .meta = [](Checker& m, const Value& self) { return kFloats.plan(m, self); },
                   .rule = round_decimals,
+                  .kind = OpKind::elementwise,
               },
               "decimals_out");
 }
@@ -159,6 +160,7 @@ void define_bounds(Registry& ops) {
                                                                overload, type),
                                       .doc = fmt::format("`clamp` with only `{}`.", side),
                                       .rule = rule,
+                                      .kind = OpKind::elementwise,
                                   }));
     }
   }
@@ -177,6 +179,7 @@ void define_quotients(Registry& ops) {
                                .doc = "Python's `self // other`.",
                                .takes_numbers = true,
                                .rule = floor_divide,
+                               .kind = OpKind::elementwise,
                            });
     add_in_place_form(ops, floored, type);
   }
@@ -191,6 +194,7 @@ void define_combinations(Registry& ops) {
                             .doc = fmt::format("`self + value * tensor1 {} tensor2`.", divides ? '/' : '*'),
                             .meta = scaled_sum_meta,
                             .rule = divides ? scaled_sum<true> : scaled_sum<false>,
+                            .kind = OpKind::elementwise,
                         });
   }
   for (const std::string_view type : {"Tensor", "Scalar"}) {
@@ -200,6 +204,7 @@ void define_combinations(Registry& ops) {
                           .doc = "`self + weight * (end - self)`.",
                           .meta = lerp_meta,
                           .rule = lerp,
+                          .kind = OpKind::elementwise,
                       }));
     add_composite(ops, {
                            .signature = fmt::format("rsub.{0}(Tensor self, {0} other, {1}Scalar alpha=1) -> Tensor",
@@ -207,6 +212,7 @@ void define_combinations(Registry& ops) {
                            .doc = "`other - alpha * self`.",
                            .takes_numbers = true,
                            .rule = rsub,
+                           .kind = OpKind::elementwise,
                        });
   }
 }
@@ -232,6 +238,7 @@ void define_arithmetic(Registry& ops) {
                                                     [](Builder& b, const Tensor& self) {
                                                       return b("pow.Tensor_Scalar", {self, 2});
                                                     },
+                                                .kind = OpKind::elementwise,
                                             }));
   constexpr const char* kCopysign = "The magnitude of self with the sign of `other`.";
   add_with_forms(ops, binary_formula("copysign.Tensor", kCopysign, kInexactReal, copysign));
@@ -247,6 +254,7 @@ void define_arithmetic(Registry& ops) {
           .doc = "Replaces NaN and the infinities, by default with 0 and the largest finite values.",
           .meta = [](Checker& m, const Value& self) { return kOrdered.plan(m, self); },
           .rule = nan_to_num,
+          .kind = OpKind::elementwise,
       }));
 }
 

@@ -42,12 +42,19 @@ void define_clamping(Registry& ops) {
     add_in_place_form(ops, ops.add({.signature = signature,
                                     .doc = "Raises to `min`, then lowers to `max`.",
                                     .meta = clamp_meta,
-                                    .rule = clamp}));
+                                    .rule = clamp,
+                                    .kind = OpKind::elementwise,
+                                    .range = among_operands}));
   }
   for (const char* signature : {"where.ScalarSelf(Tensor condition, Scalar self, Tensor other) -> Tensor",
                                 "where.ScalarOther(Tensor condition, Tensor self, Scalar other) -> Tensor",
                                 "where.Scalar(Tensor condition, Scalar self, Scalar other) -> Tensor"}) {
-    add_composite(ops, {.signature = signature, .doc = "`where` with numbers.", .rule = where_with_numbers});
+    add_composite(ops, {.signature = signature,
+                        .doc = "`where` with numbers.",
+                        .rule = where_with_numbers,
+                        .kind = OpKind::elementwise,
+                        .condition = "condition",
+                        .range = among_operands});
   }
 }
 

@@ -38,6 +38,7 @@ Op unary_formula(std::string_view name, std::string doc, Domain domain, UnaryFor
           [domain, formula = std::move(formula)](Call& call, const Value& self) {
             return as_result(call, formula(operand(call.builder, self, domain.common(self))));
           },
+      .kind = OpKind::elementwise,
   };
 }
 
@@ -57,6 +58,7 @@ Op binary_formula(std::string_view name, std::string doc, Domain domain, BinaryF
             const Term x = operand(b, self, common);
             return as_result(call, formula(x, operand(b, other, common)));
           },
+      .kind = OpKind::elementwise,
   };
 }
 
@@ -69,6 +71,7 @@ void add_number_first(Registry& ops, std::string_view name) {
                              [&general](Builder& b, const Scalar& self, const Tensor& other) {
                                return b.call(general, {number_beside(b, self, other), other});
                              },
+                         .kind = OpKind::elementwise,
                      });
 }
 

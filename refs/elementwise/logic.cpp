@@ -94,6 +94,7 @@ void define_logic(Registry& ops) {
                                       "bool equal_nan=False) -> Tensor",
                          .doc = "`abs(self - other) <= atol + rtol * abs(other)`.",
                          .rule = isclose,
+                         .kind = OpKind::elementwise,
                      });
   for (const char* head :
        {"Tensor_Tensor(Tensor elements, Tensor test_elements", "Tensor_Scalar(Tensor elements, Scalar test_element",

@@ -151,6 +151,7 @@ void define_transcendental(Registry& ops) {
                              .doc = "The inverse of `sigmoid`, of self kept `eps` away from 0 and 1.",
                              .meta = [](Checker& m, const Value& self) { return kInexactReal.plan(m, self); },
                              .rule = logit,
+                             .kind = OpKind::elementwise,
                          }));
 }
 

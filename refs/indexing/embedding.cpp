@@ -57,6 +57,7 @@ void define_embedding(Registry& ops) {
       .indices = {"indices", {DType::int32, DType::int64}, Negatives::refused},
       .meta = embedding_meta,
       .rule = embedding,
+      .kind = OpKind::move,
   });
   ops.add({
       .signature = "embedding_dense_backward(Tensor grad_output, Tensor indices, SymInt num_weights, "

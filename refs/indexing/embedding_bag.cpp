@@ -160,7 +160,7 @@ void define_embedding_bag(Registry& ops) {
                         name, options, padding),
         .doc = "The sum, mean or maximum of the rows of `weight` in each bag; `offsets` says where in `indices` each "
                "bag starts.",
-        .indices = {"indices", {DType::int32, DType::int64}, Negatives::refused, ErrorKind::runtime},
+        .indices = {"indices", {DType::int32, DType::int64}, Negatives::refused, ErrorKind::runtime, "offsets"},
         .meta = embedding_bag_meta,
         .rule = embedding_bag,
     });

@@ -17,12 +17,11 @@ Tensor gather(Builder& b, const Tensor& self, int64_t dim, const Tensor& positio
   return view(b, index(b, window, indices), positions.shape());
 }
 
-/// The older scatters name their reductions differently.
-std::optional<Reduction> legacy_reduction(const Call& call) {
-  if (call.op.family() == "scatter_add") return Reduction::sum;
-  const auto position = call.op.signature.position_of("reduce");
-  if (!position) return std::nullopt;
-  const auto name = call.arg<std::string_view>(*position);
+/// The older scatters name their reductions differently. `scatter_add_` has no such argument.
+std::optional<Reduction> legacy_reduction(const Op& op, const Args& args) {
+  if (args.size() < 5 || args[4].get_if<std::string>() == nullptr)
+    return op.kind == OpKind::move ? std::nullopt : std::optional(Reduction::sum);
+  const auto name = unpack<std::string_view>(args[4]);
   if (name != "add" && name != "multiply") fail("reduce is '{}', but must be add or multiply", name);
   return name == "add" ? Reduction::sum : Reduction::prod;
 }
@@ -30,7 +29,7 @@ std::optional<Reduction> legacy_reduction(const Call& call) {
 void check_any_scatter(Call& call, Checker& m, const Tensor& self, int64_t dim, const Tensor& index, const Value& src) {
   const auto* number = src.get_if<Scalar>();
   check_scatter(m, self, dim, index, number != nullptr ? Tensor() : src.tensor());
-  const std::optional<Reduction> reduction = legacy_reduction(call);
+  const std::optional<Reduction> reduction = legacy_reduction(call.op, call.args);
   if (reduction && !same(index.numel(), 0)) check_reduction(m, *reduction, self.dtype());
   if (number != nullptr) require_fits(m, "value", *number, self.dtype(), index.numel() > 0);
 }
@@ -40,7 +39,7 @@ void scatter_(Call& call, Builder& b, const Tensor& self, int64_t dim, const Ten
   const Shape shape = index.rank() == 0 ? Shape{1} : index.shape();
   const Tensor values =
       src.get_if<Scalar>() != nullptr ? fill_value(b, src, self.dtype()) : corner(b, src.tensor(), shape);
-  const std::optional<Reduction> reduction = legacy_reduction(call);
+  const std::optional<Reduction> reduction = legacy_reduction(call.op, call.args);
   if (reduction == Reduction::prod) {
     b("scatter_reduce_.two", {self, dim, index, expand(b, values, shape), "prod"});
   } else {
@@ -49,13 +48,16 @@ void scatter_(Call& call, Builder& b, const Tensor& self, int64_t dim, const Ten
   }
 }
 
-void add_scatter(Registry& ops, std::string_view name, std::string_view source, std::string_view doc) {
+void add_scatter(Registry& ops, std::string_view name, std::string_view source, std::string_view doc,
+                 OpKind kind = OpKind::other) {
   Op& in_place = ops.add({
       .signature = fmt::format("{}(Tensor(a!) self, int dim, Tensor index, {}) -> Tensor(a!)", name, source),
       .doc = std::string(doc),
       .indices = kScatterIndex,
       .meta = check_any_scatter,
       .rule = scatter_,
+      .kind = kind,
+      .range = [](const RangeQuery& q) { return range_of_scatter(q, legacy_reduction(q.op, q.args)); },
   });
   const std::string& overload = in_place.signature.overload;
   add_out_form(ops, add_functional_form(ops, in_place, contiguous_result), overload.empty() ? "out" : overload + "_out",
@@ -84,11 +86,14 @@ void define_gather_scatter(Registry& ops) {
       .indices = kScatterIndex,
       .meta = gather_meta,
       .rule = gather,
+      .kind = OpKind::move,
   });
   add_out_form(ops, read, "out", {.with_others = Overlap::identical});
 
-  add_scatter(ops, "scatter_.src", "Tensor src", "Writes each `src[i, j]` to `self[index[i, j], j]` (for dim 0).");
-  add_scatter(ops, "scatter_.value", "Scalar value", "Writes one value to each `self[index[i, j], j]` (for dim 0).");
+  add_scatter(ops, "scatter_.src", "Tensor src", "Writes each `src[i, j]` to `self[index[i, j], j]` (for dim 0).",
+              OpKind::move);
+  add_scatter(ops, "scatter_.value", "Scalar value", "Writes one value to each `self[index[i, j], j]` (for dim 0).",
+              OpKind::move);
   add_scatter(ops, "scatter_.reduce", "Tensor src, *, str reduce", "`scatter_` that adds or multiplies.");
   add_scatter(ops, "scatter_.value_reduce", "Scalar value, *, str reduce", "`scatter_` that adds or multiplies.");
   add_scatter(ops, "scatter_add_", "Tensor src", "Adds each `src[i, j]` to `self[index[i, j], j]` (for dim 0).");
@@ -100,6 +105,7 @@ void define_gather_scatter(Registry& ops) {
                                     "without one, both tensors are flattened.",
                              .indices = {"indices", {DType::int64}, Negatives::wrapped, ErrorKind::runtime},
                              .rule = take_along_dim,
+                             .kind = OpKind::move,
                          });
   add_out_form(ops, take, "out");
 }

@@ -127,6 +127,7 @@ void define_index_along(Registry& ops) {
       .indices = kIndex,
       .meta = index_select_meta,
       .rule = index_select,
+      .kind = OpKind::move,
   });
   add_out_form(ops, select, "out");
 
@@ -136,6 +137,10 @@ void define_index_along(Registry& ops) {
       .indices = kIndex,
       .meta = check_index_add,
       .rule = index_add_,
+      .range =
+          [](const RangeQuery& q) {
+            return q.operand(0) + sum_of(q.operand(3) * q.operand(4), q.args[2].tensor().numel());
+          },
   });
   add_out_form(ops, add_functional_form(ops, add, contiguous_result), "out", kOutMayBeSelf);
 
@@ -155,6 +160,7 @@ void define_index_along(Registry& ops) {
       .indices = {"index", {DType::int64}, Negatives::refused},
       .meta = check_index_copy,
       .rule = index_copy_,
+      .kind = OpKind::move,
   });
   add_out_form(ops, add_functional_form(ops, copy, contiguous_result), "out", kOutMayBeSelf);
 
@@ -166,6 +172,7 @@ void define_index_along(Registry& ops) {
         .indices = {"index", {DType::int64}, Negatives::wrapped},
         .meta = check_index_fill,
         .rule = index_fill_,
+        .kind = OpKind::move,
     });
     add_out_form(ops, add_functional_form(ops, fill, preserving_result), fmt::format("int_{}_out", type),
                  kOutComesLast);

@@ -23,6 +23,7 @@ void define_index_variants(Registry& ops) {
                          .doc = "`index` without masks.",
                          .indices = {"indices", {DType::int32, DType::int64}, Negatives::wrapped},
                          .rule = unsafe_index,
+                         .kind = OpKind::move,
                      });
   add_composite(
       ops, {

@@ -101,6 +101,8 @@ void define_masked(Registry& ops) {
         .indices = kMask,
         .meta = check_masked_fill,
         .rule = masked_fill_,
+        .kind = OpKind::elementwise,
+        .range = among_operands,
     });
     Op& functional = add_functional_form(ops, fill, stretched_result);
     functional.rule = masked_fill;  // which needs no copy of self
@@ -113,6 +115,7 @@ void define_masked(Registry& ops) {
       .indices = kMask,
       .meta = masked_select_meta,
       .rule = masked_select,
+      .kind = OpKind::move,
   });
   add_out_form(ops, select, "out");
 
@@ -122,6 +125,7 @@ void define_masked(Registry& ops) {
       .indices = kMask,
       .meta = check_masked_scatter,
       .rule = masked_scatter_,
+      .kind = OpKind::move,
   });
   add_out_form(ops, add_functional_form(ops, scatter, stretched_result), "out", kOutComesLast);
 
@@ -130,6 +134,11 @@ void define_masked(Registry& ops) {
       .doc = "`nonzero`, cut or padded to `size` rows.",
       .meta = nonzero_static_meta,
       .rule = nonzero_static,
+      .range =
+          [](const RangeQuery& q) {
+            return hull({0, q.args[0].tensor().numel()}, q.operand(2));
+          },
+      .gives_positions = true,
   });
   add_out_form(ops, positions, "out");
 

@@ -43,6 +43,7 @@ void define_take_put(Registry& ops) {
       .indices = kFlatIndex,
       .meta = take_meta,
       .rule = take,
+      .kind = OpKind::move,
   });
   add_out_form(ops, read, "out", {.resizes_like = 1});
 

@@ -93,6 +93,7 @@ void add_adaptive_pools(Registry& ops) {
       .doc = kMaxima,
       .meta = max_pool_meta<kAxes>,
       .rule = adaptive_max_pool,
+      .gives_positions = true,
   });
 }
 
@@ -113,7 +114,8 @@ void define_adaptive_pooling(Registry& ops) {
                       .rule = by_two_dims("adaptive_avg_pool2d")});
   add_composite(ops, {.signature = "adaptive_max_pool1d(Tensor self, int[1] output_size) -> (Tensor, Tensor)",
                       .doc = kMaxima,
-                      .rule = by_two_dims("adaptive_max_pool2d")});
+                      .rule = by_two_dims("adaptive_max_pool2d"),
+                      .gives_positions = true});
 }
 
 }  // namespace primref

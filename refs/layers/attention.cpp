@@ -163,6 +163,7 @@ void define_attention(Registry& ops) {
       .doc = "`softmax(scale * query @ key.T + attn_mask) @ value`. A query that may see no key gives zeros.",
       .meta = attention_meta,
       .rule = attention,
+      .is_random = [](const Args& args) { return unpack<double>(args[4]) > 0; },
   });
 }
 

@@ -20,12 +20,7 @@ struct BatchNorm {
 
   DType saved_dtype() const { return parameter_dtype(input, {weight, bias, running_mean, running_var}); }
 
-  void require_no_update() const {
-    if (!training || !running_mean) return;
-    fail(ErrorKind::unsupported,
-         "training would write to the running statistics; export the model in eval mode, or "
-         "in functional form");
-  }
+  bool updates_statistics() const { return training && running_mean; }
 
   Tensor input;
   Tensor weight;
@@ -96,14 +91,19 @@ Tensors with_batch_statistics(Builder& b, const BatchNorm& n) {
 
 Tensors native(Call& call, Builder& b) {
   const BatchNorm n(call);
-  n.require_no_update();
   return n.training ? with_batch_statistics(b, n) : with_running_statistics(b, n);
 }
 
-/// Goes by one of the two forms that write nothing.
+/// Goes by one of the forms that write nothing.
 Results by_core_form(Call& call, Builder& b) {
   const BatchNorm n(call);
-  n.require_no_update();
+  if (n.updates_statistics()) {
+    Results results = b.call(b.ops().at("_native_batch_norm_legit_functional"),
+                             {n.input, n.weight, n.bias, n.running_mean, n.running_var, true, n.momentum, n.eps});
+    copy_(b, n.running_var, results.pop_back_val().tensor());
+    copy_(b, n.running_mean, results.pop_back_val().tensor());
+    return results;
+  }
   if (n.training) {
     return b.call(b.ops().at("_native_batch_norm_legit.no_stats"),
                   {n.input, n.weight, n.bias, true, n.momentum, n.eps});
@@ -141,11 +141,23 @@ Tensor instance_norm_meta(Call& call, Checker& m) {
   return contiguous_result(batch_norm_meta(call, m, call.arg<Tensor>(0)));
 }
 
+/// Each sample moves the running statistics by its own, and the outcomes are averaged.
+void update_by_samples(Builder& b, const BatchNorm& n, const Size& pixels) {
+  const Shape samples{n.input.size(0), n.input.size(1)};
+  const auto for_each_sample = [&](const Tensor& running) { return flatten(b, expand(b, running, samples)); };
+  const Tensor as_channels = reshape(b, n.input, {1, product(samples), pixels});
+  const Results results = b.call(
+      b.ops().at("_native_batch_norm_legit_functional"),
+      {as_channels, {}, {}, for_each_sample(n.running_mean), for_each_sample(n.running_var), true, n.momentum, n.eps});
+  copy_(b, n.running_mean, b("mean.dim", {view(b, results[3].tensor(), samples), Ints{0}}));
+  copy_(b, n.running_var, b("mean.dim", {view(b, results[4].tensor(), samples), Ints{0}}));
+}
+
 Tensor instance_norm(Call& call, Builder& b, const Tensor& input) {
   const BatchNorm n(call);
   if (!n.training || same(input.numel(), 0)) return batch_norm(call, b, input);
-  n.require_no_update();
   const Size pixels = product(Sizes(input.shape()).drop_front(2));
+  if (n.updates_statistics()) update_by_samples(b, n, pixels);
   return b("native_group_norm", {input, n.weight, n.bias, input.size(0), input.size(1), pixels, input.size(1), n.eps});
 }
 
@@ -154,29 +166,37 @@ Tensor instance_norm(Call& call, Builder& b, const Tensor& input) {
 void define_batch_norm(Registry& ops) {
   constexpr std::string_view kSaved = "(Tensor, Tensor, Tensor)";
   const auto add = [&](std::string_view name, std::string_view parameters, std::string_view returns, std::string doc,
-                       Stage meta, Stage rule) {
-    ops.add({
+                       Stage meta, Stage rule) -> Op& {
+    return ops.add({
         .signature = fmt::format("{}(Tensor input, Tensor? weight, Tensor? bias, {}) -> {}", name, parameters, returns),
         .doc = std::move(doc),
         .meta = std::move(meta),
         .rule = std::move(rule),
     });
   };
-  add("batch_norm",
-      "Tensor? running_mean, Tensor? running_var, bool training, float momentum, float eps, bool cudnn_enabled",
-      "Tensor",
-      "Normalizes each channel by the running statistics, or in training by the batch's. It cannot update them.",
-      batch_norm_meta, batch_norm);
-  add("instance_norm",
+  const auto updates_in_training = [](Op& op) {
+    if (op.signature.writes.empty()) op.also_writes = {"running_mean", "running_var"};
+    op.writes_if = [](const Args& args) { return unpack<bool>(args[5]); };
+  };
+  updates_in_training(
+      add("batch_norm",
+          "Tensor? running_mean, Tensor? running_var, bool training, float momentum, float eps, bool cudnn_enabled",
+          "Tensor",
+          "Normalizes each channel by the running statistics, or in training by the batch's, and then updates them.",
+          batch_norm_meta, batch_norm));
+  updates_in_training(add(
+      "instance_norm",
       "Tensor? running_mean, Tensor? running_var, bool use_input_stats, float momentum, float eps, bool cudnn_enabled",
-      "Tensor", "`batch_norm` of each sample by itself.", instance_norm_meta, instance_norm);
+      "Tensor", "`batch_norm` of each sample by itself.", instance_norm_meta, instance_norm));
   const std::string doc = "`batch_norm`, with the batch's mean and inverse standard deviation if it trains.";
-  add("native_batch_norm", "Tensor? running_mean, Tensor? running_var, bool training, float momentum, float eps",
-      kSaved, doc, native_meta, by_core_form);
-  // ATen marks the running statistics as written. The calls that primref takes leave them alone.
+  updates_in_training(add("native_batch_norm",
+                          "Tensor? running_mean, Tensor? running_var, bool training, float momentum, float eps", kSaved,
+                          doc, native_meta, by_core_form));
   constexpr std::string_view kRunning =
       "Tensor running_mean, Tensor running_var, bool training, float momentum, float eps";
-  add("_native_batch_norm_legit", kRunning, kSaved, doc, native_meta, by_core_form);
+  updates_in_training(add("_native_batch_norm_legit",
+                          "Tensor(a!) running_mean, Tensor(b!) running_var, bool training, float momentum, float eps",
+                          kSaved, doc, native_meta, by_core_form));
   add("_native_batch_norm_legit.no_stats", "bool training, float momentum, float eps", kSaved, doc, native_meta,
       native);
   add("_native_batch_norm_legit_no_training", "Tensor running_mean, Tensor running_var, float momentum, float eps",

@@ -13,6 +13,8 @@ void require_certain(double p) {
   fail(ErrorKind::unsupported, "training with p={} needs random numbers, which primref does not draw", p);
 }
 
+bool trains(const Args& args) { return unpack<std::optional<bool>>(args[2]).value_or(true); }
+
 bool changes_nothing(const Tensor& input, double p, bool train) { return !train || p == 0 || same(input.numel(), 0); }
 
 Tensor dropout_meta(Checker& m, const Tensor& input, double p, bool train) {
@@ -51,10 +53,13 @@ void define_dropout(Registry& ops) {
         .doc = "The input itself, unless it trains. Training takes a `p` of 0 or 1 only.",
         .meta = dropout_meta,
         .rule = dropout,
+        .aliasing = Aliasing::same_handle,
+        .is_random = trains,
     };
     const Op& functional = ops.add(op);
     op.signature = fmt::format("{}_(Tensor(a!) self, float p, bool train) -> Tensor(a!)", name);
     op.form = Op::Form::in_place;
+    op.aliasing = Aliasing::as_schema;
     op.twin = &functional;
     op.meta = [](const Tensor& self, double p, bool train) {
       require_probability(p);
@@ -70,6 +75,8 @@ void define_dropout(Registry& ops) {
       .doc = "A copy of what `dropout` gives, and the mask of the elements that it kept.",
       .meta = native_dropout_meta,
       .rule = native_dropout,
+      .aliasing = Aliasing::view,
+      .is_random = trains,
   });
 }
 

@@ -122,7 +122,8 @@ void add_pools(Registry& ops, int64_t axes) {
             .doc = "The largest element in each window; NaN wins."};
   Op both{.signature =
               signature("max_pool{}d_with_indices", "int[{}] dilation=1, bool ceil_mode=False) -> (Tensor, Tensor)"),
-          .doc = "The largest element in each window, and its row-major position within the channel."};
+          .doc = "The largest element in each window, and its row-major position within the channel.",
+          .gives_positions = true};
   Op mean{.signature = signature(
               "avg_pool{}d",
               axes == 1 ? "bool ceil_mode=False, bool count_include_pad=True) -> Tensor"

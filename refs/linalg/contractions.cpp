@@ -236,7 +236,7 @@ Tensor tensordot(Builder& b, const Tensor& self, const Tensor& other, const Ints
 
 void define_contractions(Registry& ops) {
   add_composite(ops, "einsum(str equation, Tensor[] tensors, *, int[]? path=None) -> Tensor",
-                "A sum of products, in Einstein's notation.", einsum);
+                "A sum of products, in Einstein's notation.", einsum, Aliasing::view);
   add_composite(ops, "tensordot(Tensor self, Tensor other, int[] dims_self, int[] dims_other) -> Tensor",
                 "The products of two tensors, summed over pairs of dims.", tensordot);
 }

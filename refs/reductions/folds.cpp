@@ -73,35 +73,45 @@ void define_folds(Registry& ops) {
       .doc = "Whether some element is not zero, over dims.",
       .meta = all_meta,
       .rule = any,
+      .kind = OpKind::reduction,
   });
-  add_composite(ops, "any(Tensor self) -> Tensor", "Whether some element is not zero.",
-                [](Builder& b, const Tensor& self) { return b("any.dims", {self}); });
+  add_composite(
+      ops, "any(Tensor self) -> Tensor", "Whether some element is not zero.",
+      [](Builder& b, const Tensor& self) { return b("any.dims", {self}); }, OpKind::reduction);
   for (const std::string name : {"any", "all"}) {
-    add_composite(ops, name + ".dim(Tensor self, int dim, bool keepdim=False) -> Tensor",
-                  fmt::format("`{}` over one dim.", name),
-                  [general = name + ".dims"](Builder& b, const Tensor& self, int64_t dim, bool keepdim) {
-                    return b(general, {self, Ints{dim}, keepdim});
-                  });
+    add_composite(
+        ops, name + ".dim(Tensor self, int dim, bool keepdim=False) -> Tensor", fmt::format("`{}` over one dim.", name),
+        [general = name + ".dims"](Builder& b, const Tensor& self, int64_t dim, bool keepdim) {
+          return b(general, {self, Ints{dim}, keepdim});
+        },
+        OpKind::reduction);
   }
-  add_composite(ops, "sum(Tensor self, *, ScalarType? dtype=None) -> Tensor", "The sum of all elements.",
-                [](Builder& b, const Tensor& self, OptionalDType dtype) { return sum(b, self, {}, false, dtype); });
-  add_composite(ops, "prod(Tensor self, *, ScalarType? dtype=None) -> Tensor", "The product of all elements.",
-                [](Builder& b, const Tensor& self, OptionalDType dtype) {
-                  return b("prod.dim_int", {flatten(b, self), 0, false, dtype});
-                });
+  add_composite(
+      ops, "sum(Tensor self, *, ScalarType? dtype=None) -> Tensor", "The sum of all elements.",
+      [](Builder& b, const Tensor& self, OptionalDType dtype) { return sum(b, self, {}, false, dtype); },
+      OpKind::reduction);
+  add_composite(
+      ops, "prod(Tensor self, *, ScalarType? dtype=None) -> Tensor", "The product of all elements.",
+      [](Builder& b, const Tensor& self, OptionalDType dtype) {
+        return b("prod.dim_int", {flatten(b, self), 0, false, dtype});
+      },
+      OpKind::reduction);
   add_composite(ops, "count_nonzero.dim_IntList(Tensor self, int[] dim) -> Tensor",
-                "How many elements are not zero, over dims.", count_nonzero);
-  add_composite(ops, "count_nonzero(Tensor self, int? dim=None) -> Tensor", "How many elements are not zero.",
-                [](Builder& b, const Tensor& self, std::optional<int64_t> dim) {
-                  return count_nonzero(b, self, dim ? Ints{*dim} : Ints());
-                });
+                "How many elements are not zero, over dims.", count_nonzero, OpKind::reduction);
+  add_composite(
+      ops, "count_nonzero(Tensor self, int? dim=None) -> Tensor", "How many elements are not zero.",
+      [](Builder& b, const Tensor& self, std::optional<int64_t> dim) {
+        return count_nonzero(b, self, dim ? Ints{*dim} : Ints());
+      },
+      OpKind::reduction);
   add_composite(ops, "nansum(Tensor self, int[1]? dim=None, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
-                "`sum`, with NaN as 0.", nansum);
+                "`sum`, with NaN as 0.", nansum, OpKind::reduction);
   ops.add({
       .signature = "logsumexp(Tensor self, int[1] dim, bool keepdim=False) -> Tensor",
       .doc = "`log(sum(exp(self)))` over dims, without overflow.",
       .meta = logsumexp_meta,
       .rule = logsumexp,
+      .kind = OpKind::reduction,
   });
   ops.add({
       .signature = "linalg_vector_norm(Tensor self, Scalar ord=2, int[1]? dim=None, bool keepdim=False, *, "
@@ -109,14 +119,17 @@ void define_folds(Registry& ops) {
       .doc = "`sum(abs(self) ** ord) ** (1 / ord)` over dims, or its limit.",
       .meta = vector_norm_meta,
       .rule = vector_norm,
+      .kind = OpKind::reduction,
   });
   const auto norm = [](Builder& b, const Tensor& self, const std::optional<Scalar>& p, const Ints& dim, bool keepdim) {
     return b("linalg_vector_norm", {self, p.value_or(2), dim, keepdim});
   };
   add_composite(ops, "norm.ScalarOpt_dim(Tensor self, Scalar? p, int[1] dim, bool keepdim=False) -> Tensor",
-                "`linalg_vector_norm`.", norm);
-  add_composite(ops, "norm.Scalar(Tensor self, Scalar p=2) -> Tensor", "`linalg_vector_norm` of all elements.",
-                [norm](Builder& b, const Tensor& self, const Scalar& p) { return norm(b, self, p, {}, false); });
+                "`linalg_vector_norm`.", norm, OpKind::reduction);
+  add_composite(
+      ops, "norm.Scalar(Tensor self, Scalar p=2) -> Tensor", "`linalg_vector_norm` of all elements.",
+      [norm](Builder& b, const Tensor& self, const Scalar& p) { return norm(b, self, p, {}, false); },
+      OpKind::reduction);
 }
 
 }  // namespace primref

@@ -72,18 +72,20 @@ void add_spread(Registry& ops, Spread spread) {
                        bool keepdim) { return spread.plan(self, dim, correction, keepdim); },
       .rule = [spread](Builder& b, const Tensor& self, const Dims& dim, const std::optional<Scalar>& correction,
                        bool keepdim) { return spread.compute(b, self, dim, correction.value_or(1), keepdim); },
+      .kind = OpKind::reduction,
   });
   const auto over_dims = [&general](Builder& b, const Tensor& self, const Dims& dim, bool unbiased, bool keepdim) {
     return b.call(general, {self, dim, unbiased ? 1 : 0, keepdim});
   };
   add_composite(ops, {.signature = signature(".dim", "int[1]? dim, bool unbiased=True, bool keepdim=False"),
                       .doc = doc,
-                      .rule = over_dims});
+                      .rule = over_dims,
+                      .kind = OpKind::reduction});
   add_composite(ops, {.signature = signature("", "bool unbiased=True"),
                       .doc = doc,
-                      .rule = [over_dims](Builder& b, const Tensor& self, bool unbiased) {
-                        return over_dims(b, self, std::nullopt, unbiased, false);
-                      }});
+                      .rule = [over_dims](Builder& b, const Tensor& self,
+                                          bool unbiased) { return over_dims(b, self, std::nullopt, unbiased, false); },
+                      .kind = OpKind::reduction});
 }
 
 }  // namespace
@@ -94,6 +96,7 @@ void define_moments(Registry& ops) {
       .doc = "The mean over dims.",
       .meta = mean_meta,
       .rule = mean,
+      .kind = OpKind::reduction,
   });
   add_composite(ops, {
                          .signature = "mean(Tensor self, *, ScalarType? dtype=None) -> Tensor",
@@ -102,6 +105,7 @@ void define_moments(Registry& ops) {
                              [](Builder& b, const Tensor& self, OptionalDType dtype) {
                                return b("mean.dim", {self, Ints(), false, dtype});
                              },
+                         .kind = OpKind::reduction,
                      });
   add_spread(ops,
              {"var", "The squared deviations from the mean, summed and divided by their count less `correction`."});

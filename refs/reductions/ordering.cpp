@@ -40,6 +40,8 @@ void add_extreme(Registry& ops, const std::string& name, std::string_view adject
       .doc = fmt::format("The position of the first {} element; NaN wins.", adjective),
       .meta = position_meta,
       .rule = position,
+      .kind = OpKind::reduction,
+      .gives_positions = true,
   });
   ops.add({
       .signature = name + ".dim(Tensor self, int dim, bool keepdim=False) -> (Tensor values, Tensor indices)",
@@ -54,11 +56,15 @@ void add_extreme(Registry& ops, const std::string& name, std::string_view adject
             const Tensor numbers = self.dtype() == DType::boolean ? cast(b, self, DType::uint8) : self;
             return Tensors{b("a" + name, {self, Ints{dim}, keepdim}), b("arg" + name, {numbers, dim, keepdim})};
           },
+      .kind = OpKind::reduction,
+      .gives_positions = true,
   });
   add_composite(ops, {
                          .signature = name + "(Tensor self) -> Tensor",
                          .doc = fmt::format("The {} of all elements.", adjective),
                          .rule = [name](Builder& b, const Tensor& self) { return b("a" + name, {self}); },
+                         .kind = OpKind::reduction,
+                         .range = among_operands,
                      });
 }
 
@@ -98,25 +104,29 @@ void define_ordering(Registry& ops) {
       .doc = "The first `k` results of `sort`.",
       .meta = topk_meta,
       .rule = topk,
+      .gives_positions = true,
   });
   add_composite(ops, "aminmax(Tensor self, *, int? dim=None, bool keepdim=False) -> (Tensor min, Tensor max)",
-                "`amin` and `amax`.", aminmax);
-  add_composite(
-      ops,
+                "`amin` and `amax`.", aminmax, OpKind::reduction);
+  const auto add_sorting = [&](std::string_view signature, std::string doc, Stage rule) {
+    add_composite(ops,
+                  {.signature = signature, .doc = std::move(doc), .rule = std::move(rule), .gives_positions = true});
+  };
+  add_sorting(
       "sort.stable(Tensor self, *, bool? stable, int dim=-1, bool descending=False) -> (Tensor values, Tensor indices)",
       "`sort`, which is always stable.",
       [](Builder& b, const Tensor& self, const Value& /*stable*/, int64_t dim, bool descending) {
         return sorted(b, self, dim, descending);
       });
-  add_composite(ops, "argsort(Tensor self, int dim=-1, bool descending=False) -> Tensor", "The indices of `sort`.",
-                [](Builder& b, const Tensor& self, int64_t dim, bool descending) {
-                  return sorted(b, self, dim, descending)[1].tensor();
-                });
-  add_composite(ops, "argsort.stable(Tensor self, *, bool stable, int dim=-1, bool descending=False) -> Tensor",
-                "The indices of `sort`.",
-                [](Builder& b, const Tensor& self, bool /*stable*/, int64_t dim, bool descending) {
-                  return sorted(b, self, dim, descending)[1].tensor();
-                });
+  add_sorting("argsort(Tensor self, int dim=-1, bool descending=False) -> Tensor", "The indices of `sort`.",
+              [](Builder& b, const Tensor& self, int64_t dim, bool descending) {
+                return sorted(b, self, dim, descending)[1].tensor();
+              });
+  add_sorting("argsort.stable(Tensor self, *, bool stable, int dim=-1, bool descending=False) -> Tensor",
+              "The indices of `sort`.",
+              [](Builder& b, const Tensor& self, bool /*stable*/, int64_t dim, bool descending) {
+                return sorted(b, self, dim, descending)[1].tensor();
+              });
 }
 
 }  // namespace primref

@@ -56,6 +56,7 @@ void add_running_extreme(Registry& ops, std::string_view name, std::string_view 
       .doc = fmt::format("The {} element so far along a dim, and where it was last seen; NaN wins.", adjective),
       .meta = meta,
       .rule = rule,
+      .gives_positions = true,
   });
 }
 

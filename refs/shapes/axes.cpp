@@ -105,9 +105,12 @@ void define_axes(Registry& ops) {
   add_composite(ops, "swapaxes(Tensor(a) self, int axis0, int axis1) -> Tensor(a)", "`transpose`.", transpose);
   add_composite(ops, "numpy_T(Tensor(a) self) -> Tensor(a)", "Reverses the order of the dims.", reverse_dims);
   add_composite(ops, "mT(Tensor(a) self) -> Tensor(a)", "Swaps the last two dims.", transpose_matrices);
-  add_composite(ops, "atleast_1d(Tensor self) -> Tensor", "Self with at least 1 dim.", at_least<1>);
-  add_composite(ops, "atleast_2d(Tensor self) -> Tensor", "Self with at least 2 dims.", at_least<2>);
-  add_composite(ops, "atleast_3d(Tensor self) -> Tensor", "Self with at least 3 dims.", at_least<3>);
+  add_composite(ops, "atleast_1d(Tensor self) -> Tensor", "Self with at least 1 dim.", at_least<1>,
+                Aliasing::same_handle);
+  add_composite(ops, "atleast_2d(Tensor self) -> Tensor", "Self with at least 2 dims.", at_least<2>,
+                Aliasing::same_handle);
+  add_composite(ops, "atleast_3d(Tensor self) -> Tensor", "Self with at least 3 dims.", at_least<3>,
+                Aliasing::same_handle);
   add_composite(ops, "ravel(Tensor(a) self) -> Tensor(a)", "Self as a contiguous vector.",
                 [](Builder& b, const Tensor& self) { return flatten(b, b("contiguous", {self})); });
   add_composite(ops, "reshape_as(Tensor(a) self, Tensor other) -> Tensor(a)", "`reshape` to another tensor's shape.",
@@ -117,11 +120,13 @@ void define_axes(Registry& ops) {
   add_composite(ops, "broadcast_to(Tensor(a) self, SymInt[] size) -> Tensor(a)", "`expand`.",
                 [](Call& call) { return call.builder("expand", call.args); });
   add_composite(ops, "broadcast_tensors(Tensor[] tensors) -> Tensor[]", "Expands tensors to their common shape.",
-                broadcast_tensors);
+                broadcast_tensors, Aliasing::view);
   constexpr const char* kGrid = "Stretches each vector along its own dim of a grid.";
-  add_composite(ops, "meshgrid.indexing(Tensor[] tensors, *, str indexing) -> Tensor[]", kGrid, meshgrid);
-  add_composite(ops, "meshgrid(Tensor[] tensors) -> Tensor[]", kGrid,
-                [](Builder& b, const Tensors& tensors) { return meshgrid(b, tensors, "ij"); });
+  add_composite(ops, "meshgrid.indexing(Tensor[] tensors, *, str indexing) -> Tensor[]", kGrid, meshgrid,
+                Aliasing::view);
+  add_composite(
+      ops, "meshgrid(Tensor[] tensors) -> Tensor[]", kGrid,
+      [](Builder& b, const Tensors& tensors) { return meshgrid(b, tensors, "ij"); }, Aliasing::view);
   add_composite(ops, "unfold(Tensor(a) self, int dimension, int size, int step) -> Tensor(a)",
                 "Windows that slide along a dim, as a new last dim.", unfold);
   add_composite(ops, "tensor_split.sections(Tensor(a -> *) self, SymInt sections, int dim=0) -> Tensor(a)[]",

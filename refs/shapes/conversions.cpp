@@ -32,6 +32,7 @@ void define_conversions(Registry& ops) {
                                           overload, parameters),
                  .doc = "Self in another dtype or layout. A graph runs on one device, so a device changes nothing.",
                  .rule = std::move(rule),
+                 .aliasing = Aliasing::same_handle,
              });
   };
   add_to("dtype", "ScalarType dtype", convert_to);
@@ -47,18 +48,21 @@ void define_conversions(Registry& ops) {
                .signature = "type_as(Tensor self, Tensor other) -> Tensor",
                .doc = "Self in another tensor's dtype.",
                .rule = [](Builder& b, const Tensor& self, const Tensor& other) { return cast(b, self, other.dtype()); },
+               .aliasing = Aliasing::same_handle,
            });
   add_composite(
       ops, {
                .signature = "contiguous(Tensor(a) self, *, MemoryFormat memory_format=contiguous_format) -> Tensor(a)",
                .doc = "Self if it has the layout, else a copy that has it.",
                .rule = contiguous,
+               .aliasing = Aliasing::same_handle,
            });
   add_composite(
       ops, {
                .signature = "lift_fresh_copy(Tensor self) -> Tensor",
                .doc = "A contiguous copy.",
                .rule = [](Builder& b, const Tensor& self) { return clone(b, self, MemoryFormat::contiguous_format); },
+               .kind = OpKind::copy,
            });
 }
 

@@ -22,24 +22,32 @@ Tensor make_filled(Call& call, std::optional<Scalar> value) {
                  inverse_permutation(order));
 }
 
+struct FactoryTraits {
+  bool has_format = false;
+  bool is_unset = false;
+};
+
 void add_factory(Registry& ops, std::string_view name, std::string_view parameters, std::string doc, Stage rule,
-                 bool has_format = false) {
+                 FactoryTraits traits = {}) {
   const std::string signature = fmt::format("{}({}, *, {}{}) -> Tensor", name, parameters, kFactoryOptions,
-                                            has_format ? ", MemoryFormat? memory_format=None" : "");
-  add_composite(ops, {.signature = signature, .doc = std::move(doc), .rule = std::move(rule)});
+                                            traits.has_format ? ", MemoryFormat? memory_format=None" : "");
+  add_composite(
+      ops,
+      {.signature = signature, .doc = std::move(doc), .rule = std::move(rule), .leaves_values_unset = traits.is_unset});
 }
 
 void add_filled(Registry& ops, std::string_view name, std::string_view extra, std::string_view what,
                 const Stage& rule) {
+  const bool is_unset = name == "empty";
   if (name != "full") {
-    const bool is_empty = name == "empty";
-    add_factory(ops, is_empty ? "empty.memory_format" : name, "SymInt[] size", fmt::format("A tensor {}.", what), rule,
-                is_empty);
+    add_factory(ops, is_unset ? "empty.memory_format" : name, "SymInt[] size", fmt::format("A tensor {}.", what), rule,
+                {.has_format = is_unset, .is_unset = is_unset});
   }
   add_factory(ops, fmt::format("new_{}", name), fmt::format("Tensor self, SymInt[] size{}", extra),
-              fmt::format("A tensor {}, with self's dtype.", what), rule);
+              fmt::format("A tensor {}, with self's dtype.", what), rule, {.is_unset = is_unset});
   add_factory(ops, fmt::format("{}_like", name), fmt::format("Tensor self{}", extra),
-              fmt::format("A tensor {}, with self's dtype, shape and layout.", what), rule, true);
+              fmt::format("A tensor {}, with self's dtype, shape and layout.", what), rule,
+              {.has_format = true, .is_unset = is_unset});
 }
 
 Tensor arange_from(Call& call, const Value& start, const Value& end) {
@@ -125,13 +133,14 @@ void define_factories(Registry& ops) {
   add_factory(ops, "linspace", "Scalar start, Scalar end, int steps", "Evenly spaced values, both ends included.",
               linspace);
   add_factory(ops, "empty_permuted", "SymInt[] size, int[] physical_layout",
-              "`empty`, with the dims nested in an order.", empty_permuted);
+              "`empty`, with the dims nested in an order.", empty_permuted, {.is_unset = true});
   add_factory(
       ops, "new_empty_strided", "Tensor self, SymInt[] size, SymInt[] stride", "`empty_strided`, with self's dtype.",
       [](Call& call, const Tensor& self, const Shape& size, const Shape& stride, OptionalDType dtype) {
         return call.builder("empty_strided",
                             {size, stride, dtype.value_or(self.dtype()), {}, unpack<Value>(call.named("device"))});
-      });
+      },
+      {.is_unset = true});
 
   constexpr std::string_view kTriangle =
       "(int row, int col, int offset=0, *, ScalarType? dtype=long, Layout? layout=None, Device? device=None, "

@@ -32,8 +32,12 @@ void define_guards(Registry& ops) {
                 [](const Tensor& self, int64_t dim) { return self.stride(existing_dim(self, dim)); });
   add_composite(ops, "sym_numel(Tensor self) -> SymInt", "The number of elements.",
                 [](const Tensor& self) { return self.numel(); });
-  add_composite(ops, "sym_storage_offset(Tensor self) -> SymInt", "The storage offset.",
-                [](const Tensor& self) { return self.offset(); });
+  add_composite(ops, {
+                         .signature = "sym_storage_offset(Tensor self) -> SymInt",
+                         .doc = "The storage offset.",
+                         .rule = [](const Tensor& self) { return self.offset(); },
+                         .uses_addresses = true,
+                     });
   add_composite(ops, "sym_is_contiguous(Tensor self, MemoryFormat memory_format=contiguous_format) -> SymBool",
                 "Whether self has a layout.", [](const Tensor& self, MemoryFormat format) {
                   const bool has_rank = format <= MemoryFormat::preserve_format ||

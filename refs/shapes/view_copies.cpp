@@ -9,12 +9,23 @@ void add_view_copy(Registry& ops, const Op& view) {
   draft.base += "_copy";
   draft.parameters.front().spelling = "Tensor";
   draft.returns = draft.returns_list() ? "Tensor[]" : "Tensor";
-  add_composite(ops, describe(draft), fmt::format("A contiguous copy of what `{}` gives.", view.signature.base),
-                [&view](Call& call, Builder& b) {
-                  Results results = b.call(view, call.args);
-                  for (Value& result : results) result = clone(b, result.tensor(), MemoryFormat::contiguous_format);
-                  return results;
-                });
+  const auto rule = [&view](Call& call, Builder& b) {
+    Results results = b.call(view, call.args);
+    for (Value& result : results) result = clone(b, result.tensor(), MemoryFormat::contiguous_format);
+    return results;
+  };
+  add_composite(ops, {
+                         .signature = describe(draft),
+                         .doc = fmt::format("A contiguous copy of what `{}` gives.", view.signature.base),
+                         .rule = rule,
+                         .kind = OpKind::move,
+                         .copies_view = &view,
+                         .uses_addresses = view.uses_addresses,
+                     });
+}
+
+Tensor view_copy(Builder& b, const Tensor& self, const Shape& size) {
+  return b("view", {clone(b, self, MemoryFormat::contiguous_format), size});
 }
 
 }  // namespace
@@ -25,10 +36,13 @@ void define_view_copies(Registry& ops) {
                            "t", "transpose.int", "unbind.int", "unfold", "unsqueeze"}) {
     add_view_copy(ops, ops.at(name));
   }
-  add_composite(ops, "view_copy(Tensor self, SymInt[] size) -> Tensor", "A contiguous copy under another shape.",
-                [](Builder& b, const Tensor& self, const Shape& size) {
-                  return b("view", {clone(b, self, MemoryFormat::contiguous_format), size});
-                });
+  add_composite(ops, {
+                         .signature = "view_copy(Tensor self, SymInt[] size) -> Tensor",
+                         .doc = "A contiguous copy under another shape.",
+                         .rule = view_copy,
+                         .kind = OpKind::move,
+                         .copies_view = &ops.at("view"),
+                     });
 }
 
 }  // namespace primref

@@ -34,6 +34,9 @@ void add_view_scatter(Registry& ops, std::string_view view_name, std::string_vie
       .doc = fmt::format("A copy of self with `src` written through `{}`.", view.signature.base),
       .meta = meta,
       .rule = rule,
+      .kind = OpKind::move,
+      .writes_through_view = &view,
+      .uses_addresses = view.uses_addresses,
   });
 }
 

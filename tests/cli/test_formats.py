@@ -33,6 +33,16 @@ def test_a_graph_keeps_its_meaning(name):
     assert (y.tolist(), twice, x.tolist()) == ([3, 8, 10], 6, [[0, 1], [2, 3], [8, 10]])
 
 
+@pytest.mark.parametrize("name", ["regions.json", "regions_lowered.json"])
+def test_regions_that_once_passed_through_now_run(name):
+    """A cond, a while_loop, a scan, `t_` and a product under autocast. The values are eager PyTorch's."""
+    graph = primref.load(V1 / name)
+    for form in (graph, primref.decompose(graph, "core-aten")):
+        y, z = primref.run(form, np.arange(6, dtype=np.float32).reshape(3, 2))
+        assert y.tolist() == [[20, 44, 72], [22, 48, 78]]
+        assert (z.dtype, z.tolist()) == ("bfloat16", [[376, 512], [408, 556]])
+
+
 @pytest.mark.parametrize("name", ["model.json", "model.pt2"])
 def test_a_model_keeps_its_weights(name):
     assert "matches" in primref_command("run", V1 / name, *with_inputs_and_outputs(EXAMPLE)).stdout

@@ -48,7 +48,7 @@ def test_edges_have_their_types_and_int32_is_marked(tmp_path):
 def test_an_embedded_graph_is_drawn_and_feeds_its_node(tmp_path):
     svg = primref("dump", with_embedded_graph(tmp_path), "--format", "svg").stdout
     assert ("index_select", "higher_order.wrap", "float32[3, 8]", False) in edges(svg)
-    assert [label(frame) for frame in drawn(svg, "cluster")] == ["graph 0 of y"]
+    assert [label(frame) for frame in drawn(svg, "cluster")] == ["body of y"]
 
 
 def test_a_value_that_is_read_far_away_is_named_there(tmp_path):

@@ -13,7 +13,7 @@ namespace {
 
 TEST_CASE("every prim has generated cases that are valid, and that shrink") {
   for (const Op& op : builtin_ops().all()) {
-    if (!op.is_prim()) continue;
+    if (!op.is_prim() || !op.regions.empty()) continue;  // A case holds no graph.
     INFO(op.name());
     const Generator generator({.wants = [&](std::string_view name) { return name == op.name(); }});
     std::optional<Case> largest;

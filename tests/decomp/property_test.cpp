@@ -190,6 +190,7 @@ unsigned program_count() {
 TEST_CASE("passes keep a random program's outputs, final inputs and refusals, and a second run changes nothing") {
   std::vector<DecomposeOptions> passes{{}, {.functional = true}, {.target = Target::core_aten()}};
   for (const std::string_view target : kExampleTargets) passes.push_back(for_target(target));
+  for (DecomposeOptions& options : passes) options.verifies_each_pass = true;
   const unsigned programs = program_count();
   unsigned refused = 0;
   for (unsigned seed = 0; seed < programs; ++seed) {
@@ -221,8 +222,10 @@ TEST_CASE("passes keep a random program's outputs, final inputs and refusals, an
 }
 
 TEST_CASE("passes for the accelerator keep the meaning of each random program that can be made to fit") {
-  const DecomposeOptions options{
-      .target = Target::accelerator(), .partial = true, .sizes = {.shapes = {{"x", {4, 3}}}}};
+  const DecomposeOptions options{.target = Target::accelerator(),
+                                 .partial = true,
+                                 .sizes = {.shapes = {{"x", {4, 3}}}},
+                                 .verifies_each_pass = true};
   unsigned fitted = 0;
   for (unsigned seed = 0; seed < program_count(); ++seed) {
     const Program program(seed);

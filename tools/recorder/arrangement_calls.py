@@ -91,6 +91,26 @@ def axes(d: Draw) -> Call:
     )
 
 
+def reshape_in_place(d: Draw) -> Call:
+    """A tensor is resized only within its own elements, as those beyond them are not set."""
+    x = d.tensor(d.shape(0, 4))
+    dim, other, dims = d.dim(x.dim()), d.dim(x.dim()), d.dims(x.dim())
+    dense = x.clone(memory_format=torch.contiguous_format)
+    smaller = [d.randint(0, size) for size in reversed(x.shape)]
+    return d.choice(
+        [
+            Call(d.choice(["t_", "squeeze_"]), [x]),
+            Call(d.choice(["transpose_", "swapaxes_", "swapdims_"]), [x, dim, other]),
+            Call("squeeze_.dim", [x, dim]),
+            Call("squeeze_.dims", [x, dims]),
+            Call("unsqueeze_", [x, d.dim(x.dim() + 1)]),
+            Call("as_strided_", [dense, list(x.shape)[::-1], d.near(dense.stride()[::-1])]),
+            Call("resize_", [dense, smaller]),
+            Call("resize_as_", [dense, d.tensor(smaller, x.dtype)]),
+        ]
+    )
+
+
 def view_copy(d: Draw) -> Call:
     while True:
         call = view(d)
@@ -169,5 +189,6 @@ def contraction(d: Draw) -> Call:
 GENERATORS: dict[str, list[Generator]] = {
     "arrangements": [matrix, shuffle],
     "axes": [axes, view_copy],
+    "in_place_shapes": [reshape_in_place],
     "contractions": [einsum, contraction],
 }

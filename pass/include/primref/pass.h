@@ -198,6 +198,9 @@ class Graph {
  public:
   /// A `.pt2` archive or a graph file.
   static Result<Graph> load(const std::string& path) noexcept;
+  /// The same with the schemas of custom ops, such as "mylib::swirl(Tensor x) -> Tensor". They say what those write and
+  /// alias.
+  static Result<Graph> load(const std::string& path, const std::vector<std::string>& schemas) noexcept;
   static Result<Graph> from_json(const std::string& text) noexcept;
 
   Result<Graph> decompose(const Options& options = {}) const noexcept;

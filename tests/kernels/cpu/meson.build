@@ -1,4 +1,4 @@
-test_deps += [cpu_dep, highway_dep, highway_targets_dep, dependency('openmp')]
+test_deps += [cpu_dep, declare_dependency(include_directories: '../../../kernels/cpu'), highway_dep, highway_targets_dep, dependency('openmp')]
 test_sources += files(
   'gather_test.cpp',
   'gathered_sums_test.cpp',

@@ -1,5 +1,5 @@
 // What the planner sees through. A wrong answer here costs speed, which no comparison of results would show.
-#include "../../../kernels/cpu/indexing/plan.h"
+#include "indexing/plan.h"
 
 #include "harness.h"
 

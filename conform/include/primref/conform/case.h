@@ -33,6 +33,8 @@ struct Invocation {
   const Op* definition() const;
   /// "index_add" for every form of it.
   std::string family() const;
+  /// Whether the op depends on where its first argument lies in its storage.
+  bool uses_addresses() const;
   /// That of the first tensor, or else the one asked for.
   DType dtype() const;
   /// The argument that the call writes to, if any.

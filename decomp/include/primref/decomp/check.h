@@ -10,7 +10,7 @@ namespace primref {
 void check(const Graph& graph);
 
 struct Misfit {
-  /// Its position in the graph.
+  /// Its position in the graph. For a node within a region, that of the node that holds the region.
   size_t node;
   std::string reason;
   std::string remedy;

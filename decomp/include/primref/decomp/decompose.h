@@ -30,6 +30,8 @@ struct DecomposeOptions {
   /// Nodes that can't be made to fit are marked `on_host`, where they would be an error.
   bool partial = false;
   SizeBindings sizes;
+  /// Runs the verifier after each pass, and checks the form that the pass should have left. It is for tests.
+  bool verifies_each_pass = false;
 };
 
 /// Lowers the graph until it fits the target and no further, functionalizes it if asked, and cleans it up. The result
@@ -46,6 +48,10 @@ Graph clean_up(const Graph& graph, bool checks = true);
 
 /// The same graph, with nodes in place of the conversions that it leaves to the host.
 Graph with_host_conversions(Graph graph);
+
+/// The same graph, with `cond` and `while_loop` as its only control flow. An error if it changes an input's shape, as
+/// nothing but PyTorch can run that.
+Graph with_primitive_control_flow(Graph graph);
 
 using OpCounts = std::map<std::string, int64_t, std::less<>>;
 

@@ -27,6 +27,8 @@ enum class Asserts : uint8_t {
 struct Target {
   /// The prims, with any index dtype, masks, negative indices and mutation.
   static Target prims();
+  /// The same for a registry with prims of your own. Ops are looked up in it, so it must outlive the target.
+  static Target prims(const Registry& ops);
   /// PyTorch's Core ATen set, in functional form.
   static Target core_aten();
   /// A chip with 32-bit integers, static shapes, no views, no mutation, and gather and scatter along one dim.
@@ -38,6 +40,8 @@ struct Target {
   bool lists(const Op& op) const;
   /// How a call of a listed op, with all its arguments, is beyond the op's limit; or nothing.
   std::optional<std::string> excess(const Op& op, const Args& args) const;
+  /// Whether it takes less than the prims do of index dtypes, masks, negative indices or half-precision sums.
+  bool restricts_indices() const;
   bool holds(DType dtype) const { return dtypes.empty() || dtypes.contains(dtype); }
 
   std::string name;
@@ -64,6 +68,10 @@ struct Target {
   bool scatter_reduce_sums = true;
   /// Whether a functional graph may have the ops that stand for writes through views, even where they aren't listed.
   bool takes_all_view_writes = true;
+  /// Ops that were removed by name. The pass brings in none of these, even where it would without their being listed.
+  llvm::DenseSet<const Op*> excluded;
+  /// Where `add` and `remove` look names up. Null stands for the built-in ops.
+  const Registry* registry = nullptr;
 };
 
 /// The full names of the Core ATen overloads, whether or not primref defines them.

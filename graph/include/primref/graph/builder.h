@@ -19,6 +19,12 @@ class Builder {
   /// Spares each caller the code that makes and frees a vector.
   Tensor operator()(std::string_view op, std::initializer_list<Value> args);
 
+  /// Runs a region on these inputs, or adds its nodes to the graph being built. The caller gives up the first `owned`
+  /// of them, so their memory may be used again.
+  virtual Results call_region(const Graph& /*region*/, const Args& /*inputs*/, size_t /*owned*/ = 0) {
+    fail(ErrorKind::unsupported, "this builder cannot enter a region");
+  }
+
   const Registry& ops() const { return ops_; }
 
  private:

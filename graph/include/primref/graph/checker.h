@@ -16,6 +16,8 @@ struct IndexArgument {
   Negatives negatives = Negatives::refused;
   /// How an index outside its range is refused.
   ErrorKind range_error = ErrorKind::index;
+  /// A second argument that goes by the same dtypes, such as the offsets of bags.
+  std::string_view offsets;
 };
 
 /// Every element of `index` must lie in [low, high).
@@ -63,6 +65,11 @@ class Checker {
                         const Condition& applies = true, std::optional<size_t> entry = std::nullopt);
   /// The op can refuse some data in a way that its loop or its rule finds out.
   void may_refuse_data() { refuses_data_ = true; }
+  /// The op divides integers by this argument, and refuses if it holds a zero.
+  void will_divide_by(size_t position) {
+    divisor_ = position;
+    may_refuse_data();
+  }
   /// Values that meet at one index are added or multiplied, so the order and the precision of that matter.
   void will_sum_duplicates() { sums_duplicates_ = true; }
   /// A size that depends on data.
@@ -72,9 +79,9 @@ class Checker {
   llvm::ArrayRef<IndexRange> ranges() const { return ranges_; }
   Sizes unknown_sizes() const { return unknown_sizes_; }
   bool refuses_data() const { return refuses_data_; }
-  bool leaves_nothing_open() const {
-    return deferred_.empty() && ranges_.empty() && unknown_sizes_.empty() && !refuses_data_;
-  }
+  std::optional<size_t> divisor() const { return divisor_; }
+  bool may_refuse() const { return !deferred_.empty() || !ranges_.empty() || refuses_data_; }
+  bool leaves_nothing_open() const { return !may_refuse() && unknown_sizes_.empty(); }
   bool sums_duplicates() const { return sums_duplicates_; }
 
  private:
@@ -85,6 +92,7 @@ class Checker {
   std::vector<Deferred> deferred_;
   llvm::SmallVector<IndexRange, 2> ranges_;
   std::vector<Size> unknown_sizes_;
+  std::optional<size_t> divisor_;
   bool refuses_data_ = false;
   bool sums_duplicates_ = false;
 };

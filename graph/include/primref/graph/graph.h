@@ -5,6 +5,8 @@
 
 namespace primref {
 
+class Registry;
+
 /// Where a node came from. Any part may be empty.
 struct Origin {
   std::string op;      ///< The op of the original graph that a rule replaced.
@@ -31,9 +33,12 @@ struct Node {
   bool on_host = false;
   /// Arithmetic that was narrowed from int64 without a proof that it fits, or the assert that watches over it.
   bool may_overflow = false;
-  /// All is concrete, and the meta rule has left nothing to check at run time. So passes take the results on trust for
-  /// as long as the operands keep their layouts. Clear it if you change `op` or `args`.
+  /// Everything is concrete and the meta rule has left nothing to check at run time, so passes reuse the results while
+  /// the operands keep their layouts. Only the graph builder sets it. To change a node, build a new one.
   bool is_settled = false;
+  /// False once the meta rule or a proof has shown that the op itself cannot refuse. Ask `effects_of`, which also looks
+  /// into regions.
+  bool may_refuse = true;
 
   /// Every tensor that the node reads or writes.
   void for_each_operand(llvm::function_ref<void(const Tensor&)> visit) const;
@@ -93,6 +98,9 @@ struct Graph {
   std::vector<Mutation> mutations;
   /// How PyTorch calls the program, as JSON, for writing a `.pt2` archive. Empty if it didn't come from one.
   std::string calling_convention;
+  /// The ops that it was built from, and that its rules may call. They must outlive it. Null stands for the built-in
+  /// ones.
+  const Registry* registry = nullptr;
 };
 
 /// The name of each tensor of a graph, which must outlive this.
@@ -112,13 +120,14 @@ class Names {
 
 /// Visits the symbols of a size, or of a tensor's shape, strides and offset.
 void for_each_symbol_in(const Value& value, llvm::function_ref<void(const Size&)> visit);
-/// Visits those of a node's arguments and results.
+/// Visits those of a node's arguments and results, and those that its regions capture.
 void for_each_symbol_in(const Node& node, llvm::function_ref<void(const Size&)> visit);
 bool is_static(const Node& node);
 /// In the order in which inputs and nodes bind them.
 std::vector<Size> symbols_of(const Graph& graph);
 
-/// Checks the structure: names are unique, and values and symbols are defined before they are used.
+/// Checks the structure: names are unique, and values and symbols are defined before they are used. It enters
+/// regions.
 void verify(const Graph& graph);
 
 }  // namespace primref

@@ -5,7 +5,20 @@
 namespace primref {
 
 struct Parameter {
-  enum class Type : uint8_t { any, tensor, integer, real, boolean, scalar, text, dtype, layout, device, memory_format };
+  enum class Type : uint8_t {
+    any,
+    tensor,
+    integer,
+    real,
+    boolean,
+    scalar,
+    text,
+    dtype,
+    layout,
+    device,
+    memory_format,
+    graph,
+  };
 
   std::string name;
   std::string spelling;  ///< As in the schema: "Tensor?[]".
@@ -18,12 +31,15 @@ struct Parameter {
   /// The N of `int[N]`: a single integer stands for N equal ones.
   int64_t repeats = 0;
   std::optional<Value> default_value;
+  /// The "a" of `Tensor(a)` or `Tensor(a!)`. Results with the same letter alias this argument.
+  std::string alias_set;
 };
 
-/// An overload's name and parameters, read from its ATen schema.
+/// An overload's name and parameters, read from its schema.
 struct Signature {
   Signature() = default;
   /// "index_add_(Tensor(a!) self, int dim, Tensor index, Tensor source, *, Scalar alpha=1) -> Tensor(a!)".
+  /// An op outside ATen starts with its namespace: "mylib::swirl(Tensor x) -> Tensor".
   Signature(std::string_view schema);                                            // NOLINT(google-explicit-constructor)
   Signature(const char* schema) : Signature(std::string_view(schema)) {}         // NOLINT(google-explicit-constructor)
   Signature(const std::string& schema) : Signature(std::string_view(schema)) {}  // NOLINT(google-explicit-constructor)
@@ -33,13 +49,22 @@ struct Signature {
   std::string overload;  ///< Empty for the default one.
   std::vector<Parameter> parameters;
   std::string returns;
-  /// The position of the argument that the op writes to.
+  /// For an in-place or `out=` op, the position of the one tensor that it writes and returns.
   std::optional<size_t> written;
+  /// The positions of all arguments that it writes.
+  std::vector<size_t> writes;
+  std::string name_space = "aten";
+  /// For each entry of `returns`, its alias set, or nothing.
+  std::vector<std::string> result_alias_sets;
 
   bool returns_list() const { return returns.ends_with("[]"); }
   bool returns_view() const { return returns.starts_with("Tensor(a)"); }
   bool has_out() const { return written && parameters[*written].is_keyword_only; }
   std::optional<size_t> position_of(std::string_view parameter) const;
+  /// The position of the parameter that names a dtype, if any.
+  std::optional<size_t> dtype_position() const;
+  /// The position of the argument that a result aliases, if any.
+  std::optional<size_t> aliased_by(size_t result) const;
 
   /// Lines up a call as Python makes it: keyword-only parameters by keyword only.
   Args bind(Args positional, Kwargs keywords) const;

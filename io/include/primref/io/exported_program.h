@@ -2,6 +2,7 @@
 #pragma once
 
 #include <primref/graph/graph.h>
+#include <primref/io/read_options.h>
 
 namespace primref {
 
@@ -15,7 +16,8 @@ struct WeightPlace {
 /// `find_weight` is asked for each input that has a target. If it has no answer, the input is on its own storage and
 /// without weights.
 Graph read_exported_program(std::string_view json,
-                            llvm::function_ref<std::optional<WeightPlace>(const Input&)> find_weight);
+                            llvm::function_ref<std::optional<WeightPlace>(const Input&)> find_weight,
+                            const ReadOptions& options = {});
 
 std::string write_exported_program(const Graph& graph);
 

@@ -4,11 +4,13 @@
 #include <primref/decomp/target.h>
 #include <primref/graph/graph.h>
 #include <primref/io/files.h>
+#include <primref/io/read_options.h>
 
 namespace primref {
 
 /// Reads a `.pt2` archive or graph JSON, whichever the file holds, and runs the meta evaluator over it.
 Graph load_graph(const Path& path);
+Graph load_graph(const Path& path, const ReadOptions& options);
 
 /// The format that a file's extension names: "json", "pt2", "text", "dot", "svg" or "html".
 std::string format_of(const Path& path);
@@ -26,6 +28,7 @@ std::vector<Path> save_graph(const Graph& graph, const Path& path, bool with_wei
 std::string to_json(const Graph& graph, std::string_view weights_file = "");
 /// A weights file is looked for in `folder`.
 Graph graph_from_json(std::string_view text, const Path& folder = ".");
+Graph graph_from_json(std::string_view text, const Path& folder, const ReadOptions& options);
 
 /// One line a node, for people.
 std::string to_text(const Graph& graph);
@@ -33,5 +36,8 @@ std::string to_text(const Graph& graph);
 /// "prims", or the path of a target file.
 Target load_target(const std::string& name_or_path);
 Target target_from_json(std::string_view text);
+/// The same for a target that names ops of your own. The registry must outlive it.
+Target load_target(const std::string& name_or_path, const Registry& ops);
+Target target_from_json(std::string_view text, const Registry& ops);
 
 }  // namespace primref

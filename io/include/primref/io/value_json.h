@@ -14,6 +14,10 @@ std::string value_json(const Value& value, llvm::function_ref<std::string(const 
 /// An element of a tensor's data: a number or a bool, "nan", "inf", "-inf", or `[re, im]`.
 Scalar read_element(const Json& json);
 std::string element_json(const Scalar& element);
+/// A contiguous tensor from an object's `dtype`, `shape` and `data`.
+Tensor read_tensor_data(const Json& json);
+/// The elements in row-major order, as a flat list.
+std::string data_json(const Tensor& tensor);
 
 DType read_dtype(const Json& json);
 /// An integer, or an expression in a string.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <primref/graph/checker.h>
+#include <primref/graph/value_range.h>
 
 namespace primref {
 
@@ -14,6 +15,9 @@ Reduction parse_reduction(std::string_view name, Reduction first = Reduction::su
 std::string_view describe(Reduction reduction);
 /// For an op that combines the values that meet at one index.
 void check_reduction(Checker& m, Reduction reduction, DType dtype);
+
+/// For an op whose arguments start with self, dim, index and source.
+ValueRange range_of_scatter(const RangeQuery& q, std::optional<Reduction> reduction);
 
 /// `index` has self's rank, is no larger than self in the other dims, and points into `dim`.
 void check_index_along(Checker& m, const Tensor& self, int64_t dim, const Tensor& index);

@@ -38,7 +38,7 @@ inline constexpr OutPolicy kOutMayBeSelf{.with_self = Overlap::identical};
 inline constexpr OutPolicy kOutComesLast{Overlap::allowed, Overlap::allowed, true};
 
 /// `op.overload(..., out)`: calls `op`, then copies into `out`, which must have the result's dtype. An `out` of another
-/// shape is resized, which makes it a new value.
+/// shape is resized, which makes it a new value: on the same memory if there is room, else on a new storage.
 const Op& add_out_form(Registry& ops, const Op& functional, std::string_view overload, OutPolicy policy = {});
 
 }  // namespace primref

@@ -9,9 +9,12 @@ namespace primref {
 inline bool owns_range_checks(const Op& op) { return op.form == Op::Form::defined; }
 
 /// Whether every index that the op's own rule uses lies in [0, size), once the op's range checks have passed.
-inline bool vouches_for_indices(const Op& op) {
+inline bool rule_keeps_indices_in_range(const Op& op) {
   return owns_range_checks(op) && op.indices.negatives != Negatives::wrapped;
 }
+
+/// An earlier name of the same.
+inline bool vouches_for_indices(const Op& op) { return rule_keeps_indices_in_range(op); }
 
 /// Replaces each argument that may overlap the one being written by a copy, so that all is read before it is written.
 void separate_inputs(Call& call);

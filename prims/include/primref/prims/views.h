@@ -27,6 +27,8 @@ Tensor along_dim(Builder& b, const Tensor& vector, int64_t dim, int64_t rank);
 Tensor corner(Builder& b, Tensor self, Sizes shape);
 /// Whether all positions along `dim` are one element, and there is at least one.
 bool is_repeated(const Tensor& tensor, int64_t dim);
+/// The shape with at most one position in each dim that has stride 0.
+Shape unrepeated_shape(const Tensor& tensor);
 /// The same elements without the dims that `expand` added or stretched.
 Tensor without_repeats(Builder& b, Tensor self);
 

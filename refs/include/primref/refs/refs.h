@@ -6,5 +6,7 @@ namespace primref {
 
 /// Every op that primref knows: the prims and the refs.
 const Registry& builtin_ops();
+/// The ops that the graph was built from.
+const Registry& ops_for(const Graph& graph);
 
 }  // namespace primref

@@ -9,9 +9,12 @@ namespace primref {
 class EagerBuilder : public Builder {
  public:
   explicit EagerBuilder(Backend& backend);
+  /// For rules that call ops of your own.
+  EagerBuilder(Backend& backend, const Registry& ops);
 
   Results call(const Op& op, Args args) override;
-  /// The same for a caller who has no more use for the first argument, so that a copy of it can take its memory.
+  Results call_region(const Graph& region, const Args& inputs, size_t owned = 0) override;
+  /// `call` for a caller who has no more use for the first argument, so that a copy of it can take its memory.
   Results call_donating(const Op& op, Args args);
 
   Backend& backend() const { return backend_; }
@@ -24,7 +27,7 @@ class EagerBuilder : public Builder {
   Tensor donated_;
   bool is_nested_ = false;
   /// Whether the op whose rule or kernel is running guarantees that the indices it passes on are in range.
-  bool is_vouched_ = false;
+  bool indices_in_range_ = false;
 };
 
 /// For a kernel: the backend that runs it.

@@ -10,7 +10,7 @@ namespace primref {
 /// By the graph's input names: tensors, and integers for inputs that are sizes.
 using Arguments = std::map<std::string, Value, std::less<>>;
 
-struct Schedule;
+class Program;
 
 /// Runs a graph on a backend. It holds its own copy of the weights, so a buffer that the graph writes keeps its new
 /// value from one run to the next, as in a module. It belongs to one thread.
@@ -27,14 +27,14 @@ class Executor {
   Backend& backend() const { return backend_; }
   const Graph& graph() const { return graph_; }
 
-  /// Sees each call, with its arguments, just before it runs.
+  /// Sees each call, with its arguments, just before it runs, and also those within regions.
   using Observer = std::function<void(const Node&, const Args&)>;
   Observer observer;
 
  private:
   Graph graph_;
   Backend& backend_;
-  std::unique_ptr<const Schedule> schedule_;
+  std::unique_ptr<const Program> program_;
   llvm::DenseMap<const Weights*, std::shared_ptr<Storage>> weights_;
 };
 

@@ -1,0 +1,40 @@
+#include "storage_uses.h"
+
+#include <primref/graph/effects.h>
+
+namespace primref {
+
+void StorageUse::merge(const StorageUse& other) {
+  last_write = std::max(last_write, other.last_write);
+  last_read = std::max(last_read, other.last_read);
+  is_input = is_input || other.is_input;
+  escapes = escapes || other.escapes;
+  is_addressed = is_addressed || other.is_addressed;
+  has_hidden_aliases = has_hidden_aliases || other.has_hidden_aliases;
+}
+
+StorageUses storage_uses(const Graph& graph) {
+  StorageUses uses(graph.inputs.size() + graph.nodes.size());
+  const auto use = [&](const Tensor& tensor) -> StorageUse& { return uses[tensor.storage().get()]; };
+  for (const Input& input : graph.inputs) input.value.for_each_tensor([&](const Tensor& t) { use(t).is_input = true; });
+  for (int64_t time = 0; time < std::ssize(graph.nodes); ++time) {
+    const Node& node = graph.nodes[time];
+    node.for_each_operand([&](const Tensor& t) { use(t).last_read = time; });
+    const Effects effects = effects_of(node);
+    effects.for_each_changed([&](const Tensor& t) { use(t).last_write = time; });
+    for (const Tensor& operand : effects.addressed) use(operand).is_addressed = true;
+    if (effects.may_alias.empty()) continue;
+    const auto entangle = [&](const Tensor& t) { use(t).has_hidden_aliases = true; };
+    llvm::for_each(effects.may_alias, entangle);
+    for (const Value& result : node.results) result.for_each_tensor(entangle);
+  }
+  for (const Output& output : graph.outputs)
+    output.value.for_each_tensor([&](const Tensor& t) { use(t).escapes = true; });
+  for (const Mutation& mutation : graph.mutations) {
+    use(mutation.value).escapes = true;
+    use(mutation.input).last_write = std::ssize(graph.nodes);
+  }
+  return uses;
+}
+
+}  // namespace primref

@@ -1,0 +1,29 @@
+// Liveness by storage: when each is read and written, and who else can see it.
+#pragma once
+
+#include <primref/graph/graph.h>
+
+namespace primref {
+
+/// Times are positions of nodes in the graph.
+struct StorageUse {
+  int64_t last_write = -1;
+  int64_t last_read = -1;
+  bool is_input = false;
+  /// It is an output, or is written back to an input.
+  bool escapes = false;
+  /// Something reads it by address, so a tensor on it cannot stand in for an equal one.
+  bool is_addressed = false;
+  /// An unknown op may have made another storage an alias of it.
+  bool has_hidden_aliases = false;
+
+  bool is_visible() const { return is_input || escapes; }
+  bool is_live_after(int64_t time) const { return is_visible() || last_read > time; }
+  void merge(const StorageUse& other);
+};
+
+using StorageUses = llvm::DenseMap<const Storage*, StorageUse>;
+
+StorageUses storage_uses(const Graph& graph);
+
+}  // namespace primref

@@ -1,0 +1,52 @@
+// The range analysis: what is known, without data, about the values in integer tensors.
+#pragma once
+
+#include <llvm/ADT/DenseSet.h>
+#include <primref/meta/graph_builder.h>
+
+namespace primref {
+
+/// The range of the node's last result by its op's own rule, or nothing if the op has no such rule.
+std::optional<ValueRange> declared_range(const Node& node, llvm::function_ref<ValueRange(const Value&)> range_of);
+
+class ValueFacts {
+ public:
+  /// Takes in a node that has just run, with the index ranges that it has checked.
+  void learn(const Node& node, llvm::ArrayRef<IndexRange> checked);
+  void assume(const Tensor& tensor, ValueRange range);
+
+  /// Of a tensor, a number or a list of them. It is no wider than a tensor's dtype, unless an end is symbolic.
+  ValueRange range_of(const Value& value) const;
+  /// Whether every element lies in [low, high). A `high` of INT64_MAX is no bound.
+  bool proves(const Tensor& tensor, const Size& low, const Size& high) const;
+  /// Changes whenever the tensor's storage may have been written.
+  int64_t version(const Tensor& tensor) const;
+
+ private:
+  struct Known {
+    int64_t version = 0;
+    /// Its memory may also be reached through another storage, so nothing is known of it.
+    bool has_hidden_aliases = false;
+    std::vector<std::pair<Tensor, ValueRange>> windows;
+  };
+
+  void learn_effects(const Node& node);
+  ValueRange range_of_tensor(const Tensor& tensor) const;
+
+  llvm::DenseMap<const Storage*, Known> storages_;
+  int64_t writes_to_hidden_aliases_ = 0;
+};
+
+/// A graph builder that keeps the facts up to date.
+class FactBuilder : public GraphBuilder {
+ public:
+  using GraphBuilder::GraphBuilder;
+
+  ValueFacts facts;
+
+ protected:
+  using GraphBuilder::record;
+  Results record(Node&& node, const Checker* checks) override;
+};
+
+}  // namespace primref

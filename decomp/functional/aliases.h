@@ -1,0 +1,60 @@
+// How each tensor on a written storage comes from that storage's base.
+#pragma once
+
+#include <primref/graph/builder.h>
+#include <primref/graph/graph.h>
+
+#include <deque>
+
+namespace primref {
+
+/// A longer chain of views is replaced by one `as_strided`, so that a write costs a bounded number of nodes.
+inline constexpr int kLongestViewChain = 16;
+
+/// A tensor of the source graph, with the new value that stands for it.
+struct Alias {
+  Tensor old;
+  /// Null for a base, which is all of the memory.
+  Alias* parent = nullptr;
+  Alias* base = nullptr;
+  /// The prim that takes it from its parent, with its arguments. Null if it is reached by address from the base.
+  const Op* view = nullptr;
+  Args args;
+  int depth = 0;
+
+  Tensor value;
+  /// For a base, how often it has been written. For a view, the version of the base that `value` was taken from.
+  int64_t version = -1;
+
+  bool is_stale() const { return version != base->version; }
+};
+
+class AliasTree {
+ public:
+  explicit AliasTree(const Registry& ops) : ops_(ops) {}
+
+  /// Null unless the tensor is tracked.
+  Alias* find(const Tensor& old) const { return by_id_.lookup(old.id()); }
+
+  Alias& add_base(const Tensor& old, Tensor value);
+  /// A tensor that is known only by where it lies in the base.
+  Alias& add_window(Alias& base, const Tensor& old);
+  /// Follows the node's rule down to the prim views of which its results consist.
+  void add_views(const Node& node);
+
+ private:
+  class Tracer;
+
+  Alias& add_view(Alias& parent, const Tensor& old, const Op* view, const Args& args);
+
+  const Registry& ops_;
+  std::deque<Alias> aliases_;
+  llvm::DenseMap<const void*, Alias*> by_id_;
+  /// Keeps the ids of the steps within a rule in use.
+  Tensors steps_;
+};
+
+/// Whether the result shares the storage of one of the node's operands.
+bool is_view_result(const Node& node, const Value& result);
+
+}  // namespace primref

@@ -1,0 +1,142 @@
+#include "strategies.h"
+
+#include <primref/graph/effects.h>
+#include <primref/internal/named_ops.h>
+#include <primref/meta/index_plan.h>
+#include <primref/prims/prims.h>
+#include <primref/prims/rewrite.h>
+
+#include "passes.h"
+#include "workarounds.h"
+
+namespace primref {
+namespace {
+
+using Action = Strategy::Action;
+using Choice = std::optional<Strategy>;
+
+/// A call that doesn't fit the target.
+struct Problem {
+  const Target& target;
+  const Call& call;
+  const Op& op;
+  bool in_range;
+  const ValueFacts& facts;
+  const Violations& all;
+  /// The one to remove first.
+  Obstacle obstacle;
+
+  /// Made forms go by their rules to the op that they were made from, so only that op needs workarounds.
+  bool is(const Op& definition) const { return &op == &definition; }
+  bool op_is_refused() const { return obstacle == Obstacle::op || obstacle == Obstacle::limit; }
+  bool has(Obstacle wanted) const {
+    return llvm::any_of(all, [&](const Violation& violation) { return violation.obstacle == wanted; });
+  }
+};
+
+Choice expand_by(Stage rule, bool keeps_indices_in_range = false) {
+  return rule ? Choice(Strategy{Action::expand, std::move(rule), keeps_indices_in_range}) : std::nullopt;
+}
+
+Choice leave_to_later_pass(const Problem& p) {
+  const bool is_functionalized = p.obstacle == Obstacle::mutation && has_functional_form(p.op);
+  const bool is_kept = is_functionalized || goes_with_layouts(p.target, p.op) ||
+                       (!p.op.rule && p.obstacle == Obstacle::op && passes_through(p.target, p.op));
+  return is_kept ? Choice(Strategy{Action::keep}) : std::nullopt;
+}
+
+Choice by_positions_of_masks(const Problem& p) {
+  const bool applies = (p.is(aten().index) || p.is(aten().index_put_)) && has_mask(p.call.arg<Tensors>(1));
+  return applies && p.obstacle != Obstacle::half_sum ? expand_by(remove_masks) : std::nullopt;
+}
+
+Choice by_one_axis(const Problem& p) {
+  if (!p.op_is_refused() || !(p.is(aten().index) || p.is(aten().index_put_))) return std::nullopt;
+  return expand_by(along_one_axis(p.call, p.target, p.in_range, p.facts), true);
+}
+
+Choice by_restating(const Problem& p) {
+  const bool applies = p.obstacle == Obstacle::limit && p.op.form == Op::Form::defined;
+  return applies ? expand_by(within_limit(p.call, p.target)) : std::nullopt;
+}
+
+/// Wrapping needs each index's range, which a call with a mask or a composite op doesn't state.
+Choice by_adapting_indices(const Problem& p) {
+  if ((p.obstacle != Obstacle::index_dtype && p.obstacle != Obstacle::negatives) || p.op.form == Op::Form::composite ||
+      p.has(Obstacle::unstated_refusal))
+    return std::nullopt;
+  const bool can_wrap = p.op.indices.negatives == Negatives::wrapped && !p.call.checks.refuses_data();
+  return can_wrap || !p.has(Obstacle::negatives) ? Choice(Strategy{Action::adapt_indices}) : std::nullopt;
+}
+
+Choice by_widening(const Problem& p) {
+  const bool applies = p.obstacle == Obstacle::half_sum && p.op.form == Op::Form::defined && p.op.mutates();
+  return applies ? expand_by(widen_sum) : std::nullopt;
+}
+
+Choice by_any(const Problem& p) {
+  const bool applies =
+      p.op_is_refused() && (p.is(aten().all) || p.is(aten().all_dims)) && p.target.lists(aten().any_dims);
+  return applies ? expand_by(all_by_any, true) : std::nullopt;
+}
+
+/// The op's own rule would write through the view, and functionalization would bring the op back.
+Choice by_indexed_write(const Problem& p) {
+  if (!p.op_is_refused() || p.op.writes_through_view == nullptr || p.target.mutation) return std::nullopt;
+  if (p.op.uses_addresses) return expand_by(scatter_by_address, true);
+  return stands_for_write(p.op) ? expand_by(scatter_by_position, true) : std::nullopt;
+}
+
+Choice by_index_put(const Problem& p) {
+  if (!p.op_is_refused() || !p.is(aten().scatter_reduce_)) return std::nullopt;
+  const Reduction reduction = parse_reduction(p.call.arg<std::string_view>(4));
+  return reduction == Reduction::sum || reduction == Reduction::mean ? expand_by(scatter_by_index_put, true)
+                                                                     : std::nullopt;
+}
+
+Choice by_own_rule(const Problem& p) {
+  return p.op.rule ? Choice(Strategy{Action::expand, {}, rule_keeps_indices_in_range(p.op)}) : std::nullopt;
+}
+
+/// The first that applies is taken. A workaround emits only what is closer to the target, so none can lead back to
+/// its op.
+constexpr std::array kStrategies{leave_to_later_pass,
+                                 by_adapting_indices,
+                                 by_positions_of_masks,
+                                 by_one_axis,
+                                 by_restating,
+                                 by_widening,
+                                 by_any,
+                                 by_indexed_write,
+                                 by_index_put,
+                                 by_own_rule};
+
+/// A verdict can speak only for refusals that the meta rule spells out: of sizes, indices and divisors.
+bool has_unstated_refusal(const Call& call) {
+  const Op& op = call.op;
+  if (!op.regions.empty()) return !op.is_prim();
+  if (op.is_assert()) return !op.is_prim();
+  if (!call.checks.refuses_data() || call.checks.divisor() || op.uses_addresses) return false;
+  // One mask alone always selects elements that exist.
+  const auto is_present = [](const Tensor& entry) { return static_cast<bool>(entry); };
+  if (&op == &aten().index) return llvm::count_if(call.arg<Tensors>(1), is_present) > 1;
+  return op.rule || &op == &aten().index_put_;
+}
+
+}  // namespace
+
+Strategy choose_strategy(const Target& target, const Call& call, bool in_range, const ValueFacts& facts) {
+  Violations all = violations(target, call, in_range, facts);
+  if (target.asserts == Asserts::output && has_unstated_refusal(call)) {
+    const auto is_later = [](const Violation& violation) { return violation.obstacle > Obstacle::unstated_refusal; };
+    all.insert(llvm::find_if(all, is_later), {Obstacle::unstated_refusal});
+  }
+  if (all.empty()) return {Action::keep};
+  const Problem problem{target, call, call.op, in_range, facts, all, all.front().obstacle};
+  for (const auto& strategy : kStrategies) {
+    if (Choice choice = strategy(problem)) return std::move(*choice);
+  }
+  return {Action::give_up};
+}
+
+}  // namespace primref

@@ -1,0 +1,15 @@
+#include <primref/decomp/decompose.h>
+#include <primref/graph/regions.h>
+
+namespace primref {
+
+Summary::Summary(const Graph& before, const Graph& after) {
+  for_each_node(before, [&](const Node& node) { ++rewritten[node.op->name()]; });
+  for_each_node(after, [&](const Node& node) {
+    ++(node.op->is_known() ? left : unknown)[node.op->name()];
+    --rewritten[node.op->name()];
+  });
+  std::erase_if(rewritten, [](const auto& entry) { return entry.second <= 0; });
+}
+
+}  // namespace primref

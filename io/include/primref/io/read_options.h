@@ -1,0 +1,18 @@
+#pragma once
+
+#include <primref/graph/registry.h>
+
+namespace primref {
+
+/// What a reader knows of ops besides the built-in ones.
+struct ReadOptions {
+  /// For ops of your own, a registry that extends `builtin_ops()`. It must outlive the graph.
+  const Registry* ops = nullptr;
+  /// Of ops that are to pass through, as PyTorch prints them: "mylib::swirl(Tensor x) -> Tensor". They say what such an
+  /// op writes and aliases. An op of PyTorch's own needs none.
+  std::vector<std::string> schemas;
+  /// Is asked for the schema of any other unknown op, by a name such as "mylib.swirl.default". It may return nothing.
+  std::function<std::string(std::string_view op)> find_schema;
+};
+
+}  // namespace primref

@@ -1,0 +1,61 @@
+// The ops that some pass has a rewrite of its own for. It names them here, by their definitions, and never by comparing
+// text. This header is not installed.
+#pragma once
+
+#include <primref/refs/refs.h>
+
+namespace primref {
+
+struct NamedOps {
+  const Op& all = named("all");
+  const Op& all_dims = named("all.dims");
+  const Op& any_dims = named("any.dims");
+  const Op& arange = named("arange.start_step");
+  const Op& as_strided = named("as_strided");
+  const Op& assert_async = named("_assert_async.msg");
+  const Op& assert_scalar = named("_assert_scalar");
+  const Op& bitwise_and = named("bitwise_and.Tensor");
+  const Op& clone = named("clone");
+  const Op& cond = named("higher_order.cond");
+  const Op& copy_ = named("copy_");
+  const Op& empty_strided = named("empty_strided");
+  const Op& expand = named("expand");
+  const Op& full = named("full");
+  const Op& gather = named("gather");
+  const Op& index = named("index.Tensor");
+  const Op& index_add_ = named("index_add_");
+  const Op& index_copy_ = named("index_copy_");
+  const Op& index_put_ = named("index_put_");
+  const Op& index_select = named("index_select");
+  const Op& nonzero = named("nonzero");
+  const Op& permute = named("permute");
+  const Op& scatter_ = named("scatter_.src");
+  const Op& scatter_add_ = named("scatter_add_");
+  const Op& scatter_reduce_ = named("scatter_reduce_.two");
+  const Op& select = named("select.int");
+  const Op& slice = named("slice.Tensor");
+  const Op& sort = named("sort");
+  const Op& view = named("view");
+  const Op& view_copy = named("view_copy");
+  const Op& while_loop = named("higher_order.while_loop");
+
+  /// An op with an overload for a tensor and one for a number.
+  struct Binary {
+    explicit Binary(const std::string& name) : tensor(named(name + ".Tensor")), scalar(named(name + ".Scalar")) {}
+    bool has(const Op& op) const { return op.is_form_of(tensor) || op.is_form_of(scalar); }
+
+    const Op& tensor;
+    const Op& scalar;
+  };
+  Binary add{"add"}, sub{"sub"}, eq{"eq"}, ne{"ne"}, lt{"lt"}, le{"le"}, gt{"gt"}, ge{"ge"};
+
+ private:
+  static const Op& named(std::string_view name) { return builtin_ops().at(name); }
+};
+
+inline const NamedOps& aten() {
+  static const NamedOps ops;
+  return ops;
+}
+
+}  // namespace primref

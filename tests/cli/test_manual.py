@@ -51,7 +51,7 @@ def test_the_accelerator_is_the_target_that_the_manual_gives():
 @pytest.mark.parametrize("blocks", examples("cpp"))
 def test_cpp_is_quoted_from_code_that_is_built(blocks):
     code = "".join(
-        path.read_text() for name in ("examples/cpp", "refs", "tests/api") for path in (ROOT / name).glob("*.cpp")
+        path.read_text() for name in ("examples/cpp", "refs", "tests/api") for path in (ROOT / name).rglob("*.cpp")
     )
     assert [line for line in "".join(blocks).splitlines() if line.strip() not in code] == []
 

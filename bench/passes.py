@@ -130,6 +130,33 @@ def show_growth(folder: Path, write: Callable[[Path, int], None], title: str) ->
         print(f"| {nodes:,} | " + " | ".join(f"{figure / nodes:.1f}" for figure in figures) + " |", flush=True)
 
 
+def write_pyramid(path: Path, levels: int) -> None:
+    """Strided pools and slices of an image of symbolic size, in which each size follows from the one before."""
+    steps: list[tuple[str, list[Any]]] = [
+        ("max_pool2d", [[3, 3], [2, 2], [1, 1], [1, 1], True]),
+        ("slice.Tensor", [2, 1, -1, 2]),
+        ("avg_pool2d", [[2, 2], [3, 3], [1, 1]]),
+        ("slice.Tensor", [3, 2, None, 3]),
+    ]
+    lines = []
+    for i in range(levels):
+        op, args = steps[i % len(steps)]
+        lines.append({"op": op, "args": [{"ref": f"v{i}"}, *args], "outputs": [f"v{i + 1}"]})
+    inputs = [{"name": "v0", "dtype": "float32", "shape": ["n", 3, "h", "w"]}]
+    graph = {"format": "primref.graph", "version": 1, "inputs": inputs, "nodes": lines, "outputs": [f"v{levels}"]}
+    path.write_text(json.dumps(graph))
+
+
+def show_symbolic_growth(folder: Path) -> None:
+    print("\n| Pools and slices | Pass, µs an op | Peak MiB | Written file, KiB an op |\n|---:|---:|---:|---:|")
+    for levels in (50, 200, 800, 3_200):
+        write_pyramid(path := folder / "pyramid.json", levels)
+        lowering = seconds(partial(primref.decompose, primref.load(path)), 1)
+        _, peak = seconds_and_mebibytes(COMMAND, "decompose", path, "-o", lowered := folder / "lowered.json")
+        written = lowered.stat().st_size / 1024
+        print(f"| {levels:,} | {lowering / levels * 1e6:,.0f} | {peak:,.0f} | {written / levels:.1f} |", flush=True)
+
+
 def to_core_aten(graph: primref.Graph) -> primref.Graph:
     return primref.decompose(graph, "core-aten")
 
@@ -146,6 +173,7 @@ def main() -> None:
         compare_commands(next((model for model in models if model.stem == "bert"), models[0]), Path(folder))
         show_growth(Path(folder), write_chain, "layers")
         show_growth(Path(folder), write_views, "writes through views")
+        show_symbolic_growth(Path(folder))
 
 
 if __name__ == "__main__":

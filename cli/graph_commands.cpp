@@ -3,6 +3,7 @@
 #include <llvm/Support/SaveAndRestore.h>
 #include <primref/decomp/check.h>
 #include <primref/decomp/decompose.h>
+#include <primref/io/exported_program.h>
 #include <primref/io/graph_io.h>
 #include <primref/io/pictures.h>
 
@@ -41,7 +42,7 @@ Graph load(const Options& options) {
     sizes.symbols[symbol] = value.front();
   }
   const Progress progress("Reading the graph");
-  Graph graph = load_graph(options.graph, {.schemas = options.schemas});
+  Graph graph = read_graph(options);
   return sizes.shapes.empty() && sizes.symbols.empty() ? graph : bind_sizes(graph, sizes);
 }
 
@@ -115,6 +116,13 @@ void write(const Graph& source, Graph& result, const Options& options) {
 }
 
 }  // namespace
+
+Graph read_graph(const Options& options) {
+  Graph graph = load_graph(options.graph, {.schemas = options.schemas});
+  for (const std::string& guard : unchecked_guards(graph))
+    fmt::print(stderr, "warning: primref cannot check the export's guard {}\n", guard);
+  return graph;
+}
 
 int decompose_command(const Options& options) {
   const DecomposeOptions wanted = pass_options(options);

@@ -49,9 +49,9 @@ Scope Rewriter::scope_of(const Op& op, const Args& args, const Region* region, c
 }
 
 void Rewriter::stand_in(const Value& old, const Value& now) {
-  if (old.size_if() != nullptr && old.size_if()->is_symbol() && now.size_if() != nullptr)
-    symbols_.try_emplace(describe(*old.size_if()), *now.size_if());
-  for_each_symbol_in(old, [&](const Size& symbol) { symbols_.try_emplace(describe(symbol), symbol); });
+  if (old.expression_if() != nullptr && old.expression_if()->is_symbol() && now.get_if<Scalar>() != nullptr)
+    symbols_.add(*old.expression_if(), now.get<Scalar>().encoded());
+  for_each_symbol_in(old, [&](const Size& symbol) { symbols_.add(symbol, symbol); });
   old.for_each_tensor([&](const Tensor& tensor) {
     tensors_[tensor.id()] = now.tensor();
     storages_[tensor.storage().get()] = now.tensor().storage();
@@ -89,9 +89,9 @@ void Rewriter::note_replacement() {
 void Rewriter::bind(const Node& node, size_t position, const Value& result, size_t first_new_node) {
   const Value& old = node.results[position];
   const auto bind_symbol = [&](const Size& was, const Size& now) {
-    if (was.is_symbol()) symbols_.try_emplace(describe(was), now);
+    if (was.is_symbol()) symbols_.add(was, now);
   };
-  if (old.size_if() != nullptr) return bind_symbol(*old.size_if(), unpack<Size>(result));
+  if (old.expression_if() != nullptr) return bind_symbol(*old.expression_if(), result.get<Scalar>().encoded());
   if (old.get_if<Tensor>() == nullptr) return;
   const Tensor& was = old.tensor();
   Tensor now = result.tensor();
@@ -137,16 +137,10 @@ Tensor Rewriter::mapped(const Tensor& tensor) {
   return found->second;
 }
 
-Size Rewriter::mapped_size(const Size& size) const {
-  return size.substitute([&](const Size& symbol) {
-    const auto found = symbols_.find(describe(symbol));
-    return found == symbols_.end() ? symbol : found->second;
-  });
-}
+Size Rewriter::mapped_size(const Size& size) const { return symbols_(size); }
 
 Value Rewriter::mapped(const Value& value) {
-  return value.map([&](const Tensor& tensor) { return mapped(tensor); },
-                   [&](const Size& symbol) { return mapped_size(symbol); });
+  return value.map_expressions([&](const Tensor& tensor) { return mapped(tensor); }, symbols_);
 }
 
 Tensor Rewriter::layout_of(const Tensor& old) const {

@@ -22,7 +22,7 @@ struct Scope {
   /// The inputs that the region is to have, which follow from the rewritten operands.
   Args inputs;
   /// The new value of each symbol around the region. Any other symbol stays.
-  llvm::StringMap<Size> symbols;
+  SizeMap symbols;
 };
 
 class Rewriter {
@@ -82,7 +82,7 @@ class Rewriter {
   const Node* current_ = nullptr;
   llvm::DenseMap<const void*, Tensor> tensors_;
   llvm::DenseMap<const Storage*, std::shared_ptr<Storage>> storages_;
-  llvm::StringMap<Size> symbols_;
+  SizeMap symbols_;
 };
 
 }  // namespace primref

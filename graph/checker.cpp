@@ -24,7 +24,15 @@ void Checker::require_in_range(const Tensor& index, const Tensor& indexed, std::
 
 Size Checker::unknown_size(Interval range) {
   if (range.low == range.high) return range.low;
-  return unknown_sizes_.emplace_back(new_symbol_ ? new_symbol_(range) : Size::symbol("count", range));
+  if (new_symbol_) return unknown_sizes_.emplace_back(new_symbol_(range));
+  const std::string name = unknown_sizes_.empty() ? "count" : fmt::format("count_{}", unknown_sizes_.size());
+  return unknown_sizes_.emplace_back(Size::symbol(name, range));
+}
+
+Size Checker::unknown_count(const Size& most) {
+  Size count = unknown_size({0, most.range().high});
+  if (count.is_concrete() || most.is_concrete()) return count;
+  return unknown_sizes_.back() = Size::symbol(describe(count), count.range(), most);
 }
 
 void Checker::refuse_or_defer(ErrorKind kind, const Condition& holds, fmt::string_view otherwise,

@@ -55,7 +55,7 @@ void for_each_symbol_in(const Value& value, llvm::function_ref<void(const Size&)
     tensor->offset().for_each_symbol(visit);
   } else if (const auto* list = value.get_if<Value::List>()) {
     for (const Value& item : *list) for_each_symbol_in(item, visit);
-  } else if (const Size* size = value.size_if()) {
+  } else if (const Size* size = value.expression_if()) {
     size->for_each_symbol(visit);
   }
 }

@@ -1,3 +1,4 @@
+#include <primref/graph/builder.h>
 #include <primref/graph/op.h>
 
 namespace primref {
@@ -5,6 +6,7 @@ namespace primref {
 Call::Call(Builder& builder, const Op& op, Args args, Checker::SymbolSource new_symbol)
     : builder(builder), op(op), args(std::move(args)), checks(op.indices, new_symbol) {
   if (!op.is_known()) fail(ErrorKind::unsupported, "primref has no definition of {}", op.name());
+  checks.asserted = &builder.asserted;
   op.signature.complete(this->args, op.takes_numbers);
   op.meta(*this);
   if (op.signature.written && results.empty()) results.push_back(this->args[*op.signature.written]);

@@ -46,20 +46,25 @@ void Value::for_each_tensor_in(const List& list, llvm::function_ref<void(const T
 }
 
 void Value::for_each_symbol(llvm::function_ref<void(const Size&)> visit) const {
-  if (const Size* size = size_if()) size->for_each_symbol(visit);
+  if (const Size* size = expression_if()) size->for_each_symbol(visit);
   if (const auto* list = get_if<List>()) {
     for (const Value& item : *list) item.for_each_symbol(visit);
   }
 }
 
 Value Value::map(llvm::function_ref<Tensor(const Tensor&)> tensor, llvm::function_ref<Size(const Size&)> symbol) const {
+  return map_expressions(tensor, [&](const Size& size) { return size.substitute(symbol); });
+}
+
+Value Value::map_expressions(llvm::function_ref<Tensor(const Tensor&)> tensor,
+                             llvm::function_ref<Size(const Size&)> expression) const {
   if (const auto* held = get_if<Tensor>()) return tensor(*held);
-  if (const Size* size = size_if()) return size->substitute(symbol);
+  if (const Size* size = expression_if()) return Scalar::decode(get<Scalar>().category(), expression(*size));
   const auto* list = get_if<List>();
   if (list == nullptr) return *this;
   List items;
   items.reserve(list->size());
-  for (const Value& item : *list) items.push_back(item.map(tensor, symbol));
+  for (const Value& item : *list) items.push_back(item.map_expressions(tensor, expression));
   return items;
 }
 

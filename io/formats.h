@@ -6,7 +6,8 @@
 namespace primref {
 
 inline constexpr std::string_view kGraphFormat = "primref.graph";
-inline constexpr int64_t kGraphVersion = 1;
+/// The latest. A file has the earliest version that holds its graph.
+inline constexpr int64_t kGraphVersion = 2;
 
 Graph read_pt2(std::shared_ptr<llvm::MemoryBuffer> file, const ReadOptions& options = {});
 

@@ -1,6 +1,24 @@
 #include <primref/meta/dims.h>
 
 namespace primref {
+namespace {
+
+/// For sizes that are equal unless one is 1. Unlike a choice between them, this has bounds and is one product.
+Size stretched(const Size& a, const Size& b) { return max(a, b) * min(min(a, b), 1); }
+
+/// Whether `size` was stretched from `part`, in at most so many steps.
+bool is_stretched_from(const Size& size, const Size& part, int steps) {
+  if (same(size, part)) return true;
+  if (steps == 0) return false;
+  return llvm::any_of(size.kind() == Size::Kind::product ? size.operands() : Sizes(size), [&](const Size& factor) {
+    if (factor.kind() != Size::Kind::max) return false;
+    const Sizes both = factor.operands();
+    return llvm::any_of(both, [&](const Size& one) { return is_stretched_from(one, part, steps - 1); }) &&
+           same(size, stretched(both[0], both[1]));
+  });
+}
+
+}  // namespace
 
 int64_t wrap_dim(int64_t dim, int64_t rank) {
   const int64_t count = std::max<int64_t>(rank, 1);
@@ -36,7 +54,13 @@ Shape with_new_dim(Sizes sizes, int64_t dim, const Size& size) {
   return result;
 }
 
-std::pair<Shape, Condition> try_broadcast(Sizes a, Sizes b) {
+std::pair<Shape, Condition> try_broadcast(Sizes a, Sizes b) { return try_broadcast(a, b, nullptr); }
+
+std::pair<Shape, Condition> try_broadcast(Sizes a, Sizes b, const SizeFacts* asserted) {
+  constexpr int kSteps = 3;
+  const auto knows = [&](const Condition& holds) {
+    return asserted != nullptr ? asserted->imply(holds) : surely(holds);
+  };
   if (a.size() < b.size()) std::swap(a, b);
   Shape shape = to_shape(a);
   Condition possible = true;
@@ -44,14 +68,26 @@ std::pair<Shape, Condition> try_broadcast(Sizes a, Sizes b) {
     Size& size = shape[a.size() - b.size() + dim];
     const Size& other = b[dim];
     if (same(size, other) || same(other, 1)) continue;
-    possible = possible && (size == other || size == 1 || other == 1);
-    size = possibly(other == 1) ? choose(size == 1, other, size) : other;
+    if (same(size, 1)) {
+      size = other;
+      continue;
+    }
+    const Condition are_equal = size == other;
+    possible = possible && (are_equal || size == 1 || other == 1);
+    if (size.is_concrete()) continue;
+    if (other.is_concrete()) {
+      size = other;
+    } else if (knows(are_equal)) {
+      if (brief(other).size() < brief(size).size() && !other.is_long()) size = other;
+    } else if (!is_stretched_from(size, other, kSteps) && !knows(size != 1)) {
+      size = is_stretched_from(other, size, kSteps) || knows(other != 1) ? other : stretched(size, other);
+    }
   }
   return {std::move(shape), possible};
 }
 
 Shape broadcast(Checker& m, Sizes a, Sizes b) {
-  auto [shape, possible] = try_broadcast(a, b);
+  auto [shape, possible] = try_broadcast(a, b, m.asserted);
   m.require(possible, "the shapes {} and {} do not broadcast", a, b);
   return shape;
 }

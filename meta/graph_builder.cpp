@@ -79,6 +79,7 @@ Size GraphBuilder::new_symbol(Interval range, const Results& declared) {
   }
   if (!unbound) return Size::symbol(names.take_symbol(), range);
   bound_symbols_.insert(describe(*unbound));
+  names.reserve(describe(*unbound));
   return Size::symbol(describe(*unbound),
                       {std::max(range.low, unbound->range().low), std::min(range.high, unbound->range().high)});
 }
@@ -135,6 +136,7 @@ Results GraphBuilder::record(Node&& node, const Checker* checks) {
   if (node.names.size() > node.results.size()) {
     fail(ErrorKind::value, "there is room for {}, not {}", counted(node.results.size(), "output"), node.names.size());
   }
+  if (!node.is_settled) note_assertion(*node.op, node.args);
   node.names.resize(node.results.size());
   for (size_t i = 0; i < node.results.size(); ++i) {
     Value& result = node.results[i];

@@ -10,11 +10,11 @@ constexpr ErrorKind kIndexError = ErrorKind::index;
 bool is_mask_entry(const Tensor& index) { return index && is_mask(index.dtype()); }
 
 /// A mask stands for lists of the positions of its true elements, and so for one more last dim of the block.
-void add_mask_dim(Checker& m, Shape& block, int64_t most_true) {
+void add_mask_dim(Checker& m, Shape& block, const Size& most_true) {
   m.may_refuse_data();
   if (block.empty()) block.push_back(1);
   Size& last = block.back();
-  if (possibly(last == 1)) last = m.unknown_size({0, std::max(most_true, same(last, 1) ? 0 : last.range().high)});
+  if (possibly(last == 1)) last = m.unknown_count(same(last, 1) ? most_true : max(most_true, last));
 }
 
 }  // namespace
@@ -23,7 +23,7 @@ bool has_mask(const Tensors& indices) { return llvm::any_of(indices, is_mask_ent
 
 IndexPlan::IndexPlan(Checker& m, const Tensor& self, const Tensors& indices) {
   int64_t dim = 0;
-  int64_t most_true = 0;
+  Size most_true = 0;
   const auto refuse_count = [&] {
     fail(kIndexError, "the indices {} cover more dims than {} has", Value(indices), self);
   };
@@ -36,10 +36,10 @@ IndexPlan::IndexPlan(Checker& m, const Tensor& self, const Tensors& indices) {
       m.require(kIndexError, equal_sizes(index.shape(), Sizes(self.shape()).slice(dim, covered)),
                 "the mask {} does not match {} from dim {} on", index, self, dim);
       for (int64_t i = 0; i < covered; ++i) axes.push_back({dim + i, Tensor(), entry});
-      if (covered > 0) most_true = std::max(most_true, index.numel().range().high);
+      if (covered > 0) most_true = max(most_true, index.numel());
       has_mask = true;
     } else if (index) {
-      auto [wider, possible] = try_broadcast(block, index.shape());
+      auto [wider, possible] = try_broadcast(block, index.shape(), m.asserted);
       m.require(kIndexError, possible, "the index {} does not broadcast with the shape {} of those before it", index,
                 block);
       block = std::move(wider);

@@ -22,6 +22,79 @@ Ints channels_last_order(int64_t rank) {
   return order;
 }
 
+/// Neighbouring dims that are contiguous within themselves.
+struct Run {
+  Size length;
+  Size step;
+};
+
+using Equality = llvm::function_ref<bool(const Size&, const Size&)>;
+
+/// The innermost comes first.
+llvm::SmallVector<Run, 4> runs_of(const Tensor& tensor, Equality are_equal) {
+  llvm::SmallVector<Run, 4> runs;
+  for (int64_t dim = tensor.rank(); dim-- > 0;) {
+    const Size& size = tensor.shape()[dim];
+    if (same(size, 1)) continue;
+    if (!runs.empty() && are_equal(tensor.stride(dim), runs.back().length * runs.back().step)) {
+      runs.back().length *= size;
+    } else {
+      runs.push_back({size, tensor.stride(dim)});
+    }
+  }
+  return runs;
+}
+
+/// Gives each run the dims that fill it, working inward from both ends. The caller compares the totals, and that
+/// settles one run for which there is no proof.
+std::optional<Shape> strides_by_runs(const Tensor& tensor, Sizes shape, Equality are_equal) {
+  const auto all_runs = runs_of(tensor, are_equal);
+  llvm::ArrayRef<Run> runs = all_runs;
+  Shape strides(shape.size(), 1);
+  const auto place = [&](const Run& run, Sizes dims) {
+    const Shape steps = contiguous_strides(dims);
+    for (size_t i = 0; i < dims.size(); ++i) strides[dims.data() - shape.data() + i] = steps[i] * run.step;
+  };
+  Sizes open = shape;
+  for (const bool is_inner : {true, false}) {
+    for (size_t count = 1; runs.size() > 1 && count <= open.size(); ++count) {
+      const Run& run = is_inner ? runs.front() : runs.back();
+      const Sizes dims = is_inner ? open.take_back(count) : open.take_front(count);
+      if (!are_equal(product(dims), run.length)) continue;
+      place(run, dims);
+      open = is_inner ? open.drop_back(count) : open.drop_front(count);
+      runs = is_inner ? runs.drop_front() : runs.drop_back();
+      count = 0;
+    }
+  }
+  if (runs.size() > 1) return std::nullopt;
+  if (!runs.empty()) place(runs.front(), open);
+  return strides;
+}
+
+/// PyTorch's own steps, which also fix the strides of dims of size 1.
+std::optional<Shape> strides_in_order(const Tensor& tensor, Sizes shape) {
+  // The old dims form runs that are contiguous within themselves. Each new dim must fall inside one run.
+  Shape strides(shape.size());
+  size_t unplaced = shape.size();
+  for (int64_t dim = tensor.rank(); dim > 0;) {
+    const Size step = tensor.stride(--dim);
+    Size run = tensor.size(dim);
+    while (dim > 0 && (same(tensor.size(dim - 1), 1) || same(tensor.stride(dim - 1), run * step))) {
+      run *= tensor.size(--dim);
+    }
+    Size filled = 1;
+    const auto has_room = [&] { return dim == 0 || (!same(filled, run) && filled.typical() <= run.typical()); };
+    while (unplaced > 0 && (has_room() || same(shape[unplaced - 1], 1))) {
+      strides[--unplaced] = filled * step;
+      filled *= shape[unplaced];
+    }
+    // The caller compares the totals, and that settles the outermost run.
+    if (dim > 0 && !same(filled, run)) return std::nullopt;
+  }
+  return strides;
+}
+
 }  // namespace
 
 Shape strides_following(Sizes shape, llvm::ArrayRef<Shape> operands) {
@@ -73,26 +146,29 @@ MemoryFormat suggested_format(const Tensor& tensor) {
   return tensor.rank() == 4 ? MemoryFormat::channels_last : MemoryFormat::channels_last_3d;
 }
 
-std::optional<Shape> view_strides(const Tensor& tensor, Sizes shape) {
+std::optional<Shape> view_strides(const Tensor& tensor, Sizes shape) { return view_strides(tensor, shape, nullptr); }
+
+std::optional<Shape> view_strides(const Tensor& tensor, Sizes shape, const SizeFacts* asserted) {
   if (same(tensor.numel(), 0)) return same(tensor.shape(), shape) ? tensor.strides() : contiguous_strides(shape);
   if (tensor.rank() == 0) return Shape(shape.size(), 1);
-  // The old dims form runs that are contiguous within themselves. Each new dim must fall inside one run.
-  Shape strides(shape.size());
-  size_t unplaced = shape.size();
-  for (int64_t dim = tensor.rank(); dim > 0;) {
-    const Size step = tensor.stride(--dim);
-    Size run = tensor.size(dim);
-    while (dim > 0 && (same(tensor.size(dim - 1), 1) || same(tensor.stride(dim - 1), run * step))) {
-      run *= tensor.size(--dim);
+  if (auto strides = strides_in_order(tensor, shape)) return strides;
+  if (tensor.is_concrete() && is_concrete(shape)) return std::nullopt;
+  return strides_by_runs(tensor, shape, [&](const Size& a, const Size& b) {
+    return same(a, b) || (asserted != nullptr && asserted->imply(a == b));
+  });
+}
+
+Shape strides_if_viewable(const Tensor& tensor, Sizes shape) {
+  // A dim's stride is the address of the element that is one step along it from the first.
+  const auto runs = runs_of(tensor, [](const Size& a, const Size& b) { return same(a, b); });
+  Shape strides = contiguous_strides(shape);
+  for (Size& stride : strides) {
+    Size position = std::exchange(stride, 0);
+    for (const Run& run : runs) {
+      const Size length = max(run.length, 1);
+      stride += (&run == &runs.back() ? position : mod(position, length)) * run.step;
+      position = floor_div(position, length);
     }
-    Size filled = 1;
-    const auto has_room = [&] { return dim == 0 || (!same(filled, run) && filled.typical() <= run.typical()); };
-    while (unplaced > 0 && (has_room() || same(shape[unplaced - 1], 1))) {
-      strides[--unplaced] = filled * step;
-      filled *= shape[unplaced];
-    }
-    // The caller compares the totals, and that settles the outermost run.
-    if (dim > 0 && !same(filled, run)) return std::nullopt;
   }
   return strides;
 }

@@ -25,6 +25,8 @@ Value plain(const primref::Value& value, Naming naming) {
   if (const auto* tensor = value.get_if<Tensor>()) return plain(*tensor, naming);
   if (const primref::Size* size = value.size_if()) return {.kind = Kind::integer, .size = plain(*size)};
   if (const auto* number = value.get_if<Scalar>()) {
+    if (const primref::Size* expression = number->expression())
+      return {.kind = number->category() == Category::boolean ? Kind::boolean : Kind::real, .size = plain(*expression)};
     if (number->category() == Category::boolean) return Value::boolean(number->as<bool>());
     return {.kind = number->category() == Category::floating ? Kind::real : Kind::complex,
             .number = number->as<Complex>()};
@@ -83,14 +85,19 @@ class RuleScope {
   }
 
   primref::Value take(const Value& value) const {
+    if (!value.size.expression.empty()) {
+      const Scalar number =
+          parse_number(value.size.expression, [&](std::string_view name) { return shown(symbols_, name); });
+      if (value.kind == Kind::real) return *python_call("float", number);
+      return value.kind == Kind::boolean ? *python_call("bool", number) : *python_call("+", number);
+    }
     switch (value.kind) {
       case Kind::tensor:
         return shown(tensors_, value.text);
       case Kind::boolean:
         return value.size.value != 0;
       case Kind::integer:
-        if (value.size.expression.empty()) return value.size.value;
-        return parse_size(value.size.expression, [&](std::string_view name) { return shown(symbols_, name); });
+        return value.size.value;
       case Kind::real:
         return value.number.real();
       case Kind::complex:

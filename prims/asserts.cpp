@@ -20,11 +20,17 @@ void assert_loop(const Tensor& self, std::string_view message) {
   if (!only_element(self).as<bool>()) fail("{}", message);
 }
 
-Size item_meta(Checker& m, const Tensor& self) {
+Results item_meta(Checker& m, const Tensor& self) {
   require_one_element(m, self);
-  if (!is_exact(self.dtype()))
-    fail(ErrorKind::unsupported, "only an integer or a bool can become a size, not {}", self);
-  return m.unknown_size(integer_range(self.dtype()));
+  if (is_complex(self.dtype()))
+    fail(ErrorKind::unsupported, "a graph has no complex numbers that depend on data, as in {}", self);
+  if (is_exact(self.dtype())) return {m.unknown_size(integer_range(self.dtype()))};
+  return {Scalar::float_symbol(describe(m.unknown_size({})))};
+}
+
+Results item_loop(const Tensor& self) {
+  const Scalar number = only_element(self);
+  return {is_exact(self.dtype()) ? Scalar(number.as<int64_t>()) : number};
 }
 
 /// Whether a real number lies within what `dtype` holds.
@@ -48,7 +54,7 @@ bool always_fits(DType from, DType to) {
 }  // namespace
 
 void require(Builder& b, const Condition& holds, std::string_view otherwise) {
-  if (!surely(holds)) b.call(b.ops().at("_assert_scalar"), {holds, otherwise});
+  if (!b.asserted.imply(holds)) b.call(b.ops().at("_assert_scalar"), {holds, otherwise});
 }
 
 void require(Builder& b, const Tensor& holds, std::string_view otherwise) {
@@ -95,9 +101,9 @@ void define_asserts(Registry& ops) {
   });
   ops.add({
       .signature = "_local_scalar_dense(Tensor self) -> Scalar",
-      .doc = "The one integer in a tensor, as a size.",
+      .doc = "The one element of a tensor, as a size or a float.",
       .meta = item_meta,
-      .loop = [](const Tensor& self) { return Size(only_element(self).as<int64_t>()); },
+      .loop = item_loop,
   });
 }
 

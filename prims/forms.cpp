@@ -109,7 +109,9 @@ Op out_form(const Op& functional, std::string_view overload, OutPolicy policy, b
 /// Plans each call of a rule, and neither computes nor records it.
 class PlanningBuilder : public Builder {
  public:
-  explicit PlanningBuilder(Call& outer) : Builder(outer.builder.ops()), outer_(outer.checks) {}
+  explicit PlanningBuilder(Call& outer) : Builder(outer.builder.ops()), outer_(outer.checks) {
+    asserted.build_on(outer.builder.asserted);
+  }
 
   Results call(const Op& op, Args args) override {
     const auto symbol = [&](Interval range) { return outer_.unknown_size(range); };
@@ -117,6 +119,7 @@ class PlanningBuilder : public Builder {
     const Checker& checks = inner.checks;
     if (checks.may_refuse()) outer_.may_refuse_data();
     if (checks.sums_duplicates()) outer_.will_sum_duplicates();
+    note_assertion(op, inner.args);
     return std::move(inner.results);
   }
 

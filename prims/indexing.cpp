@@ -55,7 +55,7 @@ void index_put_loop(Builder& b, const Tensor& self, const Tensors& indices, cons
 }
 
 Tensor nonzero_meta(Checker& m, const Tensor& self) {
-  return positions_result(m.unknown_size({0, self.numel().range().high}), self.rank());
+  return positions_result(m.unknown_count(self.numel()), self.rank());
 }
 
 Tensor nonzero_loop(const Tensor& self) {

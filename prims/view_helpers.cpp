@@ -13,7 +13,8 @@ Tensor view(Builder& b, const Tensor& self, Sizes shape) {
 }
 
 Tensor reshape(Builder& b, const Tensor& self, Sizes shape) {
-  return view(b, view_strides(self, shape) ? self : clone(b, self, MemoryFormat::contiguous_format), shape);
+  return view(b, view_strides(self, shape, &b.asserted) ? self : clone(b, self, MemoryFormat::contiguous_format),
+              shape);
 }
 
 Tensor permute(Builder& b, const Tensor& self, const Ints& dims) {

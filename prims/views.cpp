@@ -10,7 +10,11 @@ Size from_end(const Size& position, const Size& size) {
 
 Tensor view_meta(Checker& m, const Tensor& self, const Shape& size) {
   Shape shape = resolve_shape(m, self, size);
-  auto strides = view_strides(self, shape);
+  auto strides = view_strides(self, shape, m.asserted);
+  if (!strides && !(is_concrete(self.shape()) && is_concrete(self.strides()) && is_concrete(shape))) {
+    m.may_refuse_data();
+    strides = strides_if_viewable(self, shape);
+  }
   if (!strides)
     fail("{} with strides {} cannot be seen as {} without a copy; use reshape", self, self.strides(), shape);
   return self.view(std::move(shape), std::move(*strides), self.offset());
@@ -43,11 +47,21 @@ Tensor expand_meta(Checker& m, const Tensor& self, const Shape& size) {
   return self.view(shape, strides, self.offset());
 }
 
-/// The positions [first, second) that a slice's ends stand for in a dim of `size`.
-std::pair<Size, Size> slice_bounds(const Size& size, const std::optional<Size>& start, const std::optional<Size>& end) {
-  const auto clamped = [&](const Size& position) { return min(max(from_end(position, size), 0), size); };
-  const Size first = start ? clamped(*start) : 0;
-  return {first, max(end ? clamped(*end) : size, first)};
+/// The first position of a slice, and the distance to its end, which may be negative.
+std::pair<Size, Size> slice_span(Checker& m, const Size& size, const std::optional<Size>& start,
+                                 const std::optional<Size>& end) {
+  // No dim is this long, and a position beyond it could overflow in a sum.
+  constexpr int64_t kFar = INT64_C(1) << 61;
+  const auto position = [&](const Size& given) {
+    if (!given.is_concrete()) return m.knows(given >= 0) ? given : from_end(given, size);
+    if (size.is_concrete()) return min(max(from_end(given, size), 0), size);
+    return given.value() >= kFar ? size : given.value() <= -kFar ? 0 : from_end(given, size);
+  };
+  const auto within_dim = [&](const Size& at) { return m.knows(at <= size) ? at : min(at, size); };
+  Size first = start ? position(*start) : 0;
+  if (!m.knows(first >= 0)) first = max(first, 0);
+  // Clamping each end on one side only keeps the length simple. The other side can only make it negative.
+  return {within_dim(first), (end ? within_dim(position(*end)) : size) - first};
 }
 
 Tensor slice_meta(Checker& m, const Tensor& self, int64_t dim, const std::optional<Size>& start,
@@ -55,8 +69,9 @@ Tensor slice_meta(Checker& m, const Tensor& self, int64_t dim, const std::option
   if (self.rank() == 0) fail(ErrorKind::index, "a 0-dim tensor has no dim to slice");
   dim = wrap_dim(dim, self);
   m.require(step > 0, "step is {}, but must be positive", step);
-  const auto [first, last] = slice_bounds(self.size(dim), start, end);
-  const Size count = max(floor_div(last - first - 1, step) + 1, 0);
+  const auto [first, length] = slice_span(m, self.size(dim), start, end);
+  const Size steps = floor_div(length - 1, step) + 1;
+  const Size count = m.knows(length >= 0) ? steps : max(steps, 0);
   // A step past any tensor's end takes one element at most, and would overflow as a stride.
   const Size stride = surely(step > Size(INT64_C(1) << 48)) ? self.stride(dim) : self.stride(dim) * step;
   return self.view(with_size(self.shape(), dim, count), with_size(self.strides(), dim, stride),

@@ -100,7 +100,7 @@ Value Caller::convert(nb::handle object, const Parameter* parameter) {
   }
   if (PyUnicode_Check(raw)) return nb::cast<std::string>(object);
   if (Tensor value = tensor(object)) return value;
-  if (const Size* size = nullptr; nb::try_cast(object, size, false)) return *size;
+  if (const Size* size = nullptr; nb::try_cast(object, size, false)) return as_scalar(*size);
   if (nb::hasattr(object, "item")) return convert(object.attr("item")(), parameter);  // a NumPy number
   fail(ErrorKind::type, "an object of type {} is neither a DLPack tensor nor a number",
        nb::type_name(object.type()).c_str());
@@ -115,8 +115,8 @@ Results Caller::run(llvm::function_ref<Results(Builder&)> work) {
 
 nb::object to_python(const Value& value, llvm::function_ref<std::string(const Tensor&)> name) {
   if (const auto* tensor = value.get_if<Tensor>()) return nb::cast(PyTensor{*tensor, name ? name(*tensor) : ""});
-  if (const Size* size = value.size_if())
-    return size->is_concrete() ? nb::int_(size->value()) : nb::cast(*size, nb::rv_policy::copy);
+  if (const Size* expression = value.expression_if()) return nb::cast(*expression, nb::rv_policy::copy);
+  if (const Size* size = value.size_if()) return nb::int_(size->value());
   if (const auto* number = value.get_if<Scalar>()) {
     const auto parts = number->as<Complex>();
     if (number->category() == Category::boolean) return nb::bool_(number->as<bool>());

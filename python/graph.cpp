@@ -81,10 +81,20 @@ ReadOptions read_options(std::vector<std::string> schemas = {}) {
   return {.schemas = std::move(schemas), .find_schema = live_schema};
 }
 
+/// Warns of the guards that nothing will check.
+PyGraph with_warnings(Graph graph) {
+  for (const std::string& guard : unchecked_guards(graph)) {
+    const nb::gil_scoped_acquire held;
+    const std::string message = fmt::format("primref cannot check the export's guard {}", guard);
+    if (PyErr_WarnEx(PyExc_UserWarning, message.c_str(), 1) != 0) throw nb::python_error();
+  }
+  return PyGraph(std::move(graph));
+}
+
 /// `places` maps a weight's target to a key for its storage, and its dtype, shape, strides and offset.
 PyGraph from_exported_program(std::string_view json, const nb::dict& places) {
   std::map<std::string, std::shared_ptr<Storage>> storages;
-  return PyGraph(read_exported_program(
+  return with_warnings(read_exported_program(
       json,
       [&](const Input& input) -> std::optional<WeightPlace> {
         if (!places.contains(input.target.c_str())) return std::nullopt;
@@ -185,7 +195,7 @@ void bind_graph(nb::module_& module) {
   module.def(
       "load",
       [](const Path& path, std::vector<std::string> schemas) {
-        return PyGraph(load_graph(path, read_options(std::move(schemas))));
+        return with_warnings(load_graph(path, read_options(std::move(schemas))));
       },
       "path"_a, nb::kw_only(), "schemas"_a = nb::tuple(), released,
       "Reads a .pt2 archive or a graph JSON file.\n\n"

@@ -12,7 +12,11 @@ namespace {
 using namespace nb::literals;
 
 Size to_size(nb::handle object) {
-  if (const Size* size = nullptr; nb::try_cast(object, size, false) && size != nullptr) return *size;
+  if (const Size* size = nullptr; nb::try_cast(object, size, false) && size != nullptr) {
+    if (as_scalar(*size).integer() == nullptr)
+      fail(ErrorKind::type, "{} is a float, where an integer is needed", *size);
+    return *size;
+  }
   // As in Python, a slice's ends may lie beyond any machine integer.
   const Py_ssize_t value = PyNumber_AsSsize_t(object.ptr(), nullptr);
   if (PyErr_Occurred() != nullptr) throw nb::python_error();
@@ -112,24 +116,32 @@ std::string represent(const PyTensor& self) {
 }
 
 void bind_size(nb::module_& module) {
-  nb::class_<Size> type(module, "Size", "An integer that is known only at run time. Arithmetic on it gives another.");
+  nb::class_<Size> type(module, "Size", "A number that is known only at run time. Arithmetic on it gives another.");
   type.def("__repr__", [](const Size& self) { return describe(self); });
   type.def("__eq__", [](const Size& self, nb::handle other) {
     return nb::isinstance<Size>(other) && same(self, nb::cast<Size>(other));
   });
   type.def("__hash__", [](const Size& self) { return std::hash<std::string>()(describe(self)); });
-  type.def("__neg__", [](const Size& self) { return to_python(-self); });
-  const auto add_operator = [&](const std::string& name, Size (*apply)(const Size&, const Size&)) {
+  type.def("__neg__", [](const Size& self) { return to_python(*python_call("-", as_scalar(self))); });
+  const auto add_operator = [&](const std::string& name, std::string_view sign) {
+    const auto apply = [sign](const Size& self, nb::handle other, bool is_swapped) {
+      const Scalar a = as_scalar(self);
+      const Scalar b = nb::isinstance<Size>(other)         ? as_scalar(nb::cast<Size>(other))
+                       : nb::isinstance<nb::float_>(other) ? Scalar(nb::cast<double>(other))
+                                                           : Scalar(to_size(other));
+      return to_python(*python_call(sign, {is_swapped ? b : a, is_swapped ? a : b}));
+    };
     type.def(("__" + name + "__").c_str(),
-             [apply](const Size& self, nb::handle other) { return to_python(apply(self, to_size(other))); });
+             [apply](const Size& self, nb::handle other) { return apply(self, other, false); });
     type.def(("__r" + name + "__").c_str(),
-             [apply](const Size& self, nb::handle other) { return to_python(apply(to_size(other), self)); });
+             [apply](const Size& self, nb::handle other) { return apply(self, other, true); });
   };
-  add_operator("add", [](const Size& a, const Size& b) { return a + b; });
-  add_operator("sub", [](const Size& a, const Size& b) { return a - b; });
-  add_operator("mul", [](const Size& a, const Size& b) { return a * b; });
-  add_operator("floordiv", floor_div);
-  add_operator("mod", mod);
+  add_operator("add", "+");
+  add_operator("sub", "-");
+  add_operator("mul", "*");
+  add_operator("truediv", "/");
+  add_operator("floordiv", "//");
+  add_operator("mod", "%");
   module.def(
       "symbol",
       [](std::string name, int64_t min, std::optional<int64_t> max) {

@@ -86,10 +86,13 @@ void Frame::bind_sizes(const Graph& graph, llvm::ArrayRef<Value> arguments) {
     for (int64_t dim = 0; dim < given.rank(); ++dim) suggest(declared->strides()[dim], given.strides()[dim]);
     suggest(declared->offset(), given.offset());
   }
-  for (size_t known = SIZE_MAX; std::exchange(known, symbols_.size()) != symbols_.size();) {
-    for (const Equation& equation : equations) {
-      within(fmt::format("the input '{}'", graph.inputs[equation.input].name),
-             [&] { solve(equation.declared, equation.actual); });
+  for (const bool may_guess : {false, true}) {
+    for (size_t known = SIZE_MAX; std::exchange(known, symbols_.size()) != symbols_.size();) {
+      for (const Equation& equation : equations) {
+        if (equation.declared.is_symbol() && symbols_.contains(equation.declared)) continue;
+        within(fmt::format("the input '{}'", graph.inputs[equation.input].name),
+               [&] { solve(equation.declared, equation.actual, may_guess); });
+      }
     }
   }
   for (const auto& [input, declared, actual, must_hold] : equations) {
@@ -98,12 +101,13 @@ void Frame::bind_sizes(const Graph& graph, llvm::ArrayRef<Value> arguments) {
   }
 }
 
-bool Frame::solve(const Size& declared, int64_t actual) {
+bool Frame::solve(const Size& declared, int64_t actual, bool may_guess) {
   std::vector<Size> open;
   declared.for_each_symbol([&](const Size& symbol) {
-    if (symbols_.count(describe(symbol)) == 0) open.push_back(symbol);
+    if (!symbols_.contains(symbol)) open.push_back(symbol);
   });
   if (open.size() != 1) return open.empty();
+  if (!may_guess && !as_linear(symbols_(declared))) return false;
   const Size& unknown = open.front();
   const auto at = [&](int64_t value) {
     return declared.substitute([&](const Size& symbol) { return same(symbol, unknown) ? value : evaluate(symbol); })
@@ -115,7 +119,7 @@ bool Frame::solve(const Size& declared, int64_t actual) {
   const auto [low, high] = unknown.range();
   if (value < low) fail(ErrorKind::value, "{} is {}, but must be at least {}", unknown, value, low);
   if (value > high) fail(ErrorKind::value, "{} is {}, but must be at most {}", unknown, value, high);
-  symbols_[describe(unknown)] = value;
+  symbols_.add(unknown, value);
   return true;
 }
 
@@ -170,16 +174,17 @@ void Frame::place(llvm::ArrayRef<Binding*> on_one_storage) {
 }
 
 Value Frame::resolve(const Value& value) const {
-  const auto size = [&](const Size& symbol) {
-    const auto found = symbols_.find(describe(symbol));
-    if (found == symbols_.end()) fail(ErrorKind::value, "nothing gives the symbol {} a value", symbol);
-    return Size(found->second);
+  const auto size = [&](const Size& expression) {
+    Size result = symbols_(expression);
+    result.for_each_symbol(
+        [](const Size& symbol) { fail(ErrorKind::value, "nothing gives the symbol {} a value", symbol); });
+    return result;
   };
-  return value.map([&](const Tensor& tensor) { return tensors_.lookup(tensor.id()); }, size);
+  return value.map_expressions([&](const Tensor& tensor) { return tensors_.lookup(tensor.id()); }, size);
 }
 
 void Frame::bind(const Value& declared, const Value& actual) {
-  if (declared.size_if() != nullptr) solve(*declared.size_if(), unpack<int64_t>(actual));
+  if (const Size* expression = declared.expression_if()) solve(*expression, actual.get<Scalar>().encoded().value());
   const auto* planned = declared.get_if<Tensor>();
   if (planned == nullptr) return;
   const Tensor& tensor = tensors_[planned->id()] = actual.tensor();

@@ -39,8 +39,8 @@ class Frame {
   };
 
   void bind_sizes(const Graph& graph, llvm::ArrayRef<Value> arguments);
-  /// Whether the size has a value afterwards.
-  bool solve(const Size& declared, int64_t actual);
+  /// Whether the size has a value afterwards. One that is not linear in its symbol can only be guessed at.
+  bool solve(const Size& declared, int64_t actual, bool may_guess = true);
   void refuse_overlap(const Binding& target) const;
   void place(llvm::ArrayRef<Binding*> on_one_storage);
   Tensor evaluated_layout(const Tensor& declared, std::shared_ptr<Storage> storage) const;
@@ -48,7 +48,7 @@ class Frame {
   const Schedule& schedule_;
   EagerBuilder& builder_;
   llvm::SmallDenseMap<const void*, Tensor, 16> tensors_;
-  llvm::StringMap<int64_t> symbols_;
+  SizeMap symbols_;
   llvm::SmallVector<Binding, 8> inputs_;
 };
 

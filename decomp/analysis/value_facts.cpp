@@ -29,6 +29,7 @@ bool fits(const ValueRange& range, DType dtype) {
 
 ValueRange range_of_number(const Scalar& number) {
   if (const Size* size = number.integer()) return {*size, *size};
+  if (!number.is_concrete()) return {};
   const double real = number.as<Complex>().real();
   if (!(std::fabs(real) < 0x1p62)) return {};
   return {static_cast<int64_t>(std::floor(real)), static_cast<int64_t>(std::ceil(real))};

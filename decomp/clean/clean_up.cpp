@@ -39,7 +39,7 @@ void append_text(Key& key, llvm::StringRef text) {
 
 void append_size(Key& key, const Size& size) {
   key.push_back(size.is_concrete() ? '#' : '$');
-  size.is_concrete() ? key.push_back(size.value()) : append_text(key, describe(size));
+  size.is_concrete() ? key.push_back(size.value()) : append_text(key, brief(size));
 }
 
 Key window_key(const Tensor& tensor) {
@@ -146,7 +146,7 @@ class Simplifier : FactBuilder, public Rewriter {
     // The caller promises what a dropped check would have shown.
     if (check && !keeps_checks_) facts.assume(check->index, {check->low, check->high - 1});
     const Size* condition = assertion.args[0].size_if();
-    return !keeps_checks_ || (assertion.op->is_prim() && condition != nullptr && surely(*condition != 0));
+    return !keeps_checks_ || (assertion.op->is_prim() && condition != nullptr && asserted.imply(*condition != 0));
   }
 
   /// The arguments of one view that does for a `permute` of a `permute`, or a `view` of a `view`. Empty if none does.
@@ -207,6 +207,9 @@ class Simplifier : FactBuilder, public Rewriter {
       key.append({'T', reinterpret_cast<uintptr_t>(tensor->id()), static_cast<uint64_t>(facts.version(*tensor))});
     } else if (const Size* size = value.size_if()) {
       append_size(key, *size);
+    } else if (const Size* expression = value.expression_if()) {
+      key.push_back('?');
+      append_size(key, *expression);
     } else if (const auto* number = value.get_if<Scalar>()) {
       const auto parts = number->as<Complex>();
       key.append({static_cast<uint64_t>(number->category()), std::bit_cast<uint64_t>(parts.real()),

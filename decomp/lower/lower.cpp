@@ -79,7 +79,7 @@ class Lowering : FactBuilder, public Rewriter {
     if (!node.op->is_known()) node.results = std::move(call.results);
     for_each_region(node, [&](size_t position, const Region* region, const Graph& graph) {
       Scope scope = scope_of(*node.op, node.args, region, graph);
-      scope.symbols.clear();
+      scope.symbols = SizeMap();
       within(region_name(*node.op, position),
              [&] { node.args[position] = Value::Subgraph(std::make_shared<Graph>(Lowering(scope, settings_).run())); });
     });

@@ -24,12 +24,12 @@ void assign(const Size& symbol, int64_t value, Values& values) {
   values[describe(symbol)] = value;
 }
 
-/// Solves a size that is linear in its one open symbol.
-void solve(const Size& declared, int64_t actual, Values& values) {
+/// Solves a size that is linear in its one open symbol. Any other can only be guessed at.
+void solve(const Size& declared, int64_t actual, bool may_guess, Values& values) {
   const Size rest = with_values(declared, values);
   std::vector<Size> open;
   rest.for_each_symbol([&](const Size& symbol) { open.push_back(symbol); });
-  if (open.size() != 1) return;
+  if (open.size() != 1 || (!may_guess && !as_linear(rest))) return;
   const auto at = [&](int64_t value) { return rest.substitute([&](const Size&) { return value; }); };
   const Size slope = at(2) - at(1);
   if (!same(slope, 0)) assign(open.front(), (floor_div(actual - at(1), slope) + 1).value(), values);
@@ -62,7 +62,8 @@ Values values_of_symbols(const Graph& graph, const SizeBindings& sizes) {
       const Tensor& input = input_named(graph, name);
       bool holds = input.rank() == std::ssize(shape);
       for (size_t dim = 0; holds && dim < shape.size(); ++dim) {
-        within("the input '" + name + "'", [&, &shape = shape] { solve(input.shape()[dim], shape[dim], values); });
+        within("the input '" + name + "'",
+               [&, &shape = shape] { solve(input.shape()[dim], shape[dim], must_hold, values); });
         holds = !must_hold || same(with_values(input.shape()[dim], values), shape[dim]);
       }
       if (!holds)

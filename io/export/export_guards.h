@@ -1,11 +1,12 @@
 #pragma once
 
+#include <primref/io/json.h>
 #include <primref/meta/graph_builder.h>
 
 namespace primref {
 
-/// Turns a condition that an export has assumed of its inputs, "(L['x'].size()[0] % 2) == 0", into an assert. One that
-/// needs more of Python than integer arithmetic on sizes and strides is left to PyTorch.
-void add_guard(GraphBuilder& builder, std::string_view code);
+/// Turns what an export has assumed of its inputs into asserts: its guards, such as "(L['x'].size()[0] % 2) == 0", and
+/// the ranges of its derived dims. Returns the guards that it cannot check.
+std::vector<std::string> add_guards(GraphBuilder& builder, const Json& program);
 
 }  // namespace primref

@@ -50,8 +50,6 @@ std::string name_of(const Json& argument) {
 
 std::vector<std::string> names_in(const Json& argument) {
   const auto [kind, content] = choice_in(argument);
-  if (kind == "as_sym_float" && content.find("as_name"))
-    fail(ErrorKind::unsupported, "primref has symbolic integers, but no symbolic floats");
   if (kind != "as_tensors" && kind != "as_optional_tensors") return {name_of(argument)};
   std::vector<std::string> names;
   for (const Json& item : content.items())
@@ -74,8 +72,9 @@ std::shared_ptr<const Origin> read_origin(const Json& node) {
   return origin;
 }
 
-std::string calling_convention(const Json& program) {
+std::string calling_convention(const Json& program, llvm::ArrayRef<std::string> unchecked_guards) {
   JsonObject json;
+  if (!unchecked_guards.empty()) json.raw("unchecked_guards", json_list(unchecked_guards, json_string));
   const Json module = program["graph_module"];
   const std::vector<Json> calls = module.items_or_none("module_call_graph");
   if (!calls.empty() && calls.front().find("signature")) json.raw("signature", calls.front()["signature"].text());

@@ -20,6 +20,6 @@ std::vector<std::string> names_in(const Json& argument);
 
 std::shared_ptr<const Origin> read_origin(const Json& node);
 /// What only PyTorch needs, kept for writing the program back.
-std::string calling_convention(const Json& program);
+std::string calling_convention(const Json& program, llvm::ArrayRef<std::string> unchecked_guards);
 
 }  // namespace primref

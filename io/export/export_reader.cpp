@@ -7,7 +7,9 @@
 #include "autocast.h"
 #include "export_guards.h"
 #include "export_json.h"
+#include "export_operators.h"
 #include "export_schema.h"
+#include "part_counts.h"
 #include "unknown_ops.h"
 
 namespace primref {
@@ -37,6 +39,10 @@ class Scope {
     if (keeps_names) {
       for (const auto& entry : graph_["tensor_values"].members()) builder_.names.reserve(entry.first);
     }
+    // A size that the export has fixed has no name there, and must not take another's.
+    if (const auto ranges = program_.find("range_constraints")) {
+      for (const auto& entry : ranges->members()) builder_.names.reserve(entry.first);
+    }
     for (const Json& node : nodes) read_node(node, keeps_names);
   }
 
@@ -54,8 +60,8 @@ class Scope {
     if (kind == "as_memory_format") return memory_format_from_code(content.integer());
     if (kind == "as_layout") return LayoutName{content.integer() == kStridedLayoutCode ? "strided" : "sparse"};
     if (kind == "as_device") return DeviceName{device_name(content)};
-    if (kind == "as_sym_int" || kind == "as_sym_bool" || kind == "as_sym_float" || kind == "as_optional_tensor")
-      return argument(content);
+    if (kind == "as_sym_bool") return unpack<Size>(argument(content));
+    if (kind == "as_sym_int" || kind == "as_sym_float" || kind == "as_optional_tensor") return argument(content);
     if (kind == "as_graph") return read_subgraph(content["graph"]);
     if (!content.is_list()) fail(ErrorKind::unsupported, "primref has no argument of the kind {}", kind);
     return list(content, kind);
@@ -90,6 +96,8 @@ class Scope {
 
   Size symbol(std::string_view name) {
     if (const auto found = symbols_.find(name); found != symbols_.end()) return found->second;
+    if (name.starts_with("zuf") || name.starts_with("zf"))
+      return symbols_[name] = Scalar::float_symbol(std::string(name)).encoded();
     Interval range{name.starts_with('u') ? INT64_MIN : 0, INT64_MAX};
     const auto constraint = program_["range_constraints"].find(name);
     if (constraint && constraint->find("min_val")) range.low = (*constraint)["min_val"].integer();
@@ -100,11 +108,13 @@ class Scope {
     return symbols_[name] = Size::symbol(std::string(name), range);
   }
 
-  Size size(const Json& json) {
+  Scalar number(const Json& json) {
     const auto [kind, content] = choice_in(json);
-    if (kind != "as_expr") return content.is_boolean() ? Size(content.boolean() ? 1 : 0) : Size(content.integer());
+    if (kind != "as_expr") return argument(json).get<Scalar>();
     return parse_sympy(content["expr_str"].string(), [&](std::string_view name) { return symbol(name); });
   }
+
+  Size size(const Json& json) { return unpack<Size>(number(json)); }
 
   Tensor recorded_tensor(const std::string& name) {
     const Json meta = graph_["tensor_values"][name];
@@ -131,6 +141,8 @@ class Scope {
         values.emplace_back(name, kind == "as_optional_tensors" ? Value() : argument(json));
       } else if (kind == "as_sym_int" || kind == "as_sym_bool") {
         values.emplace_back(name, size(graph_[kind == "as_sym_int" ? "sym_int_values" : "sym_bool_values"][name]));
+      } else if (kind == "as_sym_float") {
+        values.emplace_back(name, *python_call("float", number(graph_["sym_float_values"][name])));
       } else {
         values.emplace_back(name, recorded_tensor(name));
       }
@@ -232,16 +244,14 @@ class Scope {
 
     Kwargs keywords;
     std::vector<Parameter> parameters;
-    Shape sizes;
     for (const Json& input : inputs) {
       const bool is_keyword = input.find("kind") && input["kind"].integer() == 2;
       parameters.push_back({.name = input["name"].string(), .is_keyword_only = is_keyword});
-      const Value& value = keywords.emplace_back(parameters.back().name, argument(input["arg"])).second;
-      const auto* number = value.get_if<Scalar>();
-      if (number != nullptr && number->category() <= Category::integer) sizes.push_back(unpack<Size>(value));
+      Value& value = keywords.emplace_back(parameters.back().name, argument(input["arg"])).second;
+      if (input["arg"].find("as_sym_bool")) value = Scalar::boolean(unpack<Size>(value) != 0);
     }
-    if (const auto folded = sizes.size() == inputs.size() ? fold_size_operator(target, sizes) : std::nullopt)
-      return {*folded};
+    if (const auto folded = fold_size_operator(target, keywords)) return {*folded};
+    conditions_as_integers(inputs, keywords);
 
     if (op != nullptr) {
       Args args = within(op->signature.base, [&] { return op->signature.bind({}, keywords); });
@@ -330,6 +340,7 @@ class Scope {
     node.op = builder_.node_for(op, {}).op;
     node.args = args;
     if (op.is_assert()) node.names.clear();
+    fix_part_count(builder_, node);
     // The file's own metadata only names new symbols, and is compared where it is plain numbers.
     std::vector<std::pair<std::string, std::optional<Json>>> recorded;
     for (const Json& output : op.is_assert() ? std::vector<Json>() : json["outputs"].items()) {
@@ -352,8 +363,8 @@ class Scope {
       const std::vector<std::string> symbols = unbound_symbols(name, meta);
       for (size_t dim = 0; dim < symbols.size(); ++dim) {
         if (!symbols[dim].empty())
-          symbols_.try_emplace(symbols[dim],
-                               tensor != nullptr ? tensor->size(static_cast<int64_t>(dim)) : unpack<Size>(results[i]));
+          symbols_.try_emplace(symbols[dim], tensor != nullptr ? tensor->size(static_cast<int64_t>(dim))
+                                                               : results[i].get<Scalar>().encoded());
       }
     }
     return results;
@@ -361,7 +372,9 @@ class Scope {
 
   /// For each dim of a tensor, or for an integer, the name of the new symbol that it is, or nothing.
   std::vector<std::string> unbound_symbols(const std::string& name, const std::optional<Json>& meta) const {
-    const auto integer = meta ? std::nullopt : graph_["sym_int_values"].find(name);
+    auto integer = meta ? std::nullopt : graph_["sym_int_values"].find(name);
+    if (const auto floats = meta || integer ? std::nullopt : graph_.find("sym_float_values"))
+      integer = floats->find(name);
     std::vector<std::string> symbols;
     for (const Json& item : meta ? (*meta)["sizes"].items() : integer ? std::vector{*integer} : std::vector<Json>()) {
       const std::string symbol = bare_symbol(item);
@@ -458,7 +471,7 @@ Graph read_exported_program(std::string_view json,
     }
     builder.add_input(std::move(input));
   }
-  for (const Json& guard : program.items_or_none("guards_code")) add_guard(builder, guard.string());
+  const std::vector<std::string> unchecked = add_guards(builder, program);
   scope.read_nodes(true);
 
   std::vector<Output> outputs;
@@ -482,7 +495,7 @@ Graph read_exported_program(std::string_view json,
     mutations.push_back({input->value.tensor(), scope.argument(results[i]).tensor()});
   }
   Graph result = builder.finish(std::move(outputs), std::move(mutations));
-  result.calling_convention = calling_convention(program);
+  result.calling_convention = calling_convention(program, unchecked);
   verify(result);
   return result;
 }

@@ -31,10 +31,4 @@ std::string tensor_meta(const Tensor& tensor, llvm::function_ref<std::string(con
 /// A weight's name in the module.
 inline const std::string& target_of(const Input& input) { return input.target.empty() ? input.name : input.target; }
 
-/// Reads SymPy's `srepr`: `Mul(Integer(2), Symbol('s0', integer=True))`.
-Size parse_sympy(std::string_view text, llvm::function_ref<Size(std::string_view name)> symbol);
-
-/// What `_operator.add`, `torch.sym_max` and the like give for these sizes; nothing for any other target.
-std::optional<Size> fold_size_operator(std::string_view target, Sizes operands);
-
 }  // namespace primref

@@ -1,52 +1,34 @@
 #include "export_sizes.h"
 
-#include <llvm/ADT/StringExtras.h>
+#include <cmath>
+
+#include "export_operators.h"
 
 namespace primref {
 namespace {
 
 using Kind = Size::Kind;
 
-bool is_comparison(const Size& size) { return size.kind() >= Kind::ge; }
-
-/// PyTorch's integers and bools don't mix, so a comparison that is used as a number becomes arithmetic.
-Size as_arithmetic(const Size& comparison) {
-  const Size difference = comparison.operands()[0] - comparison.operands()[1];
-  if (comparison.kind() == Kind::ge) return min(max(difference + 1, 0), 1);
-  const Size differs = min(max(difference, -difference), 1);
-  return comparison.kind() == Kind::ne ? differs : 1 - differs;
-}
-
-struct Spelling {
-  std::string_view python;
-  std::string_view sympy;
-};
-
-Spelling spelling(Kind kind) {
-  constexpr auto kSpellings = std::to_array<Spelling>({{"_operator.add", "Add"},
-                                                       {"_operator.mul", "Mul"},
-                                                       {"_operator.floordiv", "FloorDiv"},
-                                                       {"_operator.mod", "PythonMod"},
-                                                       {"torch.sym_min", "Min"},
-                                                       {"torch.sym_max", "Max"},
-                                                       {"_operator.ge", "GreaterThan"},
-                                                       {"_operator.eq", "Equality"},
-                                                       {"_operator.ne", "Unequality"}});
-  return kSpellings[static_cast<size_t>(kind) - static_cast<size_t>(Kind::sum)];
-}
-
-std::string by_name(std::string_view kind, std::string_view name) {
-  return json_tagged(kind, json_tagged("as_name", json_string(name)));
-}
-
-std::string expression(std::string_view text, std::optional<int64_t> hint) {
-  return json_tagged("as_expr", JsonObject()
-                                    .string("expr_str", text)
-                                    .raw("hint", hint ? json_tagged("as_int", std::to_string(*hint)) : "null")
-                                    .text());
+/// A call that PyTorch's loader lacks, in terms of those that it has.
+std::optional<Scalar> spelt_out(std::string_view function, llvm::ArrayRef<Scalar> x) {
+  const auto call = [](std::string_view name, llvm::ArrayRef<Scalar> operands) { return *python_call(name, operands); };
+  if (function == "^") return call("-", {call("|", x), call("&", x)});
+  if (x.size() != 1) return std::nullopt;
+  if (function == "abs") return call("max", {x[0], call("-", x[0])});
+  if (function != "floor" && function != "ceil" && function != "round") return std::nullopt;
+  const Size whole = call("trunc", x[0]).encoded();
+  const Scalar rest = call("-", {x[0], whole});
+  const auto is = [&](std::string_view sign, double bound) { return call(sign, {rest, bound}).encoded(); };
+  if (function != "round") return function == "ceil" ? whole + is(">", 0) : whole - is("<", 0);
+  return whole + is(">", 0.5) - is("<", -0.5) + mod(whole, 2) * (is("==", 0.5) - is("==", -0.5));
 }
 
 }  // namespace
+
+std::string float_json(double value) {
+  if (std::isnan(value)) return "\"NaN\"";
+  return std::isinf(value) ? json_string(value > 0 ? "Infinity" : "-Infinity") : describe(Scalar(value));
+}
 
 std::string named_argument(std::string_view name, std::string_view argument, bool is_keyword) {
   return JsonObject().string("name", name).raw("arg", argument).integer("kind", is_keyword ? 2 : 1).text();
@@ -63,146 +45,135 @@ std::string export_node(std::string_view target, std::string_view inputs, std::s
       .text();
 }
 
-ExportSymbols::ExportSymbols(const Graph& graph, const Json& convention) : convention_(convention) {
-  const auto hints = convention.find("hints");
-  for (const Size& symbol : symbols_of(graph)) names_.reserve(describe(symbol));
-  for (const Input& input : graph.inputs) {
-    for_each_symbol_in(input.value, [&](const Size& symbol) {
-      std::string name = describe(symbol);
-      if (symbols_.contains(name)) return;
-      const auto recorded = hints ? hints->find(name) : std::nullopt;
-      const int64_t hint =
-          recorded ? recorded->integer() : std::clamp<int64_t>(8, symbol.range().low, symbol.range().high);
-      const bool is_usual = name.size() > 1 && name[0] == 's' && llvm::all_of(name.substr(1), llvm::isDigit);
-      symbols_[describe(symbol)] = {symbol, is_usual ? name : names_.take_symbol('s'), hint};
-    });
+void SizeNodes::offer(const std::string& name, const Tensor& tensor) {
+  if (tensor.is_concrete()) return;
+  for (int64_t dim = 0; dim < tensor.rank(); ++dim) {
+    const Size& size = tensor.shape()[dim];
+    if (size.is_concrete() || !sources_.try_emplace(brief(size), Source{name, "sym_size.int", dim}).second) continue;
+    if (const auto linear = as_linear(size)) derived_.try_emplace(brief(linear->symbol), size);
   }
-  add(graph);
-}
-
-void ExportSymbols::add(const Graph& graph) {
-  for (const Size& symbol : symbols_of(graph)) {
-    const std::string name = describe(symbol);
-    const bool is_usual = name.size() > 1 && name[0] == 'u' && llvm::all_of(name.substr(1), llvm::isDigit);
-    if (!symbols_.contains(name)) symbols_[name] = {symbol, is_usual ? name : names_.take_symbol('u'), std::nullopt};
-    names_.reserve(name);
+  for (int64_t dim = 0; dim < tensor.rank(); ++dim) {
+    if (tensor.stride(dim).is_symbol())
+      sources_.try_emplace(brief(tensor.stride(dim)), Source{name, "sym_stride.int", dim});
   }
 }
 
-std::string ExportSymbols::sympy(const Size& size) const {
-  if (size.is_concrete()) return fmt::format("Integer({})", size);
-  if (is_comparison(size)) return sympy(as_arithmetic(size));
-  if (!size.is_symbol())
-    return fmt::format("{}({})", spelling(size.kind()).sympy,
-                       joined(size.operands(), ", ", [&](const Size& part) { return sympy(part); }));
-  const Symbol& symbol = symbols_.at(describe(size));
-  return fmt::format("Symbol('{}', {}integer=True)", symbol.name,
-                     symbol.hint && size.range().low >= 0 ? "positive=True, " : "");
+std::string SizeNodes::define(const std::string& name, const Scalar& number) {
+  std::string argument = declare(name, number);
+  (number.category() == Category::boolean ? conditions_ : computed_).try_emplace(describe(number), argument);
+  return argument;
 }
 
-std::string ExportSymbols::sym_int(const Size& size) const {
+std::string SizeNodes::declare(const std::string& name, const Scalar& number) {
+  const bool is_bool = number.category() == Category::boolean;
+  const bool is_float = number.category() == Category::floating;
+  (is_bool ? bool_values : is_float ? float_values : integer_values).raw(name, symbols_.metadata(number));
+  return json_tagged(is_bool    ? "as_sym_bool"
+                     : is_float ? "as_sym_float"
+                                : "as_sym_int",
+                     json_tagged("as_name", json_string(name)));
+}
+
+std::string SizeNodes::number(const Scalar& number) {
+  if (number.category() == Category::boolean) return condition(number.encoded());
+  if (number.is_concrete()) {
+    return number.integer() != nullptr ? json_tagged("as_int", describe(number))
+                                       : json_tagged("as_float", float_json(number.as<double>()));
+  }
+  // Long parts go first and from the bottom up, which keeps the recursion shallow.
+  llvm::StringSet<> seen;
+  number.expression()->walk([&](const Size& part) { return !is_at_hand(part) && seen.insert(brief(part)).second; },
+                            [&](const Size& part) {
+                              if (part.is_long()) computed(part);
+                            });
+  return computed(*number.expression());
+}
+
+bool SizeNodes::is_at_hand(const Size& size) const {
+  const std::string key = brief(size);
+  return computed_.count(key) != 0 || sources_.count(key) != 0;
+}
+
+std::string SizeNodes::computed(const Size& size) {
   if (size.is_concrete()) return json_tagged("as_int", describe(size));
-  const Size example = size.substitute([&](const Size& symbol) {
-    const auto hint = symbols_.at(describe(symbol)).hint;
-    return hint ? Size(*hint) : symbol;
-  });
-  return expression(sympy(size), example.is_concrete() ? std::optional(example.value()) : std::nullopt);
-}
-
-std::string ExportSymbols::range_constraints() const {
-  const auto recorded = convention_.find("range_constraints");
-  JsonObject json;
-  for (const auto& [name, symbol] : symbols_) {
-    if (const auto range = symbol.hint && recorded ? recorded->find(name) : std::nullopt) {
-      json.raw(symbol.name, range->text());
-      continue;
-    }
-    const auto [low, high] = symbol.size.range();
-    json.raw(symbol.name, JsonObject()
-                              .raw("min_val", low == INT64_MIN ? "null" : std::to_string(low))
-                              .raw("max_val", high == INT64_MAX ? "null" : std::to_string(high))
-                              .text());
-  }
-  return json.text();
-}
-
-void SizeNodes::offer(const std::string& name, const Value& value) {
-  if (const Size* size = value.size_if()) {
-    integer_values.raw(name, symbols_.sym_int(*size));
-    computed_.try_emplace(describe(*size), by_name("as_sym_int", name));
-  }
-  value.for_each_tensor([&](const Tensor& tensor) {
-    const auto add = [&](std::string_view op, int64_t dim, const Size& size) {
-      const auto is_known = [&](const Source& source) { return same(source.size, size); };
-      if (!size.is_concrete() && llvm::none_of(sources_, is_known)) sources_.push_back({name, op, dim, size});
-    };
-    for (int64_t dim = 0; dim < tensor.rank(); ++dim) add("sym_size.int", dim, tensor.size(dim));
-    for (int64_t dim = 0; dim < tensor.rank(); ++dim) {
-      if (tensor.stride(dim).is_symbol()) add("sym_stride.int", dim, tensor.stride(dim));
-    }
-  });
-}
-
-std::string SizeNodes::integer(const Size& size) {
-  if (size.is_concrete()) return json_tagged("as_int", describe(size));
-  const std::string key = describe(size);
+  const std::string key = brief(size);
   if (computed_.count(key) == 0) computed_.try_emplace(key, compute(size));
   return computed_[key];
 }
 
 std::string SizeNodes::compute(const Size& size) {
-  const auto source = llvm::find_if(sources_, [&](const Source& known) { return same(known.size, size); });
-  if (source != sources_.end()) {
-    const std::string self = json_tagged("as_tensor", json_tagged("name", json_string(source->tensor)));
-    return emit(fmt::format("torch.ops.aten.{}", source->op), {{"self", self}, {"dim", integer(source->dim)}}, size);
+  if (const auto found = sources_.find(brief(size)); found != sources_.end()) {
+    const Source& source = found->second;
+    const std::string self = json_tagged("as_tensor", json_tagged("name", json_string(source.tensor)));
+    return emit(fmt::format("torch.ops.aten.{}", source.op), {self, computed(source.dim)}, size);
   }
   if (size.is_symbol()) return read_symbol(size);
-  if (is_comparison(size)) return integer(as_arithmetic(size));
+  if (size.kind() == Kind::call) return compute_call(size);
+  if (is_comparison(size)) return computed(as_arithmetic(size));
+  const std::string_view target = spelling_of(operation_of(size).first, false).target;
   Size partial = size.operands().front();
-  std::string result = integer(partial);
+  std::string result = computed(partial);
   for (const Size& operand : size.operands().drop_front()) {
     partial = Size::apply(size.kind(), partial, operand);
-    result = emit(spelling(size.kind()).python, {{"a", result}, {"b", integer(operand)}}, partial);
+    result = emit(target, {result, computed(operand)}, partial);
   }
   return result;
 }
 
-/// For a symbol that appears only in a derived size such as `2*n + 1`.
+std::string SizeNodes::compute_call(const Size& call) {
+  if (is_comparison(call)) return emit("torch.sym_ite", {condition(call), computed(1), computed(0)}, call);
+  const auto [function, operands] = call_in(call);
+  if (const auto other = spelt_out(function, operands)) return number(*other);
+  const std::string_view target = spelling_of(function, false).target;
+  if (target.empty()) fail(ErrorKind::unsupported, "PyTorch cannot load a program that computes {}", call.definition());
+  std::vector<std::string> arguments;
+  for (const Scalar& operand : operands)
+    arguments.push_back(function == "where" && arguments.empty() ? condition(operand.encoded()) : number(operand));
+  return emit(target, arguments, as_scalar(call));
+}
+
+/// For a symbol that appears only in a derived size.
 std::string SizeNodes::read_symbol(const Size& symbol) {
-  for (const Source& source : sources_) {
-    const auto at = [&](int64_t value) {
-      return source.size.substitute([&](const Size& other) { return same(other, symbol) ? value : other; });
-    };
-    const Size slope = at(1) - at(0);
-    if (!slope.is_concrete() || !at(0).is_concrete() || same(slope, 0) || !same(source.size, slope * symbol + at(0)))
-      continue;
-    const std::string scaled =
-        emit("_operator.sub", {{"a", integer(source.size)}, {"b", integer(at(0))}}, slope * symbol);
-    return emit("_operator.floordiv", {{"a", scaled}, {"b", integer(slope)}}, symbol);
-  }
-  fail(ErrorKind::unsupported, "no tensor's shape gives the symbol {} a value", symbol);
+  const auto found = derived_.find(brief(symbol));
+  if (found == derived_.end()) fail(ErrorKind::unsupported, "no tensor's shape gives the symbol {} a value", symbol);
+  const Size size = found->second;
+  const LinearSize linear = *as_linear(size);
+  const std::string scaled =
+      emit("_operator.sub", {computed(size), computed(linear.intercept)}, size - linear.intercept);
+  return emit("_operator.floordiv", {scaled, computed(linear.slope)}, symbol);
 }
 
-std::string SizeNodes::condition(const Size& indicator) {
+/// PyTorch's loader believes an assert's metadata, and fails if that fixes a size that depends on data. Its own
+/// archives say no more of such a condition than that it is true, and so do these.
+std::string SizeNodes::asserted(const Size& indicator) {
+  facts_.assume(indicator != 0);
+  bool may_fix = false;
+  indicator.for_each_symbol([&](const Size& symbol) {
+    if (may_fix || symbols_.is_backed(symbol)) return;
+    const std::optional<Size> most = facts_.upper_bound(symbol);
+    may_fix = indicator.kind() != Kind::ge || (most && facts_.imply(symbol >= *most));
+  });
+  if (may_fix) conditions_.erase(brief(indicator));
+  return condition(indicator, !may_fix);
+}
+
+std::string SizeNodes::condition(const Size& indicator, bool is_told) {
   if (indicator.is_concrete()) return json_tagged("as_bool", json_boolean(indicator.value() != 0));
-  const Kind kind = is_comparison(indicator) ? indicator.kind() : Kind::ne;
-  const Size left = is_comparison(indicator) ? indicator.operands()[0] : indicator;
-  const Size right = is_comparison(indicator) ? indicator.operands()[1] : 0;
-  const std::string relation =
-      fmt::format("{}({}, {})", spelling(kind).sympy, symbols_.sympy(left), symbols_.sympy(right));
-  return emit(spelling(kind).python, {{"a", integer(left)}, {"b", integer(right)}}, indicator, relation);
+  const std::string key = brief(indicator);
+  if (conditions_.count(key) != 0) return conditions_[key];
+  const auto [function, operands] = relation_of(indicator);
+  return conditions_[key] = emit(spelling_of(function, false).target, {number(operands[0]), number(operands[1])},
+                                 is_told ? Scalar::boolean(Condition(indicator)) : true);
 }
 
-std::string SizeNodes::emit(std::string_view target,
-                            const std::vector<std::pair<std::string_view, std::string>>& inputs, const Size& result,
-                            std::string_view relation) {
-  const std::string name = names_.take(relation.empty() ? "size" : "condition");
-  std::string output = by_name(relation.empty() ? "as_sym_int" : "as_sym_bool", name);
-  relation.empty() ? integer_values.raw(name, symbols_.sym_int(result))
-                   : bool_values.raw(name, expression(relation, std::nullopt));
-  const std::string arguments =
-      json_list(inputs, [](const auto& input) { return named_argument(input.first, input.second); });
-  nodes_.push_back(export_node(target, arguments, "[" + output + "]", "{}", name));
+std::string SizeNodes::emit(std::string_view target, llvm::ArrayRef<std::string> arguments, const Scalar& result) {
+  const std::string name = names_.take(result.category() == Category::boolean ? "condition" : "size");
+  std::string output = declare(name, result);
+  // Only an op's arguments go by name.
+  const auto parameters = target.starts_with("torch.ops.") ? std::array{"self", "dim", ""} : std::array{"a", "b", "c"};
+  const std::string inputs =
+      json_list(iota(std::ssize(arguments)), [&](int64_t i) { return named_argument(parameters[i], arguments[i]); });
+  nodes_.push_back(export_node(target, inputs, "[" + output + "]", "{}", name));
   return output;
 }
 

@@ -20,11 +20,6 @@ constexpr llvm::StringRef kReservedInPython =
     "False None True and as assert async await break class continue def del elif else except finally for from global "
     "if import in is lambda nonlocal not or pass raise return try while with yield self torch";
 
-std::string float_json(double value) {
-  if (std::isnan(value)) return "\"NaN\"";
-  return std::isinf(value) ? json_string(value > 0 ? "Infinity" : "-Infinity") : describe(Scalar(value));
-}
-
 std::string device_json(llvm::StringRef name) {
   const auto [type, index] = name.split(':');
   int64_t number = 0;
@@ -104,8 +99,8 @@ class GraphExporter {
     for (const llvm::StringRef word : llvm::split(kReservedInPython, ' ')) pool_.reserve(word);
     for (const Input& input : graph.inputs) {
       const std::string name = identifier(input.name);
-      const bool is_fixed = input.value.get_if<Tensor>() == nullptr &&
-                            (input.value.size_if() == nullptr || (input.value.size_if()->is_concrete() && !is_region));
+      const bool is_fixed = input.value.get_if<Tensor>() == nullptr && input.value.expression_if() == nullptr &&
+                            (input.value.size_if() == nullptr || !is_region);
       inputs.push_back(is_fixed ? argument(input.value) : define(name, input.value, traits.is_trained(input)));
     }
     std::vector<std::string> names;
@@ -122,7 +117,7 @@ class GraphExporter {
 
   std::string argument(const Value& value) {
     if (value.get_if<Tensor>() != nullptr) return json_tagged("as_tensor", reference(value));
-    if (const Size* size = value.size_if()) return sizes_.integer(*size);
+    if (value.size_if() != nullptr || value.expression_if() != nullptr) return sizes_.number(value.get<Scalar>());
     if (const auto* number = value.get_if<Scalar>()) {
       const auto parts = number->as<Complex>();
       if (number->category() == Category::boolean) return json_tagged("as_bool", json_boolean(number->as<bool>()));
@@ -167,7 +162,7 @@ class GraphExporter {
         .raw("sym_bool_values", sizes_.bool_values.text());
     return json.boolean("is_single_tensor_return", is_single_return)
         .raw("custom_obj_values", "{}")
-        .raw("sym_float_values", "{}")
+        .raw("sym_float_values", sizes_.float_values.text())
         .text();
   }
 
@@ -235,7 +230,8 @@ class GraphExporter {
 
   std::string node_argument(const Op& op, size_t position, const Value& value) {
     const bool is_condition = position == 0 && (&op == &aten().assert_scalar || &op == &aten().cond);
-    if (is_condition && value.size_if() != nullptr) return sizes_.condition(*value.size_if());
+    if (is_condition && value.size_if() != nullptr)
+      return &op == &aten().cond ? sizes_.condition(*value.size_if()) : sizes_.asserted(*value.size_if());
     const auto is_here = [&](const Region& region) {
       return region.parameter == op.signature.parameters[position].name;
     };
@@ -252,11 +248,11 @@ class GraphExporter {
   }
 
   std::string define(const std::string& name, const Value& value, bool is_trained) {
-    sizes_.offer(name, value);
-    if (value.size_if() != nullptr) return json_tagged("as_sym_int", json_tagged("as_name", json_string(name)));
+    if (value.size_if() != nullptr || value.expression_if() != nullptr) return sizes_.define(name, value.get<Scalar>());
     const auto* tensor = value.get_if<Tensor>();
     if (tensor == nullptr) return argument(value);
     names_[tensor->id()] = name;
+    sizes_.offer(name, *tensor);
     const auto sym_int = [&](const Size& size) { return symbols_.sym_int(size); };
     tensor_values_.raw(name, tensor_meta(*tensor, sym_int, is_trained, traits_.device));
     kept_alive_.push_back(*tensor);
@@ -289,6 +285,14 @@ class GraphExporter {
       return each("as_sym_ints", [&](const Value& item) {
         const JsonDocument written(argument(item));
         return written.root().find("as_sym_int").value_or(written.root()).text();
+      });
+    }
+    if (all([](const Value& item) {
+          return item.get_if<Scalar>() != nullptr && item.get<Scalar>().category() == Category::floating;
+        })) {
+      return each("as_sym_floats", [&](const Value& item) {
+        const JsonDocument written(argument(item));
+        return written.root().find("as_sym_float").value_or(written.root()).text();
       });
     }
     fail(ErrorKind::unsupported, "a .pt2 archive has no way to hold the argument {}", Value(list));

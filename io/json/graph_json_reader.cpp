@@ -7,6 +7,8 @@
 
 #include "autocast.h"
 #include "formats.h"
+#include "graph_sizes.h"
+#include "part_counts.h"
 #include "unknown_ops.h"
 
 namespace primref {
@@ -53,6 +55,7 @@ class GraphReader {
     for (const Json& node : nodes) {
       for (const Json& output : node.items_or_none("outputs")) builder_.names.reserve(name_in(output));
     }
+    reserve_symbols(json_, builder_.names);
     for (const Json& node : nodes) read_node(node);
     std::vector<Output> outputs;
     for (const Json& output : json_["outputs"].items()) {
@@ -105,24 +108,20 @@ class GraphReader {
   }
 
   /// A symbol that is not bound yet gets its range from `symbols`, else `unlisted`; without that it is an error.
-  Size size(const Json& json, std::optional<Interval> unlisted = std::nullopt) const {
-    if (!json.is_string()) return json.integer();
-    const auto symbol = [&](std::string_view name) {
-      for (const GraphReader* reader = this; reader != nullptr; reader = reader->outer_) {
-        if (const auto found = reader->symbols_.find(name); found != reader->symbols_.end()) return found->second;
-      }
-      if (!unlisted) fail(ErrorKind::value, "no input or earlier node binds the symbol '{}'", name);
-      const auto ranges = json_.find("symbols");
-      const auto listed = ranges ? ranges->find(name) : std::nullopt;
-      return Size::symbol(std::string(name), listed ? range(*listed, *unlisted) : *unlisted);
-    };
-    return json.here([&] { return parse_size(json.string(), symbol); });
+  Size symbol(std::string_view name, std::optional<Interval> unlisted) const {
+    for (const GraphReader* reader = this; reader != nullptr; reader = reader->outer_) {
+      if (const auto found = reader->symbols_.find(name); found != reader->symbols_.end()) return found->second;
+    }
+    if (!unlisted) fail(ErrorKind::value, "no input or earlier node binds the symbol '{}'", name);
+    return sizes_.new_symbol(name, *unlisted);
   }
 
-  static Interval range(const Json& json, Interval bounds) {
-    if (const auto low = json.find("min")) bounds.low = low->integer();
-    if (const auto high = json.find("max")) bounds.high = high->integer();
-    return bounds;
+  Size size(const Json& json, std::optional<Interval> unlisted = std::nullopt) const {
+    return sizes_.size(json, [&](std::string_view name) { return symbol(name, unlisted); });
+  }
+
+  Scalar number(const Json& json, std::optional<Interval> unlisted = std::nullopt) const {
+    return sizes_.number(json, [&](std::string_view name) { return symbol(name, unlisted); });
   }
 
   Shape sizes(const Json& json, Interval unlisted) const {
@@ -134,7 +133,7 @@ class GraphReader {
   Value argument(const Json& json) {
     return read_value(json, [&](const Json& object) -> Value {
       if (const auto name = object.find("ref")) return lookup(*name);
-      if (const auto expression = object.find("size")) return size(*expression);
+      if (object.find("size")) return number(object);
       if (const auto graph = object.find("graph"))
         return Value::Subgraph(std::make_shared<Graph>(read_region(*graph, autocast_)));
       object.refuse(R"(expected an argument such as {{"ref": NAME}}, {{"size": "2*n"}} or {{"float": 2.0}})");
@@ -146,7 +145,7 @@ class GraphReader {
   }
 
   Value declaration(const Json& json, std::shared_ptr<Storage> storage, Interval unlisted) {
-    if (const auto expression = json.find("size")) return size(*expression, Interval());
+    if (json.find("size")) return number(json, Interval());
     const bool is_fixed = llvm::any_of(json.members(), [](const auto& member) { return member.first == "value"; });
     if (is_fixed) return argument(json["value"]);
     const DType dtype = read_dtype(json["dtype"]);
@@ -246,11 +245,13 @@ class GraphReader {
       node.op = builder_.node_for(op, {}).op;
       within(op.signature.base, [&] {
         node.args = op.signature.bind(std::move(node.args), std::move(keywords));
+        // Fewer outputs than `chunks` mean the leading ones.
+        if (!op.family().ends_with("chunk")) fix_part_count(builder_, node);
         if (op.regions.empty()) return;
         op.signature.complete(node.args, false);
         conform_regions(node);
       });
-      if (autocast_.cast_arguments(builder_, device_, op, node.args, dtypes_of(node.results)))
+      if (autocast_.cast_arguments(builder_, device_, *node.op, node.args, dtypes_of(node.results)))
         return builder_.append(std::move(node));
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::unsupported || !json.find("arg_names")) throw;
@@ -326,7 +327,8 @@ class GraphReader {
       if (said.is_symbol()) symbols_.try_emplace(describe(said), found);
     };
     if (tensor == nullptr)
-      return declared.size_if() != nullptr ? alias(*declared.size_if(), unpack<Size>(result)) : void();
+      return declared.expression_if() != nullptr ? alias(*declared.expression_if(), result.get<Scalar>().encoded())
+                                                 : void();
     const Tensor& said = declared.tensor();
     for (int64_t dim = 0; dim < said.rank(); ++dim) alias(said.size(dim), tensor->size(dim));
     if (json.find("strides") && said.is_concrete() && tensor->is_concrete() && !has_strides(*tensor, said.strides())) {
@@ -361,6 +363,7 @@ class GraphReader {
   }
 
   Json json_;
+  SizeReader sizes_{json_};
   const ReadOptions& options_;
   GraphBuilder builder_;
   const GraphReader* outer_ = nullptr;

@@ -3,6 +3,7 @@
 #include <primref/io/value_json.h>
 
 #include "formats.h"
+#include "graph_sizes.h"
 
 namespace primref {
 namespace {
@@ -48,10 +49,10 @@ class GraphWriter {
     };
     JsonObject json(is_nested ? "," : ",\n ");
     if (!is_nested)
-      json.string("format", kGraphFormat).integer("version", kGraphVersion).unless_empty("weights", weights_file);
-    JsonObject symbols;
-    for (const Size& symbol : symbols_of(graph_)) symbols.raw(describe(symbol), range(symbol.range()));
-    if (!symbols.empty()) json.raw("symbols", symbols.text());
+      json.string("format", kGraphFormat)
+          .integer("version", has_version_2_sizes(graph_) ? 2 : 1)
+          .unless_empty("weights", weights_file);
+    write_size_tables(graph_, json);
     json.raw("inputs", list(graph_.inputs, &GraphWriter::input)).raw("nodes", list(graph_.nodes, &GraphWriter::node));
     json.raw("outputs", json_list(graph_.outputs, [&](const Output& item) { return output(item); }));
     if (!graph_.mutations.empty()) json.raw("mutations", list(graph_.mutations, &GraphWriter::mutation));
@@ -60,12 +61,6 @@ class GraphWriter {
   }
 
  private:
-  static std::string range(Interval bounds) {
-    JsonObject json;
-    json.raw("min", bounds.low == INT64_MIN ? "null" : std::to_string(bounds.low));
-    return json.raw("max", bounds.high == INT64_MAX ? "null" : std::to_string(bounds.high)).text();
-  }
-
   std::string argument(const Value& value) const {
     return value_json(value, [&](const Value& other) {
       if (const auto* subgraph = other.get_if<Value::Subgraph>())
@@ -79,8 +74,9 @@ class GraphWriter {
     json.string("name", name);
     const auto* tensor = value.get_if<Tensor>();
     if (tensor == nullptr)
-      return value.size_if() != nullptr ? json.raw("size", size_json(*value.size_if()))
-                                        : json.raw("value", argument(value));
+      return value.size_if() != nullptr || value.expression_if() != nullptr
+                 ? json.append(number_members(value.get<Scalar>()))
+                 : json.raw("value", argument(value));
     return json.append(layout(*tensor));
   }
 

@@ -1,6 +1,8 @@
 #include <primref/core/elements.h>
 #include <primref/io/value_json.h>
 
+#include "graph_sizes.h"
+
 namespace primref {
 namespace {
 
@@ -68,7 +70,7 @@ DType read_dtype(const Json& json) {
   return json.here([&] { return parse_dtype(name); });
 }
 
-std::string size_json(const Size& size) { return size.is_concrete() ? describe(size) : json_string(describe(size)); }
+std::string size_json(const Size& size) { return size.is_concrete() ? describe(size) : json_string(brief(size)); }
 
 Value read_value(const Json& json, llvm::function_ref<Value(const Json&)> other) {
   if (json.is_null()) return {};
@@ -95,7 +97,7 @@ Value read_value(const Json& json, llvm::function_ref<Value(const Json&)> other)
 
 std::string value_json(const Value& value, llvm::function_ref<std::string(const Value&)> other) {
   if (const auto* number = value.get_if<Scalar>()) {
-    if (!number->is_concrete()) return json_tagged("size", size_json(*number->integer()));
+    if (!number->is_concrete()) return number_members(*number).text();
     if (number->category() <= Category::integer) return element_json(*number);
     return json_tagged(number->category() == Category::floating ? "float" : "complex", element_json(*number));
   }

@@ -1,6 +1,7 @@
 #include <primref/graph/regions.h>
 
 #include "formats.h"
+#include "json/graph_sizes.h"
 
 namespace primref {
 namespace {
@@ -49,6 +50,8 @@ void append_graph(std::string& text, const Graph& graph, const std::string& inde
     text += fmt::format("{}symbol {}: {}..{}\n", indent, symbol, low == INT64_MIN ? "" : describe(Size(low)),
                         high == INT64_MAX ? "" : describe(Size(high)));
   }
+  for (const Size& part : long_sizes_of(graph))
+    text += fmt::format("{}size {} = {}\n", indent, part, part.definition());
   for (const Input& input : graph.inputs)
     text += fmt::format("{}{} {}{}\n", indent, input.role, declaration(input.name, input.value),
                         input.host ? "  # from " + declaration("the host", input.host) : "");

@@ -1,5 +1,6 @@
 """The pass on a `torch.export.ExportedProgram`. Only this module needs PyTorch."""
 
+import functools
 import json
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
@@ -16,6 +17,7 @@ def to_graph(program: torch.export.ExportedProgram) -> _core.Graph:
     """The program's graph, without its weights. Weights that share a storage are known to."""
     major, minor = schema.SCHEMA_VERSION
     serializer = serialize.GraphModuleSerializer(program.graph_signature, program.module_call_graph)
+    serializer.serialize_sym_op_inputs = functools.partial(_size_arguments, serializer)  # type: ignore[method-assign]
     description = schema.ExportedProgram(
         graph_module=serializer.serialize(with_literals_as_nodes(program.graph_module)),
         opset_version={},
@@ -60,6 +62,13 @@ def decompose(
         description, dict(program.state_dict), dict(program.constants), program.example_inputs
     )
     return result
+
+
+def _size_arguments(serializer: Any, op: Any, args: Sequence[Any]) -> list[Any]:
+    """PyTorch's own refuses some operations on sizes that an export may hold, such as `math.ceil`."""
+    names = [arg.name for arg in op._schema.arguments] if isinstance(op, torch._ops.OpOverload) else "abc"
+    kind = schema.ArgumentKind.POSITIONAL
+    return [schema.NamedArgument(names[i], serializer.serialize_input(arg), kind) for i, arg in enumerate(args)]
 
 
 def _name_of(op: Any) -> str:

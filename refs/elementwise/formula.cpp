@@ -4,8 +4,20 @@
 
 namespace primref {
 
+Term largest_or(Term x, const Ints& dims, double otherwise) {
+  Builder& b = *x.b;
+  for (const int64_t dim : reduced_dims(x, dims)) {
+    if (b.asserted.imply(x.size(dim) > 0)) continue;
+    x = {b, cat(b, {x, full(b, with_size(x.shape(), dim, 1), otherwise, x.dtype())}, dim)};
+  }
+  return x("amax", dims, true);
+}
+
 Term operand(Builder& b, const Value& value, DType common) {
   const auto* number = value.get_if<Scalar>();
+  // A symbolic number can be rounded only at run time.
+  if (number != nullptr && !number->is_concrete())
+    return Term(b, scalar_tensor(b, *number, common)).to(accumulator(common));
   if (number != nullptr) return {b, scalar_tensor(b, number->cast_to(common), accumulator(common))};
   return Term(b, value.tensor()).to(common).to(accumulator(common));
 }

@@ -46,6 +46,10 @@ struct Term : Tensor {
   Term with(std::string_view op, const Value& y) const { return {*b, binary(*b, op, *this, y)}; }
 };
 
+/// `amax` with the dims kept, which gives `otherwise` where a symbolic dim turns out to be empty. That must be no
+/// larger than any element.
+Term largest_or(Term x, const Ints& dims, double otherwise);
+
 /// A tensor or a number as an op sees it that computes in `common`: converted to that, and widened if it is a half.
 Term operand(Builder& b, const Value& value, DType common);
 /// A number as a 0-dim tensor, in the dtype that it and `other` promote to.

@@ -44,7 +44,7 @@ void masked_fill_(Builder& b, const Tensor& self, const Tensor& mask, const Valu
 Tensor masked_select_meta(Checker& m, const Tensor& self, const Tensor& mask) {
   m.require_index_dtype(mask);
   const Size most = product(broadcast(m, self.shape(), mask.shape()));
-  return Tensor::fresh(self.dtype(), m.unknown_size({0, most.range().high}));
+  return Tensor::fresh(self.dtype(), m.unknown_count(most));
 }
 
 Tensor masked_select(Builder& b, const Tensor& self, const Tensor& mask) {

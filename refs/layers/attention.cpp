@@ -21,7 +21,7 @@ Tensor safe_softmax_meta(const Tensor& self, int64_t dim, std::optional<DType> d
 Tensor safe_softmax(Builder& b, const Tensor& self, int64_t dim, std::optional<DType> dtype) {
   Tensor weights = b("_softmax", {cast(b, self, dtype.value_or(self.dtype())), dim, false});
   if (same(self.numel(), 0) || !is_floating(self.dtype())) return weights;
-  return where(b, eq(b, amax(b, self, {dim}, true), kMasked), 0, weights);
+  return where(b, eq(b, largest_or({b, self}, {dim}, kMasked), kMasked), 0, weights);
 }
 
 struct Attention {

@@ -43,7 +43,7 @@ MemoryFormat result_format(const BatchNorm& n) {
   return has_strides(input, strides_in(last, input.shape())) ? last : suggested_format(input);
 }
 
-Tensors native_meta(Call& call, Checker& m) {
+Tensors plan(Call& call, Checker& m) {
   const BatchNorm n(call);
   const Tensor& input = n.input;
   if (input.rank() < 2) fail("input {} must have a batch dim and a channel dim", input);
@@ -54,11 +54,17 @@ Tensors native_meta(Call& call, Checker& m) {
     m.require(equal_sizes(parameter.shape(), input.size(1)), "the parameter {} must have the shape [{}]", parameter,
               input.size(1));
   }
-  m.require(!n.training || input.numel() > 0, "input {} is empty, so it has no statistics", input);
   const Shape strides = strides_in(result_format(n), input.shape());
   const Size saved = n.training ? input.size(1) : 0;
   return {Tensor::fresh(input.dtype(), input.shape(), strides), Tensor::fresh(n.saved_dtype(), saved),
           Tensor::fresh(n.saved_dtype(), saved)};
+}
+
+Tensors native_meta(Call& call, Checker& m) {
+  Tensors results = plan(call, m);
+  const BatchNorm n(call);
+  m.require(!n.training || n.input.numel() > 0, "input {} is empty, so it has no statistics", n.input);
+  return results;
 }
 
 Tensors with_running_statistics(Builder& b, const BatchNorm& n) {
@@ -130,11 +136,14 @@ Results functional(Call& call, Builder& b) {
 }
 
 Tensor batch_norm_meta(Call& call, Checker& m, const Tensor& input) {
-  return same(input.numel(), 0) && input.rank() >= 2 ? contiguous_result(input) : native_meta(call, m).front();
+  return same(input.numel(), 0) && input.rank() >= 2 ? contiguous_result(input) : plan(call, m).front();
 }
 
 Tensor batch_norm(Call& call, Builder& b, const Tensor& input) {
-  return same(input.numel(), 0) ? clone(b, input) : by_core_form(call, b).front().tensor();
+  if (same(input.numel(), 0)) return clone(b, input);
+  // The core form refuses to train on an input that turns out to be empty, and this op does not.
+  const bool may_be_refused = BatchNorm(call).training && !b.asserted.imply(input.numel() > 0);
+  return may_be_refused ? native(call, b).front() : by_core_form(call, b).front().tensor();
 }
 
 Tensor instance_norm_meta(Call& call, Checker& m) {

@@ -17,8 +17,8 @@ Size window_count(const PoolAxis& axis, bool ceil_mode) {
   const Size slack = axis.length + Size(axis.padding) * 2 - reach(axis);
   if (!ceil_mode) return floor_div(slack, axis.stride) + 1;
   // The last window may hang over the end, but has to start within the input.
-  const Size count = floor_div(slack + axis.stride - 1, axis.stride) + 1;
-  return count - ((count - 1) * axis.stride >= axis.length + axis.padding).indicator();
+  return min(floor_div(slack + axis.stride - 1, axis.stride), floor_div(axis.length + axis.padding - 1, axis.stride)) +
+         1;
 }
 
 Tensor plan(Call& call, Checker& m, const Tensor& self) {

@@ -23,12 +23,7 @@ struct Kind {
 Size scaled_length(const Size& length, double factor) {
   if (!(factor > 0 && factor < 0x1p31)) fail("the scale factor {} must be positive, and below 2^31", factor);
   if (length.is_concrete()) return Scalar(length.typical() * factor).cast_to(DType::int64).as<int64_t>();
-  int64_t denominator = 1;
-  for (; factor != std::floor(factor) && denominator < 1 << 16; factor *= 2) denominator *= 2;
-  if (factor != std::floor(factor)) {
-    fail(ErrorKind::unsupported, "the symbolic size {} can only be scaled by a multiple of 2^-16", length);
-  }
-  return floor_div(length * static_cast<int64_t>(factor), denominator);
+  return python_call("trunc", *python_call("*", {length, factor}))->encoded();
 }
 
 /// The arguments of either overload.

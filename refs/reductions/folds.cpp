@@ -28,7 +28,7 @@ Tensor logsumexp(Builder& b, const Result& out, const Tensor& self, const Ints& 
   const Term x = operand(b, self, out.dtype());
   if (same(self.numel(), 0)) return full(b, out.shape(), -kInfinity, out.dtype());
   // Without the largest element the exponential cannot overflow. An infinite one would leave NaN behind.
-  const Term largest = x.to(real_dtype(x.dtype()))("amax", dim, true);
+  const Term largest = largest_or(x.to(real_dtype(x.dtype())), dim, -kInfinity);
   const Term shift = largest("isinf").pick(0, largest);
   const Term total(b, sum(b, (x - shift)("exp"), dim, keepdim));
   const Term logarithm = total("log");

@@ -91,8 +91,8 @@ Tensor histc(Builder& b, const Tensor& self, int64_t bins, double min, double ma
   Term high = operand(b, max, self.dtype());
   if (min == max) {
     require(b, x("isfinite"), "histc: the range of self is not finite");
-    const Term least = x("amin");
-    const Term most = x("amax");
+    const Term least = -largest_or(-x, {0}, -kInfinity);
+    const Term most = largest_or(x, {0}, -kInfinity);
     const Term margin = least.is(most).to(x.dtype());
     low = least - margin;
     high = most + margin;

@@ -1,4 +1,5 @@
 // Softmax and its logarithm. Half-precision inputs are computed in float32 and rounded once.
+#include "elementwise/formula.h"
 #include "families.h"
 
 namespace primref {
@@ -16,7 +17,7 @@ Tensor softmax(Builder& b, const Tensor& self, int64_t dim) {
   if (same(self.numel(), 0)) return empty(b, self.shape(), self.dtype());
   const Tensor x = cast(b, self, accumulator(self.dtype()));
   // Without the largest element the exponential cannot overflow.
-  const Tensor shifted = sub(b, x, amax(b, x, {dim}, true));
+  const Tensor shifted = sub(b, x, largest_or({b, x}, {dim}, -kInfinity));
   const Tensor weights = b("exp", {shifted});
   const Tensor total = sum(b, weights, {dim}, true);
   return cast(b, kLog ? sub(b, shifted, b("log", {total})) : div(b, weights, total), self.dtype());

@@ -44,7 +44,8 @@ void define_guards(Registry& ops) {
                                         self.rank() == (format == MemoryFormat::channels_last ? 4 : 5);
                   return Results{has_rank && has_strides(self, strides_in(format, self.shape()))};
                 });
-  add_composite(ops, "item(Tensor self) -> Scalar", "The one integer in a tensor, as a size.", item);
+  add_composite(ops, "item(Tensor self) -> Scalar", "The one element of a tensor, as a size or a float.",
+                [](Call& call) { return call.builder.call(call.builder.ops().at("_local_scalar_dense"), call.args); });
   add_composite(ops, "_assert_async(Tensor self) -> ()", "Refuses unless the one element is true.",
                 [](Builder& b, const Tensor& self) {
                   b.call(b.ops().at("_assert_async.msg"), {self, "an assertion of the program does not hold"});

@@ -10,7 +10,8 @@ Tensor unchanged(const Tensor& self) { return self; }
 Tensor reshape_to(Builder& b, Checker& m, const Tensor& self, const Shape& shape) {
   const Shape resolved = resolve_shape(m, self, shape);
   // The -1 stays, so that the view checks at run time what symbolic sizes leave open.
-  return b("view", {view_strides(self, resolved) ? self : clone(b, self, MemoryFormat::contiguous_format), shape});
+  return b("view",
+           {view_strides(self, resolved, &b.asserted) ? self : clone(b, self, MemoryFormat::contiguous_format), shape});
 }
 
 Tensor flatten_dims(Builder& b, const Tensor& self, int64_t start_dim, int64_t end_dim) {
@@ -28,6 +29,7 @@ Tensor unflatten(Builder& b, Checker& m, const Tensor& self, int64_t dim, const 
   if (self.rank() == 0 || sizes.empty()) fail("{} has no dim that can become {}", self, sizes);
   dim = wrap_dim(dim, self);
   const Shape parts = resolve_shape(m, Tensor::fresh(self.dtype(), self.size(dim)), sizes);
+  require(b, product(parts) == self.size(dim), "the sizes {} do not make up dim {} of {}", sizes, dim, self);
   Shape shape = without_dim(self.shape(), dim);
   shape.insert(shape.begin() + dim, parts.begin(), parts.end());
   return view(b, self, shape);
@@ -74,14 +76,18 @@ Size length_to_split(const Tensor& self, int64_t dim) {
 Tensors split_with_sizes(Builder& b, const Tensor& self, const Shape& sizes, int64_t dim) {
   const Size length = length_to_split(self, dim);
   const std::string message = fmt::format("the sizes {} do not make up dim {} of {}", sizes, dim, self);
+  Size total = 0;
+  for (const Size& size : sizes) {
+    require(b, size >= 0, message);
+    total += size;
+  }
+  require(b, total == length, message);
   Tensors parts;
   Size start = 0;
   for (const Size& size : sizes) {
-    require(b, size >= 0, message);
     parts.push_back(b("slice.Tensor", {self, dim, start, start + size}));
     start += size;
   }
-  require(b, start == length, message);
   return parts;
 }
 
@@ -101,6 +107,7 @@ Tensors chunk(Builder& b, const Tensor& self, int64_t chunks, int64_t dim) {
   if (length.is_concrete() && !same(length, 0)) return split(b, self, each, dim);
   Shape sizes(part_count(chunks), each);
   sizes.back() = length - each * (chunks - 1);
+  require(b, sizes.back() > 0 || length == 0, "dim {} of {} gives fewer than {} chunks", dim, self, chunks);
   return split_with_sizes(b, self, sizes, dim);
 }
 

@@ -23,7 +23,10 @@ def validate(document):
 def test_a_written_graph_loses_nothing(name):
     written = json.loads((V1 / name).read_text())
     written.pop("weights", None)
-    assert json.loads(primref.load(V1 / name).to_json()) == written
+    again = json.loads(primref.load(V1 / name).to_json())
+    for symbol in again.get("symbols", {}).values():
+        symbol.pop("at_most", None)  # which that release did not write
+    assert again == written
 
 
 @pytest.mark.parametrize("name", ["source.json", "lowered.json", "partial.json"])

@@ -37,8 +37,7 @@ def capped(*args):
         ({"inputs": [X | {"shape": [1] * 65}]}, "at most 64 dims"),
         ({"inputs": [X | {"shape": [2**40, 2**40]}]}, "overflow"),
         ({"inputs": [X | {"shape": [-1]}]}, "negative size"),
-        ({"inputs": [X | {"shape": ["(" * 99 + "n" + ")" * 99]}]}, "nested"),
-        ({"inputs": [X | {"shape": ["*".join(f"(a{i} + b{i})" for i in range(40))]}]}, "terms"),
+        ({"inputs": [X | {"shape": ["(" * 999 + "n" + ")" * 999]}]}, "nested"),
         ({"nodes": [node("neg", {"ref": "z"}), node("neg", {"ref": "y"}, name="z")]}, "no input or earlier node"),
         ({"nodes": [node("neg", json.loads("[" * 300 + "]" * 300))]}, "nested more than 200"),
         ({"nodes": [node("ones", [2**40])]}, "no memory"),
@@ -46,7 +45,7 @@ def capped(*args):
         ({"inputs": [X | {"shape": [2**40]}], "nodes": [node("unbind.int", {"ref": "x"})]}, "at most 100000"),
         ({"inputs": [X | {"role": "parameter"}], "outputs": ["x"], "weights": "../w.safetensors"}, "beside the graph"),
         ({"inputs": [X | {"role": "parameter"}], "outputs": ["x"], "weights": "/w.safetensors"}, "beside the graph"),
-        ({"version": 2}, "upgrade primref"),
+        ({"version": 99}, "upgrade primref"),
     ],
 )
 def test_a_graph_past_a_limit_is_refused(graph, cause, tmp_path):

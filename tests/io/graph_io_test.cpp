@@ -41,7 +41,7 @@ TEST_CASE("a bad node is refused with its place and its cause") {
              mentions("'y' is float32[4], not float32[5]"));
   CHECK_THAT(refusal(R"({"op":"relu","args":[{"ref":"x"}],"outputs":[{"name":"y","dtype":"flaot32"}]})"),
              mentions("did you mean 'float32'"));
-  CHECK_THAT(error_of([] { graph_from_json(R"({"format":"primref.graph","version":2})"); }),
+  CHECK_THAT(error_of([] { graph_from_json(R"({"format":"primref.graph","version":99})"); }),
              mentions("upgrade primref"));
   CHECK_THAT(error_of([] { graph_from_json(std::string(5000, '[') + std::string(5000, ']')); }), mentions("nested"));
 }

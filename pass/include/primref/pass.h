@@ -96,7 +96,7 @@ struct Value {
   /// The first tensor on its memory, which may be itself. Empty within a rule.
   std::string storage = {};
 
-  /// An integer, or a bool as 0 or 1.
+  /// An integer, or a bool as 0 or 1. A real number that is known only at run time has its `expression` here too.
   Size size = {};
   /// A real or a complex number.
   std::complex<double> number = {};

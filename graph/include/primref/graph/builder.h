@@ -1,5 +1,6 @@
 #pragma once
 
+#include <primref/core/size_facts.h>
 #include <primref/graph/registry.h>
 
 namespace primref {
@@ -26,6 +27,15 @@ class Builder {
   }
 
   const Registry& ops() const { return ops_; }
+
+  /// What the asserts so far have said about symbolic sizes.
+  SizeFacts asserted;
+
+ protected:
+  /// Learns from the call, if it is an assert on sizes.
+  void note_assertion(const Op& op, const Args& args) {
+    if (op.is_known() && op.signature.base == "_assert_scalar") asserted.assume(unpack<Size>(args.front()) != 0);
+  }
 
  private:
   const Registry& ops_;

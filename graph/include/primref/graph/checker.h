@@ -2,6 +2,7 @@
 #pragma once
 
 #include <primref/core/error.h>
+#include <primref/core/size_facts.h>
 #include <primref/graph/value.h>
 
 namespace primref {
@@ -51,12 +52,15 @@ class Checker {
   template <class... Parts>
   void require(ErrorKind kind, const Condition& holds, fmt::format_string<const Parts&...> otherwise,
                const Parts&... parts) {
-    if (!surely(holds)) refuse_or_defer(kind, holds, otherwise, fmt::make_format_args(parts...));
+    if (!knows(holds)) refuse_or_defer(kind, holds, otherwise, fmt::make_format_args(parts...));
   }
   template <class... Parts>
   void require(const Condition& holds, fmt::format_string<const Parts&...> otherwise, const Parts&... parts) {
     require<Parts...>(ErrorKind::runtime, holds, otherwise, parts...);
   }
+
+  /// Whether it holds for any sizes that earlier asserts let through.
+  bool knows(const Condition& holds) const { return asserted != nullptr ? asserted->imply(holds) : surely(holds); }
 
   /// `index` must have one of the dtypes that the op declares.
   void require_index_dtype(const Tensor& index, ErrorKind kind = ErrorKind::runtime) const;
@@ -74,6 +78,8 @@ class Checker {
   void will_sum_duplicates() { sums_duplicates_ = true; }
   /// A size that depends on data.
   Size unknown_size(Interval range);
+  /// The same, from 0 to a bound that may be symbolic.
+  Size unknown_count(const Size& most);
 
   llvm::ArrayRef<Deferred> deferred() const { return deferred_; }
   llvm::ArrayRef<IndexRange> ranges() const { return ranges_; }
@@ -83,6 +89,8 @@ class Checker {
   bool may_refuse() const { return !deferred_.empty() || !ranges_.empty() || refuses_data_; }
   bool leaves_nothing_open() const { return !may_refuse() && unknown_sizes_.empty(); }
   bool sums_duplicates() const { return sums_duplicates_; }
+
+  const SizeFacts* asserted = nullptr;
 
  private:
   void refuse_or_defer(ErrorKind kind, const Condition& holds, fmt::string_view otherwise, fmt::format_args parts);

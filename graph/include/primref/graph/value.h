@@ -77,16 +77,21 @@ class Value {
   const Tensor& tensor() const { return get<Tensor>(); }
   /// Null unless the value is an integer.
   const Size* size_if() const { return get_if<Scalar>() != nullptr ? get<Scalar>().integer() : nullptr; }
+  /// Null unless the value is a symbolic number, of any category.
+  const Size* expression_if() const { return get_if<Scalar>() != nullptr ? get<Scalar>().expression() : nullptr; }
 
   /// Visits the value, or the items of a list.
   void for_each_tensor(llvm::function_ref<void(const Tensor&)> visit) const {
     if (const auto* tensor = get_if<Tensor>()) return visit(*tensor);
     if (const auto* list = get_if<List>()) for_each_tensor_in(*list, visit);
   }
-  /// Visits the symbols of integers, not those in tensors' shapes.
+  /// Visits the symbols of numbers, not those in tensors' shapes.
   void for_each_symbol(llvm::function_ref<void(const Size&)> visit) const;
   /// A copy with each tensor and each symbol replaced.
   Value map(llvm::function_ref<Tensor(const Tensor&)> tensor, llvm::function_ref<Size(const Size&)> symbol) const;
+  /// A copy with each tensor and each symbolic number's whole expression replaced.
+  Value map_expressions(llvm::function_ref<Tensor(const Tensor&)> tensor,
+                        llvm::function_ref<Size(const Size&)> expression) const;
 
  private:
   template <class T>
@@ -127,7 +132,9 @@ T unpack(const Value& value) {
   } else if constexpr (std::is_same_v<T, Tensor>) {
     return value.is_none() ? Tensor() : value.tensor();
   } else if constexpr (std::is_same_v<T, Size>) {
-    return value.size_if() != nullptr ? *value.size_if() : Size(value.get<Scalar>().as<int64_t>());
+    const auto& number = value.get<Scalar>();
+    if (const Size* size = number.integer()) return *size;
+    return number.category() == Category::boolean ? number.encoded() : Size(number.as<int64_t>());
   } else if constexpr (std::is_arithmetic_v<T>) {
     return value.get<Scalar>().as<T>();
   } else if constexpr (std::is_same_v<T, std::string_view>) {

@@ -21,4 +21,8 @@ Graph read_exported_program(std::string_view json,
 
 std::string write_exported_program(const Graph& graph);
 
+/// What the graph's export has assumed of its inputs and primref cannot check, as Python. For inputs that break one of
+/// these, the graph may not be the model.
+std::vector<std::string> unchecked_guards(const Graph& graph);
+
 }  // namespace primref

@@ -18,6 +18,7 @@ Shape with_new_dim(Sizes sizes, int64_t dim, const Size& size);
 
 /// The shape to which both stretch, and the condition under which they do.
 std::pair<Shape, Condition> try_broadcast(Sizes a, Sizes b);
+std::pair<Shape, Condition> try_broadcast(Sizes a, Sizes b, const SizeFacts* asserted);
 Shape broadcast(Checker& m, Sizes a, Sizes b);
 Condition broadcasts_to(Sizes from, Sizes to);
 /// The tensor's strides when it is stretched to `shape`.

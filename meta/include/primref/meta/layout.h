@@ -20,5 +20,9 @@ MemoryFormat suggested_format(const Tensor& tensor);
 
 /// The strides with which `tensor` can be seen as `shape` without a copy, if any.
 std::optional<Shape> view_strides(const Tensor& tensor, Sizes shape);
+/// The same, for the sizes that earlier asserts let through.
+std::optional<Shape> view_strides(const Tensor& tensor, Sizes shape, const SizeFacts* asserted);
+/// The strides that the view has wherever it exists, for symbolic sizes that leave that open.
+Shape strides_if_viewable(const Tensor& tensor, Sizes shape);
 
 }  // namespace primref

@@ -13,7 +13,7 @@ void require(Builder& b, const Tensor& holds, std::string_view otherwise);
 template <class First, class... Rest>
 void require(Builder& b, const Condition& holds, fmt::format_string<const First&, const Rest&...> otherwise,
              const First& first, const Rest&... rest) {
-  if (!surely(holds)) require(b, holds, fmt::format(otherwise, first, rest...));
+  if (!b.asserted.imply(holds)) require(b, holds, fmt::format(otherwise, first, rest...));
 }
 
 /// The integer in a tensor of one element.

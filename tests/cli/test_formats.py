@@ -76,3 +76,13 @@ def test_the_schemas_admit_the_files(path):
 def test_the_schemas_refuse_what_the_readers_do(name, old, new):
     with pytest.raises(jsonschema.ValidationError):
         validate(json.loads((V1 / name).read_text().replace(old, new)))
+
+
+@pytest.mark.parametrize("name", ["source.json", "sizes.json"])
+def test_version_2_keeps_its_floats_and_named_sizes(name):
+    path = V1.with_name("v2") / name
+    validate(json.loads(path.read_text()))
+    graph = primref.load(path)
+    # Seven tenths of the 5 elements, each the mean of the 3 that are not 0.
+    assert primref.run(graph, np.array([1, 0, 2, 0, 4.5], np.float32)).tolist() == [2.5] * 3
+    assert json.loads(graph.to_json())["version"] == 2

@@ -3,8 +3,8 @@
 
 #include <primref/graph/checker.h>
 
-#include "../simd/indices.h"
-#include "../support/walk.h"
+#include "simd/indices.h"
+#include "support/walk.h"
 
 namespace primref::cpu {
 

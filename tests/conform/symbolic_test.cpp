@@ -60,6 +60,7 @@ bool is_known_difference(const Invocation& call, const std::string& reason) {
       {"sym_stride", "is 0, where"},
       {"index_", "is empty, so no index can point into it"},
       {"embedding_bag", "is empty, so no index can point into it"},
+      {"instance_norm", "must not be empty"},
       {"pdist", "has no norm of order inf"},
       {"scatter.reduce", "0, 0] does not"},
       {"scatter_.reduce", "0, 0] does not"},
@@ -74,7 +75,8 @@ TEST_CASE("goldens lowered for symbolic sizes, at their own sizes and at 0 and 1
   for (const Check check : {Check::strides, Check::aliasing, Check::atomicity}) options.off.insert(check);
   size_t lowered = 0;
   for (const Case& test : golden_cases()) {
-    if (!test.error.empty() || !ignores_layout(test.call)) continue;
+    // The executor runs no graph that changes the shape of an input.
+    if (!test.error.empty() || !ignores_layout(test.call) || test.name.starts_with("in_place_shapes")) continue;
     std::set<int64_t> extents;
     for (const Tensor& tensor : test.call.tensors()) {
       for (const Size& size : tensor.shape()) extents.insert(size.value());

@@ -44,7 +44,7 @@ int diff_command(const Options& options) {
   const std::vector<std::string> off{"strides", "aliasing", "repeatability", "output"};
   const Settings settings{options.target, false, parse_optional_checks(off), false};
   const std::unique_ptr<Worker> worker = start_worker(options, settings);
-  Executor executor(read_graph(options), reference_backend());
+  Executor executor(read_graph_to_run(options), reference_backend());
   const TensorMap inputs = options.inputs.empty() ? TensorMap() : load_tensors(options.inputs);
 
   int64_t agreed = 0;

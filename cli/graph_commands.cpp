@@ -124,6 +124,15 @@ Graph read_graph(const Options& options) {
   return graph;
 }
 
+Graph read_graph_to_run(const Options& options) {
+  Graph graph = read_graph(options);
+  // A tensor file has no layouts, so its tensors stand for ones that are laid out as declared.
+  for (Input& input : graph.inputs) {
+    if (input.layout_need < LayoutNeed::memory) input.layout_need = LayoutNeed::any;
+  }
+  return graph;
+}
+
 int decompose_command(const Options& options) {
   const DecomposeOptions wanted = pass_options(options);
   const Graph graph = load(options);

@@ -7,6 +7,7 @@
 #include "clean/clean_up.h"
 #include "forms.h"
 #include "input_handles.h"
+#include "layouts/dependence.h"
 #include "passes.h"
 
 namespace primref {
@@ -100,8 +101,12 @@ Job job_for(const Graph& graph, const DecomposeOptions& options) {
 }
 
 Graph run_passes(llvm::ArrayRef<Pass> passes, const Graph& source, const Job& job) {
-  if (!job.target.mutation) refuse_input_reshapes(source);
-  Outcome latest = without_in_place_shapes(source);
+  if (!job.target.mutation) {
+    refuse_input_reshapes(source);
+    refuse_addresses_around_written_inputs(source);
+  }
+  Outcome latest = with_copies_asserted(source);
+  if (Outcome views = without_in_place_shapes(latest ? *latest : source)) latest = std::move(views);
   Forms forms = 0;
   for (const Pass& pass : passes) {
     if (!pass.is_wanted(job.target) || (pass.gives != 0 && (pass.gives & ~forms) == 0)) continue;

@@ -14,6 +14,8 @@ decomp_lib = static_library(
     'functional/region_writes.cpp',
     'functional/rotate_loops.cpp',
     'input_handles.cpp',
+    'layouts/dependence.cpp',
+    'layouts/guards.cpp',
     'lower/index_adapter.cpp',
     'lower/lower.cpp',
     'lower/one_axis.cpp',

@@ -32,6 +32,18 @@ std::string_view describe(Role role) {
   return kNames[static_cast<size_t>(role)];
 }
 
+std::string_view describe(LayoutNeed need) {
+  constexpr auto kNames = std::to_array<std::string_view>({"any", "strides", "offset", "memory"});
+  return kNames[static_cast<size_t>(need)];
+}
+
+LayoutNeed layout_need_named(std::string_view name) {
+  for (const LayoutNeed need : {LayoutNeed::any, LayoutNeed::strides, LayoutNeed::offset, LayoutNeed::memory}) {
+    if (describe(need) == name) return need;
+  }
+  fail(ErrorKind::value, "'{}' is not one of any, strides, offset and memory", name);
+}
+
 Names::Names(const Graph& graph) {
   for_each_definition(graph, [&](const std::string& name, const Value& value) {
     value.for_each_tensor([&](const Tensor& tensor) {

@@ -1,26 +1,29 @@
 #include "part_counts.h"
 
 #include <llvm/Support/SaveAndRestore.h>
+#include <primref/internal/named_ops.h>
 #include <primref/meta/dims.h>
 #include <primref/prims/prims.h>
 
 namespace primref {
 
+bool is_chunk(const Op& op) { return &op == &aten().chunk || &op == &aten().unsafe_chunk; }
+
 void fix_part_count(GraphBuilder& builder, Node& node) {
   const Signature& signature = node.op->signature;
   if (!node.op->is_known() || !signature.returns_list() || node.names.empty()) return;
-  llvm::StringRef family = signature.base;
-  family.consume_front("unsafe_");
-  const bool copies = family.consume_back("_copy");
-  const bool by_sections = family == "tensor_split" && signature.overload == "sections";
-  const bool by_size = family == "split" && signature.overload == "Tensor";
-  if (!by_sections && !by_size && family != "chunk" && family != "unbind") return;
+  const bool copies = node.op->copies_view != nullptr;
+  const Op* splitter = copies ? node.op->copies_view : node.op.get();
+  const bool by_sections = splitter == &aten().split_in_sections;
+  const bool by_size = splitter == &aten().split || splitter == &aten().unsafe_split;
+  const bool unbinds = splitter == &aten().unbind;
+  if (!by_sections && !by_size && !unbinds && !is_chunk(*splitter)) return;
   signature.complete(node.args, false);
   const Tensor self = node.args.front().tensor();
   if (self.rank() == 0) return;
   const int64_t dim = wrap_dim(unpack<int64_t>(node.args.back()), self);
   const Size length = self.size(dim);
-  const Size given = family == "unbind" ? length : unpack<Size>(node.args[1]);
+  const Size given = unbinds ? length : unpack<Size>(node.args[1]);
   if (given.is_concrete() && (length.is_concrete() || by_sections || given.value() <= 0)) return;
 
   const int64_t count = std::ssize(node.names);
@@ -29,7 +32,7 @@ void fix_part_count(GraphBuilder& builder, Node& node) {
     require(builder, holds, "{}: dim {} of {} must give {}, as when the program was made", signature.base, dim, self,
             counted(count, "part"));
   };
-  if (by_sections || family == "unbind") {
+  if (by_sections || unbinds) {
     demand(given == count);
     node.args[by_sections ? 1 : 0] =
         by_sections ? Value(count) : view(builder, self, with_size(self.shape(), dim, count));

@@ -8,4 +8,6 @@ namespace primref {
 /// has as many as it has names, and turns it into one whose arguments say so. Other nodes stay as they are.
 void fix_part_count(GraphBuilder& builder, Node& node);
 
+bool is_chunk(const Op& op);
+
 }  // namespace primref

@@ -173,4 +173,28 @@ Shape strides_if_viewable(const Tensor& tensor, Sizes shape) {
   return strides;
 }
 
+Condition is_viewable(const Tensor& tensor, Sizes shape) {
+  // Each two dims that are neighbours, apart from dims of size 1, must form one run, or lie in different new dims.
+  Condition holds = true;
+  for (int64_t inner = 1; inner < tensor.rank(); ++inner) {
+    const Size behind = product(Sizes(tensor.shape()).drop_front(inner));
+    Condition is_excused = tensor.size(inner) == 1;
+    for (size_t dim = 0; dim <= shape.size(); ++dim)
+      is_excused = is_excused || product(shape.drop_front(dim)) == behind;
+    for (int64_t outer = inner; outer-- > 0 && !surely(is_excused);) {
+      const Condition joins = tensor.stride(outer) == tensor.stride(inner) * tensor.size(inner);
+      holds = holds && (is_excused || tensor.size(outer) == 1 || joins);
+      is_excused = is_excused || tensor.size(outer) != 1;
+    }
+  }
+  return holds;
+}
+
+Condition is_laid_out(const Tensor& tensor, Sizes strides) {
+  Condition holds = true;
+  for (int64_t dim = 0; dim < tensor.rank(); ++dim)
+    holds = holds && (tensor.size(dim) == 1 || tensor.stride(dim) == strides[dim]);
+  return holds;
+}
+
 }  // namespace primref

@@ -98,6 +98,7 @@ void define_asserts(Registry& ops) {
       .signature = "_assert_scalar(Scalar self, str assert_msg) -> ()",
       .doc = "Refuses unless a condition on sizes holds.",
       .meta = [](Checker& m, const Size& holds, std::string_view message) { m.require(holds != 0, "{}", message); },
+      .asserts_sizes = true,
   });
   ops.add({
       .signature = "_local_scalar_dense(Tensor self) -> Scalar",

@@ -39,6 +39,10 @@ class Caller {
   void write_back(const Tensor& written);
   bool has_copies() const { return !reversed_.empty(); }
 
+  /// DLPack lends only a tensor's own elements. With this, a PyTorch tensor comes with its whole storage and its
+  /// offset.
+  bool needs_storages = false;
+
  private:
   Device device_;
   std::vector<std::pair<Tensor, std::function<void()>>> reversed_;

@@ -55,6 +55,15 @@ Tensor Caller::tensor(nb::handle object) {
   if (source->tensor.storage()->device != Device{}) device_ = source->tensor.storage()->device;
   // The stream stays the thread's, so that a later export knows what to wait for.
   if (source->stream) backend().set_stream(*source->stream);
+  if (needs_storages && nb::hasattr(object, "untyped_storage")) {
+    const auto count =
+        nb::cast<int64_t>(object.attr("untyped_storage")().attr("nbytes")()) / size_of(source->tensor.dtype());
+    const std::optional<Import> whole =
+        import_tensor(object.attr("as_strided")(nb::make_tuple(count), nb::make_tuple(1), 0));
+    if (whole)
+      return whole->tensor.view(source->tensor.shape(), source->tensor.strides(),
+                                nb::cast<int64_t>(object.attr("storage_offset")()));
+  }
   if (source->reversed.empty()) return std::move(source->tensor);
   // primref's strides are never negative, so such an array is read into a copy, and written back from it.
   EagerBuilder builder(backend());

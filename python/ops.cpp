@@ -70,6 +70,7 @@ nb::object call(const PyOp& self, const nb::args& args, const nb::kwargs& kwargs
   const Op& op = *self.op;
   const Signature& signature = op.signature;
   Caller caller;
+  caller.needs_storages = op.uses_addresses;
   Args bound = within(signature.base, [&] { return bind_arguments(signature, args, kwargs, caller); });
   if (signature.has_out() || op.reshapes_handle)
     return call_reshaping(op, std::move(bound), reshaped_argument(op, args, kwargs), caller);

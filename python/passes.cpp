@@ -125,6 +125,8 @@ class PyExecutor {
 
   nb::object run(const nb::args& args, const nb::kwargs& kwargs) {
     Caller caller;
+    caller.needs_storages = llvm::any_of(executor_.graph().inputs,
+                                         [](const Input& input) { return input.layout_need >= LayoutNeed::offset; });
     Arguments arguments;
     for (const auto [name, value] : kwargs) arguments[nb::cast<std::string>(name)] = caller.convert(value);
     // As in `trace`, a list stands for its items.

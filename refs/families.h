@@ -17,6 +17,13 @@ inline const Op& add_composite(Registry& ops, std::string_view signature, std::s
                        {.signature = signature, .doc = std::move(doc), .rule = std::move(rule), .aliasing = aliasing});
 }
 
+/// `is_view_if` of the ops that reshape.
+inline std::optional<Condition> reshapes_in_place(const Args& args, const Tensor& result) {
+  const Tensor& self = args.front().tensor();
+  return self.rank() > 1 && !same(self.shape(), result.shape()) ? std::optional(is_viewable(self, result.shape()))
+                                                                : std::nullopt;
+}
+
 void define_index_along(Registry& ops);
 void define_index_variants(Registry& ops);
 void define_gather_scatter(Registry& ops);

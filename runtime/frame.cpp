@@ -128,12 +128,33 @@ Tensor Frame::evaluated_layout(const Tensor& declared, std::shared_ptr<Storage> 
           evaluate(declared.offset()), std::move(storage)};
 }
 
+void Frame::refuse_other_layout(const Binding& binding) const {
+  const auto& [input, given, working] = binding;
+  if (input->layout_need == LayoutNeed::any || same(given.numel(), 0)) return;
+  const Tensor declared = evaluated_layout(input->value.tensor(), given.storage());
+  if (!has_strides(given, declared.strides()))
+    fail("the values depend on the layout, so the input '{}' must have the strides {}, not {}", input->name,
+         declared.strides(), given.strides());
+  if (input->layout_need >= LayoutNeed::offset && !same(given.offset(), declared.offset()))
+    fail("the values depend on the layout, so the input '{}' must start at element {} of its storage, not at {}",
+         input->name, declared.offset(), given.offset());
+}
+
+void Frame::require_declared_strides(const Tensor& declared) const {
+  const Tensor actual = tensors_.lookup(declared.id());
+  const Shape strides = unpack<Shape>(resolve(declared.strides()));
+  if (!same(actual.numel(), 0) && !has_strides(actual, strides))
+    fail(ErrorKind::unsupported, "at these sizes {} has the strides {}, and the graph counts on {}", actual,
+         actual.strides(), strides);
+}
+
 void Frame::place(llvm::ArrayRef<Binding*> on_one_storage) {
   for (const Binding* binding : on_one_storage) {
     if (binding->given.has_data() && binding->given.storage()->device == builder_.backend().device()) continue;
     fail(ErrorKind::value, "the input '{}' is not on the device of the {} backend", binding->input->name,
          builder_.backend().name());
   }
+  for (const Binding* binding : on_one_storage) refuse_other_layout(*binding);
   if (Binding& only = *on_one_storage.front(); on_one_storage.size() == 1) {
     const Tensor& declared = only.input->value.tensor();
     if (same(declared.strides(), only.given.strides()) && same(declared.offset(), only.given.offset())) {
@@ -165,6 +186,8 @@ void Frame::place(llvm::ArrayRef<Binding*> on_one_storage) {
   *storage = builder_.backend().allocate(bytes);
   for (const Binding* binding : on_one_storage) {
     const auto& [input, given, working] = *binding;
+    if (input->layout_need == LayoutNeed::memory && !same(given.numel(), 0))
+      fail("the graph reaches memory around the input '{}', so it must lie in its storage as declared", input->name);
     copy_(builder_, first_of_repeats(working, working), first_of_repeats(given, working));
     if (!is_expanded(working)) continue;
     require(builder_, logical_or(builder_, eq(builder_, working, given), ne(builder_, given, given)),

@@ -24,6 +24,9 @@ class Frame {
   void bind(const Value& declared, const Value& actual);
   void free(const void* id) { tensors_.erase(id); }
 
+  /// At a size of 1, an op may choose another layout for its result than it does at large sizes.
+  void require_declared_strides(const Tensor& declared) const;
+
   /// The memory that the graph knows as an input, even once the input has been freed.
   const Tensor& memory_of(const Tensor& input) const;
   /// Copies written inputs back into arguments that had another layout.
@@ -42,6 +45,7 @@ class Frame {
   /// Whether the size has a value afterwards. One that is not linear in its symbol can only be guessed at.
   bool solve(const Size& declared, int64_t actual, bool may_guess = true);
   void refuse_overlap(const Binding& target) const;
+  void refuse_other_layout(const Binding& binding) const;
   void place(llvm::ArrayRef<Binding*> on_one_storage);
   Tensor evaluated_layout(const Tensor& declared, std::shared_ptr<Storage> storage) const;
 

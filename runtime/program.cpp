@@ -31,6 +31,9 @@ void run_range_check(const Node& node, bool is_direct, const Frame& frame, Eager
 void run_node(const Node& node, const Schedule::Step& step, size_t owned, Frame& frame, EagerBuilder& builder,
               const Executor::Observer& observer) {
   if (node.range_check) return run_range_check(node, step.is_direct_check, frame, builder);
+  // The strides that a rule gives `as_strided` are those that the graph declares.
+  if (node.op->uses_addresses && node.origin && !node.origin->op.empty() && !node.args.front().tensor().is_concrete())
+    frame.require_declared_strides(node.args.front().tensor());
   Args args;
   args.reserve(node.args.size());
   for (const Value& arg : node.args) args.push_back(frame.resolve(arg));

@@ -57,7 +57,9 @@ SizeMap::SizeMap(SizeMap&&) noexcept = default;
 SizeMap::~SizeMap() = default;
 
 SizeMap::SizeMap(const SizeMap& other) {
-  if (other.tables_) tables_ = std::make_unique<Tables>(Tables{other.tables_->values, Memo()});
+  if (!other.tables_) return;
+  tables_ = std::make_unique<Tables>();
+  tables_->values = other.tables_->values;
 }
 
 SizeMap& SizeMap::operator=(SizeMap other) noexcept {

@@ -45,6 +45,25 @@ const Tensor& input_named(const Graph& graph, const std::string& name) {
   fail(ErrorKind::value, "the graph has no input tensor '{}'{}", name, suggestion(name, names));
 }
 
+/// Gives the symbols that only an input's strides and offset have the least values at which no elements overlap. An
+/// argument with other strides is then copied, or refused if the values depend on them.
+void choose_layout(const Tensor& input, Values& values) {
+  const auto at_least = [&](const Size& size, const Size& least) {
+    if (!size.is_symbol() || values.contains(describe(size)) || !least.is_concrete()) return;
+    assign(size, std::clamp(least.value(), size.range().low, size.range().high), values);
+  };
+  Ints dims = iota(input.rank());
+  llvm::stable_sort(dims, [&](int64_t a, int64_t b) {
+    return std::pair(input.stride(a).typical(), -a) < std::pair(input.stride(b).typical(), -b);
+  });
+  Size span = 1;
+  for (const int64_t dim : dims) {
+    at_least(input.stride(dim), span);
+    span = with_values(span + max(input.size(dim) - 1, 0) * input.stride(dim), values);
+  }
+  at_least(input.offset(), 0);
+}
+
 Values values_of_symbols(const Graph& graph, const SizeBindings& sizes) {
   std::map<std::string, Size> symbols;
   for (const Input& input : graph.inputs)
@@ -71,6 +90,7 @@ Values values_of_symbols(const Graph& graph, const SizeBindings& sizes) {
              joined(shape));
     }
   }
+  for (const auto& [name, shape] : sizes.shapes) choose_layout(input_named(graph, name), values);
   return values;
 }
 

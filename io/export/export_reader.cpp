@@ -1,3 +1,5 @@
+#include <primref/decomp/layouts.h>
+#include <primref/graph/effects.h>
 #include <primref/graph/regions.h>
 #include <primref/internal/named_ops.h>
 #include <primref/io/exported_program.h>
@@ -31,6 +33,9 @@ class Scope {
     values_[name] = value;
     return value;
   }
+  /// By a tensor's id.
+  llvm::DenseMap<const void*, LayoutNeed> guarded_needs;
+
   void define(const std::string& name, const Value& value) { values_[name] = value; }
 
   /// `keeps_names` is false where an embedded graph is inlined.
@@ -195,6 +200,8 @@ class Scope {
     Node node{.origin = read_origin(json)};
     for (const std::string& name : names)
       node.names.push_back(keeps_names || name.empty() ? name : builder_.names.take(name));
+    if (const auto need = node.origin ? guarded_need(*node.origin) : std::nullopt)
+      return skip_guard(json, names, *need);
     const Node label{.names = node.names, .origin = node.origin};
     try {
       const Results results = evaluate(json, std::move(node), keeps_names);
@@ -204,6 +211,15 @@ class Scope {
     } catch (const Error& error) {
       throw error.within(describe(label));
     }
+  }
+
+  /// A layout guard does what the executor does anyway, so it is left out, and comes back on writing.
+  void skip_guard(const Json& json, llvm::ArrayRef<std::string> names, LayoutNeed need) {
+    if (names.empty() || names.front().empty()) return;
+    const Value operand = argument(json["inputs"].items().at(0)["arg"]);
+    LayoutNeed& known = guarded_needs[operand.tensor().id()];
+    known = std::max(known, need);
+    values_[names.front()] = json["outputs"].items().front().find("as_tensor") ? operand : Value(0);
   }
 
   AutocastState autocast_entered(llvm::ArrayRef<Json> inputs) {
@@ -437,13 +453,14 @@ Input read_input(const Json& argument, const Json& spec, Scope& scope, GraphBuil
   return input;
 }
 
-}  // namespace
+using FindWeight = llvm::function_ref<std::optional<WeightPlace>(const Input&)>;
 
-Graph read_exported_program(std::string_view json,
-                            llvm::function_ref<std::optional<WeightPlace>(const Input&)> find_weight,
-                            const ReadOptions& options) {
-  const JsonDocument document(json);
-  const Json program = document.root();
+bool is_expanded_argument(const Input& input) {
+  return input.role == Role::input && input.value.get_if<Tensor>() != nullptr && is_expanded(input.value.tensor());
+}
+
+/// With `unexpands`, an input whose example repeats its elements is declared contiguous.
+Graph read_program(const Json& program, FindWeight find_weight, const ReadOptions& options, bool unexpands) {
   if (const int64_t major = program["schema_version"]["major"].integer(); major != kExportSchemaMajor) {
     fail(ErrorKind::unsupported, "the archive has version {} of the export schema, and primref reads version {}", major,
          kExportSchemaMajor);
@@ -467,6 +484,10 @@ Graph read_exported_program(std::string_view json,
         fail(ErrorKind::value, "the stored '{}' is {}", input.target, *difference);
       input.value = place->layout.alias();
       input.weights = place->weights;
+      scope.define(input.name, input.value);
+    }
+    if (unexpands && is_expanded_argument(input)) {
+      input.value = Tensor::fresh(input.value.tensor().dtype(), input.value.tensor().shape());
       scope.define(input.name, input.value);
     }
     builder.add_input(std::move(input));
@@ -497,7 +518,37 @@ Graph read_exported_program(std::string_view json,
   Graph result = builder.finish(std::move(outputs), std::move(mutations));
   result.calling_convention = calling_convention(program, unchecked);
   verify(result);
+  for (Input& input : result.inputs)
+    input.value.for_each_tensor([&](const Tensor& t) { input.layout_need = scope.guarded_needs.lookup(t.id()); });
+  note_layout_needs(result);
   return result;
+}
+
+/// Whether an op that primref doesn't know may view the tensor, in which case the archive has the view's strides.
+bool has_unknown_view(const Graph& graph, const Tensor& tensor) {
+  return llvm::any_of(graph.nodes, [&](const Node& node) {
+    return !node.op->is_known() && llvm::any_of(effects_of(node).may_alias,
+                                                [&](const Tensor& viewed) { return viewed.shares_storage(tensor); });
+  });
+}
+
+}  // namespace
+
+Graph read_exported_program(std::string_view json, FindWeight find_weight, const ReadOptions& options) {
+  const JsonDocument document(json);
+  Graph graph = read_program(document.root(), find_weight, options, false);
+  // An ordinary argument can't be copied into an expanded layout, so that layout stays only if the values depend on it.
+  bool unexpands = llvm::any_of(graph.inputs, is_expanded_argument);
+  for (const Input& input : llvm::make_filter_range(graph.inputs, is_expanded_argument))
+    unexpands = unexpands && input.layout_need == LayoutNeed::any && !has_unknown_view(graph, input.value.tensor());
+  try {
+    if (unexpands) return read_program(document.root(), find_weight, options, true);
+  } catch (const Error& error) {
+    if (!error.is_refusal()) throw;  // Else the program has a view or a guard that only the example's layout passes.
+  }
+  for (Input& input : llvm::make_filter_range(graph.inputs, is_expanded_argument))
+    input.layout_need = std::max(input.layout_need, LayoutNeed::strides);
+  return graph;
 }
 
 }  // namespace primref

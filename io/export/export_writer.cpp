@@ -1,5 +1,6 @@
 #include <llvm/ADT/DenseSet.h>
 #include <llvm/ADT/StringExtras.h>
+#include <primref/decomp/layouts.h>
 #include <primref/graph/effects.h>
 #include <primref/graph/regions.h>
 #include <primref/internal/named_ops.h>
@@ -392,7 +393,9 @@ std::string tensor_meta(const Tensor& tensor, llvm::function_ref<std::string(con
       .text();
 }
 
-std::string write_exported_program(const Graph& graph) {
+std::string write_exported_program(const Graph& unguarded) {
+  const std::optional<Graph> guarded = with_layout_guards(unguarded);
+  const Graph& graph = guarded ? *guarded : unguarded;
   const JsonDocument document(graph.calling_convention.empty() ? "{}" : graph.calling_convention);
   const Json convention = document.root();
   const auto kept = [&](std::string_view key, const std::string& otherwise) {

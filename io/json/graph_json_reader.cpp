@@ -195,6 +195,8 @@ class GraphReader {
       input.role = static_cast<Role>(static_cast<int>(input.role) + 1);
     }
     input.value = stored(json);
+    if (const auto need = json.find("layout_need"))
+      input.layout_need = need->here([&] { return layout_need_named(need->string()); });
     if (const auto host = json.find("host")) {
       const Value held = stored(*host);
       const auto* tensor = input.value.get_if<Tensor>();
@@ -246,7 +248,7 @@ class GraphReader {
       within(op.signature.base, [&] {
         node.args = op.signature.bind(std::move(node.args), std::move(keywords));
         // Fewer outputs than `chunks` mean the leading ones.
-        if (!op.family().ends_with("chunk")) fix_part_count(builder_, node);
+        if (!is_chunk(op)) fix_part_count(builder_, node);
         if (op.regions.empty()) return;
         op.signature.complete(node.args, false);
         conform_regions(node);

@@ -33,6 +33,10 @@ std::string literal_json(const Input& input) {
   return data_json(tensor);
 }
 
+bool has_layout_needs(const Graph& graph) {
+  return llvm::any_of(graph.inputs, [](const Input& input) { return input.layout_need != LayoutNeed::any; });
+}
+
 class GraphWriter {
  public:
   explicit GraphWriter(const Graph& graph, bool writes_literals = false)
@@ -50,7 +54,7 @@ class GraphWriter {
     JsonObject json(is_nested ? "," : ",\n ");
     if (!is_nested)
       json.string("format", kGraphFormat)
-          .integer("version", has_version_2_sizes(graph_) ? 2 : 1)
+          .integer("version", has_version_2_sizes(graph_) || has_layout_needs(graph_) ? 2 : 1)
           .unless_empty("weights", weights_file);
     write_size_tables(graph_, json);
     json.raw("inputs", list(graph_.inputs, &GraphWriter::input)).raw("nodes", list(graph_.nodes, &GraphWriter::node));
@@ -94,6 +98,7 @@ class GraphWriter {
     json.string("role", describe(input.role)).unless_empty("target", input.target);
     if (!input.persistent) json.boolean("persistent", false);
     if (input.value.get_if<Tensor>() == nullptr) return json.text();
+    if (input.layout_need != LayoutNeed::any) json.string("layout_need", describe(input.layout_need));
     JsonObject host = input.host ? layout(input.host) : JsonObject();
     const auto& sharers = inputs_on_.find(input.held().storage().get())->second;
     if (sharers.size() > 1) (input.host ? host : json).string("storage", sharers.front());

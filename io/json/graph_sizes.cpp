@@ -61,7 +61,7 @@ llvm::StringMap<Size> upper_bounds(const Graph& graph, Sizes symbols) {
   if (symbols.size() <= of_inputs.size()) return bounds;
   SizeFacts facts;
   for (const Node& node : graph.nodes) {
-    if (node.op->is_known() && node.op->family() == "_assert_scalar") facts.assume(unpack<Size>(node.args[0]) != 0);
+    if (node.op->asserts_sizes) facts.assume(unpack<Size>(node.args[0]) != 0);
   }
   for (const Size& symbol : symbols) {
     const auto most = of_inputs.contains(describe(symbol)) ? std::nullopt : facts.upper_bound(symbol);

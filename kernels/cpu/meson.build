@@ -47,7 +47,7 @@ cpu_lib = static_library(
     # Nothing reads errno or the floating-point flags, and keeping them right stops loops from being vectorised.
     '-fno-math-errno',
     '-fno-trapping-math',
-  ] + (get_option('optimization') == '0' ? ['-Og'] : []),  # Some of Highway's intrinsics need their constants folded.
+  ],
 )
 cpu_dep = declare_dependency(link_with: cpu_lib, include_directories: cpu_include, dependencies: [runtime_dep])
 layers += cpu_lib

@@ -111,12 +111,25 @@ void define_axes(Registry& ops) {
                 Aliasing::same_handle);
   add_composite(ops, "atleast_3d(Tensor self) -> Tensor", "Self with at least 3 dims.", at_least<3>,
                 Aliasing::same_handle);
-  add_composite(ops, "ravel(Tensor(a) self) -> Tensor(a)", "Self as a contiguous vector.",
-                [](Builder& b, const Tensor& self) { return flatten(b, b("contiguous", {self})); });
-  add_composite(ops, "reshape_as(Tensor(a) self, Tensor other) -> Tensor(a)", "`reshape` to another tensor's shape.",
-                [](Builder& b, const Tensor& self, const Tensor& other) {
-                  return b("reshape", {self, other.shape()});
-                });
+  add_composite(ops, {
+                         .signature = "ravel(Tensor(a) self) -> Tensor(a)",
+                         .doc = "Self as a contiguous vector.",
+                         .rule = [](Builder& b, const Tensor& self) { return flatten(b, b("contiguous", {self})); },
+                         .is_view_if =
+                             [](const Args& args, const Tensor&) {
+                               return std::optional(is_laid_out(args.front().tensor(),
+                                                                contiguous_strides(args.front().tensor().shape())));
+                             },
+                     });
+  add_composite(ops, {
+                         .signature = "reshape_as(Tensor(a) self, Tensor other) -> Tensor(a)",
+                         .doc = "`reshape` to another tensor's shape.",
+                         .rule =
+                             [](Builder& b, const Tensor& self, const Tensor& other) {
+                               return b("reshape", {self, other.shape()});
+                             },
+                         .is_view_if = reshapes_in_place,
+                     });
   add_composite(ops, "broadcast_to(Tensor(a) self, SymInt[] size) -> Tensor(a)", "`expand`.",
                 [](Call& call) { return call.builder("expand", call.args); });
   add_composite(ops, "broadcast_tensors(Tensor[] tensors) -> Tensor[]", "Expands tensors to their common shape.",

@@ -21,6 +21,15 @@ Tensor contiguous(Builder& b, const Tensor& self, MemoryFormat format) {
   return clone(b, self, format);
 }
 
+/// `to` and `contiguous` end in `memory_format`.
+std::optional<Condition> has_format(const Args& args, const Tensor& result) {
+  const Tensor& self = args.front().tensor();
+  const MemoryFormat format = unpack<Format>(args.back()).value_or(MemoryFormat::preserve_format);
+  const bool must_copy = result.dtype() != self.dtype() || (args.size() > 2 && unpack<bool>(args[args.size() - 2]));
+  if (must_copy || format == MemoryFormat::preserve_format || self.rank() == 0) return std::nullopt;
+  return is_laid_out(self, result.strides());
+}
+
 }  // namespace
 
 void define_conversions(Registry& ops) {
@@ -33,6 +42,7 @@ void define_conversions(Registry& ops) {
                  .doc = "Self in another dtype or layout. A graph runs on one device, so a device changes nothing.",
                  .rule = std::move(rule),
                  .aliasing = Aliasing::same_handle,
+                 .is_view_if = has_format,
              });
   };
   add_to("dtype", "ScalarType dtype", convert_to);
@@ -56,6 +66,7 @@ void define_conversions(Registry& ops) {
                .doc = "Self if it has the layout, else a copy that has it.",
                .rule = contiguous,
                .aliasing = Aliasing::same_handle,
+               .is_view_if = has_format,
            });
   add_composite(
       ops, {

@@ -117,8 +117,10 @@ void define_reshaping(Registry& ops) {
   add_composite(ops, "alias(Tensor(a) self) -> Tensor(a)", "Self.", unchanged);
   add_composite(ops, "detach(Tensor(a) self) -> Tensor(a)", "Self, since there is no autograd.", unchanged);
   add_composite(ops, "lift_fresh(Tensor(a) self) -> Tensor(a)", "Self.", unchanged, Aliasing::same_handle);
-  add_composite(ops, "reshape(Tensor(a) self, SymInt[] shape) -> Tensor(a)",
-                "`view`, of a copy if the layout needs one.", reshape_to);
+  add_composite(ops, {.signature = "reshape(Tensor(a) self, SymInt[] shape) -> Tensor(a)",
+                      .doc = "`view`, of a copy if the layout needs one.",
+                      .rule = reshape_to,
+                      .is_view_if = reshapes_in_place});
   add_composite(
       ops, "_unsafe_view(Tensor self, SymInt[] size) -> Tensor", "`view`.",
       [](Call& call) { return call.builder("view", call.args); }, Aliasing::view);
@@ -126,8 +128,11 @@ void define_reshaping(Registry& ops) {
                 [](Builder& b, const Tensor& self, const Tensor& other) { return view(b, self, other.shape()); });
   add_composite(ops, "expand_as(Tensor(a) self, Tensor other) -> Tensor(a)", "`expand` to another tensor's shape.",
                 [](Builder& b, const Tensor& self, const Tensor& other) { return expand(b, self, other.shape()); });
-  add_composite(ops, "flatten.using_ints(Tensor(a) self, int start_dim=0, int end_dim=-1) -> Tensor(a)",
-                "Merges a run of dims.", flatten_dims, Aliasing::same_handle);
+  add_composite(ops, {.signature = "flatten.using_ints(Tensor(a) self, int start_dim=0, int end_dim=-1) -> Tensor(a)",
+                      .doc = "Merges a run of dims.",
+                      .rule = flatten_dims,
+                      .aliasing = Aliasing::same_handle,
+                      .is_view_if = reshapes_in_place});
   add_composite(ops, "unflatten.int(Tensor(a) self, int dim, SymInt[] sizes) -> Tensor(a)",
                 "Splits a dim into several.", unflatten);
   add_composite(ops, "unsqueeze(Tensor(a) self, int dim) -> Tensor(a)", "Adds a dim of size 1.", unsqueeze);

@@ -34,7 +34,7 @@ class Builder {
  protected:
   /// Learns from the call, if it is an assert on sizes.
   void note_assertion(const Op& op, const Args& args) {
-    if (op.is_known() && op.signature.base == "_assert_scalar") asserted.assume(unpack<Size>(args.front()) != 0);
+    if (op.asserts_sizes) asserted.assume(unpack<Size>(args.front()) != 0);
   }
 
  private:

@@ -57,6 +57,16 @@ struct Weights {
 enum class Role : uint8_t { input, parameter, buffer, constant };
 std::string_view describe(Role role);
 
+/// How much of an input's declared layout the program's values depend on. Each includes those before it.
+enum class LayoutNeed : uint8_t {
+  any,      ///< An argument with another layout is copied into the declared one.
+  strides,  ///< One with other strides is refused.
+  offset,   ///< So is one at another offset in its storage.
+  memory,   ///< The program also reaches memory between or around the elements, which no copy has.
+};
+std::string_view describe(LayoutNeed need);
+LayoutNeed layout_need_named(std::string_view name);
+
 struct Input {
   std::string name;
   /// A tensor; or a symbolic integer; or a number, string or None that is fixed.
@@ -71,6 +81,7 @@ struct Input {
   /// The tensor as the caller and the weights file hold it, if the host has to convert that: to another layout, or to
   /// int32 after a check that each value fits. What is written to the input is converted back.
   Tensor host;
+  LayoutNeed layout_need = LayoutNeed::any;
 
   const Tensor& held() const { return host ? host : value.tensor(); }
 };

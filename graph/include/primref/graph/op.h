@@ -119,6 +119,9 @@ struct Op {
   std::vector<Region> regions;
 
   Aliasing aliasing = Aliasing::as_schema;
+  /// For an op that copies its first argument only if the layout allows no view: whether it does allow one. Nothing if
+  /// the layout has no say in this call.
+  std::optional<Condition> (*is_view_if)(const Args&, const Tensor& result) = nullptr;
   /// Arguments that it writes although ATen's schema doesn't say so.
   std::vector<std::string_view> also_writes;
   /// Whether a call makes its writes. Null if every call does.
@@ -129,6 +132,8 @@ struct Op {
   bool uses_addresses = false;
   /// It gives the handle that is its first argument another layout, as `t_` does, and writes no element.
   bool reshapes_handle = false;
+  /// It refuses unless its first argument, a condition on sizes, holds. Later nodes may count on that.
+  bool asserts_sizes = false;
   /// For an unknown op, the schema that its facts come from, with its tags. Without one, passes assume the worst.
   std::string schema;
 

@@ -25,4 +25,9 @@ std::optional<Shape> view_strides(const Tensor& tensor, Sizes shape, const SizeF
 /// The strides that the view has wherever it exists, for symbolic sizes that leave that open.
 Shape strides_if_viewable(const Tensor& tensor, Sizes shape);
 
+/// Whether the tensor can be seen as `shape`, which has as many elements. It is exact at sizes of 1 too.
+Condition is_viewable(const Tensor& tensor, Sizes shape);
+/// Whether the tensor has these strides on each dim that is longer than 1.
+Condition is_laid_out(const Tensor& tensor, Sizes strides);
+
 }  // namespace primref

@@ -15,8 +15,10 @@ struct NamedOps {
   const Op& assert_async = named("_assert_async.msg");
   const Op& assert_scalar = named("_assert_scalar");
   const Op& bitwise_and = named("bitwise_and.Tensor");
+  const Op& chunk = named("chunk");
   const Op& clone = named("clone");
   const Op& cond = named("higher_order.cond");
+  const Op& contiguous = named("contiguous");
   const Op& copy_ = named("copy_");
   const Op& empty_strided = named("empty_strided");
   const Op& expand = named("expand");
@@ -35,6 +37,13 @@ struct NamedOps {
   const Op& select = named("select.int");
   const Op& slice = named("slice.Tensor");
   const Op& sort = named("sort");
+  const Op& split = named("split.Tensor");
+  const Op& split_in_sections = named("tensor_split.sections");
+  const Op& sym_storage_offset = named("sym_storage_offset");
+  const Op& sym_stride = named("sym_stride.int");
+  const Op& unbind = named("unbind.int");
+  const Op& unsafe_chunk = named("unsafe_chunk");
+  const Op& unsafe_split = named("unsafe_split.Tensor");
   const Op& view = named("view");
   const Op& view_copy = named("view_copy");
   const Op& while_loop = named("higher_order.while_loop");

@@ -1,4 +1,5 @@
 #include <llvm/ADT/DenseSet.h>
+#include <llvm/ADT/StringMap.h>
 #include <primref/graph/effects.h>
 #include <primref/graph/regions.h>
 

@@ -1,5 +1,6 @@
 #include <primref/decomp/layouts.h>
 #include <primref/graph/effects.h>
+#include <primref/graph/regions.h>
 #include <primref/internal/named_ops.h>
 #include <primref/meta/graph_builder.h>
 #include <primref/prims/prims.h>
@@ -64,7 +65,9 @@ class Guarder {
     const std::string what = fmt::format("the input '{}'", input.name);
     // A view that cannot be taken refuses by itself.
     if (input.layout_need != LayoutNeed::any || is_addressed) require_strides(tensor, what, input.layout_need);
-    if (input.layout_need >= LayoutNeed::offset || (is_addressed && has_absolute_addresses(tensor))) {
+    // PyTorch's `copy` and `slice_scatter` keep their operand's offset, so it can matter beyond the input's own
+    // storage.
+    if (input.layout_need >= LayoutNeed::offset || (is_addressed && any_node(source_, has_absolute_offset))) {
       require(read(aten().sym_storage_offset, {tensor}, input.layout_need) == tensor.offset(),
               fmt::format("{} must start at element {} of its storage", what, tensor.offset()), input.layout_need);
     }
@@ -80,12 +83,6 @@ class Guarder {
     const bool is_reshaped = llvm::any_of(
         input_reshapes(source_), [&](const auto& one) { return one.input->value.tensor().id() == tensor.id(); });
     return sharers == 1 && !is_reshaped && (is_plain || (!is_addressed && !is_expanded(tensor)));
-  }
-
-  bool has_absolute_addresses(const Tensor& tensor) const {
-    return llvm::any_of(source_.nodes, [&](const Node& node) {
-      return has_absolute_offset(node) && node.args.front().tensor().shares_storage(tensor);
-    });
   }
 
   /// The input becomes a new tensor, and the old one the result of its copy.

@@ -86,7 +86,7 @@ class Lowering : FactBuilder, public Rewriter {
     return append(std::move(node));  // which gives new symbols their names
   }
 
-  Results adapt(Call call, Node node) {
+  Results adapt(Call call, const Node& node) {
     const Results planned = call.results;
     enter(call.op);
     const bool in_range = adapter_.adapt(call, node.in_range, chain_.front()->signature.base);

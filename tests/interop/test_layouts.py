@@ -84,7 +84,7 @@ def flattens(x):
 
 
 def strides_over_a_copy(x):
-    return x.contiguous().as_strided((3, 3), (2, 1)) * 1
+    return x.clone(memory_format=torch.contiguous_format).as_strided((3, 3), (2, 1)) * 1
 
 
 def writes_and_flattens(x):
@@ -133,9 +133,9 @@ def writes_through_a_reshape(x):
     return x * 1
 
 
-def writes_beside_a_contiguous(x):
+def writes_beside_a_ravel(x):
     y = x * 1
-    z = y.contiguous()
+    z = y.ravel()
     y.add_(1)
     return z * 1
 
@@ -158,7 +158,7 @@ def writes_within_a_branch(x):
         strides_from_the_start,
         strides_after_a_write,
         writes_through_a_reshape,
-        writes_beside_a_contiguous,
+        writes_beside_a_ravel,
     ],
 )
 def test_a_layout_that_would_change_the_values_is_refused(function, example):
@@ -208,7 +208,7 @@ def test_binding_a_shape_binds_its_strides():
 
 @pytest.mark.parametrize("function", [patches, writes_and_flattens, strides_from_the_start])
 def test_the_guards_of_an_archive_are_no_part_of_the_graph(function, tmp_path):
-    lowered = primref.decompose(saved_and_loaded(export(function, last_in_memory(counting(2, 3, 4, 4)))))
+    lowered = primref.decompose(saved_and_loaded(export(function, last_in_memory(counting(2, 3, 4, 4)))), "core-aten")
     primref.save(lowered, tmp_path / "a.pt2")
     again = primref.load(tmp_path / "a.pt2")
     assert (ops_in(again), len(again.nodes)) == (ops_in(lowered), len(lowered.nodes))

@@ -52,7 +52,7 @@ nb::object call_reshaping(const Op& op, Args bound, const nb::object& handle, Ca
   nb::try_cast(handle, own, false);
   const Results results = caller.run([&](Builder& b) {
     const Tensor planned = within(op.signature.base, [&] { return Call(b, op, bound).results.front().tensor(); });
-    refuse_lost_reshape(op, before, planned, own != nullptr);
+    if (planned.is_concrete()) refuse_lost_reshape(op, before, planned, own != nullptr);
     return b.call(op, std::move(bound));
   });
   const Tensor& result = results.front().tensor();

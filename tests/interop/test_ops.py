@@ -87,6 +87,8 @@ def test_freshly_recorded_cases(family, tmp_path):
 
 def test_signatures_are_pytorchs():
     for op in primref._core.all_ops():
+        if not op.name.startswith("aten."):
+            continue  # PyTorch has no schema for control flow.
         _, name, overload = op.name.split(".")
         schema = getattr(getattr(torch.ops.aten, name), overload)._schema
         ours, theirs = (

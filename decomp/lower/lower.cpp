@@ -66,7 +66,7 @@ class Lowering : FactBuilder, public Rewriter {
                               : op.is_known()         ? choose_strategy(target_, call, node.in_range, facts)
                                                       : Strategy{Strategy::Action::keep};
     if (strategy.action == Strategy::Action::expand) return expand(call, strategy, callers_rule);
-    if (strategy.action == Strategy::Action::adapt_indices) return adapt(std::move(call), std::move(node));
+    if (strategy.action == Strategy::Action::adapt_indices) return adapt(std::move(call), node);
     if (strategy.action == Strategy::Action::give_up && !settings_.partial) give_up(op, why_unfit(call));
     return keep(std::move(call), std::move(node));
   }

@@ -268,6 +268,15 @@ class GraphReader {
     return dtypes;
   }
 
+  /// Of an earlier value, or of one of the results that `node` has so far.
+  std::shared_ptr<Storage> storage_named(const Json& name, const Node& node) const {
+    for (const auto& [own, result] : llvm::zip(node.names, node.results)) {
+      if (own == name.string())
+        return result.get_if<Tensor>() != nullptr ? result.tensor().storage() : std::make_shared<Storage>();
+    }
+    return tensor_named(name).storage();
+  }
+
   void read_node(const Json& json) {
     if (json["op"].string() == kAutocastOp) return inline_autocast(json);
     Node node{.in_range = json.boolean_or("in_range", false),
@@ -286,7 +295,7 @@ class GraphReader {
       const bool is_declared =
           output.is_object() && ((output.find("dtype") && output.find("shape")) || output.find("size"));
       const auto base = output.is_object() ? output.find("alias_of") : std::nullopt;
-      const auto storage = base ? tensor_named(*base).storage() : std::make_shared<Storage>();
+      const auto storage = base ? storage_named(*base, node) : std::make_shared<Storage>();
       node.results.push_back(
           is_declared ? declaration(output, storage, op != nullptr ? Interval() : Interval{0, INT64_MAX}) : Value());
     }
@@ -336,7 +345,7 @@ class GraphReader {
     if (json.find("strides") && said.is_concrete() && tensor->is_concrete() && !has_strides(*tensor, said.strides())) {
       json.refuse("'{}' has strides {}, not {}", name_in(json), tensor->strides(), said.strides());
     }
-    if (checks_alias && json.find("alias_of") && !said.shares_storage(*tensor))
+    if (checks_alias && json.find("alias_of") && !tensor_named(json["alias_of"]).shares_storage(*tensor))
       json.refuse("'{}' is no alias of {}", name_in(json), json["alias_of"].text());
   }
 

@@ -20,12 +20,15 @@ Tensor converted(const Value& operand, DType dtype) {
   return result;
 }
 
+bool is_number(const Value& operand) {
+  return operand.get_if<Scalar>() != nullptr || same(operand.tensor().numel(), 1);
+}
+
 template <class Function>
 void binary_loop(const Tensor& out, Domain domain, const Value& self, const Value& other, Function function) {
   const DType common = domain.common({self, other});
-  const bool is_number = other.get_if<Scalar>() != nullptr || same(other.tensor().numel(), 1);
   const Tensor left = converted(self, common);
-  const Tensor right = converted(other, domain.widens_numbers && is_number ? accumulator(common) : common);
+  const Tensor right = converted(other, domain.widens_numbers && is_number(other) ? accumulator(common) : common);
   const Elements x(left);
   const Elements y(right);
   const Elements result(out);
@@ -189,10 +192,12 @@ void define_division(Registry& ops) {
   };
   const auto loop = [=](const Result& out, const Value& self, const Value& other, Mode mode) {
     if (!mode) return binary_loop(out, kInexact, self, other, kQuotient);
-    binary_loop(out, {.widens_numbers = true}, self, other, [floors = mode == "floor", &out]<Real T>(T x, T y) {
+    // A quotient in half precision is rounded before it is cut, unless the divisor is a single number.
+    const DType rounded_to = is_number(other) ? accumulator(out.dtype()) : out.dtype();
+    binary_loop(out, {.widens_numbers = true}, self, other, [floors = mode == "floor", rounded_to]<Real T>(T x, T y) {
       if (floors) return math::floored_quotient(x, y);
       if constexpr (std::is_integral_v<T>) return math::truncated_quotient(x, y);
-      return static_cast<T>(std::trunc(math::rounded(x / y, accumulator(out.dtype()))));
+      return static_cast<T>(std::trunc(math::rounded(x / y, rounded_to)));
     });
   };
   constexpr std::string_view kMode = ", *, str? rounding_mode";
@@ -230,6 +235,13 @@ void define_power(Registry& ops) {
       m.require(*exponent.size_if() >= 0, "the integers {} have no negative power {}", self, exponent);
     }
     return kAny.plan(m, {self, exponent});
+  };
+  // PyTorch takes a square root for a half, which differs from a power at -0 and at minus infinity.
+  op.loop = [general = op.loop](Call& call, const Result& out, const Value& self, const Scalar& exponent) {
+    const auto power = exponent.as<Complex>();
+    if ((power != 0.5 && power != -0.5) || out.dtype() == DType::float16) return general(call);
+    binary_loop(out, kAny, self, exponent,
+                [&]<Inexact T>(T x, T) { return power == 0.5 ? std::sqrt(x) : T(1) / std::sqrt(x); });
   };
   add_in_place_form(ops, ops.add(op), "Scalar");
 }

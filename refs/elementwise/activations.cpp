@@ -242,7 +242,8 @@ void define_activations(Registry& ops) {
                         "The first half of a dim, times the `sigmoid` of the second.", glu, glu_meta);
   gated.kind = OpKind::other;
   add(std::move(gated));
-  add_both(activation("threshold(Tensor self, Scalar threshold, Scalar value) -> Tensor",
+  add_with_forms(
+      ops, activation("threshold(Tensor self, Scalar threshold, Scalar value) -> Tensor",
                       "`value` where self is at most `threshold`, and self elsewhere.", threshold, threshold_meta));
   add({.signature = "hardshrink(Tensor self, Scalar lambd=0.5) -> Tensor",
        .doc = "0 where self is within `lambd` of 0, and self elsewhere.",

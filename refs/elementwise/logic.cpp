@@ -34,12 +34,29 @@ Tensor isclose(Builder& b, const Tensor& self, const Tensor& other, double rtol,
   return close | (distance("isfinite") & is_within);
 }
 
+/// Up to so many test elements, each is compared with every element.
+constexpr int64_t kMostCompared = 16;
+
+/// By a binary search, in which NaN counts as an infinity. It is sorted behind the real ones, and equals nothing.
+Term is_among_sorted(const Term& needles, const Term& tests) {
+  Builder& b = *needles.b;
+  const Term sorted(b, b.call(b.ops().at("sort"), {tests}).front().tensor());
+  const Term keys = is_exact(sorted.dtype()) ? sorted : sorted("isnan").pick(kInfinity, sorted);
+  const Term place = keys("searchsorted.Tensor", needles);
+  const Term padded(b, cat(b, {sorted, full(b, Size(1), 0, sorted.dtype())}, 0));
+  const Term is_inside = place < sorted.size(0);
+  return is_inside & padded("take", place).is(needles);
+}
+
 Tensor isin(Builder& b, const Value& elements, const Value& test_elements, bool /*assume_unique*/, bool invert) {
   for (const Value* side : {&elements, &test_elements})
     require_arithmetic(result_type(*side), Category::integer, Category::floating);
   const DType common = result_type({elements, test_elements});
-  const Tensor needles = unsqueeze(b, operand(b, elements, common), -1);
-  const Term found = Term(b, eq(b, needles, flatten(b, operand(b, test_elements, common))))("any.dim", -1);
+  const Term needles = operand(b, elements, common);
+  const Term tests(b, flatten(b, operand(b, test_elements, common)));
+  const bool is_few = surely(tests.numel() <= kMostCompared) || surely(needles.numel() <= 1);
+  const Term found =
+      is_few ? needles("unsqueeze", -1).is(tests)("any.dim", -1) : is_among_sorted(needles, tests)("contiguous");
   return invert ? ~found : found;
 }
 

@@ -114,8 +114,10 @@ Term hypot(const Term& x, const Term& y) {
 Tensor logit(Call& call, Builder& b, const Result& out, const Tensor& self, std::optional<double> eps) {
   Term x = operand(b, self, out.dtype());
   if (eps && *eps >= 0) {
-    const Term lowered = x("clamp", Value(), 1 - *eps);
-    x = (x < *eps).pick(*eps, lowered);
+    // Both limits are rounded to the result's dtype, so in half precision the upper one is often 1.
+    const Scalar low = Scalar(*eps).cast_to(out.dtype());
+    const Term lowered = x("clamp", Value(), Scalar(1 - low.as<double>()).cast_to(out.dtype()));
+    x = (x < low).pick(low, lowered);
   }
   return as_result(call, (x / (-x + 1))("log"));
 }

@@ -1,37 +1,94 @@
-// Distances between the rows of matrices. They subtract first, so that near rows lose no accuracy.
+// Distances between the rows of matrices.
+#include <primref/prims/control_flow.h>
+
 #include "elementwise/formula.h"
 #include "families.h"
 
 namespace primref {
 namespace {
 
-Tensor distance(Builder& b, const Tensor& x, const Tensor& y, double p) {
+/// All differences are held at once only if the rows are this short, or the differences this few.
+constexpr int64_t kShortRow = 8;
+constexpr int64_t kFewDifferences = 1 << 20;
+/// Beyond so many rows, PyTorch finds a Euclidean distance by a matrix product.
+constexpr int64_t kMostRowsSubtracted = 25;
+
+/// The sum, or for the infinite norm the largest, of the differences' powers along the last dim.
+Term total_of(const Term& difference, double p) {
+  const Term size = difference("abs");
+  if (p == kInfinity) return largest_or(size, {size.rank() - 1}, 0)("squeeze.dim", -1);
+  const Term power = p == 0 ? size("ceil")("clamp", Value(), 1) : p == 1 ? size : size("pow.Tensor_Scalar", p);
+  return power("sum.dim_IntList", Ints{-1});
+}
+
+/// The same one column at a time, so that no value is larger than the result.
+Term total_by_columns(const Term& x, const Term& y, double p) {
+  Builder& b = *x.b;
+  const auto goes_on = [](GraphBuilder& in, const Args& state) -> Results {
+    return {lt(in, state[0].tensor(), state[2].tensor().shape().back())};
+  };
+  const auto next = [p](GraphBuilder& in, const Args& state) -> Results {
+    const Term column(in, state[0].tensor());
+    const auto taken = [&](const Value& rows) { return Term(in, rows.tensor())("index_select", -1, column); };
+    const Term left = taken(state[2]);
+    const Term more = total_of(left - taken(state[3]), p);
+    const Term total(in, state[1].tensor());
+    return {column + 1, p == kInfinity ? total("maximum", more) : total + more};
+  };
+  const Shape shape = try_broadcast(Sizes(x.shape()).drop_back(), Sizes(y.shape()).drop_back()).first;
+  // The copy keeps the operands apart where both are one tensor, as PyTorch's loop demands.
+  const Args start{scalar_tensor(b, 0, DType::int32), full(b, shape, 0, x.dtype())};
+  return {b, while_loop(b, start, {x, y("clone")}, goes_on, next)[1].tensor()};
+}
+
+/// It subtracts first, so that near rows lose no accuracy.
+Term by_differences(const Term& x1, const Term& x2, double p) {
   if (!(p >= 0)) fail("p is {}, but must not be negative", p);
-  const Term wide = operand(b, x, x.dtype());
-  const Term difference = wide - operand(b, y, y.dtype());
-  if (same(difference.shape().back(), 0)) return sum(b, difference.to(x.dtype()), {-1});
-  return difference("linalg_vector_norm", p, Ints{-1}).to(x.dtype());
+  const Term x = x1("unsqueeze", -2);
+  const Term y = x2("unsqueeze", -3);
+  const auto [shape, broadcasts] = try_broadcast(x.shape(), y.shape());
+  require(*x.b, broadcasts, "the batches of {} and {} do not broadcast", x1, x2);
+  const bool is_small = surely(shape.back() <= kShortRow) || surely(product(shape) <= kFewDifferences);
+  const Term total = is_small ? total_of(x - y, p) : total_by_columns(x, y, p);
+  return p == 0 || p == 1 || p == kInfinity ? total : total("pow.Tensor_Scalar", 1 / p);
+}
+
+/// `x² - 2xy + y²` as one product, of rows that have two more columns.
+Term by_product(const Term& x, const Term& y) {
+  Builder& b = *x.b;
+  const auto squares = [](const Term& rows) { return (rows * rows)("sum.dim_IntList", Ints{-1}, true); };
+  const Term x_squares = squares(x);
+  const Term y_squares = squares(y);
+  const Term left(b, cat(b, {x * -2, x_squares, x_squares("ones_like")}, -1));
+  const Term right(b, cat(b, {y, y_squares("ones_like"), y_squares}, -1));
+  return left("matmul", right("mT"))("clamp", 0)("sqrt");
 }
 
 Tensor cdist(Builder& b, const Tensor& x1, const Tensor& x2, double p, std::optional<int64_t> compute_mode) {
   if (x1.rank() < 2 || x2.rank() < 2) fail("{} and {} must each have at least 2 dims", x1, x2);
-  if (compute_mode && (*compute_mode < 0 || *compute_mode > 2))
-    fail("compute_mode is {}, but must be 0, 1 or 2", *compute_mode);
+  const int64_t mode = compute_mode.value_or(0);
+  if (mode < 0 || mode > 2) fail("compute_mode is {}, but must be 0, 1 or 2", mode);
   require_arithmetic(x1.dtype(), Category::floating, Category::floating);
   require_same_dtype(x1, "x2", x2);
   require(b, x1.shape().back() == x2.shape().back(), "the rows of {} and {} differ in length", x1, x2);
-  const Tensor rows = unsqueeze(b, x1, -2);
-  return distance(b, rows, unsqueeze(b, x2, -3), p);
+  const Condition has_many = max(x1.shape().end()[-2], x2.shape().end()[-2]) > kMostRowsSubtracted;
+  const Condition multiplies = Condition(p == 2 && mode != 2) && (Condition(mode == 1) || has_many);
+  if (surely(multiplies)) return by_product({b, x1}, {b, x2});
+  if (is_half(x1.dtype()))
+    require(b, multiplies || x1.numel() * x2.numel() == 0, "{} in half precision needs p=2 and a matrix product", x1);
+  const Term left = operand(b, x1, x1.dtype());
+  return by_differences(left, operand(b, x2, x2.dtype()), p).to(x1.dtype())("contiguous");
 }
 
 Tensor pdist(Builder& b, const Tensor& self, double p) {
   if (self.rank() != 2) fail("{} must be a matrix", self);
   require_arithmetic(self.dtype(), Category::floating, Category::floating);
   const Size rows = self.size(0);
+  if (is_half(self.dtype())) require(b, rows <= 1 || self.numel() == 0, "{} must be float32 or float64", self);
   const Tensor is_pair = b("triu", {full(b, {rows, rows}, true, DType::boolean), 1});
   const Tensor pairs = b("nonzero_static", {is_pair, floor_div(rows * max(rows - 1, 0), 2)});
-  const Tensor first = index(b, self, {select(b, pairs, 1, 0)});
-  return distance(b, first, index(b, self, {select(b, pairs, 1, 1)}), p);
+  const Tensor distances = by_differences({b, self}, {b, self}, p);
+  return index(b, distances, {select(b, pairs, 1, 0), select(b, pairs, 1, 1)});
 }
 
 }  // namespace

@@ -25,17 +25,22 @@ Tensor matmul(Builder& b, const Tensor& self, const Tensor& other) {
   return view(b, b("bmm", {batched(left, left_matrix), batched(right, right_matrix)}), shape);
 }
 
+/// A product in half precision is scaled and added to in float32, and only then rounded.
+Tensor widened(Builder& b, const Tensor& tensor) { return cast(b, tensor, accumulator(tensor.dtype())); }
+
 /// `addmm` and its like, by the name of their product.
 Tensor add_product(Builder& b, std::string_view product, const Tensor& self, const Tensor& mat1, const Tensor& mat2,
                    const Scalar& beta, const Scalar& alpha) {
   require_same_dtype(mat2, "self", self);
+  require_same_dtype(mat2, "the first factor", mat1);
   const auto scaled = [&](const Tensor& term, const Scalar& factor) {
-    return factor.equals(1) ? term : mul(b, term, factor.cast_to(accumulator(term.dtype())));
+    return factor.equals(1) ? term : mul(b, term, factor.cast_to(term.dtype()));
   };
-  Tensor result = scaled(b(product, {mat1, mat2}), alpha);
+  Tensor result = scaled(b(product, {widened(b, mat1), widened(b, mat2)}), alpha);
   require(b, broadcasts_to(self.shape(), result.shape()), "self {} does not broadcast to the product {}", self, result);
   // With a beta of 0, not even a NaN in self counts.
-  return beta.equals(0) ? result : add(b, result, scaled(self, beta));
+  if (!beta.equals(0)) result = add(b, result, scaled(widened(b, self), beta));
+  return cast(b, result, self.dtype());
 }
 
 Stage adding(std::string_view product) {
@@ -56,12 +61,14 @@ Tensor outer(Builder& b, const Tensor& self, const Tensor& vec2) {
 
 Tensor linear(Builder& b, const Tensor& input, const Tensor& weight, const Tensor& bias) {
   if (weight.rank() > 2) fail("weight must be a matrix or a vector, not {}", weight);
-  Tensor result = matmul(b, input, transpose(b, weight, 0, -1));
-  if (!bias) return result;
+  if (!bias) return matmul(b, input, transpose(b, weight, 0, -1));
+  require_same_dtype(weight, "input", input);
+  const Tensor rows = widened(b, input);
+  const Tensor result = matmul(b, rows, transpose(b, widened(b, weight), 0, -1));
   if (input.rank() == 2 && weight.rank() == 1) fail("with a bias, weight must be a matrix, not {}", weight);
   require_same_dtype(weight, "bias", bias);
   require(b, broadcasts_to(bias.shape(), result.shape()), "bias {} does not broadcast to the product {}", bias, result);
-  return add(b, result, bias);
+  return cast(b, add(b, result, widened(b, bias)), input.dtype());
 }
 
 }  // namespace

@@ -30,7 +30,8 @@ Tensor logcumsumexp_meta(const Tensor& self, int64_t dim) {
 }
 
 Tensor logcumsumexp(Call& call, Builder& b, const Tensor& self, int64_t dim) {
-  return as_result(call, scan(operand(b, self, self.dtype()), dim, "logaddexp"));
+  // The sum turns a leading -0 into 0, as the logarithm of 1 is.
+  return as_result(call, scan(operand(b, self, self.dtype()) + 0, dim, "logaddexp"));
 }
 
 void add_running_extreme(Registry& ops, std::string_view name, std::string_view adjective) {

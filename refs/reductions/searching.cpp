@@ -86,9 +86,11 @@ Tensor histc(Builder& b, const Tensor& self, int64_t bins, double min, double ma
   if (bins <= 0) fail("bins is {}, but must be positive", bins);
   if (!(min <= max) || !std::isfinite(max - min)) fail("[{}, {}] is not a finite range", min, max);
   if (same(self.numel(), 0)) return full(b, Size(bins), 0, self.dtype());
-  const Term x = operand(b, flatten(b, self), self.dtype());
-  Term low = operand(b, min, self.dtype());
-  Term high = operand(b, max, self.dtype());
+  // Each step is rounded to self's own dtype, which decides the bin of a value in half precision.
+  const Term x(b, flatten(b, self));
+  const auto constant = [&](double number) { return x.constant(Scalar(number).cast_to(x.dtype())); };
+  Term low = constant(min);
+  Term high = constant(max);
   if (min == max) {
     require(b, x("isfinite"), "histc: the range of self is not finite");
     const Term least = -largest_or(-x, {0}, -kInfinity);
@@ -99,7 +101,7 @@ Tensor histc(Builder& b, const Tensor& self, int64_t bins, double min, double ma
   }
   const Term is_above = x >= low;
   const Term is_inside = is_above & (x <= high);
-  const Term scaled = (x - low) * bins;
+  const Term scaled = (x - low) * constant(static_cast<double>(bins));
   const Term bin = is_inside.pick(scaled / (high - low), 0).to(DType::int64)("clamp", 0, bins - 1);
   const Tensor counts = full(b, Size(bins), 0, DType::int64);
   index_put_(b, counts, {bin}, is_inside.to(DType::int64), Accumulate::yes);

@@ -10,6 +10,7 @@ Tensor make_filled(Call& call, std::optional<Scalar> value) {
   const DType dtype = unpack<OptionalDType>(call.named("dtype")).value_or(self ? self.dtype() : DType::float32);
   const auto size = unpack<std::optional<Shape>>(call.named("size"));
   const auto format = unpack<std::optional<MemoryFormat>>(call.named("memory_format"));
+  if (size && format == MemoryFormat::preserve_format) fail("there is no tensor whose layout could be preserved");
   const Shape shape = size ? *size : self.shape();
   const Shape strides = size ? strides_in(format.value_or(MemoryFormat::contiguous_format), shape)
                              : strides_like(self, format.value_or(MemoryFormat::preserve_format));
@@ -25,15 +26,18 @@ Tensor make_filled(Call& call, std::optional<Scalar> value) {
 struct FactoryTraits {
   bool has_format = false;
   bool is_unset = false;
+  ErrorBound error;
 };
 
 void add_factory(Registry& ops, std::string_view name, std::string_view parameters, std::string doc, Stage rule,
                  FactoryTraits traits = {}) {
   const std::string signature = fmt::format("{}({}, *, {}{}) -> Tensor", name, parameters, kFactoryOptions,
                                             traits.has_format ? ", MemoryFormat? memory_format=None" : "");
-  add_composite(
-      ops,
-      {.signature = signature, .doc = std::move(doc), .rule = std::move(rule), .leaves_values_unset = traits.is_unset});
+  add_composite(ops, {.signature = signature,
+                      .doc = std::move(doc),
+                      .rule = std::move(rule),
+                      .leaves_values_unset = traits.is_unset,
+                      .error = traits.error});
 }
 
 void add_filled(Registry& ops, std::string_view name, std::string_view extra, std::string_view what,
@@ -59,6 +63,7 @@ Tensor arange_from(Call& call, const Value& start, const Value& end) {
 template <bool kLower>
 Tensor triangle_indices(Builder& b, int64_t rows, int64_t columns, int64_t offset, OptionalDType dtype) {
   if (rows < 0 || columns < 0) fail("a matrix cannot have {} rows and {} columns", rows, columns);
+  if (dtype && dtype != DType::int32 && dtype != DType::int64) fail("dtype must be int32 or int64, not {}", *dtype);
   offset = std::clamp(offset, -rows, columns);
   Size count = 0;
   for (int64_t row = 0; row < rows; ++row) {
@@ -69,6 +74,10 @@ Tensor triangle_indices(Builder& b, int64_t rows, int64_t columns, int64_t offse
       b("nonzero_static", {kLower ? le(b, past_diagonal, offset) : ge(b, past_diagonal, offset), count});
   return cast(b, clone(b, transpose(b, positions, 0, 1), MemoryFormat::contiguous_format),
               dtype.value_or(DType::int64));
+}
+
+double larger_end(const Call& call) {
+  return std::max(std::abs(call.arg<Scalar>(0).as<Complex>()), std::abs(call.arg<Scalar>(1).as<Complex>()));
 }
 
 /// Each half counts from its own end, so that both ends are exact.
@@ -131,7 +140,7 @@ void define_factories(Registry& ops) {
               arange_from);
 
   add_factory(ops, "linspace", "Scalar start, Scalar end, int steps", "Evenly spaced values, both ends included.",
-              linspace);
+              linspace, {.error = {.magnitude = larger_end}});
   add_factory(ops, "empty_permuted", "SymInt[] size, int[] physical_layout",
               "`empty`, with the dims nested in an order.", empty_permuted, {.is_unset = true});
   add_factory(

@@ -86,10 +86,15 @@ void float_kernel(Call& call, const Result& out) {
 
 constexpr auto kPower = []<std::floating_point T>(T x, T y) { return std::pow(x, y); };
 
-/// The small powers that models use are products.
+/// The small powers that models use are products or roots.
 void power_kernel(Call& call, const Result& out, const Value& /*self*/, const Scalar& exponent) {
   constexpr auto kSquare = [](auto x) { return x * x; };
   constexpr auto kCube = [](auto x) { return x * x * x; };
+  constexpr auto kRoot = [](auto x) { return std::sqrt(x); };
+  constexpr auto kInverseRoot = []<class T>(T x) { return static_cast<T>(1 / std::sqrt(static_cast<double>(x))); };
+  // PyTorch takes no root for float16, which shows at -0 and at minus infinity.
+  if (const auto power = exponent.as<double>(); std::abs(power) == 0.5 && out.dtype() != DType::float16)
+    return power > 0 ? float_kernel<decltype(kRoot)>(call, out) : float_kernel<decltype(kInverseRoot)>(call, out);
   if (exponent.equals(2)) return float_kernel<decltype(kSquare)>(call, out);
   exponent.equals(3) ? float_kernel<decltype(kCube)>(call, out) : binary_kernel<decltype(kPower)>(call);
 }

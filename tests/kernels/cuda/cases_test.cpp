@@ -8,9 +8,10 @@ namespace primref::cuda {
 namespace {
 
 /// Only the cases of ops outside the indexing family may turn to the host.
-constexpr std::array kPartlyOnHost{"pointwise",    "reductions", "activations", "normalizations", "attention",
-                                   "convolutions", "pooling",    "resizing",    "functions",      "formulas",
-                                   "forms",        "summaries",  "ordering",    "arrangements",   "contractions"};
+constexpr std::array kPartlyOnHost{"pointwise", "reductions",   "activations",  "normalizations",
+                                   "attention", "convolutions", "pooling",      "resizing",
+                                   "functions", "formulas",     "forms",        "summaries",
+                                   "ordering",  "arrangements", "contractions", "precision"};
 
 void check_cases(CudaBackend& backend, const Subject& subject) {
   REQUIRE(golden_cases().size() > 1000);

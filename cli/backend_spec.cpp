@@ -2,6 +2,7 @@
 
 #include <llvm/ADT/StringExtras.h>
 #include <primref/api/backends.h>
+#include <primref/io/graph_io.h>
 #include <unistd.h>
 
 namespace primref::cli {
@@ -18,7 +19,7 @@ Examinee built_in(const std::string& name, const Settings& settings) {
   const bool is_lowered = lowering || name == "decomposed";
   return {declaration,
           is_lowered ? decomposed_subject(backend, lowering.value_or(DecomposeOptions())) : eager_subject(backend),
-          &backend != &reference_backend()};
+          &backend != &reference_backend(), true};
 }
 
 /// The interpreter that has this program's Python package: one beside it, or that of a checkout.
@@ -55,6 +56,12 @@ std::string for_shell(std::string_view word) {
 
 std::unique_ptr<Worker> start_worker(const Options& options, const Settings& settings) {
   return std::make_unique<Worker>([&options](int socket) { serve(options, socket); }, settings, options.timeout);
+}
+
+void save_cause(const Cause& cause, const Path& file) {
+  write_file(file, cause_file_text(cause));
+  if (const auto& program = cause.smallest.call.program)
+    write_file(Path(file).replace_extension(".graph.json"), to_json(*program));
 }
 
 std::string replay_command(const Path& file, const Options& options, const Settings& settings) {

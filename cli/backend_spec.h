@@ -1,7 +1,7 @@
 // What `--backend` can name.
 #pragma once
 
-#include <primref/conform/worker.h>
+#include <primref/conform/report.h>
 
 #include "commands.h"
 
@@ -9,6 +9,9 @@ namespace primref::cli {
 
 /// A built-in backend, a shared library, `run:COMMAND` or `python:MODULE:OBJECT`, in a process of its own.
 std::unique_ptr<Worker> start_worker(const Options& options, const Settings& settings);
+
+/// Writes its case file, and for a program also the graph alone, as NAME.graph.json.
+void save_cause(const Cause& cause, const Path& file);
 
 /// The command that runs a saved case on the same backend, with the same settings.
 std::string replay_command(const Path& file, const Options& options, const Settings& settings);

@@ -45,6 +45,7 @@ struct Options {
   std::string python;
   std::optional<double> timeout;
   size_t generate = 0;
+  size_t programs = 0;
   uint64_t seed = 0;
   std::string save;
   std::vector<std::string> ops;
@@ -65,6 +66,11 @@ struct Options {
   bool json = false;
   bool markdown = false;
 };
+
+/// From here on, a first SIGINT or SIGTERM is only noted, so that the command can leave its reports.
+void defer_interruption();
+/// The signal that has been noted, or 0.
+int interruption();
 
 std::filesystem::path program_folder();
 /// The command's GRAPH. It warns of the guards that nothing will check.

@@ -36,6 +36,10 @@ class Selection {
   bool has_op(std::string_view name) const { return ops_.empty() || ops_.count(name) != 0; }
   bool has_number(size_t number) const { return (number + 1) % shards_ == shard_ % shards_; }
   bool has(const Invocation& call) const {
+    if (call.program) {
+      const auto is_chosen = [&](const Node& node) { return has_op(node.op->name()); };
+      return llvm::all_of(call.program->nodes, is_chosen) && (dtypes.empty() || dtypes.contains(call.dtype()));
+    }
     return has_op(call.definition() != nullptr ? call.definition()->name() : call.op) &&
            (dtypes.empty() || dtypes.contains(call.dtype()));
   }
@@ -49,39 +53,71 @@ class Selection {
 };
 
 /// A lowered case may be of any op, whatever the backend declares.
-Generator generator_for(const Options& options, const Selection& selection, const Declaration& declared,
-                        bool is_lowered) {
-  return Generator({
+GeneratorOptions generator_options(const Options& options, const Selection& selection, const Declaration& declared,
+                                   bool is_lowered) {
+  return {
       .seed = options.seed,
-      .wants = [&](std::string_view op) { return selection.has_op(op) && (is_lowered || declared.has_op(op)); },
+      .wants =
+          [&, is_lowered](std::string_view op) { return selection.has_op(op) && (is_lowered || declared.has_op(op)); },
       .dtypes = selection.dtypes.empty() ? declared.dtypes : selection.dtypes,
       .index_dtypes = is_lowered ? DTypeSet() : declared.index_dtypes,
-  });
+      .strided = declared.strided,
+  };
 }
 
-void run_cases(const Options& options, std::vector<Case> recorded, const Selection& selection, Worker& worker,
-               bool is_lowered, Report& report) {
-  std::optional<Generator> generator;
-  if (options.generate > 0) generator = generator_for(options, selection, worker.declared(), is_lowered);
-  const size_t count = recorded.size() + options.generate;
+/// The recorded cases, then the generated calls, then the programs.
+class CaseSource {
+ public:
+  CaseSource(const Options& options, std::vector<Case> recorded, const Selection& selection,
+             const GeneratorOptions& drawn)
+      : options_(options), selection_(selection), recorded_(std::move(recorded)) {
+    if (options.generate > 0) calls_.emplace(drawn);
+    if (options.programs > 0) programs_.emplace(drawn);
+  }
+
+  size_t count() const { return recorded_.size() + options_.generate + options_.programs; }
+
+  std::optional<Case> next(Progress& progress) {
+    while (next_ < count()) {
+      const size_t number = next_++;
+      progress.advance();
+      if (!selection_.has_number(number)) continue;
+      if (number < recorded_.size()) return std::move(recorded_[number]);
+      const size_t drawn = number - recorded_.size();
+      Case test = drawn < options_.generate ? calls_->generate(drawn) : programs_->generate(drawn - options_.generate);
+      if (!options_.save.empty()) saved.push_back(case_json(test).text());
+      return test;
+    }
+    return std::nullopt;
+  }
+
   std::vector<std::string> saved;
-  Progress progress("checking", static_cast<int64_t>(count));
-  size_t next = 0;
-  worker.check_all(
-      [&]() -> std::optional<Case> {
-        while (next < count) {
-          const size_t number = next++;
-          progress.advance();
-          if (!selection.has_number(number)) continue;
-          if (number < recorded.size()) return std::move(recorded[number]);
-          Case test = generator->generate(number - recorded.size());
-          if (!options.save.empty()) saved.push_back(case_json(test).text());
-          return test;
-        }
-        return std::nullopt;
-      },
-      [&](Case test, Verdict verdict) { report.outcomes.emplace_back(std::move(test), std::move(verdict)); });
-  if (!options.save.empty()) write_file(options.save, case_file_text(saved));
+
+ private:
+  const Options& options_;
+  const Selection& selection_;
+  std::vector<Case> recorded_;
+  std::optional<Generator> calls_;
+  std::optional<ProgramGenerator> programs_;
+  size_t next_ = 0;
+};
+
+void run_cases(CaseSource& source, Worker& worker, KnownFailures* known, Report& report) {
+  constexpr int64_t kMostFailuresAnnounced = 20;
+  struct Interruption {};
+  Progress progress("checking", static_cast<int64_t>(source.count()));
+  int64_t failures = 0;
+  const auto note = [&](Case test, Verdict verdict) {
+    Outcome& outcome = report.outcomes.emplace_back(std::move(test), std::move(verdict));
+    if (known != nullptr) known->mark(outcome);
+    if (outcome.is_news() && ++failures <= kMostFailuresAnnounced) progress.say(failure_line(outcome));
+    if (interruption() != 0) throw Interruption();
+  };
+  try {
+    worker.check_all([&] { return source.next(progress); }, note);
+  } catch (const Interruption&) {
+    return;
+  }
 }
 
 void save_causes(const Options& options, const Settings& settings, Report& report) {
@@ -95,7 +131,7 @@ void save_causes(const Options& options, const Settings& settings, Report& repor
         Path(options.failures) / fmt::format("{}-{}-{:08x}.json", cause.smallest.call.family(), cause.check, hash);
     cause.file = file.string();
     cause.replay = replay_command(file, options, settings);
-    write_file(file, cause_file_text(cause));
+    save_cause(cause, file);
   }
 }
 
@@ -118,27 +154,34 @@ int conform_command(const Options& options) {
                           !options.no_bounds};
   const std::optional<DecomposeOptions> lowering = settings.lowering();
   Report report;
-  const auto known = options.known_failures.empty() ? nullptr : read_file(options.known_failures);
-  const auto apply_known = [&] {
-    if (known) within(options.known_failures, [&] { apply_known_failures(report, known->getBuffer()); });
-  };
-  apply_known();
+  std::unique_ptr<KnownFailures> known;
+  if (!options.known_failures.empty()) {
+    const auto text = read_file(options.known_failures);
+    known = within(options.known_failures, [&] { return std::make_unique<KnownFailures>(text->getBuffer()); });
+  }
   for (const std::string& path :
        {options.save, options.json_report, options.junit, options.html, options.save_known_failures}) {
     if (!path.empty()) OutputFile{path};
   }
   const std::unique_ptr<Worker> worker = start_worker(options, settings);
-  std::vector<Case> recorded =
-      options.paths.empty() && options.generate > 0 ? std::vector<Case>() : load_all_cases(options.paths);
+  std::vector<Case> recorded = options.paths.empty() && options.generate + options.programs > 0
+                                   ? std::vector<Case>()
+                                   : load_all_cases(options.paths);
   std::erase_if(recorded, [&](const Case& test) { return !selection.has(test.call); });
 
   report.backend = worker->declared().name.empty() ? options.backend : worker->declared().name;
-  run_cases(options, std::move(recorded), selection, *worker, lowering.has_value(), report);
-  apply_known();
+  CaseSource source(options, std::move(recorded), selection,
+                    generator_options(options, selection, worker->declared(), lowering.has_value()));
+  defer_interruption();
+  run_cases(source, *worker, known.get(), report);
+  if (!options.save.empty()) write_file(options.save, case_file_text(source.saved));
+  if (known) report.mended = known->mended();
   {
     Progress progress("shrinking", report.total().failed);
-    find_causes(report, *worker, {options.most_shrunk, lowering, [&] { progress.advance(); }});
+    find_causes(report, *worker,
+                {options.most_shrunk, lowering, [&] { progress.advance(); }, [] { return interruption() != 0; }});
   }
+  report.is_interrupted = interruption() != 0;
   save_causes(options, settings, report);
   if (!options.json_report.empty()) write_file(options.json_report, report_json(report));
   if (!options.junit.empty()) write_file(options.junit, report_junit(report));

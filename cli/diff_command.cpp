@@ -1,5 +1,6 @@
 #include <primref/conform/compare.h>
 #include <primref/conform/report.h>
+#include <primref/conform/shrink.h>
 #include <primref/io/graph_io.h>
 #include <primref/io/safetensors.h>
 
@@ -25,17 +26,74 @@ void set_tolerance(Case& test, const Options& options) {
   }
 }
 
-int report_departure(Departure& departure, const Options& options, const Settings& settings) {
-  const Node& node = *departure.node;
-  Cause& cause = departure.cause;
+void save(Cause& cause, std::string_view what, const Options& options, const Settings& settings) {
   const std::string file = options.output.empty() ? "primref-diff.json" : options.output;
   cause.replay = replay_command(file, options, settings);
-  write_file(file, cause_file_text(cause));
+  save_cause(cause, file);
+  fmt::print("  {}: {}\nThe {} is saved as a case:\n  {}\n", cause.check, cause.message(), what, cause.replay);
+}
+
+int report_departure(Departure& departure, const Options& options, const Settings& settings) {
+  const Node& node = *departure.node;
   fmt::print("{} leaves the reference at {}\n  op: {}\n", options.backend, node, node.op->name());
   if (node.origin && !node.origin->op.empty()) fmt::print("  lowered from: {}\n", node.origin->op);
   if (node.origin && !node.origin->module.empty()) fmt::print("  module: {}\n", node.origin->module);
-  fmt::print("  {}: {}\nThe call is saved as a case:\n  {}\n", cause.check, cause.message(), cause.replay);
+  save(departure.cause, "call", options, settings);
   return kCheckFailed;
+}
+
+/// The graph with its weights as ordinary inputs, and its other inputs fixed at their values.
+Invocation as_program(Graph graph, const TensorMap& given) {
+  SizeBindings sizes;
+  for (const Input& input : graph.inputs) {
+    const Size* size = input.value.size_if();
+    if (size != nullptr && size->is_symbol())
+      sizes.symbols[describe(*size)] = values_of<int64_t>(given.at(input.name)).front();
+  }
+  if (!sizes.symbols.empty()) graph = bind_sizes(graph, sizes);
+  std::erase_if(graph.inputs, [](const Input& input) { return input.value.get_if<Tensor>() == nullptr; });
+
+  // A graph of its inputs alone gives each in its declared layout.
+  Graph loader{.inputs = graph.inputs};
+  Arguments arguments;
+  for (Input& input : graph.inputs) {
+    loader.outputs.push_back({input.name, input.value});
+    if (const auto found = given.find(input.name); found != given.end()) arguments.insert(*found);
+    input = {.name = input.name, .value = input.value};
+  }
+  const auto inputs = unpack<Tensors>(Executor(std::move(loader), reference_backend()).run(arguments));
+  graph.calling_convention.clear();
+  return Invocation::of(std::move(graph), inputs);
+}
+
+/// Every node is right by itself, so a failure here lies in what the backend makes of several.
+Verdict::Status diff_whole(const Invocation& program, Worker& worker, const Options& options,
+                           const Settings& settings) {
+  Cause cause{.smallest = answer("sub-graph", program)};
+  set_tolerance(cause.smallest, options);
+  // The timeout is that of one call.
+  const auto check = [&](const Case& test) {
+    return worker.check(test, worker.timeout() * static_cast<double>(test.call.program->nodes.size() + 1));
+  };
+  cause.verdict = check(cause.smallest);
+  if (cause.verdict.status == Verdict::Status::skipped)
+    fmt::print("The whole graph was skipped: {}\n", cause.verdict.reason);
+  if (cause.verdict.findings.empty()) return cause.verdict.status;
+  cause.check = cause.verdict.findings.front().check;
+  {
+    const Progress progress("cutting the graph down", 0);
+    cause.smallest = smallest_subgraph(cause.smallest, [&](const Case& test) {
+      Verdict verdict = check(test);
+      const bool fails = verdict.find(cause.check) != nullptr;
+      if (fails) cause.verdict = std::move(verdict);
+      return fails;
+    });
+  }
+  const Graph& graph = *cause.smallest.call.program;
+  fmt::print("{} leaves the reference on a sub-graph of {}\n", options.backend, counted(graph.nodes.size(), "node"));
+  for (const Node& node : graph.nodes) fmt::print("  {}: {}\n", node, node.op->name());
+  save(cause, "sub-graph", options, settings);
+  return Verdict::Status::failed;
 }
 
 }  // namespace
@@ -45,7 +103,7 @@ int diff_command(const Options& options) {
   const Settings settings{options.target, false, parse_optional_checks(off), false};
   const std::unique_ptr<Worker> worker = start_worker(options, settings);
   Executor executor(read_graph_to_run(options), reference_backend());
-  const TensorMap inputs = options.inputs.empty() ? TensorMap() : load_tensors(options.inputs);
+  const auto load_inputs = [&] { return options.inputs.empty() ? TensorMap() : load_tensors(options.inputs); };
 
   int64_t agreed = 0;
   int64_t skipped = 0;
@@ -63,13 +121,21 @@ int diff_command(const Options& options) {
         throw Departure{&node, {verdict.findings.front().check, std::move(test), std::move(verdict)}};
       ++(verdict.status == Verdict::Status::passed ? agreed : skipped);
     };
+    const TensorMap inputs = load_inputs();
     executor.run({inputs.begin(), inputs.end()});
   } catch (Departure& departure) {
     return report_departure(departure, options, settings);
   }
-  fmt::print("{} agrees with the reference at {}{}\n", options.backend, counted(agreed, "node"),
+  // The inputs are read again, since the graph may have written to them.
+  const Verdict::Status whole =
+      worker->takes_graphs() ? diff_whole(as_program(executor.graph(), load_inputs()), *worker, options, settings)
+                             : Verdict::Status::skipped;
+  if (whole == Verdict::Status::failed) return kCheckFailed;
+  const bool has_passed_whole = whole == Verdict::Status::passed;
+  fmt::print("{} agrees with the reference at {}{}{}\n", options.backend, counted(agreed, "node"),
+             has_passed_whole ? " and on the whole graph" : "",
              skipped > 0 ? fmt::format(", and skipped {}", skipped) : "");
-  return agreed > 0 || skipped == 0 ? kSuccess : kCheckFailed;
+  return agreed > 0 || skipped == 0 || has_passed_whole ? kSuccess : kCheckFailed;
 }
 
 }  // namespace primref::cli

@@ -9,9 +9,16 @@
 namespace primref::cli {
 namespace {
 
+volatile std::sig_atomic_t defers_signals = 0;
+volatile std::sig_atomic_t noted_signal = 0;
+
 /// An interrupted command leaves no part of a file. A signal that the caller ignores stays ignored.
 void clean_up_on_signals() {
   const auto handler = +[](int number) {
+    if (defers_signals != 0 && noted_signal == 0 && (number == SIGINT || number == SIGTERM)) {
+      noted_signal = number;
+      return;
+    }
     remove_unfinished_files();
     std::signal(number, SIG_DFL);
     std::raise(number);
@@ -112,10 +119,19 @@ int dispatch(int argc, char** argv) {
                   "Case files or folders; the golden set if there are none and none is generated");
   add_tested_backend(sub);
   sub->add_flag("--functional", options.functional, "Lower and functionalize each case first");
-  CLI::Option* generate =
-      sub->add_option("--generate", options.generate, "Generate so many cases")->check(CLI::Range(1, 100'000'000));
-  sub->add_option("--seed", options.seed, "Of the generated cases (0)")->needs(generate);
-  sub->add_option("--save", options.save, "Keep the generated cases in this case file")->needs(generate);
+  sub->add_option("--generate", options.generate, "Generate so many calls")->check(CLI::Range(1, 100'000'000));
+  sub->add_option("--programs", options.programs, "Generate so many programs of 2 to 30 ops")
+      ->check(CLI::Range(1, 100'000'000));
+  const CLI::Validator generates(
+      [&](const std::string&) {
+        return app.get_subcommand("conform")->count("--generate") + app.get_subcommand("conform")->count("--programs") >
+                       0
+                   ? ""
+                   : "it requires --generate or --programs";
+      },
+      "");
+  sub->add_option("--seed", options.seed, "Of the generated cases (0)")->check(generates);
+  sub->add_option("--save", options.save, "Keep the generated cases in this case file")->check(generates);
   add_list(sub, "--op", options.ops, "Only these ops");
   add_list(sub, "--dtype", options.dtypes, "Only these dtypes");
   sub->add_option("--shard", options.shard, "I/N: only the Ith of every N cases");
@@ -133,13 +149,13 @@ int dispatch(int argc, char** argv) {
   sub->add_option("--html", options.html, "Write a report as one HTML page");
   sub->add_flag("-v,--verbose", options.verbose, "List every failed and skipped case");
 
-  sub = command("diff", "Find the first node at which a backend leaves the reference",
+  sub = command("diff", "Find the first node, or the smallest sub-graph, at which a backend leaves the reference",
                 "model.pt2 --inputs inputs.safetensors --backend ./libmine.so", diff_command);
   add_graph(sub);
   add_inputs(sub);
   add_tested_backend(sub);
   add_tolerances(sub);
-  sub->add_option("-o,--output", options.output, "The case file for that node's call (primref-diff.json)");
+  sub->add_option("-o,--output", options.output, "The case file for that node or sub-graph (primref-diff.json)");
 
   sub = command("ops", "List the ops, or show one with its signature and its decomposition", "index_add_", ops_command);
   sub->add_option("OP", options.op, "An op or one overload");
@@ -156,10 +172,15 @@ int dispatch(int argc, char** argv) {
   const int status = chosen(options);
   if (std::fflush(stdout) != 0)
     throw std::system_error(errno, std::generic_category(), "cannot write to standard output");
+  if (noted_signal != 0) std::raise(noted_signal);
   return status;
 }
 
 }  // namespace
+
+void defer_interruption() { defers_signals = 1; }
+int interruption() { return noted_signal; }
+
 }  // namespace primref::cli
 
 int main(int argc, char** argv) {

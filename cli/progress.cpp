@@ -7,10 +7,11 @@
 
 namespace primref::cli {
 
+constexpr const char* kEraseLine = "\r\033[K";
+
 Progress::Progress(std::string step, int64_t total) {
   if (isatty(STDERR_FILENO) == 0) return;
   reporter_ = std::jthread([this, step = std::move(step), total](const std::stop_token& stop) {
-    constexpr const char* kEraseLine = "\r\033[K";
     std::mutex mutex;
     std::unique_lock lock(mutex);
     std::condition_variable_any timer;
@@ -22,6 +23,10 @@ Progress::Progress(std::string step, int64_t total) {
     }
     if (seconds > 0) std::fputs(kEraseLine, stderr);
   });
+}
+
+void Progress::say(const std::string& line) const {
+  std::fputs(((reporter_.joinable() ? kEraseLine : "") + line).c_str(), stderr);
 }
 
 }  // namespace primref::cli

@@ -15,6 +15,8 @@ class Progress {
   explicit Progress(std::string step, int64_t total = 0);
 
   void advance(int64_t amount = 1) { done_ += amount; }
+  /// Prints a line to standard error, in the bar's place.
+  void say(const std::string& line) const;
 
  private:
   std::atomic<int64_t> done_ = 0;

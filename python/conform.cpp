@@ -1,5 +1,5 @@
 // A Python object as a backend under test.
-#include <primref/conform/worker.h>
+#include <primref/conform/report.h>
 
 #include "py_graph.h"
 
@@ -71,6 +71,7 @@ class ObjectPlugin : public Plugin {
 }  // namespace
 
 void bind_conform(nb::module_& module) {
+  module.def("pytorch_function", [](const PyGraph& graph) { return pytorch_function(graph.graph()); });
   module.def("serve_cases", [](int socket, const nb::object& backend, const std::string& declaration) {
     serve_cases(socket, [&](const Settings& settings) {
       return Examinee::of(std::make_shared<ObjectPlugin>(backend, declaration), settings);

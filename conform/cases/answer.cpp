@@ -16,9 +16,11 @@ std::string exception_name(ErrorKind kind) {
 
 std::string place_of_alias(const Invocation& call, const Tensor& result) {
   const auto is_base = [&](const Value& arg) {
-    return arg.get_if<Tensor>() != nullptr && arg.tensor().shares_storage(result);
+    bool shares = false;
+    arg.for_each_tensor([&](const Tensor& tensor) { shares = shares || tensor.shares_storage(result); });
+    return shares;
   };
-  if (same(result.numel(), 0)) return "";
+  if (same(result.numel(), 0) || call.program) return "";
   for (const auto& [name, arg] : call.kwargs) {
     if (name == "out" || is_base(arg)) return name;
   }

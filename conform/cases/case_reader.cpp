@@ -1,5 +1,6 @@
 #include <primref/conform/case.h>
 #include <primref/core/elements.h>
+#include <primref/io/graph_io.h>
 #include <primref/io/value_json.h>
 
 #include <cstring>
@@ -43,11 +44,27 @@ class CaseReader {
     if (const auto kwargs = json_.find("kwargs")) {
       for (const auto& [name, arg] : kwargs->members()) test.call.kwargs.emplace_back(name, value(arg));
     }
+    if (test.call.op == "program") read_program(test.call);
     read_expectation(json_["expect"], test);
     return test;
   }
 
  private:
+  void read_program(Invocation& call) const {
+    const Json graph = json_["graph"];
+    call.program = std::make_shared<Graph>(graph.here([&] { return graph_from_json(graph.text()); }));
+    const auto is_tensor = [](const Value& value) { return value.get_if<Tensor>() != nullptr; };
+    for (const Input& input : call.program->inputs) {
+      if (!is_tensor(input.value)) graph.refuse("the input '{}' of a program must be a tensor", input.name);
+    }
+    const auto is_run = [&](const Value& run) {
+      const auto* inputs = run.get_if<Value::List>();
+      return inputs != nullptr && inputs->size() == call.program->inputs.size() && llvm::all_of(*inputs, is_tensor);
+    };
+    if (call.args.empty() || !call.kwargs.empty() || !llvm::all_of(call.args, is_run))
+      json_["args"].refuse("a program takes a list of {} for each run", counted(call.program->inputs.size(), "tensor"));
+  }
+
   static void read_expectation(const Json& expect, Case& test) {
     test.error = expect.string_or("error");
     test.needs_data = expect.boolean_or("needs_data", false);
@@ -55,7 +72,12 @@ class CaseReader {
     for (const Json& output : expect["outputs"].items()) {
       const auto alias = output.find("alias_of");
       const std::string place = !alias ? "" : alias->is_string() ? alias->string() : std::to_string(alias->integer());
-      if (alias) alias->here([&] { test.call.argument(place).tensor(); });
+      if (alias) {
+        alias->here([&] {
+          const Value& base = test.call.argument(place);
+          if (base.get_if<Value::List>() == nullptr) base.tensor();
+        });
+      }
       test.outputs.push_back({read_tensor_data(output), read_strides(output), place});
     }
     if (const auto rtol = expect.find("rtol")) test.rtol = rtol->number().as<double>();
@@ -135,7 +157,8 @@ std::vector<Path> case_files(const Path& file_or_folder) {
   std::vector<Path> files;
   for (std::filesystem::recursive_directory_iterator entry(file_or_folder, error), end; !error && entry != end;
        entry.increment(error)) {
-    if (extension_of(entry->path()) == ".json" && !entry->path().filename().string().starts_with('.'))
+    const std::string name = entry->path().filename().string();
+    if (extension_of(entry->path()) == ".json" && !name.starts_with('.') && !name.ends_with(".graph.json"))
       files.push_back(entry->path());
   }
   if (error) fail(ErrorKind::system, "cannot list {}: {}", file_or_folder.string(), error.message());

@@ -1,5 +1,6 @@
 #include <primref/conform/case.h>
 #include <primref/core/elements.h>
+#include <primref/io/graph_io.h>
 #include <primref/io/value_json.h>
 
 #include <map>
@@ -30,7 +31,9 @@ class CallWriter {
     for (const auto& [name, arg] : std::map(call_.kwargs.begin(), call_.kwargs.end())) keywords.raw(name, value(arg));
 
     JsonObject json;
-    json.string("op", call_.op).raw("args", "[" + joined(args, ",") + "]");
+    json.string("op", call_.op);
+    if (call_.program) json.raw("graph", llvm::StringRef(to_json(*call_.program)).rtrim());
+    json.raw("args", "[" + joined(args, ",") + "]");
     if (!keywords.empty()) json.raw("kwargs", keywords.text());
     if (!storages_.empty()) json.raw("storages", storages_.text());
     return json;

@@ -1,6 +1,10 @@
 #include <llvm/ADT/DenseMap.h>
 #include <primref/conform/case.h>
+#include <primref/graph/effects.h>
+#include <primref/graph/regions.h>
 #include <primref/refs/refs.h>
+
+#include "programs/program.h"
 
 namespace primref {
 
@@ -37,7 +41,7 @@ Args Invocation::flattened() const {
 }
 
 Invocation Invocation::with(Args flattened) const {
-  Invocation call{.op = op, .kwargs = kwargs};
+  Invocation call{.op = op, .kwargs = kwargs, .program = program};
   for (auto& keyword : llvm::reverse(call.kwargs)) {
     keyword.second = std::move(flattened.back());
     flattened.pop_back();
@@ -63,11 +67,18 @@ Invocation Invocation::of(const Op& op, Args args) {
   return call;
 }
 
+Invocation Invocation::of(Graph program, llvm::ArrayRef<Tensors> runs) {
+  return {.op = "program", .args = {runs.begin(), runs.end()}, .program = std::make_shared<Graph>(std::move(program))};
+}
+
 const Op* Invocation::definition() const { return builtin_ops().find(op); }
 
 std::string Invocation::family() const { return definition() != nullptr ? std::string(definition()->family()) : op; }
 
-bool Invocation::uses_addresses() const { return definition() != nullptr && definition()->uses_addresses; }
+bool Invocation::uses_addresses() const {
+  if (program) return any_node(*program, [](const Node& node) { return node.op->uses_addresses; });
+  return definition() != nullptr && definition()->uses_addresses;
+}
 
 DType Invocation::dtype() const {
   const Tensors all = tensors();
@@ -91,6 +102,22 @@ Tensor Invocation::written() const {
   return value != nullptr && value->get_if<Tensor>() != nullptr ? value->tensor() : Tensor();
 }
 
+Tensors Invocation::all_written() const {
+  Tensors all;
+  if (program) {
+    for (const Value& input : each_run(*this, [](const Tensors&) { return Results(); })) all.push_back(input.tensor());
+  } else if (const Tensor target = written()) {
+    all.push_back(target);
+  } else if (const Op* known = definition(); known != nullptr && known->regions.empty()) {
+    try {
+      all = effects_of(*known, completed().flattened()).writes;
+    } catch (const Error&) {
+      return {};  // Arguments that don't suit the schema are refused before any write.
+    }
+  }
+  return all;
+}
+
 Invocation Invocation::completed() const {
   const Op* known = definition();
   if (known == nullptr) return *this;
@@ -100,6 +127,8 @@ Invocation Invocation::completed() const {
 }
 
 Results Invocation::apply(Builder& builder) const {
+  if (program)
+    return each_run(*this, [&](const Tensors& run) { return builder.call_region(*program, {run.begin(), run.end()}); });
   if (op == "getitem") return {get_item(builder, args.at(0).tensor(), key)};
   if (op == "setitem") {
     set_item(builder, args.at(0).tensor(), key, args.at(1));

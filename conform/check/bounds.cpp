@@ -12,16 +12,14 @@ bool is_same_element(const std::byte* a, const std::byte* b, DType dtype) {
   return is_same_element(a, b, part) && is_same_element(a + size_of(part), b + size_of(part), part);
 }
 
-Bounds::Bounds(const Invocation& call, llvm::ArrayRef<BoundOverride> overrides) {
-  ErrorTracker tracker(overrides);
-  tracker.is_stable = call.op.ends_with(".stable");
-  EagerBuilder builder(tracker);
-  // The tracker itself gives a prim that computes its allowance.
-  const Op* op = call.definition();
-  const bool is_tracked = op != nullptr && op->loop && !op->mutates();
-  for (const Value& result : call.on_storages(copy_of).apply(builder)) {
+Bounds::Bounds(const Invocation& call, llvm::ArrayRef<BoundOverride> overrides) : Bounds(call, overrides, false) {}
+
+Bounds::Bounds(const Invocation& call, llvm::ArrayRef<BoundOverride> overrides, bool flushes_subnormals) {
+  ErrorTracker tracker(overrides, flushes_subnormals);
+  const Invocation copy = call.on_storages(copy_of);
+  for (const Tensor& tensor : copy.tensors()) tracker.allow_flushing(tensor);
+  for (const Value& result : tracker.run(copy)) {
     const auto* tensor = result.get_if<Tensor>();
-    if (tensor != nullptr && !is_tracked) tracker.add_rounding(call.family(), *tensor, 0);
     errors_.push_back(tensor != nullptr ? tracker.errors_of(*tensor) : make_tensor(DType::float64, {}, {0}));
   }
   contenders_ = std::move(tracker.contenders);

@@ -100,7 +100,7 @@ class Judge {
   /// An `out` that may have been resized can lie anywhere in its storage.
   Tensors writable() const {
     const Tensor target = first_.call.written();
-    if (!target) return {};
+    if (!target) return first_.call.all_written();
     const Op* op = test_.call.definition();
     const bool keeps_shape = op == nullptr || !op->signature.has_out() ||
                              (!test_.outputs.empty() && same(test_.outputs[0].values.shape(), target.shape()));
@@ -178,7 +178,8 @@ class Judge {
   /// Null if the reference has no answer to the call.
   const Bounds* bounds() {
     try {
-      if (!std::exchange(has_sought_bounds_, true)) bounds_.emplace(test_.call, options_.overrides);
+      if (!std::exchange(has_sought_bounds_, true))
+        bounds_.emplace(test_.call, options_.overrides, options_.flushes_subnormals);
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::system) throw;
     }
@@ -194,11 +195,25 @@ class Judge {
       if (llvm::any_of(first_.call.tensors(), shares)) note(Check::aliasing, "it shares memory with an argument", i);
       return;
     }
-    const Tensor& base = first_.call.argument(place).tensor();
-    // An `out` that had to be resized is a new value, and `as_strided` may look beside its argument.
-    const bool is_resized = place == "out" && !same(base.shape(), actual.shape());
-    if (!is_resized && !shares(base.has_data() ? all_of_storage(base) : base))
-      note(Check::aliasing, fmt::format("it does not share memory with argument {}", place), i);
+    // `as_strided` may look beside its argument.
+    const auto shares_storage = [&](const Tensor& base) {
+      return shares(base.has_data() ? all_of_storage(base) : base);
+    };
+    Tensors bases;
+    first_.call.argument(place).for_each_tensor([&](const Tensor& base) { bases.push_back(base); });
+    if (llvm::any_of(bases, shares_storage)) return;
+    if (place != "out" || bases.empty() || same(bases.front().shape(), actual.shape()))
+      return note(Check::aliasing, fmt::format("it does not share memory with argument {}", place), i);
+    // A resized `out` may come back as a new value. If it had room, its aliases must still see the result.
+    const Tensor& out = bases.front();
+    if (llvm::any_of(first_.call.tensors(), shares)) {
+      note(Check::aliasing, "the resized out shares memory with another argument", i);
+    } else if (actual.has_data() && surely(out.numel() >= actual.numel()) && dense_order(out)) {
+      const Tensor window = out.view(actual.shape(), test_.outputs[i].strides, out.offset());
+      const bool is_inside = window.bytes_needed() <= out.storage()->bytes;
+      if (is_inside && difference(actual, window))
+        note(Check::aliasing, "out had room, and does not hold the result", i);
+    }
   }
 
   void judge_repetition() {
@@ -255,7 +270,11 @@ Verdict check_case(const Case& test, const Subject& subject, const CheckOptions&
     if (indexes_nothing(test.call))
       return Verdict::skip("the indices point into an empty tensor, and refusals are not checked");
   }
-  return Judge(test, subject, options).verdict();
+  if (!test.call.program) return Judge(test, subject, options).verdict();
+  // A compiler chooses its outputs' layouts, and a program that is refused midway has written what came before.
+  CheckOptions fewer = options;
+  for (const Check check : {Check::strides, Check::aliasing, Check::atomicity}) fewer.off.insert(check);
+  return Judge(test, subject, fewer).verdict();
 }
 
 }  // namespace primref

@@ -8,6 +8,7 @@
 
 #include <cstring>
 
+#include "programs/program.h"
 #include "rounding.h"
 
 namespace primref {
@@ -26,9 +27,15 @@ Args mapped(Args args, llvm::function_ref<Tensor(const Tensor&)> replace) {
   return args;
 }
 
+bool asks_for_stability(const Kwargs::value_type& keyword) {
+  constexpr std::string_view kStable = "stable";
+  return keyword.first == kStable && unpack<std::optional<bool>>(keyword.second).value_or(false);
+}
+
 }  // namespace
 
-ErrorTracker::ErrorTracker(llvm::ArrayRef<BoundOverride> overrides) : overrides_(overrides) {
+ErrorTracker::ErrorTracker(llvm::ArrayRef<BoundOverride> overrides, bool flushes_subnormals)
+    : overrides_(overrides), flushes_subnormals_(flushes_subnormals) {
   const auto leave_open = [this](const Result& out) {
     update(errors_of(out), [](Position, double) { return kAnything; });
   };
@@ -36,7 +43,7 @@ ErrorTracker::ErrorTracker(llvm::ArrayRef<BoundOverride> overrides) : overrides_
 }
 
 Tensor ErrorTracker::errors_of(const Tensor& tensor) {
-  auto& storage = errors_[tensor.storage()];
+  auto& storage = errors_[tensor.storage()->data];
   if (!storage) {
     const int64_t count = tensor.storage()->bytes / size_of(tensor.dtype());
     storage = std::make_shared<Storage>(allocate(count * size_of(DType::float64)));
@@ -44,7 +51,68 @@ Tensor ErrorTracker::errors_of(const Tensor& tensor) {
   return {DType::float64, tensor.shape(), tensor.strides(), tensor.offset(), storage};
 }
 
+Results ErrorTracker::run(const Invocation& call) {
+  if (call.program) {
+    return each_run(call, [&](const Tensors& inputs) {
+      Bindings bindings;
+      for (const auto& [input, value] : llvm::zip(call.program->inputs, inputs)) bindings.bind(input.value, value);
+      for (const Node& node : call.program->nodes) {
+        const Invocation step = Invocation::of(*node.op, bindings(node.args));
+        has_held = has_held && is_well_conditioned(step, node.results);
+        bindings.bind(node.results, run(step));
+      }
+      Results outputs;
+      for (const Output& output : call.program->outputs) outputs.push_back(bindings(output.value));
+      return outputs;
+    });
+  }
+  const Op* op = call.definition();
+  is_stable_ = llvm::any_of(call.kwargs, asks_for_stability);
+  step_dtype_ = step_dtype_for(call);
+  EagerBuilder builder(*this);
+  Results results = call.apply(builder);
+  // A prim that computes has had its allowance.
+  if (op == nullptr || !op->loop || op->mutates())
+    Value(results).for_each_tensor([&](const Tensor& result) { add_rounding(call.family(), result, 0); });
+  if (op != nullptr && !op->loop && op->error.magnitude != nullptr) {
+    const Tensor& result = results.front().tensor();
+    const double size = op->error.magnitude(Call(builder, *op, call.completed().flattened(), results));
+    // An integer is cut from a value that may have been rounded either way.
+    const double rounding = is_exact(result.dtype()) ? 1 : 4 * ulp(size, result.dtype());
+    update(errors_of(result), [&](Position, double error) { return error + rounding; });
+  }
+  return results;
+}
+
+std::optional<DType> ErrorTracker::step_dtype_for(const Invocation& call) const {
+  DType dtype = call.dtype();
+  for (const Value& arg : call.flattened()) dtype = arg.get_if<DType>() != nullptr ? arg.get<DType>() : dtype;
+  const auto asks = [&, family = call.family()](const BoundOverride& own) {
+    return own.rounds_each_step && own.op == family && own.dtype.value_or(dtype) == dtype;
+  };
+  return is_half(dtype) && llvm::any_of(overrides_, asks) ? std::optional(dtype) : std::nullopt;
+}
+
+void ErrorTracker::allow_flushing(const Tensor& tensor) {
+  if (!flushes_subnormals_ || is_exact(tensor.dtype())) return;
+  const double least = least_normal(tensor.dtype());
+  const Elements values(tensor);
+  update(errors_of(tensor), [&](Position at, double error) {
+    const auto is_tiny = [&](double part) {
+      return (part != 0 || error > kComputed) && std::abs(part) - error < least;
+    };
+    const auto value = values.get<Complex>(at);
+    if (error < 0 || !(is_tiny(value.real()) || (is_complex(tensor.dtype()) && is_tiny(value.imag())))) return error;
+    return error + (is_complex(tensor.dtype()) ? 2 * least : std::min(std::abs(value.real()), least));
+  });
+}
+
 void ErrorTracker::run_plain_loop(Call& call) {
+  track(call);
+  Value(call.results).for_each_tensor([&](const Tensor& result) { allow_flushing(result); });
+}
+
+void ErrorTracker::track(Call& call) {
   const Op& op = call.op;
   // These loops call the same op again, with the masks' positions.
   if ((&op == &aten().index || &op == &aten().index_put_) && has_mask(call.arg<Tensors>(1))) return op.loop(call);
@@ -58,7 +126,13 @@ void ErrorTracker::run_plain_loop(Call& call) {
   if (op.kind == OpKind::copy) return track_conversion(*result, call.args[op.copied_argument()].tensor());
   op.error.terms != nullptr && !is_exact(result->dtype()) ? track_sum(call, op.error.terms(call))
                                                           : track_function(call);
-  if (&op == &aten().sort && !is_stable) track_ties(call);
+  if (step_dtype_ && is_floating(result->dtype())) {
+    const Elements values(*result);
+    update(errors_of(*result), [&](Position at, double error) {
+      return error + after_steps(1, magnitude(values.get<Complex>(at)), *step_dtype_);
+    });
+  }
+  if (&op == &aten().sort && !is_stable_) track_ties(call);
 }
 
 void ErrorTracker::track_move(const Call& call) {
@@ -115,10 +189,21 @@ Tensor ErrorTracker::widened(const Tensor& tensor, bool as_magnitude, double err
   return wide;
 }
 
+Tensor ErrorTracker::zeroed_within_error(const Tensor& tensor) {
+  Tensor wide = widened(tensor, false, 0);
+  const Elements values(wide);
+  const Elements errors(errors_of(tensor));
+  for_each_position(wide.shape(), [&](Position at) {
+    const double size = std::abs(values.get<Complex>(at));
+    if (size > 0 && size <= errors.get<double>(at)) values.set<Complex>(at, 0);
+  });
+  return wide;
+}
+
 bool ErrorTracker::has_errors(const Call& call) {
   bool found = false;
   mapped(call.args, [&](const Tensor& tensor) {
-    if (errors_.contains(tensor.storage()))
+    if (errors_.contains(tensor.storage()->data))
       found = found || llvm::any_of(values_of<double>(errors_of(tensor)), [](double e) { return e > kComputed; });
     return tensor;
   });
@@ -145,8 +230,10 @@ void ErrorTracker::track_sum(const Call& call, int64_t terms) {
   update(errors_of(result), [&](Position at, double) {
     const auto total = grown.get<double>(at);
     if (!std::isfinite(total)) return kAnything;
-    const double rounding = after_steps(terms, total, accumulator(dtype)) + after_steps(2, total, dtype);
-    return total - size.get<double>(at) + rounding;
+    const double rounding =
+        after_steps(terms, total, step_dtype_.value_or(accumulator(dtype))) + after_steps(2, total, dtype);
+    const double flushed = flushes_subnormals_ ? static_cast<double>(terms) * least_normal(accumulator(dtype)) : 0;
+    return total - size.get<double>(at) + rounding + flushed;
   });
   add_rounding(call.op.family(), result, 0);
 }
@@ -162,24 +249,28 @@ void ErrorTracker::track_function(const Call& call) {
 
   if (has_errors(call) && !(call.op.gives_positions && call.results.size() == 1)) {
     int operands = 0;
-    const auto at_corner = [&](std::optional<int> corner) {
+    const auto at = [&](llvm::function_ref<Tensor(const Tensor&, int operand)> moved) {
       operands = 0;
       const auto shifted = [&](const Tensor& tensor) {
-        if (is_exact(tensor.dtype())) return tensor;
-        const int side = ((corner.value_or(0) >> operands++) & 1) * 2 - 1;
-        return widened(tensor, false, corner ? side : 0);
+        return is_exact(tensor.dtype()) ? tensor : moved(tensor, operands++);
       };
       return plain_.call(call.op, mapped(call.args, shifted)).front().tensor();
     };
-    const Tensor middle = at_corner(std::nullopt);
+    const Tensor middle = at([&](const Tensor& tensor, int) { return widened(tensor, false, 0); });
     const Elements centre(middle);
-    for (int corner = 0; corner < 1 << operands; ++corner) {
-      const Tensor moved = at_corner(corner);
+    const auto reach = [&](const Tensor& moved) {
       const Elements edge(moved);
-      update(errors, [&](Position at, double error) {
-        return std::fmax(error, std::abs(edge.get<Complex>(at) - centre.get<Complex>(at)));
+      update(errors, [&](Position place, double error) {
+        const auto from = centre.get<Complex>(place);
+        const auto to = edge.get<Complex>(place);
+        return std::isnan(std::abs(from)) != std::isnan(std::abs(to)) ? kAnything
+                                                                      : std::fmax(error, std::abs(to - from));
       });
-    }
+    };
+    for (int corner = 0; corner < 1 << operands; ++corner)
+      reach(at([&](const Tensor& tensor, int i) { return widened(tensor, false, (corner >> i & 1) * 2 - 1); }));
+    // A pole or a kink at 0 lies between the corners.
+    reach(at([&](const Tensor& tensor, int) { return zeroed_within_error(tensor); }));
   }
   open_overflows(call);
   if (is_exact(result.dtype())) return;
@@ -194,7 +285,7 @@ void ErrorTracker::track_function(const Call& call) {
 void ErrorTracker::open_overflows(const Call& call) {
   const Tensor& result = call.results[0].tensor();
   const Elements values(result);
-  const bool may_overflow = call.op.error.may_be_fused && !is_exact(result.dtype());
+  const bool may_overflow = is_complex(result.dtype()) || (call.op.error.may_be_fused && !is_exact(result.dtype()));
   std::vector<std::pair<Elements, Elements>> operands;
   mapped(call.args, [&](const Tensor& operand) {
     if (surely(broadcasts_to(operand.shape(), result.shape()))) operands.emplace_back(operand, errors_of(operand));
@@ -206,7 +297,7 @@ void ErrorTracker::open_overflows(const Call& call) {
       if (errors.get<double>(at) == kAnything) return kAnything;
       is_finite = is_finite && std::isfinite(std::abs(operand.get<Complex>(at)));
     }
-    return may_overflow && is_finite && std::isinf(std::abs(values.get<Complex>(at))) ? kAnything : error;
+    return may_overflow && is_finite && !std::isfinite(std::abs(values.get<Complex>(at))) ? kAnything : error;
   });
 }
 
@@ -233,9 +324,10 @@ void ErrorTracker::track_ties(const Call& call) {
 
 void ErrorTracker::add_rounding(std::string_view op, const Tensor& result, double ulps) {
   // Approximations of functions often flush what is near the least normal value.
-  double atol = ulps >= 4 ? std::ldexp(2.0, format_of(result.dtype()).least_exponent) : 0;
+  double atol = ulps >= 4 ? 2 * least_normal(result.dtype()) : 0;
   for (const BoundOverride& own : overrides_) {
-    if (own.op == op && own.dtype.value_or(result.dtype()) == result.dtype())
+    if (own.op == op && (!own.rounds_each_step || own.ulps > 0 || own.atol > 0) &&
+        own.dtype.value_or(result.dtype()) == result.dtype())
       std::tie(ulps, atol) = std::tie(own.ulps, own.atol);
   }
   if (ulps == 0 && atol == 0) return;

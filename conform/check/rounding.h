@@ -32,6 +32,8 @@ inline Format format_of(DType dtype) {
   }
 }
 
+inline double least_normal(DType dtype) { return std::ldexp(1.0, format_of(dtype).least_exponent); }
+
 /// The absolute value; 0 for an infinity or a NaN, which no rounding changes.
 inline double magnitude(Complex value) {
   return std::isfinite(value.real()) && std::isfinite(value.imag()) ? std::abs(value) : 0;

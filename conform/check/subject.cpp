@@ -9,6 +9,8 @@
 
 #include <cstring>
 
+#include "programs/program.h"
+
 namespace primref {
 namespace {
 
@@ -47,6 +49,14 @@ Results on_device(Backend& backend, const Invocation& call, llvm::function_ref<R
 }
 
 std::string input_name(size_t position) { return fmt::format("arg_{}", position); }
+
+Graph graph_for(const Invocation& program, const Target& target) {
+  if (!target.static_shapes) return *program.program;
+  SizeBindings sizes;
+  for (const ProgramInput& input : inputs_of(program))
+    sizes.shapes[input.name] = concrete(input.values.front().shape());
+  return bind_sizes(*program.program, sizes);
+}
 
 }  // namespace
 
@@ -92,7 +102,8 @@ Subject meta_subject() {
 }
 
 Graph lower_call(const Invocation& call, const DecomposeOptions& options) {
-  Graph graph = graph_from_json(to_json(decompose(trace_call(call), options)));
+  const Graph source = call.program ? graph_for(call, options.target) : trace_call(call);
+  Graph graph = graph_from_json(to_json(decompose(source, options)));
   Target target = options.target;
   target.mutation = target.mutation && !options.functional;
   for (const std::string& op : options.keep) target.add(op);
@@ -110,19 +121,36 @@ Results without_verdict(const Graph& graph, Results results) {
   return results;
 }
 
-Results run_call(Executor& executor, const Invocation& call) {
+Results run_call(Executor& executor, const Invocation& call) { return run_graph(executor, call.tensors()); }
+
+Results run_graph(Executor& executor, const Tensors& inputs) {
   Arguments arguments;
-  for (const Tensor& tensor : call.tensors()) arguments.emplace(input_name(arguments.size()), tensor);
+  for (const auto& [input, tensor] : llvm::zip(executor.graph().inputs, inputs)) arguments.emplace(input.name, tensor);
   std::vector<Value> outputs = executor.run(arguments);
   if (!outputs.empty() && executor.graph().outputs.back().is_verdict)
     outputs.back() = executor.backend().to_host(outputs.back().tensor());
   return without_verdict(executor.graph(), {outputs.begin(), outputs.end()});
 }
 
+Results run_as_graph(const Invocation& call, const std::optional<DecomposeOptions>& lowering,
+                     llvm::function_ref<GraphRunner(const Graph&)> prepare) {
+  if (!call.program) return prepare(lowering ? lower_call(call, *lowering) : trace_call(call))(call.tensors());
+  GraphRunner run;
+  return each_run(call, [&](const Tensors& inputs) {
+    if (!run || (lowering && lowering->target.static_shapes))
+      run = prepare(lowering ? lower_call(call.with({inputs}), *lowering) : *call.program);
+    return run(inputs);
+  });
+}
+
 Subject decomposed_subject(Backend& backend, DecomposeOptions options) {
-  return [&backend, options = std::move(options)](const Invocation& call) {
-    Executor executor(lower_call(call, options), backend);
-    return on_device(backend, call, [&](const Invocation& moved) { return run_call(executor, moved); });
+  return [&backend, lowering = std::optional(std::move(options))](const Invocation& call) {
+    const auto prepare = [&](const Graph& graph) -> GraphRunner {
+      return [executor = std::make_shared<Executor>(graph, backend)](const Tensors& inputs) {
+        return run_graph(*executor, inputs);
+      };
+    };
+    return on_device(backend, call, [&](const Invocation& moved) { return run_as_graph(moved, lowering, prepare); });
   };
 }
 

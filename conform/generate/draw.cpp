@@ -6,27 +6,46 @@
 
 namespace primref {
 
-Draw::Draw(const GeneratorOptions& options, uint64_t number) : options_(options), state_(options.seed) {
+Draw::Draw(const GeneratorOptions& options, uint64_t number, std::string_view bytes)
+    : options_(options), state_(options.seed) {
   state_ = next() + number;
   state_ = next();
+  bytes_ = bytes;
   is_sloppy_ = chance(0.3);
+}
+
+void Draw::restart(int64_t longest) {
   has_extremes_ = chance(0.15);
   has_fractions_ = chance(0.5);
   has_layouts_ = chance(0.5);
   const auto around = [&](int64_t low, int64_t high) { return (INT64_C(1) << between(low, high)) + between(-1, 1); };
   const double scale = uniform();
-  is_large_ = scale < 0.03;
+  long_sizes_.clear();
   if (scale < 0.002) {
     long_sizes_ = chance(0.5) ? Ints{around(15, 17)} : Ints{around(8, 10), around(6, 7)};
-  } else if (is_large_) {
+  } else if (scale < 0.03) {
     long_sizes_ = {around(7, 11)};
   } else if (scale < 0.3) {
     long_sizes_ = chance(0.7) ? Ints{around(3, 6)} : Ints{around(3, 5), around(3, 4)};
   }
+  if (surely(product(to_shape(long_sizes_)) > longest)) long_sizes_ = {std::min(long_sizes_.front(), longest)};
+  is_large_ = scale < 0.03;
+}
+
+void Draw::restart_at(Tensor anchor, llvm::ArrayRef<Tensor> pool) {
+  is_sloppy_ = has_extremes_ = false;
+  has_layouts_ = options_.strided && chance(0.25);
+  owes_shape_ = owes_dtype_ = static_cast<bool>(anchor);
+  anchor_ = std::move(anchor);
+  pool_ = pool;
 }
 
 /// SplitMix64.
 uint64_t Draw::next() {
+  if (!bytes_.empty()) {
+    state_ = static_cast<uint8_t>(bytes_.front());
+    bytes_.remove_prefix(1);
+  }
   uint64_t mixed = state_ += 0x9e3779b97f4a7c15;
   mixed = (mixed ^ (mixed >> 30)) * 0xbf58476d1ce4e5b9;
   mixed = (mixed ^ (mixed >> 27)) * 0x94d049bb133111eb;
@@ -47,6 +66,8 @@ int64_t Draw::small_size() {
 int64_t Draw::size() { return !long_sizes_.empty() && chance(0.45) ? long_sizes_.pop_back_val() : small_size(); }
 
 Ints Draw::shape(int64_t least, int64_t most) {
+  if (std::exchange(owes_shape_, false) && anchor_.rank() >= least && anchor_.rank() <= most + (least < most ? 1 : 0))
+    return sizes_of(anchor_);
   Ints sizes(least == 0 && chance(0.08) ? 0 : between(std::min(std::max<int64_t>(least, 1), most), most));
   for (int64_t& each : llvm::reverse(sizes)) each = size();
   return sizes;
@@ -75,7 +96,17 @@ int64_t Draw::dim(int64_t rank) {
   return slips() ? one_of({count, -count - 1}) : between(-count, count - 1);
 }
 
+Ints Draw::dims(int64_t rank) {
+  Ints dims = permutation(rank);
+  dims.resize(between(0, rank));
+  for (int64_t& each : dims) each -= chance(0.3) ? rank : 0;
+  if (slips()) dims.push_back(dim(rank));
+  return dims;
+}
+
 DType Draw::dtype(Category lowest, Category highest) {
+  if (std::exchange(owes_dtype_, false) && category(anchor_.dtype()) >= lowest && category(anchor_.dtype()) <= highest)
+    return anchor_.dtype();
   llvm::SmallVector<DType, 24> allowed;
   llvm::SmallVector<DType, 24> suited;
   for (const DType each : all_dtypes()) {
@@ -93,7 +124,9 @@ double Draw::real(DType dtype) {
     const double sign = one_of({-1.0, 1.0});
     // Complex arithmetic overflows at different points in different libraries.
     if (is_complex(dtype)) return sign * one_of({0.0, 0.0, 1024.0, 0x1p-10});
-    return sign * one_of<double>({0, 0, INFINITY, NAN, largest_finite(dtype), least, least / 4, 1000.25});
+    // The last two overflow only on the way, in a square or an exponential.
+    const double largest = largest_finite(dtype);
+    return sign * one_of<double>({0, 0, INFINITY, NAN, largest, least, least / 4, 1000.25, 2 * std::sqrt(largest), 90});
   }
   return has_fractions_ ? 8 * uniform() - 4 : static_cast<double>(between(-8, 8)) / 2;
 }
@@ -132,15 +165,38 @@ Tensor Draw::filled(const Ints& shape, DType dtype, bool may_repeat, llvm::funct
   return tensor;
 }
 
+Tensor Draw::existing(const Ints& shape, DType dtype, double probability) {
+  const auto suits = [&](const Tensor& value) { return value.dtype() == dtype && sizes_of(value) == shape; };
+  if (anchor_ && suits(anchor_)) {
+    owes_shape_ = owes_dtype_ = false;
+    return std::exchange(anchor_, {});
+  }
+  const auto suited = llvm::to_vector<8>(llvm::make_filter_range(pool_, suits));
+  return !suited.empty() && chance(probability) ? among(suited) : Tensor();
+}
+
 Tensor Draw::tensor(const Ints& shape, DType dtype) {
+  if (Tensor known = existing(shape, dtype, 0.8)) return known;
   return filled(shape, dtype, true, [&] { return element(dtype); });
 }
 
 Tensor Draw::target(const Ints& shape, DType dtype) {
+  if (Tensor known = existing(shape, dtype, 0.8)) return known;
   return filled(shape, dtype, false, [&] { return element(dtype); });
 }
 
+Tensor Draw::image(const Ints& shape, DType dtype) {
+  if (shape.size() < 3 || anchor_ || !has_layouts_ || chance(0.5)) return tensor(shape, dtype);
+  Ints order = iota(std::ssize(shape));
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  const Tensor values = tensor(shape, dtype);
+  Tensor image = Tensor::on_host(dtype, values.shape()).view(values.shape(), dense_strides(values.shape(), order), 0);
+  copy_elements(image, values);
+  return image;
+}
+
 Tensor Draw::mask(const Ints& shape) {
+  if (Tensor known = existing(shape, DType::boolean, 0.9)) return known;
   const double density = one_of({0.0, 0.1, 0.5, 0.5, 0.5, 0.9, 1.0});
   return filled(shape, DType::boolean, true, [&] { return Scalar(chance(density)); });
 }
@@ -153,6 +209,8 @@ Tensor Draw::index(const Ints& shape, int64_t extent, const IndexArgument& takes
       takes.dtypes.contains(DType::int32) && is_wanted(DType::int32) && (chance(0.5) || !is_wanted(DType::int64));
   DType dtype = is_narrow ? DType::int32 : DType::int64;
   if (slips()) dtype = one_of({DType::int32, DType::int32, DType::int16, DType::float32});
+
+  if (Tensor known = anchor_ ? Tensor() : existing(shape, dtype, 0.5)) return known;
 
   const bool wraps = takes.negatives == Negatives::wrapped;
   const double negatives = wraps ? one_of({0.0, 0.3, 0.3, 1.0}) : 0;

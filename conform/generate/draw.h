@@ -8,7 +8,18 @@ namespace primref {
 
 class Draw {
  public:
-  Draw(const GeneratorOptions& options, uint64_t number);
+  /// The first choices are made by `bytes`, for as long as they last.
+  Draw(const GeneratorOptions& options, uint64_t number, std::string_view bytes = {});
+
+  /// Starts on another call, with no size above `longest`.
+  void restart(int64_t longest);
+  /// Starts on a step of a program. Its first shape, dtype and tensor are those of `anchor` where the op allows, and
+  /// its other tensors often come from `pool`. Nothing slips.
+  void restart_at(Tensor anchor, llvm::ArrayRef<Tensor> pool);
+  /// Whether the case is one of those that may be invalid.
+  bool is_sloppy() const { return is_sloppy_; }
+  /// Nothing slips from here on. It is for calls that PyTorch does not check.
+  void be_careful() { is_sloppy_ = false; }
 
   /// Both ends included.
   int64_t between(int64_t low, int64_t high) { return low + static_cast<int64_t>(next() % (high - low + 1)); }
@@ -16,6 +27,10 @@ class Draw {
   template <class T>
   T one_of(std::initializer_list<T> items) {
     return items.begin()[between(0, std::ssize(items) - 1)];
+  }
+  template <class Range>
+  const auto& among(const Range& items) {
+    return items[between(0, std::ssize(items) - 1)];
   }
   /// Whether to get this detail wrong. Most cases get none wrong.
   bool slips() { return is_sloppy_ && chance(0.2); }
@@ -30,8 +45,11 @@ class Draw {
   /// A shape that broadcasts to the given one.
   Ints narrower(const Ints& shape);
   int64_t dim(int64_t rank);
+  /// Some of the dims, in any order.
+  Ints dims(int64_t rank);
 
   DType dtype(Category lowest = Category::boolean, Category highest = Category::complex);
+  DType floating() { return dtype(Category::floating, Category::floating); }
   /// The same, unless it slips.
   DType like(DType same) { return slips() ? dtype() : same; }
   /// No extreme values from here on.
@@ -41,6 +59,8 @@ class Draw {
   Tensor tensor(const Ints& shape, DType dtype);
   /// One that can be written, so no element repeats.
   Tensor target(const Ints& shape, DType dtype);
+  /// Often with its channels last.
+  Tensor image(const Ints& shape, DType dtype);
   Tensor mask(const Ints& shape);
   /// Positions in a dim of `extent`, in a dtype that the op takes.
   Tensor index(const Ints& shape, int64_t extent, const IndexArgument& takes);
@@ -52,29 +72,39 @@ class Draw {
   double uniform() { return static_cast<double>(next() >> 11) * 0x1p-53; }
   Scalar element(DType dtype);
   double real(DType dtype);
+  /// A value of the program that has this type, or nothing.
+  Tensor existing(const Ints& shape, DType dtype, double probability);
 
   const GeneratorOptions& options_;
   uint64_t state_;
+  std::string_view bytes_;
   bool is_sloppy_;
-  bool has_extremes_;
-  bool has_fractions_;
-  bool has_layouts_;
+  bool has_extremes_ = false;
+  bool has_fractions_ = true;
+  bool has_layouts_ = false;
   /// The long sizes that are still to be used.
   Ints long_sizes_;
   bool is_large_ = false;
+
+  Tensor anchor_;
+  bool owes_shape_ = false;
+  bool owes_dtype_ = false;
+  llvm::ArrayRef<Tensor> pool_;
 };
 
-/// Draws an op's leading arguments. It is given no `out` form.
-using DrawArguments = Args (*)(Draw&, const Op&);
-
-// Null for an op of another family.
-DrawArguments indexing_arguments(std::string_view family);
-DrawArguments prim_arguments(const Op& op);
-Invocation draw_subscript(Draw& d, bool writes);
-
-/// The shape of the call's first result, if the reference takes the call.
-std::optional<Ints> shape_of_result(const Invocation& call);
-
+/// The position of a dim in a shape, even of one that is out of range.
+inline int64_t place_of(int64_t dim, const Ints& shape) {
+  return mod(dim, std::max<int64_t>(std::ssize(shape), 1)).value();
+}
+inline int64_t extent_of(int64_t dim, const Ints& shape) { return shape.empty() ? 1 : shape[place_of(dim, shape)]; }
+inline Ints with_extent(Ints shape, int64_t dim, int64_t extent) {
+  if (!shape.empty()) shape[place_of(dim, shape)] = extent;
+  return shape;
+}
 inline Ints sizes_of(const Tensor& tensor) { return concrete(tensor.shape()); }
+inline Ints joined_sizes(Ints front, llvm::ArrayRef<int64_t> back) {
+  front.append(back.begin(), back.end());
+  return front;
+}
 
 }  // namespace primref

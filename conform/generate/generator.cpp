@@ -2,36 +2,49 @@
 #include <primref/conform/subject.h>
 #include <primref/refs/refs.h>
 
+#include "calls.h"
 #include "check/memory.h"
-#include "draw.h"
 
 namespace primref {
 namespace {
 
 /// Indexing is where backends go wrong most.
 constexpr size_t kIndexingWeight = 4;
+/// A case that is meant to be valid is drawn again so often while the reference refuses it.
+constexpr int kMostAttempts = 16;
 
-/// The op whose arguments a form takes.
-const Op& origin_of(const Op& op) { return op.form == Op::Form::out ? *op.twin : op; }
+bool is_indexing(std::string_view family) { return indexing_arguments(family) != nullptr; }
 
-DrawArguments arguments_for(const Op& op) {
-  if (const DrawArguments indexing = indexing_arguments(op.family())) return indexing;
-  return prim_arguments(op.form == Op::Form::in_place ? *op.twin : origin_of(op));
+/// Prims and indexing ops are those with tuned kernels, which start threads at large sizes. The work of an op that is
+/// neither elementwise nor a reduction may grow with the square of a size.
+int64_t longest_size_for(const Op* op) {
+  if (op == nullptr || op->is_prim() ||
+      (is_indexing(op->family()) && !op->indices.name.empty() && op->family() != "one_hot"))
+    return INT64_MAX;
+  return op->kind == OpKind::elementwise || op->kind == OpKind::reduction ? 2049 : 65;
 }
 
-Invocation draw_call(Draw& d, const Op& op) {
-  const Op& origin = origin_of(op);
-  Args args = arguments_for(op)(d, origin);
-  if (&origin == &op) return Invocation::of(op, std::move(args));
+/// It has the result's shape, or must be resized: from nothing, or within its own memory.
+Tensor out_for(Draw& d, const Invocation& plain) {
+  const Case answered = answer("", plain);
+  const Tensor like = answered.outputs.empty() ? plain.tensors().front() : answered.outputs.front().values;
+  const DType dtype = d.like(like.dtype());
+  const bool depends_on_data = answered.error.empty() && !is_static(trace_call(plain).nodes.back());
+  if (depends_on_data || d.chance(0.2)) return Tensor::on_host(dtype, Size(0));
+  return d.chance(0.1) ? contiguous_copy(d.target({like.numel().value() + 1}, dtype)) : d.target(sizes_of(like), dtype);
+}
 
-  const Case plain = answer("", Invocation::of(origin, std::move(args)));
-  Invocation call = plain.call;
-  const Tensor like = plain.outputs.empty() ? call.tensors().front() : plain.outputs.front().values;
-  const bool is_resized = d.chance(0.25) || op.family() == "nonzero" || op.family() == "masked_select";
-  call.op = op.name();
-  call.kwargs.emplace_back("out", is_resized ? Tensor::on_host(d.like(like.dtype()), Size(0))
-                                             : d.target(sizes_of(like), d.like(like.dtype())));
-  return call;
+Value made_absurd(Draw& d, const Value& value) {
+  if (const auto* list = value.get_if<Value::List>()) {
+    Value::List items;
+    for (const Value& item : *list) items.push_back(made_absurd(d, item));
+    return items;
+  }
+  const auto* number = value.get_if<Scalar>();
+  if (number == nullptr || number->category() == Category::boolean || !d.chance(0.15)) return value;
+  if (number->category() > Category::integer) return d.one_of<double>({0, -1, 1e-30, 1e300, -1e300, INFINITY, NAN});
+  return d.one_of<int64_t>({0, -1, -3, 64, 65, INT32_MAX, INT32_MIN, INT64_C(1) << 32, INT64_C(1) << 62, INT64_MAX,
+                            INT64_MAX - 1, INT64_MIN, -INT64_MAX});
 }
 
 }  // namespace
@@ -44,28 +57,65 @@ std::optional<Ints> shape_of_result(const Invocation& call) {
   }
 }
 
+Args draw_arguments(Draw& d, const Op& op) {
+  const Op& named = op.copies_view != nullptr ? *op.copies_view : op.form == Op::Form::in_place ? *op.twin : op;
+  for (const auto overrides : {indexing_arguments, shape_arguments, elementwise_arguments, reduction_arguments,
+                               linalg_arguments, layer_arguments}) {
+    if (const DrawArguments drawer = overrides(named.family())) return drawer(d, op);
+  }
+  return by_signature(d, op);
+}
+
+Invocation draw_call(Draw& d, const Op& op) {
+  if (op.form != Op::Form::out) return Invocation::of(op, draw_arguments(d, op));
+  Invocation call = draw_call(d, *op.twin);
+  call.kwargs.emplace_back("out", out_for(d, call));
+  call.op = op.name();
+  return call;
+}
+
+Invocation call_from_bytes(const Op& op, std::string_view bytes) {
+  const GeneratorOptions options;
+  Draw d(options, 0, bytes);
+  d.restart(65);
+  const Invocation call = draw_call(d, op);
+  return call.with(made_absurd(d, call.flattened()).get<Value::List>());
+}
+
 Generator::Generator(GeneratorOptions options) : options_(std::move(options)) {
   const auto is_wanted = [&](std::string_view name) { return !options_.wants || options_.wants(name); };
   llvm::MapVector<llvm::StringRef, std::vector<std::string>> overloads;
   for (const Op& op : builtin_ops().all()) {
-    if (arguments_for(op) != nullptr && is_wanted(op.name())) overloads[op.family()].push_back(op.name());
+    if (op.regions.empty() && is_wanted(op.name())) overloads[op.family()].push_back(op.name());
   }
   for (const auto& [family, names] : overloads)
-    families_.insert(families_.end(), indexing_arguments(family) != nullptr ? kIndexingWeight : 1, names);
+    families_.insert(families_.end(), is_indexing(family) ? kIndexingWeight : 1, names);
   for (const std::string name : {"getitem", "setitem"}) {
     if (is_wanted(name)) families_.insert(families_.end(), kIndexingWeight, {name});
   }
   if (families_.empty())
-    fail(ErrorKind::value, "cases are generated for the indexing family and the prims, and none of those is selected");
+    fail(ErrorKind::value, "no op is selected that a single call can test; control flow needs --programs");
 }
 
 Case Generator::generate(uint64_t number) const {
   Draw d(options_, number);
-  const auto& family = families_[d.between(0, std::ssize(families_) - 1)];
-  const std::string& name = family[d.between(0, std::ssize(family) - 1)];
-  const Op* op = builtin_ops().find(name);
-  return answer(fmt::format("generated/{}-{}", options_.seed, number),
-                op != nullptr ? draw_call(d, *op) : draw_subscript(d, name == "setitem"));
+  const bool may_be_invalid = d.is_sloppy();
+  const std::string title = fmt::format("generated/{}-{}", options_.seed, number);
+  const std::string* name = nullptr;
+  for (int attempt = 0; attempt < 100 * kMostAttempts; ++attempt) {
+    if (attempt % kMostAttempts == 0) name = &d.among(d.among(families_));
+    const Op* op = builtin_ops().find(*name);
+    d.restart(longest_size_for(op));
+    try {
+      const Invocation call = op != nullptr ? draw_call(d, *op) : draw_subscript(d, *name == "setitem");
+      if (!has_one_answer(call)) continue;
+      Case test = answer(title, call);
+      if (test.error.empty() || may_be_invalid || attempt >= kMostAttempts - 1) return test;
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::unsupported) throw error.within(title);
+    }
+  }
+  fail(ErrorKind::value, "no call of {} can be drawn with these dtypes", *name);
 }
 
 }  // namespace primref

@@ -1,12 +1,9 @@
-// Calls of the indexing family. Those to which PyTorch has no one answer (see docs/semantics.md) are never drawn.
-//
-// The order in which a function's arguments are evaluated is open, so draws that share a call stand in braces.
-#include <llvm/ADT/StringSwitch.h>
+// Calls of the indexing family.
 #include <primref/prims/indexing.h>
 #include <primref/refs/refs.h>
 
+#include "calls.h"
 #include "check/memory.h"
-#include "draw.h"
 
 namespace primref {
 namespace {
@@ -27,15 +24,6 @@ Value fill_value(Draw& d, const Op& op, size_t position, const Tensor& self) {
   if (op.signature.parameters[position].type != Parameter::Type::tensor) return d.number(self.dtype());
   d.tame();
   return source_for(d, self, d.near({}));
-}
-
-/// The place of a dim in a shape, even of one that is out of range.
-int64_t place_of(int64_t dim, const Ints& shape) { return mod(dim, std::max<int64_t>(std::ssize(shape), 1)).value(); }
-int64_t extent_of(int64_t dim, const Ints& shape) { return shape.empty() ? 1 : shape[place_of(dim, shape)]; }
-
-Ints with_extent(Ints shape, int64_t dim, int64_t extent) {
-  if (!shape.empty()) shape[place_of(dim, shape)] = extent;
-  return shape;
 }
 
 Tensors advanced_indices(Draw& d, const Ints& shape) {
@@ -197,14 +185,20 @@ Args embedding_bag(Draw& d, const Op& op) {
 
 /// The view's own arguments follow the source.
 Args view_scatter(Draw& d, const Op& op) {
-  const std::string view(llvm::StringRef(op.family()).drop_back(std::size("scatter")));
-  const Op& viewing = *builtin_ops().matching(view).front();
-  Args args = prim_arguments(viewing)(d, viewing);
+  const Op& viewing = *op.writes_through_view;
+  Args args = draw_arguments(d, viewing);
   if (is_expanded(args[0].tensor())) args[0] = contiguous_copy(args[0].tensor());
   const Ints shape = shape_of_result(Invocation::of(viewing, args)).value_or(Ints());
   const Tensor source = source_for(d, args[0].tensor(), d.near(shape));
   args.insert(args.begin() + 1, source);
   return args;
+}
+
+Args one_hot(Draw& d, const Op& op) {
+  const int64_t classes = d.size() + 1;
+  if (d.chance(0.6)) return {d.index(d.shape(0, 2), classes, op.indices), d.slips() ? d.between(0, 2) : classes};
+  // The largest index then sets the result's size, so none may be far out.
+  return {d.filled(d.shape(0, 2), DType::int64, true, [&] { return d.between(d.slips() ? -1 : 0, classes); }), -1};
 }
 
 Subscript slice_item(Draw& d, int64_t size) {
@@ -254,9 +248,10 @@ DrawArguments indexing_arguments(std::string_view family) {
       .Cases("masked_fill", "masked_select", "masked_scatter", masked)
       .Cases("nonzero", "nonzero_static", nonzero_positions)
       .Case("embedding", embedding)
+      .Case("one_hot", one_hot)
       .Case("embedding_dense_backward", embedding_backward)
       .Cases("embedding_bag", "_embedding_bag", "_embedding_bag_forward_only", embedding_bag)
-      .Cases("slice_scatter", "select_scatter", "diagonal_scatter", view_scatter)
+      .Cases("slice_scatter", "select_scatter", "diagonal_scatter", "as_strided_scatter", view_scatter)
       .Default(nullptr);
 }
 

@@ -32,7 +32,7 @@ BoundOverride read_override(const Json& json) {
   };
   const std::string op(json.here([&] { return builtin_ops().matching(json["op"].string()).front()->family(); }));
   return {op, json.find("dtype") ? std::optional(read_dtype(json["dtype"])) : std::nullopt, amount("ulps"),
-          amount("atol")};
+          amount("atol"), json.boolean_or("rounds_each_step", false)};
 }
 
 Declaration read_declaration(const Json& json) {
@@ -52,6 +52,7 @@ Declaration read_declaration(const Json& json) {
   std::vector<std::string> off;
   for (const Json& item : json.items_or_none("without_checks")) off.push_back(item.string());
   if (!declared.strided) off.insert(off.end(), {"strides", "aliasing"});
+  declared.checks.flushes_subnormals = json.boolean_or("flushes_subnormals", false);
   declared.checks.off = parse_optional_checks(off);
   for (const Json& item : json.items_or_none("bounds")) declared.checks.overrides.push_back(read_override(item));
   return declared;

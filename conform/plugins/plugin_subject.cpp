@@ -1,4 +1,5 @@
 #include <primref/conform/plugin.h>
+#include <primref/graph/regions.h>
 #include <primref/io/graph_io.h>
 #include <primref/meta/graph_builder.h>
 #include <primref/prims/rewrite.h>
@@ -6,6 +7,7 @@
 #include <primref/runtime/eager_builder.h>
 
 #include "check/memory.h"
+#include "programs/program.h"
 
 namespace primref {
 namespace {
@@ -44,6 +46,16 @@ Results on_contiguous_copies(const Invocation& call, const Subject& subject) {
   return results;
 }
 
+/// A refusal that is primref's own says nothing about the backend.
+Results unless_refused_here(const bool& has_backend_refused, llvm::function_ref<Results()> work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    if (has_backend_refused || !error.is_refusal()) throw;
+    throw Undeclared("primref itself refuses the call, before the backend could");
+  }
+}
+
 /// Puts calls to a plugin, and holds it to what it has declared.
 class Caller {
  public:
@@ -60,27 +72,22 @@ class Caller {
     });
   }
 
-  Results run_whole(const Invocation& call, const DecomposeOptions& lowering) {
-    return in_its_layout(call, [&](const Invocation& laid_out) {
-      const Graph graph = lower_call(laid_out, lowering);
-      for (const Node& node : graph.nodes) {
+  Results run_whole(const Invocation& call, const std::optional<DecomposeOptions>& lowering) {
+    bool is_in_backend = false;
+    const auto prepare = [&](const Graph& graph) -> GraphRunner {
+      for_each_node(graph, [&](const Node& node) {
         if (const auto reason = declared_.why_not(Invocation::of(*node.op, node.args))) throw Undeclared(*reason);
-      }
-      const Tensors held = laid_out.tensors();
-      Tensors inputs;
-      for (size_t i = 0; i < held.size(); ++i) inputs.push_back(from_host(graph.inputs[i], held[i]));
-      Results results = as_declared([&] { return program_for(graph)(inputs); });
-      const size_t expected = graph.outputs.size() + graph.mutations.size();
-      if (results.size() != expected)
-        throw Fault(Check::shape,
-                    fmt::format("{}, where the graph has {}", counted(results.size(), "result"), expected));
-      Results outputs = without_verdict(graph, Results(results.begin(), results.begin() + graph.outputs.size()));
-      for (size_t i = 0; i < outputs.size(); ++i) {
-        if (const auto dtype = graph.outputs[i].host_dtype) outputs[i] = contiguous_copy(outputs[i].tensor(), dtype);
-      }
-      for (size_t i = 0; i < graph.mutations.size(); ++i)
-        write_back(graph, i, held, results[graph.outputs.size() + i], outputs);
-      return outputs;
+      });
+      // What a compiled program remembers from run to run must not reach another case, or its failure would not replay.
+      return [&, graph, program = call.program ? compiled(graph) : program_for(graph)](const Tensors& held) {
+        is_in_backend = true;
+        Results outputs = run_compiled(graph, program, held);
+        is_in_backend = false;
+        return outputs;
+      };
+    };
+    return in_its_layout(call, [&](const Invocation& laid_out) {
+      return unless_refused_here(is_in_backend, [&] { return run_as_graph(laid_out, lowering, prepare); });
     });
   }
 
@@ -88,10 +95,11 @@ class Caller {
   static constexpr size_t kMostPrograms = 256;
 
   Results in_its_layout(const Invocation& call, const Subject& subject) const {
-    return declared_.strided ? subject(call) : on_contiguous_copies(call, subject);
+    return declared_.strided || call.program ? subject(call) : on_contiguous_copies(call, subject);
   }
 
-  Results as_declared(llvm::function_ref<Results()> work) const {
+  template <class Work>
+  std::invoke_result_t<Work> as_declared(Work work) const {
     try {
       return work();
     } catch (const Undeclared&) {
@@ -105,8 +113,40 @@ class Caller {
   const Plugin::Program& program_for(const Graph& graph) {
     if (programs_.size() >= kMostPrograms) programs_.clear();
     Plugin::Program& program = programs_[to_json(graph)];
-    if (!program) program = plugin_->compile(graph);
+    if (!program) program = compiled(graph);
     return program;
+  }
+
+  /// A graph that has passed the meta evaluator is valid, whatever data comes later.
+  Plugin::Program compiled(const Graph& graph) const {
+    try {
+      return as_declared([&] { return plugin_->compile(graph); });
+    } catch (const Error& error) {
+      if (!error.is_refusal()) throw;
+      throw Fault(Check::support, fmt::format("refused to compile: {}", error.what()));
+    }
+  }
+
+  Results run_compiled(const Graph& graph, const Plugin::Program& program, const Tensors& held) const {
+    Tensors inputs;
+    for (size_t i = 0; i < held.size(); ++i) inputs.push_back(from_host(graph.inputs[i], held[i]));
+    if (!declared_.strided && !llvm::all_of(inputs, is_contiguous))
+      throw Undeclared("the graph has an input that is not contiguous, and the backend declares no layouts");
+    Results results = as_declared([&] { return program(inputs); });
+    const size_t expected = graph.outputs.size() + graph.mutations.size();
+    if (results.size() != expected)
+      throw Fault(Check::shape, fmt::format("{}, where the graph has {}", counted(results.size(), "result"), expected));
+    Results outputs = without_verdict(graph, Results(results.begin(), results.begin() + graph.outputs.size()));
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (const auto dtype = graph.outputs[i].host_dtype) outputs[i] = contiguous_copy(outputs[i].tensor(), dtype);
+    }
+    // A value may be a view of another input that is about to be written.
+    for (Value& value : llvm::drop_begin(results, graph.outputs.size())) {
+      if (value.get_if<Tensor>() != nullptr) value = contiguous_copy(value.tensor());
+    }
+    for (size_t i = 0; i < graph.mutations.size(); ++i)
+      write_back(graph, i, held, results[graph.outputs.size() + i], outputs);
+    return outputs;
   }
 
   static Tensor from_host(const Input& input, const Tensor& held) {
@@ -122,7 +162,7 @@ class Caller {
     const auto& [input, value] = graph.mutations[which];
     const auto is_input = [&, id = input.id()](const Input& known) { return known.value.tensor().id() == id; };
     const Tensor& target = held[llvm::find_if(graph.inputs, is_input) - graph.inputs.begin()];
-    if (const auto problem = type_difference(input, computed)) throw Fault(Check::shape, "a mutation is " + *problem);
+    if (const auto problem = type_difference(target, computed)) throw Fault(Check::shape, "a mutation is " + *problem);
     copy_elements(target, computed.tensor());
     for (size_t i = 0; i < outputs.size(); ++i) {
       const auto* output = graph.outputs[i].value.get_if<Tensor>();
@@ -140,12 +180,26 @@ class MixedBackend : public Backend {
  public:
   explicit MixedBackend(std::shared_ptr<const Caller> caller) : Backend("plugin"), caller_(std::move(caller)) {
     for (const Op& op : builtin_ops().all()) {
-      if (op.signature.returns.starts_with("Tensor(a)") || !caller_->declared().has_op(op.name())) continue;
+      const bool stays_here = op.signature.returns_view() || op.kind == OpKind::view ||
+                              op.aliasing != Aliasing::as_schema || !op.regions.empty();
+      if (stays_here || !caller_->declared().has_op(op.name())) continue;
       add_kernel(op.name(), {.run = [this](Call& call) { run(call); }, .accepts = accepts, .checks_ranges = true});
     }
   }
 
-  int64_t calls = 0;
+  /// Runs the call as a graph. It counts only if the backend had a part in the outcome.
+  Results run_nodes(const Invocation& call, const std::optional<DecomposeOptions>& lowering) {
+    calls_ = 0;
+    is_in_backend_ = false;
+    const auto prepare = [&](const Graph& graph) -> GraphRunner {
+      return [executor = std::make_shared<Executor>(graph, *this)](const Tensors& inputs) {
+        return run_graph(*executor, inputs);
+      };
+    };
+    Results results = unless_refused_here(is_in_backend_, [&] { return run_as_graph(call, lowering, prepare); });
+    if (calls_ == 0) throw Undeclared("the graph has no call that the backend declares");
+    return results;
+  }
 
  private:
   static bool accepts(const Call& call) {
@@ -154,18 +208,23 @@ class MixedBackend : public Backend {
   }
 
   void run(Call& call) {
-    ++calls;
+    ++calls_;
     const Invocation original = Invocation::of(call.op, call.args);
     GuardedMemory memory;
     const Invocation copy = memory.copy(original);
+    is_in_backend_ = true;
     const Results results = caller_->call(copy);
+    is_in_backend_ = false;
     const auto fault = [&](Check check, std::string_view problem) {
       return Fault(check, fmt::format("{}: {}", call.op.name(), problem));
     };
     if (const auto breach = memory.breach()) throw fault(Check::guards, *breach);
-    const auto stray = stray_write(original, copy, copy.written() ? Tensors{copy.written()} : Tensors());
+    const auto stray = stray_write(original, copy, copy.all_written());
     if (stray && !caller_->declared().checks.off.contains(Check::inputs)) throw fault(Check::inputs, *stray);
     if (results.size() < call.results.size()) throw fault(Check::shape, "a result is missing");
+    for (const auto& [own, written] : llvm::zip(original.all_written(), copy.all_written())) {
+      if (!original.written()) copy_elements(own, written);
+    }
 
     for (size_t i = 0; i < call.results.size(); ++i) {
       Value& planned = call.results[i];
@@ -184,6 +243,8 @@ class MixedBackend : public Backend {
   }
 
   std::shared_ptr<const Caller> caller_;
+  int64_t calls_ = 0;
+  bool is_in_backend_ = false;
 };
 
 Invocation completed(const Invocation& call) {
@@ -201,21 +262,12 @@ Invocation completed(const Invocation& call) {
 Subject plugin_subject(const std::shared_ptr<Plugin>& plugin, const Declaration& declared,
                        const std::optional<DecomposeOptions>& lowering) {
   const auto caller = std::make_shared<Caller>(plugin, declared);
-  if (!lowering) {
-    return [caller](const Invocation& call) {
-      const Invocation whole = completed(call);
-      if (const auto reason = caller->declared().why_not(whole)) throw Undeclared(*reason);
-      return caller->call(whole);
-    };
-  }
-  if (plugin->takes_graphs())
-    return [caller, options = *lowering](const Invocation& call) { return caller->run_whole(call, options); };
-  return [backend = std::make_shared<MixedBackend>(caller), options = *lowering](const Invocation& call) {
-    Executor executor(lower_call(call, options), *backend);
-    backend->calls = 0;
-    Results results = run_call(executor, call);
-    if (backend->calls == 0) throw Undeclared("the lowered graph has no call that the backend declares");
-    return results;
+  const auto mixed = plugin->takes_graphs() ? nullptr : std::make_shared<MixedBackend>(caller);
+  return [caller, mixed, lowering](const Invocation& call) {
+    if (lowering || call.program) return mixed ? mixed->run_nodes(call, lowering) : caller->run_whole(call, lowering);
+    const Invocation whole = completed(call);
+    if (const auto reason = caller->declared().why_not(whole)) throw Undeclared(*reason);
+    return caller->call(whole);
   };
 }
 

@@ -52,7 +52,7 @@ std::optional<DecomposeOptions> Settings::lowering() const {
 Examinee Examinee::of(const std::shared_ptr<Plugin>& plugin, const Settings& settings) {
   Declaration declared = Declaration::from_json(plugin->declaration());
   declared.checks.off.insert(settings.off);
-  return {plugin->declaration(), plugin_subject(plugin, declared, settings.lowering())};
+  return {plugin->declaration(), plugin_subject(plugin, declared, settings.lowering()), true, plugin->takes_graphs()};
 }
 
 void serve_cases(int socket, llvm::function_ref<Examinee(const Settings&)> prepare) {
@@ -67,7 +67,7 @@ void serve_cases(int socket, llvm::function_ref<Examinee(const Settings&)> prepa
   if (const auto lowering = settings.lowering()) options.off.insert(checks_waived_by(lowering->target));
   options.derives_bounds = examinee.derives_bounds && settings.derives_bounds;
   WireWriter greeting;
-  greeting.put_text(examinee.declaration);
+  greeting.put_text(examinee.declaration), greeting.put(examinee.takes_graphs);
   take_output();
   send_all(socket, greeting.framed());
 

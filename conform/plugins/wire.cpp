@@ -1,5 +1,7 @@
 #include "wire.h"
 
+#include <primref/io/graph_io.h>
+
 namespace primref {
 namespace {
 
@@ -62,6 +64,7 @@ void WireWriter::put(const Case& test) {
   for (const auto& [name, arg] : test.call.kwargs) put_text(name), put(arg);
   put(test.call.key.size());
   for (const Subscript& item : test.call.key) put(as_value(item));
+  put_text(test.call.program ? to_json(*test.call.program) : "");
   put(test.outputs.size());
   for (const ExpectedOutput& output : test.outputs) put(output.values), put(output.strides), put_text(output.alias_of);
   put(test.rtol), put(test.atol), put_text(test.error), put(test.needs_data);
@@ -150,6 +153,8 @@ Case WireReader::get_case() {
   test.call.kwargs.resize(get<size_t>());
   for (auto& [name, arg] : test.call.kwargs) name = get_text(), arg = get_value();
   for (auto left = get<size_t>(); left > 0; --left) test.call.key.push_back(as_subscript(get_value()));
+  if (const std::string_view graph = get_text(); !graph.empty())
+    test.call.program = std::make_shared<Graph>(graph_from_json(graph));
   test.outputs.resize(get<size_t>());
   for (ExpectedOutput& output : test.outputs) output = {get_tensor(), get_sizes(), std::string(get_text())};
   test.rtol = get<double>(), test.atol = get<double>(), test.error = get_text(), test.needs_data = get<bool>();

@@ -115,6 +115,7 @@ void Worker::start() {
     fail(ErrorKind::value, "the backend did not start: {}", llvm::StringRef(words).split('\n').second.str());
   }
   declared_ = Declaration::from_json(greeting->get_text());
+  takes_graphs_ = greeting->get<bool>();
   process_->old_errors = lseek(process_->errors.get(), 0, SEEK_CUR);
 }
 

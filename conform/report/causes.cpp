@@ -1,6 +1,7 @@
 // A failure is put down to a known cause if it has all the traits that were left when that cause was shrunk.
 #include <primref/conform/report.h>
 #include <primref/conform/shrink.h>
+#include <primref/io/graph_io.h>
 
 #include "check/memory.h"
 
@@ -36,9 +37,11 @@ class Detective {
 
   size_t cause_of(const Outcome& outcome, const Finding& finding) {
     Cause cause{finding.check, *outcome.failed, outcome.verdict};
+    // A program has many calls to try, so it is first compared with the programs that are known to fail.
+    if (const auto known = cause.smallest.call.program ? place_of(symptoms_of(cause)) : std::nullopt) return *known;
     descend(cause);
     if (const auto known = place_of(symptoms_of(cause))) return *known;
-    if (report_.causes.size() < options_.most_shrunk) {
+    if (report_.causes.size() < options_.most_shrunk && !is_interrupted()) {
       shrink_case(cause);
       // The call to blame may have been one that the backend declares only now, such as an index without its mask.
       Cause inner = cause;
@@ -52,6 +55,7 @@ class Detective {
       return *known;
     }
     if (!cause.is_shrunk) symptoms.traits.clear();
+    cause.lowered = lowered_text(cause.smallest.call);
     known_.emplace_back(std::move(symptoms), report_.causes.size());
     report_.causes.push_back(std::move(cause));
     return report_.causes.size() - 1;
@@ -59,6 +63,16 @@ class Detective {
 
  private:
   static Symptoms symptoms_of(const Cause& cause) { return {cause.smallest, *cause.verdict.find(cause.check)}; }
+
+  bool is_interrupted() const { return options_.is_interrupted && options_.is_interrupted(); }
+
+  std::string lowered_text(const Invocation& call) const {
+    try {
+      return options_.lowering ? to_text(lower_call(call, *options_.lowering)) : "";
+    } catch (const Error&) {
+      return "";  // The failure's own message says why.
+    }
+  }
 
   std::optional<size_t> place_of(const Symptoms& failure) const {
     for (const auto& [symptoms, place] : known_) {
@@ -69,6 +83,7 @@ class Detective {
 
   /// Takes the case in place of the cause's own if it fails in the same way.
   bool adopt(Cause& cause, const Case& test, double timeout) {
+    if (is_interrupted()) return false;
     Verdict verdict = worker_.check(test, timeout);
     const Finding* finding = verdict.find(cause.check);
     if (finding == nullptr) return false;
@@ -80,19 +95,21 @@ class Detective {
     return true;
   }
 
-  /// To the first call of the lowered graph that fails by itself, given the reference's inputs.
+  /// To the first call of the program or the lowered graph that fails by itself, given the reference's inputs.
   void descend(Cause& cause) {
-    if (!options_.lowering || cause.check == Check::hang) return;
+    if ((!options_.lowering && !cause.smallest.call.program) || cause.check == Check::hang || is_interrupted()) return;
     std::vector<Case> inner;
     const auto note = [&](const Node& node, const Args& args) {
       const Invocation call = Invocation::of(*node.op, args);
-      if (!worker_.declared().why_not(call)) inner.push_back(answer(cause.smallest.name, call.on_storages(copy_of)));
+      if (node.op->regions.empty() && !worker_.declared().why_not(call))
+        inner.push_back(answer(cause.smallest.name, call.on_storages(copy_of)));
     };
     try {
-      const Invocation call = cause.smallest.call.on_storages(copy_of);
-      Executor executor(lower_call(call, *options_.lowering), reference_backend());
-      executor.observer = note;
-      run_call(executor, call);
+      run_as_graph(cause.smallest.call.on_storages(copy_of), options_.lowering, [&](const Graph& graph) {
+        const auto executor = std::make_shared<Executor>(graph, reference_backend());
+        executor->observer = note;
+        return [executor](const Tensors& inputs) { return run_graph(*executor, inputs); };
+      });
     } catch (const Error& error) {
       if (error.kind() == ErrorKind::system) throw;
     }

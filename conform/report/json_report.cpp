@@ -34,7 +34,8 @@ std::string cause_json(const Cause& cause) {
   json.string("message", cause.message()).integer("failures", cause.failures).boolean("shrunk", cause.is_shrunk);
   json.integer("elements", cause.smallest.call.element_count())
       .unless_empty("file", cause.file)
-      .unless_empty("replay", cause.replay);
+      .unless_empty("replay", cause.replay)
+      .unless_empty("lowered", cause.lowered);
   return (is_small(cause.smallest) ? json.append(evidence_json(cause.smallest, cause.verdict)) : json).text();
 }
 
@@ -92,6 +93,7 @@ std::string report_json(const Report& report) {
       .integer("version", 1)
       .string("backend", report.backend)
       .append(tally_json(report.total()));
+  if (report.is_interrupted) json.boolean("interrupted", true);
   json.raw("matrix", json_lines(cells, std::identity())).raw("causes", json_lines(report.causes, cause_json));
   json.raw("failures", json_lines(failures, std::identity())).raw("skips", json_lines(skips, skip_json));
   return json.raw("mended", json_lines(report.mended, std::identity())).text() + "\n";

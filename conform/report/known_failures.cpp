@@ -2,10 +2,9 @@
 #include <primref/io/value_json.h>
 
 namespace primref {
-namespace {
 
 /// A key that is left out matches anything, and a final `*` any ending.
-struct Entry {
+struct KnownFailures::Entry {
   explicit Entry(const Json& json)
       : text(json.text()), name(json.string_or("case", "*")), op(json.string_or("op", "*")) {
     if (const auto named = json.find("dtype")) dtype = read_dtype(*named);
@@ -32,32 +31,42 @@ struct Entry {
   bool has_failed = false;
 };
 
-}  // namespace
-
-void apply_known_failures(Report& report, std::string_view json) {
+KnownFailures::KnownFailures(std::string_view json) {
   const JsonDocument document(json);
   document.root().require_format("primref.known_failures", 1);
-  std::vector<Entry> entries;
-  for (const Json& item : document.root()["failures"].items()) entries.emplace_back(item);
-  for (Outcome& outcome : report.outcomes) {
-    if (outcome.verdict.status == Verdict::Status::skipped) continue;
-    CheckSet listed;
-    for (Entry& entry : entries) {
-      if (!entry.covers(outcome)) continue;
-      entry.has_run = true;
-      for (const Finding& finding : outcome.verdict.findings) {
-        if (entry.check.value_or(finding.check) != finding.check) continue;
-        entry.has_failed = true;
-        listed.insert(finding.check);
-      }
+  for (const Json& item : document.root()["failures"].items()) entries_.emplace_back(item);
+}
+
+KnownFailures::~KnownFailures() = default;
+
+void KnownFailures::mark(Outcome& outcome) {
+  if (outcome.verdict.status == Verdict::Status::skipped) return;
+  CheckSet listed;
+  for (Entry& entry : entries_) {
+    if (!entry.covers(outcome)) continue;
+    entry.has_run = true;
+    for (const Finding& finding : outcome.verdict.findings) {
+      if (entry.check.value_or(finding.check) != finding.check) continue;
+      entry.has_failed = true;
+      listed.insert(finding.check);
     }
-    outcome.is_known = outcome.failed && llvm::all_of(outcome.verdict.findings, [&](const Finding& finding) {
-                         return listed.contains(finding.check);
-                       });
   }
-  for (const Entry& entry : entries) {
-    if (entry.has_run && !entry.has_failed) report.mended.push_back(entry.text);
+  const auto is_listed = [&](const Finding& finding) { return listed.contains(finding.check); };
+  outcome.is_known = outcome.failed && llvm::all_of(outcome.verdict.findings, is_listed);
+}
+
+std::vector<std::string> KnownFailures::mended() const {
+  std::vector<std::string> texts;
+  for (const Entry& entry : entries_) {
+    if (entry.has_run && !entry.has_failed) texts.push_back(entry.text);
   }
+  return texts;
+}
+
+void apply_known_failures(Report& report, std::string_view json) {
+  KnownFailures known(json);
+  for (Outcome& outcome : report.outcomes) known.mark(outcome);
+  llvm::append_range(report.mended, known.mended());
 }
 
 std::string known_failures_json(const Report& report) {

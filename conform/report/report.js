@@ -60,6 +60,7 @@ function fold(summary, content, open) {
 function causeFold(cause, open) {
   return fold([element("b", {}, cause.title), `, in ${counted(cause.failures, "case")}`], () => [
     element("pre", {}, cause.message), ...evidence(cause),
+    ...(cause.lowered ? [element("h3", {}, "The graph that the backend got"), element("pre", {}, cause.lowered)] : []),
     ...(cause.replay ? [element("h3", {}, "To run it again"), element("pre", {}, cause.replay)] : []),
   ], open);
 }

@@ -54,6 +54,7 @@ std::string matrix_text(const Report& report) {
 std::string cause_text(const Cause& cause) {
   std::string text = fmt::format("{}, in {}\n", cause.title(), counted(cause.failures, "case"));
   text += indented(cause.message()) + "\n" + indented(pytorch_script(cause.smallest.call));
+  if (!cause.lowered.empty()) text += "\n" + indented("lowered to:\n" + cause.lowered);
   return text + (cause.replay.empty() ? "\n" : fmt::format("\n    {}\n\n", cause.replay));
 }
 
@@ -70,14 +71,17 @@ std::string checks_text(const Report& report) {
 
 }  // namespace
 
+std::string failure_line(const Outcome& outcome) {
+  return fmt::format("FAILED {} ({}): {}\n", outcome.name, outcome.op, headline(outcome.verdict.reason));
+}
+
 std::string report_text(const Report& report, bool lists_all) {
   const Tally total = report.total();
   std::string text = matrix_text(report);
   std::string list;
   for (const Outcome& outcome : report.outcomes) {
     const std::string reason = headline(outcome.verdict.reason);
-    if (outcome.is_news() && (lists_all || total.failed <= kFewFailures))
-      list += fmt::format("FAILED {} ({}): {}\n", outcome.name, outcome.op, reason);
+    if (outcome.is_news() && (lists_all || total.failed <= kFewFailures)) list += failure_line(outcome);
     if (!outcome.is_news() && lists_all && outcome.verdict.status != Verdict::Status::passed)
       list += fmt::format("{} {} ({}): {}\n", outcome.is_known ? "known" : "skipped", outcome.name, outcome.op, reason);
   }
@@ -86,6 +90,7 @@ std::string report_text(const Report& report, bool lists_all) {
   for (const std::string& entry : report.mended) text += fmt::format("This known failure now passes: {}\n", entry);
   if (total.known > 0) text += fmt::format("Counted as skipped: {}.\n", counted(total.known, "known failure"));
   if (total.passed + total.failed == 0 && total.skipped > 0 && !lists_all) text += "Nothing ran; -v says why.\n";
+  if (report.is_interrupted) text += "The run was interrupted.\n";
   return text + checks_text(report) +
          fmt::format("{} passed, {} failed, {} skipped\n", total.passed, total.failed, total.skipped + total.known);
 }

@@ -1,11 +1,14 @@
-#include <llvm/ADT/StringSet.h>
+#include <llvm/ADT/DenseSet.h>
 #include <llvm/Support/Regex.h>
+#include <llvm/Support/xxhash.h>
 #include <primref/conform/shrink.h>
 #include <primref/core/elements.h>
+#include <primref/graph/regions.h>
 
 #include <set>
 
 #include "plugins/wire.h"
+#include "programs/program.h"
 #include "smaller_calls.h"
 
 namespace primref {
@@ -14,24 +17,10 @@ namespace {
 /// The shortest vector that anyone uses holds more than this.
 constexpr int64_t kLongestShortDim = 3;
 
-/// Without the arguments that have their default values anyway.
-Invocation without_defaults(Invocation call) {
-  const Op* op = call.definition();
-  if (op == nullptr) return call;
-  const auto is_default = [&](size_t position, const Value& value) {
-    const std::optional<Value>& usual = op->signature.parameters[position].default_value;
-    return usual && describe(*usual) == describe(value);
-  };
-  std::erase_if(call.kwargs, [&](const auto& keyword) {
-    return is_default(*op->signature.position_of(keyword.first), keyword.second);
-  });
-  while (!call.args.empty() && is_default(call.args.size() - 1, call.args.back())) call.args.pop_back();
-  return call;
-}
-
 std::optional<Invocation> try_to_complete(const Invocation& call) {
   try {
-    return call.is_subscript() || call.definition() != nullptr ? std::optional(call.completed()) : std::nullopt;
+    return call.is_subscript() || call.program || call.definition() != nullptr ? std::optional(call.completed())
+                                                                               : std::nullopt;
   } catch (const Error&) {
     return std::nullopt;
   }
@@ -42,6 +31,47 @@ void add_index_traits(const Tensor& index, std::set<std::string>& traits) {
     traits.insert(fmt::format("{} {}", index.dtype(), is_mask(index.dtype()) ? "mask" : "index"));
   if (is_mask(index.dtype()) || !is_exact(index.dtype())) return;
   if (llvm::any_of(values_of<int64_t>(index), [](int64_t value) { return value < 0; })) traits.insert("negative index");
+}
+
+using Step = bool (*)(const Invocation&, Offer);
+
+template <Step kStep>
+bool on_inputs(const Invocation& program, Offer offer) {
+  return kStep(program, [&](const Invocation& changed) { return offer_retraced(changed, offer); });
+}
+
+Case shrink_by(const Case& failing, llvm::function_ref<bool(const Case&)> still_fails, int64_t budget,
+               std::initializer_list<Step> steps) {
+  std::optional<Invocation> current = try_to_complete(failing.call);
+  if (!current) return failing;
+  const std::string reason = pattern_of(refusal_of(*current));
+  Case smallest = failing;
+  llvm::DenseSet<uint64_t> tried;
+  std::optional<Invocation> taken;
+  const auto offer = [&](const Invocation& call) {
+    WireWriter bytes;
+    bytes.put(Case{.call = call});
+    const bool is_new = tried.insert(llvm::xxHash64(bytes.framed()) >> 1).second;
+    if (budget <= 0 || !is_new || pattern_of(refusal_of(call)) != reason) return false;
+    --budget;
+    Case candidate = answer(failing.name, without_defaults(call));
+    if (call.program) std::tie(candidate.rtol, candidate.atol) = std::tie(failing.rtol, failing.atol);
+    if (!still_fails(candidate)) return false;
+    smallest = std::move(candidate);
+    taken = call;
+    return true;
+  };
+  // The reference may not share a recorded answer, and then it cannot say what is right for a smaller call either.
+  if (!offer(*current)) return failing;
+  for (bool has_shrunk = true; std::exchange(has_shrunk, false);) {
+    for (const Step step : steps) {
+      while (budget > 0 && step(*current, offer)) {
+        current = taken;
+        has_shrunk = true;
+      }
+    }
+  }
+  return smallest;
 }
 
 }  // namespace
@@ -71,6 +101,10 @@ std::vector<std::string> traits_of(const Invocation& call) {
     if (llvm::any_of(tensor.shape(), [](const Size& size) { return size.value() > kLongestShortDim; }))
       traits.insert("long");
   }
+  if (call.program) {
+    for_each_node(*call.program, [&](const Node& node) { traits.emplace(node.op->family()); });
+    if (call.args.size() > 1) traits.insert("several runs");
+  }
   const Op* op = call.definition();
   if (const auto whole = op != nullptr ? try_to_complete(call) : std::nullopt) {
     for (const auto& [parameter, value] : llvm::zip(op->signature.parameters, whole->flattened())) {
@@ -83,35 +117,21 @@ std::vector<std::string> traits_of(const Invocation& call) {
 }
 
 Case shrink(const Case& failing, llvm::function_ref<bool(const Case&)> still_fails, int64_t budget) {
-  std::optional<Invocation> current = try_to_complete(failing.call);
-  if (!current) return failing;
-  const std::string reason = pattern_of(refusal_of(*current));
-  Case smallest = failing;
-  llvm::StringSet<> tried;
-  std::optional<Invocation> taken;
-  const auto offer = [&](const Invocation& call) {
-    WireWriter bytes;
-    bytes.put(Case{.call = call});
-    if (budget <= 0 || !tried.insert(bytes.framed()).second || pattern_of(refusal_of(call)) != reason) return false;
-    --budget;
-    const Case candidate = answer(failing.name, without_defaults(call));
-    if (!still_fails(candidate)) return false;
-    smallest = candidate;
-    taken = call;
-    return true;
+  const auto shows_a_fault = [&](const Case& test) {
+    return (!test.call.program || is_well_conditioned(test.call)) && still_fails(test);
   };
-  // The reference may not share a recorded answer, and then it cannot say what is right for a smaller call either.
-  if (!offer(*current)) return failing;
-  for (bool has_shrunk = true; std::exchange(has_shrunk, false);) {
-    for (const auto step : {simplify_layouts, cut_dims, fill_empty_dims, simplify_arguments, drop_dims, simplify_dtypes,
-                            simplify_values}) {
-      while (budget > 0 && step(*current, offer)) {
-        current = taken;
-        has_shrunk = true;
-      }
-    }
+  if (failing.call.program) {
+    return shrink_by(failing, shows_a_fault, budget,
+                     {drop_runs, drop_nodes, drop_outputs, on_inputs<simplify_layouts>, on_inputs<cut_dims>,
+                      on_inputs<drop_dims>, on_inputs<simplify_dtypes>, on_inputs<simplify_values>, drop_symbols});
   }
-  return smallest;
+  return shrink_by(
+      failing, still_fails, budget,
+      {simplify_layouts, cut_dims, fill_empty_dims, simplify_arguments, drop_dims, simplify_dtypes, simplify_values});
+}
+
+Case smallest_subgraph(const Case& failing, llvm::function_ref<bool(const Case&)> still_fails) {
+  return shrink_by(failing, still_fails, INT64_MAX, {drop_nodes, drop_outputs});
 }
 
 }  // namespace primref

@@ -174,6 +174,20 @@ std::vector<Scalar> plainer_than(const Scalar& value) {
 
 }  // namespace
 
+Invocation without_defaults(Invocation call) {
+  const Op* op = call.definition();
+  if (op == nullptr) return call;
+  const auto is_default = [&](size_t position, const Value& value) {
+    const std::optional<Value>& usual = op->signature.parameters[position].default_value;
+    return usual && describe(*usual) == describe(value);
+  };
+  std::erase_if(call.kwargs, [&](const auto& keyword) {
+    return is_default(*op->signature.position_of(keyword.first), keyword.second);
+  });
+  while (!call.args.empty() && is_default(call.args.size() - 1, call.args.back())) call.args.pop_back();
+  return call;
+}
+
 bool simplify_arguments(const Invocation& call, Offer offer) {
   const Args all = call.flattened();
   const Op* op = call.definition();

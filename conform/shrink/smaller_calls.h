@@ -8,6 +8,9 @@ namespace primref {
 /// Takes a smaller call, and returns true to hear of no more.
 using Offer = llvm::function_ref<bool(const Invocation&)>;
 
+/// Without the arguments that have their default values anyway.
+Invocation without_defaults(Invocation call);
+
 // Each offers its boldest steps first, and returns whether one was taken. Most of what they offer is invalid.
 bool simplify_arguments(const Invocation& call, Offer offer);
 bool simplify_layouts(const Invocation& call, Offer offer);
@@ -16,5 +19,13 @@ bool cut_dims(const Invocation& call, Offer offer);
 bool drop_dims(const Invocation& call, Offer offer);
 bool simplify_dtypes(const Invocation& call, Offer offer);
 bool simplify_values(const Invocation& call, Offer offer);
+
+// The same for programs.
+bool drop_runs(const Invocation& program, Offer offer);
+bool drop_nodes(const Invocation& program, Offer offer);
+bool drop_outputs(const Invocation& program, Offer offer);
+bool drop_symbols(const Invocation& program, Offer offer);
+/// Offers a program whose tensors have changed, with its graph inferred anew.
+bool offer_retraced(const Invocation& program, Offer offer);
 
 }  // namespace primref

@@ -4,6 +4,7 @@
 #include <primref/conform/shrink.h>
 #include <primref/refs/refs.h>
 
+#include <map>
 #include <set>
 
 #include "support/graphs.h"
@@ -11,19 +12,64 @@
 namespace primref {
 namespace {
 
-TEST_CASE("every prim has generated cases that are valid, and that shrink") {
+TEST_CASE("every op has generated calls that are valid, and those of a prim shrink") {
   for (const Op& op : builtin_ops().all()) {
-    if (!op.is_prim() || !op.regions.empty()) continue;  // A case holds no graph.
+    if (!op.regions.empty()) continue;  // Only a program holds a graph.
     INFO(op.name());
     const Generator generator({.wants = [&](std::string_view name) { return name == op.name(); }});
     std::optional<Case> largest;
-    for (uint64_t number = 0; number < 12; ++number) {
+    for (uint64_t number = 0; number < (op.is_prim() ? 12 : 50) && (op.is_prim() || !largest); ++number) {
       const Case test = generator.generate(number);
       const int64_t size = test.call.element_count();
       if (test.error.empty() && size < 200 && (!largest || size > largest->call.element_count())) largest = test;
     }
-    REQUIRE(largest);
-    CHECK(shrink(*largest, [](const Case&) { return true; }).call.element_count() <= 8);
+    CHECK(largest);
+    if (largest && op.is_prim()) CHECK(shrink(*largest, [](const Case&) { return true; }).call.element_count() <= 8);
+  }
+}
+
+TEST_CASE("generated programs share values, and have views, writes, control flow and several sizes") {
+  const ProgramGenerator generator({.seed = 3});
+  std::map<std::string, int> counts;
+  for (uint64_t number = 0; number < 100; ++number) {
+    const Invocation call = generator.generate(number).call;
+    const Graph& graph = *call.program;
+    CHECK((graph.nodes.size() >= 2 && graph.nodes.size() <= 30));
+    const auto has = [&](auto holds) { return llvm::any_of(graph.nodes, holds) ? 1 : 0; };
+    counts["view"] += has([](const Node& node) { return node.op->kind == OpKind::view; });
+    counts["reduction"] += has([](const Node& node) { return node.op->kind == OpKind::reduction; });
+    counts["control flow"] += has([](const Node& node) { return !node.op->regions.empty(); });
+    counts["write to an input"] += call.all_written().empty() ? 0 : 1;
+    counts["symbol"] += call.args.size() > 1 && !symbols_of(graph).empty() ? 1 : 0;
+    counts["long"] += graph.nodes.size() > 15 ? 1 : 0;
+    counts["fewer outputs than nodes"] += graph.outputs.size() < graph.nodes.size() ? 1 : 0;
+  }
+  for (const auto& [feature, count] : counts) {
+    INFO(feature);
+    CHECK(count >= 5);
+  }
+}
+
+TEST_CASE("a program shrinks to the nodes that a fault needs") {
+  const auto has_relu_of_a_sum = [](const Case& test) {
+    const auto& nodes = test.call.program->nodes;
+    return llvm::any_of(nodes, [&](const Node& relu) {
+      return relu.op->name() == "aten.relu.default" && llvm::any_of(nodes, [&](const Node& sum) {
+               return sum.op->name() == "aten.add.Tensor" && sum.results[0].tensor().id() == relu.args[0].tensor().id();
+             });
+    });
+  };
+  const ProgramGenerator generator({.seed = 4});
+  int found = 0;
+  for (uint64_t number = 0; found < 3; ++number) {
+    REQUIRE(number < 1000);
+    const Case test = generator.generate(number);
+    if (!test.error.empty() || !has_relu_of_a_sum(test)) continue;
+    ++found;
+    const Invocation smallest = shrink(test, has_relu_of_a_sum).call;
+    CHECK(smallest.program->nodes.size() == 2);
+    CHECK(smallest.args.size() == 1);
+    CHECK(smallest.element_count() <= 4);
   }
 }
 
@@ -49,11 +95,12 @@ TEST_CASE("generated cases hold on the CPU backend, lowered, and without data") 
 
 TEST_CASE("a written case reads back as it was") {
   const Generator generator({.seed = 2});
-  for (uint64_t number = 0; number < 500; ++number) {
-    const std::string text = case_json(generator.generate(number)).text();
+  const ProgramGenerator programs({.seed = 2});
+  for (uint64_t number = 0; number < 530; ++number) {
+    const std::string text = case_json(number < 500 ? generator.generate(number) : programs.generate(number)).text();
     const Case read = cases_from_json(case_file_text(text)).front();
     CHECK(case_json(read).text() == text);
-    if (read.call.family() != "empty_strided") CHECK(check_case(read, eager_subject(reference_backend())).reason == "");
+    CHECK(check_case(read, eager_subject(reference_backend())).reason == "");
   }
 }
 

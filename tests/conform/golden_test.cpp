@@ -1,5 +1,7 @@
 #include "support/golden.h"
 
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/ADT/StringSet.h>
 #include <primref/api/backends.h>
 #include <primref/conform/checker.h>
 
@@ -30,13 +32,17 @@ TEST_CASE("goldens functionalized, on the CPU backend") {
 TEST_CASE("goldens keep their meaning on the accelerator, or are refused with a reason") {
   const Target target = Target::accelerator();
   const Subject subject = decomposed_subject(reference_backend(), {.target = target});
-  size_t passed = 0;
+  // A golden that lowers today must not come to be refused unnoticed, nor may the list keep one that lowers.
+  const auto listed = read_file("tests/conform/refused_by_the_accelerator.txt");
+  llvm::StringSet<> refused;
+  for (const llvm::StringRef name : llvm::split(listed->getBuffer().rtrim(), '\n')) refused.insert(name);
   for (const Case& test : golden_cases()) {
     const Verdict verdict = check_case(test, subject, {.off = checks_waived_by(target)});
     if (verdict.status == Verdict::Status::failed) FAIL_CHECK(test.name << ": " << verdict.reason);
-    passed += verdict.status == Verdict::Status::passed ? 1 : 0;
+    if ((verdict.status == Verdict::Status::skipped) != refused.contains(test.name))
+      FAIL_CHECK(test.name << (verdict.reason.empty() ? " is listed, and lowers" : " is not listed: ")
+                           << verdict.reason);
   }
-  CHECK(passed > golden_cases().size() * 2 / 3);
 }
 
 TEST_CASE("goldens lowered for each example target") {
@@ -74,6 +80,21 @@ TEST_CASE("a case with one thing altered fails") {
   CHECK_THAT(altered("[0,0,4,6]", "[0,0,4,6.000001]").reason, mentions("element [1, 1] is 6.0"));
   CHECK_THAT(altered("[1,1]", "[1,2]").reason, mentions("refused"));
   CHECK(altered("index_add_", "no_such_op").status == Verdict::Status::skipped);
+}
+
+TEST_CASE("a resized out stays in its memory if it fits, and never takes another argument's") {
+  const auto verdict = [](int64_t room, const Subject& subject) {
+    const Invocation call{.op = "aten.maximum.out",
+                          .args = {counting({2}), counting({2})},
+                          .kwargs = {{"out", make_tensor(DType::float32, Size(room), std::vector<Scalar>(room, 9))}}};
+    return check_case(answer("", call), subject).reason;
+  };
+  const Subject fresh = [](const Invocation&) { return Results{counting({2})}; };
+  const Subject argument = [](const Invocation& call) { return Results{call.args[0]}; };
+  for (const int64_t room : {0, 3}) CHECK(verdict(room, eager_subject(reference_backend())) == "");
+  CHECK(verdict(0, fresh) == "");
+  CHECK_THAT(verdict(3, fresh), mentions("does not hold the result"));
+  CHECK_THAT(verdict(0, argument), mentions("shares memory with another argument"));
 }
 
 TEST_CASE("a write to another argument fails a case, also before a refusal") {

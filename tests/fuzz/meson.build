@@ -1,4 +1,4 @@
-fuzz_sources = files('draw_call.cpp', 'targets.cpp')
+fuzz_sources = files('targets.cpp')
 test_sources += fuzz_sources + files('replay_test.cpp')
 
 if cpp.get_id() == 'clang'

@@ -2,11 +2,13 @@
 
 #include <primref/api/backends.h>
 #include <primref/conform/checker.h>
+#include <primref/conform/generate.h>
 #include <primref/core/elements.h>
 #include <primref/decomp/check.h>
 #include <primref/io/exported_program.h>
 #include <primref/io/graph_io.h>
 #include <primref/io/safetensors.h>
+#include <primref/refs/refs.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -136,7 +138,11 @@ void fuzz_case(std::string_view input) {
 
 void fuzz_ops(std::string_view input) {
   attempt([&] {
-    const Invocation call = draw_call(input);
+    // The op goes by its name, so that an input keeps its meaning when ops are added.
+    const auto [name, choices] = llvm::StringRef(input).split(' ');
+    const Op& op = builtin_ops().at(name);
+    if (!op.regions.empty()) return;
+    const Invocation call = call_from_bytes(op, choices);
     if (std::getenv("PRIMREF_FUZZ_SHOW") != nullptr) fmt::print(stderr, "{}\n", call_json(call).text());
     if (!is_small(call)) return;
     const Case test = answer("drawn", call);

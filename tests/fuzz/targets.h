@@ -14,7 +14,4 @@ struct FuzzTarget {
 
 llvm::ArrayRef<FuzzTarget> targets();
 
-/// A call of any op, with arguments of the right types and often extreme values.
-Invocation draw_call(std::string_view choices);
-
 }  // namespace primref::fuzz

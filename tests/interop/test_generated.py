@@ -1,6 +1,8 @@
 from pathlib import Path
 
 import primref.conform
+import pytest
+from planted_compilers import DropsActivation
 from primref.conform.eager import Eager
 from project import PLANTED
 
@@ -10,8 +12,21 @@ KNOWN = Path(__file__).with_name("pytorch_faults.json")
 def test_the_reference_agrees_with_eager_pytorch(tmp_path, monkeypatch):
     # With several threads, PyTorch's own writes to one place race.
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    report = primref.conform.assert_conforms(Eager, generate=20_000, known_failures=KNOWN, failures=tmp_path)
-    assert report.data["skipped"] == 0 and report.data["known"] < 5
+    report = primref.conform.assert_conforms(Eager, generate=50_000, known_failures=KNOWN, failures=tmp_path)
+    assert report.data["skipped"] == 0 and report.data["known"] < 10
+
+
+@pytest.mark.parametrize("lowering", [{}, {"target": "prims"}, {"target": "core-aten"}], ids=str)
+def test_programs_agree_with_eager_pytorch(lowering, tmp_path, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    assert primref.conform.assert_conforms(Eager, programs=500, failures=tmp_path, **lowering).data["passed"] > 490
+
+
+def test_a_failing_program_comes_with_pytorch_that_shows_what_is_expected(tmp_path):
+    causes = primref.conform.run(DropsActivation, programs=200, failures=tmp_path).data["causes"]
+    printed = []
+    exec(causes[0]["pytorch"], {"print": printed.append})
+    assert printed[0][0].flatten().tolist() == causes[0]["case"]["expect"]["outputs"][0]["data"]
 
 
 def test_a_failure_comes_with_pytorch_that_shows_what_is_expected(tmp_path, monkeypatch):

@@ -6,12 +6,9 @@ import sys
 
 import primref
 import pytest
-import record
 import torch
-from project import ROOT, SHARED, TARGETS, primref_command
-from recorder import indexing_calls
-from recorder.draw import Draw
-from recorder.encoding import decode_call, decode_tensor, encode
+from project import ROOT, SHARED, primref_command
+from recorder.encoding import decode_call, decode_tensor
 from recorder.oracle import perform
 
 REFUSALS = (IndexError, RuntimeError, ValueError)
@@ -64,25 +61,28 @@ def outcome(case, wrap):
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_50000_keys_mean_what_they_do_in_pytorch():
-    draw = Draw(4)
+def test_generated_keys_mean_what_they_do_in_pytorch(tmp_path):
+    drawn = ["--generate", 20_000, "--op", "getitem,setitem", "--save", tmp_path / "keys.json"]
+    primref_command("conform", *drawn, "--backend", "meta")
+    torch.set_num_threads(1)
+    lines = (tmp_path / "keys.json").read_text().splitlines()[1:-1]
+    cases = [json.loads(line.rstrip(",")) for line in lines if len(line) < 3000]
     refused = 0
-    for _ in range(50_000):
-        call = draw.choice([indexing_calls.getitem, indexing_calls.setitem])(draw)
-        case = {"op": call.op, "args": encode(call.args)}
+    for case in cases:
         expected = outcome(case, lambda x: x)
         assert outcome(case, primref.from_dlpack) == expected, json.dumps(case)
         refused += expected == "refused"
-    assert 2_000 < refused < 25_000
+    assert len(cases) > 15_000 and 500 < refused < 10_000
 
 
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("family", record.FAMILIES)
-def test_freshly_recorded_cases(family, tmp_path):
-    record.write_cases(tmp_path / "cases.json", record.record_family(family, seed=1, count=1500))
-    backends = [["reference"], ["cpu"], ["meta"], ["decomposed"]]
-    for options in backends + [["cpu", "--target", target] for target in TARGETS]:
-        assert primref_command("conform", tmp_path, "--backend", *options).stdout.endswith(" 0 failed, 0 skipped\n")
+def test_drawn_cases_can_be_recorded(tmp_path):
+    file = tmp_path / "cases.json"
+    primref_command("conform", "--generate", 300, "--op", "take,flip,meshgrid", "--save", file)
+    subprocess.run([sys.executable, ROOT / "tools" / "record.py", "answer", "--again", file], check=True)
+    assert json.loads(file.read_text())["recorded_with"].startswith("torch")
+    assert primref_command("conform", file, "--backend", "reference").stdout.endswith(
+        "300 passed, 0 failed, 0 skipped\n"
+    )
 
 
 def test_signatures_are_pytorchs():

@@ -77,7 +77,7 @@ def answer(case: dict[str, Any], rounds: bool) -> dict[str, Any]:
         raise UnknownDType
     for output, result in zip(outputs, results, strict=True):
         for place, arg in [*enumerate(args), *kwargs.items()]:
-            if isinstance(arg, torch.Tensor) and result.numel() and torch._C._is_alias_of(arg, result):
+            if result.numel() and any(torch._C._is_alias_of(tensor, result) for tensor in tensors_in(arg)):
                 output.setdefault("alias_of", place)
     tolerance = TOLERANCES.get(results[0].dtype) if rounds and results else None
     return {"outputs": outputs} | ({"rtol": tolerance, "atol": tolerance * 4} if tolerance else {})

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch._dynamo.exc import Unsupported, UserError
 
+from .. import Graph
 from .traced import Program, Traced, skip
 
 
@@ -17,10 +18,19 @@ class Compiled(Traced):
         super().__init__(device)
         self.name = f"PyTorch {torch.__version__}, torch.compile on {device}"
 
+    def whole(self, function: Program, graph: Graph) -> Program:
+        """One compilation serves each size that its guards allow."""
+        return self.compiled(
+            function, dynamic=any(not isinstance(size, int) for x in graph.inputs for size in x.value.shape)
+        )
+
     def program_for(self, function: Program, inputs: list[Any]) -> Program:
+        return self.compiled(function, dynamic=False)
+
+    def compiled(self, function: Program, dynamic: bool) -> Program:
         torch.compiler.reset()
         # After a graph break the op would run eagerly, and pass without having been compiled.
-        compiled = torch.compile(function, fullgraph=True, dynamic=False)
+        compiled = torch.compile(function, fullgraph=True, dynamic=dynamic)
 
         def program(*tensors: Any) -> Any:
             try:

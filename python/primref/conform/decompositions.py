@@ -7,8 +7,20 @@ import torch
 import torch._dynamo  # Some decompositions would import it on their first call, which can take as long as a hang.
 import torch._refs
 from torch._decomp import decomposition_table
+from torch.utils._python_dispatch import TorchDispatchMode
 
-from .eager import Eager, overload_named
+from .. import Graph
+from .eager import Eager, Program, overload_named
+
+
+class Decomposing(TorchDispatchMode):  # type: ignore[misc]
+    """Replaces each op of a program by its decomposition, if it has one."""
+
+    supports_higher_order_operators = True
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = decomposition_table.get(func, func)(*args, **(kwargs or {}))
+        return func(*args, **(kwargs or {})) if result is NotImplemented else result
 
 
 class Decompositions(Eager):
@@ -23,6 +35,13 @@ class Decompositions(Eager):
         if decomposition is None:
             raise NotImplementedError(f"PyTorch has no decomposition of {op}")
         return decomposition
+
+    def whole(self, function: Program, graph: Graph) -> Program:
+        def decomposed(*inputs: Any) -> Any:
+            with Decomposing():
+                return function(*inputs)
+
+        return super().whole(decomposed, graph)
 
     def call(self, op: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
         result = super().call(op, args, kwargs)

@@ -1,5 +1,6 @@
 """Eager PyTorch as a backend under test, and the conversions that the other adapters of PyTorch share."""
 
+import contextlib
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -7,10 +8,22 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves, tree_map
 
-from .. import Tensor
+from .. import Graph, Tensor, _core
+
+Program = Callable[..., Any]
 
 # These arrive by their names.
 ENUMS = ("dtype", "layout", "memory_format")
+
+
+# On some paths, these round intermediate values to half precision.
+NARROW_OPS = (
+    *("batch_norm", "native_batch_norm", "instance_norm", "_native_batch_norm_legit"),
+    *("_native_batch_norm_legit_functional", "_native_batch_norm_legit_no_training"),
+    *("upsample_linear1d", "upsample_bilinear2d", "upsample_bicubic2d", "upsample_trilinear3d"),
+    *("log_softmax", "_log_softmax", "logsumexp", "special_logsumexp", "logit", "softshrink"),
+    *("adaptive_avg_pool3d", "_adaptive_avg_pool3d", "scaled_dot_product_attention", "addmv"),
+)
 
 
 def overload_named(op: str) -> Any:
@@ -28,6 +41,7 @@ class Eager:
 
     # PyTorch may have written part of a result by the time that it meets a bad index.
     without_checks = ["atomicity"]
+    bounds = [{"op": op, "rounds_each_step": True} for op in NARROW_OPS]
 
     def __init__(self, device: str = "cpu") -> None:
         self.device = device
@@ -39,25 +53,43 @@ class Eager:
         return subscripts.get(op) or overload_named(op)
 
     def call(self, op: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
-        function = self.function_for(op)
-        try:
-            return function(*args, **kwargs)
-        except NotImplementedError as error:
-            # That is how PyTorch refuses a dtype.
-            raise RuntimeError(str(error)) from error
+        return refusing_plainly(self.function_for(op))(*args, **kwargs)
+
+    def whole(self, function: Program, graph: Graph) -> Program:
+        """What a subclass replaces to take a graph, which comes as a function of eager calls."""
+        return refusing_plainly(function)
 
     def run(self, op: str, *args: Any, **kwargs: Any) -> Any:
         mirror = Mirror(self.device)
         names = [] if "." not in op else [argument.name for argument in overload_named(op)._schema.arguments]
         positional = [mirror.argument(names[i] if names else "", arg) for i, arg in enumerate(args)]
         keywords = {name: mirror.argument(name, arg) for name, arg in kwargs.items()}
+        return mirror.results_of(lambda: self.call(op, positional, keywords))
+
+    def compile(self, graph: Graph) -> Program:
+        scope: dict[str, Any] = {"torch": torch}
+        exec(_core.pytorch_function(graph), scope)
+        program = self.whole(scope["program"], graph)
+
+        def run(*inputs: Tensor) -> Any:
+            mirror = Mirror(self.device)
+            tensors = [mirror.tensor(tensor) for tensor in inputs]
+            with torch.device(self.device) if self.device != "cpu" else contextlib.nullcontext():
+                return mirror.results_of(lambda: program(*tensors))
+
+        return run
+
+
+def refusing_plainly(function: Program) -> Program:
+    """PyTorch refuses a dtype with NotImplementedError, which would count as a skip."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                results = self.call(op, positional, keywords)
-        finally:
-            mirror.write_back()
-        return [mirror.result(result) for result in tree_leaves(results) if result is not None]
+            return function(*args, **kwargs)
+        except NotImplementedError as error:
+            raise RuntimeError(str(error)) from error
+
+    return call
 
 
 class Mirror:
@@ -82,9 +114,15 @@ class Mirror:
         copy = known[0] if known else self.pairs[-1][1]
         return copy.as_strided(tensor.shape, tensor.strides, tensor.offset).detach()
 
-    def write_back(self) -> None:
-        for home, copy in self.pairs:
-            home.copy_(copy)
+    def results_of(self, work: Callable[[], Any]) -> list[Any]:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                results = work()
+        finally:
+            for home, copy in self.pairs:
+                home.copy_(copy)
+        return [self.result(result) for result in tree_leaves(results) if result is not None]
 
     def result(self, result: Any) -> Any:
         """What lies in a copy goes back to the same place in the original."""

@@ -1,14 +1,14 @@
 """What the adapters share whose systems trace a call into a program, and then run that."""
 
-from collections.abc import Callable
+import itertools
 from typing import Any
 
 import torch
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
+from .. import Graph
 from .eager import Eager, overload_named
-
-Program = Callable[..., Any]
+from .eager import Program as Program
 
 
 def skip(stage: str, error: Exception) -> NotImplementedError:
@@ -28,6 +28,10 @@ class Traced(Eager):
     def program_for(self, function: Program, inputs: list[Any]) -> Program:
         """What a subclass supplies. It raises NotImplementedError if the system cannot express the function."""
         raise NotImplementedError
+
+    def whole(self, function: Program, graph: Graph) -> Program:
+        """Each run is traced at its own sizes."""
+        return lambda *inputs: self.program_for(function, list(inputs))(*inputs)
 
     def call(self, op: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
         leaves, structure = tree_flatten((args, kwargs))
@@ -68,6 +72,24 @@ class Exported(Traced):
         if not writes_first_argument(op):
             return function
         return lambda first, *args, **kwargs: function(first.clone(), *args, **kwargs)
+
+    def whole(self, function: Program, graph: Graph) -> Program:
+        def on_clones(*inputs: Any) -> Any:
+            clones = [x.clone() for x in inputs]
+            return *function(*clones), *clones
+
+        program = super().whole(on_clones, graph)
+
+        def run(*inputs: Any) -> Any:
+            if any(torch._C._is_alias_of(x, y) for x, y in itertools.combinations(inputs, 2)):
+                raise NotImplementedError("an exported program's inputs share no memory")
+            results = program(*inputs)
+            count = len(results) - len(inputs)
+            for x, final in zip(inputs, results[count:], strict=True):
+                x.copy_(final)
+            return results[:count]
+
+        return run
 
     def program_for(self, function: Program, inputs: list[Any]) -> Program:
         module = torch.nn.Module()

@@ -15,7 +15,17 @@ from typing import Any
 from .. import _core
 from . import STATE_VARIABLE
 
-DECLARED = ("name", "ops", "dtypes", "index_dtypes", "strided", "without_checks", "bounds", "timeout")
+DECLARED = (
+    "name",
+    "ops",
+    "dtypes",
+    "index_dtypes",
+    "strided",
+    "without_checks",
+    "bounds",
+    "flushes_subnormals",
+    "timeout",
+)
 
 
 def load_module(name: str) -> ModuleType:

@@ -14,6 +14,8 @@ struct BoundOverride {
   std::optional<DType> dtype;
   double ulps = 0;
   double atol = 0;
+  /// In half precision, the op may round each step of its rule to that, where the rule keeps float32.
+  bool rounds_each_step = false;
 };
 
 /// Works out each result element's bound from the arguments: it runs the call on the reference, and carries an error
@@ -22,6 +24,8 @@ class Bounds {
  public:
   /// The call must be valid.
   explicit Bounds(const Invocation& call, llvm::ArrayRef<BoundOverride> overrides = {});
+  /// For a backend that may read and write any subnormal number as zero.
+  Bounds(const Invocation& call, llvm::ArrayRef<BoundOverride> overrides, bool flushes_subnormals);
 
   /// Whether element `at` of a result may be `actual`, where `expected` was recorded and has the same dtype.
   bool admits(size_t result, Position at, const std::byte* expected, const std::byte* actual, DType dtype) const;

@@ -1,6 +1,7 @@
 // Recorded calls, and the files that hold them.
 #pragma once
 
+#include <primref/graph/graph.h>
 #include <primref/io/files.h>
 #include <primref/io/json.h>
 #include <primref/refs/subscript.h>
@@ -17,16 +18,20 @@ bool is_index_parameter(const Op& op, size_t position);
 Value as_value(const Subscript& item);
 Subscript as_subscript(const Value& item);
 
-/// A call of an op, or "getitem" or "setitem".
+/// A call of an op, or "getitem" or "setitem", or a "program".
 struct Invocation {
   std::string op;
-  /// For "getitem" `[x]`, and for "setitem" `[x, value]`.
+  /// For "getitem" `[x]`, and for "setitem" `[x, value]`. A program has a list of inputs for each run.
   Args args;
   Kwargs kwargs;
   std::vector<Subscript> key;
+  /// A program's graph, all of whose inputs are tensors. For each run, the results are the graph's outputs and then the
+  /// inputs that it writes.
+  std::shared_ptr<const Graph> program;
 
   /// With the keyword-only arguments as keywords, and no others.
   static Invocation of(const Op& op, Args args);
+  static Invocation of(Graph program, llvm::ArrayRef<Tensors> runs);
 
   bool is_subscript() const { return op == "getitem" || op == "setitem"; }
   /// Null for a subscript, and for an op that primref doesn't know.
@@ -39,6 +44,8 @@ struct Invocation {
   DType dtype() const;
   /// The argument that the call writes to, if any.
   Tensor written() const;
+  /// Also those that it writes without returning them, such as a batch norm's statistics or a program's inputs.
+  Tensors all_written() const;
   /// The same call by its full name, with every default filled in.
   Invocation completed() const;
 
@@ -99,7 +106,7 @@ std::string case_file_text(llvm::ArrayRef<std::string> cases);
 Tensor read_tensor(const Json& json);
 std::vector<Case> cases_from_json(std::string_view text);
 std::vector<Case> load_cases(const Path& file);
-/// The file itself, or the `.json` files under a folder, in order.
+/// The file itself, or the `.json` files under a folder but for those named `*.graph.json`, in order.
 std::vector<Path> case_files(const Path& file_or_folder);
 
 }  // namespace primref

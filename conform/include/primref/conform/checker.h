@@ -13,6 +13,8 @@ struct CheckOptions {
   /// the case's own tolerance counts, which suits the reference.
   bool derives_bounds = false;
   std::vector<BoundOverride> overrides;
+  /// The backend may read and write any subnormal number as zero.
+  bool flushes_subnormals = false;
 };
 
 /// What a graph that is lowered for the target no longer promises.

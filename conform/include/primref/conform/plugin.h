@@ -32,7 +32,8 @@ std::unique_ptr<Plugin> load_library_plugin(const Path& library);
 std::unique_ptr<Plugin> start_program_plugin(const std::string& command);
 
 /// Skips what the backend doesn't declare. With `lowering`, each call is lowered first, and the backend gets the graph
-/// whole if it takes graphs, or else the nodes that it declares, while the reference runs the others.
+/// whole if it takes graphs, or else the nodes that it declares, while the reference runs the others. A program goes
+/// the same way, lowered or not.
 Subject plugin_subject(const std::shared_ptr<Plugin>& plugin, const Declaration& declared,
                        const std::optional<DecomposeOptions>& lowering);
 

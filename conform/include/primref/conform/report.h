@@ -35,6 +35,8 @@ struct Cause {
   /// Where the case has been saved, and the command that runs it again.
   std::string file;
   std::string replay;
+  /// The graph that the backend got, as text, if the case was lowered.
+  std::string lowered;
 
   /// "index_add: values (int32 index, strided)".
   std::string title() const;
@@ -59,6 +61,8 @@ struct Report {
   std::vector<Cause> causes;
   /// Entries of the known-failures file whose cases have all passed.
   std::vector<std::string> mended;
+  /// The run was stopped before its last case, or before each cause was shrunk.
+  bool is_interrupted = false;
 };
 
 struct CauseOptions {
@@ -67,10 +71,29 @@ struct CauseOptions {
   /// How the worker lowers each case, if it does. A cause is then sought among the lowered graph's calls.
   std::optional<DecomposeOptions> lowering;
   std::function<void()> on_failure_placed;
+  /// Once this is true, the backend is asked nothing more.
+  std::function<bool()> is_interrupted;
 };
 
 /// Groups the new failures, and shrinks one of each group.
 void find_causes(Report& report, Worker& worker, const CauseOptions& options = {});
+
+/// A known-failures file, and what has become of its entries.
+class KnownFailures {
+ public:
+  explicit KnownFailures(std::string_view json);
+  KnownFailures(const KnownFailures&) = delete;
+  ~KnownFailures();
+
+  /// Sets the outcome's `is_known`.
+  void mark(Outcome& outcome);
+  /// The entries whose cases have all passed so far.
+  std::vector<std::string> mended() const;
+
+ private:
+  struct Entry;
+  std::vector<Entry> entries_;
+};
 
 /// Marks the failures that the file lists, and notes its entries that now pass.
 void apply_known_failures(Report& report, std::string_view json);
@@ -79,9 +102,13 @@ std::string known_failures_json(const Report& report);
 
 /// A script that makes the call in PyTorch, and prints its results.
 std::string pytorch_script(const Invocation& call);
+/// Python that defines `program`, a function from the graph's inputs to its outputs and its mutations' values.
+std::string pytorch_function(const Graph& graph);
 /// A case file with the cause's case, its replay command and its script.
 std::string cause_file_text(const Cause& cause);
 
+/// "FAILED name (op): why".
+std::string failure_line(const Outcome& outcome);
 /// Its last line is "N passed, N failed, N skipped". With `lists_all` it has a line for each failed or skipped case.
 std::string report_text(const Report& report, bool lists_all);
 std::string report_json(const Report& report);

@@ -9,7 +9,11 @@ namespace primref {
 /// cases.
 Case shrink(const Case& failing, llvm::function_ref<bool(const Case&)> still_fails, int64_t budget = 2000);
 
-/// What sets the call apart from the plainest one of its op: "int32 index", "strided", "alpha" and so on. Sorted.
+/// The same for a model, which loses only nodes and outputs. Each case keeps the failing one's tolerance.
+Case smallest_subgraph(const Case& failing, llvm::function_ref<bool(const Case&)> still_fails);
+
+/// What sets the call apart from the plainest one of its op: "int32 index", "strided", "alpha" and so on. A
+/// program also has its ops. Sorted.
 std::vector<std::string> traits_of(const Invocation& call);
 
 /// A message without its numbers, shapes and dtypes.

@@ -25,6 +25,8 @@ struct Examinee {
   std::string declaration;
   Subject subject;
   bool derives_bounds = true;
+  /// Whether it runs a graph as a whole, and so could go wrong between the nodes.
+  bool takes_graphs = false;
 };
 
 /// The worker's side: checks the cases that come through the socket, until that closes.
@@ -43,6 +45,7 @@ class Worker {
   ~Worker();
 
   const Declaration& declared() const { return declared_; }
+  bool takes_graphs() const { return takes_graphs_; }
   double timeout() const { return timeout_; }
 
   /// Checks cases until `next` has no more, and reports them in order. It asks ahead, to keep both processes busy.
@@ -58,6 +61,7 @@ class Worker {
   Body body_;
   Settings settings_;
   Declaration declared_;
+  bool takes_graphs_ = false;
   double timeout_;
   std::unique_ptr<Process> process_;
 };

@@ -1,0 +1,38 @@
+// How the arguments of each op are drawn.
+//
+// The order in which a function's arguments are evaluated is open, so draws that share a call stand in braces.
+#pragma once
+
+#include <llvm/ADT/StringSwitch.h>
+
+#include "draw.h"
+
+namespace primref {
+
+/// Draws an op's leading arguments. It is given no `out` form.
+using DrawArguments = Args (*)(Draw&, const Op&);
+
+/// All arguments, from the parameters' types and names. Those in `chosen` are taken as they are, and a name there that
+/// the op lacks is ignored.
+Args by_signature(Draw& d, const Op& op, const Kwargs& chosen = {});
+
+// For ops whose arguments depend on one another in ways that no signature says. Null for any other.
+DrawArguments elementwise_arguments(std::string_view family);
+DrawArguments indexing_arguments(std::string_view family);
+DrawArguments layer_arguments(std::string_view family);
+DrawArguments linalg_arguments(std::string_view family);
+DrawArguments reduction_arguments(std::string_view family);
+DrawArguments shape_arguments(std::string_view family);
+
+/// By the op's override, or else by its signature.
+Args draw_arguments(Draw& d, const Op& op);
+Invocation draw_call(Draw& d, const Op& op);
+Invocation draw_subscript(Draw& d, bool writes);
+
+/// False for the calls that docs/semantics.md lists, to which PyTorch has no one answer. The call is complete.
+bool has_one_answer(const Invocation& call);
+
+/// The shape of the call's first result, if the reference takes the call.
+std::optional<Ints> shape_of_result(const Invocation& call);
+
+}  // namespace primref

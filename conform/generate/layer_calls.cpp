@@ -1,0 +1,212 @@
+// Calls of convolutions, pools, pads, upsampling, normalizations and attention.
+#include "calls.h"
+
+namespace primref {
+namespace {
+
+/// The 2 of "conv2d". An op that doesn't say takes any number.
+int64_t axes_of(Draw& d, const Op& op) {
+  const size_t place = op.family().find_first_of("123");
+  return place != std::string_view::npos ? op.family()[place] - '0' : d.one_of({1, 2, 2, 3});
+}
+
+/// A batch, channels and spatial dims. Only the batch may be empty.
+Ints image_shape(Draw& d, int64_t axes) {
+  Ints shape = d.shape(axes + 2, axes + 2);
+  for (size_t dim = 0; dim < shape.size(); ++dim) shape[dim] = std::clamp<int64_t>(shape[dim], dim > 0 ? 1 : 0, 33);
+  if (shape[0] == 0) d.be_careful();
+  return shape;
+}
+
+Ints maybe_without_batch(Draw& d, Ints shape) {
+  if (shape[0] > 0 && d.chance(0.15)) shape.erase(shape.begin());
+  return shape;
+}
+
+Ints per_axis(Draw& d, int64_t axes, int64_t least, int64_t most) {
+  Ints values(axes);
+  for (int64_t& value : values) value = d.between(least, most);
+  return values;
+}
+
+/// One entry may stand for all.
+Ints abridged(Draw& d, const Ints& values) {
+  if (d.slips() && d.chance(0.3)) return joined_sizes(values, {1});
+  return llvm::count(values, values.front()) == std::ssize(values) && d.chance(0.3) ? Ints{values.front()} : values;
+}
+
+Args convolution(Draw& d, const Op& op) {
+  const int64_t axes = axes_of(d, op);
+  const bool is_general = op.signature.position_of("transposed").has_value();
+  const bool is_transposed = is_general ? d.chance(0.3) : op.signature.position_of("output_padding").has_value();
+  const Ints shape = image_shape(d, axes);
+  const DType dtype = d.chance(0.9) ? d.floating() : d.dtype(Category::integer);
+  const int64_t groups = shape[1] % 2 == 0 && d.chance(0.5) ? 2 : shape[1] <= 5 && d.chance(0.2) ? shape[1] : 1;
+  const int64_t outputs = d.between(1, 3);
+  Ints weight = is_transposed ? Ints{shape[1], outputs} : Ints{outputs * groups, shape[1] / groups};
+  weight[is_transposed ? 0 : 1] += d.slips() ? 1 : 0;
+  Ints stride = per_axis(d, axes, 1, 2);
+  const Ints dilation = per_axis(d, axes, 1, d.between(1, 2));
+  Ints padding, extra;
+  for (int64_t axis = 0; axis < axes; ++axis) {
+    const int64_t fits = is_transposed || d.slips() ? 3 : (shape[axis + 2] - 1) / dilation[axis] + 1;
+    weight.push_back(d.between(1, std::min<int64_t>(fits, 3)));
+    padding.push_back(d.between(0, (weight.back() - 1) / 2));
+    extra.push_back(is_transposed ? d.between(0, stride[axis] - 1) : 0);
+  }
+  Value padded = abridged(d, padding);
+  if (op.signature.overload == "padding") {
+    padded = d.slips() ? "full" : d.one_of({"same", "same", "valid"});
+    if (!d.slips()) stride.assign(axes, 1);
+  }
+  return by_signature(d, op,
+                      {{"input", d.image(is_general ? shape : maybe_without_batch(d, shape), dtype)},
+                       {"weight", d.image(weight, dtype)},
+                       {"bias", d.chance(0.6) ? d.tensor({outputs * groups}, dtype) : Tensor()},
+                       {"stride", abridged(d, stride)},
+                       {"padding", padded},
+                       {"dilation", abridged(d, dilation)},
+                       {"transposed", is_transposed},
+                       {"output_padding", extra},
+                       {"groups", groups}});
+}
+
+Tensor pooled(Draw& d, const Ints& shape) {
+  const DType dtype = d.chance(0.9) ? d.floating() : d.dtype();
+  return d.image(maybe_without_batch(d, shape), dtype);
+}
+
+Args pool(Draw& d, const Op& op) {
+  const int64_t axes = axes_of(d, op);
+  const Ints shape = image_shape(d, axes);
+  Ints kernel, padding, dilation;
+  for (const int64_t size : llvm::drop_begin(shape, 2)) {
+    kernel.push_back(d.between(1, std::min<int64_t>(size + 1, axes == 3 ? 2 : 3)));
+    padding.push_back(d.between(kernel.back() > size ? 1 : 0, kernel.back() / 2 + (d.slips() ? 1 : 0)));
+    dilation.push_back(size > 2 * kernel.back() - 2 ? d.between(1, 2) : 1);
+  }
+  return by_signature(d, op,
+                      {{"self", pooled(d, shape)},
+                       {"kernel_size", abridged(d, kernel)},
+                       {"stride", d.chance(0.3) ? Ints() : abridged(d, per_axis(d, axes, 1, 3))},
+                       {"padding", abridged(d, padding)},
+                       {"dilation", abridged(d, dilation)},
+                       {"divisor_override", d.slips() ? Value(0) : d.one_of<Value>({{}, {}, 3, -2})}});
+}
+
+Args adaptive_pool(Draw& d, const Op& op) {
+  const int64_t axes = axes_of(d, op);
+  const Tensor self = pooled(d, image_shape(d, axes));
+  return {self, d.near(per_axis(d, axes, 1, d.chance(0.2) ? 1 : axes == 3 ? 2 : 4))};
+}
+
+Args pad(Draw& d, const Op& op) {
+  const int64_t axes = axes_of(d, op);
+  const Ints shape = maybe_without_batch(d, image_shape(d, axes));
+  const Tensor self = d.image(shape, d.dtype());
+  const std::string_view mode = d.slips() ? "mirror" : d.one_of({"constant", "reflect", "replicate", "circular"});
+  Ints amounts;
+  for (int64_t side = 0; side < 2 * axes; ++side) {
+    const int64_t size = shape.end()[-1 - side / 2];
+    const int64_t most = std::min<int64_t>(d.slips() ? size + 1 : size - (d.chance(0.8) ? 1 : 0), 2);
+    amounts.push_back(d.between(size > 2 && mode != "circular" ? -1 : 0, most));
+  }
+  amounts = d.near(amounts);
+  Kwargs chosen{{"self", self}, {"pad", amounts}, {"padding", amounts}, {"mode", mode}};
+  if (op.signature.position_of("mode"))
+    chosen.emplace_back("value", mode == "constant" || d.slips() ? d.one_of<Value>({{}, 1.0, 2.5}) : Value());
+  return by_signature(d, op, chosen);
+}
+
+Args upsample(Draw& d, const Op& op) {
+  const int64_t axes = axes_of(d, op);
+  const Ints shape = image_shape(d, axes);
+  const bool interpolates = op.signature.position_of("align_corners").has_value();
+  const DType dtype = !interpolates && d.chance(0.1) ? DType::uint8 : d.floating();
+  const Tensor self = d.image(d.near(shape), dtype);
+  const bool is_scaled = d.chance(0.5);
+  Value::List factors;
+  Ints sizes;
+  for (const int64_t size : llvm::drop_begin(shape, 2)) {
+    const double factor = d.one_of({0.5, 0.7, 1.0, 1.2, 1.5, 1.7, 2.0, 2.2});
+    factors.emplace_back(is_scaled ? Value(factor) : Value());
+    sizes.push_back(is_scaled ? static_cast<int64_t>(static_cast<double>(size) * factor) : d.between(1, 5));
+  }
+  const bool takes_list = op.signature.position_of("scale_factors").has_value();
+  Args args{self, takes_list && is_scaled ? Value() : Value(d.near(sizes))};
+  if (interpolates) args.emplace_back(d.chance(0.5));
+  llvm::append_range(args, takes_list ? Args{is_scaled ? Value(factors) : Value()} : factors);
+  return args;
+}
+
+Args normalization(Draw& d, const Op& op) {
+  const bool is_over_last_dims = op.signature.position_of("normalized_shape").has_value();
+  const Ints shape = is_over_last_dims ? d.shape(1, 4) : image_shape(d, d.between(0, 2));
+  // Only the outermost op checks the lengths of its parameters, and only if there are elements.
+  if (llvm::is_contained(shape, 0) || op.signature.position_of("momentum")) d.be_careful();
+  const Tensor input = d.image(shape, d.floating());
+  const DType dtype = is_half(input.dtype()) && d.chance(0.3) ? DType::float32 : input.dtype();
+  const Ints last(shape.end() - d.between(1, std::min<int64_t>(std::ssize(shape), 2)), shape.end());
+  const Ints each = is_over_last_dims ? last : Ints{shape[1]};
+  const auto scale = [&] { return d.chance(0.7) ? d.tensor(d.near(each), dtype) : Tensor(); };
+  const auto statistic = [&] {
+    return d.filled(each, dtype, false, [&] { return static_cast<double>(d.between(1, 12)) / 4; });
+  };
+  const bool trains = d.chance(0.4);
+  const auto running = op.signature.position_of("running_mean");
+  const bool has_running = running && (!trains || !op.signature.parameters[*running].is_optional || d.chance(0.5));
+  const int64_t groups = d.slips() ? each[0] + 1 : d.one_of<int64_t>({1, each[0], each[0] % 2 == 0 ? 2 : 1});
+  return by_signature(d, op,
+                      {{"input", input},
+                       {"normalized_shape", d.near(last)},
+                       {"weight", scale()},
+                       {"bias", scale()},
+                       {"running_mean", has_running ? statistic() : Tensor()},
+                       {"running_var", has_running ? statistic() : Tensor()},
+                       {"training", trains || !running},
+                       {"use_input_stats", trains},
+                       {"num_groups", groups},
+                       {"group", groups},
+                       {"N", shape[0]},
+                       {"C", each[0]},
+                       {"HxW", product(Sizes(input.shape()).drop_front(std::min<size_t>(2, shape.size())))}});
+}
+
+Tensor attention_mask(Draw& d, Ints shape, DType dtype) {
+  shape.erase(shape.begin(), shape.begin() + d.between(0, std::ssize(shape) - 2));
+  for (int64_t& size : shape) size = d.chance(0.2) ? 1 : size;
+  if (d.chance(0.5)) return d.mask(shape);
+  return d.filled(shape, dtype, true,
+                  [&] { return d.chance(0.3) ? -HUGE_VAL : static_cast<double>(d.between(-4, 4)) / 2; });
+}
+
+Args attention(Draw& d, const Op& /*op*/) {
+  Ints query = d.shape(2, 4);
+  for (int64_t& size : query) size = std::clamp<int64_t>(size, 1, 33);
+  const DType dtype = d.floating();
+  Ints key = with_extent(query, -2, d.chance(0.4) ? query.end()[-2] : std::clamp<int64_t>(d.size(), 1, 33));
+  const bool has_groups = query.size() > 2 && d.chance(0.3);
+  if (has_groups && key.end()[-3] % 2 == 0) key.end()[-3] /= 2;
+  const Ints value = d.chance(0.8) ? key : with_extent(key, -1, d.between(1, 3));
+  key.back() += d.slips() ? 1 : 0;
+  Args args{d.tensor(query, dtype), d.tensor(key, dtype), d.tensor(value, dtype)};
+  const Tensor mask = d.chance(0.5) ? attention_mask(d, with_extent(query, -1, key.end()[-2]), dtype) : Tensor();
+  args.insert(args.end(),
+              {mask, 0.0, mask ? d.slips() : d.chance(0.5), d.one_of<Value>({{}, {}, 0.3, 1.0}), has_groups});
+  return args;
+}
+
+}  // namespace
+
+DrawArguments layer_arguments(std::string_view family) {
+  const auto has = [&](std::string_view part) { return family.find(part) != std::string_view::npos; };
+  if (family.starts_with("conv")) return convolution;
+  if (has("_pool")) return has("adaptive") ? adaptive_pool : pool;
+  if (has("pad")) return pad;
+  if (has("upsample")) return upsample;
+  if (has("batch_norm") || has("layer_norm") || has("group_norm") || has("instance_norm") || has("rms_norm"))
+    return normalization;
+  return has("attention") ? attention : nullptr;
+}
+
+}  // namespace primref

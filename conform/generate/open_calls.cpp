@@ -1,0 +1,193 @@
+// The calls to which PyTorch has no one answer, so that a backend cannot be held to any. docs/semantics.md has each.
+#include "calls.h"
+
+namespace primref {
+namespace {
+
+/// Each of these says whether a call is open.
+using Test = bool (*)(const Invocation&);
+
+bool has_element(llvm::ArrayRef<Tensor> tensors, llvm::function_ref<bool(double size, DType)> holds) {
+  return llvm::any_of(tensors, [&](const Tensor& tensor) {
+    return llvm::any_of(values_of<Complex>(tensor),
+                        [&](Complex value) { return holds(std::abs(value), tensor.dtype()); });
+  });
+}
+
+bool is_huge(double size, DType dtype) { return !is_exact(dtype) && !(size * size < largest_finite(dtype)); }
+bool is_not_finite(double size, DType /*dtype*/) { return !std::isfinite(size); }
+
+/// That gives PyTorch's experimental complex32.
+bool mixes_half_and_complex(const Invocation& call) {
+  bool has_half = false;
+  bool has_complex = false;
+  for (const Value& arg : call.flattened()) {
+    arg.for_each_tensor([&](const Tensor& tensor) {
+      has_half = has_half || is_half(tensor.dtype());
+      has_complex = has_complex || is_complex(tensor.dtype());
+    });
+    has_complex = has_complex || (arg.get_if<Scalar>() != nullptr && arg.get<Scalar>().category() == Category::complex);
+  }
+  return has_half && has_complex;
+}
+
+/// Dividing the least integer by -1 traps.
+bool may_trap(const Invocation& call) {
+  return has_element(call.tensors(), [](double size, DType dtype) { return is_integer(dtype) && size > INT32_MAX; });
+}
+
+bool has_non_finite(const Invocation& call) { return has_element(call.tensors(), is_not_finite); }
+
+/// Whether a partial product overflows depends on the order.
+bool may_overflow_midway(const Invocation& call) {
+  const Tensor self = call.tensors().front();
+  double largest = 1;
+  for (const Complex value : values_of<Complex>(self))
+    largest *= is_not_finite(std::abs(value), {}) ? 1 : std::max(std::abs(value), 1.0);
+  const auto asked =
+      llvm::any_of(call.kwargs, [](const auto& keyword) { return keyword.second.template get_if<DType>() != nullptr; });
+  return (asked || !is_exact(self.dtype())) && largest > largest_finite(asked ? DType::float16 : self.dtype());
+}
+
+/// BLAS may scale a factor, where others scale the product.
+bool may_overflow_in_scaling(const Invocation& call) {
+  return has_element(call.tensors(), [](double size, DType) { return std::isfinite(size) && size > 1e37; });
+}
+
+/// No prim tells the sign of one part's zero, which picks the side of a branch cut.
+bool has_part_of_minus_zero(const Invocation& call) {
+  const auto is_minus_zero = [](double part) { return part == 0 && std::signbit(part); };
+  return llvm::any_of(call.tensors(), [&](const Tensor& tensor) {
+    return is_complex(tensor.dtype()) && llvm::any_of(values_of<Complex>(tensor), [&](Complex value) {
+             return is_minus_zero(value.real()) || is_minus_zero(value.imag());
+           });
+  });
+}
+
+/// Some kernels fold the weight into the scale, and the mean into the bias.
+bool has_huge_parameter(const Invocation& call) {
+  const Tensors tensors = call.tensors();
+  return has_element(llvm::ArrayRef<Tensor>(tensors).drop_front(), is_huge) || has_non_finite(call);
+}
+
+bool instance_norm(const Invocation& call) {
+  return same(call.tensors().front().numel(), 0) || has_huge_parameter(call);
+}
+
+bool may_look_channels_last(const Tensor& tensor) {
+  return tensor.rank() >= 4 && !same(tensor.strides(), contiguous_strides(tensor.shape()));
+}
+
+/// Kernels multiply the padding by the weight or skip it, flush bfloat16 or not, and choose their own layout in 3-D.
+bool convolution(const Invocation& call) {
+  const Tensors tensors = call.tensors();
+  const auto is_flushed = [](double size, DType dtype) { return dtype == DType::bfloat16 && size > 0 && size < 1e-30; };
+  return has_element(tensors[1], is_not_finite) || has_element(tensors, is_flushed) ||
+         (tensors[1].rank() == 5 && llvm::any_of(tensors, may_look_channels_last));
+}
+
+/// Its strides are read as those of a batch of 2-D images.
+bool is_unbatched_volume(const Invocation& call) {
+  const Tensor self = call.tensors().front();
+  return self.rank() == 4 && may_look_channels_last(self);
+}
+
+bool pad(const Invocation& call) { return call.args[1].get<Value::List>().size() == 6 && is_unbatched_volume(call); }
+
+/// With an input that is not contiguous, the product is rounded before the bias is added.
+bool linear(const Invocation& call) {
+  const Tensors tensors = call.tensors();
+  return tensors.size() == 3 && is_half(tensors[0].dtype()) && tensors[0].rank() != 2 && !is_contiguous(tensors[0]);
+}
+
+bool has_empty_operand(const Invocation& call) {
+  return llvm::any_of(call.tensors(), [](const Tensor& tensor) { return same(tensor.numel(), 0); });
+}
+
+bool has_complex(const Invocation& call) {
+  return llvm::any_of(call.tensors(), [](const Tensor& tensor) { return is_complex(tensor.dtype()); });
+}
+
+/// Either operand's imaginary part may lead where the real parts are equal.
+bool logaddexp(const Invocation& call) {
+  const auto reals = [&](size_t i) { return values_of<double>(call.args[i].tensor()); };
+  return has_complex(call) &&
+         llvm::any_of(reals(0), [all = reals(1)](double real) { return llvm::is_contained(all, real); });
+}
+
+bool addmv(const Invocation& call) { return has_empty_operand(call) || may_overflow_in_scaling(call); }
+
+bool cumprod(const Invocation& call) { return may_overflow_midway(call) || has_part_of_minus_zero(call); }
+
+bool has_strided_operand(const Invocation& call) { return !is_contiguous(call.tensors().back()); }
+
+bool has_two_dtypes(const Invocation& call) { return call.tensors().front().dtype() != call.tensors().back().dtype(); }
+
+bool pdist_forward(const Invocation& call) { return has_strided_operand(call) || !is_floating(call.dtype()); }
+
+/// It is NaN in one loop and 1 in another.
+bool raises_complex_zero(const Invocation& call) {
+  const auto is_complex_number = [](const Value& arg) {
+    return arg.get_if<Scalar>() != nullptr && arg.get<Scalar>().category() == Category::complex;
+  };
+  const Value& base = call.args.front();
+  const auto is_zero = [](double size, DType) { return size == 0; };
+  return (has_complex(call) || llvm::any_of(call.args, is_complex_number)) &&
+         (base.get_if<Tensor>() != nullptr ? has_element(base.tensor(), is_zero) : base.get<Scalar>().equals(0));
+}
+
+/// oneDNN writes nothing to an `out` with gaps.
+bool gelu(const Invocation& call) { return has_non_finite(call) || (call.written() && !dense_order(call.written())); }
+
+/// A count in half precision stops growing, at a point that depends on the number of threads.
+bool histc(const Invocation& call) { return is_half(call.dtype()) && call.element_count() > 256; }
+
+/// The vector loop gives NaN where the quotient overflows.
+bool remainder(const Invocation& call) {
+  const auto is_tiny = [](double size, DType) { return size > 0 && size < 1e-30; };
+  return may_trap(call) || may_overflow_in_scaling(call) || has_element(call.tensors(), is_tiny);
+}
+
+bool is_not_one_element(const Invocation& call) { return !same(call.args[0].tensor().numel(), 1); }
+
+Test test_for(llvm::StringRef family) {
+  if (family.contains("batch_norm") || family.contains("group_norm") || family.contains("layer_norm"))
+    return has_huge_parameter;
+  if (family.take_front(4) == "conv") return convolution;
+  if (family.contains("linear") && family.contains("upsample")) return has_non_finite;
+  return llvm::StringSwitch<Test>(family)
+      .Cases("div", "divide", "floor_divide", may_trap)
+      .Cases("remainder", "fmod", remainder)
+      .Case("gelu", gelu)
+      .Case("histc", histc)
+      .Cases("var_mean", "std_mean", "scaled_dot_product_attention", "upsample_bicubic2d", has_non_finite)
+      .Cases("cdist", "_cdist_forward", has_non_finite)
+      .Case("_pdist_forward", pdist_forward)
+      .Case("prod", may_overflow_midway)
+      .Case("cumprod", cumprod)
+      .Cases("addmm", "baddbmm", may_overflow_in_scaling)
+      .Cases("asin", "acos", "atan", "asinh", "acosh", "atanh", has_part_of_minus_zero)
+      .Cases("arcsin", "arccos", "arctan", "arcsinh", "arccosh", "arctanh", has_part_of_minus_zero)
+      .Case("pow", raises_complex_zero)
+      .Case("isin", has_strided_operand)
+      .Case("set", has_two_dtypes)
+      .Case("glu", has_empty_operand)
+      .Case("instance_norm", instance_norm)
+      .Cases("max_pool3d", "max_pool3d_with_indices", "reflection_pad3d", "replication_pad3d", is_unbatched_volume)
+      .Case("pad", pad)
+      .Case("linear", linear)
+      .Case("addmv", addmv)
+      .Cases("nan_to_num", "logcumsumexp", has_complex)
+      .Case("logaddexp", logaddexp)
+      .Case("_local_scalar_dense", is_not_one_element)
+      .Default(nullptr);
+}
+
+}  // namespace
+
+bool has_one_answer(const Invocation& call) {
+  const Test is_open = test_for(call.family());
+  return !mixes_half_and_complex(call) && (is_open == nullptr || !is_open(call));
+}
+
+}  // namespace primref

@@ -1,4 +1,4 @@
-"""Times the whole of `primref conform` through the C interface, with every check on and the backend isolated."""
+"""Times the whole of `primref conform`, with every check on and the backend isolated."""
 
 import json
 import subprocess
@@ -18,8 +18,26 @@ def is_small(value: Any) -> bool:
     return not isinstance(value, list) or (len(value) <= MOST_ELEMENTS and all(map(is_small, value)))
 
 
+def show_generator(folder: Path) -> None:
+    """On the meta evaluator, so that the generator and the reference's answer take most of the time."""
+    command = [str(ROOT / "build" / "primref"), "conform", "--backend", "meta"]
+    for flag, count in (("--generate", 30_000), ("--programs", 3_000)):
+        start = time.perf_counter()
+        subprocess.run([*command, flag, str(count)], stdout=subprocess.DEVNULL, check=True)
+        print(f"{flag} {count}, over every op: {count / (time.perf_counter() - start):,.0f} a second")
+    saved = folder / "drawn.json"
+    subprocess.run([*command, "--generate", "30000", "--save", str(saved)], stdout=subprocess.DEVNULL, check=True)
+    cases = json.loads(saved.read_text())["cases"]
+    valid = [case["op"] for case in cases if "error" not in case["expect"]]
+    ops = {op["name"] for op in json.loads(subprocess.check_output([command[0], "ops", "--json"]))}
+    print(
+        f"{len(valid):,} of {len(cases):,} calls are valid, and reach {len(ops & set(valid))} of {len(ops)} overloads"
+    )
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
+        show_generator(Path(folder))
         library, cases = Path(folder) / "librows.so", Path(folder) / "cases.json"
         source = ROOT / "examples" / "backends" / "rows.c"
         subprocess.run(

@@ -47,6 +47,8 @@ conform_lib = static_library(
     'report/json_report.cpp',
     'report/junit_report.cpp',
     'report/known_failures.cpp',
+    'report/python_literal.cpp',
+    'report/pytorch_function.cpp',
     'report/pytorch_script.cpp',
     'report/report.cpp',
     'report/text_report.cpp',

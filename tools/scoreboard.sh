@@ -12,25 +12,24 @@ executorch=build-executorch/bin/python
 [[ -x $executorch ]] || .venv/bin/python -m venv build-executorch
 $executorch -m pip install --quiet executorch==1.6.0
 
-ops=index,index_put,index_select,index_add,index_copy,index_fill,index_reduce,gather,scatter,scatter_add,scatter_reduce
-ops+=,take,put,take_along_dim,embedding,masked_fill,masked_scatter,masked_select,select_scatter,slice_scatter
-ops+=,getitem,setitem
-
 # Failed cases give status 1, and are what a scoreboard is for.
 score() {
-  local module=$1 class=$2
-  shift 2
-  printf '\n%s\n' "$class"
-  build/primref conform --backend "python:primref.conform.$module:$class" --op $ops --failures "$out/$module" \
-    --html "$out/$module.html" "$@" >"$out/$module.txt" || (($? == 1))
-  tail -n 2 "$out/$module.txt"
+  local module=$1 class=$2 calls=$3 programs=$4
+  shift 4
+  for drawn in "generate=$calls" "programs=$programs"; do
+    local name=$out/$module-${drawn%=*}
+    printf '\n%s --%s\n' "$class" "$drawn"
+    build/primref conform --backend "python:primref.conform.$module:$class" "--$drawn" --failures "$out/$module" \
+      --html "$name.html" "$@" >"$name.txt" 2>/dev/null || (($? == 1))
+    tail -n 2 "$name.txt"
+  done
 }
 
-score eager Eager --generate 5000
-score decompositions Decompositions --generate 5000
-score compiled Compiled --generate 400 --shrink 0
-score executorch ExecuTorch --generate 400 --shrink 0 --python $executorch
-score onnx_runtime OnnxRuntime --generate 400 --shrink 0
+score eager Eager 20000 1000
+score decompositions Decompositions 20000 1000 --shrink 0
+score compiled Compiled 300 30 --shrink 0
+score executorch ExecuTorch 400 40 --shrink 0 --python $executorch
+score onnx_runtime OnnxRuntime 400 40 --shrink 0
 
 status=0
 for script in examples/findings/*.py; do

@@ -15,6 +15,7 @@ bool has_element(llvm::ArrayRef<Tensor> tensors, llvm::function_ref<bool(double 
 }
 
 bool is_huge(double size, DType dtype) { return !is_exact(dtype) && !(size * size < largest_finite(dtype)); }
+bool is_flushed(double size, DType dtype) { return dtype == DType::bfloat16 && size > 0 && size < 1e-30; }
 bool is_not_finite(double size, DType /*dtype*/) { return !std::isfinite(size); }
 
 /// That gives PyTorch's experimental complex32.
@@ -70,8 +71,12 @@ bool has_huge_parameter(const Invocation& call) {
   return has_element(llvm::ArrayRef<Tensor>(tensors).drop_front(), is_huge) || has_non_finite(call);
 }
 
+/// An empty input goes by a path of its own, which reads the first weight and skips the checks.
+bool batch_norm(const Invocation& call) { return same(call.tensors().front().numel(), 0) || has_huge_parameter(call); }
+
+/// It takes float32 statistics for a half-precision input only beside a weight.
 bool instance_norm(const Invocation& call) {
-  return same(call.tensors().front().numel(), 0) || has_huge_parameter(call);
+  return batch_norm(call) || (call.args[1].is_none() && call.tensors().back().dtype() != call.dtype());
 }
 
 bool may_look_channels_last(const Tensor& tensor) {
@@ -81,7 +86,6 @@ bool may_look_channels_last(const Tensor& tensor) {
 /// Kernels multiply the padding by the weight or skip it, flush bfloat16 or not, and choose their own layout in 3-D.
 bool convolution(const Invocation& call) {
   const Tensors tensors = call.tensors();
-  const auto is_flushed = [](double size, DType dtype) { return dtype == DType::bfloat16 && size > 0 && size < 1e-30; };
   return has_element(tensors[1], is_not_finite) || has_element(tensors, is_flushed) ||
          (tensors[1].rank() == 5 && llvm::any_of(tensors, may_look_channels_last));
 }
@@ -94,10 +98,17 @@ bool is_unbatched_volume(const Invocation& call) {
 
 bool pad(const Invocation& call) { return call.args[1].get<Value::List>().size() == 6 && is_unbatched_volume(call); }
 
-/// With an input that is not contiguous, the product is rounded before the bias is added.
+/// With channels last, positions are kept in as many bits as values, and a window of minus infinity has none.
+bool max_pool3d(const Invocation& call) {
+  return is_unbatched_volume(call) ||
+         (may_look_channels_last(call.tensors().front()) && (has_non_finite(call) || call.element_count() > INT16_MAX));
+}
+
+/// A contiguous input is flattened for one fused product, which rounds once and takes no vector as its weight.
 bool linear(const Invocation& call) {
   const Tensors tensors = call.tensors();
-  return tensors.size() == 3 && is_half(tensors[0].dtype()) && tensors[0].rank() != 2 && !is_contiguous(tensors[0]);
+  return tensors.size() == 3 && tensors[0].rank() != 2 &&
+         (tensors[1].rank() == 1 || (is_half(tensors[0].dtype()) && !is_contiguous(tensors[0])));
 }
 
 bool has_empty_operand(const Invocation& call) {
@@ -115,13 +126,22 @@ bool logaddexp(const Invocation& call) {
          llvm::any_of(reals(0), [all = reals(1)](double real) { return llvm::is_contained(all, real); });
 }
 
-bool addmv(const Invocation& call) { return has_empty_operand(call) || may_overflow_in_scaling(call); }
+/// BLAS reads neither factor if alpha is 0.
+bool scaled_product(const Invocation& call) {
+  return may_overflow_in_scaling(call) || (call.argument("alpha").get<Scalar>().equals(0) && has_non_finite(call));
+}
+
+bool addmv(const Invocation& call) { return has_empty_operand(call) || scaled_product(call); }
 
 bool cumprod(const Invocation& call) { return may_overflow_midway(call) || has_part_of_minus_zero(call); }
 
 bool has_strided_operand(const Invocation& call) { return !is_contiguous(call.tensors().back()); }
 
-bool has_two_dtypes(const Invocation& call) { return call.tensors().front().dtype() != call.tensors().back().dtype(); }
+bool has_two_dtypes(const Invocation& call) {
+  return llvm::any_of(call.tensors(), [&](const Tensor& tensor) { return tensor.dtype() != call.dtype(); });
+}
+
+bool einsum(const Invocation& call) { return has_empty_operand(call) && has_two_dtypes(call); }
 
 bool pdist_forward(const Invocation& call) { return has_strided_operand(call) || !is_floating(call.dtype()); }
 
@@ -136,8 +156,18 @@ bool raises_complex_zero(const Invocation& call) {
          (base.get_if<Tensor>() != nullptr ? has_element(base.tensor(), is_zero) : base.get<Scalar>().equals(0));
 }
 
-/// oneDNN writes nothing to an `out` with gaps.
-bool gelu(const Invocation& call) { return has_non_finite(call) || (call.written() && !dense_order(call.written())); }
+/// oneDNN overflows on the way, flushes bfloat16, and writes nothing to an `out` with gaps.
+bool gelu(const Invocation& call) {
+  return has_element(call.tensors(), is_huge) || has_element(call.tensors(), is_flushed) ||
+         (call.written() && !is_contiguous(call.written()));
+}
+
+/// A number is rounded to the dtype of a few test elements, and not to that of many.
+bool isin(const Invocation& call) {
+  const auto* number = call.args.front().get_if<Scalar>();
+  return has_strided_operand(call) || (number != nullptr && call.element_count() >= 10 &&
+                                       number->cast_to(call.dtype()).as<Complex>() != number->as<Complex>());
+}
 
 /// A count in half precision stops growing, at a point that depends on the number of threads.
 bool histc(const Invocation& call) { return is_half(call.dtype()) && call.element_count() > 256; }
@@ -151,6 +181,7 @@ bool remainder(const Invocation& call) {
 bool is_not_one_element(const Invocation& call) { return !same(call.args[0].tensor().numel(), 1); }
 
 Test test_for(llvm::StringRef family) {
+  if (family == "batch_norm") return batch_norm;
   if (family.contains("batch_norm") || family.contains("group_norm") || family.contains("layer_norm"))
     return has_huge_parameter;
   if (family.take_front(4) == "conv") return convolution;
@@ -165,15 +196,18 @@ Test test_for(llvm::StringRef family) {
       .Case("_pdist_forward", pdist_forward)
       .Case("prod", may_overflow_midway)
       .Case("cumprod", cumprod)
-      .Cases("addmm", "baddbmm", may_overflow_in_scaling)
+      .Cases("addmm", "baddbmm", scaled_product)
+      .Case("einsum", einsum)
+      .Case("native_dropout", has_part_of_minus_zero)
       .Cases("asin", "acos", "atan", "asinh", "acosh", "atanh", has_part_of_minus_zero)
       .Cases("arcsin", "arccos", "arctan", "arcsinh", "arccosh", "arctanh", has_part_of_minus_zero)
       .Case("pow", raises_complex_zero)
-      .Case("isin", has_strided_operand)
+      .Case("isin", isin)
       .Case("set", has_two_dtypes)
       .Case("glu", has_empty_operand)
       .Case("instance_norm", instance_norm)
-      .Cases("max_pool3d", "max_pool3d_with_indices", "reflection_pad3d", "replication_pad3d", is_unbatched_volume)
+      .Cases("max_pool3d", "max_pool3d_with_indices", max_pool3d)
+      .Cases("reflection_pad3d", "replication_pad3d", is_unbatched_volume)
       .Case("pad", pad)
       .Case("linear", linear)
       .Case("addmv", addmv)

@@ -125,7 +125,7 @@ Args as_strided(Draw& d, const Op& /*op*/) {
     step *= std::max<int64_t>(size, 1);
   }
   const Size offset = self.offset() + (d.slips() ? room + 1 : d.between(0, std::max<int64_t>(room - 1, 0)));
-  return {self, d.near(sizes), strides, d.chance(0.5) ? Value(offset) : Value()};
+  return {self, d.slips() ? joined_sizes(sizes, {1}) : sizes, strides, d.chance(0.5) ? Value(offset) : Value()};
 }
 
 /// A tensor is resized only within its own elements, as those beyond them are not set.

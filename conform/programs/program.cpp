@@ -99,6 +99,7 @@ void Bindings::bind(const Value& declared, const Value& actual) {
   if (const Size* expression = declared.expression_if()) bind_symbol(*expression, actual.get<Scalar>().encoded());
   if (const auto* tensor = declared.get_if<Tensor>()) {
     tensors_[tensor->id()] = actual.tensor();
+    if (tensor->rank() != actual.tensor().rank()) return;
     for (const auto& [size, value] : llvm::zip(tensor->shape(), actual.tensor().shape())) bind_symbol(size, value);
   }
 }

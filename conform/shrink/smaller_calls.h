@@ -24,6 +24,7 @@ bool simplify_values(const Invocation& call, Offer offer);
 bool drop_runs(const Invocation& program, Offer offer);
 bool drop_nodes(const Invocation& program, Offer offer);
 bool drop_outputs(const Invocation& program, Offer offer);
+bool drop_arguments(const Invocation& program, Offer offer);
 bool drop_symbols(const Invocation& program, Offer offer);
 /// Offers a program whose tensors have changed, with its graph inferred anew.
 bool offer_retraced(const Invocation& program, Offer offer);

@@ -1,4 +1,4 @@
-// The steps by which a program loses runs, nodes and outputs.
+// The steps by which a program loses runs, nodes, outputs and arguments.
 #include <llvm/ADT/DenseSet.h>
 #include <llvm/ADT/StringSet.h>
 #include <primref/core/elements.h>
@@ -158,6 +158,23 @@ bool drop_outputs(const Invocation& program, Offer offer) {
     Args outputs = outputs_of(graph);
     outputs.erase(outputs.begin() + static_cast<ptrdiff_t>(i));
     if (offer_if_valid(offer, [&] { return retraced(inputs_of(program), nodes_of(graph), outputs); })) return true;
+  }
+  return false;
+}
+
+bool drop_arguments(const Invocation& program, Offer offer) {
+  const Graph& graph = *program.program;
+  for (size_t place = 0; place < graph.nodes.size(); ++place) {
+    const Node& node = graph.nodes[place];
+    for (size_t i = 0; i < node.args.size(); ++i) {
+      const std::optional<Value>& usual = node.op->signature.parameters[i].default_value;
+      if (!usual || describe(*usual) == describe(node.args[i])) continue;
+      Node plainer = node;
+      plainer.args[i] = *usual;
+      std::vector<const Node*> nodes = nodes_of(graph);
+      nodes[place] = &plainer;
+      if (offer_if_valid(offer, [&] { return retraced(inputs_of(program), nodes, outputs_of(graph)); })) return true;
+    }
   }
   return false;
 }

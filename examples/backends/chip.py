@@ -91,7 +91,8 @@ class Chip:
                     values[result.name] = (
                         np.array(kernel(*operands, **kwargs)).astype(result.dtype).reshape(result.shape)
                     )
-            return [values[value.name] for value in [*graph.outputs, *graph.mutations.values()]]
+            results = [*graph.outputs, *graph.mutations.values()]
+            return [values[value.name] if isinstance(value, primref.Tensor) else value for value in results]
 
         return run
 

@@ -69,7 +69,8 @@ Tensor celu(Builder& b, const Tensor& self, const Scalar& alpha) {
 }
 
 Term hardsigmoid(const Term& x, const Call& /*call*/) { return (x + 3)("clamp", 0, 6) / 6; }
-Term hardswish(const Term& x, const Call& call) { return x * hardsigmoid(x, call); }
+/// The division comes last, as in PyTorch, so the largest values overflow.
+Term hardswish(const Term& x, const Call& /*call*/) { return x * (x + 3)("clamp", 0, 6) / 6; }
 
 Term softplus(const Term& x, const Call& call) {
   const Scalar beta = parameter(call, 1);

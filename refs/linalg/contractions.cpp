@@ -218,7 +218,16 @@ Tensor tensordot(Builder& b, const Tensor& self, const Tensor& other, const Ints
     llvm::erase_if(dims, [&](int64_t dim) { return llvm::is_contained(named, dim); });
     return dims;
   };
-  const auto [inner, broadcasts] = try_broadcast(sizes_at(self, inner_left), sizes_at(other, inner_right));
+  // A dim that meets one of size 1 is summed before the product, which shows if a factor is infinite.
+  const auto summed_first = [&](Tensor x, const Ints& own, const Tensor& y, const Ints& theirs) {
+    for (const auto& [dim, partner] : llvm::zip(own, theirs)) {
+      if (same(y.size(partner), 1) && !same(x.size(dim), 1)) x = sum(b, x, {dim}, true, x.dtype());
+    }
+    return x;
+  };
+  const Tensor left = summed_first(self, inner_left, other, inner_right);
+  const Tensor right = summed_first(other, inner_right, self, inner_left);
+  const auto [inner, broadcasts] = try_broadcast(sizes_at(left, inner_left), sizes_at(right, inner_right));
   require(b, broadcasts, "the summed dims of {} and {} differ in size", self, other);
   const auto matrix = [&b, &inner = inner, &others](const Tensor& x, const Ints& summed) {
     const Ints outer = others(x, summed);
@@ -229,7 +238,7 @@ Tensor tensordot(Builder& b, const Tensor& self, const Tensor& other, const Ints
   };
   Shape shape = sizes_at(self, others(self, inner_left));
   shape.append(sizes_at(other, others(other, inner_right)));
-  return view(b, b("mm", {matrix(self, inner_left), transpose(b, matrix(other, inner_right), 0, 1)}), shape);
+  return view(b, b("mm", {matrix(left, inner_left), transpose(b, matrix(right, inner_right), 0, 1)}), shape);
 }
 
 }  // namespace

@@ -15,7 +15,8 @@ Tensor count_nonzero(Builder& b, const Tensor& self, const Ints& dim) {
 
 Tensor nansum(Builder& b, const Tensor& self, const Dims& dim, bool keepdim, OptionalDType dtype) {
   require_arithmetic(self.dtype(), Category::boolean, Category::floating);
-  if (dtype && !is_exact(self.dtype())) require_arithmetic(*dtype, Category::boolean, Category::floating);
+  if (dtype && !is_exact(self.dtype()) && !same(self.numel(), 0))
+    require_arithmetic(*dtype, Category::boolean, Category::floating);
   const Term x(b, self);
   return (is_exact(self.dtype()) ? x : x("isnan").pick(0, x))("sum.dim_IntList", dim, keepdim, dtype);
 }

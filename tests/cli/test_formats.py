@@ -78,6 +78,20 @@ def test_the_schemas_refuse_what_the_readers_do(name, old, new):
         validate(json.loads((V1 / name).read_text().replace(old, new)))
 
 
+def test_the_schema_admits_generated_cases(tmp_path):
+    primref_command("conform", "--generate", 30, "--programs", 5, "--save", tmp_path / "cases.json")
+    validate(json.loads((tmp_path / "cases.json").read_text()))
+
+
+def test_version_2_keeps_an_input_s_layout_need():
+    path = V1.with_name("v2") / "layout_need.json"
+    validate(json.loads(path.read_text()))
+    graph, x = primref.load(path), np.arange(6, dtype=np.float32).reshape(2, 3)
+    assert primref.run(graph, x).tolist() == [0, 2, 4]
+    with pytest.raises(RuntimeError, match="must have the strides"):
+        primref.run(graph, np.asfortranarray(x))
+
+
 @pytest.mark.parametrize("name", ["source.json", "sizes.json"])
 def test_version_2_keeps_its_floats_and_named_sizes(name):
     path = V1.with_name("v2") / name

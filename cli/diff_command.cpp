@@ -16,13 +16,16 @@ struct Departure {
   Cause cause;
 };
 
-/// A tolerance follows the first floating result.
+/// A call's tolerance follows its first floating result, and a program has one for each.
 void set_tolerance(Case& test, const Options& options) {
-  for (const ExpectedOutput& output : llvm::reverse(test.outputs)) {
-    if (is_exact(output.values.dtype())) continue;
+  for (ExpectedOutput& output : llvm::reverse(test.outputs)) {
     const Tolerance usual = Tolerance::for_models(output.values.dtype());
-    test.rtol = options.rtol.value_or(usual.rtol);
-    test.atol = options.atol.value_or(usual.atol);
+    const Tolerance own{options.rtol.value_or(usual.rtol), options.atol.value_or(usual.atol)};
+    if (test.call.program) {
+      output.tolerance = own;
+    } else if (!is_exact(output.values.dtype())) {
+      std::tie(test.rtol, test.atol) = std::tie(own.rtol, own.atol);
+    }
   }
 }
 
@@ -52,6 +55,11 @@ Invocation as_program(Graph graph, const TensorMap& given) {
   }
   if (!sizes.symbols.empty()) graph = bind_sizes(graph, sizes);
   std::erase_if(graph.inputs, [](const Input& input) { return input.value.get_if<Tensor>() == nullptr; });
+
+  std::erase_if(graph.outputs, [](const Output& output) {
+    return output.value.get_if<Tensor>() == nullptr && output.value.get_if<Scalar>() == nullptr;
+  });
+  for (Output& output : graph.outputs) output.is_verdict = false;
 
   // A graph of its inputs alone gives each in its declared layout.
   Graph loader{.inputs = graph.inputs};

@@ -41,7 +41,7 @@ class ObjectPlugin : public Plugin {
       : backend_(std::move(backend)), declaration_(std::move(declaration)) {}
 
   std::string declaration() const override { return declaration_; }
-  bool takes_graphs() const override { return nb::hasattr(backend_, "compile"); }
+  bool takes_graphs() const override { return !nb::getattr(backend_, "compile", nb::none()).is_none(); }
 
   Results call(const Invocation& call) override {
     if (!nb::hasattr(backend_, "run")) throw Undeclared("the backend takes only graphs, which need --target");

@@ -79,6 +79,8 @@ class CaseReader {
         });
       }
       test.outputs.push_back({read_tensor_data(output), read_strides(output), place});
+      if (test.call.program && output.find("rtol"))
+        test.outputs.back().tolerance = {output["rtol"].number().as<double>(), output["atol"].number().as<double>()};
     }
     if (const auto rtol = expect.find("rtol")) test.rtol = rtol->number().as<double>();
     if (const auto atol = expect.find("atol")) test.atol = atol->number().as<double>();

@@ -76,6 +76,8 @@ class CallWriter {
 std::string output_json(const ExpectedOutput& output) {
   JsonObject json = layout_json(output.values, output.strides);
   json.raw("data", data_json(output.values));
+  if (const auto& own = output.tolerance)
+    json.raw("rtol", element_json(own->rtol)).raw("atol", element_json(own->atol));
   const bool is_position = !output.alias_of.empty() && std::isdigit(output.alias_of.front()) != 0;
   return (is_position ? json.raw("alias_of", output.alias_of) : json.unless_empty("alias_of", output.alias_of)).text();
 }

@@ -18,6 +18,11 @@ struct Attempt {
   Attempt(const Case& test, const Subject& subject) : call(memory.copy(test.call)) {
     try {
       results = subject(call);
+    } catch (const RefusalOutsideBackend& thrown) {
+      const bool is_to_blame = test.error.empty() && thrown.follows_backend;
+      if (is_to_blame) fault.emplace(Check::values, fmt::format("a later node refuses its result: {}", thrown.what()));
+      if (!is_to_blame)
+        error.emplace(ErrorKind::unsupported, "primref itself refuses the call, before the backend could");
     } catch (const Error& thrown) {
       error = thrown;
     } catch (const Fault& thrown) {
@@ -166,10 +171,11 @@ class Judge {
   void judge_values(size_t i, const Tensor& actual) {
     if (!is_on(Check::values) || leaves_values_open()) return;
     const DType dtype = actual.dtype();
-    const bool has_tolerance = test_.rtol != 0 || test_.atol != 0 || !options_.derives_bounds;
+    const Tolerance tolerance = test_.outputs[i].tolerance.value_or(Tolerance{test_.rtol, test_.atol});
+    const bool has_tolerance = tolerance.rtol != 0 || tolerance.atol != 0 || !options_.derives_bounds;
     const auto agrees = [&](Position at, const std::byte* want, const std::byte* got) {
       if (is_same_element(want, got, dtype)) return true;
-      if (has_tolerance && is_close(want, got, dtype, {test_.rtol, test_.atol})) return true;
+      if (has_tolerance && is_close(want, got, dtype, tolerance)) return true;
       return options_.derives_bounds && bounds() != nullptr && bounds()->admits(i, at, want, got, dtype);
     };
     note(Check::values, difference(test_.outputs[i].values, actual, agrees), i);

@@ -40,6 +40,8 @@ bool ErrorTracker::is_well_conditioned(const Invocation& call, const Results& re
       // Where the error is that large, a function's values at the interval's ends no longer bound it.
       const double most = is_exact(operand.dtype()) ? 0 : std::max(magnitude(values[i]), 1.0) / 8;
       if (errors[i] < 0 || errors[i] > most) return false;
+      // The sign of a computed zero is open, and picks the side of a branch cut.
+      if (is_complex(operand.dtype()) && errors[i] > 0 && values[i].real() * values[i].imag() == 0) return false;
       if (chooses && !std::isnan(values[i].real())) estimates.push_back({values[i].real(), errors[i]});
     }
   }

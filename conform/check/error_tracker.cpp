@@ -43,12 +43,16 @@ ErrorTracker::ErrorTracker(llvm::ArrayRef<BoundOverride> overrides, bool flushes
 }
 
 Tensor ErrorTracker::errors_of(const Tensor& tensor) {
-  auto& storage = errors_[tensor.storage()->data];
-  if (!storage) {
-    const int64_t count = tensor.storage()->bytes / size_of(tensor.dtype());
-    storage = std::make_shared<Storage>(allocate(count * size_of(DType::float64)));
+  const Storage& storage = *tensor.storage();
+  const int64_t size = size_of(tensor.dtype());
+  const auto start = reinterpret_cast<intptr_t>(storage.data.get());
+  auto block = blocks_.lower_bound(start);
+  if (block == blocks_.end() || start + storage.bytes > block->first + block->second.values.bytes) {
+    const auto errors = std::make_shared<Storage>(allocate(storage.bytes / size * size_of(DType::float64)));
+    block = blocks_.insert_or_assign(start, Block{storage, errors}).first;
   }
-  return {DType::float64, tensor.shape(), tensor.strides(), tensor.offset(), storage};
+  return {DType::float64, tensor.shape(), tensor.strides(), tensor.offset() + (start - block->first) / size,
+          block->second.errors};
 }
 
 Results ErrorTracker::run(const Invocation& call) {
@@ -63,6 +67,8 @@ Results ErrorTracker::run(const Invocation& call) {
       }
       Results outputs;
       for (const Output& output : call.program->outputs) outputs.push_back(bindings(output.value));
+      for (const auto& [input, value] : call.program->mutations)
+        run(Invocation::of(aten().copy_, bindings(Args{input, value})));
       return outputs;
     });
   }
@@ -203,8 +209,7 @@ Tensor ErrorTracker::zeroed_within_error(const Tensor& tensor) {
 bool ErrorTracker::has_errors(const Call& call) {
   bool found = false;
   mapped(call.args, [&](const Tensor& tensor) {
-    if (errors_.contains(tensor.storage()->data))
-      found = found || llvm::any_of(values_of<double>(errors_of(tensor)), [](double e) { return e > kComputed; });
+    found = found || llvm::any_of(values_of<double>(errors_of(tensor)), [](double e) { return e > kComputed; });
     return tensor;
   });
   return found;

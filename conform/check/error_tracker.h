@@ -56,8 +56,12 @@ class ErrorTracker : public ZeroingReference {
   bool is_stable_ = false;
   /// What the backend rounds each step of the current op to, if it has declared that.
   std::optional<DType> step_dtype_;
-  /// By a storage's bytes, since the executor hands those from one storage to another.
-  std::map<decltype(Storage::data), std::shared_ptr<Storage>> errors_;
+  struct Block {
+    Storage values;
+    std::shared_ptr<Storage> errors;
+  };
+  /// By address, the highest first, since the executor makes new storages of another's bytes or of a part of them.
+  std::map<intptr_t, Block, std::greater<>> blocks_;
   EagerBuilder plain_{reference_backend()};
 };
 

@@ -37,6 +37,8 @@ bool may_trap(const Invocation& call) {
   return has_element(call.tensors(), [](double size, DType dtype) { return is_integer(dtype) && size > INT32_MAX; });
 }
 
+bool has_flushed(const Invocation& call) { return has_element(call.tensors(), is_flushed); }
+
 bool has_non_finite(const Invocation& call) { return has_element(call.tensors(), is_not_finite); }
 
 /// Whether a partial product overflows depends on the order.
@@ -87,6 +89,7 @@ bool may_look_channels_last(const Tensor& tensor) {
 bool convolution(const Invocation& call) {
   const Tensors tensors = call.tensors();
   return has_element(tensors[1], is_not_finite) || has_element(tensors, is_flushed) ||
+         (is_complex(call.dtype()) && !same(tensors[0].strides(), contiguous_strides(tensors[0].shape()))) ||
          (tensors[1].rank() == 5 && llvm::any_of(tensors, may_look_channels_last));
 }
 
@@ -101,14 +104,16 @@ bool pad(const Invocation& call) { return call.args[1].get<Value::List>().size()
 /// With channels last, positions are kept in as many bits as values, and a window of minus infinity has none.
 bool max_pool3d(const Invocation& call) {
   return is_unbatched_volume(call) ||
-         (may_look_channels_last(call.tensors().front()) && (has_non_finite(call) || call.element_count() > INT16_MAX));
+         (may_look_channels_last(call.tensors().front()) &&
+          (has_non_finite(call) || is_exact(call.dtype()) || call.element_count() > INT16_MAX));
 }
 
 /// A contiguous input is flattened for one fused product, which rounds once and takes no vector as its weight.
 bool linear(const Invocation& call) {
   const Tensors tensors = call.tensors();
   return tensors.size() == 3 && tensors[0].rank() != 2 &&
-         (tensors[1].rank() == 1 || (is_half(tensors[0].dtype()) && !is_contiguous(tensors[0])));
+         (tensors[1].rank() == 1 ||
+          (is_half(tensors[0].dtype()) && !(is_contiguous(tensors[0]) && is_contiguous(tensors[2]))));
 }
 
 bool has_empty_operand(const Invocation& call) {
@@ -128,7 +133,8 @@ bool logaddexp(const Invocation& call) {
 
 /// BLAS reads neither factor if alpha is 0.
 bool scaled_product(const Invocation& call) {
-  return may_overflow_in_scaling(call) || (call.argument("alpha").get<Scalar>().equals(0) && has_non_finite(call));
+  return has_flushed(call) || may_overflow_in_scaling(call) ||
+         (call.argument("alpha").get<Scalar>().equals(0) && has_non_finite(call));
 }
 
 bool addmv(const Invocation& call) { return has_empty_operand(call) || scaled_product(call); }
@@ -141,7 +147,9 @@ bool has_two_dtypes(const Invocation& call) {
   return llvm::any_of(call.tensors(), [&](const Tensor& tensor) { return tensor.dtype() != call.dtype(); });
 }
 
-bool einsum(const Invocation& call) { return has_empty_operand(call) && has_two_dtypes(call); }
+bool contraction(const Invocation& call) {
+  return has_empty_operand(call) && (has_two_dtypes(call) || call.dtype() == DType::boolean);
+}
 
 bool pdist_forward(const Invocation& call) { return has_strided_operand(call) || !is_floating(call.dtype()); }
 
@@ -178,6 +186,12 @@ bool remainder(const Invocation& call) {
   return may_trap(call) || may_overflow_in_scaling(call) || has_element(call.tensors(), is_tiny);
 }
 
+/// It fails an internal assert, unless there is nothing to read.
+bool has_mask_without_dims(const Invocation& call) {
+  return llvm::any_of(unpack<Tensors>(call.args[1]),
+                      [](const Tensor& index) { return index && index.rank() == 0 && is_mask(index.dtype()); });
+}
+
 bool is_not_one_element(const Invocation& call) { return !same(call.args[0].tensor().numel(), 1); }
 
 Test test_for(llvm::StringRef family) {
@@ -197,18 +211,21 @@ Test test_for(llvm::StringRef family) {
       .Case("prod", may_overflow_midway)
       .Case("cumprod", cumprod)
       .Cases("addmm", "baddbmm", scaled_product)
-      .Case("einsum", einsum)
+      .Cases("einsum", "tensordot", contraction)
       .Case("native_dropout", has_part_of_minus_zero)
       .Cases("asin", "acos", "atan", "asinh", "acosh", "atanh", has_part_of_minus_zero)
       .Cases("arcsin", "arccos", "arctan", "arcsinh", "arccosh", "arctanh", has_part_of_minus_zero)
       .Case("pow", raises_complex_zero)
       .Case("isin", isin)
       .Case("set", has_two_dtypes)
-      .Case("glu", has_empty_operand)
+      .Cases("adaptive_avg_pool1d", "adaptive_avg_pool2d", "_adaptive_avg_pool2d", "adaptive_avg_pool3d",
+             "_adaptive_avg_pool3d", may_overflow_in_scaling)
       .Case("instance_norm", instance_norm)
       .Cases("max_pool3d", "max_pool3d_with_indices", max_pool3d)
       .Cases("reflection_pad3d", "replication_pad3d", is_unbatched_volume)
       .Case("pad", pad)
+      .Cases("mm", "bmm", "mv", "matmul", "linalg_matmul", has_flushed)
+      .Cases("index", "index_put", "_unsafe_index_put", "_index_put_impl", has_mask_without_dims)
       .Case("linear", linear)
       .Case("addmv", addmv)
       .Cases("nan_to_num", "logcumsumexp", has_complex)

@@ -312,23 +312,7 @@ class ProgramDraw {
                                pristine_.lookup(used_up.storage().get()));
       }
     }
-    if (d_.chance(0.25)) spoil_an_index(runs.back());
     return Invocation::of(b_.finish(b_.numbered_outputs(outputs)), runs);
-  }
-
-  /// The program then has to refuse its last run.
-  void spoil_an_index(const Tensors& run) {
-    for (const Node& node : b_.graph().nodes) {
-      const auto position = node.op->signature.position_of(node.op->indices.name);
-      if (!position || node.op->indices.negatives == Negatives::ignored) continue;
-      for (const auto& [input, value] : llvm::zip(b_.graph().inputs, run)) {
-        bool is_index = false;
-        node.args[*position].for_each_tensor(
-            [&, id = input.value.tensor().id()](const Tensor& index) { is_index = is_index || index.id() == id; });
-        if (is_index && !is_mask(value.dtype()) && !same(value.numel(), 0))
-          return Elements(value).set<int64_t>(Ints(value.rank(), 0), -5000);
-      }
-    }
   }
 
   Draw& d_;
@@ -345,6 +329,25 @@ class ProgramDraw {
   std::vector<NewInput> bound_inputs_;
   bool is_half_done_ = false;
 };
+
+/// Puts an index of the last run out of range, if the program has one among its inputs.
+bool spoil_an_index(const Invocation& program) {
+  const std::vector<ProgramInput> inputs = inputs_of(program);
+  for (const Node& node : program.program->nodes) {
+    const auto position = node.op->signature.position_of(node.op->indices.name);
+    if (!position || node.op->indices.negatives == Negatives::ignored) continue;
+    Tensors indices;
+    node.args[*position].for_each_tensor([&](const Tensor& index) { indices.push_back(index); });
+    for (const ProgramInput& input : inputs) {
+      const Tensor& value = input.values.back();
+      const auto is_it = [&](const Tensor& index) { return index.id() == input.old.id(); };
+      if (llvm::none_of(indices, is_it) || is_mask(value.dtype()) || same(value.numel(), 0)) continue;
+      Elements(value).set<int64_t>(Ints(value.rank(), 0), -5000);
+      return true;
+    }
+  }
+  return false;
+}
 
 }  // namespace
 
@@ -377,7 +380,13 @@ Case ProgramGenerator::generate(uint64_t number) const {
   const std::string name = fmt::format("program/{}-{}", options_.seed, number);
   for (int attempt = 0; attempt < 100; ++attempt) {
     try {
-      if (const auto program = ProgramDraw(d, options_, groups_).draw()) return answer(name, *program);
+      const auto program = ProgramDraw(d, options_, groups_).draw();
+      if (!program) continue;
+      Case test = answer(name, *program);
+      // At a size of 0 or 1, a graph refuses a few calls that are valid by themselves.
+      if (!test.error.empty()) continue;
+      if (!d.chance(0.25) || !spoil_an_index(*program)) return test;
+      if (test = answer(name, *program); !test.error.empty()) return test;
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::unsupported) throw error.within(name);
     }

@@ -46,15 +46,32 @@ Results on_contiguous_copies(const Invocation& call, const Subject& subject) {
   return results;
 }
 
-/// A refusal that is primref's own says nothing about the backend.
-Results unless_refused_here(const bool& has_backend_refused, llvm::function_ref<Results()> work) {
-  try {
-    return work();
-  } catch (const Error& error) {
-    if (has_backend_refused || !error.is_refusal()) throw;
-    throw Undeclared("primref itself refuses the call, before the backend could");
+/// Tells the backend's refusals from those of the lowering and of the reference.
+class RefusalSorter {
+ public:
+  bool has_called() const { return has_called_; }
+
+  Results in_backend(llvm::function_ref<Results()> work) {
+    has_called_ = is_in_backend_ = true;
+    Results results = work();
+    is_in_backend_ = false;
+    return results;
   }
-}
+
+  Results whole_case(llvm::function_ref<Results()> work) {
+    has_called_ = is_in_backend_ = false;
+    try {
+      return work();
+    } catch (const Error& error) {
+      if (is_in_backend_ || !error.is_refusal()) throw;
+      throw RefusalOutsideBackend(error, has_called_);
+    }
+  }
+
+ private:
+  bool has_called_ = false;
+  bool is_in_backend_ = false;
+};
 
 /// Puts calls to a plugin, and holds it to what it has declared.
 class Caller {
@@ -73,21 +90,18 @@ class Caller {
   }
 
   Results run_whole(const Invocation& call, const std::optional<DecomposeOptions>& lowering) {
-    bool is_in_backend = false;
+    RefusalSorter sorter;
     const auto prepare = [&](const Graph& graph) -> GraphRunner {
       for_each_node(graph, [&](const Node& node) {
         if (const auto reason = declared_.why_not(Invocation::of(*node.op, node.args))) throw Undeclared(*reason);
       });
       // What a compiled program remembers from run to run must not reach another case, or its failure would not replay.
       return [&, graph, program = call.program ? compiled(graph) : program_for(graph)](const Tensors& held) {
-        is_in_backend = true;
-        Results outputs = run_compiled(graph, program, held);
-        is_in_backend = false;
-        return outputs;
+        return sorter.in_backend([&] { return run_compiled(graph, program, held); });
       };
     };
     return in_its_layout(call, [&](const Invocation& laid_out) {
-      return unless_refused_here(is_in_backend, [&] { return run_as_graph(laid_out, lowering, prepare); });
+      return sorter.whole_case([&] { return run_as_graph(laid_out, lowering, prepare); });
     });
   }
 
@@ -189,15 +203,13 @@ class MixedBackend : public Backend {
 
   /// Runs the call as a graph. It counts only if the backend had a part in the outcome.
   Results run_nodes(const Invocation& call, const std::optional<DecomposeOptions>& lowering) {
-    calls_ = 0;
-    is_in_backend_ = false;
     const auto prepare = [&](const Graph& graph) -> GraphRunner {
       return [executor = std::make_shared<Executor>(graph, *this)](const Tensors& inputs) {
         return run_graph(*executor, inputs);
       };
     };
-    Results results = unless_refused_here(is_in_backend_, [&] { return run_as_graph(call, lowering, prepare); });
-    if (calls_ == 0) throw Undeclared("the graph has no call that the backend declares");
+    Results results = sorter_.whole_case([&] { return run_as_graph(call, lowering, prepare); });
+    if (!sorter_.has_called()) throw Undeclared("the graph has no call that the backend declares");
     return results;
   }
 
@@ -208,13 +220,10 @@ class MixedBackend : public Backend {
   }
 
   void run(Call& call) {
-    ++calls_;
     const Invocation original = Invocation::of(call.op, call.args);
     GuardedMemory memory;
     const Invocation copy = memory.copy(original);
-    is_in_backend_ = true;
-    const Results results = caller_->call(copy);
-    is_in_backend_ = false;
+    const Results results = sorter_.in_backend([&] { return caller_->call(copy); });
     const auto fault = [&](Check check, std::string_view problem) {
       return Fault(check, fmt::format("{}: {}", call.op.name(), problem));
     };
@@ -243,8 +252,7 @@ class MixedBackend : public Backend {
   }
 
   std::shared_ptr<const Caller> caller_;
-  int64_t calls_ = 0;
-  bool is_in_backend_ = false;
+  RefusalSorter sorter_;
 };
 
 Invocation completed(const Invocation& call) {

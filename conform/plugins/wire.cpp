@@ -66,7 +66,8 @@ void WireWriter::put(const Case& test) {
   for (const Subscript& item : test.call.key) put(as_value(item));
   put_text(test.call.program ? to_json(*test.call.program) : "");
   put(test.outputs.size());
-  for (const ExpectedOutput& output : test.outputs) put(output.values), put(output.strides), put_text(output.alias_of);
+  for (const ExpectedOutput& output : test.outputs)
+    put(output.values), put(output.strides), put_text(output.alias_of), put(output.tolerance);
   put(test.rtol), put(test.atol), put_text(test.error), put(test.needs_data);
 }
 
@@ -156,7 +157,8 @@ Case WireReader::get_case() {
   if (const std::string_view graph = get_text(); !graph.empty())
     test.call.program = std::make_shared<Graph>(graph_from_json(graph));
   test.outputs.resize(get<size_t>());
-  for (ExpectedOutput& output : test.outputs) output = {get_tensor(), get_sizes(), std::string(get_text())};
+  for (ExpectedOutput& output : test.outputs)
+    output = {get_tensor(), get_sizes(), std::string(get_text()), get<std::optional<Tolerance>>()};
   test.rtol = get<double>(), test.atol = get<double>(), test.error = get_text(), test.needs_data = get<bool>();
   return test;
 }

@@ -8,7 +8,7 @@
 namespace primref {
 namespace {
 
-/// Writes a graph as a function. Its variables are numbered, since a graph's names may be any text.
+/// Writes a graph as a function. Its variables and symbols are numbered, since a graph's names may be any text.
 class FunctionWriter {
  public:
   std::string write(const Graph& graph) {
@@ -68,12 +68,18 @@ class FunctionWriter {
     for (const Value& result : node.results) bind_symbols(result, indent);
   }
 
+  /// The symbol under its number.
+  Size renamed(const Size& symbol) {
+    const std::string name = fmt::format("s{}", symbols_.try_emplace(describe(symbol), symbols_.size()).first->second);
+    return as_scalar(symbol).category() == Category::floating ? Scalar::float_symbol(name).encoded()
+                                                              : Size::symbol(name, symbol.range());
+  }
+
   /// A number is named by its symbol.
   std::string define(const Value& value) {
-    const std::string name = fmt::format("t{}", count_++);
+    std::string name = fmt::format("t{}", count_++);
     if (const auto* tensor = value.get_if<Tensor>()) return variables_[tensor->id()] = name;
-    const Size* symbol = value.expression_if();
-    return symbol != nullptr && unbound_.erase(describe(value.get<Scalar>())) ? describe(value.get<Scalar>()) : name;
+    return value.expression_if() != nullptr && unbound_.erase(describe(value.get<Scalar>())) ? literal(value) : name;
   }
 
   void bind_symbols(const Value& value, const std::string& indent) {
@@ -81,7 +87,7 @@ class FunctionWriter {
       const auto linear = size.is_concrete() ? std::nullopt : as_linear(size);
       if (!linear || !unbound_.erase(describe(linear->symbol))) return;
       text_ += fmt::format(
-          "{}{} = {}\n", indent, linear->symbol,
+          "{}{} = {}\n", indent, renamed(linear->symbol),
           size.is_symbol() ? actual : fmt::format("({} - {}) // {}", actual, linear->intercept, linear->slope));
     };
     value.for_each_tensor([&](const Tensor& tensor) {
@@ -92,8 +98,9 @@ class FunctionWriter {
     });
   }
 
-  std::string literal(const Value& value) const {
-    return python_literal(value, [&](const Value& named) {
+  std::string literal(const Value& value) {
+    const Value numbered = value.map(std::identity(), [&](const Size& symbol) { return renamed(symbol); });
+    return python_literal(numbered, [&](const Value& named) {
       const auto* region = named.get_if<Value::Subgraph>();
       return variables_.lookup(region != nullptr ? region->get() : named.tensor().id());
     });
@@ -103,6 +110,7 @@ class FunctionWriter {
   llvm::DenseMap<const void*, std::string> variables_;
   /// The symbols that some argument uses, and that have no variable yet.
   llvm::StringSet<> unbound_;
+  llvm::StringMap<size_t> symbols_;
   int count_ = 0;
 };
 

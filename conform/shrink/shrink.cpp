@@ -33,6 +33,18 @@ void add_index_traits(const Tensor& index, std::set<std::string>& traits) {
   if (llvm::any_of(values_of<int64_t>(index), [](int64_t value) { return value < 0; })) traits.insert("negative index");
 }
 
+/// A sub-graph's results may have dtypes that the model's lacked.
+void inherit_tolerances(Case& smaller, const Case& failing) {
+  std::tie(smaller.rtol, smaller.atol) = std::tie(failing.rtol, failing.atol);
+  if (failing.outputs.empty() || !failing.outputs.front().tolerance) return;
+  for (ExpectedOutput& output : smaller.outputs) {
+    output.tolerance = Tolerance::for_models(output.values.dtype());
+    for (const ExpectedOutput& old : failing.outputs) {
+      if (old.values.dtype() == output.values.dtype()) output.tolerance = old.tolerance;
+    }
+  }
+}
+
 using Step = bool (*)(const Invocation&, Offer);
 
 template <Step kStep>
@@ -55,7 +67,7 @@ Case shrink_by(const Case& failing, llvm::function_ref<bool(const Case&)> still_
     if (budget <= 0 || !is_new || pattern_of(refusal_of(call)) != reason) return false;
     --budget;
     Case candidate = answer(failing.name, without_defaults(call));
-    if (call.program) std::tie(candidate.rtol, candidate.atol) = std::tie(failing.rtol, failing.atol);
+    if (call.program) inherit_tolerances(candidate, failing);
     if (!still_fails(candidate)) return false;
     smallest = std::move(candidate);
     taken = call;

@@ -17,9 +17,11 @@ std::vector<const Node*> nodes_of(const Graph& graph) {
   return nodes;
 }
 
+/// With the values of a functional graph's mutations, which a smaller program only returns.
 Args outputs_of(const Graph& graph) {
   Args outputs;
   for (const Output& output : graph.outputs) outputs.push_back(output.value);
+  for (const Mutation& mutation : graph.mutations) outputs.emplace_back(mutation.value);
   return outputs;
 }
 
@@ -70,8 +72,7 @@ class Cutter {
     llvm::DenseSet<const void*> wanted;
     for (size_t i = first; i < end; ++i)
       kept[i]->for_each_operand([&](const Tensor& operand) { wanted.insert(operand.id()); });
-    for (const Output& output : graph().outputs)
-      output.value.for_each_tensor([&](const Tensor& value) { wanted.insert(value.id()); });
+    Value(outputs_of(graph())).for_each_tensor([&](const Tensor& value) { wanted.insert(value.id()); });
     kept.erase(kept.begin() + static_cast<ptrdiff_t>(first), kept.begin() + static_cast<ptrdiff_t>(end));
 
     std::vector<ProgramInput> inputs;
@@ -154,7 +155,8 @@ bool drop_nodes(const Invocation& program, Offer offer) {
 
 bool drop_outputs(const Invocation& program, Offer offer) {
   const Graph& graph = *program.program;
-  for (size_t i = 0; graph.outputs.size() > 1 && i < graph.outputs.size(); ++i) {
+  const size_t count = outputs_of(graph).size();
+  for (size_t i = 0; count > 1 && i < count; ++i) {
     Args outputs = outputs_of(graph);
     outputs.erase(outputs.begin() + static_cast<ptrdiff_t>(i));
     if (offer_if_valid(offer, [&] { return retraced(inputs_of(program), nodes_of(graph), outputs); })) return true;

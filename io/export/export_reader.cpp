@@ -1,3 +1,4 @@
+#include <llvm/ADT/StringExtras.h>
 #include <primref/decomp/layouts.h>
 #include <primref/graph/effects.h>
 #include <primref/graph/regions.h>
@@ -101,6 +102,9 @@ class Scope {
 
   Size symbol(std::string_view name) {
     if (const auto found = symbols_.find(name); found != symbols_.end()) return found->second;
+    if (name.empty() || llvm::isDigit(name.front()) ||
+        !llvm::all_of(name, [](char c) { return llvm::isAlnum(c) || c == '_'; }))
+      fail(ErrorKind::value, "'{}' cannot be the name of a symbol", name);
     if (name.starts_with("zuf") || name.starts_with("zf"))
       return symbols_[name] = Scalar::float_symbol(std::string(name)).encoded();
     Interval range{name.starts_with('u') ? INT64_MIN : 0, INT64_MAX};

@@ -242,7 +242,7 @@ void define_activations(Registry& ops) {
   Op gated = activation("glu(Tensor self, int dim=-1) -> Tensor",
                         "The first half of a dim, times the `sigmoid` of the second.", glu, glu_meta);
   gated.kind = OpKind::other;
-  add(std::move(gated));
+  add_elementwise_out_form(ops, ops.add(std::move(gated)));
   add_with_forms(
       ops, activation("threshold(Tensor self, Scalar threshold, Scalar value) -> Tensor",
                       "`value` where self is at most `threshold`, and self elsewhere.", threshold, threshold_meta));

@@ -34,8 +34,9 @@ Tensor isclose(Builder& b, const Tensor& self, const Tensor& other, double rtol,
   return close | (distance("isfinite") & is_within);
 }
 
-/// Up to so many test elements, each is compared with every element.
-constexpr int64_t kMostCompared = 16;
+/// Each test element is compared with every element if they are this few, or the pairs are.
+constexpr int64_t kFewTests = 64;
+constexpr int64_t kFewPairs = 1 << 22;
 
 /// By a binary search, in which NaN counts as an infinity. It is sorted behind the real ones, and equals nothing.
 Term is_among_sorted(const Term& needles, const Term& tests) {
@@ -54,7 +55,8 @@ Tensor isin(Builder& b, const Value& elements, const Value& test_elements, bool 
   const DType common = result_type({elements, test_elements});
   const Term needles = operand(b, elements, common);
   const Term tests(b, flatten(b, operand(b, test_elements, common)));
-  const bool is_few = surely(tests.numel() <= kMostCompared) || surely(needles.numel() <= 1);
+  const bool is_few = surely(tests.numel() <= kFewTests) || surely(tests.numel() * needles.numel() <= kFewPairs) ||
+                      surely(needles.numel() <= 1);
   const Term found =
       is_few ? needles("unsqueeze", -1).is(tests)("any.dim", -1) : is_among_sorted(needles, tests)("contiguous");
   return invert ? ~found : found;

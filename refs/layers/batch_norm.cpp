@@ -119,8 +119,12 @@ Results by_core_form(Call& call, Builder& b) {
 }
 
 Tensors functional_meta(Call& call, Checker& m) {
-  Tensors results = native_meta(call, m);
-  results.append({contiguous_result(call.arg<Tensor>(3)), contiguous_result(call.arg<Tensor>(4))});
+  // PyTorch works on copies of the statistics, so their own layouts have no say in the result's.
+  const Tensors copies{contiguous_result(call.arg<Tensor>(3)), contiguous_result(call.arg<Tensor>(4))};
+  Call on_copies(call.builder, call.op, call.args, Results());
+  llvm::copy(copies, on_copies.args.begin() + 3);
+  Tensors results = native_meta(on_copies, m);
+  results.append(copies);
   return results;
 }
 

@@ -7,8 +7,8 @@
 namespace primref {
 namespace {
 
-/// All differences are held at once only if the rows are this short, or the differences this few.
-constexpr int64_t kShortRow = 8;
+/// All differences are held at once only if they are few. Otherwise so many columns are taken at a time.
+constexpr int64_t kColumnsAtOnce = 4;
 constexpr int64_t kFewDifferences = 1 << 20;
 /// Beyond so many rows, PyTorch finds a Euclidean distance by a matrix product.
 constexpr int64_t kMostRowsSubtracted = 25;
@@ -21,8 +21,24 @@ Term total_of(const Term& difference, double p) {
   return power("sum.dim_IntList", Ints{-1});
 }
 
-/// The same one column at a time, so that no value is larger than the result.
-Term total_by_columns(const Term& x, const Term& y, double p) {
+Term combined(const Term& total, const Term& more, double p) {
+  return p == kInfinity ? total("maximum", more) : total + more;
+}
+
+/// The same in slices, so that no value is much larger than the result.
+Term total_by_slices(const Term& x, const Term& y, double p) {
+  const auto part = [&](int64_t first) {
+    const Term left = x("slice.Tensor", -1, first, first + kColumnsAtOnce);
+    return total_of(left - y("slice.Tensor", -1, first, first + kColumnsAtOnce), p);
+  };
+  Term total = part(0);
+  for (int64_t first = kColumnsAtOnce; first < x.shape().back().value(); first += kColumnsAtOnce)
+    total = combined(total, part(first), p);
+  return total;
+}
+
+/// The same for rows whose length is symbolic.
+Term total_by_loop(const Term& x, const Term& y, double p) {
   Builder& b = *x.b;
   const auto goes_on = [](GraphBuilder& in, const Args& state) -> Results {
     return {lt(in, state[0].tensor(), state[2].tensor().shape().back())};
@@ -33,7 +49,7 @@ Term total_by_columns(const Term& x, const Term& y, double p) {
     const Term left = taken(state[2]);
     const Term more = total_of(left - taken(state[3]), p);
     const Term total(in, state[1].tensor());
-    return {column + 1, p == kInfinity ? total("maximum", more) : total + more};
+    return {column + 1, combined(total, more, p)};
   };
   const Shape shape = try_broadcast(Sizes(x.shape()).drop_back(), Sizes(y.shape()).drop_back()).first;
   // The copy keeps the operands apart where both are one tensor, as PyTorch's loop demands.
@@ -48,8 +64,10 @@ Term by_differences(const Term& x1, const Term& x2, double p) {
   const Term y = x2("unsqueeze", -3);
   const auto [shape, broadcasts] = try_broadcast(x.shape(), y.shape());
   require(*x.b, broadcasts, "the batches of {} and {} do not broadcast", x1, x2);
-  const bool is_small = surely(shape.back() <= kShortRow) || surely(product(shape) <= kFewDifferences);
-  const Term total = is_small ? total_of(x - y, p) : total_by_columns(x, y, p);
+  const bool is_small = surely(shape.back() <= kColumnsAtOnce) || surely(product(shape) <= kFewDifferences);
+  const Term total = is_small                         ? total_of(x - y, p)
+                     : x.shape().back().is_concrete() ? total_by_slices(x, y, p)
+                                                      : total_by_loop(x, y, p);
   return p == 0 || p == 1 || p == kInfinity ? total : total("pow.Tensor_Scalar", 1 / p);
 }
 

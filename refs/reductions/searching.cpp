@@ -81,6 +81,14 @@ Tensor bincount(Builder& b, const Result& out, const Tensor& self, const Tensor&
   return counts;
 }
 
+/// 1, or for a value too large to notice that, just enough for a sum to round to its neighbour. In half precision,
+/// PyTorch lets the range stay empty.
+Term margin_around(const Term& x) {
+  if (is_half(x.dtype())) return x.constant(1);
+  const double half_ulp = x.dtype() == DType::float32 ? 0x1p-24 : 0x1p-53;
+  return (x("abs") * (half_ulp * (1 + 2 * half_ulp)))("clamp", 1);
+}
+
 Tensor histc(Builder& b, const Tensor& self, int64_t bins, double min, double max) {
   require_arithmetic(self.dtype(), Category::floating, Category::floating);
   if (bins <= 0) fail("bins is {}, but must be positive", bins);
@@ -95,7 +103,7 @@ Tensor histc(Builder& b, const Tensor& self, int64_t bins, double min, double ma
     require(b, x("isfinite"), "histc: the range of self is not finite");
     const Term least = -largest_or(-x, {0}, -kInfinity);
     const Term most = largest_or(x, {0}, -kInfinity);
-    const Term margin = least.is(most).to(x.dtype());
+    const Term margin = least.is(most).pick(margin_around(least), 0);
     low = least - margin;
     high = most + margin;
   }

@@ -15,7 +15,8 @@ Tensor stack(Builder& b, const Tensors& tensors, int64_t dim) {
   if (dim < first.rank()) return view(b, cat(b, tensors, dim), with_new_dim(first.shape(), dim, std::ssize(tensors)));
   Tensors parts;
   for (const Tensor& part : tensors) parts.push_back(unsqueeze(b, part, dim));
-  return cat(b, parts, dim);
+  // The stride of the new dim is arbitrary here, and must not make the result look as if its channels were last.
+  return b("contiguous", {cat(b, parts, dim)});
 }
 
 Tensor repeat(Builder& b, const Tensor& self, const Shape& repeats) {

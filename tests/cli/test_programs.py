@@ -83,6 +83,26 @@ def test_a_case_that_primref_refuses_by_itself_is_no_pass(conform):
     assert conform("--generate", 200, "--target", "prims", "--op", "select", "--backend", PLANTED)[1]["passed"] == 0
 
 
+def test_a_result_that_a_later_node_refuses_is_a_failure(conform):
+    report = conform("--generate", 50, "--target", "prims", "--op", "masked_select", *planted("PointsOutside"))[1]
+    assert report["failed"] > 10 and "a later node refuses" in report["causes"][0]["message"]
+
+
+def test_diff_gives_each_output_its_own_tolerance(tmp_path):
+    """The dropped activation changes the float32 output by less than bfloat16's tolerance."""
+    nodes = [
+        {"op": "full", "args": [[2], -0.002], "outputs": ["x"]},
+        {"op": "_to_copy", "args": [{"ref": "x"}], "kwargs": {"dtype": {"scalar_type": "bfloat16"}}, "outputs": ["a"]},
+        {"op": "add.Tensor", "args": [{"ref": "x"}, {"ref": "x"}], "outputs": ["y"]},
+        {"op": "relu", "args": [{"ref": "y"}], "outputs": ["b"]},
+    ]
+    graph = {"format": "primref.graph", "version": 1, "inputs": [], "nodes": nodes, "outputs": ["a", "b"]}
+    (tmp_path / "graph.json").write_text(json.dumps(graph))
+    assert (
+        "2 nodes" in primref_command("diff", "graph.json", *planted("DropsActivation"), status=1, cwd=tmp_path).stdout
+    )
+
+
 def test_flushed_subnormals_pass_only_if_declared(conform):
     assert conform("--generate", 1500, "--shrink", 0, *planted("FlushesSubnormals"))[1]["failed"] > 0
     assert conform("--generate", 1500, *planted("FlushesSubnormals:yes"), status=0)[1]["passed"] > 1000

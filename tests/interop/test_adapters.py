@@ -5,6 +5,7 @@ from collections import Counter
 import primref.conform
 import pytest
 import torch
+from primref.conform.eager import Eager
 from primref.conform.traced import Exported
 from project import SHARED, needs_shared
 
@@ -55,3 +56,20 @@ def test_an_exported_op_writes_to_its_first_argument():
     assert result is x and x.tolist() == [0, 0, 4]
     with pytest.raises(NotImplementedError, match="out"):
         RoundTrip().call("aten.take.out", [x, torch.tensor([0])], {"out": torch.zeros(1)})
+
+
+class OffByOne(Eager):
+    def function_for(self, op):
+        return (lambda x: x.exp() + 1) if op == "aten.exp.default" else super().function_for(op)
+
+
+def test_a_subclass_that_changes_single_calls_is_not_bypassed_by_a_graph(tmp_path):
+    options = {"op": "exp", "dtype": "float32", "generate": 20, "target": "prims", "failures": tmp_path}
+    assert primref.conform.run(OffByOne, **options).data["failed"] > 5
+
+
+def test_a_symbol_s_name_never_becomes_python():
+    graph = primref.Graph.from_json("""{"format": "primref.graph", "version": 1, "outputs": ["y"],
+      "inputs": [{"name": "x", "dtype": "float32", "shape": ["torch"]}],
+      "nodes": [{"op": "ones", "args": [[{"size": "2*torch"}]], "outputs": ["y"]}]}""")
+    assert Eager().compile(graph)(primref.from_dlpack(torch.zeros(2)))[0].tolist() == [1] * 4

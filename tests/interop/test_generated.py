@@ -10,6 +10,8 @@ KNOWN = Path(__file__).with_name("pytorch_faults.json")
 
 
 def test_the_reference_agrees_with_eager_pytorch(tmp_path, monkeypatch):
+    # On newer processors oneDNN takes over bfloat16 convolutions, and can crash in 3-D.
+    monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", "AVX2")
     # With several threads, PyTorch's own writes to one place race.
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     report = primref.conform.assert_conforms(Eager, generate=50_000, known_failures=KNOWN, failures=tmp_path)

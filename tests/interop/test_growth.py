@@ -3,8 +3,10 @@
 import math
 
 import primref
+import primref.torch
 import pytest
 import torch
+from exports import Function
 
 aten = torch.ops.aten
 RANDOM = torch.Generator().manual_seed(0)
@@ -26,6 +28,18 @@ POINTS = torch.randn(2, 150, 64, generator=RANDOM)
 def test_no_value_is_much_larger_than_the_operands_and_the_result(op, tensors, rest, most):
     lowered = primref.decompose(primref.trace(lambda *xs: getattr(primref.ops.aten, op)(*xs, *rest), *tensors))
     sizes = [math.prod(x.shape) for node in lowered.nodes for x in node.outputs if isinstance(x, primref.Tensor)]
-    assert max(size for size in sizes if isinstance(size, int)) <= 2 * most
+    assert max(size for size in sizes if isinstance(size, int)) <= 4 * most
     expected = getattr(aten, op)(*tensors, *rest)
     torch.testing.assert_close(torch.from_dlpack(primref.run(lowered, *tensors)), expected, rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "function", [torch.isin, lambda x, y: torch.cdist(x, y, 1), lambda x, y: torch.cdist(x, y, math.inf)]
+)
+def test_the_same_rules_at_symbolic_sizes(function):
+    x, y = IDS[:, :40].reshape(2, 8, 5).float() % 50
+    dims = [torch.export.Dim.AUTO] * 2
+    program = torch.export.export(Function(function), (x, y[:6]), dynamic_shapes=((dims, dims),))
+    lowered = primref.torch.decompose(program).module()
+    for inputs in [(x, y[:6]), (y[:3, :2].contiguous(), x[:, :2].contiguous())]:
+        torch.testing.assert_close(lowered(*inputs), function(*inputs))

@@ -89,3 +89,10 @@ class FlushesSubnormals:
             return aten.where(aten.lt(aten.abs(value), 2.0**-126), aten.mul(value, 0), value)
 
         return flushed(aten.mul(flushed(x), flushed(y)))
+
+
+class PointsOutside:
+    ops = ["aten.nonzero"]
+
+    def run(self, op, x):
+        return aten.add(aten.nonzero(x), 100_000)

@@ -43,6 +43,12 @@ class Eager:
     without_checks = ["atomicity"]
     bounds = [{"op": op, "rounds_each_step": True} for op in NARROW_OPS]
 
+    def __init_subclass__(cls) -> None:
+        """A subclass that changes single calls, and not `whole`, gets a graph's nodes one by one."""
+        own = vars(cls).keys()
+        if "compile" not in own and own & {"function_for", "call", "run", "whole"}:
+            cls.compile = Eager.compile if "whole" in own else None  # type: ignore[method-assign, assignment]
+
     def __init__(self, device: str = "cpu") -> None:
         self.device = device
         self.name = f"PyTorch {torch.__version__}, eager on {device}"

@@ -1,6 +1,7 @@
 // Recorded calls, and the files that hold them.
 #pragma once
 
+#include <primref/conform/compare.h>
 #include <primref/graph/graph.h>
 #include <primref/io/files.h>
 #include <primref/io/json.h>
@@ -73,6 +74,8 @@ struct ExpectedOutput {
   Shape strides;
   /// The argument whose memory the result shares, by position or by keyword. Empty for a fresh result.
   std::string alias_of;
+  /// In place of the case's, for a program whose results differ in precision.
+  std::optional<Tolerance> tolerance;
 };
 
 struct Case {

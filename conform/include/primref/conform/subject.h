@@ -11,6 +11,14 @@ namespace primref {
 /// tensors without data on the arguments' storages or on new ones. It refuses by throwing.
 using Subject = std::function<Results(const Invocation&)>;
 
+/// A subject's refusal that is primref's own, and not that of the backend under test.
+struct RefusalOutsideBackend : Error {
+  RefusalOutsideBackend(const Error& refusal, bool follows_backend)
+      : Error(refusal), follows_backend(follows_backend) {}
+  /// The backend has computed an earlier node, so its result may be to blame.
+  bool follows_backend;
+};
+
 Subject eager_subject(Backend& backend);
 /// The meta evaluator.
 Subject meta_subject();

@@ -16,6 +16,7 @@ using Kind = Size::Kind;
 
 constexpr size_t kLongestBrief = 160;
 constexpr int64_t kTypicalSize = 4096;
+constexpr int64_t kLeastTypicalQuotient = 8;
 
 bool is_unbounded(int64_t bound) { return bound == INT64_MIN || bound == INT64_MAX; }
 
@@ -179,14 +180,19 @@ Size Size::Expression::make(Kind kind, llvm::ArrayRef<Size> operands, const Size
   node->operands.assign(operands.begin(), operands.end());
   if (function != nullptr) {
     estimate_call(*node);
+    node->typical = node->samples[0];
   } else {
     node->range = operands.front().range();
     node->samples = samples_of(operands.front());
+    node->typical = operands.front().typical();
     for (const Size& operand : operands.drop_front()) {
       node->range = combined_range(kind, node->range, operand.range());
       const Samples next = samples_of(operand);
       for (size_t i = 0; i < next.size(); ++i) node->samples[i] = combined_sample(kind, node->samples[i], next[i]);
+      node->typical = combined_sample(kind, node->typical, operand.typical());
     }
+    if (kind == Kind::floor_div && node->typical >= 0)
+      node->typical = std::max(node->typical, static_cast<double>(std::min(kLeastTypicalQuotient, node->range.high)));
   }
   if (node->range.low == node->range.high && !is_unbounded(node->range.low)) return node->range.low;
   node->fingerprint = function == nullptr
@@ -214,6 +220,7 @@ Size Size::Expression::make_symbol(std::string name, Interval range, const Size&
                    static_cast<double>(std::clamp<int64_t>(0, range.low, range.high))};
   // A bound that is small only because many divisions lead to it says nothing about layouts.
   if (most.typical() > 1) node->samples[0] = std::min(node->samples[0], most.typical());
+  node->typical = node->samples[0];
   node->fingerprint = fingerprint_of(Kind::symbol, name);
   node->text = std::move(name);
   node->symbols.push_back(node.get());
@@ -231,7 +238,7 @@ llvm::ArrayRef<Size> Size::operands() const {
   return is_concrete() ? llvm::ArrayRef<Size>() : llvm::ArrayRef<Size>(expression().operands);
 }
 Interval Size::symbolic_range() const { return expression().range; }
-double Size::symbolic_typical() const { return expression().samples[0]; }
+double Size::symbolic_typical() const { return expression().typical; }
 bool Size::is_long() const { return !is_concrete() && expression().is_long; }
 
 std::optional<Size> Size::symbolic_bound() const {

@@ -43,6 +43,8 @@ struct Size::Expression : Counted {
   Size most;
   Interval range;
   Samples samples{};
+  /// The first sample, but with no quotient so small that it would hide the order of strides.
+  double typical = 0;
   Fingerprint fingerprint;
   /// In brief.
   std::string text;

@@ -10,6 +10,7 @@ import primref.torch
 import pytest
 import torch
 import torch.nn.functional as F
+from exports import Function
 from project import primref_command
 from torch.export import Dim
 from torch.utils import _pytree as pytree
@@ -256,3 +257,15 @@ def test_a_view_that_only_run_time_can_settle(runners):
     for run in runners(function):
         for count in (6, 9):
             torch.testing.assert_close(run(rows(count)), function(rows(count)))
+
+
+def test_a_size_that_is_a_small_quotient_keeps_the_order_of_strides():
+    """For a large length, the number of heads comes to 0."""
+
+    def attend(x, table):
+        heads = table.view(2, x.shape[0], -1, 2).transpose(1, 2)
+        return torch.matmul(heads * 2, heads.transpose(2, 3))
+
+    inputs = torch.ones(3), torch.arange(48.0).reshape(2, 24)
+    program = torch.export.export(Function(attend), inputs, dynamic_shapes=(({0: torch.export.Dim.AUTO}, None),))
+    assert torch.equal(primref.torch.decompose(program).module()(*inputs), attend(*inputs))

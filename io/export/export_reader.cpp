@@ -1,4 +1,5 @@
 #include <llvm/ADT/StringExtras.h>
+#include <primref/decomp/decompose.h>
 #include <primref/decomp/layouts.h>
 #include <primref/graph/effects.h>
 #include <primref/graph/regions.h>
@@ -536,6 +537,30 @@ bool has_unknown_view(const Graph& graph, const Tensor& tensor) {
   });
 }
 
+/// Where the values depend on an input's layout, the step between its nearest elements stays the example's. Left
+/// symbolic, it would become 1 when shapes are bound, and the example itself would be refused.
+Graph with_steps_of_examples(Graph graph, const Json& program) {
+  SizeBindings steps;
+  for (const Input& input : graph.inputs) {
+    if (input.layout_need == LayoutNeed::any) continue;
+    const auto example = program["graph_module"]["graph"]["tensor_values"].find(input.name);
+    const Tensor& tensor = input.value.tensor();
+    for (int64_t dim = 0; example && dim < tensor.rank(); ++dim) {
+      const Size step = tensor.stride(dim);
+      const auto divides = [&](const Size& stride) { return same(mod(stride, step), 0); };
+      const auto is_it = [&](const Size& size) { return same(size, step); };
+      const auto has_it_as_a_size = [&](const Input& other) {
+        return other.value.get_if<Tensor>() != nullptr && llvm::any_of(other.value.tensor().shape(), is_it);
+      };
+      if (!step.is_symbol() || !llvm::all_of(tensor.strides(), divides) || llvm::any_of(graph.inputs, has_it_as_a_size))
+        continue;
+      if (const auto hint = (*example)["strides"].items().at(dim)["as_expr"].find("hint"))
+        steps.symbols[describe(step)] = (*hint)["as_int"].integer();
+    }
+  }
+  return steps.symbols.empty() ? std::move(graph) : bind_sizes(graph, steps);
+}
+
 }  // namespace
 
 Graph read_exported_program(std::string_view json, FindWeight find_weight, const ReadOptions& options) {
@@ -552,7 +577,7 @@ Graph read_exported_program(std::string_view json, FindWeight find_weight, const
   }
   for (Input& input : llvm::make_filter_range(graph.inputs, is_expanded_argument))
     input.layout_need = std::max(input.layout_need, LayoutNeed::strides);
-  return graph;
+  return with_steps_of_examples(std::move(graph), document.root());
 }
 
 }  // namespace primref

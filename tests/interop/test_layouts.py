@@ -252,3 +252,15 @@ def test_a_random_program_at_other_sizes_and_strides(seed):
     refused = compare(function, example(counting(4, 5, 6)), arguments, must_accept=False, dynamic=True)
     # The example's own size and layout, at least, is accepted on each of the five routes.
     assert refused <= 5 * (len(arguments) - 1)
+
+
+def test_an_example_with_gaps_is_still_accepted_once_its_shape_is_bound(tmp_path):
+    class Window(torch.nn.Module):
+        def forward(self, x):
+            return (x + 1).as_strided((2, 3), (3, 1))
+
+    x = torch.arange(48.0).reshape(4, 3, 4)[..., ::2]
+    program = torch.export.export(Window(), (x,), dynamic_shapes=({0: torch.export.Dim.AUTO},))
+    torch.export.save(program, tmp_path / "model.pt2")
+    graph = primref.bind_sizes(primref.load(tmp_path / "model.pt2"), shapes={"x": x.shape})
+    assert torch.equal(torch.from_dlpack(primref.run(primref.decompose(graph, "accelerator"), x)), Window()(x))

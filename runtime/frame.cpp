@@ -75,16 +75,19 @@ void Frame::bind_sizes(const Graph& graph, llvm::ArrayRef<Value> arguments) {
       refuse(i);
     }
   }
-  // A symbol that only a stride or an offset has takes its value from the argument's.
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    const auto* declared = graph.inputs[i].value.get_if<Tensor>();
-    if (declared == nullptr) continue;
-    const auto suggest = [&](const Size& size, const Size& actual) {
-      if (size.is_symbol()) equations.push_back({i, size, actual.value(), false});
-    };
-    const Tensor& given = arguments[i].tensor();
-    for (int64_t dim = 0; dim < given.rank(); ++dim) suggest(declared->strides()[dim], given.strides()[dim]);
-    suggest(declared->offset(), given.offset());
+  // A symbol that only a stride or an offset has takes its value from the argument's. Strides go first: an export gives
+  // one symbol to a stride and an offset that happen to be equal, and an offset of 0 is no use as a stride.
+  for (const bool is_for_offsets : {false, true}) {
+    for (size_t i = 0; i < arguments.size(); ++i) {
+      const auto* declared = graph.inputs[i].value.get_if<Tensor>();
+      if (declared == nullptr) continue;
+      const Tensor& given = arguments[i].tensor();
+      for (const auto& [size, actual] : is_for_offsets
+                                            ? llvm::zip(Sizes(declared->offset()), Sizes(given.offset()))
+                                            : llvm::zip(Sizes(declared->strides()), Sizes(given.strides()))) {
+        if (size.is_symbol()) equations.push_back({i, size, actual.value(), false});
+      }
+    }
   }
   for (const bool may_guess : {false, true}) {
     for (size_t known = SIZE_MAX; std::exchange(known, symbols_.size()) != symbols_.size();) {

@@ -10,6 +10,7 @@
 #include "aliases.h"
 #include "analysis/hidden_effects.h"
 #include "analysis/storage_uses.h"
+#include "layouts/dependence.h"
 #include "passes.h"
 #include "region_writes.h"
 #include "rewriter.h"
@@ -81,7 +82,10 @@ class Functionalizer : GraphBuilder, public Rewriter {
       return dense_order(outer) && same(outer.offset(), 0) && llvm::all_of(group, is_within);
     };
     const auto* holder = llvm::find_if(group, holds_all);
-    Alias& base = holder != group.end() ? aliases_.add_base(*holder, Rewriter::mapped(*holder)) : assemble(group);
+    Tensors values;
+    for (const Tensor& member : group) values.push_back(Rewriter::mapped(member));
+    Alias& base =
+        holder != group.end() ? aliases_.add_base(*holder, Rewriter::mapped(*holder)) : assemble(group, values);
     for (const Tensor& member : group) {
       Alias& window = aliases_.add_window(base, member);
       if (&window == &base) continue;
@@ -90,13 +94,13 @@ class Functionalizer : GraphBuilder, public Rewriter {
     }
   }
 
-  Alias& assemble(const Tensors& group) {
+  Alias& assemble(const Tensors& group, const Tensors& values) {
     Size extent = 0;
     for (const Tensor& member : group) extent = max(extent, member.offset() + member.span());
     Tensor flat = full(*this, mapped_size(extent), 0, group.front().dtype());
-    for (const Tensor& member : group) {
+    for (const auto& [member, value] : llvm::zip(group, values)) {
       const Tensor layout = layout_of(member);
-      const Tensor once = corner(*this, Rewriter::mapped(member), unrepeated_shape(layout));
+      const Tensor once = corner(*this, value, unrepeated_shape(layout));
       flat = (*this)("as_strided_scatter", {flat, once, once.shape(), layout.strides(), layout.offset()});
     }
     return aliases_.add_base(group.front().view({extent}, {1}, 0), flat);
@@ -130,11 +134,21 @@ class Functionalizer : GraphBuilder, public Rewriter {
     for (size_t i = 0; i < results.size(); ++i) {
       const auto* result = old.results[i].get_if<Tensor>();
       if (result == nullptr || !is_written(*result)) continue;
-      results[i] = aliases_.find(*result) != nullptr
-                       ? mapped(*result)
-                       : aliases_.add_base(*result, laid_out(results[i].tensor(), *result)).value;
+      results[i] = aliases_.find(*result) != nullptr ? mapped(*result) : track_result(*result, results[i].tensor());
     }
     return results;
+  }
+
+  /// A tensor with gaps has addresses only in a storage that is put together, whose gaps nothing may then read.
+  Tensor track_result(const Tensor& result, const Tensor& value) {
+    const auto reads_gaps = [&](const Node& node) {
+      const auto is_here = [&](const Tensor& operand) { return operand.shares_storage(result); };
+      if (is_from_rule(node) || llvm::none_of(effects_of(node).addressed, is_here)) return false;
+      return node.op.get() != &aten().as_strided || !lies_within(node.results.front().tensor(), result);
+    };
+    if (!addressed_.contains(result.storage().get()) || dense_order(result) || llvm::any_of(source_.nodes, reads_gaps))
+      return aliases_.add_base(result, laid_out(value, result)).value;
+    return mapped(aliases_.add_window(assemble({result}, {value}), result).old);
   }
 
   Results rewrite_view(const Node& old) {

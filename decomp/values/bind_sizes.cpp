@@ -45,9 +45,9 @@ const Tensor& input_named(const Graph& graph, const std::string& name) {
   fail(ErrorKind::value, "the graph has no input tensor '{}'{}", name, suggestion(name, names));
 }
 
-/// Gives the symbols that only an input's strides and offset have the least values at which no elements overlap. An
+/// Gives the symbols that only an input's strides have the least values at which no elements overlap. An
 /// argument with other strides is then copied, or refused if the values depend on them.
-void choose_layout(const Tensor& input, Values& values) {
+void choose_strides(const Tensor& input, Values& values) {
   const auto at_least = [&](const Size& size, const Size& least) {
     if (!size.is_symbol() || values.contains(describe(size)) || !least.is_concrete()) return;
     assign(size, std::clamp(least.value(), size.range().low, size.range().high), values);
@@ -61,7 +61,6 @@ void choose_layout(const Tensor& input, Values& values) {
     at_least(input.stride(dim), span);
     span = with_values(span + max(input.size(dim) - 1, 0) * input.stride(dim), values);
   }
-  at_least(input.offset(), 0);
 }
 
 Values values_of_symbols(const Graph& graph, const SizeBindings& sizes) {
@@ -90,7 +89,13 @@ Values values_of_symbols(const Graph& graph, const SizeBindings& sizes) {
              joined(shape));
     }
   }
-  for (const auto& [name, shape] : sizes.shapes) choose_layout(input_named(graph, name), values);
+  for (const auto& [name, shape] : sizes.shapes) choose_strides(input_named(graph, name), values);
+  // Offsets come last, since one may share its symbol with another input's stride.
+  for (const auto& [name, shape] : sizes.shapes) {
+    const Size& offset = input_named(graph, name).offset();
+    if (offset.is_symbol() && !values.contains(describe(offset)))
+      assign(offset, std::max<int64_t>(offset.range().low, 0), values);
+  }
   return values;
 }
 

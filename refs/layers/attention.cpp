@@ -56,7 +56,10 @@ void check_arguments(const Attention& a) {
   if (std::min({a.query.rank(), a.key.rank(), a.value.rank()}) < least) {
     fail("query {}, key {} and value {} must each have at least {} dims", a.query, a.key, a.value, least);
   }
-  require_arithmetic(a.query.dtype(), Category::floating, Category::floating);
+  // With nothing to attend to or from, PyTorch returns zeros before it looks at the dtype.
+  const bool is_idle = same(a.value.numel(), 0) || same(product(Sizes(a.query.shape()).drop_back()), 0);
+  require_arithmetic(a.query.dtype(), is_idle ? Category::integer : Category::floating,
+                     is_idle ? Category::complex : Category::floating);
   if (!(a.dropout_p >= 0 && a.dropout_p <= 1)) fail("dropout_p is {}, but must lie in [0, 1]", a.dropout_p);
   if (!a.mask) return;
   if (a.is_causal) fail("attn_mask and is_causal exclude each other");
@@ -135,8 +138,9 @@ Tensor masked(Builder& b, const Attention& a, const Tensor& scores) {
   return add(b, scores, where(b, mask, scalar_tensor(b, 0, scores.dtype()), kMasked));
 }
 
-Tensor attention(Call& call, Builder& b) {
+Tensor attention(Call& call, Builder& b, const Result& out) {
   const Attention a(call);
+  if (!is_floating(out.dtype())) return full(b, out.shape(), 0, out.dtype());
   const DType wide = accumulator(a.query.dtype());
   const auto operand = [&](const Tensor& x) {
     return a.has_groups ? with_heads(b, cast(b, x, wide), heads(a.query)) : cast(b, x, wide);

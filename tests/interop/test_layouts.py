@@ -264,3 +264,28 @@ def test_an_example_with_gaps_is_still_accepted_once_its_shape_is_bound(tmp_path
     torch.export.save(program, tmp_path / "model.pt2")
     graph = primref.bind_sizes(primref.load(tmp_path / "model.pt2"), shapes={"x": x.shape})
     assert torch.equal(torch.from_dlpack(primref.run(primref.decompose(graph, "accelerator"), x)), Window()(x))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_stride_and_an_offset_that_share_a_symbol(tmp_path):
+    class Sum(torch.nn.Module):
+        def forward(self, x, y):
+            return x + y
+
+    inputs = torch.arange(4.0)[2:].view(1, 2), torch.arange(4.0).view(1, 4)[:, ::2]
+    program = torch.export.export(Sum(), inputs, dynamic_shapes=[{0: torch.export.Dim.AUTO}] * 2)
+    torch.export.save(program, tmp_path / "model.pt2")
+    graph = primref.load(tmp_path / "model.pt2")
+    for form in (graph, primref.bind_sizes(graph, shapes={"x": (1, 2), "y": (1, 2)})):
+        assert primref.run(form, *inputs).tolist() == [[2, 5]]
+
+
+def test_a_write_through_windows_of_a_result_with_gaps_has_a_functional_form():
+    def write(aten, x):
+        copy = aten.select_scatter(aten.slice(x, 0, 0, None, 2), aten.select(x, 0, 1), 0, 1)
+        aten.add_(aten.unfold(copy, 0, 2, 2), 10)
+        return copy
+
+    x = torch.arange(6.0)
+    graph = primref.decompose(primref.trace(lambda x: write(primref.ops.aten, x), x), functional=True)
+    assert primref.run(graph, x).tolist() == write(torch.ops.aten, x).tolist()

@@ -58,7 +58,7 @@ void check_arguments(const Attention& a) {
   }
   // With nothing to attend to or from, PyTorch returns zeros before it looks at the dtype.
   const bool is_idle = same(a.value.numel(), 0) || same(product(Sizes(a.query.shape()).drop_back()), 0);
-  require_arithmetic(a.query.dtype(), is_idle ? Category::integer : Category::floating,
+  require_arithmetic(a.query.dtype(), is_idle ? Category::boolean : Category::floating,
                      is_idle ? Category::complex : Category::floating);
   if (!(a.dropout_p >= 0 && a.dropout_p <= 1)) fail("dropout_p is {}, but must lie in [0, 1]", a.dropout_p);
   if (!a.mask) return;
@@ -109,7 +109,9 @@ Tensor attention_meta(Call& call, Checker& m) {
               scores);
   }
   const bool is_like_query = fuses && same(shape, a.query.shape());
-  return Tensor::fresh(a.query.dtype(), shape, is_like_query ? strides_like(a.query) : contiguous_strides(shape));
+  // Only a call without work takes bools, and PyTorch adds sums of them to its zeros.
+  const DType dtype = a.query.dtype() == DType::boolean ? DType::int64 : a.query.dtype();
+  return Tensor::fresh(dtype, shape, is_like_query ? strides_like(a.query) : contiguous_strides(shape));
 }
 
 /// Repeats each head for the query heads of its group.

@@ -1,6 +1,7 @@
 #include "storage_uses.h"
 
 #include <primref/graph/effects.h>
+#include <primref/internal/named_ops.h>
 
 namespace primref {
 
@@ -27,6 +28,13 @@ StorageUses storage_uses(const Graph& graph) {
     const auto entangle = [&](const Tensor& t) { use(t).has_hidden_aliases = true; };
     llvm::for_each(effects.may_alias, entangle);
     for (const Value& result : node.results) result.for_each_tensor(entangle);
+  }
+  // These results lie in their storage as the first operand does in its own, so an address in one counts on the other.
+  for (const Node& node : llvm::reverse(graph.nodes)) {
+    const Op& op = *node.op;
+    const bool keeps_place = op.writes_through_view != nullptr || &op == aten().copy_.twin;
+    if (keeps_place && use(node.results.front().tensor()).is_addressed)
+      use(node.args.front().tensor()).is_addressed = true;
   }
   for (const Output& output : graph.outputs)
     output.value.for_each_tensor([&](const Tensor& t) { use(t).escapes = true; });

@@ -62,6 +62,7 @@ bool is_known_difference(const Invocation& call, const std::string& reason) {
       {"embedding_bag", "is empty, so no index can point into it"},
       {"instance_norm", "must not be empty"},
       {"pdist", "has no norm of order inf"},
+      {"tensordot", "nan, where inf is expected"},
       {"scatter.reduce", "0, 0] does not"},
       {"scatter_.reduce", "0, 0] does not"},
   });

@@ -289,3 +289,15 @@ def test_a_write_through_windows_of_a_result_with_gaps_has_a_functional_form():
     x = torch.arange(6.0)
     graph = primref.decompose(primref.trace(lambda x: write(primref.ops.aten, x), x), functional=True)
     assert primref.run(graph, x).tolist() == write(torch.ops.aten, x).tolist()
+
+
+@pytest.mark.parametrize("write", [lambda aten, x: aten.clamp_max_(x, 4), lambda aten, x: aten.fill_(x[:1], 9)])
+def test_a_copy_of_a_view_at_an_offset_stays_if_its_new_value_is_read_by_address(write):
+    def windows(aten, x):
+        copy = aten.clone(aten.select(x, 0, 1))
+        write(aten, copy)
+        return aten.unfold(copy, 0, 2, 1)
+
+    x = torch.arange(6.0).reshape(2, 3)
+    graph = primref.decompose(primref.trace(lambda x: windows(primref.ops.aten, x), x), functional=True)
+    assert primref.run(graph, x).tolist() == windows(torch.ops.aten, x).tolist()

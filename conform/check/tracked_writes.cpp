@@ -63,6 +63,17 @@ double reduction_error(Reduction reduction, llvm::ArrayRef<Term> terms, DType dt
   return std::ranges::max(terms, {}, &Term::error).error + kComputed;
 }
 
+/// Of computed values any may win, each with its own error. The reference's is the last.
+double spread_of(llvm::ArrayRef<Term> terms, DType dtype) {
+  double spread = kComputed;
+  for (const Term& term : terms) {
+    const double distance = std::abs(load<Complex>(term.value, dtype) - load<Complex>(terms.back().value, dtype));
+    if (term.error < 0 || std::isnan(distance)) return kAnything;
+    spread = std::max(spread, distance + term.error);
+  }
+  return spread;
+}
+
 }  // namespace
 
 void ErrorTracker::track_writes(const Call& call) {
@@ -99,6 +110,8 @@ void ErrorTracker::track_writes(const Call& call) {
       errors[offset] = reduction_error(reduction, terms, dtype);
     } else if (terms.size() == 1) {
       errors[offset] = terms.front().error;
+    } else if (llvm::any_of(terms, [](const Term& term) { return term.error != 0; })) {
+      errors[offset] = spread_of(terms, dtype);
     } else {
       auto& rivals = contenders.emplace_back(terms.size());
       for (size_t i = 0; i < terms.size(); ++i) std::memcpy(rivals[i].data(), terms[i].value, size_of(dtype));

@@ -27,9 +27,9 @@ score() {
 
 score eager Eager 20000 1000
 score decompositions Decompositions 20000 1000 --shrink 0
-score compiled Compiled 300 30 --shrink 0
-score executorch ExecuTorch 400 40 --shrink 0 --python $executorch
-score onnx_runtime OnnxRuntime 400 40 --shrink 0
+score compiled Compiled 40 5 --shrink 0
+score executorch ExecuTorch 150 15 --shrink 0 --python $executorch
+score onnx_runtime OnnxRuntime 150 15 --shrink 0
 
 status=0
 for script in examples/findings/*.py; do

@@ -87,7 +87,8 @@ class Detective {
     Verdict verdict = worker_.check(test, timeout);
     const Finding* finding = verdict.find(cause.check);
     if (finding == nullptr) return false;
-    if (cause.check == Check::support && test.call.op == cause.smallest.call.op &&
+    // A program's messages name its nodes, which change as it shrinks.
+    if (cause.check == Check::support && !test.call.program && test.call.op == cause.smallest.call.op &&
         pattern_of(finding->message) != pattern_of(cause.message()))
       return false;
     cause.smallest = test;

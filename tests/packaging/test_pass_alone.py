@@ -17,7 +17,7 @@ def test_it_shows_only_its_interface_and_links_no_kernels(prefix):
 def test_it_serves_a_host_with_another_llvm_and_no_exceptions(prefix, tmp_path):
     library = next(prefix.rglob("libprimref_pass.so"))
     own = re.search(
-        r"LLVM \(modules: support\) found: YES (\d+)", (ROOT / "build/meson-logs/meson-log.txt").read_text()
+        r"(?i)LLVM \(modules: support\).* found: YES (\d+)", (ROOT / "build/meson-logs/meson-log.txt").read_text()
     )[1]
     config = next(path for path in Path("/usr/bin").glob("llvm-config-*") if not path.name.endswith(own))
     llvm = run(config, "--link-static", "--cxxflags", "--ldflags", "--libs", "support").split()

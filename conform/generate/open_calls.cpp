@@ -88,7 +88,7 @@ bool may_look_channels_last(const Tensor& tensor) {
 /// Kernels multiply the padding by the weight or skip it, flush bfloat16 or not, and choose their own layout in 3-D.
 bool convolution(const Invocation& call) {
   const Tensors tensors = call.tensors();
-  return has_element(tensors[1], is_not_finite) || has_element(tensors, is_flushed) ||
+  return has_element(tensors[1], is_not_finite) || has_flushed(call) ||
          (is_complex(call.dtype()) && !same(tensors[0].strides(), contiguous_strides(tensors[0].shape()))) ||
          (tensors[1].rank() == 5 && llvm::any_of(tensors, may_look_channels_last));
 }
@@ -166,7 +166,7 @@ bool raises_complex_zero(const Invocation& call) {
 
 /// oneDNN overflows on the way, flushes bfloat16, and writes nothing to an `out` with gaps.
 bool gelu(const Invocation& call) {
-  return has_element(call.tensors(), is_huge) || has_element(call.tensors(), is_flushed) ||
+  return has_element(call.tensors(), is_huge) || has_flushed(call) ||
          (call.written() && !is_contiguous(call.written()));
 }
 

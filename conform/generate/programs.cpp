@@ -106,13 +106,11 @@ class ProgramDraw {
       fewer.front() += -1;
       return whole.view(fewer, whole.strides(), whole.offset() + whole.stride(0));
     };
-    const Tensor part = rest(example);
-    commit({rest(first.declared), part, {part}});
+    commit({rest(first.declared), {rest(example)}});
   }
 
   struct NewInput {
     Tensor declared;
-    Tensor example;
     Tensors values;
   };
 
@@ -122,8 +120,7 @@ class ProgramDraw {
     const Ints order = dense_order(example).value_or(iota(example.rank()));
     NewInput input{
         is_static ? Tensor(example.dtype(), shape, example.strides(), example.offset(), std::make_shared<Storage>())
-                  : Tensor::fresh(example.dtype(), shape, dense_strides(shape, order)),
-        example};
+                  : Tensor::fresh(example.dtype(), shape, dense_strides(shape, order))};
     const Elements from(example);
     for (const Bindings& run : runs_) {
       const auto sizes = unpack<Shape>(run(shape));
@@ -263,10 +260,10 @@ class ProgramDraw {
     if (planned.empty() || planned.size() > 6) return;
     // A window on the gaps between elements shows memory that no value owns.
     if (op.uses_addresses && !(args.front().tensor().is_concrete() && dense_order(args.front().tensor()))) return;
+    llvm::append_range(bound_inputs_, inputs);
     std::vector<Invocation> calls;
     for (size_t run = 0; run < runs_.size(); ++run) {
       for (const NewInput& input : inputs) runs_[run].bind(input.declared, input.values[run]);
-      bound_inputs_.insert(bound_inputs_.end(), inputs.begin(), inputs.end());
       const Invocation& call = calls.emplace_back(Invocation::of(op, runs_[run](args)));
       if (!has_one_answer(call) || writes_in_a_race(call) || !tracker_.is_well_conditioned(call, planned)) return;
       // A graph refuses an index into an empty dim, which PyTorch may let through.

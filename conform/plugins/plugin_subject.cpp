@@ -228,11 +228,13 @@ class MixedBackend : public Backend {
       return Fault(check, fmt::format("{}: {}", call.op.name(), problem));
     };
     if (const auto breach = memory.breach()) throw fault(Check::guards, *breach);
-    const auto stray = stray_write(original, copy, copy.all_written());
+    const Tensors written = copy.all_written();
+    const auto stray = stray_write(original, copy, written);
     if (stray && !caller_->declared().checks.off.contains(Check::inputs)) throw fault(Check::inputs, *stray);
     if (results.size() < call.results.size()) throw fault(Check::shape, "a result is missing");
-    for (const auto& [own, written] : llvm::zip(original.all_written(), copy.all_written())) {
-      if (!original.written()) copy_elements(own, written);
+    // What the op writes and returns comes back with the results.
+    if (!original.written()) {
+      for (const auto& [own, changed] : llvm::zip(original.all_written(), written)) copy_elements(own, changed);
     }
 
     for (size_t i = 0; i < call.results.size(); ++i) {

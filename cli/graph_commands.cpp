@@ -19,7 +19,11 @@ void print_counts(std::FILE* stream, std::string_view heading, const OpCounts& c
 }
 
 void report_unknown_ops(const Summary& summary) {
-  print_counts(stderr, "Unknown to primref, and passed through", summary.unknown);
+  if (summary.unknown.empty()) return;
+  int64_t nodes = 0;
+  for (const auto& [op, count] : summary.unknown) nodes += count;
+  print_counts(stderr, fmt::format("Unknown to primref, and passed through ({} in {})", counted(summary.unknown.size(), "op"), counted(nodes, "node")), summary.unknown);
+  fmt::print(stderr, "To lower or run one, give it a rule: primref.define_op in Python, or a Registry in C++. See \"Ops of your own\" in docs/pass.md.\n");
 }
 
 /// From "NAME=2x16". A scalar's shape is "NAME=".
@@ -154,8 +158,8 @@ int check_command(const Options& options) {
   const std::optional<Target> target =
       options.target.empty() ? std::nullopt : std::optional(load_target(options.target));
   const Graph graph = load(options);  // which has run the meta evaluator
+  report_unknown_ops(Summary(graph, graph));
   if (!target) {
-    report_unknown_ops(Summary(graph, graph));
     for (const Output& output : graph.outputs) fmt::print("{}: {}\n", output.name, output.value);
     fmt::print("{} checked.\n", counted(graph.nodes.size(), "node"));
     return kSuccess;

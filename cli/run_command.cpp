@@ -50,6 +50,7 @@ int run_command(const Options& options) {
   Backend& backend = backend_named(options.backend);
   if (options.host_fallback) cuda::backend().options.host_fallback = &backend_named("cpu");
   Executor executor(read_graph_to_run(options), backend);
+  executor.seed = options.seed;
   Arguments arguments;
   for (const auto& [name, tensor] : options.inputs.empty() ? TensorMap() : load_tensors(options.inputs))
     arguments[name] = backend.from_host(tensor);

@@ -54,6 +54,7 @@ Outcome run_legalize(const Graph& graph, const Job& job) {
 }
 
 Outcome run_clean_up(const Graph& graph, const Job& job) { return cleaned_up(graph, job.checks); }
+Outcome run_compute_parts(const Graph& graph, const Job& job) { return without_reinterpretations(graph, job.target); }
 Outcome run_narrow(const Graph& graph, const Job& job) { return narrow(graph, job.target); }
 Outcome run_verdict(const Graph& graph, const Job&) { return with_verdict(graph); }
 Outcome run_remove_layouts(const Graph& graph, const Job&) { return without_layouts(graph); }
@@ -76,6 +77,8 @@ constexpr auto kPipeline = std::to_array<Pass>({
     kLower,
     kFunctionalize, kLegalize, kCleanUp,
     // name              wanted if       run                   needs        gives       breaks
+    {"compute parts",    has_no_mutation, run_compute_parts,   kFunctional, {},         kStale},
+    kLegalize, kCleanUp,
     {"remove addresses", has_no_layouts, run_remove_addresses, kReady,      {},         kStale},
     {"narrow to int32",  has_no_int64,   run_narrow,           kFunctional, {},         kStale},
     kLegalize, kCleanUp,
@@ -107,6 +110,7 @@ Graph run_passes(llvm::ArrayRef<Pass> passes, const Graph& source, const Job& jo
   }
   Outcome latest = with_copies_asserted(source);
   if (Outcome views = without_in_place_shapes(latest ? *latest : source)) latest = std::move(views);
+  if (Outcome plain = without_lazy_signs(latest ? *latest : source)) latest = std::move(plain);
   Forms forms = 0;
   for (const Pass& pass : passes) {
     if (!pass.is_wanted(job.target) || (pass.gives != 0 && (pass.gives & ~forms) == 0)) continue;
@@ -159,6 +163,7 @@ Graph clean_up(const Graph& graph, bool checks) {
 
 Graph with_primitive_control_flow(Graph graph) {
   refuse_input_reshapes(graph);
+  if (Outcome plain = without_lazy_signs(graph)) graph = std::move(*plain);
   Outcome expanded = expand_ops(graph, [](const Op& op) { return !op.regions.empty(); });
   return std::move(expanded ? *expanded : graph);
 }

@@ -12,6 +12,9 @@ Graph lower_for(const Graph& graph, const Target& target, const Rules& rules = {
 /// Applies the rules of the ops that `selects` picks, and leaves all other ops alone.
 std::optional<Graph> expand_ops(const Graph& graph, bool (*selects)(const Op&));
 
+/// Replaces the views that conjugate or negate as they are read by plain ones, and applies the signs at each use.
+std::optional<Graph> without_lazy_signs(const Graph& graph);
+
 /// Whether a call that writes can be functionalized as it is, without its rule.
 bool has_functional_form(const Op& op);
 bool has_writes(const Graph& graph);
@@ -26,6 +29,8 @@ Tensor truth_of(Builder& b, const Value& value);
 
 // These take a functional graph.
 
+/// Computes the views as another dtype that the target lacks, where arithmetic can.
+std::optional<Graph> without_reinterpretations(const Graph& graph, const Target& target);
 bool has_addresses(const Graph& graph);
 /// Replaces `as_strided`, and any view whose `_copy` twin the target lacks, by an index into its storage's first value.
 /// Replaces `empty_strided` by zeros.

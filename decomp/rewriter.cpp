@@ -169,7 +169,7 @@ Node Rewriter::carried(const Node& node) {
     for (size_t i = 0; i < node.results.size() && !was.shares_storage(now); ++i) {
       const auto* view = node.results[i].get_if<Tensor>();
       if (view != nullptr && view->shares_storage(was))
-        copy.results[i] = now.view(view->shape(), view->strides(), view->offset());
+        copy.results[i] = Tensor(view->dtype(), view->shape(), view->strides(), view->offset(), now.storage());
     }
   });
   if (is_alike) {

@@ -43,6 +43,7 @@ Value parse_default(llvm::StringRef text) {
   if (text == "None") return {};
   if (text == "True" || text == "False") return text == "True";
   if (text == "long") return DType::int64;
+  if (text == "float32") return DType::float32;
   if (text == "contiguous_format") return MemoryFormat::contiguous_format;
   if (int64_t integer = 0; !text.getAsInteger(10, integer)) return integer;
   if (double real = 0; !text.getAsDouble(real)) return real;
@@ -76,6 +77,9 @@ Parameter parse_parameter(llvm::StringRef text) {
                        .Case("MemoryFormat", Type::memory_format)
                        .Case("Graph", Type::graph)
                        .Default(Type::any);
+  // PyTorch prints a dtype as its number.
+  if (parameter.type == Type::dtype && (default_text == "4" || default_text == "6"))
+    default_text = default_text == "4" ? "long" : "float32";
   if (!default_text.empty()) parameter.default_value = parse_default(default_text);
   return parameter;
 }

@@ -1,6 +1,9 @@
 #include <primref/prims/control_flow.h>
 #include <primref/prims/convolution.h>
+#include <primref/prims/fourier.h>
 #include <primref/prims/prims.h>
+#include <primref/prims/random.h>
+#include <primref/prims/reinterpret.h>
 
 namespace primref {
 
@@ -19,6 +22,9 @@ void define_prims(Registry& ops) {
   define_sort(ops);
   define_products(ops);
   define_convolution(ops);
+  define_reinterpretations(ops);
+  define_fourier_transform(ops);
+  define_random_draws(ops);
   define_asserts(ops);
   define_control_flow(ops);
 }

@@ -22,6 +22,11 @@ struct PyTensor {
   std::string name;
 };
 
+/// The built-in ops, and those that `define_op` has added.
+Registry& known_ops();
+/// A rule that calls a Python function. The caller keeps the function alive.
+Stage python_rule(nb::handle function);
+
 /// While a function is traced or a rule runs, the builder to which this thread's ops go. Else null, and they compute.
 Builder*& active_builder();
 

@@ -78,7 +78,7 @@ std::string live_schema(std::string_view op) {
 }
 
 ReadOptions read_options(std::vector<std::string> schemas = {}) {
-  return {.schemas = std::move(schemas), .find_schema = live_schema};
+  return {.ops = &known_ops(), .schemas = std::move(schemas), .find_schema = live_schema};
 }
 
 /// Warns of the guards that nothing will check.

@@ -1,5 +1,7 @@
 // The overloads under `primref.ops.aten`.
 #include <primref/graph/effects.h>
+#include <primref/prims/forms.h>
+#include <primref/prims/random.h>
 #include <primref/refs/refs.h>
 
 #include "bindings.h"
@@ -92,9 +94,25 @@ bool accepts(const PyOp& self, const nb::args& args, const nb::kwargs& kwargs) {
   }
 }
 
+PyOp define_op(const std::string& schema, const nb::callable& rule, std::string doc) {
+  Op op{.signature = schema, .doc = std::move(doc), .rule = python_rule(rule)};
+  if (op.signature.name_space == Signature().name_space)
+    fail(ErrorKind::value, "the schema '{}' must start with a namespace of your own, as in 'mylib::'", schema);
+  if (known_ops().find(op.name()) != nullptr) fail(ErrorKind::value, "{} is defined already", op.name());
+  rule.inc_ref();  // The registry lasts as long as the process.
+  return {&add_composite(known_ops(), std::move(op))};
+}
+
 }  // namespace
 
+Registry& known_ops() {
+  static Registry ops(&builtin_ops());
+  return ops;
+}
+
 void bind_ops(nb::module_& module) {
+  module.def("define_op", define_op);
+  module.def("manual_seed", RandomStream::reseed, nb::arg("seed"), "Starts the calling thread's random draws again from a seed.");
   nb::class_<PyOp>(module, "Op", "One overload of an ATen op. Call it as its namesake in `torch.ops` is called.")
       .def("__call__", call)
       .def("accepts", accepts, "Whether the arguments have the types that this overload takes.")

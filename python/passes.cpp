@@ -25,13 +25,13 @@ struct PyMisfit {
 
 Target to_target(nb::handle target) {
   if (!nb::isinstance<nb::dict>(target))
-    return load_target(nb::cast<Path>(nb::module_::import_("os").attr("fspath")(target)).string());
+    return load_target(nb::cast<Path>(nb::module_::import_("os").attr("fspath")(target)).string(), known_ops());
   nb::dict file;
   file["format"] = "primref.target";
   file["version"] = 1;
   file["name"] = "custom";
   file.update(target);
-  return target_from_json(nb::cast<std::string>(nb::module_::import_("json").attr("dumps")(file)));
+  return target_from_json(nb::cast<std::string>(nb::module_::import_("json").attr("dumps")(file)), known_ops());
 }
 
 /// Calls a Python function, with its ops going to `builder`.
@@ -39,17 +39,6 @@ Results call_with(Builder& builder, nb::handle function, const nb::tuple& args, 
   const llvm::SaveAndRestore<Builder*> active(active_builder(), &builder);
   Caller caller;
   return results_from_python(function(*args, **kwargs), caller);
-}
-
-/// The caller keeps the function alive.
-Stage python_rule(nb::handle function) {
-  return [function](Call& call) {
-    const nb::gil_scoped_acquire held;
-    const auto [args, kwargs] =
-        split_arguments(call.op, call.args, [](const Value& value) { return to_python(value); });
-    Results results = call_with(call.builder, function, args, kwargs);
-    return results.empty() && call.op.mutates() ? call.results : results;
-  };
 }
 
 /// Takes the pass's options from Python, for a function that runs it.
@@ -93,7 +82,7 @@ std::vector<PyMisfit> check_graph(const PyGraph& graph, nb::handle target) {
 
 /// Each tensor among the examples becomes an input with its dtype and layout. Anything else is passed as it is.
 PyGraph trace(nb::handle function, const std::vector<std::string>& names, const nb::tuple& examples) {
-  GraphBuilder builder(builtin_ops());
+  GraphBuilder builder(known_ops());
   Caller caller;
   const auto declare = [&](const std::string& name, nb::handle example) {
     const Tensor tensor = caller.tensor(example);
@@ -120,8 +109,10 @@ PyGraph trace(nb::handle function, const std::vector<std::string>& names, const 
 
 class PyExecutor {
  public:
-  PyExecutor(const PyGraph& graph, std::string_view backend)
-      : backend_(backend_named(backend)), executor_(graph.graph(), backend_) {}
+  PyExecutor(const PyGraph& graph, std::string_view backend, std::optional<uint64_t> seed)
+      : backend_(backend_named(backend)), executor_(graph.graph(), backend_) {
+    executor_.seed = seed;
+  }
 
   nb::object run(const nb::args& args, const nb::kwargs& kwargs) {
     Caller caller;
@@ -168,6 +159,17 @@ class PyExecutor {
 
 }  // namespace
 
+Stage python_rule(nb::handle function) {
+  return [function](Call& call) {
+    const nb::gil_scoped_acquire held;
+    const auto [args, kwargs] =
+        split_arguments(call.op, call.args, [](const Value& value) { return to_python(value); });
+    Results results = call_with(call.builder, function, args, kwargs);
+    if (!call.op.mutates() || !results.empty()) return results;
+    return Results{call.args[*call.op.signature.written]};
+  };
+}
+
 void bind_passes(nb::module_& module) {
   nb::class_<PyMisfit>(module, "Misfit", "A way in which a node does not fit a target.")
       .def_ro("node", &PyMisfit::node)
@@ -175,8 +177,8 @@ void bind_passes(nb::module_& module) {
       .def_ro("remedy", &PyMisfit::remedy)
       .def("__repr__", [](const PyMisfit& self) { return fmt::format("<{}: {}>", self.node.node(), self.reason); });
   nb::class_<PyExecutor>(module, "Executor",
-                         "Runs a graph again and again. A buffer that the graph writes keeps its new value.")
-      .def(nb::init<const PyGraph&, std::string_view>(), "graph"_a, "backend"_a = "cpu")
+                         "Runs a graph again and again. A buffer that the graph writes keeps its new value. With a seed, each run makes the same random draws.")
+      .def(nb::init<const PyGraph&, std::string_view, std::optional<uint64_t>>(), "graph"_a, "backend"_a = "cpu", nb::kw_only(), "seed"_a = nb::none())
       .def("run", &PyExecutor::run,
            "Takes the inputs in order or by name, and returns the output, or a tuple of several.");
   module.def("decompose", with_options<lowered>, "graph"_a, "to"_a = "prims", nb::kw_only(), "keep"_a = nb::tuple(),

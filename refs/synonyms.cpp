@@ -75,6 +75,23 @@ void define_synonyms(Registry& ops) {
               {"special_expm1", "expm1"},
               {"special_log1p", "log1p"},
               {"special_logsumexp", "logsumexp"},
+              {"special_erfc", "erfc"},
+              {"special_erfinv", "erfinv"},
+              {"special_exp2", "exp2"},
+              {"special_gammaln", "lgamma"},
+              {"special_digamma", "digamma"},
+              {"special_psi", "digamma"},
+              {"special_polygamma", "polygamma"},
+              {"special_multigammaln", "mvlgamma"},
+              {"special_gammainc", "igamma"},
+              {"special_gammaincc", "igammac"},
+              {"special_i0", "i0"},
+              {"special_logit", "logit"},
+              {"special_sinc", "sinc"},
+              {"special_softmax", "softmax.int"},
+              {"special_xlogy", "xlogy.Tensor"},
+              {"row_stack", "vstack"},
+              {"ger", "outer"},
               {"linalg_matmul", "matmul"}});
 }
 

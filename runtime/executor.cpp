@@ -1,4 +1,5 @@
 #include <primref/decomp/decompose.h>
+#include <primref/prims/random.h>
 #include <primref/refs/refs.h>
 #include <primref/runtime/executor.h>
 
@@ -47,6 +48,8 @@ std::vector<Value> Executor::run(const Arguments& arguments) {
     if (!storage) storage = std::make_shared<Storage>(backend_.upload(input.weights->load()));
     all.back() = Tensor(tensor->dtype(), tensor->shape(), tensor->strides(), tensor->offset(), storage);
   }
+  std::optional<RandomStream> stream;
+  if (seed) stream.emplace(*seed);
   const Results outputs = program_->run(all, {backend_, ops_for(graph_), observer});
   return {outputs.begin(), outputs.end()};
 }

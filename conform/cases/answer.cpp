@@ -1,6 +1,7 @@
 #include <primref/conform/subject.h>
 #include <primref/core/elements.h>
 #include <primref/meta/promotion.h>
+#include <primref/prims/random.h>
 #include <primref/runtime/eager_builder.h>
 
 #include "check/memory.h"
@@ -48,6 +49,7 @@ bool is_refused_without_data(const Invocation& call) {
 Case answer(std::string name, const Invocation& call) {
   Case test{.name = std::move(name), .call = call};
   const Invocation copy = call.on_storages(copy_of);
+  const RandomStream stream(0);
   ZeroingReference reference;
   EagerBuilder builder(reference);
   try {

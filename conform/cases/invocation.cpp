@@ -137,7 +137,10 @@ Results Invocation::apply(Builder& builder) const {
   const Op* known = builder.ops().find(op);
   if (known == nullptr)
     fail(ErrorKind::unsupported, "primref has no definition of {}{}", op, builder.ops().suggest(op));
-  return builder.call(*known, known->signature.bind(args, kwargs));
+  // A gradient that was not asked for is no result.
+  Results results = builder.call(*known, known->signature.bind(args, kwargs));
+  llvm::erase_if(results, [](const Value& result) { return result.is_none(); });
+  return results;
 }
 
 Invocation Invocation::map(llvm::function_ref<Tensor(const Tensor&)> replace) const {

@@ -5,6 +5,7 @@
 #include <primref/prims/rewrite.h>
 #include <primref/refs/refs.h>
 
+#include "distribution.h"
 #include "memory.h"
 
 namespace primref {
@@ -170,6 +171,7 @@ class Judge {
 
   void judge_values(size_t i, const Tensor& actual) {
     if (!is_on(Check::values) || leaves_values_open()) return;
+    if (draws_random_numbers(test_.call)) return note(Check::values, distribution_problem(test_.call, i, actual), i);
     const DType dtype = actual.dtype();
     const Tolerance tolerance = test_.outputs[i].tolerance.value_or(Tolerance{test_.rtol, test_.atol});
     const bool has_tolerance = tolerance.rtol != 0 || tolerance.atol != 0 || !options_.derives_bounds;
@@ -223,7 +225,7 @@ class Judge {
   }
 
   void judge_repetition() {
-    if (leaves_values_open()) return;
+    if (leaves_values_open() || draws_random_numbers(test_.call)) return;
     const Attempt second(test_, subject_);
     note(Check::guards, second.memory.breach());
     if (second.fault) return note(second.fault->check, second.fault->what());

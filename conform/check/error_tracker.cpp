@@ -40,19 +40,33 @@ ErrorTracker::ErrorTracker(llvm::ArrayRef<BoundOverride> overrides, bool flushes
     update(errors_of(out), [](Position, double) { return kAnything; });
   };
   add_kernel("empty_strided", {.run = leave_open});
+  for (const char* view : {"view_as_real", "view_as_complex"})
+    add_kernel(view, {.run = [this](const Tensor& self) { share_between_parts(self); }});
 }
 
+/// There is a slot for each real number, and a complex one has its error in the first of its two.
 Tensor ErrorTracker::errors_of(const Tensor& tensor) {
   const Storage& storage = *tensor.storage();
-  const int64_t size = size_of(tensor.dtype());
+  const int64_t size = size_of(real_dtype(tensor.dtype()));
   const auto start = reinterpret_cast<intptr_t>(storage.data.get());
   auto block = blocks_.lower_bound(start);
-  if (block == blocks_.end() || start + storage.bytes > block->first + block->second.values.bytes) {
-    const auto errors = std::make_shared<Storage>(allocate(storage.bytes / size * size_of(DType::float64)));
-    block = blocks_.insert_or_assign(start, Block{storage, errors}).first;
+  if (block == blocks_.end() || start + storage.bytes > block->first + block->second.values.bytes)
+    block = blocks_.insert_or_assign(start, Block{storage}).first;
+  auto& errors = block->second.errors[size];
+  if (!errors) errors = std::make_shared<Storage>(allocate(block->second.values.bytes / size * size_of(DType::float64)));
+  const int64_t parts = is_complex(tensor.dtype()) ? 2 : 1;
+  Shape strides = tensor.strides();
+  for (Size& stride : strides) stride *= parts;
+  return {DType::float64, tensor.shape(), strides, tensor.offset() * parts + (start - block->first) / size, errors};
+}
+
+void ErrorTracker::share_between_parts(const Tensor& tensor) {
+  const Storage& errors = *errors_of(tensor).storage();
+  paired_.insert(&errors);
+  auto* slots = reinterpret_cast<double*>(errors.data.get());
+  for (int64_t i = 1; i < errors.bytes / size_of(DType::float64); i += 2) {
+    if (slots[i - 1] != slots[i]) slots[i - 1] = slots[i] = std::min(slots[i - 1], slots[i]) < 0 ? kAnything : slots[i - 1] + slots[i];
   }
-  return {DType::float64, tensor.shape(), tensor.strides(), tensor.offset() + (start - block->first) / size,
-          block->second.errors};
 }
 
 Results ErrorTracker::run(const Invocation& call) {
@@ -115,6 +129,8 @@ void ErrorTracker::allow_flushing(const Tensor& tensor) {
 
 void ErrorTracker::run_plain_loop(Call& call) {
   track(call);
+  if (call.op.mutates() && paired_.contains(errors_of(call.args[0].tensor()).storage().get()))
+    share_between_parts(call.args[0].tensor());
   Value(call.results).for_each_tensor([&](const Tensor& result) { allow_flushing(result); });
 }
 
@@ -129,6 +145,7 @@ void ErrorTracker::track(Call& call) {
   if (scatters || result == nullptr || same(result->numel(), 0) || op.error.is_bit_exact) return;
 
   if (op.kind == OpKind::move || !op.condition.empty()) return track_move(call);
+  if (&op == &aten().fft) return track_transform(call);
   if (op.kind == OpKind::copy) return track_conversion(*result, call.args[op.copied_argument()].tensor());
   op.error.terms != nullptr && !is_exact(result->dtype()) ? track_sum(call, op.error.terms(call))
                                                           : track_function(call);
@@ -181,7 +198,7 @@ void ErrorTracker::track_conversion(const Tensor& target, const Tensor& source) 
   });
 }
 
-Tensor ErrorTracker::widened(const Tensor& tensor, bool as_magnitude, double errors) {
+Tensor ErrorTracker::widened(const Tensor& tensor, bool as_magnitude, Complex errors) {
   const DType dtype = is_complex(tensor.dtype()) && !as_magnitude ? DType::complex128 : DType::float64;
   Tensor wide = Tensor::on_host(dtype, tensor.shape());
   const Elements from(tensor);
@@ -189,7 +206,7 @@ Tensor ErrorTracker::widened(const Tensor& tensor, bool as_magnitude, double err
   const Elements to(wide);
   for_each_position(tensor.shape(), [&](Position at) {
     const auto value = from.get<Complex>(at);
-    const double shift = errors == 0 ? 0 : errors * std::max(error.get<double>(at), 0.0);
+    const Complex shift = errors == 0.0 ? 0 : errors * std::max(error.get<double>(at), 0.0);
     to.set<Complex>(at, (as_magnitude ? magnitude(value) : value) + shift);
   });
   return wide;
@@ -243,11 +260,21 @@ void ErrorTracker::track_sum(const Call& call, int64_t terms) {
   add_rounding(call.op.family(), result, 0);
 }
 
+/// Each element of a signal has its part in each of the result.
+void ErrorTracker::track_transform(const Call& call) {
+  Call on_errors(call.builder, call.op, call.args, call.results);
+  on_errors.args[0] = errors_of(call.args[0].tensor());
+  const Tensor& result = call.results[0].tensor();
+  const double error = 2 * ulp(call.op.error.magnitude(call), result.dtype()) + call.op.error.magnitude(on_errors);
+  update(errors_of(result), [&](Position, double) { return error; });
+}
+
 /// Errors pass through any other prim as they would if each argument were at one end of its interval.
 void ErrorTracker::track_function(const Call& call) {
   const Tensor& result = call.results[0].tensor();
   const Tensor errors = errors_of(result);
   const ErrorBound& bound = call.op.error;
+  const bool is_of_complex = call.args[0].get_if<Tensor>() != nullptr && is_complex(call.args[0].tensor().dtype());
   double own = is_exact(result.dtype()) ? 0 : kComputed;
   if (bound.magnitude != nullptr && own > 0) own = 2 * ulp(bound.magnitude(call), result.dtype());
   update(errors, [&](Position, double) { return own; });
@@ -272,14 +299,16 @@ void ErrorTracker::track_function(const Call& call) {
                                                                       : std::fmax(error, std::abs(to - from));
       });
     };
-    for (int corner = 0; corner < 1 << operands; ++corner)
-      reach(at([&](const Tensor& tensor, int i) { return widened(tensor, false, (corner >> i & 1) * 2 - 1); }));
+    // A complex number's error lies in a square, which has two diagonals.
+    for (const Complex way : is_of_complex ? std::vector<Complex>{{1, 1}, {1, -1}} : std::vector<Complex>{1}) {
+      for (int corner = 0; corner < 1 << operands; ++corner)
+        reach(at([&](const Tensor& tensor, int i) { return widened(tensor, false, (corner >> i & 1) == 0 ? -way : way); }));
+    }
     // A pole or a kink at 0 lies between the corners.
     reach(at([&](const Tensor& tensor, int) { return zeroed_within_error(tensor); }));
   }
   open_overflows(call);
   if (is_exact(result.dtype())) return;
-  const bool is_of_complex = call.args[0].get_if<Tensor>() != nullptr && is_complex(call.args[0].tensor().dtype());
   double ulps = bound.ulps;
   if (is_complex(result.dtype()) || is_of_complex) ulps = bound.complex_ulps.value_or(4 * std::max(ulps, 1.0));
   if (bound.roundings != nullptr) ulps *= static_cast<double>(bound.roundings(call));

@@ -4,6 +4,7 @@
 #include <primref/runtime/eager_builder.h>
 
 #include <map>
+#include <set>
 
 #include "memory.h"
 
@@ -40,11 +41,14 @@ class ErrorTracker : public ZeroingReference {
   void track_move(const Call& call);
   void track_conversion(const Tensor& target, const Tensor& source);
   void track_sum(const Call& call, int64_t terms);
+  void track_transform(const Call& call);
+  /// For a storage that is seen both as complex numbers and as their parts: gives both parts the error of the pair.
+  void share_between_parts(const Tensor& tensor);
   void track_function(const Call& call);
   void open_overflows(const Call& call);
   void track_ties(const Call& call);
   /// In float64 or complex128, with so many times its error added.
-  Tensor widened(const Tensor& tensor, bool as_magnitude, double errors);
+  Tensor widened(const Tensor& tensor, bool as_magnitude, Complex errors);
   Tensor zeroed_within_error(const Tensor& tensor);
   bool has_errors(const Call& call);
   // In tracked_writes.cpp. It runs before the loop.
@@ -58,10 +62,12 @@ class ErrorTracker : public ZeroingReference {
   std::optional<DType> step_dtype_;
   struct Block {
     Storage values;
-    std::shared_ptr<Storage> errors;
+    /// By the size of the numbers that the bytes are seen as.
+    std::map<int64_t, std::shared_ptr<Storage>> errors;
   };
   /// By address, the highest first, since the executor makes new storages of another's bytes or of a part of them.
   std::map<intptr_t, Block, std::greater<>> blocks_;
+  std::set<const Storage*> paired_;
   EagerBuilder plain_{reference_backend()};
 };
 

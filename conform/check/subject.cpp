@@ -1,6 +1,7 @@
 #include <primref/conform/subject.h>
 #include <primref/core/elements.h>
 #include <primref/decomp/check.h>
+#include <primref/internal/named_ops.h>
 #include <primref/io/graph_io.h>
 #include <primref/meta/graph_builder.h>
 #include <primref/refs/refs.h>
@@ -38,9 +39,8 @@ Results on_device(Backend& backend, const Invocation& call, llvm::function_ref<R
     for (size_t i = 0; i < homes.size(); ++i) {
       const Storage& copy = *copies[i].storage();
       const auto skipped = reinterpret_cast<intptr_t>(result.data()) - reinterpret_cast<intptr_t>(copy.data.get());
-      if (skipped >= 0 && skipped < copy.bytes && result.dtype() == homes[i].dtype()) {
-        return homes[i].view(result.shape(), result.strides(), skipped / size_of(result.dtype()));
-      }
+      if (skipped >= 0 && skipped < copy.bytes)
+        return Tensor(result.dtype(), result.shape(), result.strides(), skipped / size_of(result.dtype()), homes[i].storage());
     }
     return backend.to_host(result);
   };
@@ -89,7 +89,7 @@ Subject meta_subject() {
     const auto on_argument = [&](const Tensor& result) {
       for (size_t i = 0; i < arguments.size(); ++i) {
         if (graph.inputs[i].value.tensor().shares_storage(result))
-          return arguments[i].view(result.shape(), result.strides(), result.offset());
+          return Tensor(result.dtype(), result.shape(), result.strides(), result.offset(), arguments[i].storage());
       }
       return result;
     };
@@ -107,8 +107,10 @@ Graph lower_call(const Invocation& call, const DecomposeOptions& options) {
   Target target = options.target;
   target.mutation = target.mutation && !options.functional;
   for (const std::string& op : options.keep) target.add(op);
-  for (const Misfit& misfit : check(graph, target))
-    fail(ErrorKind::defect, "the lowered graph does not fit: {}", misfit.reason);
+  for (const Misfit& misfit : check(graph, target)) {
+    const bool passes_through = graph.nodes[misfit.node].op.get() == &aten().view_dtype;
+    fail(passes_through ? ErrorKind::unsupported : ErrorKind::defect, "the lowered graph does not fit: {}", misfit.reason);
+  }
   return graph;
 }
 

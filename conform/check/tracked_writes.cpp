@@ -90,7 +90,8 @@ void ErrorTracker::track_writes(const Call& call) {
                                                    : plain_("gather", {offsets, call.args[1], call.args[2]}));
   const bool replaces = is_put && !call.arg<bool>(3);
   const bool includes_self = is_put ? !replaces : call.arg<bool>(5);
-  auto* errors = reinterpret_cast<double*>(errors_of(self).storage()->data.get());
+  const Tensor slots = errors_of(self.view({1}, {1}, 0));
+  const auto error_at = [&](int64_t offset) -> double& { return slots.data_as<double>()[offset * slots.stride(0).value()]; };
 
   llvm::MapVector<int64_t, llvm::SmallVector<Term, 2>> arrivals;
   const Elements place(places);
@@ -100,22 +101,22 @@ void ErrorTracker::track_writes(const Call& call) {
     const auto offset = place.get<int64_t>(at);
     auto& terms = arrivals[offset];
     if (terms.empty() && includes_self)
-      terms.push_back({self.storage()->data.get() + offset * size_of(dtype), std::max(errors[offset], 0.0)});
+      terms.push_back({self.storage()->data.get() + offset * size_of(dtype), std::max(error_at(offset), 0.0)});
     terms.push_back({values.at(at), value_errors.get<double>(at)});
   });
 
   for (const auto& [offset, terms] : arrivals) {
     if (!replaces) {
       const Reduction reduction = is_put ? Reduction::sum : parse_reduction(call.arg<std::string_view>(4));
-      errors[offset] = reduction_error(reduction, terms, dtype);
+      error_at(offset) = reduction_error(reduction, terms, dtype);
     } else if (terms.size() == 1) {
-      errors[offset] = terms.front().error;
+      error_at(offset) = terms.front().error;
     } else if (llvm::any_of(terms, [](const Term& term) { return term.error != 0; })) {
-      errors[offset] = spread_of(terms, dtype);
+      error_at(offset) = spread_of(terms, dtype);
     } else {
       auto& rivals = contenders.emplace_back(terms.size());
       for (size_t i = 0; i < terms.size(); ++i) std::memcpy(rivals[i].data(), terms[i].value, size_of(dtype));
-      errors[offset] = -static_cast<double>(contenders.size());
+      error_at(offset) = -static_cast<double>(contenders.size());
     }
   }
 }

@@ -17,12 +17,20 @@ using DrawArguments = Args (*)(Draw&, const Op&);
 Args by_signature(Draw& d, const Op& op, const Kwargs& chosen = {});
 
 // For ops whose arguments depend on one another in ways that no signature says. Null for any other.
-DrawArguments elementwise_arguments(std::string_view family);
-DrawArguments indexing_arguments(std::string_view family);
-DrawArguments layer_arguments(std::string_view family);
-DrawArguments linalg_arguments(std::string_view family);
-DrawArguments reduction_arguments(std::string_view family);
-DrawArguments shape_arguments(std::string_view family);
+DrawArguments elementwise_arguments(const Op& op);
+DrawArguments gradient_arguments(const Op& op);
+DrawArguments indexing_arguments(const Op& op);
+DrawArguments layer_arguments(const Op& op);
+DrawArguments linalg_arguments(const Op& op);
+DrawArguments loss_arguments(const Op& op);
+DrawArguments matrix_arguments(const Op& op);
+DrawArguments quantized_arguments(const Op& op);
+DrawArguments reduction_arguments(const Op& op);
+DrawArguments sequence_arguments(const Op& op);
+DrawArguments shape_arguments(const Op& op);
+DrawArguments signal_arguments(const Op& op);
+DrawArguments statistics_arguments(const Op& op);
+DrawArguments vision_arguments(const Op& op);
 
 /// By the op's override, or else by its signature.
 Args draw_arguments(Draw& d, const Op& op);

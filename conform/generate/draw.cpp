@@ -118,6 +118,12 @@ DType Draw::dtype(Category lowest, Category highest) {
   return pool[between(0, std::ssize(pool) - 1)];
 }
 
+DType Draw::precise() {
+  const DType drawn = floating();
+  const DType wider = accumulator(drawn);
+  return options_.dtypes.empty() || options_.dtypes.contains(wider) ? wider : drawn;
+}
+
 double Draw::real(DType dtype) {
   if (has_extremes_ && has_arithmetic(dtype) && chance(0.2)) {
     const double least = std::ldexp(1.0, rounding::format_of(dtype).least_exponent);
@@ -183,6 +189,10 @@ Tensor Draw::tensor(const Ints& shape, DType dtype) {
 Tensor Draw::target(const Ints& shape, DType dtype) {
   if (Tensor known = existing(shape, dtype, 0.8)) return known;
   return filled(shape, dtype, false, [&] { return element(dtype); });
+}
+
+Tensor Draw::within(const Ints& shape, DType dtype, double low, double high) {
+  return filled(shape, dtype, true, [&] { return low + (high - low) * static_cast<double>(between(0, 32)) / 32; });
 }
 
 Tensor Draw::image(const Ints& shape, DType dtype) {

@@ -50,6 +50,8 @@ class Draw {
 
   DType dtype(Category lowest = Category::boolean, Category highest = Category::complex);
   DType floating() { return dtype(Category::floating, Category::floating); }
+  /// float32 or float64.
+  DType precise();
   /// The same, unless it slips.
   DType like(DType same) { return slips() ? dtype() : same; }
   /// No extreme values from here on.
@@ -59,6 +61,8 @@ class Draw {
   Tensor tensor(const Ints& shape, DType dtype);
   /// One that can be written, so no element repeats.
   Tensor target(const Ints& shape, DType dtype);
+  /// Values from a range, in 32 even steps.
+  Tensor within(const Ints& shape, DType dtype, double low, double high);
   /// Often with its channels last.
   Tensor image(const Ints& shape, DType dtype);
   Tensor mask(const Ints& shape);

@@ -68,7 +68,8 @@ Args metadata(Draw& d, const Op& /*op*/) {
 
 }  // namespace
 
-DrawArguments elementwise_arguments(std::string_view family) {
+DrawArguments elementwise_arguments(const Op& op) {
+  const std::string_view family = op.family();
   return llvm::StringSwitch<DrawArguments>(family)
       .Cases("leaky_relu", "celu", "elu", "softplus", "hardshrink", "softshrink", activation)
       .Case("prelu", prelu)

@@ -13,13 +13,13 @@ constexpr size_t kIndexingWeight = 4;
 /// A case that is meant to be valid is drawn again so often while the reference refuses it.
 constexpr int kMostAttempts = 16;
 
-bool is_indexing(std::string_view family) { return indexing_arguments(family) != nullptr; }
+bool is_indexing(const Op& op) { return indexing_arguments(op) != nullptr; }
 
 /// Prims and indexing ops are those with tuned kernels, which start threads at large sizes. The work of an op that is
 /// neither elementwise nor a reduction may grow with the square of a size.
 int64_t longest_size_for(const Op* op) {
   if (op == nullptr || op->is_prim() ||
-      (is_indexing(op->family()) && !op->indices.name.empty() && op->family() != "one_hot"))
+      (is_indexing(*op) && !op->indices.name.empty() && op->family() != "one_hot"))
     return INT64_MAX;
   return op->kind == OpKind::elementwise || op->kind == OpKind::reduction ? 2049 : 65;
 }
@@ -59,9 +59,9 @@ std::optional<Ints> shape_of_result(const Invocation& call) {
 
 Args draw_arguments(Draw& d, const Op& op) {
   const Op& named = op.copies_view != nullptr ? *op.copies_view : op.form == Op::Form::in_place ? *op.twin : op;
-  for (const auto overrides : {indexing_arguments, shape_arguments, elementwise_arguments, reduction_arguments,
+  for (const auto overrides : {loss_arguments, gradient_arguments, signal_arguments, vision_arguments, matrix_arguments, quantized_arguments, statistics_arguments, sequence_arguments, indexing_arguments, shape_arguments, elementwise_arguments, reduction_arguments,
                                linalg_arguments, layer_arguments}) {
-    if (const DrawArguments drawer = overrides(named.family())) return drawer(d, op);
+    if (const DrawArguments drawer = overrides(named)) return drawer(d, op);
   }
   return by_signature(d, op);
 }
@@ -86,10 +86,10 @@ Generator::Generator(GeneratorOptions options) : options_(std::move(options)) {
   const auto is_wanted = [&](std::string_view name) { return !options_.wants || options_.wants(name); };
   llvm::MapVector<llvm::StringRef, std::vector<std::string>> overloads;
   for (const Op& op : builtin_ops().all()) {
-    if (op.regions.empty() && is_wanted(op.name())) overloads[op.family()].push_back(op.name());
+    if (op.signature.name_space != "higher_order" && is_wanted(op.name())) overloads[op.family()].push_back(op.name());
   }
   for (const auto& [family, names] : overloads)
-    families_.insert(families_.end(), is_indexing(family) ? kIndexingWeight : 1, names);
+    families_.insert(families_.end(), is_indexing(builtin_ops().at(names.front())) ? kIndexingWeight : 1, names);
   for (const std::string name : {"getitem", "setitem"}) {
     if (is_wanted(name)) families_.insert(families_.end(), kIndexingWeight, {name});
   }

@@ -237,7 +237,8 @@ Invocation draw_subscript(Draw& d, bool writes) {
   return call;
 }
 
-DrawArguments indexing_arguments(std::string_view family) {
+DrawArguments indexing_arguments(const Op& op) {
+  const std::string_view family = op.family();
   return llvm::StringSwitch<DrawArguments>(family)
       .Cases("index", "_unsafe_index", read_advanced)
       .Cases("index_put", "_unsafe_index_put", "_index_put_impl", write_advanced)

@@ -1,5 +1,6 @@
 // Calls of convolutions, pools, pads, upsampling, normalizations and attention.
 #include "calls.h"
+#include "check/memory.h"
 
 namespace primref {
 namespace {
@@ -152,7 +153,7 @@ Args normalization(Draw& d, const Op& op) {
   const auto statistic = [&] {
     return d.filled(each, dtype, false, [&] { return static_cast<double>(d.between(1, 12)) / 4; });
   };
-  const bool trains = d.chance(0.4);
+  const bool trains = d.chance(0.4) && op.family() != "_batch_norm_no_update";
   const auto running = op.signature.position_of("running_mean");
   const bool has_running = running && (!trains || !op.signature.parameters[*running].is_optional || d.chance(0.5));
   const int64_t groups = d.slips() ? each[0] + 1 : d.one_of<int64_t>({1, each[0], each[0] % 2 == 0 ? 2 : 1});
@@ -180,17 +181,27 @@ Tensor attention_mask(Draw& d, Ints shape, DType dtype) {
                   [&] { return d.chance(0.3) ? -HUGE_VAL : static_cast<double>(d.between(-4, 4)) / 2; });
 }
 
-Args attention(Draw& d, const Op& /*op*/) {
-  Ints query = d.shape(2, 4);
+Args attention(Draw& d, const Op& op) {
+  const bool is_kernel = !op.signature.position_of("enable_gqa");
+  if (is_kernel) {
+    d.be_careful();
+    d.tame();
+  }
+  Ints query = d.shape(is_kernel ? 4 : 2, 4);
   for (int64_t& size : query) size = std::clamp<int64_t>(size, 1, 33);
   const DType dtype = d.floating();
   Ints key = with_extent(query, -2, d.chance(0.4) ? query.end()[-2] : std::clamp<int64_t>(d.size(), 1, 33));
   const bool has_groups = query.size() > 2 && d.chance(0.3);
   if (has_groups && key.end()[-3] % 2 == 0) key.end()[-3] /= 2;
-  const Ints value = d.chance(0.8) ? key : with_extent(key, -1, d.between(1, 3));
+  const Ints value = is_kernel || d.chance(0.8) ? key : with_extent(key, -1, d.between(1, 3));
   key.back() += d.slips() ? 1 : 0;
   Args args{d.tensor(query, dtype), d.tensor(key, dtype), d.tensor(value, dtype)};
   const Tensor mask = d.chance(0.5) ? attention_mask(d, with_extent(query, -1, key.end()[-2]), dtype) : Tensor();
+  if (is_kernel) {
+    for (Value& operand : args) operand = contiguous_copy(operand.tensor());
+    args.insert(args.end(), {0.0, !mask && d.chance(0.5), mask && mask.rank() != 3 && mask.dtype() == dtype ? mask : Tensor(), d.one_of<Value>({{}, 0.3})});
+    return args;
+  }
   args.insert(args.end(),
               {mask, 0.0, mask ? d.slips() : d.chance(0.5), d.one_of<Value>({{}, {}, 0.3, 1.0}), has_groups});
   return args;
@@ -198,11 +209,12 @@ Args attention(Draw& d, const Op& /*op*/) {
 
 }  // namespace
 
-DrawArguments layer_arguments(std::string_view family) {
+DrawArguments layer_arguments(const Op& op) {
+  const std::string_view family = op.family();
   const auto has = [&](std::string_view part) { return family.find(part) != std::string_view::npos; };
   if (family.starts_with("conv")) return convolution;
   if (has("_pool")) return has("adaptive") ? adaptive_pool : pool;
-  if (has("pad")) return pad;
+  if (has("pad") && family != "pad_sequence") return pad;
   if (has("upsample")) return upsample;
   if (has("batch_norm") || has("layer_norm") || has("group_norm") || has("instance_norm") || has("rms_norm"))
     return normalization;

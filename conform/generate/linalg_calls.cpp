@@ -109,7 +109,8 @@ Args distances(Draw& d, const Op& op) {
 
 }  // namespace
 
-DrawArguments linalg_arguments(std::string_view family) {
+DrawArguments linalg_arguments(const Op& op) {
+  const std::string_view family = op.family();
   return llvm::StringSwitch<DrawArguments>(family)
       .Cases("mm", "bmm", "mv", "dot", "matmul", "linalg_matmul", "addmm", "addmv", "baddbmm", product)
       .Case("linear", linear)

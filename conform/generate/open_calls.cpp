@@ -1,4 +1,6 @@
 // The calls to which PyTorch has no one answer, so that a backend cannot be held to any. docs/semantics.md has each.
+#include <primref/meta/dims.h>
+
 #include "calls.h"
 
 namespace primref {
@@ -194,7 +196,57 @@ bool has_mask_without_dims(const Invocation& call) {
 
 bool is_not_one_element(const Invocation& call) { return !same(call.args[0].tensor().numel(), 1); }
 
+bool has_gaps_or_order(const Invocation& call) { return !llvm::all_of(call.tensors(), is_contiguous); }
+bool is_in_half_precision(const Invocation& call) { return is_half(call.dtype()); }
+bool has_huge(const Invocation& call) { return has_element(call.tensors(), is_huge); }
+
+bool has_nan(const Invocation& call) {
+  return has_element(call.tensors(), [](double size, DType) { return std::isnan(size); });
+}
+
+/// Some ops make no checks where they have nothing to do, or happen to compute with a dtype that they are not meant for.
+bool is_not_floating(const Invocation& call) { return !is_floating(call.dtype()); }
+bool has_negative_count(const Invocation& call) { return unpack<int64_t>(call.args[0]) < 0; }
+bool has_tensor_without_dims(const Invocation& call) {
+  return llvm::any_of(call.tensors(), [](const Tensor& tensor) { return tensor.rank() == 0; });
+}
+
+bool has_two_ranks(const Invocation& call) {
+  const Tensors tensors = call.tensors();
+  return llvm::any_of(tensors, [&](const Tensor& each) { return each.rank() != tensors[0].rank() || !same(without_dim(each.shape(), 0), without_dim(tensors[0].shape(), 0)); });
+}
+
+/// Below 0, its own formula for the first derivative loses digits, and misses the poles.
+bool polygamma(const Invocation& call) {
+  return unpack<int64_t>(call.args[0]) == 1 && llvm::any_of(values_of<double>(call.args[1].tensor()), [](double x) { return x < 0; });
+}
+
+/// With weights for a single observation, it zeroes its input.
+bool cov(const Invocation& call) { return call.tensors().size() > 1 && same(call.tensors().back().numel(), 1); }
+
+bool is_complex_with_dtype(const Invocation& call) { return has_complex(call) && !call.kwargs.empty(); }
+
+bool is_volume_without_batch(const Invocation& call) { return call.tensors().front().rank() == 4 && has_gaps_or_order(call); }
+
+/// The statistics are read as if they were contiguous, and in the dtype of the weight.
+bool norm_gradient(const Invocation& call) {
+  const Tensors tensors = call.tensors();
+  return !llvm::all_of(llvm::drop_begin(tensors, 2), is_contiguous) || (has_two_dtypes(call) && call.flattened().end()[-3].is_none());
+}
+
+/// For a result of a single column, it gives each row the first one's value.
+bool antialiased(const Invocation& call) {
+  const auto shape = shape_of_result(call);
+  return has_non_finite(call) || has_complex(call) || (shape && shape->back() == 1);
+}
+
 Test test_for(llvm::StringRef family) {
+  if (family.contains("norm_backward")) return norm_gradient;
+  if (family.contains("pool3d") && family.contains("backward")) return is_volume_without_batch;
+  if (family == "convolution_backward") return has_gaps_or_order;
+  if (family.take_back(3) == "_aa") return antialiased;
+  if (family.contains("unique")) return has_nan;
+  if (family.contains("_window")) return is_not_floating;
   if (family == "batch_norm") return batch_norm;
   if (family.contains("batch_norm") || family.contains("group_norm") || family.contains("layer_norm"))
     return has_huge_parameter;
@@ -228,8 +280,21 @@ Test test_for(llvm::StringRef family) {
       .Cases("index", "index_put", "_unsafe_index_put", "_index_put_impl", has_mask_without_dims)
       .Case("linear", linear)
       .Case("addmv", addmv)
-      .Cases("nan_to_num", "logcumsumexp", has_complex)
+      .Case("logcumsumexp", has_complex)
       .Case("logaddexp", logaddexp)
+      .Cases("_weight_norm_interface", "kron", "nll_loss2d_backward", has_gaps_or_order)
+      .Cases("binary_cross_entropy_backward", "logit_backward", "matrix_exp", "linalg_matrix_exp", is_in_half_precision)
+      .Cases("multi_margin_loss", "log_normal", has_empty_operand)
+      .Cases("polygamma", "special_polygamma", polygamma)
+      .Cases("lcm", "gcd", "tensor_split", may_trap)
+      .Cases("vander", "linalg_vander", has_complex)
+      .Case("norm", is_complex_with_dtype)
+      .Case("affine_grid_generator", is_not_floating)
+      .Case("fft_rfftfreq", has_negative_count)
+      .Case("_chunk_cat", has_tensor_without_dims)
+      .Case("pad_sequence", has_two_ranks)
+      .Case("special_zeta", has_huge)
+      .Case("cov", cov)
       .Case("_local_scalar_dense", is_not_one_element)
       .Default(nullptr);
 }

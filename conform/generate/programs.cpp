@@ -32,10 +32,17 @@ constexpr std::string_view kCommonViews =
 constexpr std::string_view kCommonWrites =
     "add_.Tensor mul_.Tensor relu_ neg_ copy_ fill_.Scalar index_put_ index_add_ scatter_add_ masked_fill_.Scalar";
 
-/// `histc` puts rounded values into bins, which no bound on its counts can follow.
+/// These choose a bin, a pixel, a pivot or a level by rounded values, or read their bits. No bound can follow that.
+bool hides_choices(const Op& op) {
+  const llvm::StringRef family = op.family();
+  const auto is_part = [&](llvm::StringRef part) { return family.contains(part); };
+  return llvm::any_of(llvm::split("histc histogram grid_sampler quant _lu lu_unpack linalg_det logdet solve linalg_inv inverse matrix_power nextafter frexp", ' '), is_part) || family == "det";
+}
+
 bool can_be_a_step(const Op& op) {
+  const bool reads_bits = (op.copies_view != nullptr ? op.copies_view : &op) == &aten().view_dtype;
   return op.signature.returns.find("Tensor") != std::string::npos && !op.signature.has_out() && !op.reshapes_handle &&
-         !op.leaves_values_unset && op.family() != "histc";
+         !op.leaves_values_unset && op.signature.name_space == "aten" && !reads_bits && !hides_choices(op);
 }
 
 bool has_repeats(const Tensor& tensor) {
@@ -257,7 +264,8 @@ class ProgramDraw {
   void try_step(const Op& op, const Args& args, llvm::ArrayRef<NewInput> inputs) {
     const auto no_symbol = [](Interval range) { return Size::symbol("count", range); };
     const Results planned = Call(b_, op, args, no_symbol).results;
-    if (planned.empty() || planned.size() > 6) return;
+    const auto is_absent = [](const Value& result) { return result.is_none(); };
+    if (planned.empty() || planned.size() > 6 || llvm::any_of(planned, is_absent) || effects_of(op, args).is_random) return;
     // A window on the gaps between elements shows memory that no value owns.
     if (op.uses_addresses && !(args.front().tensor().is_concrete() && dense_order(args.front().tensor()))) return;
     llvm::append_range(bound_inputs_, inputs);

@@ -92,7 +92,8 @@ Args histc(Draw& d, const Op& /*op*/) {
 
 }  // namespace
 
-DrawArguments reduction_arguments(std::string_view family) {
+DrawArguments reduction_arguments(const Op& op) {
+  const std::string_view family = op.family();
   return llvm::StringSwitch<DrawArguments>(family)
       .Cases("prod", "cumprod", product)
       .Cases("norm", "linalg_vector_norm", norm)

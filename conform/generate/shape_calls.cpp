@@ -236,7 +236,8 @@ Args linspace(Draw& d, const Op& op) {
 
 }  // namespace
 
-DrawArguments shape_arguments(std::string_view family) {
+DrawArguments shape_arguments(const Op& op) {
+  const std::string_view family = op.family();
   return llvm::StringSwitch<DrawArguments>(family)
       .Cases("view", "_unsafe_view", "reshape", "view_as", "reshape_as", view)
       .Case("unflatten", unflatten)

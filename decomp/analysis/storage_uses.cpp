@@ -24,6 +24,8 @@ StorageUses storage_uses(const Graph& graph) {
     const Effects effects = effects_of(node);
     effects.for_each_changed([&](const Tensor& t) { use(t).last_write = time; });
     for (const Tensor& operand : effects.addressed) use(operand).is_addressed = true;
+    // Whether bytes can be seen as another dtype depends on where they lie.
+    if (aten().reinterprets(*node.op)) use(node.args.front().tensor()).is_addressed = true;
     if (effects.may_alias.empty()) continue;
     const auto entangle = [&](const Tensor& t) { use(t).has_hidden_aliases = true; };
     llvm::for_each(effects.may_alias, entangle);

@@ -46,6 +46,7 @@ Shape footprint(const Tensor& tensor) {
 
 bool contains(const Tensor& outer, const Tensor& inner) {
   if (outer.id() == inner.id()) return true;
+  if (outer.dtype() != inner.dtype()) return false;
   const bool is_filled = surely(outer.numel() > 0) || same(outer.numel(), inner.numel()) || !is_expanded(outer);
   if (is_filled && same(outer.offset(), inner.offset()) && same(footprint(outer), footprint(inner))) return true;
   return dense_order(outer) &&

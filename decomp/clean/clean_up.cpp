@@ -43,7 +43,7 @@ void append_size(Key& key, const Size& size) {
 }
 
 Key window_key(const Tensor& tensor) {
-  Key key{reinterpret_cast<uintptr_t>(tensor.storage().get())};
+  Key key{reinterpret_cast<uintptr_t>(tensor.storage().get()), static_cast<uint64_t>(tensor.dtype())};
   append_size(key, tensor.offset());
   for (int64_t dim = 0; dim < tensor.rank(); ++dim) {
     append_size(key, tensor.shape()[dim]);
@@ -169,7 +169,7 @@ class Simplifier : FactBuilder, public Rewriter {
     Call call = node.is_settled ? Call(*this, *node.op, std::move(node.args), std::move(node.results))
                                 : plan(*node.op, std::move(node.args));
     Tensor& known = windows_.entry(window_key(call.results[0].tensor())).first;
-    // An unknown view, such as `conj`, can give the same window another meaning.
+    // An unknown view, such as a custom op's, can give the same window another meaning.
     if (known && !call.checks.may_refuse() && !use_of(known).has_hidden_aliases) return known;
     Tensor result = record(std::move(call), std::move(node)).front().tensor();
     if (!known) known = result;

@@ -6,6 +6,7 @@
 #include <primref/graph/regions.h>
 #include <primref/internal/named_ops.h>
 #include <primref/prims/prims.h>
+#include <primref/prims/reinterpret.h>
 
 #include "aliases.h"
 #include "analysis/hidden_effects.h"
@@ -124,8 +125,8 @@ class Functionalizer : GraphBuilder, public Rewriter {
 
   Node with_viewable_operand(const Node& old) {
     Node node = carried(old);
-    if (!node.is_settled && old.op.get() == &aten().view)
-      node.args[0] = viewable(node.args[0].tensor(), node.results[0].tensor().shape());
+    if (!node.is_settled && old.op->kind == OpKind::view && old.op->is_prim())
+      node.args[0] = viewable(*old.op, node.args[0].tensor(), node.results[0].tensor());
     return node;
   }
 
@@ -294,7 +295,7 @@ class Functionalizer : GraphBuilder, public Rewriter {
     if (alias.view == nullptr)
       return (*this)("as_strided", {alias.base->value, layout.shape(), layout.strides(), offset_of(alias)});
     Args args = view_args(alias);
-    if (alias.view == &aten().view) args[0] = viewable(args[0].tensor(), layout.shape());
+    args[0] = viewable(*alias.view, args[0].tensor(), layout);
     return call(*alias.view, args).front().tensor();
   }
 
@@ -302,12 +303,16 @@ class Functionalizer : GraphBuilder, public Rewriter {
     const Alias& base = *window.base;
     if (!dense_order(base.old))
       fail(ErrorKind::unsupported, "{} has gaps, so reaching into it by address has no functional form", base.old);
+    if (base.old.dtype() != window.old.dtype())
+      fail(ErrorKind::unsupported, "reaching into {} by address as {} has no functional form", base.old, window.old.dtype());
     return base.value.offset() + mapped_size(window.old.offset() - base.old.offset());
   }
 
   /// A base with gaps doesn't keep them, so a view of it may need a copy.
-  Tensor viewable(const Tensor& tensor, Sizes shape) {
-    return view_strides(tensor, shape) ? tensor : clone(*this, tensor, MemoryFormat::contiguous_format);
+  Tensor viewable(const Op& view, const Tensor& tensor, const Tensor& result) {
+    if (aten().reinterprets(view)) return reinterpretable(*this, tensor, result.dtype());
+    const bool is_possible = &view != &aten().view || view_strides(tensor, result.shape());
+    return is_possible ? tensor : clone(*this, tensor, MemoryFormat::contiguous_format);
   }
 
   Tensor laid_out(const Tensor& value, const Tensor& old) {

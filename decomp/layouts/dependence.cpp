@@ -161,6 +161,7 @@ bool has_absolute_offset(const Node& node) {
 
 bool lies_within(const Tensor& window, const Tensor& tensor) {
   if (same(window.numel(), 0)) return true;
+  if (size_of(window.dtype()) != size_of(tensor.dtype())) return false;
   // A window that ends past a dense tensor at only some sizes is refused at those, for leaving the storage.
   if (dense_order(tensor))
     return surely(window.offset() >= tensor.offset()) &&

@@ -4,6 +4,7 @@
 #include <primref/internal/named_ops.h>
 #include <primref/meta/index_plan.h>
 #include <primref/prims/prims.h>
+#include <primref/prims/reinterpret.h>
 #include <primref/prims/rewrite.h>
 
 #include "passes.h"
@@ -80,6 +81,16 @@ Choice by_any(const Problem& p) {
   return applies ? expand_by(all_by_any, true) : std::nullopt;
 }
 
+Choice by_arithmetic_sign(const Problem& p) {
+  const bool applies = p.op_is_refused() && p.is(aten().signbit) && !p.target.lists(aten().view_dtype);
+  return applies ? expand_by(has_minus_sign) : std::nullopt;
+}
+
+Choice by_real_transforms(const Problem& p) {
+  const bool applies = p.op_is_refused() && p.is(aten().fft) && p.target.lists(aten().fft_of_real) && p.target.limits.count(aten().fft_of_real.family()) == 0;
+  return applies ? expand_by(transform_by_parts) : std::nullopt;
+}
+
 /// The op's own rule would write through the view, and functionalization would bring the op back.
 Choice by_indexed_write(const Problem& p) {
   if (!p.op_is_refused() || p.op.writes_through_view == nullptr || p.target.mutation) return std::nullopt;
@@ -107,6 +118,8 @@ constexpr std::array kStrategies{leave_to_later_pass,
                                  by_restating,
                                  by_widening,
                                  by_any,
+                                 by_arithmetic_sign,
+                                 by_real_transforms,
                                  by_indexed_write,
                                  by_index_put,
                                  by_own_rule};

@@ -115,6 +115,21 @@ void all_by_any(Call& call) {
   call.results = {cast(b, b("logical_not", {some_zero}), call.results[0].tensor().dtype())};
 }
 
+void transform_by_parts(Call& call) {
+  Builder& b = call.builder;
+  const auto self = call.arg<Tensor>(0);
+  const auto dims = call.arg<Ints>(1);
+  const auto part = [&](const Tensor& z) { return b("_fft_r2c", {cast(b, z, real_dtype(z.dtype())), dims, call.args[2], false}); };
+  if (dims.empty()) {
+    call.results = {clone(b, self)};
+    return;
+  }
+  const Tensor of_real = part(self);
+  const Tensor spectrum = add(b, of_real, mul(b, part(mul(b, self, Complex(0, -1))), Complex(0, 1)));
+  // The inverse transform is the forward one, read backwards from the first element.
+  call.results = {call.arg<bool>(3) ? spectrum : b("roll", {b("flip", {spectrum, dims}), Ints(dims.size(), 1), dims})};
+}
+
 void scatter_by_position(Call& call) {
   Builder& b = call.builder;
   const auto self = call.arg<Tensor>(0);

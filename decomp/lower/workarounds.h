@@ -15,6 +15,8 @@ void widen_sum(Call& call);
 void scatter_by_index_put(Call& call);
 /// For `all`, where the target has `any`.
 void all_by_any(Call& call);
+/// For `_fft_c2c`, where the target has `_fft_r2c`.
+void transform_by_parts(Call& call);
 /// For `slice_scatter` and `select_scatter`, where nothing may be written in place: an `index_put` at the view's
 /// row-major positions.
 void scatter_by_position(Call& call);

@@ -43,7 +43,7 @@ Target Target::accelerator() {
   using enum DType;
   Target target = prims();
   target.name = "accelerator";
-  for (const char* op : {"index", "index_put", "empty_strided"}) target.remove(op);
+  for (const char* op : {"index", "index_put", "empty_strided", "view.dtype"}) target.remove(op);
   for (const char* op : {"index_select", "index_add", "scatter.src"}) target.add(op);
   target.dtypes = {boolean, uint8, int8, int16, int32, float16, bfloat16, float32};
   target.index_dtypes = {int32};

@@ -1,6 +1,7 @@
 #include <primref/graph/regions.h>
 #include <primref/internal/named_ops.h>
 #include <primref/prims/prims.h>
+#include <primref/prims/reinterpret.h>
 
 #include "passes.h"
 #include "rewriter.h"
@@ -10,7 +11,7 @@ namespace {
 
 /// Whether the op is a view that has to become a gather.
 bool needs_addresses(const Op& op, const Target& target) {
-  const auto is_its_twin = [&](const Op* other) { return other->copies_view == &op && other != &aten().view_copy; };
+  const auto is_its_twin = [&](const Op* other) { return other->copies_view == &op && other != &aten().view_copy && !aten().reinterprets(op); };
   return &op == &aten().as_strided || (op.kind == OpKind::view && llvm::any_of(target.excluded, is_its_twin));
 }
 
@@ -28,7 +29,7 @@ class AddressRemover : GraphBuilder, public Rewriter {
   void note_base(const Value& value) {
     value.for_each_tensor([&](const Tensor& tensor) {
       Tensor& base = bases_[tensor.storage().get()];
-      if (dense_order(tensor) && (!base || surely(tensor.numel() > base.numel()))) base = tensor;
+      if (dense_order(tensor) && (!base || (base.dtype() == tensor.dtype() && surely(tensor.numel() > base.numel())))) base = tensor;
     });
   }
 
@@ -44,6 +45,7 @@ class AddressRemover : GraphBuilder, public Rewriter {
     for (const Value& result : old.results) note_base(result);
     Node node = mapped(old);
     if (op == &aten().view) return {reshape(*this, node.args[0].tensor(), layout_of(old.results[0].tensor()).shape())};
+    if (aten().reinterprets(*op)) node.args[0] = reinterpretable(*this, node.args[0].tensor(), old.results[0].tensor().dtype());
     return append(std::move(node));
   }
 
@@ -66,7 +68,7 @@ class AddressRemover : GraphBuilder, public Rewriter {
     const Tensor wanted = layout_of(window);
     if (same(wanted.numel(), 0)) return full(*this, wanted.shape(), 0, wanted.dtype());
     const Tensor base = bases_.lookup(window.storage().get());
-    if (!base ||
+    if (!base || base.dtype() != window.dtype() ||
         !possibly(window.offset() >= base.offset() && window.offset() + window.span() <= base.offset() + base.numel()))
       fail(ErrorKind::unsupported, "as_strided reads memory that belongs to no value, and the target has no layouts");
     const Tensor memory = flatten(*this, permute(*this, mapped(base), *dense_order(base)));

@@ -59,7 +59,7 @@ class Narrower : FactBuilder, public Rewriter {
     if ((!gives_int64 && llvm::none_of(old.args, is_int64)) || !op.regions.empty()) return append(std::move(node));
     if (op.gives_positions) return with_positions_cast(std::move(node));
     const auto range = declared_range(node, [&](const Value& operand) { return narrowed_range(operand); });
-    if (!op.is_known() || (gives_int64 && !range) || !fit_numbers(node, gives_int64))
+    if (!op.is_known() || aten().reinterprets(op) || (gives_int64 && !range) || !fit_numbers(node, gives_int64))
       return in_int64(old, std::move(node));
     if (!gives_int64) return append(std::move(node));
 

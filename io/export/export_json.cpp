@@ -72,6 +72,8 @@ std::shared_ptr<const Origin> read_origin(const Json& node) {
   return origin;
 }
 
+bool is_result_kind(std::string_view kind) { return kind == "user_output" || kind == "loss_output" || kind.starts_with("gradient_to_"); }
+
 std::string calling_convention(const Json& program, llvm::ArrayRef<std::string> unchecked_guards) {
   JsonObject json;
   if (!unchecked_guards.empty()) json.raw("unchecked_guards", json_list(unchecked_guards, json_string));
@@ -103,6 +105,11 @@ std::string calling_convention(const Json& program, llvm::ArrayRef<std::string> 
         parameter ? module["graph"]["tensor_values"].find((*parameter)["arg"]["name"].string()) : std::nullopt;
     if (meta && !meta->boolean_or("requires_grad", true)) frozen.push_back((*parameter)["parameter_name"].text());
   }
+  // In a training graph, the specs say which output is the loss, and what each gradient is of.
+  std::vector<Json> results = module["signature"]["output_specs"].items();
+  std::erase_if(results, [](const Json& spec) { return !is_result_kind(choice_in(spec).first); });
+  if (llvm::any_of(results, [](const Json& spec) { return !spec.find("user_output"); }))
+    json.raw("output_specs", json_list(results, [](const Json& spec) { return spec.text(); }));
   if (!frozen.empty()) json.raw("frozen", json_list(frozen, std::identity()));
   if (!hints.empty()) json.raw("hints", hints.text());
   return JsonDocument(json.text()).root().text();

@@ -21,5 +21,7 @@ std::vector<std::string> names_in(const Json& argument);
 std::shared_ptr<const Origin> read_origin(const Json& node);
 /// What only PyTorch needs, kept for writing the program back.
 std::string calling_convention(const Json& program, llvm::ArrayRef<std::string> unchecked_guards);
+/// Whether an output of this kind is one of the graph's, and neither a mutation nor a token.
+bool is_result_kind(std::string_view kind);
 
 }  // namespace primref

@@ -1,7 +1,5 @@
 #include <llvm/ADT/StringExtras.h>
-#include <primref/decomp/decompose.h>
 #include <primref/decomp/layouts.h>
-#include <primref/graph/effects.h>
 #include <primref/graph/regions.h>
 #include <primref/internal/named_ops.h>
 #include <primref/io/exported_program.h>
@@ -13,8 +11,10 @@
 #include "export_json.h"
 #include "export_operators.h"
 #include "export_schema.h"
+#include "input_layouts.h"
 #include "part_counts.h"
 #include "unknown_ops.h"
+#include "wrapped_calls.h"
 
 namespace primref {
 namespace {
@@ -61,7 +61,7 @@ class Scope {
     if (kind == "as_int") return content.integer();
     if (kind == "as_float") return read_float(content);
     if (kind == "as_bool") return content.boolean();
-    if (kind == "as_string") return content.string();
+    if (kind == "as_string" || kind == "as_operator") return content.string();
     if (kind == "as_complex") return Complex(read_float(content["real"]), read_float(content["imag"]));
     if (kind == "as_scalar_type") return dtype_from_code(content.integer());
     if (kind == "as_memory_format") return memory_format_from_code(content.integer());
@@ -253,6 +253,7 @@ class Scope {
       autocast_ = outer_autocasts_.pop_back_val();
       return {};
     }
+    if (target == "higher_order.with_effects" && inputs.size() >= 2) return without_token(json, std::move(node));
     const Op* op = builder_.ops().find(target);
     if (op != nullptr && !op->regions.empty()) {
       try {
@@ -274,6 +275,17 @@ class Scope {
     if (const auto folded = fold_size_operator(target, keywords)) return {*folded};
     conditions_as_integers(inputs, keywords);
 
+    if (op == &aten().out_dtype && keywords.size() >= 2) {
+      Value::List operands;
+      for (const auto& keyword : llvm::drop_begin(keywords, 2)) operands.push_back(keyword.second);
+      if (wrapped_op(builder_.ops(), keywords[0].second) != nullptr)
+        return append_known(json, *op, {keywords[0].second, keywords[1].second, operands}, node);
+      op = nullptr;
+    }
+    const bool works_on_copies = target == "higher_order.auto_functionalized" || target == "higher_order.auto_functionalized_v2";
+    if (works_on_copies && !keywords.empty()) {
+      if (const Op* writer = wrapped_op(builder_.ops(), keywords[0].second)) return call_on_copies(builder_, *writer, keywords);
+    }
     if (op != nullptr) {
       Args args = within(op->signature.base, [&] { return op->signature.bind({}, keywords); });
       if (op->signature.returns == "SymInt") return Call(builder_, *op, args).results;
@@ -290,7 +302,18 @@ class Scope {
       }
     }
     for (auto& keyword : keywords) node.args.push_back(std::move(keyword.second));
-    return append_unknown(json, target, std::move(parameters), std::move(node));
+    const std::string schema = works_on_copies ? schema_without_effects(target, parameters) : given_schema(options_, target);
+    return append_unknown(json, target, std::move(parameters), std::move(node), schema);
+  }
+
+  /// A token only keeps effects in order, as the order of nodes does here. So the op is called without one.
+  Results without_token(const Json& json, Node node) {
+    const JsonDocument plain(call_without_token(json, builder_.ops(), options_));
+    node.names.erase(node.names.begin());
+    node.names.resize(plain.root()["outputs"].items().empty() ? 0 : node.names.size());
+    Results results = evaluate(plain.root(), std::move(node), true);
+    results.insert(results.begin(), Value());
+    return results;
   }
 
   /// They are positional. A keyword only repeats what the regions show, such as which operands they write.
@@ -413,12 +436,12 @@ class Scope {
     });
   }
 
-  Results append_unknown(const Json& json, std::string_view name, std::vector<Parameter> parameters, Node node) {
+  Results append_unknown(const Json& json, std::string_view name, std::vector<Parameter> parameters, Node node, std::string_view schema) {
     const std::vector<Json> outputs = json["outputs"].items();
     const bool returns_list = outputs.size() == 1 && choice_in(outputs.front()).second.is_list();
     const bool wraps_one = json.find("is_hop_single_tensor_return") && outputs.size() == 1 &&
                            !json["is_hop_single_tensor_return"].boolean();
-    node.op = unknown_op(name, std::move(parameters), returns_list || wraps_one, given_schema(options_, name));
+    node.op = unknown_op(name, std::move(parameters), returns_list || wraps_one, schema);
     for (const Json& output : outputs) {
       for (auto& [ignored, value] : declared(output)) node.results.push_back(std::move(value));
     }
@@ -460,10 +483,6 @@ Input read_input(const Json& argument, const Json& spec, Scope& scope, GraphBuil
 
 using FindWeight = llvm::function_ref<std::optional<WeightPlace>(const Input&)>;
 
-bool is_expanded_argument(const Input& input) {
-  return input.role == Role::input && input.value.get_if<Tensor>() != nullptr && is_expanded(input.value.tensor());
-}
-
 /// With `unexpands`, an input whose example repeats its elements is declared contiguous.
 Graph read_program(const Json& program, FindWeight find_weight, const ReadOptions& options, bool unexpands) {
   if (const int64_t major = program["schema_version"]["major"].integer(); major != kExportSchemaMajor) {
@@ -483,6 +502,10 @@ Graph read_program(const Json& program, FindWeight find_weight, const ReadOption
 
   const auto [arguments, input_specs] = paired("inputs", "input_specs");
   for (size_t i = 0; i < arguments.size(); ++i) {
+    if (choice_in(input_specs[i]).first == "token") {
+      scope.define(name_of(arguments[i]), {});
+      continue;
+    }
     Input input = read_input(arguments[i], input_specs[i], scope, builder);
     if (const auto place = input.role == Role::input ? std::nullopt : find_weight(input)) {
       if (const auto difference = type_difference(input.value, place->layout))
@@ -506,12 +529,13 @@ Graph read_program(const Json& program, FindWeight find_weight, const ReadOption
   for (size_t i = 0; i < results.size(); ++i) {
     const auto [kind, content] = choice_in(output_specs[i]);
     const std::string name = name_of(results[i]);
-    if (kind == "user_output") {
+    if (kind == "token") continue;
+    if (is_result_kind(kind)) {
       outputs.push_back({name.empty() ? builder.names.take("output") : name, scope.argument(results[i])});
       continue;
     }
     if (!kind.ends_with("_mutation"))
-      fail(ErrorKind::unsupported, "the program has an output of the kind {}, and primref has no autograd", kind);
+      fail(ErrorKind::unsupported, "the program has an output of the kind {}, which primref cannot hold", kind);
     const std::string written = content[fmt::format("{}_name", kind.substr(0, kind.rfind('_')))].string();
     const auto& inputs = builder.graph().inputs;
     const auto input = llvm::find_if(inputs, [&, is_user = kind == "user_input_mutation"](const Input& known) {
@@ -529,55 +553,11 @@ Graph read_program(const Json& program, FindWeight find_weight, const ReadOption
   return result;
 }
 
-/// Whether an op that primref doesn't know may view the tensor, in which case the archive has the view's strides.
-bool has_unknown_view(const Graph& graph, const Tensor& tensor) {
-  return llvm::any_of(graph.nodes, [&](const Node& node) {
-    return !node.op->is_known() && llvm::any_of(effects_of(node).may_alias,
-                                                [&](const Tensor& viewed) { return viewed.shares_storage(tensor); });
-  });
-}
-
-/// Where the values depend on an input's layout, the step between its nearest elements stays the example's. Left
-/// symbolic, it would become 1 when shapes are bound, and the example itself would be refused.
-Graph with_steps_of_examples(Graph graph, const Json& program) {
-  SizeBindings steps;
-  for (const Input& input : graph.inputs) {
-    if (input.layout_need == LayoutNeed::any) continue;
-    const auto example = program["graph_module"]["graph"]["tensor_values"].find(input.name);
-    const Tensor& tensor = input.value.tensor();
-    for (int64_t dim = 0; example && dim < tensor.rank(); ++dim) {
-      const Size step = tensor.stride(dim);
-      const auto divides = [&](const Size& stride) { return same(mod(stride, step), 0); };
-      const auto is_it = [&](const Size& size) { return same(size, step); };
-      const auto has_it_as_a_size = [&](const Input& other) {
-        return other.value.get_if<Tensor>() != nullptr && llvm::any_of(other.value.tensor().shape(), is_it);
-      };
-      if (!step.is_symbol() || !llvm::all_of(tensor.strides(), divides) || llvm::any_of(graph.inputs, has_it_as_a_size))
-        continue;
-      if (const auto hint = (*example)["strides"].items().at(dim)["as_expr"].find("hint"))
-        steps.symbols[describe(step)] = (*hint)["as_int"].integer();
-    }
-  }
-  return steps.symbols.empty() ? std::move(graph) : bind_sizes(graph, steps);
-}
-
 }  // namespace
 
 Graph read_exported_program(std::string_view json, FindWeight find_weight, const ReadOptions& options) {
   const JsonDocument document(json);
-  Graph graph = read_program(document.root(), find_weight, options, false);
-  // An ordinary argument can't be copied into an expanded layout, so that layout stays only if the values depend on it.
-  bool unexpands = llvm::any_of(graph.inputs, is_expanded_argument);
-  for (const Input& input : llvm::make_filter_range(graph.inputs, is_expanded_argument))
-    unexpands = unexpands && input.layout_need == LayoutNeed::any && !has_unknown_view(graph, input.value.tensor());
-  try {
-    if (unexpands) return read_program(document.root(), find_weight, options, true);
-  } catch (const Error& error) {
-    if (!error.is_refusal()) throw;  // Else the program has a view or a guard that only the example's layout passes.
-  }
-  for (Input& input : llvm::make_filter_range(graph.inputs, is_expanded_argument))
-    input.layout_need = std::max(input.layout_need, LayoutNeed::strides);
-  return with_steps_of_examples(std::move(graph), document.root());
+  return with_settled_layouts(document.root(), [&](bool unexpands) { return read_program(document.root(), find_weight, options, unexpands); });
 }
 
 }  // namespace primref

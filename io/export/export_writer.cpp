@@ -8,8 +8,10 @@
 #include <primref/meta/layout.h>
 #include <primref/meta/overlap.h>
 
+#include "export_json.h"
 #include "export_schema.h"
 #include "export_sizes.h"
+#include "wrapped_calls.h"
 
 namespace primref {
 namespace {
@@ -233,6 +235,8 @@ class GraphExporter {
     const bool is_condition = position == 0 && (&op == &aten().assert_scalar || &op == &aten().cond);
     if (is_condition && value.size_if() != nullptr)
       return &op == &aten().cond ? sizes_.condition(*value.size_if()) : sizes_.asserted(*value.size_if());
+    if (position == 0 && op.signature.name_space == "higher_order" && names_an_op(value))
+      return json_tagged("as_operator", json_string(value.get<std::string>()));
     const auto is_here = [&](const Region& region) {
       return region.parameter == op.signature.parameters[position].name;
     };
@@ -310,6 +314,10 @@ class GraphExporter {
         value = DeviceName{traits_.device};
       if (parameter.is_keyword_only && parameter.default_value && describe(value) == describe(*parameter.default_value))
         continue;
+      if (node.op.get() == &aten().out_dtype && parameter.is_list) {
+        for (const Value& operand : value.get<Value::List>()) arguments.push_back(named_argument("", argument(operand)));
+        continue;
+      }
       arguments.push_back(named_argument(parameter.name, node_argument(*node.op, i, value), parameter.is_keyword_only));
     }
     std::vector<std::string> results;
@@ -349,6 +357,13 @@ std::string input_spec(const Input& input, GraphExporter& exporter, const std::s
   JsonObject json;
   json.raw("arg", exporter.reference(input.value)).string(kind + "_name", target_of(input));
   if (input.role == Role::buffer) json.boolean("persistent", input.persistent);
+  return json_tagged(kind, json.text());
+}
+
+std::string spec_with_argument(const Json& spec, const std::string& argument) {
+  const auto [kind, content] = choice_in(spec);
+  JsonObject json;
+  for (const auto& [key, value] : content.members()) json.raw(key, key == "arg" ? argument : value.text());
   return json_tagged(kind, json.text());
 }
 
@@ -430,9 +445,13 @@ std::string write_exported_program(const Graph& unguarded) {
         json_tagged(kind + "_mutation",
                     JsonObject().raw("arg", exporter.reference(mutation.value)).string(kind + "_name", name).text()));
   }
-  for (const Output& output : graph.outputs) {
-    exporter.outputs.push_back(exporter.argument(output.value));
-    output_specs.push_back(json_tagged("user_output", json_tagged("arg", exporter.outputs.back())));
+  const std::vector<Json> original_specs = convention.items_or_none("output_specs");
+  for (size_t i = 0; i < graph.outputs.size(); ++i) {
+    const Value& value = graph.outputs[i].value;
+    exporter.outputs.push_back(exporter.argument(value));
+    const bool is_plain = i >= original_specs.size() || original_specs[i].find("user_output") || value.get_if<Tensor>() == nullptr;
+    output_specs.push_back(is_plain ? json_tagged("user_output", json_tagged("arg", exporter.outputs.back()))
+                                    : spec_with_argument(original_specs[i], exporter.reference(value)));
   }
 
   std::vector<std::string> modules{

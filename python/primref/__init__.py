@@ -26,6 +26,7 @@ from ._core import (
     get_num_threads,
     load,
     load_tensors,
+    manual_seed,
     placeholder,
     release_cache,
     save,
@@ -49,10 +50,12 @@ __all__ = [
     "check",
     "cuda",
     "decompose",
+    "define_op",
     "from_dlpack",
     "get_num_threads",
     "load",
     "load_tensors",
+    "manual_seed",
     "ops",
     "placeholder",
     "release_cache",
@@ -74,6 +77,17 @@ def run(graph: Graph, /, *inputs: Any, backend: str = "cpu", **named: Any) -> An
     if len(inputs) == 1 and isinstance(inputs[0], Mapping):
         return Executor(graph, backend).run(**inputs[0], **named)
     return Executor(graph, backend).run(*inputs, **named)
+
+
+def define_op(schema: str, rule: Callable[..., Any], doc: str = "") -> Op:
+    """Defines a custom op by a rule, which takes the op's arguments and calls `primref.ops`.
+
+    `schema` is as PyTorch writes it: "mylib::swirl(Tensor x, float by=1.0) -> Tensor". Graphs that are loaded or traced
+    from here on can then be checked, lowered and run with the op. It is also `primref.ops.mylib.swirl`.
+    """
+    op = _core.define_op(schema, rule, doc)
+    ops._add(op)
+    return op
 
 
 def trace(function: Callable[..., Any], /, *examples: Any) -> Graph:

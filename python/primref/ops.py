@@ -41,20 +41,29 @@ class OpPacket(_Namespace):
 
 
 class Aten(_Namespace):
-    """Every op that primref knows."""
+    """Every op that primref knows in one namespace."""
 
     def __getattr__(self, name: str) -> OpPacket:
         raise self._missing(name)
 
 
-def _collect() -> Aten:
-    namespace = Aten("aten")
-    for op in _core.all_ops():
-        if not op.name.startswith("aten."):
-            continue  # control flow takes regions, which only a graph has
-        _, name, overload = op.name.split(".")
-        setattr(vars(namespace).setdefault(name, OpPacket(f"aten.{name}")), overload, op)
-    return namespace
+aten = Aten("aten")
+_libraries = {"aten": aten}
 
 
-aten = _collect()
+def __getattr__(name: str) -> Aten:
+    """The namespaces besides `aten`, such as `torchvision`."""
+    if name not in _libraries:
+        raise AttributeError(f"primref has no op in the namespace '{name}'")
+    return _libraries[name]
+
+
+def _add(op: _core.Op) -> None:
+    namespace, name, overload = op.name.split(".")
+    library = _libraries.setdefault(namespace, Aten(namespace))
+    setattr(vars(library).setdefault(name, OpPacket(f"{namespace}.{name}")), overload, op)
+
+
+for _op in _core.all_ops():
+    if not _op.name.startswith("higher_order."):  # These take regions, which only a graph has.
+        _add(_op)

@@ -1,4 +1,6 @@
 // Rounding, signs, and small sums and products, element by element.
+#include <primref/prims/reinterpret.h>
+
 #include <numbers>
 
 #include "families.h"
@@ -48,7 +50,8 @@ Term fmod(const Term& x, const Term& y) {
   if (is_exact(x.dtype())) return x - x("div.Tensor_mode", y, "trunc") * y;
   // Between positive numbers both remainders are the same, and exact.
   const Term dividend = x("abs");
-  return copysign(dividend % y("abs"), x);
+  const Term rest = (dividend % y("abs"))("abs");
+  return x.of(has_minus_sign(*x.b, x)).pick(-rest, rest);
 }
 
 Op fmod_op(const Registry& ops, std::string_view type) {
@@ -69,6 +72,10 @@ Tensor nan_to_num(Call& call, Builder& b, const Tensor& self, std::optional<doub
                   std::optional<double> neginf) {
   Term x(b, self);
   if (is_exact(self.dtype())) return as_result(call, x);
+  if (is_complex(self.dtype())) {
+    const Term parts = x("view_as_real")("nan_to_num", nan, posinf, neginf);
+    return b("view_as_complex", {reinterpretable(b, parts, self.dtype())});
+  }
   const auto held = [&](double number) { return Scalar(number).cast_to(self.dtype()); };
   const double largest = largest_finite(self.dtype());
   Term result = x("isnan").pick(held(nan.value_or(0)), x);
@@ -252,7 +259,7 @@ void define_arithmetic(Registry& ops) {
       ops.add({
           .signature = "nan_to_num(Tensor self, float? nan=None, float? posinf=None, float? neginf=None) -> Tensor",
           .doc = "Replaces NaN and the infinities, by default with 0 and the largest finite values.",
-          .meta = [](Checker& m, const Value& self) { return kOrdered.plan(m, self); },
+          .meta = [](Checker& m, const Value& self) { return kAny.plan(m, self); },
           .rule = nan_to_num,
           .kind = OpKind::elementwise,
       }));

@@ -14,9 +14,6 @@ Term isinf(const Term& x) {
 
 Term isfinite(const Term& x) { return is_exact(x.dtype()) ? x.is(x) : (x * 0).is(0); }
 
-/// The reciprocal tells the two zeros apart.
-Term signbit(const Term& x) { return is_exact(x.dtype()) ? x < 0 : x("minimum", x("reciprocal")) < 0; }
-
 Tensor isclose(Builder& b, const Tensor& self, const Tensor& other, double rtol, double atol, bool equal_nan) {
   require_same_dtype(self, "other", other);
   if (rtol < 0 || atol < 0) fail("rtol is {} and atol is {}, but neither may be negative", rtol, atol);
@@ -87,6 +84,11 @@ void add_connective(Registry& ops, std::string_view name, std::string doc) {
   add_with_forms(ops, std::move(op));
 }
 
+Tensor heaviside_meta(Checker& m, const Tensor& self, const Tensor& values) {
+  require_same_dtype(self, "values", values);
+  return kOrdered.plan(m, {self, values});
+}
+
 /// A test needs no wider dtype than the tensor's own.
 Op test_op(std::string_view name, std::string doc, Domain domain, UnaryFormula formula) {
   Op op = unary_formula(name, std::move(doc), domain, {});
@@ -107,7 +109,9 @@ void define_logic(Registry& ops) {
   ops.add(test_op("isfinite", "Whether an element is neither infinite nor NaN.", kEquality, isfinite));
   ops.add(test_op("isposinf", "`self == inf`.", kOrdering, [](const Term& x) { return x.is(kInfinity); }));
   ops.add(test_op("isneginf", "`self == -inf`.", kOrdering, [](const Term& x) { return x.is(-kInfinity); }));
-  ops.add(test_op("signbit", "Whether an element is negative, or is -0.", kOrdering, signbit));
+  add_in_place_form(ops, add_planned(ops, "heaviside", "0 below 0, `values` at 0, and 1 above.", heaviside_meta, [](const Term& x, const Term& values) {
+    return x.is(0).pick(values, (x > 0).to(x.dtype()));
+  }));
   add_composite(ops, {
                          .signature = "isclose(Tensor self, Tensor other, float rtol=1e-05, float atol=1e-08, "
                                       "bool equal_nan=False) -> Tensor",

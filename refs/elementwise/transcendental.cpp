@@ -1,4 +1,6 @@
 // Logarithms, and the circular and hyperbolic functions. No real formula cancels, or overflows before its result does.
+#include <primref/prims/reinterpret.h>
+
 #include <numbers>
 
 #include "families.h"
@@ -55,7 +57,7 @@ Term acosh(const Term& x) {
 }
 
 Term asinh(const Term& x) {
-  const Term is_negative = x.to(real_dtype(x.dtype()))("signbit");
+  const Term is_negative = x.of(has_minus_sign(*x.b, x.to(real_dtype(x.dtype()))));
   const Term a = is_negative.pick(-x, x);
   const Term square = a * a;
   const Term near = (a + square / ((square - -1)("sqrt") + 1))("log1p");
@@ -94,10 +96,26 @@ Term logaddexp(const Term& x, const Term& y) {
   return larger + x.is(y).pick(0, gap)("exp")("log1p");
 }
 
+template <bool kAddsOne>
 Term xlogy(const Term& x, const Term& y) {
-  const Term product = x * y("log");
+  const Term product = x * y(kAddsOne ? "log1p" : "log");
   const Term has_logarithm = y.is(y);
   return (x.is(0) & has_logarithm).pick(0, product);
+}
+
+Term logaddexp2(const Term& x, const Term& y) {
+  return x("maximum", y) + x.is(y).pick(0, -(x - y)("abs"))("exp2")("log1p") / ln2;
+}
+
+Term entr(const Term& x) { return (x < 0).pick(-kInfinity, x.is(0).pick(0, -x * x("log"))); }
+
+Tensor float_power(Builder& b, const Value& base, const Value& exponent) {
+  const DType dtype = is_complex(result_type({base, exponent})) ? DType::complex128 : DType::float64;
+  const auto wide = [&](const Value& value) {
+    return value.get_if<Tensor>() != nullptr ? Value(cast(b, value.tensor(), dtype)) : value.get<Scalar>().cast_to(dtype);
+  };
+  const bool has_number = exponent.get_if<Scalar>() != nullptr;
+  return b(base.get_if<Scalar>() != nullptr ? "pow.Scalar" : has_number ? "pow.Tensor_Scalar" : "pow.Tensor_Tensor", {wide(base), wide(exponent)});
 }
 
 Term hypot(const Term& x, const Term& y) {
@@ -146,8 +164,15 @@ void define_transcendental(Registry& ops) {
   add_with_forms(ops, binary_formula("hypot", "`sqrt(self ** 2 + other ** 2)`.", kFloats, hypot));
   add_elementwise_out_form(ops, ops.add(binary_formula("logaddexp", "`log(exp(self) + exp(other))`.",
                                                        {.lowest = Category::floating}, logaddexp)));
-  add_with_forms(ops, binary_formula("xlogy.Tensor", "`self * log(other)`, and 0 where self is.", kInexactReal, xlogy),
+  add_with_forms(ops, binary_formula("xlogy.Tensor", "`self * log(other)`, and 0 where self is.", kInexactReal, xlogy<false>),
                  "OutTensor");
+  for (const char* name : {"xlogy.Scalar_Self", "xlogy.Scalar_Other"})
+    ops.add(formula_op(name, "`self * log(other)`, and 0 where self is.", kInexactReal, xlogy<false>));
+  for (const char* name : {"special_xlog1py", "special_xlog1py.self_scalar", "special_xlog1py.other_scalar"})
+    ops.add(formula_op(name, "`self * log1p(other)`, and 0 where self is.", kInexactReal, xlogy<true>));
+  ops.add(formula_op("logaddexp2", "`log2(2 ** self + 2 ** other)`.", kFloats, logaddexp2));
+  ops.add(formula_op("special_entr", "`-self * log(self)`, 0 at 0, and minus infinity below.", kInexactReal, entr));
+  add_each(ops, {"float_power.Tensor_Tensor", "float_power.Tensor_Scalar", "float_power.Scalar"}, "`pow` in double precision.", float_power);
   add_in_place_form(ops, ops.add({
                              .signature = "logit(Tensor self, float? eps=None) -> Tensor",
                              .doc = "The inverse of `sigmoid`, of self kept `eps` away from 0 and 1.",

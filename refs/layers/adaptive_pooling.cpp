@@ -54,6 +54,27 @@ Tensor adaptive_avg_pool(Builder& b, const Result& out, const Tensor& self, cons
   return cast(b, x, self.dtype());
 }
 
+template <int64_t kAxes>
+Tensor backward_meta(Checker& m, const Tensor& grad, const Tensor& self) {
+  if (grad.rank() != self.rank()) fail("grad_output {} and {} differ in rank", grad, self);
+  check_pool_input(m, grad, kAxes);
+  const Tensor output = plan<kAxes>(m, self, to_shape(Sizes(grad.shape()).take_back(kAxes)));
+  m.require(equal_sizes(grad.shape(), output.shape()), "grad_output {} must have the shape of {}", grad, output);
+  require_same_dtype(self, "grad_output", grad);
+  return kAxes == 2 ? pooled_result(self, Sizes(self.shape()).take_back(kAxes)) : contiguous_result(self);
+}
+
+template <int64_t kAxes>
+Tensor backward(Builder& b, const Tensor& grad, const Tensor& self) {
+  Tensor x = cast(b, grad, accumulator(self.dtype()));
+  for (int64_t dim = self.rank() - kAxes; dim < self.rank(); ++dim) {
+    const Windows windows = even_windows(b, self, dim, grad.size(dim));
+    const Tensor sizes = sum(b, cast(b, lt(b, windows.positions, self.size(dim)), x.dtype()), {0});
+    x = spread_over_windows(b, div(b, x, along_dim(b, sizes, dim, x.rank())), windows, self.size(dim));
+  }
+  return cast(b, x, self.dtype());
+}
+
 /// To a single element, PyTorch takes a `mean`, which accepts more.
 template <int64_t kAxes>
 Tensor mean_or_pool(Builder& b, const Tensor& self, const Shape& output_size) {
@@ -87,6 +108,7 @@ template <int64_t kAxes>
 void add_adaptive_pools(Registry& ops) {
   const std::string mean = fmt::format("adaptive_avg_pool{0}d(Tensor self, SymInt[{0}] output_size) -> Tensor", kAxes);
   ops.add({.signature = "_" + mean, .doc = kMeans, .meta = plan<kAxes>, .rule = adaptive_avg_pool});
+  add_planned(ops, fmt::format("_adaptive_avg_pool{}d_backward", kAxes), "The gradient of an adaptive average pool.", backward_meta<kAxes>, backward<kAxes>).error.magnitude = sum_of_magnitudes;
   add_composite(ops, {.signature = mean, .doc = kMeans, .rule = mean_or_pool<kAxes>});
   ops.add({
       .signature = fmt::format("adaptive_max_pool{0}d(Tensor self, int[{0}] output_size) -> (Tensor, Tensor)", kAxes),

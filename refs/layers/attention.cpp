@@ -26,14 +26,14 @@ Tensor safe_softmax(Builder& b, const Tensor& self, int64_t dim, std::optional<D
 
 struct Attention {
   explicit Attention(const Call& call)
-      : query(call.arg<Tensor>(0)),
-        key(call.arg<Tensor>(1)),
-        value(call.arg<Tensor>(2)),
-        mask(call.arg<Tensor>(3)),
-        dropout_p(call.arg<double>(4)),
-        is_causal(call.arg<bool>(5)),
-        scale(call.arg<std::optional<double>>(6)),
-        has_groups(call.arg<bool>(7)) {}
+      : query(unpack<Tensor>(call.named("query"))),
+        key(unpack<Tensor>(call.named("key"))),
+        value(unpack<Tensor>(call.named("value"))),
+        mask(unpack<Tensor>(call.named("attn_mask"))),
+        dropout_p(unpack<double>(call.named("dropout_p"))),
+        is_causal(unpack<bool>(call.named("is_causal"))),
+        scale(unpack<std::optional<double>>(call.named("scale"))),
+        has_groups(argument_or(call, "enable_gqa", true)) {}
 
   Tensor query;
   Tensor key;
@@ -128,11 +128,11 @@ Tensor scaled_query(Builder& b, const Tensor& query, std::optional<double> scale
   return mul(b, query, b("rsqrt", {scalar_tensor(b, width(query), query.dtype())}));
 }
 
-Tensor masked(Builder& b, const Attention& a, const Tensor& scores) {
+Tensor masked(Builder& b, const Attention& a, Tensor scores) {
   if (a.is_causal) {
     const DType dtype = position_dtype(b, max(length(scores), width(scores)));
     const Tensor rows = unsqueeze(b, arange(b, length(scores), dtype), 1);
-    return where(b, le(b, arange(b, width(scores), dtype), rows), scores, kMasked);
+    scores = where(b, le(b, arange(b, width(scores), dtype), rows), scores, kMasked);
   }
   if (!a.mask) return scores;
   const Tensor mask = a.mask.rank() > scores.rank() ? select(b, a.mask, 0, 0) : a.mask;
@@ -140,18 +140,62 @@ Tensor masked(Builder& b, const Attention& a, const Tensor& scores) {
   return add(b, scores, where(b, mask, scalar_tensor(b, 0, scores.dtype()), kMasked));
 }
 
+/// The key or the value, widened, with a head for each of the query's.
+Term for_each_head(Builder& b, const Attention& a, const Tensor& x) {
+  const Tensor wide = cast(b, x, accumulator(x.dtype()));
+  return {b, a.has_groups ? with_heads(b, wide, heads(a.query)) : wide};
+}
+
+Term scores_of(Builder& b, const Attention& a) {
+  const Tensor query = scaled_query(b, cast(b, a.query, accumulator(a.query.dtype())), a.scale);
+  return {b, masked(b, a, b("matmul", {query, for_each_head(b, a, a.key).transposed()}))};
+}
+
 Tensor attention(Call& call, Builder& b, const Result& out) {
   const Attention a(call);
   if (!is_floating(out.dtype())) return full(b, out.shape(), 0, out.dtype());
-  const DType wide = accumulator(a.query.dtype());
-  const auto operand = [&](const Tensor& x) {
-    return a.has_groups ? with_heads(b, cast(b, x, wide), heads(a.query)) : cast(b, x, wide);
+  Term weights = scores_of(b, a)("_safe_softmax", -1);
+  if (a.dropout_p > 0) weights = weights("dropout", a.dropout_p, true);
+  return weights("matmul", for_each_head(b, a, a.value)).to(a.query.dtype());
+}
+
+/// The fused kernels keep the heads inside the positions.
+Term with_heads_inside(const Term& x) { return x.transposed(1, 2).copied().transposed(1, 2); }
+
+Attention checked_for_fusion(const Call& call) {
+  Attention a(call);
+  for (const Tensor& x : {a.query, a.key, a.value}) {
+    require_floats(x);
+    require_same_dtype(a.query, "each operand", x);
+    require(call.builder, Condition(x.rank() == 4 && a.query.rank() == 4) && width(x) == width(a.query), "{} must have 4 dims, and the width of query {}", x, a.query);
+  }
+  if (a.dropout_p != 0) fail("dropout_p is {}, but must be 0", a.dropout_p);
+  if (a.mask && a.mask.rank() != 2 && a.mask.rank() != 4) fail("attn_mask {} must have 2 or 4 dims", a.mask);
+  if (a.mask) require_floats(a.mask);
+  return a;
+}
+
+Tensors fused(Call& call, Builder& b) {
+  const Attention a = checked_for_fusion(call);
+  const Term scores = scores_of(b, a);
+  const Term output = scores("_safe_softmax", -1)("matmul", for_each_head(b, a, a.value)).to(a.query.dtype());
+  const Term total = scores("logsumexp", Ints{-1});
+  return {copy_as(b, output, preserving_result(a.query)), with_heads_inside(total.is(kMasked).pick(0, total))};
+}
+
+Tensors fused_backward(Call& call, Builder& b, const Term& grad_out) {
+  const Attention a = checked_for_fusion(call);
+  const Term grad = grad_out.wide();
+  const Term weights = (scores_of(b, a) - call.arg<Term>(5).unsqueezed(-1))("exp");
+  const Term by_weights = grad("matmul", for_each_head(b, a, a.value).transposed());
+  const Term by_scores = weights * (by_weights - (grad * call.arg<Term>(4).wide()).summed({-1}, true));
+  const auto like = [&](const Tensor& operand, const Tensor& each_head) {
+    const Shape grouped = with_new_dim(operand.shape(), 2, floor_div(heads(a.query), max(heads(operand), 1)));
+    return with_heads_inside(grad.of(each_head).reshaped(grouped).summed({2}).to(operand.dtype()));
   };
-  const Tensor query = scaled_query(b, cast(b, a.query, wide), a.scale);
-  const Tensor scores = masked(b, a, b("matmul", {query, transpose(b, operand(a.key), -2, -1)}));
-  Tensor weights = b("_safe_softmax", {scores, -1});
-  if (a.dropout_p > 0) weights = b("dropout", {weights, a.dropout_p, true});
-  return cast(b, b("matmul", {weights, operand(a.value)}), a.query.dtype());
+  return {like(a.query, scaled_query(b, by_scores("matmul", for_each_head(b, a, a.key)), a.scale)),
+          like(a.key, scaled_query(b, by_scores.transposed()("matmul", grad.of(a.query).wide()), a.scale)),
+          like(a.value, weights.transposed()("matmul", grad))};
 }
 
 }  // namespace
@@ -171,6 +215,10 @@ void define_attention(Registry& ops) {
       .rule = attention,
       .is_random = [](const Args& args) { return unpack<double>(args[4]) > 0; },
   });
+  Op kernel = declared("_scaled_dot_product_flash_attention_for_cpu", "`scaled_dot_product_attention`, and the `logsumexp` of its scores.", fused);
+  kernel.is_random = [](const Args& args) { return unpack<double>(args[3]) > 0; };
+  add_composite(ops, std::move(kernel));
+  add_declared(ops, "_scaled_dot_product_flash_attention_for_cpu_backward", "The gradients of attention.", fused_backward);
 }
 
 }  // namespace primref

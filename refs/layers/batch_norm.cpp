@@ -147,7 +147,14 @@ Tensor batch_norm(Call& call, Builder& b, const Tensor& input) {
   if (same(input.numel(), 0)) return clone(b, input);
   // The core form refuses to train on an input that turns out to be empty, and this op does not.
   const bool may_be_refused = BatchNorm(call).training && !b.asserted.imply(input.numel() > 0);
-  return may_be_refused ? native(call, b).front() : by_core_form(call, b).front().tensor();
+  if (!may_be_refused) return by_core_form(call, b).front().tensor();
+  const BatchNorm n(call);
+  const Tensors results = with_batch_statistics(b, n);
+  if (!n.updates_statistics()) return results.front();
+  const Tensor has_samples = scalar_tensor(b, (input.numel() > 0).indicator(), DType::boolean);
+  copy_(b, n.running_mean, where(b, has_samples, results[3], n.running_mean));
+  copy_(b, n.running_var, where(b, has_samples, results[4], n.running_var));
+  return results.front();
 }
 
 Tensor instance_norm_meta(Call& call, Checker& m) {
@@ -172,6 +179,17 @@ Tensor instance_norm(Call& call, Builder& b, const Tensor& input) {
   const Size pixels = product(Sizes(input.shape()).drop_front(2));
   if (n.updates_statistics()) update_by_samples(b, n, pixels);
   return b("native_group_norm", {input, n.weight, n.bias, input.size(0), input.size(1), pixels, input.size(1), n.eps});
+}
+
+/// These forms give a workspace too, which is empty on the CPU.
+Results with_workspace(Call& call, Builder& b) {
+  const bool updates = call.op.signature.base != "_batch_norm_no_update";
+  const bool is_functional = updates && call.op.signature.writes.empty();
+  Args args = call.args;
+  args.insert(args.begin() + 5, updates);
+  Results results = b.call(b.ops().at(is_functional ? "_native_batch_norm_legit_functional" : "native_batch_norm"), args);
+  results.insert(results.begin() + 3, empty(b, Size(0), DType::uint8));
+  return results;
 }
 
 }  // namespace
@@ -216,6 +234,8 @@ void define_batch_norm(Registry& ops) {
       kSaved, "`native_batch_norm` by the running statistics.", native_meta, native);
   add("_native_batch_norm_legit_functional", kRunning, "(Tensor, Tensor, Tensor, Tensor, Tensor)",
       "`native_batch_norm`, followed by the updated running statistics.", functional_meta, functional);
+  add_each(ops, {"_batch_norm_with_update", "_batch_norm_with_update_functional", "_batch_norm_no_update"},
+           "`native_batch_norm`, with an empty workspace as its fourth result.", with_workspace);
 }
 
 }  // namespace primref

@@ -72,29 +72,65 @@ Tensor avg_pool_meta(Call& call, Checker& m, const Tensor& self) {
   return contiguous_result(result);
 }
 
-Tensor avg_pool(Call& call, Builder& b, const Tensor& self) {
-  const bool counts_padding = call.arg<bool>(5);
-  const auto given_divisor = call.arg<std::optional<int64_t>>(6);
-  Tensor total = cast(b, self, accumulator(self.dtype()));
-  // The number of taps, as a constant times a tensor for the dims along which it varies.
-  Size whole = 1;
-  Tensor varying;
-  for (const PoolAxis& axis : pool_axes(call)) {
-    const Tensor positions = tap_positions(b, axis);
-    const Windows windows = windows_of(b, axis, positions);
-    total = window_sums(b, total, windows);
-    const Size end = axis.length + axis.padding;
-    if (given_divisor || (counts_padding ? surely(end_of_windows(axis) <= end) : !windows.has_gaps)) {
-      whole *= axis.kernel;
-      continue;
+/// The call of which a call of `avg_pool2d_backward` or its like gives the gradient.
+Call forward_pool(const Call& call) {
+  const Op& op = call.builder.ops().at(llvm::StringRef(call.op.signature.base).rsplit('_').first);
+  return {call.builder, op, {call.args.begin() + 1, call.args.end()}};
+}
+
+Tensor avg_pool_backward_meta(Call& call, Checker& m, const Tensor& grad, const Tensor& self) {
+  const Tensor output = forward_pool(call).results.front().tensor();
+  m.require(equal_sizes(grad.shape(), output.shape()), "grad_output {} must have the shape of {}", grad, output);
+  require_same_dtype(self, "grad_output", grad);
+  const size_t axes = call.op.signature.parameters[2].repeats;
+  return axes == 2 ? pooled_result(self, Sizes(self.shape()).take_back(axes)) : contiguous_result(self);
+}
+
+/// The windows of an average pool's call, and what it divides their sums by.
+struct Averaging {
+  explicit Averaging(const Call& call) {
+    Builder& b = call.builder;
+    const auto self = call.arg<Tensor>(0);
+    const bool counts_padding = call.arg<bool>(5);
+    const auto given_divisor = call.arg<std::optional<int64_t>>(6);
+    // The number of taps, as a constant times a tensor for the dims along which it varies.
+    Size whole = 1;
+    Tensor varying;
+    for (const PoolAxis& axis : pool_axes(call)) {
+      const Tensor positions = tap_positions(b, axis);
+      const Windows& windows = axes.emplace_back(windows_of(b, axis, positions));
+      const Size end = axis.length + axis.padding;
+      if (given_divisor || (counts_padding ? surely(end_of_windows(axis) <= end) : !windows.has_gaps)) {
+        whole *= axis.kernel;
+        continue;
+      }
+      const Tensor counts = counts_padding ? lt(b, positions, end) : lt(b, windows.positions, axis.length);
+      const Tensor count = along_dim(b, sum(b, cast(b, counts, accumulator(self.dtype())), {0}), axis.dim, self.rank());
+      varying = varying ? mul(b, varying, count) : count;
     }
-    const Tensor counts = counts_padding ? lt(b, positions, end) : lt(b, windows.positions, axis.length);
-    const Tensor count = along_dim(b, sum(b, cast(b, counts, total.dtype()), {0}), axis.dim, self.rank());
-    varying = varying ? mul(b, varying, count) : count;
+    divisor = given_divisor ? Value(*given_divisor) : varying ? Value(mul(b, varying, whole)) : Value(whole);
   }
-  const Value divisor = given_divisor ? Value(*given_divisor) : varying ? Value(mul(b, varying, whole)) : Value(whole);
-  if (is_integer(self.dtype())) return b("div.Tensor_mode", {total, divisor, "trunc"});
-  return cast(b, div(b, total, divisor), self.dtype());
+
+  Tensor divided(Builder& b, const Tensor& x) const {
+    return is_integer(x.dtype()) ? b("div.Tensor_mode", {x, divisor, "trunc"}) : div(b, x, divisor);
+  }
+
+  llvm::SmallVector<Windows, 3> axes;
+  Value divisor;
+};
+
+Tensor avg_pool(Call& call, Builder& b, const Tensor& self) {
+  const Averaging averaging(call);
+  Tensor total = cast(b, self, accumulator(self.dtype()));
+  for (const Windows& windows : averaging.axes) total = window_sums(b, total, windows);
+  return cast(b, averaging.divided(b, total), self.dtype());
+}
+
+Tensor avg_pool_backward(Call& call, Builder& b, const Tensor& grad, const Tensor& self) {
+  const Averaging averaging(forward_pool(call));
+  Tensor shares = averaging.divided(b, cast(b, grad, accumulator(self.dtype())));
+  for (const Windows& windows : averaging.axes) shares = spread_over_windows(b, shares, windows, self.size(windows.dim));
+  return cast(b, shares, self.dtype());
 }
 
 /// Passes a one-dim pool's call on, with a row's worth before the entry of each list.
@@ -141,6 +177,7 @@ void add_pools(Registry& ops, int64_t axes) {
     mean.rule = avg_pool;
   }
   for (const Op& op : {values, both, mean}) op.meta ? ops.add(op) : add_composite(ops, op);
+  if (axes > 1) add_planned(ops, mean.signature.base + "_backward", "The gradient of an average pool.", avg_pool_backward_meta, avg_pool_backward).error.magnitude = sum_of_magnitudes;
 }
 
 }  // namespace

@@ -1,22 +1,27 @@
 // Ops that resize the dims after the channels, one dim at a time.
 #include <cmath>
 
-#include "elementwise/formula.h"
 #include "families.h"
 #include "positions.h"
+#include "vision/sampling.h"
 #include "windows.h"
 
 namespace primref {
 namespace {
 
-enum class Method : uint8_t { nearest, linear, cubic };
+enum class Method : uint8_t { nearest, nearest_exact, linear, cubic, lanczos };
 
 struct Kind {
-  bool interpolates() const { return method != Method::nearest; }
+  bool interpolates() const { return method >= Method::linear; }
+  std::string base() const {
+    const bool is_private = antialiases || method == Method::nearest_exact;
+    return fmt::format("{}upsample_{}{}d{}", is_private ? "_" : "", name, axes, antialiases ? "_aa" : "");
+  }
 
   std::string_view name;
   int64_t axes;
   Method method;
+  bool antialiases = false;
 };
 
 /// `length * factor`, rounded down.
@@ -28,8 +33,8 @@ Size scaled_length(const Size& length, double factor) {
 
 /// The arguments of either overload.
 struct Resizing {
-  Resizing(const Call& call, Kind kind)
-      : input(call.arg<Tensor>(0)), method(kind.method), aligns_corners(kind.interpolates() && call.arg<bool>(2)) {
+  Resizing(const Call& call, Kind kind, Tensor source)
+      : input(std::move(source)), kind(kind), aligns_corners(argument_or(call, "align_corners", false)) {
     if (input.rank() != kind.axes + 2) fail("{} must have {} dims", input, kind.axes + 2);
     const Value& size = call.args[1];
     if (call.op.signature.overload != "vec") {
@@ -50,9 +55,12 @@ struct Resizing {
     }
   }
 
+  bool skips_equal_sizes() const { return kind.method == Method::linear || kind.antialiases; }
+
   /// Whether the kernel that PyTorch picks ignores the factor of a dim whose size grows by exactly this multiple.
   Condition has_shortcut(int64_t multiple) const {
-    if (method != Method::nearest || sizes.size() == 1) return method == Method::linear && multiple == 1;
+    if (kind.method == Method::nearest && is_undone) return true;
+    if (kind.method != Method::nearest || sizes.size() == 1) return skips_equal_sizes() && multiple == 1;
     const MemoryFormat last = sizes.size() == 2 ? MemoryFormat::channels_last : MemoryFormat::channels_last_3d;
     return (sizes.size() == 2 && sizes[0] + sizes[1] <= 128) ||
            (has_strides(input, strides_in(last, input.shape())) && input.size(1) > 3);
@@ -71,105 +79,175 @@ struct Resizing {
       return given;
     }
     const int64_t ends = aligns_corners ? 1 : 0;
-    return div(b, scalar_tensor(b, input.size(axis + 2) - ends, dtype), max(sizes[axis] - ends, 1));
+    const Size steps = sizes[axis] - ends;
+    return div(b, scalar_tensor(b, (input.size(axis + 2) - ends) * (kind.antialiases ? min(steps, 1) : 1), dtype), max(steps, 1));
   }
 
   Tensor input;
-  Method method;
+  Kind kind;
   bool aligns_corners;
+  /// Whether it is for the gradient.
+  bool is_undone = false;
   Shape sizes;
   /// One that is not positive stands for the ratio of the sizes.
   llvm::SmallVector<double, 3> factors;
 };
 
-Tensor upsample_meta(Checker& m, const Resizing& r, Kind kind) {
+Tensor upsample_meta(Checker& m, const Resizing& r) {
+  const Kind& kind = r.kind;
   check_pool_input(m, r.input, kind.axes);
   for (const Size& size : r.sizes) m.require(size > 0, "the result's sizes {} must be positive", r.sizes);
   const bool takes_bytes = !kind.interpolates() || kind.axes == 2;
   if (r.input.dtype() != DType::uint8 || !takes_bytes)
     require_arithmetic(r.input.dtype(), Category::floating, Category::floating);
+  if (kind.antialiases && is_half(r.input.dtype())) fail("{} must be in single or double precision", r.input);
   return pooled_result(r.input, r.sizes);
 }
 
-Tensor nearest(Builder& b, const Resizing& r) {
-  Tensor x = r.input;
-  for (int64_t axis = std::ssize(r.sizes); axis-- > 0;) {
-    const Size length = x.size(axis + 2);
-    const Tensor step = r.step(b, axis, DType::float32);
-    const Tensor at = mul(b, arange(b, r.sizes[axis], DType::float32), step);
-    const Tensor whole = cast(b, minimum(b, at, length), position_dtype(b, length * 2));
-    x = b("index_select", {x, axis + 2, minimum(b, whole, length - 1)});
-  }
-  return x;
+/// A position in the input for each element of the result, and its weight. These may have rows to be summed over.
+using Sources = llvm::SmallVector<Tap, 4>;
+
+Sources nearest_sources(Builder& b, const Resizing& r, int64_t axis) {
+  const Size length = r.input.size(axis + 2);
+  const Tensor step = r.step(b, axis, DType::float32);
+  const Term count(b, arange(b, r.sizes[axis], DType::float32));
+  const Term at = (r.kind.method == Method::nearest_exact ? count + 0.5 : count) * step;
+  const Tensor whole = cast(b, minimum(b, at, length), position_dtype(b, length * 2));
+  return {{at.of(minimum(b, whole, length - 1)), at.of({})}};
 }
 
-/// The weights of the neighbours, for a point that lies `t` past the one before it. The cubic is Keys's, with a = -3/4.
-llvm::SmallVector<Term, 4> neighbour_weights(Method method, const Term& t) {
-  const Term rest = -t + 1;
-  if (method == Method::linear) return {rest, t};
-  const auto near = [](const Term& x) { return (x * 1.25 - 2.25) * x * x + 1; };
-  const auto far = [](const Term& x, const Term& other) { return x * other * other * -0.75; };
-  return {far(t, rest), near(t), near(rest), far(rest, t)};
-}
-
-Term interpolate_along(const Term& x, const Resizing& r, int64_t axis) {
-  Builder& b = *x.b;
-  const int64_t dim = axis + 2;
-  const Size last = x.size(dim) - 1;
-  const Tensor step = r.step(b, axis, x.dtype());
-  const Term count(b, arange(b, r.sizes[axis], x.dtype()));
+Sources neighbours(Builder& b, const Resizing& r, int64_t axis, DType dtype) {
+  const Size last = r.input.size(axis + 2) - 1;
+  const Tensor step = r.step(b, axis, dtype);
+  const Term count(b, arange(b, r.sizes[axis], dtype));
   Term at = r.aligns_corners ? count * step : (count + 0.5) * step - 0.5;
-  if (r.method == Method::linear) at = at("clamp", 0);
+  if (r.kind.method == Method::linear) at = at("clamp", 0);
   const Term whole = at("floor")("clamp", Value(), last);
-  const auto weights = neighbour_weights(r.method, (at - whole)("clamp", 0, 1));
+  const Term t = (at - whole)("clamp", 0, 1);
+  const Terms weights = r.kind.method == Method::linear ? Terms{1 - t, t} : cubic_weights(t);
   const Term before = whole.to(position_dtype(b, last + 2));
-  const auto share = [&](int64_t i) {
-    const Term neighbour = (before + (i + 1 - std::ssize(weights) / 2))("clamp", 0, last);
-    return x("index_select", dim, neighbour) * along_dim(b, weights[i], dim, x.rank());
-  };
-  Term total = share(0);
-  for (int64_t i = 1; i < std::ssize(weights); ++i) total = total + share(i);
-  return total;
+  Sources sources;
+  for (const Term& weight : weights)
+    sources.push_back({(before + (std::ssize(sources) + 1 - std::ssize(weights) / 2))("clamp", 0, last), weight});
+  return sources;
 }
 
-Tensor interpolate(Builder& b, const Resizing& r) {
-  if (r.input.dtype() == DType::uint8)
+/// At a distance, within a radius of 1, 2 or 3. This cubic has a = -1/2.
+Term filter_at(Method method, const Term& x) {
+  if (method == Method::linear) return (1 - x)("clamp", 0);
+  if (method == Method::lanczos) return (x < 3).pick(x("sinc") * (x / 3)("sinc"), 0);
+  return (x < 1).pick((x * 1.5 - 2.5) * x * x + 1, (x < 2).pick((((x - 5) * x + 8) * x - 4) * -0.5, 0));
+}
+
+/// Where an image shrinks, the filter is stretched by as much, so that every pixel counts.
+Sources filtered(Builder& b, const Resizing& r, int64_t axis, DType dtype) {
+  const Size length = r.input.size(axis + 2);
+  const int64_t radius = r.kind.method == Method::linear ? 1 : r.kind.method == Method::cubic ? 2 : 3;
+  const Term step(b, r.step(b, axis, dtype));
+  const Term stretch = step("clamp", 1);
+  const Size steps = max(r.sizes[axis] - (r.aligns_corners ? 1 : 0), 1);
+  const Size widest = !r.aligns_corners && r.factors[axis] > 0 ? Size(static_cast<int64_t>(std::min(1 / r.factors[axis], 0x1p40)))
+                                                               : floor_div(length, steps);
+  const Term centre = (step.of(arange(b, r.sizes[axis], dtype)) + 0.5) * step;
+  const Term first = (centre - stretch * radius + 0.5)("floor")("clamp", 0);
+  const Term at = first + unsqueeze(b, arange(b, min((widest + 1) * 2 * radius + 1, length), dtype), 1);
+  const Term weights = (at < length).pick(filter_at(r.kind.method, ((at - centre + 0.5) / stretch)("abs")), 0);
+  const Term total = weights.summed({0});
+  return {{at("clamp", 0, length - 1).to(position_dtype(b, length)), weights / total.is(0).pick(1, total)}};
+}
+
+/// Nothing for an axis that stays as it is.
+Sources sources_along(Builder& b, const Resizing& r, int64_t axis, DType dtype) {
+  if (!r.kind.interpolates()) return nearest_sources(b, r, axis);
+  if (r.skips_equal_sizes() && same(r.input.size(axis + 2), r.sizes[axis])) return {};
+  return (r.kind.antialiases ? filtered : neighbours)(b, r, axis, dtype);
+}
+
+/// The positions' dims stand where the axis was.
+Term weighted(const Term& values, const Tap& source, int64_t axes_after) {
+  if (!source.weight) return values;
+  Shape shape = source.weight.shape();
+  shape.append(axes_after, 1);
+  return values * source.weight.reshaped(shape);
+}
+
+Tensor upsample(Builder& b, const Resizing& r) {
+  if (r.kind.interpolates() && r.input.dtype() == DType::uint8)
     fail(ErrorKind::unsupported, "uint8 cannot be interpolated; convert it to a float");
-  Term x = operand(b, r.input, r.input.dtype());
-  for (int64_t axis = std::ssize(r.sizes); axis-- > 0;) {
-    if (r.method == Method::cubic || !same(x.size(axis + 2), r.sizes[axis])) x = interpolate_along(x, r, axis);
+  Term x = r.kind.interpolates() ? operand(b, r.input, r.input.dtype()) : Term(b, r.input);
+  for (int64_t axis = r.kind.axes; axis-- > 0;) {
+    Term total = x.of({});
+    for (const Tap& source : sources_along(b, r, axis, x.dtype())) {
+      const bool has_rows = source.position.rank() == 2;
+      const Term values = has_rows ? x.at(axis + 2, source.position) : x("index_select", axis + 2, source.position);
+      const Term share = weighted(values, source, r.kind.axes - 1 - axis).summed(has_rows ? Ints{axis + 2} : Ints());
+      total = total ? total + share : share;
+    }
+    if (total) x = total;
   }
   return x.id() == r.input.id() ? clone(b, x) : x.to(r.input.dtype());
 }
 
+Resizing resizing_undone_by(const Call& call, Kind kind) {
+  Resizing r(call, kind, Tensor::fresh(call.arg<Tensor>(0).dtype(), call.arg<Shape>(2)));
+  r.is_undone = true;
+  return r;
+}
+
+Tensor backward_meta(Checker& m, const Tensor& grad, const Resizing& r) {
+  require_floats(grad);
+  const Tensor output = upsample_meta(m, r);
+  m.require(equal_sizes(grad.shape(), output.shape()), "grad_output {} must have the shape of {}", grad, output);
+  const bool keeps_format = !r.kind.antialiases && (r.kind.method == Method::linear || (r.kind.axes == 2 && !r.kind.interpolates()));
+  return keeps_format ? pooled_result(grad, Sizes(r.input.shape()).drop_front(2)) : contiguous_result(r.input);
+}
+
+Tensor backward(Builder& b, const Term& grad, const Resizing& r) {
+  Term x = grad.wide();
+  for (int64_t axis = 0; axis < r.kind.axes; ++axis) {
+    const Sources sources = sources_along(b, r, axis, x.dtype());
+    if (sources.empty()) continue;
+    const Term sums = x.of(full(b, with_size(x.shape(), axis + 2, r.input.size(axis + 2)), 0, x.dtype()));
+    for (const Tap& source : sources) {
+      const Term shares = weighted(source.position.rank() == 2 ? x.unsqueezed(axis + 2) : x, source, r.kind.axes - 1 - axis);
+      index_put_(b, sums, only_at(axis + 2, source.position), shares, Accumulate::yes);
+    }
+    x = sums;
+  }
+  return x.id() == grad.id() ? clone(b, x) : x.to(grad.dtype());
+}
+
 void add_upsampling(Registry& ops, Kind kind) {
-  constexpr std::array kScales{"float? scales=None", "float? scales_h=None, float? scales_w=None",
-                               "float? scales_d=None, float? scales_h=None, float? scales_w=None"};
-  const char* corners = kind.interpolates() ? "bool align_corners, " : "";
-  Op op{
-      .signature =
-          fmt::format("upsample_{}{}d.vec(Tensor input, SymInt[]? output_size, {}float[]? scale_factors) -> Tensor",
-                      kind.name, kind.axes, corners),
-      .doc = kind.interpolates() ? "Resizes by interpolating between neighbours."
-                                 : "Resizes by repeating or skipping elements.",
-      .meta = [=](Call& call, Checker& m) { return upsample_meta(m, Resizing(call, kind), kind); },
-      .rule = [=](Call& call,
-                  Builder& b) { return (kind.interpolates() ? interpolate : nearest)(b, Resizing(call, kind)); },
-  };
-  ops.add(op);
-  op.signature = fmt::format("upsample_{0}{1}d(Tensor self, SymInt[{1}] output_size, {2}{3}) -> Tensor", kind.name,
-                             kind.axes, corners, kScales[kind.axes - 1]);
-  ops.add(op);
+  const std::string name = kind.base();
+  const char* doc = kind.antialiases      ? "Resizes with a filter that is as wide as the step, so that nothing aliases."
+                    : kind.interpolates() ? "Resizes by interpolating between neighbours."
+                                          : "Resizes by repeating or skipping elements.";
+  for (const std::string& overload : {name + ".vec", name}) {
+    add_planned(
+        ops, overload, doc, [=](Call& call, Checker& m, const Tensor& input) { return upsample_meta(m, {call, kind, input}); },
+        [=](Call& call, Builder& b, const Tensor& input) { return upsample(b, {call, kind, input}); });
+  }
+  add_planned(
+      ops, name + "_backward", fmt::format("The gradient of `{}`.", name),
+      [=](Call& call, Checker& m, const Tensor& grad) { return backward_meta(m, grad, resizing_undone_by(call, kind)); },
+      [=](Call& call, Builder& b, const Term& grad) { return backward(b, grad, resizing_undone_by(call, kind)); })
+      .error.magnitude = sum_of_magnitudes;
 }
 
 }  // namespace
 
 void define_upsampling(Registry& ops) {
-  for (const int64_t axes : {1, 2, 3}) add_upsampling(ops, {"nearest", axes, Method::nearest});
+  for (const int64_t axes : {1, 2, 3}) {
+    add_upsampling(ops, {"nearest", axes, Method::nearest});
+    add_upsampling(ops, {"nearest_exact", axes, Method::nearest_exact});
+  }
   add_upsampling(ops, {"linear", 1, Method::linear});
   add_upsampling(ops, {"bilinear", 2, Method::linear});
   add_upsampling(ops, {"trilinear", 3, Method::linear});
   add_upsampling(ops, {"bicubic", 2, Method::cubic});
+  add_upsampling(ops, {"bilinear", 2, Method::linear, true});
+  add_upsampling(ops, {"bicubic", 2, Method::cubic, true});
+  add_upsampling(ops, {"lanczos", 2, Method::lanczos, true});
 }
 
 }  // namespace primref

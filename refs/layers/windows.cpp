@@ -35,6 +35,12 @@ Tensor window_sums(Builder& b, const Tensor& x, const Windows& windows) {
   return sum(b, taps(b, x, windows, 0), {windows.dim});
 }
 
+Tensor spread_over_windows(Builder& b, const Tensor& x, const Windows& windows, const Size& length) {
+  const Tensor sums = full(b, with_size(x.shape(), windows.dim, windows.has_gaps ? length + 1 : length), 0, x.dtype());
+  index_put_(b, sums, only_at(windows.dim, windows.positions), unsqueeze(b, x, windows.dim), Accumulate::yes);
+  return slice(b, sums, windows.dim, 0, length);
+}
+
 Tensors window_maxima(Builder& b, const Tensor& self, llvm::ArrayRef<Windows> windows) {
   const Scalar lowest = is_floating(self.dtype()) ? Scalar(-kInfinity) : integer_range(self.dtype()).low;
   Shape plane = self.shape();

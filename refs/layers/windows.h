@@ -18,6 +18,8 @@ void check_pool_input(Checker& m, const Tensor& self, int64_t axes);
 Tensor pooled_result(const Tensor& self, Sizes sizes);
 
 Tensor window_sums(Builder& b, const Tensor& x, const Windows& windows);
+/// The transpose of that: each element is added to all positions of its window, in a dim of `length`.
+Tensor spread_over_windows(Builder& b, const Tensor& x, const Windows& windows, const Size& length);
 /// The largest element of each window, and its row-major position among the pooled dims. Of equal elements the first
 /// counts, and of NaNs the last.
 Tensors window_maxima(Builder& b, const Tensor& self, llvm::ArrayRef<Windows> windows);

@@ -1,4 +1,6 @@
 // Ops that make or fill a tensor without reading one.
+#include <primref/core/elements.h>
+
 #include "families.h"
 
 namespace primref {
@@ -76,22 +78,39 @@ Tensor triangle_indices(Builder& b, int64_t rows, int64_t columns, int64_t offse
               dtype.value_or(DType::int64));
 }
 
+/// An end of `linspace` is a number or a 0-dim tensor.
 double larger_end(const Call& call) {
-  return std::max(std::abs(call.arg<Scalar>(0).as<Complex>()), std::abs(call.arg<Scalar>(1).as<Complex>()));
+  const auto size = [](const Value& end) {
+    return std::abs(end.get_if<Scalar>() != nullptr ? unpack<Scalar>(end).as<Complex>() : Elements(end.tensor()).get<Complex>({}));
+  };
+  return std::max(size(call.args[0]), size(call.args[1]));
 }
 
-/// Each half counts from its own end, so that both ends are exact.
-Tensor linspace(Builder& b, const Scalar& start, const Scalar& end, int64_t steps, OptionalDType dtype) {
+DType spaced_dtype(const Value& start, const Value& end, int64_t steps, OptionalDType dtype) {
   if (steps < 0) fail("steps is {}, but must not be negative", steps);
-  const Category kind = std::max({start.category(), end.category(), Category::floating});
+  for (const Value* side : {&start, &end}) {
+    if (side->get_if<Tensor>() != nullptr && side->tensor().rank() > 0) fail("the end {} must have no dims", *side);
+  }
+  const Category kind = std::max(category(result_type({start, end})), Category::floating);
   const DType result = dtype.value_or(default_dtype(kind));
   if (kind == Category::complex && !is_complex(result)) fail("complex ends need a complex dtype, not {}", result);
-  if (steps <= 1) return full(b, Size(steps), steps == 0 ? 0 : start, result);
-  require_arithmetic(result, Category::integer);
-  const DType wide = is_complex(result) ? DType::complex128 : DType::float64;
-  const auto held = [&](const Scalar& number) {
-    require(b, number.fits(result), "{} cannot hold the end {}", result, number);
-    return scalar_tensor(b, number.cast_to(result), wide);
+  if (steps > 1) require_arithmetic(result, Category::integer);
+  return result;
+}
+
+DType widest_of_kind(DType dtype) { return is_complex(dtype) ? DType::complex128 : DType::float64; }
+
+/// Each half counts from its own end, so that both ends are exact.
+Tensor linspace(Builder& b, const Value& start, const Value& end, int64_t steps, OptionalDType dtype) {
+  const DType result = spaced_dtype(start, end, steps, dtype);
+  if (steps == 0) return empty(b, Size(0), result);
+  if (steps == 1) return view(b, clone(b, fill_value(b, start, result)), Size(1));
+  const DType wide = widest_of_kind(result);
+  const auto held = [&](const Value& side) {
+    const auto* number = side.get_if<Scalar>();
+    if (number == nullptr) return cast(b, checked_cast(b, side.tensor(), result), wide);
+    require(b, number->fits(result), "{} cannot hold the end {}", result, *number);
+    return scalar_tensor(b, number->cast_to(result), wide);
   };
   const Tensor first = held(start);
   const Tensor last = held(end);
@@ -101,6 +120,15 @@ Tensor linspace(Builder& b, const Scalar& start, const Scalar& end, int64_t step
   const Tensor distance = cast(b, where(b, is_early, position, sub(b, position, steps - 1)), wide);
   const Tensor origin = where(b, is_early, first, last);
   return cast(b, add(b, origin, mul(b, distance, step)), result);
+}
+
+Tensor logspace(Builder& b, Value start, Value end, int64_t steps, double base, OptionalDType dtype) {
+  const DType result = spaced_dtype(start, end, steps, dtype);
+  const DType wide = widest_of_kind(result);
+  for (Value* side : {&start, &end}) {
+    if (steps > 1 && !is_complex(result)) *side = fill_value(b, *side, result);
+  }
+  return cast(b, b("pow.Scalar", {base, linspace(b, start, end, steps, wide)}), result);
 }
 
 Tensor empty_permuted(Call& call, const Shape& size, const Ints& physical_layout, OptionalDType dtype) {
@@ -139,8 +167,12 @@ void define_factories(Registry& ops) {
   add_factory(ops, "arange.start", "Scalar start, Scalar end", "`start`, `start + 1` and so on, short of `end`.",
               arange_from);
 
-  add_factory(ops, "linspace", "Scalar start, Scalar end, int steps", "Evenly spaced values, both ends included.",
-              linspace, {.error = {.magnitude = larger_end}});
+  for (const std::string overload : {"", ".Tensor_Tensor", ".Tensor_Scalar", ".Scalar_Tensor"}) {
+    Op even = declared("linspace" + overload, "Evenly spaced values, both ends included.", linspace);
+    even.error.magnitude = larger_end;
+    add_composite(ops, std::move(even));
+    add_declared(ops, "logspace" + overload, "`base ** linspace(start, end, steps)`.", logspace);
+  }
   add_factory(ops, "empty_permuted", "SymInt[] size, int[] physical_layout",
               "`empty`, with the dims nested in an order.", empty_permuted, {.is_unset = true});
   add_factory(

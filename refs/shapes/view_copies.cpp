@@ -4,7 +4,7 @@
 namespace primref {
 namespace {
 
-void add_view_copy(Registry& ops, const Op& view) {
+void add_view_copy(Registry& ops, const Op& view, OpKind kind = OpKind::move) {
   Signature draft = view.signature;
   draft.base += "_copy";
   draft.parameters.front().spelling = "Tensor";
@@ -18,7 +18,8 @@ void add_view_copy(Registry& ops, const Op& view) {
                          .signature = describe(draft),
                          .doc = fmt::format("A contiguous copy of what `{}` gives.", view.signature.base),
                          .rule = rule,
-                         .kind = OpKind::move,
+                         .kind = kind,
+                         .range = view.range,
                          .copies_view = &view,
                          .uses_addresses = view.uses_addresses,
                      });
@@ -36,6 +37,7 @@ void define_view_copies(Registry& ops) {
                            "t", "transpose.int", "unbind.int", "unfold", "unsqueeze"}) {
     add_view_copy(ops, ops.at(name));
   }
+  for (const char* name : {"view.dtype", "view_as_real", "view_as_complex"}) add_view_copy(ops, ops.at(name), OpKind::other);
   add_composite(ops, {
                          .signature = "view_copy(Tensor self, SymInt[] size) -> Tensor",
                          .doc = "A contiguous copy under another shape.",

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
+from primref.conform.eager import overload_named
 
 from .encoding import decode_call, encode
 
@@ -29,10 +30,9 @@ def perform(op: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
     if op == "setitem":
         args[0][tuple(args[1])] = args[2]
         return args[0]
-    _, name, overload = op.split(".")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return getattr(getattr(torch.ops.aten, name), overload)(*args, **kwargs)
+        return overload_named(op)(*args, **kwargs)
 
 
 def tensors_in(value: Any) -> Iterator[Any]:
@@ -66,12 +66,12 @@ def answer(case: dict[str, Any], rounds: bool) -> dict[str, Any]:
     args, kwargs = decode_call(case)
     try:
         result = perform(case["op"], args, kwargs)
-    except (RuntimeError, IndexError, ValueError, TypeError) as error:
+    except (RuntimeError, IndexError, ValueError, TypeError, AssertionError) as error:
         if "ComplexHalf" in str(error) or "Complex32" in str(error):
             raise UnknownDType from error
         return {"error": type(error).__name__} | ({"needs_data": True} if depends_on_data(case) else {})
     results = [] if result is None else list(result) if isinstance(result, list | tuple) else [result]
-    results = [torch.as_tensor(result) for result in results]
+    results = [torch.as_tensor(result).resolve_conj() for result in results if result is not None]
     outputs = [encode(result) for result in results]
     if any("complex32" in output["dtype"] for output in outputs):
         raise UnknownDType

@@ -1,6 +1,7 @@
 """Eager PyTorch as a backend under test, and the conversions that the other adapters of PyTorch share."""
 
 import contextlib
+import importlib
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +15,13 @@ Program = Callable[..., Any]
 
 # These arrive by their names.
 ENUMS = ("dtype", "layout", "memory_format")
+# The modules that register the ops outside ATen.
+LIBRARIES = {
+    "quantized_decomposed": "torch.ao.quantization.fx._decomposed",
+    "torchao": "torchao.quantization.quant_primitives",
+    "torchvision": "torchvision",
+    "transformers": "transformers.integrations.moe",
+}
 
 
 # On some paths, these round intermediate values to half precision.
@@ -23,12 +31,23 @@ NARROW_OPS = (
     *("upsample_linear1d", "upsample_bilinear2d", "upsample_bicubic2d", "upsample_trilinear3d"),
     *("log_softmax", "_log_softmax", "logsumexp", "special_logsumexp", "logit", "softshrink"),
     *("adaptive_avg_pool3d", "_adaptive_avg_pool3d", "scaled_dot_product_attention", "addmv"),
+    *("_batch_norm_with_update", "_batch_norm_with_update_functional", "_batch_norm_no_update"),
+    *("hann_window", "hamming_window", "blackman_window", "bartlett_window", "kaiser_window"),
+    *("cross", "linalg_cross", "segment_reduce", "mvlgamma", "special_multigammaln", "col2im"),
+    *("special_logit", "special_ndtr", "special_i0e", "special_i1e", "_scaled_dot_product_flash_attention_for_cpu"),
+    # So do the losses, and the gradients.
+    *sorted({op.name for op in _core.all_ops() if "_backward" in op.name or "int reduction" in op.signature}),
 )
 
 
 def overload_named(op: str) -> Any:
-    _, name, overload = op.split(".")
-    return getattr(getattr(torch.ops.aten, name), overload)
+    namespace, name, overload = op.split(".")
+    if namespace in LIBRARIES:
+        try:
+            importlib.import_module(LIBRARIES[namespace])
+        except ImportError as error:
+            raise NotImplementedError(f"{namespace} is not installed") from error
+    return getattr(getattr(getattr(torch.ops, namespace), name), overload)
 
 
 def set_item(x: Any, key: Any, value: Any) -> Any:
@@ -41,7 +60,11 @@ class Eager:
 
     # PyTorch may have written part of a result by the time that it meets a bad index.
     without_checks = ["atomicity"]
+    # The first call of an op outside ATen imports its library.
+    timeout = 60
     bounds = [{"op": op, "rounds_each_step": True} for op in NARROW_OPS]
+    # Its trigamma has nine digits.
+    bounds += [{"op": op, "dtype": "float64", "ulps": 1e7} for op in ("polygamma", "special_polygamma")]
 
     def __init_subclass__(cls) -> None:
         """A subclass that changes single calls, and not `whole`, gets a graph's nodes one by one."""
@@ -106,7 +129,7 @@ class Mirror:
         self.pairs: list[tuple[Any, Any]] = []
 
     def argument(self, name: str, value: Any) -> Any:
-        if isinstance(value, str) and name in (*ENUMS, "device"):
+        if isinstance(value, str) and name.endswith((*ENUMS, "device")):
             return torch.device(self.device) if name == "device" else getattr(torch, value)
         if value is None and name == "device":
             return torch.device(self.device)

@@ -22,6 +22,8 @@ struct NamedOps {
   const Op& copy_ = named("copy_");
   const Op& empty_strided = named("empty_strided");
   const Op& expand = named("expand");
+  const Op& fft = named("_fft_c2c");
+  const Op& fft_of_real = named("_fft_r2c");
   const Op& full = named("full");
   const Op& gather = named("gather");
   const Op& index = named("index.Tensor");
@@ -35,6 +37,7 @@ struct NamedOps {
   const Op& scatter_add_ = named("scatter_add_");
   const Op& scatter_reduce_ = named("scatter_reduce_.two");
   const Op& select = named("select.int");
+  const Op& signbit = named("signbit");
   const Op& slice = named("slice.Tensor");
   const Op& sort = named("sort");
   const Op& split = named("split.Tensor");
@@ -45,6 +48,10 @@ struct NamedOps {
   const Op& unsafe_chunk = named("unsafe_chunk");
   const Op& unsafe_split = named("unsafe_split.Tensor");
   const Op& view = named("view");
+  const Op& view_as_complex = named("view_as_complex");
+  const Op& view_as_real = named("view_as_real");
+  const Op& view_dtype = named("view.dtype");
+  const Op& out_dtype = named("higher_order.out_dtype");
   const Op& view_copy = named("view_copy");
   const Op& while_loop = named("higher_order.while_loop");
 
@@ -57,6 +64,12 @@ struct NamedOps {
     const Op& scalar;
   };
   Binary add{"add"}, sub{"sub"}, eq{"eq"}, ne{"ne"}, lt{"lt"}, le{"le"}, gt{"gt"}, ge{"ge"};
+
+  /// Whether the op reads its operand's bytes as another dtype, as a view or as the copy of one.
+  bool reinterprets(const Op& op) const {
+    const Op* view = op.copies_view != nullptr ? op.copies_view : &op;
+    return view == &view_dtype || view == &view_as_real || view == &view_as_complex;
+  }
 
  private:
   static const Op& named(std::string_view name) { return builtin_ops().at(name); }

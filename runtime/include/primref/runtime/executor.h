@@ -30,6 +30,8 @@ class Executor {
   /// Sees each call, with its arguments, just before it runs, and also those within regions.
   using Observer = std::function<void(const Node&, const Args&)>;
   Observer observer;
+  /// With one, each run makes the same random draws. Without, it goes on with those of the calling thread.
+  std::optional<uint64_t> seed;
 
  private:
   Graph graph_;

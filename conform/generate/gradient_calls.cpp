@@ -1,0 +1,79 @@
+// Calls of the backward ops. Each is made from a call of its forward op, as autograd makes it.
+#include <primref/conform/subject.h>
+#include <primref/refs/refs.h>
+
+#include "calls.h"
+#include "check/memory.h"
+
+namespace primref {
+namespace {
+
+const Op& forward_op(llvm::StringRef family) {
+  const llvm::StringRef name = family.substr(0, family.find("_backward"));
+  return builtin_ops().at(llvm::StringSwitch<llvm::StringRef>(name)
+                              .Case("select", "select.int")
+                              .Case("slice", "slice.Tensor")
+                              .Case("batch_norm", "native_batch_norm")
+                              .Case("grouped_mm_fallback", "transformers.grouped_mm_fallback")
+                              .Default(name));
+}
+
+/// The parameters that get a forward call's result, by its position.
+constexpr std::array<std::pair<std::string_view, size_t>, 10> kSaved{
+    {{"output", 0}, {"out", 0}, {"indices", 1}, {"mask", 1}, {"mean", 1}, {"save_mean", 1}, {"logsumexp", 1}, {"rstd", 2}, {"save_invstd", 2}, {"save_var", 2}}};
+
+Args gradient(Draw& d, const Op& op) {
+  d.be_careful();
+  d.tame();
+  const Op& forward = forward_op(op.family());
+  const Invocation call = Invocation::of(forward, draw_arguments(d, forward)).completed();
+  Results results;
+  try {
+    results = eager_subject(reference_backend())(call.on_storages(copy_of));
+  } catch (const Error& error) {
+    fail(ErrorKind::unsupported, "a refused call has no gradient: {}", error.what());
+  }
+  const Tensor& output = results.front().tensor();
+  const Tensor input = call.tensors().front();
+  if (!is_floating(output.dtype()) || !has_one_answer(call) || same(output.numel(), 0) || same(input.numel(), 0))
+    fail(ErrorKind::unsupported, "autograd would not call {}", op.name());
+  Kwargs chosen{{op.signature.parameters[op.signature.position_of("grad_output").value_or(0)].name, d.image(sizes_of(output), output.dtype())}};
+  const Args args = call.flattened();
+  const auto given = [&](std::string_view name) {
+    const auto position = forward.signature.position_of(name);
+    return position ? args[*position] : Value();
+  };
+  for (const auto& [parameter, value] : llvm::zip(forward.signature.parameters, args)) {
+    const bool is_open = value.is_none() && (parameter.name == "start" || parameter.name == "end");
+    chosen.emplace_back(parameter.name, is_open ? Value(parameter.name == "start" ? 0 : INT64_MAX) : value);
+  }
+  for (const auto& [name, position] : kSaved) {
+    if (position < results.size()) chosen.emplace_back(name, results[position]);
+  }
+  const auto wants = [&](std::string_view parameter) { return !given(parameter).is_none() && d.chance(0.8); };
+  // oneDNN computes the gradients of both parameters or of neither.
+  const bool wants_weight = wants("weight");
+  const bool wants_bias = op.signature.position_of("bias_sizes") ? wants_weight : wants("bias");
+  const Kwargs more{{"output_mask", Value::List{d.chance(0.8), wants_weight, wants_bias}},
+                    {"input_size", input.shape()},
+                    {"input_sizes", input.shape()},
+                    {"input_dtype", input.dtype()},
+                    {"bias_sizes", given("bias").is_none() ? Value() : Value(given("bias").tensor().shape())},
+                    {"dim", given("dimension")},
+                    {"train", given("training")},
+                    {"update", given("training")},
+                    {"reserve", d.tensor({0}, DType::uint8)},
+                    {"self_or_result", input},
+                    {"is_result", false},
+                    {"self_is_result", false}};
+  llvm::append_range(chosen, more);
+  return by_signature(d, op, chosen);
+}
+
+}  // namespace
+
+DrawArguments gradient_arguments(const Op& op) {
+  return llvm::StringRef(op.family()).contains("_backward") && op.indices.name.empty() ? gradient : nullptr;
+}
+
+}  // namespace primref

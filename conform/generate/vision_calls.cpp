@@ -1,0 +1,137 @@
+// Calls of grid sampling, patches, shuffles and the detection ops.
+#include "calls.h"
+
+namespace primref {
+namespace {
+
+Ints images(Draw& d, int64_t axes) {
+  Ints shape = d.shape(axes + 2, axes + 2);
+  for (int64_t& size : shape) size = std::clamp<int64_t>(size, 1, 9);
+  return shape;
+}
+
+Args grid_sample(Draw& d, const Op& op) {
+  d.tame();
+  const int64_t axes = op.family().ends_with("3d") ? 3 : op.family().ends_with("2d") ? 2 : d.between(2, 3);
+  const Tensor input = d.image(images(d, axes), d.precise());
+  Ints points{input.size(0).value()};
+  for (int64_t axis = 0; axis < axes; ++axis) points.push_back(d.between(1, 3));
+  points.push_back(axes);
+  // Sixty-fourths give every backend the same nearest pixel.
+  const Tensor grid = d.filled(d.near(points), input.dtype(), true, [&] { return static_cast<double>(d.between(-200, 200)) / 64; });
+  return {input, grid, d.between(0, 4 - axes), d.between(0, 2), d.chance(0.5)};
+}
+
+Args affine_grid(Draw& d, const Op& /*op*/) {
+  d.tame();
+  const int64_t axes = d.between(2, 3);
+  const Ints size = images(d, axes);
+  return {d.tensor(d.near({size[0], axes, axes + 1}), d.precise()), size, d.chance(0.5)};
+}
+
+Args patches(Draw& d, const Op& op) {
+  Ints shape = images(d, 2);
+  const auto pair = [&](int64_t least, int64_t most) { return Ints{d.between(least, most), d.between(least, most)}; };
+  const std::array settings{pair(1, 2), pair(1, 2), pair(0, 2), pair(1, 3)};
+  const DType dtype = d.chance(0.8) ? d.floating() : d.dtype();
+  if (d.chance(0.2)) shape.erase(shape.begin());
+  Args args{d.tensor(shape, dtype)};
+  llvm::append_range(args, settings);
+  if (op.family() == "im2col") return args;
+  args[0] = d.tensor(d.near(shape_of_result({"aten.im2col.default", args}).value_or(Ints{4, 1})), dtype);
+  args.insert(args.begin() + 1, Ints(shape.end() - 2, shape.end()));
+  return args;
+}
+
+Args shuffle(Draw& d, const Op& op) {
+  const int64_t factor = d.between(1, 3);
+  Ints shape = images(d, 2);
+  if (op.family() == "pixel_unshuffle") {
+    shape = {shape[0], shape[1], shape[2] * factor, shape[3] * factor};
+  } else {
+    shape[1] *= op.family() == "pixel_shuffle" ? factor * factor : factor;
+  }
+  if (op.family().starts_with("pixel") && d.chance(0.2)) shape.erase(shape.begin());
+  return {d.image(d.near(shape), d.dtype()), factor};
+}
+
+Args max_unpool(Draw& d, const Op& op) {
+  const int64_t axes = op.family().ends_with("3d") ? 3 : 2;
+  Ints shape = images(d, axes);
+  Ints size(shape.end() - axes, shape.end());
+  size.back() += d.between(0, 3);
+  if (d.chance(0.2)) shape.erase(shape.begin());
+  return by_signature(d, op,
+                      {{"self", d.image(shape, d.floating())},
+                       {"indices", d.index(d.near(shape), product(to_shape(size)).value(), op.indices)},
+                       {"output_size", size},
+                       {"stride", Ints(3, 1)},
+                       {"padding", Ints(3, 0)}});
+}
+
+/// Rows that end in the corners of a box. Eighths keep each sample on the same side of every edge.
+Tensor boxes(Draw& d, int64_t count, DType dtype, std::optional<int64_t> images) {
+  const Tensor rows = Tensor::on_host(dtype, {count, images ? 5 : 4});
+  const Elements elements(rows);
+  for (int64_t row = 0; row < count; ++row) {
+    const int64_t first = images ? 1 : 0;
+    if (images) elements.set<int64_t>({row, 0}, d.between(0, *images - 1));
+    for (const int64_t column : {first, first + 1}) {
+      const double start = static_cast<double>(d.between(-16, 40)) / 8;
+      elements.set({row, column}, start);
+      elements.set({row, column + 2}, start + static_cast<double>(d.between(0, 60)) / 8);
+    }
+  }
+  return rows;
+}
+
+Args roi_align(Draw& d, const Op& /*op*/) {
+  d.be_careful();
+  d.tame();
+  const Tensor input = d.tensor(images(d, 2), d.precise());
+  return {input, boxes(d, d.between(0, 3), input.dtype(), input.size(0).value()), d.one_of({1.0, 0.5}), d.one_of({1, 2, 4}),
+          d.one_of({1, 2}), d.one_of({-1, 0, 1, 2}), d.chance(0.5)};
+}
+
+Args nms(Draw& d, const Op& /*op*/) {
+  d.tame();
+  const int64_t count = d.between(0, 14);
+  const DType dtype = d.precise();
+  return {boxes(d, count, dtype, std::nullopt), d.tensor(d.near({count}), dtype), d.one_of({0.0, 0.13, 0.37, 0.5})};
+}
+
+Args deform_conv(Draw& d, const Op& /*op*/) {
+  d.be_careful();
+  d.tame();
+  const DType dtype = d.precise();
+  const std::array<int64_t, 2> groups{d.between(1, 2), d.between(1, 2)};
+  const Ints shape{d.between(1, 2), 2 * d.between(1, 2), d.between(3, 5), d.between(3, 5)};
+  const Ints weight{groups[0] * d.between(1, 2), shape[1] / groups[0], d.between(1, 2), d.between(1, 2)};
+  // Strides, then padding, then dilation, each for both axes.
+  const Ints settings{d.between(1, 2), d.between(1, 2), d.between(0, 1), d.between(0, 1), d.between(1, 2), d.between(1, 2)};
+  Ints mask{shape[0], groups[1] * weight[2] * weight[3]};
+  for (const int axis : {0, 1})
+    mask.push_back((shape[axis + 2] + 2 * settings[axis + 2] - settings[axis + 4] * (weight[axis + 2] - 1) - 1) / settings[axis] + 1);
+  Args args{d.tensor(shape, dtype), d.tensor(weight, dtype), d.tensor(with_extent(mask, 1, 2 * mask[1]), dtype), d.tensor(mask, dtype),
+            d.tensor({weight[0]}, dtype)};
+  llvm::append_range(args, joined_sizes(settings, groups));
+  args.emplace_back(d.chance(0.5));
+  return args;
+}
+
+}  // namespace
+
+DrawArguments vision_arguments(const Op& op) {
+  return llvm::StringSwitch<DrawArguments>(op.family())
+      .Cases("grid_sampler", "grid_sampler_2d", "grid_sampler_3d", grid_sample)
+      .Case("affine_grid_generator", affine_grid)
+      .Cases("im2col", "col2im", patches)
+      .Cases("pixel_shuffle", "pixel_unshuffle", "channel_shuffle", "native_channel_shuffle", shuffle)
+      .Cases("max_unpool2d", "max_unpool3d", max_unpool)
+      .Case("roi_align", roi_align)
+      .Case("nms", nms)
+      .Case("deform_conv2d", deform_conv)
+      .Default(nullptr);
+}
+
+}  // namespace primref

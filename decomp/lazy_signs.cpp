@@ -1,0 +1,166 @@
+// In PyTorch, `conj` gives a view that is conjugated as it is read or written, and its `imag` one that is negated. Here
+// such a view becomes a plain one, and each node that uses it gets a copy with the signs applied.
+#include <primref/graph/effects.h>
+#include <primref/graph/regions.h>
+#include <primref/internal/named_ops.h>
+#include <primref/prims/prims.h>
+
+#include "passes.h"
+#include "rewriter.h"
+
+namespace primref {
+namespace {
+
+struct Signs {
+  bool conjugates = false;
+  bool negates = false;
+
+  explicit operator bool() const { return conjugates || negates; }
+};
+
+struct SignOps {
+  const Registry& ops = builtin_ops();
+  const Op& conj = ops.at("_conj");
+  const Op& neg = ops.at("_neg_view");
+  const Op& real = ops.at("real");
+  const Op& imag = ops.at("imag");
+  const Op& resolve_conj = ops.at("resolve_conj");
+  const Op& resolve_neg = ops.at("resolve_neg");
+  /// Those whose rules call `_conj`.
+  std::array<const Op*, 4> others{&ops.at("conj"), &ops.at("adjoint"), &ops.at("mH"), &ops.at("matrix_H")};
+};
+
+const SignOps& sign_ops() {
+  static const SignOps ops;
+  return ops;
+}
+
+bool makes_lazy_view(const Node& node) {
+  const Op* op = node.op.get();
+  return op == &sign_ops().conj || op == &sign_ops().neg || (llvm::is_contained(sign_ops().others, op) && is_complex(node.args[0].tensor().dtype()));
+}
+
+class SignResolver : GraphBuilder, public Rewriter {
+ public:
+  explicit SignResolver(const Scope& scope) : GraphBuilder(scope.ops()), Rewriter(scope, *this) {}
+
+ private:
+  Graph rewrite_region(const Scope& region) override { return SignResolver(region).run(); }
+  Results rewrite(const Node& old) override { return resolve(mapped(old)); }
+  Results call(const Op& op, Args args) override { return resolve(node_for(op, std::move(args))); }
+
+  Tensor plain(std::string_view op, Args args) { return append(node_for(ops().at(op), std::move(args))).front().tensor(); }
+
+  Tensor signed_as(Signs signs, const Tensor& tensor) {
+    signs_[tensor.id()] = signs;
+    return tensor;
+  }
+
+  /// Applying the signs twice undoes them, so this serves for writing too.
+  Tensor applied(Signs signs, const Tensor& tensor) {
+    const Tensor conjugated = signs.conjugates ? plain("conj_physical", {tensor}) : tensor;
+    return signs.negates ? plain("neg", {conjugated}) : conjugated;
+  }
+
+  Value as_read(const Value& value) {
+    return value.map([&](const Tensor& tensor) { return applied(signs_.lookup(tensor.id()), tensor); }, std::identity());
+  }
+
+  Results resolve(Node node) {
+    bool is_touched = makes_lazy_view(node);
+    node.for_each_operand([&](const Tensor& operand) { is_touched = is_touched || signs_.lookup(operand.id()); });
+    if (!is_touched) return append(std::move(node));
+    const Op& op = *node.op;
+    if (op.is_known()) op.signature.complete(node.args, op.takes_numbers);
+    if (const Tensor result = by_signs_alone(op, node.args)) return {result};
+    if (!effects_of(node).writes.empty() || !op.regions.empty()) return on_copies(std::move(node));
+    if (!op.is_known()) return op.kind == OpKind::view ? as_view(std::move(node)) : on_copies(std::move(node));
+    Call call = plan(op, node.args);
+    bool views = op.uses_addresses;
+    Value(call.results).for_each_tensor([&](const Tensor& result) {
+      node.for_each_operand([&](const Tensor& operand) { views = views || result.shares_storage(operand); });
+    });
+    if (!views) return on_copies(std::move(node));
+    if (!op.rule) return as_view(std::move(node));
+    op.rule(call);
+    return std::move(call.results);
+  }
+
+  /// Null for an op that takes no notice of signs.
+  Tensor by_signs_alone(const Op& op, const Args& args) {
+    const auto* self = args.front().get_if<Tensor>();
+    if (self == nullptr) return {};
+    const auto [conjugates, negates] = signs_.lookup(self->id());
+    const SignOps& known = sign_ops();
+    if (&op == &known.conj || &op == &known.neg)
+      return signed_as({conjugates != (&op == &known.conj), negates != (&op == &known.neg)}, plain("permute", {*self, iota(self->rank())}));
+    if (&op == &known.real) return signed_as({false, negates}, plain("real", args));
+    if (&op == &known.imag) return signed_as({false, negates != conjugates}, plain("imag", args));
+    if ((&op == &known.resolve_conj && conjugates) || (&op == &known.resolve_neg && negates)) return as_read(*self).tensor();
+    if ((&op == &aten().view_as_real && conjugates) || &op == &aten().view_dtype)
+      fail("the bytes of {} are not its values, since it is conjugated or negated as it is read; resolve it first", *self);
+    return {};
+  }
+
+  Results as_view(Node node) {
+    const Signs signs = signs_.lookup(node.args.front().tensor().id());
+    Results results = append(std::move(node));
+    Value(results).for_each_tensor([&](const Tensor& result) { signed_as(signs, result); });
+    return results;
+  }
+
+  Results on_copies(Node node) {
+    Tensors written;
+    effects_of(node).for_each_changed([&](const Tensor& target) {
+      if (signs_.lookup(target.id())) written.push_back(target);
+    });
+    llvm::DenseMap<const void*, Tensor> copies;
+    const auto copy_of = [&](const Tensor& operand) {
+      if (copies.count(operand.id()) == 0) copies[operand.id()] = as_read(operand).tensor();
+      return copies[operand.id()];
+    };
+    for (Value& arg : node.args) arg = arg.map(copy_of, std::identity());
+    if (!written.empty() && !node.op->is_known())
+      fail(ErrorKind::unsupported, "{} may write to {}, which is conjugated or negated as it is read", node.op->name(), written.front());
+    Results results = append(std::move(node));
+    for (const Tensor& target : written) {
+      const Tensor& copy = copies[target.id()];
+      plain("copy_", {target, applied(signs_.lookup(target.id()), copy)});
+      for (Value& result : results) {
+        if (result.get_if<Tensor>() != nullptr && same_window(result.tensor(), copy)) result = target;
+      }
+    }
+    return results;
+  }
+
+  /// A copy takes over the name of the view that it stands for.
+  std::vector<Output> outputs() override {
+    std::vector<Output> results = Rewriter::outputs();
+    for (Output& output : results) {
+      const auto* view = output.value.get_if<Tensor>();
+      if (view == nullptr || !signs_.lookup(view->id())) continue;
+      if (name_of(*view) == output.name) rename(*view, names.take(output.name + "_view"));
+      output.value = as_read(output.value);
+      rename(output.value.tensor(), output.name);
+    }
+    return results;
+  }
+
+  std::vector<Mutation> mutations() override {
+    std::vector<Mutation> written = Rewriter::mutations();
+    for (Mutation& mutation : written) mutation.value = as_read(mutation.value).tensor();
+    return written;
+  }
+
+  /// By the ids of the new graph's tensors.
+  llvm::DenseMap<const void*, Signs> signs_;
+};
+
+}  // namespace
+
+std::optional<Graph> without_lazy_signs(const Graph& graph) {
+  if (!any_node(graph, makes_lazy_view)) return std::nullopt;
+  return SignResolver(graph).run();
+}
+
+}  // namespace primref

@@ -1,0 +1,32 @@
+// Random draws. They repeat from a seed, but are not PyTorch's numbers.
+#pragma once
+
+#include <primref/graph/builder.h>
+
+namespace primref {
+
+void define_random_draws(Registry& ops);
+
+/// While it lives, the calling thread's draws come from it. Without one, they come from a stream with the seed 0 that
+/// each thread has.
+class RandomStream {
+ public:
+  explicit RandomStream(uint64_t seed);
+  RandomStream(const RandomStream&) = delete;
+  ~RandomStream();
+
+  /// Starts the calling thread's current stream again.
+  static void reseed(uint64_t seed);
+  /// 64 random bits from the calling thread's current stream.
+  static uint64_t draw();
+
+  /// Makes every draw the least or the greatest that it can be, which shows the range of an op's results.
+  enum class Extreme : uint8_t { none, least, greatest };
+  Extreme extreme = Extreme::none;
+
+ private:
+  uint64_t state_;
+  RandomStream* outer_;
+};
+
+}  // namespace primref

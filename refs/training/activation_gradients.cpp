@@ -1,0 +1,104 @@
+// The gradients of activations. Each takes that of the result first.
+#include <numbers>
+
+#include "elementwise/formula.h"
+#include "families.h"
+
+namespace primref {
+namespace {
+
+using std::numbers::inv_sqrtpi;
+using std::numbers::sqrt2;
+
+Term gelu(const Term& grad, const Term& x, std::string_view approximate) {
+  if (approximate == "none") return grad * (((x / sqrt2)("erf") + 1) * 0.5 + x * (x * x * -0.5)("exp") * (inv_sqrtpi / sqrt2));
+  if (approximate != "tanh") fail("approximate is '{}', but must be none or tanh", approximate);
+  constexpr double kCubic = 0.044715;
+  const Term square = x * x;
+  const Term curve = ((x + square * x * kCubic) * (sqrt2 * inv_sqrtpi))("tanh");
+  return grad * ((curve + 1) + x * (1 - curve * curve) * (square * (3 * kCubic) + 1) * (sqrt2 * inv_sqrtpi)) * 0.5;
+}
+
+Term elu(const Term& grad, double alpha, double scale, double input_scale, bool is_result, const Term& x) {
+  if (is_result && alpha < 0) fail("with a negative alpha, the result does not tell the input's sign");
+  const Term slope = is_result ? x + alpha * scale : (x * input_scale)("exp") * (alpha * scale);
+  return (x <= 0).pick(grad * input_scale * slope, grad * scale);
+}
+
+Term leaky_relu(const Term& grad, const Term& x, double slope, bool is_result) {
+  if (is_result && slope < 0) fail("with a negative slope, the result does not tell the input's sign");
+  return (x > 0).pick(grad, grad * slope);
+}
+
+Term mish(const Term& grad, const Term& x) {
+  const Term curve = x("exp")("log1p")("tanh");
+  return grad * (curve + x * x("sigmoid") * (1 - curve * curve));
+}
+
+Term logit(const Term& grad, const Term& x, std::optional<double> eps) {
+  const bool clamps = eps && *eps >= 0;
+  const double edge = clamps ? *eps : 0;
+  return ((x < edge) | (x > 1 - edge)).pick(clamps ? 0 : NAN, grad / (x * (1 - x)));
+}
+
+Tensor glu(Builder& b, const Term& grad, const Term& self, int64_t dim) {
+  require_floats(self);
+  require_same_dtype(self, "grad_output", grad);
+  require(b, Condition(self.rank() > 0) && mod(self.length(dim), 2) == 0, "dim {} of {} must have an even size", dim, self);
+  const Size half = floor_div(self.length(dim), 2);
+  const Term gate = self.wide().sliced(dim, half, half * 2)("sigmoid");
+  const Term by_value = gate * grad.wide();
+  return self.of(cat(b, {by_value, by_value * (1 - gate) * self.wide().sliced(dim, 0, half)}, dim)).to(self.dtype()).dense();
+}
+
+template <bool kOfLogarithm>
+Tensor softmax(Builder& b, const Term& grad, const Term& output, int64_t dim) {
+  require_floats(grad);
+  require_same_dtype(grad, "output", output);
+  require(b, equal_sizes(grad.shape(), output.shape()), "{} and output {} differ in shape", grad, output);
+  const Term g = grad.wide();
+  const Term y = output.wide();
+  return (kOfLogarithm ? g - y("exp") * g.summed({dim}, true) : y * (g - (g * y).summed({dim}, true))).to(grad.dtype()).dense();
+}
+
+}  // namespace
+
+void define_activation_gradients(Registry& ops) {
+  const auto add = [&](std::string_view name, Stage formula, Domain domain = kFloats) -> Op& {
+    return ops.add(formula_op(fmt::format("{}_backward", name), fmt::format("The gradient of `{}`.", name), domain, std::move(formula)));
+  };
+  // A number that is compared with an element is first rounded as the element is.
+  const auto held = [](const Call& call, size_t position) { return call.arg<Scalar>(position).cast_to(call.results[0].tensor().dtype()); };
+  constexpr Domain kFloatsOrComplex{.lowest = Category::floating};
+  // These two are laid out as their input is, and the others as the gradient is.
+  const auto like_input = [](Domain domain) {
+    return [domain](Checker& m, const Value& grad, const Value& self) { return domain.plan(m, {self, grad}); };
+  };
+  add("leaky_relu", leaky_relu).meta = like_input(kFloats);
+  add("threshold", [](const Term& grad, const Term& x, const Scalar& threshold) { return (x <= threshold).pick(0, grad); }).meta = like_input(kRealNumbers);
+  add("hardtanh", [](const Term& grad, const Term& x, const Scalar& low, const Scalar& high) { return ((x <= low) | (x >= high)).pick(0, grad); });
+  for (const char* name : {"hardshrink", "softshrink"})
+    add(name, [held](Call& call, const Term& grad, const Term& x) { return (x("abs") <= held(call, 2)).pick(0, grad); });
+  add("hardsigmoid", [](const Term& grad, const Term& x) { return (x("abs") < 3).pick(grad * static_cast<double>(1.0F / 6), 0); });
+  add("hardswish", [](const Term& grad, const Term& x) { return (x <= -3).pick(0, (x < 3).pick(grad * (x / 3 + 0.5), grad)); });
+  add("sigmoid", [](const Term& grad, const Term& y) { return grad * ((1 - y) * y)("conj_physical"); }, kFloatsOrComplex);
+  add("tanh", [](const Term& grad, const Term& y) { return grad * (1 - y * y)("conj_physical"); }, kFloatsOrComplex);
+  add("silu", [](const Term& grad, const Term& x) {
+    const Term gate = x("sigmoid");
+    return grad * (gate * (x * (1 - gate) + 1))("conj_physical");
+  }, kFloatsOrComplex);
+  add("softplus", [](const Term& grad, const Term& x, double beta, double threshold) {
+    return (x * beta > threshold).pick(grad, grad * (x * beta)("sigmoid"));
+  });
+  add("gelu", gelu);
+  add("elu", elu);
+  add("mish", mish);
+  add("logit", logit);
+  add_declared(ops, "native_dropout_backward", "The gradient of `native_dropout`.",
+               [](const Term& grad, const Term& mask, double scale) { return grad * mask * scale; });
+  add_declared(ops, "glu_backward", "The gradient of `glu`.", glu);
+  add_declared(ops, "_softmax_backward_data", "The gradient of `softmax`.", softmax<false>);
+  add_declared(ops, "_log_softmax_backward_data", "The gradient of `log_softmax`.", softmax<true>);
+}
+
+}  // namespace primref

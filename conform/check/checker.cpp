@@ -1,5 +1,6 @@
 #include <primref/conform/checker.h>
 #include <primref/conform/compare.h>
+#include <primref/internal/named_ops.h>
 #include <primref/meta/overlap.h>
 #include <primref/meta/promotion.h>
 #include <primref/prims/rewrite.h>
@@ -65,6 +66,16 @@ bool indexes_nothing(const Invocation& call) {
                       [](const auto& pair) { return std::get<1>(pair) && !same(std::get<0>(pair).numel(), 0); });
 }
 
+bool has_complex_beside_non_finite(const Case& test) {
+  Tensors tensors = test.call.tensors();
+  for (const ExpectedOutput& output : test.outputs) tensors.push_back(output.values);
+  const auto is_finite = [](const Tensor& tensor) {
+    return llvm::all_of(values_of<Complex>(tensor), [](Complex value) { return std::isfinite(std::abs(value)); });
+  };
+  return test.error.empty() && !llvm::all_of(tensors, is_finite) &&
+         llvm::any_of(tensors, [](const Tensor& tensor) { return is_complex(tensor.dtype()); });
+}
+
 class Judge {
  public:
   Judge(const Case& test, const Subject& subject, const CheckOptions& options)
@@ -79,6 +90,7 @@ class Judge {
       note(first_.fault->check, first_.fault->what());
     } else if (first_.error) {
       if (test_.error.empty() && !is_on(Check::support)) return Verdict::skip(first_.error->what());
+      if (options_.computes_parts && has_complex_beside_non_finite(test_)) return Verdict::skip(first_.error->what());
       judge_refusal(*first_.error);
     } else {
       test_.error.empty() ? judge_results() : judge_acceptance();
@@ -210,6 +222,7 @@ class Judge {
     Tensors bases;
     first_.call.argument(place).for_each_tensor([&](const Tensor& base) { bases.push_back(base); });
     if (llvm::any_of(bases, shares_storage)) return;
+    if (options_.computes_parts && !bases.empty() && bases.front().dtype() != actual.dtype()) return;
     if (place != "out" || bases.empty() || same(bases.front().shape(), actual.shape()))
       return note(Check::aliasing, fmt::format("it does not share memory with argument {}", place), i);
     // A resized `out` may come back as a new value. If it had room, its aliases must still see the result.
@@ -270,6 +283,12 @@ CheckSet checks_waived_by(const Target& target) {
   if (!target.layouts || !target.holds(DType::int64)) waived.insert(Check::aliasing);
   if (target.asserts == Asserts::drop) waived.insert(Check::refusals);
   return waived;
+}
+
+CheckOptions for_lowered_graphs(const Target& target, CheckOptions options) {
+  options.off.insert(checks_waived_by(target));
+  options.computes_parts = !target.lists(aten().view_as_real) || !target.lists(aten().view_dtype);
+  return options;
 }
 
 Verdict check_case(const Case& test, const Subject& subject, const CheckOptions& options) {

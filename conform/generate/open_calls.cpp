@@ -196,13 +196,22 @@ bool has_mask_without_dims(const Invocation& call) {
 
 bool is_not_one_element(const Invocation& call) { return !same(call.args[0].tensor().numel(), 1); }
 
-bool has_gaps_or_order(const Invocation& call) { return !llvm::all_of(call.tensors(), is_contiguous); }
 bool is_in_half_precision(const Invocation& call) { return is_half(call.dtype()); }
 bool has_huge(const Invocation& call) { return has_element(call.tensors(), is_huge); }
 
-bool has_nan(const Invocation& call) {
-  return has_element(call.tensors(), [](double size, DType) { return std::isnan(size); });
+bool has_equal_values_with_other_bits(const Invocation& call) {
+  return llvm::any_of(values_of<double>(call.tensors().front()), [](double x) { return std::isnan(x) || (x == 0 && std::signbit(x)); });
 }
+
+bool has_huge_integer(const Invocation& call) {
+  return has_element(call.tensors(), [](double size, DType dtype) { return is_integer(dtype) && size >= static_cast<double>(integer_range(dtype).high / 2); });
+}
+
+bool has_unusual_strides(const Invocation& call) {
+  return llvm::any_of(call.tensors(), [](const Tensor& each) { return !same(each.strides(), contiguous_strides(each.shape())); });
+}
+
+bool looks_like_volume(const Invocation& call) { return call.tensors().front().rank() == 5 && has_unusual_strides(call); }
 
 /// Some ops make no checks where they have nothing to do, or happen to compute with a dtype that they are not meant for.
 bool is_not_floating(const Invocation& call) { return !is_floating(call.dtype()); }
@@ -226,26 +235,26 @@ bool cov(const Invocation& call) { return call.tensors().size() > 1 && same(call
 
 bool is_complex_with_dtype(const Invocation& call) { return has_complex(call) && !call.kwargs.empty(); }
 
-bool is_volume_without_batch(const Invocation& call) { return call.tensors().front().rank() == 4 && has_gaps_or_order(call); }
+bool is_volume_without_batch(const Invocation& call) { return call.tensors().front().rank() == 4 && has_unusual_strides(call); }
 
 /// The statistics are read as if they were contiguous, and in the dtype of the weight.
 bool norm_gradient(const Invocation& call) {
   const Tensors tensors = call.tensors();
-  return !llvm::all_of(llvm::drop_begin(tensors, 2), is_contiguous) || (has_two_dtypes(call) && call.flattened().end()[-3].is_none());
+  return !llvm::all_of(llvm::drop_begin(tensors, 2), is_contiguous) || (has_two_dtypes(call) && call.flattened()[*call.definition()->signature.position_of("weight")].is_none());
 }
 
 /// For a result of a single column, it gives each row the first one's value.
 bool antialiased(const Invocation& call) {
   const auto shape = shape_of_result(call);
-  return has_non_finite(call) || has_complex(call) || (shape && shape->back() == 1);
+  return has_non_finite(call) || !is_floating(call.dtype()) || is_half(call.dtype()) || (shape && shape->back() == 1);
 }
 
 Test test_for(llvm::StringRef family) {
   if (family.contains("norm_backward")) return norm_gradient;
   if (family.contains("pool3d") && family.contains("backward")) return is_volume_without_batch;
-  if (family == "convolution_backward") return has_gaps_or_order;
+  if (family == "convolution_backward") return has_unusual_strides;
   if (family.take_back(3) == "_aa") return antialiased;
-  if (family.contains("unique")) return has_nan;
+  if (family.contains("unique")) return has_equal_values_with_other_bits;
   if (family.contains("_window")) return is_not_floating;
   if (family == "batch_norm") return batch_norm;
   if (family.contains("batch_norm") || family.contains("group_norm") || family.contains("layer_norm"))
@@ -282,11 +291,12 @@ Test test_for(llvm::StringRef family) {
       .Case("addmv", addmv)
       .Case("logcumsumexp", has_complex)
       .Case("logaddexp", logaddexp)
-      .Cases("_weight_norm_interface", "kron", "nll_loss2d_backward", has_gaps_or_order)
+      .Cases("_weight_norm_interface", "kron", "nll_loss2d_backward", has_unusual_strides)
+      .Cases("pixel_shuffle", "pixel_unshuffle", looks_like_volume)
       .Cases("binary_cross_entropy_backward", "logit_backward", "matrix_exp", "linalg_matrix_exp", is_in_half_precision)
-      .Cases("multi_margin_loss", "log_normal", has_empty_operand)
+      .Cases("multi_margin_loss", "multilabel_margin_loss", "multilabel_margin_loss_forward", "log_normal", "_unsafe_masked_index", "_unsafe_masked_index_put_accumulate", has_empty_operand)
       .Cases("polygamma", "special_polygamma", polygamma)
-      .Cases("lcm", "gcd", "tensor_split", may_trap)
+      .Cases("lcm", "gcd", "tensor_split", has_huge_integer)
       .Cases("vander", "linalg_vander", has_complex)
       .Case("norm", is_complex_with_dtype)
       .Case("affine_grid_generator", is_not_floating)

@@ -234,11 +234,46 @@ Args linspace(Draw& d, const Op& op) {
                        {"steps", d.slips() ? -1 : d.size()}});
 }
 
+Args from_vectors(Draw& d, const Op& op) {
+  const DType dtype = d.dtype();
+  Tensors vectors;
+  for (int64_t more = d.between(1, 3); more > 0; --more) vectors.push_back(d.tensor(d.near({d.small_size()}), dtype));
+  return by_signature(d, op, {{"self", vectors.front()}, {"x", vectors.front()}, {"tensors", vectors}, {"r", d.between(0, 3)}, {"N", d.one_of<Value>({{}, 2, 4})}});
+}
+
+Args sum_to_size(Draw& d, const Op& /*op*/) {
+  const Ints shape = d.shape();
+  return {d.tensor(shape, d.dtype()), d.narrower(shape)};
+}
+
+Args split_along_axis(Draw& d, const Op& op) {
+  Ints shape = d.shape(3, 4);
+  for (int64_t& size : shape) size = d.slips() ? size : 2 * std::min<int64_t>(size, 3);
+  return by_signature(d, op, {{"self", d.tensor(shape, d.dtype())}, {"sections", d.between(1, 2)}});
+}
+
+Args split_by_tensor(Draw& d, const Op& /*op*/) {
+  const Ints shape = d.shape(1, 3);
+  return {d.tensor(shape, d.dtype()), d.within({d.between(0, 3)}, DType::int64, -2, 4), d.dim(std::ssize(shape))};
+}
+
+Args masked_index(Draw& d, const Op& op) {
+  const Ints shape = d.shape(1, 1);
+  const Ints picked = d.shape(1, 2);
+  const DType dtype = d.dtype();
+  return by_signature(d, op, {{"self", d.tensor(shape, dtype)}, {"mask", d.mask(picked)}, {"values", d.tensor(picked, dtype)}, {"indices", Tensors{d.within(picked, DType::int64, -5, 5)}}});
+}
+
 }  // namespace
 
 DrawArguments shape_arguments(const Op& op) {
   const std::string_view family = op.family();
+  if (op.signature.position_of("tensor_indices_or_sections")) return split_by_tensor;
   return llvm::StringSwitch<DrawArguments>(family)
+      .Cases("combinations", "cartesian_prod", "vander", from_vectors)
+      .Cases("vsplit", "hsplit", "dsplit", split_along_axis)
+      .Cases("_unsafe_masked_index", "_unsafe_masked_index_put_accumulate", masked_index)
+      .Case("sum_to_size", sum_to_size)
       .Cases("view", "_unsafe_view", "reshape", "view_as", "reshape_as", view)
       .Case("unflatten", unflatten)
       .Case("permute", permute)

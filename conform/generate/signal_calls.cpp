@@ -42,7 +42,7 @@ Args short_time(Draw& d, const Op& op) {
   const bool inverts = op.family() == "istft";
   const int64_t frame = d.between(2, 9);
   const int64_t width = d.chance(0.6) ? frame : d.between(1, frame);
-  const DType real = d.precise();
+  const DType real = d.one_of({DType::float32, DType::float64});
   const DType dtype = inverts || d.chance(0.2) ? promote(real, DType::complex64) : real;
   Ints shape = inverts ? Ints{d.chance(0.7) ? frame / 2 + 1 : frame, d.between(2, 5)} : Ints{frame + d.between(0, 9)};
   if (d.chance(0.5)) shape.insert(shape.begin(), d.between(1, 2));

@@ -17,6 +17,7 @@ Args drawing(Draw& d, const Op& op) {
   Kwargs chosen{{"size", shape}, {"dtype", d.chance(0.5) ? Value(dtype) : Value()}, {"low", low}, {"n", d.between(0, 65)},
                 {"high", low + d.between(d.slips() ? 0 : 1, 20)}, {"num_samples", d.between(1, 4)},
                 {"lower", 0.125}, {"upper", d.one_of({0.125, 0.5})}};
+  if (family == "geometric") chosen.emplace_back("p", d.one_of({0.25, 0.5, 1.0}));
   if (op.signature.position_of("from")) chosen.emplace_back("from", d.one_of({-2.0, 0.0}));
   chosen.emplace_back("to", is_discrete ? Value(d.between(1, 9)) : Value(d.one_of({0.0, 1.0, 3.0})));
   for (const Parameter& parameter : op.signature.parameters) {

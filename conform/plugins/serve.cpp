@@ -64,7 +64,7 @@ void serve_cases(int socket, llvm::function_ref<Examinee(const Settings&)> prepa
   const Examinee examinee = prepare(settings);
   CheckOptions options = Declaration::from_json(examinee.declaration).checks;
   options.off.insert(settings.off);
-  if (const auto lowering = settings.lowering()) options.off.insert(checks_waived_by(lowering->target));
+  if (const auto lowering = settings.lowering()) options = for_lowered_graphs(lowering->target, options);
   options.derives_bounds = examinee.derives_bounds && settings.derives_bounds;
   WireWriter greeting;
   greeting.put_text(examinee.declaration), greeting.put(examinee.takes_graphs);

@@ -2,6 +2,7 @@
 #include <primref/graph/regions.h>
 #include <primref/internal/named_ops.h>
 #include <primref/prims/prims.h>
+#include <primref/prims/reinterpret.h>
 
 #include "passes.h"
 #include "rewriter.h"
@@ -50,15 +51,21 @@ class PartComputer : GraphBuilder, public Rewriter {
   Tensor parts_of(const Tensor& z) {
     const Tensor real = cast(*this, z, real_dtype(z.dtype()));
     require_finite(real, "real");
-    const Tensor imaginary = cast(*this, mul(*this, z, Complex(0, -1)), real.dtype());
+    // The real part must add -0, which alone changes no number.
+    const auto turned = [&](double zero) { return cast(*this, mul(*this, z, Complex(zero, -1)), real.dtype()); };
+    const Tensor if_negative = turned(0.0);
+    const Tensor if_positive = turned(-0.0);
+    const Tensor imaginary = where(*this, has_minus_sign(*this, real), if_negative, if_positive);
     return cat(*this, {unsqueeze(*this, real, -1), unsqueeze(*this, imaginary, -1)}, -1);
   }
 
+  /// As `(real, -0) - (0, -imaginary)`, which keeps the sign of each zero.
   Tensor joined(const Tensor& parts) {
+    const DType dtype = promote(parts.dtype(), DType::complex64);
+    const Tensor real = (*this)("neg", {cast(*this, (*this)("neg", {select(*this, parts, -1, 0)}), dtype)});
     const Tensor imaginary = select(*this, parts, -1, 1);
     require_finite(imaginary, "imaginary");
-    const Tensor turned = mul(*this, cast(*this, imaginary, promote(parts.dtype(), DType::complex64)), Complex(0, 1));
-    return add(*this, select(*this, parts, -1, 0), turned);
+    return sub(*this, real, mul(*this, cast(*this, imaginary, dtype), Complex(-0.0, -1)));
   }
 
   const Target& target_;

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch._export.serde import schema, serialize
+from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 from . import _core
 from ._literals import with_literals_as_nodes
@@ -62,6 +63,34 @@ def decompose(
         description, dict(program.state_dict), dict(program.constants), program.example_inputs
     )
     return result
+
+
+def assert_rule_matches(op: Any, *args: Any, **kwargs: Any) -> None:
+    """Tests the rule that `primref.define_op` gave a custom op against PyTorch's own kernel, on one call.
+
+    `op` is the overload in `torch.ops`. The call is exported, lowered in place and functionally, and run on the
+    reference. Its results, and its tensors afterwards, must be close to eager PyTorch's.
+    """
+    leaves, structure = tree_flatten((args, kwargs))
+
+    def forward(*tensors: Any) -> list[Any]:
+        given = iter(tensors)
+        positional, keywords = tree_unflatten([next(given) if torch.is_tensor(x) else x for x in leaves], structure)
+        return [x for x in tree_leaves(op(*positional, **keywords)) if x is not None]
+
+    def copies() -> tuple[Any, ...]:
+        return tuple(x.detach().clone() for x in leaves if torch.is_tensor(x))
+
+    module = torch.nn.Module()
+    module.forward = forward
+    graph = to_graph(torch.export.export(module, copies()))
+    theirs = copies()
+    expected = [*forward(*theirs), *theirs]
+    for functional in (False, True):
+        ours = copies()
+        results = _core.Executor(_core.decompose(graph, functional=functional), "reference").run(*ours)
+        actual = [torch.from_dlpack(x) for x in tree_leaves(results) if x is not None]
+        torch.testing.assert_close([*actual, *ours], expected, equal_nan=True)
 
 
 def _size_arguments(serializer: Any, op: Any, args: Sequence[Any]) -> list[Any]:

@@ -44,6 +44,7 @@ Tensors frexp(const Term& self) {
 }
 
 Tensor ldexp(Builder& b, const Term& self, const Term& other) {
+  if (is_floating(self.dtype()) && other.dtype() == DType::boolean) fail("the exponent {} must be a number", other);
   if (!is_integer(other.dtype()) || !is_floating(self.dtype())) return self * b("pow.Scalar", {2.0, other});
   const Term x = self.wide();
   const auto power = [&](const Term& exponent) { return x.constant(2)("pow.Tensor_Tensor", exponent); };

@@ -26,7 +26,6 @@ Tensors clamped(Builder& b, const Tensor& self, Tensors indices) {
 }
 
 Tensor masked_index(Builder& b, const Tensor& self, const Tensor& mask, const Tensors& indices, const Scalar& fill) {
-  if (!is_mask(mask.dtype())) fail("mask must be bool, not {}", mask);
   const bool is_empty = same(self.numel(), 0);
   Shape shape = self.shape();
   for (int64_t dim = 0; dim < std::min(std::ssize(indices), self.rank()); ++dim) shape[dim] = indices[dim] ? max(shape[dim], 1) : shape[dim];
@@ -35,7 +34,6 @@ Tensor masked_index(Builder& b, const Tensor& self, const Tensor& mask, const Te
 }
 
 Tensor masked_accumulate(Builder& b, const Tensor& self, const Tensor& mask, const Tensors& indices, const Tensor& values) {
-  if (!is_mask(mask.dtype())) fail("mask must be bool, not {}", mask);
   if (same(self.numel(), 0)) return clone(b, self);
   const Tensor terms = b("masked_fill.Scalar", {values, logical_not(b, mask), 0});
   return b("index_put", {self, clamped(b, self, indices), terms, true});

@@ -186,7 +186,10 @@ Tensors fused(Call& call, Builder& b) {
 Tensors fused_backward(Call& call, Builder& b, const Term& grad_out) {
   const Attention a = checked_for_fusion(call);
   const Term grad = grad_out.wide();
-  const Term weights = (scores_of(b, a) - call.arg<Term>(5).unsqueezed(-1))("exp");
+  // Where PyTorch has decomposed the forward op, as in a training export, it passes the weights in the place of this.
+  const auto logsumexp = call.arg<Term>(5);
+  const Term scores = scores_of(b, a);
+  const Term weights = logsumexp.rank() == 3 ? (scores - logsumexp.unsqueezed(-1))("exp") : scores("_safe_softmax", -1);
   const Term by_weights = grad("matmul", for_each_head(b, a, a.value).transposed());
   const Term by_scores = weights * (by_weights - (grad * call.arg<Term>(4).wide()).summed({-1}, true));
   const auto like = [&](const Tensor& operand, const Tensor& each_head) {

@@ -55,7 +55,7 @@ struct Resizing {
     }
   }
 
-  bool skips_equal_sizes() const { return kind.method == Method::linear || kind.antialiases; }
+  bool skips_equal_sizes() const { return kind.antialiases ? !is_undone : kind.method == Method::linear; }
 
   /// Whether the kernel that PyTorch picks ignores the factor of a dim whose size grows by exactly this multiple.
   Condition has_shortcut(int64_t multiple) const {
@@ -159,6 +159,7 @@ Sources filtered(Builder& b, const Resizing& r, int64_t axis, DType dtype) {
 /// Nothing for an axis that stays as it is.
 Sources sources_along(Builder& b, const Resizing& r, int64_t axis, DType dtype) {
   if (!r.kind.interpolates()) return nearest_sources(b, r, axis);
+  if (r.is_undone && same(Sizes(r.input.shape()).drop_front(2), r.sizes)) return {};
   if (r.skips_equal_sizes() && same(r.input.size(axis + 2), r.sizes[axis])) return {};
   return (r.kind.antialiases ? filtered : neighbours)(b, r, axis, dtype);
 }
@@ -198,7 +199,7 @@ Tensor backward_meta(Checker& m, const Tensor& grad, const Resizing& r) {
   require_floats(grad);
   const Tensor output = upsample_meta(m, r);
   m.require(equal_sizes(grad.shape(), output.shape()), "grad_output {} must have the shape of {}", grad, output);
-  const bool keeps_format = !r.kind.antialiases && (r.kind.method == Method::linear || (r.kind.axes == 2 && !r.kind.interpolates()));
+  const bool keeps_format = r.kind.method == Method::linear || (r.kind.axes == 2 && !r.kind.interpolates());
   return keeps_format ? pooled_result(grad, Sizes(r.input.shape()).drop_front(2)) : contiguous_result(r.input);
 }
 

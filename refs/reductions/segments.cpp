@@ -45,7 +45,9 @@ Tensor segment_reduce(Builder& b, const Term& data, std::string_view reduce, con
 }  // namespace
 
 void define_segments(Registry& ops) {
-  add_declared(ops, "segment_reduce", "The sum, mean, product, largest or smallest of each run along an axis.", segment_reduce);
+  Op op = declared("segment_reduce", "The sum, mean, product, largest or smallest of each run along an axis.", segment_reduce);
+  op.error.magnitude = sum_of_magnitudes;
+  add_composite(ops, std::move(op));
 }
 
 }  // namespace primref

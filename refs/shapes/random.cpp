@@ -118,7 +118,8 @@ Tensor drawn(Call& call, Distribution distribution) {
   }
   d.dtype = argument_or(call, "dtype", d.dtype);
   const Term values = distribution(d, call).to(d.dtype);
-  const Shape strides = self ? strides_like(self, argument_or(call, "memory_format", MemoryFormat::preserve_format)) : contiguous_strides(d.shape);
+  const bool is_like_self = self && (distribution != bernoulli || call.named("p").get_if<Tensor>() != nullptr);
+  const Shape strides = is_like_self ? strides_like(self, argument_or(call, "memory_format", MemoryFormat::preserve_format)) : contiguous_strides(d.shape);
   return has_strides(values, strides) ? Tensor(values) : copy_as(b, values, Tensor::fresh(d.dtype, d.shape, strides));
 }
 

@@ -48,8 +48,7 @@ Tensor stft(Call& call, const Term& self) {
   if (f.is_centred) x = x.unsqueezed(0)("pad", Ints(2, f.length / 2), call.named("pad_mode")).selected(0, 0);
   require(*x.b, x.size(1) >= f.length, "{} is shorter than n_fft, which is {}", self, f.length);
   if (argument_or(call, "align_to_window", false)) x = x("constant_pad_nd", Ints(2, (f.length - f.window_length) / 2));
-  const Term starts = x.sliced(1, 0, floor_div(x.size(1) - f.length, f.hop) + 1).positions(1) * f.hop;
-  Term frames = x.at(1, starts.unsqueezed(1) + arange(*x.b, f.length, starts.dtype())).dense();
+  Term frames = x("unfold", 1, f.length, f.hop);
   if (f.window || f.window_length < f.length) frames = frames * f.padded_window(self.dtype());
   const bool onesided = argument_or(call, "onesided", !has_complex);
   if (onesided && has_complex) fail("a complex signal or window has no one-sided transform");

@@ -60,7 +60,9 @@ Term binary_cross_entropy_slope(const Call& call, const Term& x, const Term& y) 
   return weighted(call, (x - y) / ((1 - x) * x)("clamp", static_cast<double>(1e-12F)));
 }
 
-void add_pair_loss(Registry& ops, const std::string& name, const std::string& doc, PairLoss loss, PairLoss slope, bool is_slope_contiguous = true) {
+enum class SlopeLayout : uint8_t { contiguous, like_self, elementwise };
+
+void add_pair_loss(Registry& ops, const std::string& name, const std::string& doc, PairLoss loss, PairLoss slope, SlopeLayout layout = SlopeLayout::contiguous) {
   const auto operands = [](Call& call, size_t first) {
     const DType dtype = result_type({call.args[first], call.args[first + 1]});
     require_arithmetic(dtype, Category::floating, Category::floating);
@@ -75,7 +77,8 @@ void add_pair_loss(Registry& ops, const std::string& name, const std::string& do
     const Term scaled = slope(call, x, y) * grad.wide();
     const bool is_mean = loss_reduction(unpack<int64_t>(call.named("reduction"))) == LossReduction::mean;
     const Term result = (is_mean ? scaled / x.numel() : scaled).to(dtype);
-    return is_slope_contiguous ? result.dense() : result;
+    if (layout == SlopeLayout::like_self) return copy_as(call.builder, result, preserving_result(call.arg<Tensor>(1)));
+    return layout == SlopeLayout::contiguous ? result.dense() : result;
   });
 }
 
@@ -137,11 +140,11 @@ void define_losses(Registry& ops) {
   add_pair_loss(ops, "mse_loss", "The squared error.", squared, [](const Call&, const Term& x, const Term& y) { return (x - y) * 2; });
   add_pair_loss(ops, "smooth_l1_loss", "The absolute error, rounded off within `beta`.", smooth_l1, smooth_l1_slope);
   add_pair_loss(ops, "huber_loss", "Half the squared error within `delta`, and linear beyond.", huber, huber_slope);
-  add_pair_loss(ops, "binary_cross_entropy", "The cross entropy of probabilities.", binary_cross_entropy, binary_cross_entropy_slope, false);
+  add_pair_loss(ops, "binary_cross_entropy", "The cross entropy of probabilities.", binary_cross_entropy, binary_cross_entropy_slope, SlopeLayout::like_self);
   add_pair_loss(
       ops, "soft_margin_loss", "`log(1 + exp(-self * target))`.",
       [](const Call&, const Term& x, const Term& y) { return (-x * y)("exp")("log1p"); },
-      [](const Call&, const Term& x, const Term& y) { return -y * (-x * y)("sigmoid"); }, false);
+      [](const Call&, const Term& x, const Term& y) { return -y * (-x * y)("sigmoid"); }, SlopeLayout::elementwise);
   add_declared(ops, "binary_cross_entropy_with_logits", "`binary_cross_entropy` of `sigmoid(self)`.", with_logits);
   add_declared(ops, "l1_loss", "The absolute error.",
                [](const Term& self, const Term& target, int64_t reduction) { return reduced((self - target)("abs"), reduction); });

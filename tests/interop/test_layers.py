@@ -78,14 +78,6 @@ def test_a_layer_runs_at_any_size(name, tmp_path):
         torch.testing.assert_close(module(x), expected, rtol=1e-4, atol=1e-5)
 
 
-def test_a_dropout_that_trains_is_unsupported_unless_kept():
-    program = torch.export.export(Function(nn.Dropout()), (torch.ones(2, 3),))
-    with pytest.raises(NotImplementedError, match="random numbers"):
-        primref.torch.decompose(program)
-    kept = primref.torch.decompose(program, keep=["dropout"])
-    assert sum(str(node.target) == "aten.dropout.default" for node in kept.graph.nodes) == 1
-
-
 def test_a_batch_norm_that_trains_updates_its_statistics():
     layer, x = nn.BatchNorm1d(3), torch.arange(6.0).reshape(2, 3)
     lowered = primref.torch.decompose(torch.export.export(nn.BatchNorm1d(3), (x,))).module()

@@ -19,6 +19,8 @@ LEFT_OUT = re.compile(
     r"|dropout|rrelu|fractional|empty|sparse|lowrank|partial_views|\b(svd|eigh?|eigvals|qr|geqrf|lu|lstsq)\b"
     r"|lu_factor|ldl_"
 )
+# Which of the equal elements its position names is left to an unstable sort.
+VALUES_ONLY = ("mode",)
 SAMPLES = {torch.float32: 3, torch.int64: 1}
 
 
@@ -45,11 +47,12 @@ def export_sample(op: Callable[..., Any], sample: Any, path: Path) -> None:
 
 def export_op(info: Any, seed: int, folder: Path) -> None:
     torch.manual_seed(seed)
+    op = (lambda *args, **kwargs: info.op(*args, **kwargs)[0]) if info.full_name in VALUES_ONLY else info.op
     for dtype, count in SAMPLES.items():
         samples = list(info.sample_inputs("cpu", dtype)) if info.supports_dtype(dtype, "cpu") else []
         for number, sample in enumerate(random.Random(seed).sample(samples, min(count, len(samples)))):
             try:
-                export_sample(info.op, sample, folder / f"{str(dtype).removeprefix('torch.')}_{number}")
+                export_sample(op, sample, folder / f"{str(dtype).removeprefix('torch.')}_{number}")
             except Exception:
                 continue
 

@@ -65,6 +65,13 @@ class Eager:
     bounds = [{"op": op, "rounds_each_step": True} for op in NARROW_OPS]
     # Its trigamma has nine digits.
     bounds += [{"op": op, "dtype": "float64", "ulps": 1e7} for op in ("polygamma", "special_polygamma")]
+    # It finds Chebyshev polynomials of high degree by way of acos.
+    bounds += [
+        {"op": op.name, "dtype": dtype, "ulps": 16, "atol": atol}
+        for op in _core.all_ops()
+        if "chebyshev" in op.name and op.name.endswith("default")
+        for dtype, atol in (("float32", 2e-5), ("float64", 4e-14))
+    ]
 
     def __init_subclass__(cls) -> None:
         """A subclass that changes single calls, and not `whole`, gets a graph's nodes one by one."""

@@ -15,10 +15,15 @@ struct CheckOptions {
   std::vector<BoundOverride> overrides;
   /// The backend may read and write any subnormal number as zero.
   bool flushes_subnormals = false;
+  /// The target has no views as another dtype. So they come as copies, and a complex number must be finite to be taken
+  /// apart or put together.
+  bool computes_parts = false;
 };
 
 /// What a graph that is lowered for the target no longer promises.
 CheckSet checks_waived_by(const Target& target);
+/// The options, less all of that.
+CheckOptions for_lowered_graphs(const Target& target, CheckOptions options = {});
 
 /// Runs the case on guarded copies of its arguments, and compares the outcome with what it expects.
 Verdict check_case(const Case& test, const Subject& subject, const CheckOptions& options = {});

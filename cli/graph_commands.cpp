@@ -22,8 +22,13 @@ void report_unknown_ops(const Summary& summary) {
   if (summary.unknown.empty()) return;
   int64_t nodes = 0;
   for (const auto& [op, count] : summary.unknown) nodes += count;
-  print_counts(stderr, fmt::format("Unknown to primref, and passed through ({} in {})", counted(summary.unknown.size(), "op"), counted(nodes, "node")), summary.unknown);
-  fmt::print(stderr, "To lower or run one, give it a rule: primref.define_op in Python, or a Registry in C++. See \"Ops of your own\" in docs/pass.md.\n");
+  print_counts(stderr,
+               fmt::format("Unknown to primref, and passed through ({} in {})", counted(summary.unknown.size(), "op"),
+                           counted(nodes, "node")),
+               summary.unknown);
+  fmt::print(stderr,
+             "To lower or run one, give it a rule: primref.define_op in Python, or a Registry in C++. See \"Ops of "
+             "your own\" in docs/pass.md.\n");
 }
 
 /// From "NAME=2x16". A scalar's shape is "NAME=".

@@ -53,8 +53,14 @@ Outcome run_legalize(const Graph& graph, const Job& job) {
   return functional ? std::move(functional) : Outcome(std::move(lowered));
 }
 
+Outcome run_compute_parts(const Graph& graph, const Job& job) {
+  Outcome computed = without_reinterpretations(graph, job.target);
+  // A part with gaps between its elements is written into place.
+  Outcome functional = computed ? run_functionalize(*computed, job) : std::nullopt;
+  return functional ? std::move(functional) : std::move(computed);
+}
+
 Outcome run_clean_up(const Graph& graph, const Job& job) { return cleaned_up(graph, job.checks); }
-Outcome run_compute_parts(const Graph& graph, const Job& job) { return without_reinterpretations(graph, job.target); }
 Outcome run_narrow(const Graph& graph, const Job& job) { return narrow(graph, job.target); }
 Outcome run_verdict(const Graph& graph, const Job&) { return with_verdict(graph); }
 Outcome run_remove_layouts(const Graph& graph, const Job&) { return without_layouts(graph); }

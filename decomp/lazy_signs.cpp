@@ -37,7 +37,8 @@ const SignOps& sign_ops() {
 
 bool makes_lazy_view(const Node& node) {
   const Op* op = node.op.get();
-  return op == &sign_ops().conj || op == &sign_ops().neg || (llvm::is_contained(sign_ops().others, op) && is_complex(node.args[0].tensor().dtype()));
+  return op == &sign_ops().conj || op == &sign_ops().neg ||
+         (llvm::is_contained(sign_ops().others, op) && is_complex(node.args[0].tensor().dtype()));
 }
 
 class SignResolver : GraphBuilder, public Rewriter {
@@ -49,7 +50,9 @@ class SignResolver : GraphBuilder, public Rewriter {
   Results rewrite(const Node& old) override { return resolve(mapped(old)); }
   Results call(const Op& op, Args args) override { return resolve(node_for(op, std::move(args))); }
 
-  Tensor plain(std::string_view op, Args args) { return append(node_for(ops().at(op), std::move(args))).front().tensor(); }
+  Tensor plain(std::string_view op, Args args) {
+    return append(node_for(ops().at(op), std::move(args))).front().tensor();
+  }
 
   Tensor signed_as(Signs signs, const Tensor& tensor) {
     signs_[tensor.id()] = signs;
@@ -63,7 +66,8 @@ class SignResolver : GraphBuilder, public Rewriter {
   }
 
   Value as_read(const Value& value) {
-    return value.map([&](const Tensor& tensor) { return applied(signs_.lookup(tensor.id()), tensor); }, std::identity());
+    return value.map([&](const Tensor& tensor) { return applied(signs_.lookup(tensor.id()), tensor); },
+                     std::identity());
   }
 
   Results resolve(Node node) {
@@ -93,12 +97,15 @@ class SignResolver : GraphBuilder, public Rewriter {
     const auto [conjugates, negates] = signs_.lookup(self->id());
     const SignOps& known = sign_ops();
     if (&op == &known.conj || &op == &known.neg)
-      return signed_as({conjugates != (&op == &known.conj), negates != (&op == &known.neg)}, plain("permute", {*self, iota(self->rank())}));
+      return signed_as({conjugates != (&op == &known.conj), negates != (&op == &known.neg)},
+                       plain("permute", {*self, iota(self->rank())}));
     if (&op == &known.real) return signed_as({false, negates}, plain("real", args));
     if (&op == &known.imag) return signed_as({false, negates != conjugates}, plain("imag", args));
-    if ((&op == &known.resolve_conj && conjugates) || (&op == &known.resolve_neg && negates)) return as_read(*self).tensor();
+    if ((&op == &known.resolve_conj && conjugates) || (&op == &known.resolve_neg && negates))
+      return as_read(*self).tensor();
     if ((&op == &aten().view_as_real && conjugates) || &op == &aten().view_dtype)
-      fail("the bytes of {} are not its values, since it is conjugated or negated as it is read; resolve it first", *self);
+      fail("the bytes of {} are not its values, since it is conjugated or negated as it is read; resolve it first",
+           *self);
     return {};
   }
 
@@ -121,7 +128,8 @@ class SignResolver : GraphBuilder, public Rewriter {
     };
     for (Value& arg : node.args) arg = arg.map(copy_of, std::identity());
     if (!written.empty() && !node.op->is_known())
-      fail(ErrorKind::unsupported, "{} may write to {}, which is conjugated or negated as it is read", node.op->name(), written.front());
+      fail(ErrorKind::unsupported, "{} may write to {}, which is conjugated or negated as it is read", node.op->name(),
+           written.front());
     Results results = append(std::move(node));
     for (const Tensor& target : written) {
       const Tensor& copy = copies[target.id()];

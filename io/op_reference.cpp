@@ -20,15 +20,6 @@ std::string_view negatives_of(const Op& op) {
 
 bool is_core(const Op& op) { return has_tag(pytorch_schema(op.name()), "core"); }
 
-std::string core_aten_section() {
-  std::vector<std::string> missing = core_aten_overloads();
-  const size_t total = missing.size();
-  std::erase_if(missing, [](const std::string& name) { return builtin_ops().find(name) != nullptr; });
-  return fmt::format(
-      "## Core ATen\n\n{} of its {} overloads are defined. These are not yet, and only pass through: {}.\n",
-      total - missing.size(), total, joined(missing, ", ", [](const std::string& name) { return "`" + name + "`"; }));
-}
-
 std::string argument_json(const Parameter& parameter) {
   JsonObject json;
   json.string("name", parameter.name)
@@ -110,11 +101,11 @@ std::string ops_markdown(llvm::ArrayRef<const Op*> ops) {
       "# Op reference\n\n`primref ops --markdown` prints this page from the registry. `primref ops OP` shows one op's "
       "signatures and\n"
       "its decomposition. Each row describes the op's first overload.\n\n"
-      "## Prims\n\nThere are {}, asserts and control flow aside: {}.\n\n{}\n"
+      "## Prims\n\nThere are {}, asserts and control flow aside: {}.\n\n"
       "## Ops with indices\n\n| Op | Kind | Meaning | Index dtypes | Negative indices | Overloads "
       "|\n|---|---|---|---|---|---|\n{}\n"
       "## Other ops\n\n| Op | Kind | Meaning | Overloads |\n|---|---|---|---|\n{}",
-      prims.size(), joined(prims), core_aten_section(), indexing, others);
+      prims.size(), joined(prims), indexing, others);
 }
 
 }  // namespace primref

@@ -45,7 +45,8 @@ void add_draw(Registry& ops, std::string_view name, std::string doc, double (*dr
     const Elements elements(out);
     const DType part = real_dtype(out.dtype());
     for_each_position(out.shape(), [&](Position at) {
-      elements.set<Complex>(at, is_complex(out.dtype()) ? Complex{draw(part), draw(part)} * scale_of_parts : draw(part));
+      elements.set<Complex>(at,
+                            is_complex(out.dtype()) ? Complex{draw(part), draw(part)} * scale_of_parts : draw(part));
     });
   };
   ops.add({

@@ -22,7 +22,8 @@ Shape divided(Sizes strides, int64_t ratio) {
 
 /// Whether each run of `ratio` elements along the last dim is one aligned element of a wider dtype.
 Condition has_whole_elements(const Tensor& self, int64_t ratio, bool skips_unit_dims) {
-  Condition holds = self.strides().back() == 1 && mod(self.shape().back(), ratio) == 0 && mod(self.offset(), ratio) == 0;
+  Condition holds =
+      self.strides().back() == 1 && mod(self.shape().back(), ratio) == 0 && mod(self.offset(), ratio) == 0;
   for (int64_t dim = 0; dim < self.rank() - 1; ++dim)
     holds = holds && (mod(self.stride(dim), ratio) == 0 || (Condition(skips_unit_dims) && self.size(dim) == 1));
   return holds;

@@ -112,7 +112,8 @@ Registry& known_ops() {
 
 void bind_ops(nb::module_& module) {
   module.def("define_op", define_op);
-  module.def("manual_seed", RandomStream::reseed, nb::arg("seed"), "Starts the calling thread's random draws again from a seed.");
+  module.def("manual_seed", RandomStream::reseed, nb::arg("seed"),
+             "Starts the calling thread's random draws again from a seed.");
   nb::class_<PyOp>(module, "Op", "One overload of an ATen op. Call it as its namesake in `torch.ops` is called.")
       .def("__call__", call)
       .def("accepts", accepts, "Whether the arguments have the types that this overload takes.")

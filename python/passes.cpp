@@ -177,8 +177,10 @@ void bind_passes(nb::module_& module) {
       .def_ro("remedy", &PyMisfit::remedy)
       .def("__repr__", [](const PyMisfit& self) { return fmt::format("<{}: {}>", self.node.node(), self.reason); });
   nb::class_<PyExecutor>(module, "Executor",
-                         "Runs a graph again and again. A buffer that the graph writes keeps its new value. With a seed, each run makes the same random draws.")
-      .def(nb::init<const PyGraph&, std::string_view, std::optional<uint64_t>>(), "graph"_a, "backend"_a = "cpu", nb::kw_only(), "seed"_a = nb::none())
+                         "Runs a graph again and again. A buffer that the graph writes keeps its new value. With a "
+                         "seed, each run makes the same random draws.")
+      .def(nb::init<const PyGraph&, std::string_view, std::optional<uint64_t>>(), "graph"_a, "backend"_a = "cpu",
+           nb::kw_only(), "seed"_a = nb::none())
       .def("run", &PyExecutor::run,
            "Takes the inputs in order or by name, and returns the output, or a tuple of several.");
   module.def("decompose", with_options<lowered>, "graph"_a, "to"_a = "prims", nb::kw_only(), "keep"_a = nb::tuple(),

@@ -40,10 +40,12 @@ Terms repeat_while(const Terms& state, const Terms& constants, GoesOn goes_on, S
 
 Terms repeat_steps(const Size& count, const Terms& state, const Terms& constants, Step step) {
   if (!count.is_concrete() || count.value() > kMostUnrolled)
-    return repeat_while(state, constants, [&](const Term& done, const Terms&, const Terms&) { return done < count; }, step);
+    return repeat_while(
+        state, constants, [&](const Term& done, const Terms&, const Terms&) { return done < count; }, step);
   Builder& b = *state.front().b;
   Terms current = state;
-  for (int64_t i = 0; i < count.value(); ++i) current = step({b, scalar_tensor(b, i, DType::int32)}, current, constants);
+  for (int64_t i = 0; i < count.value(); ++i)
+    current = step({b, scalar_tensor(b, i, DType::int32)}, current, constants);
   return current;
 }
 

@@ -7,6 +7,7 @@ test_sources = files(
   'api/array_test.cpp',
   'api/threads_test.cpp',
   'conform/bounds_test.cpp',
+  'conform/distribution_test.cpp',
   'conform/generate_test.cpp',
   'conform/golden_test.cpp',
   'conform/symbolic_test.cpp',

@@ -50,7 +50,8 @@ std::optional<std::string> outside_range(const Invocation& call, size_t result, 
   for (size_t i = 0; i < actual.size(); ++i) {
     if (std::isnan(least[i]) || std::isnan(greatest[i])) continue;
     const auto [low, high] = std::minmax(least[i], greatest[i]);
-    const double slack = is_exact(dtype) ? 0 : 4 * rounding::ulp(std::max(rounding::magnitude(low), rounding::magnitude(high)), dtype);
+    const double slack =
+        is_exact(dtype) ? 0 : 4 * rounding::ulp(std::max(rounding::magnitude(low), rounding::magnitude(high)), dtype);
     if (!(actual[i] >= low - slack && actual[i] <= high + slack))
       return fmt::format("value {} in row-major order is {}, but every draw lies in [{}, {}]", i, actual[i], low, high);
   }
@@ -67,7 +68,9 @@ class Evidence {
     for (const double score : scores) variance_ += (score - mean) * (score - mean) / static_cast<double>(scores.size());
   }
   /// By Bernstein's inequality.
-  bool is_conclusive() const { return total_ * total_ > -2 * std::log(kFalseAlarms / 4) * (variance_ + kDraws * std::abs(total_) / 3); }
+  bool is_conclusive() const {
+    return total_ * total_ > -2 * std::log(kFalseAlarms / 4) * (variance_ + kDraws * std::abs(total_) / 3);
+  }
   bool is_high() const { return total_ > 0; }
 
  private:
@@ -87,7 +90,8 @@ std::optional<std::string> out_of_rank(llvm::ArrayRef<Sample> samples, DType dty
     for (const Sample& own : samples) {
       const double slack = is_exact(dtype) ? 0 : 4 * rounding::ulp(rounding::magnitude(own[i]), dtype);
       double rank = 0;
-      for (const Sample& other : samples) rank += other[i] < own[i] - slack ? 0.5 : other[i] > own[i] + slack ? -0.5 : 0;
+      for (const Sample& other : samples)
+        rank += other[i] < own[i] - slack ? 0.5 : other[i] > own[i] + slack ? -0.5 : 0;
       ranks.push_back(rank);
       distances.push_back(std::abs(rank));
     }

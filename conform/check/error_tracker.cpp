@@ -53,7 +53,8 @@ Tensor ErrorTracker::errors_of(const Tensor& tensor) {
   if (block == blocks_.end() || start + storage.bytes > block->first + block->second.values.bytes)
     block = blocks_.insert_or_assign(start, Block{storage}).first;
   auto& errors = block->second.errors[size];
-  if (!errors) errors = std::make_shared<Storage>(allocate(block->second.values.bytes / size * size_of(DType::float64)));
+  if (!errors)
+    errors = std::make_shared<Storage>(allocate(block->second.values.bytes / size * size_of(DType::float64)));
   const int64_t parts = is_complex(tensor.dtype()) ? 2 : 1;
   Shape strides = tensor.strides();
   for (Size& stride : strides) stride *= parts;
@@ -65,7 +66,8 @@ void ErrorTracker::share_between_parts(const Tensor& tensor) {
   paired_.insert(&errors);
   auto* slots = reinterpret_cast<double*>(errors.data.get());
   for (int64_t i = 1; i < errors.bytes / size_of(DType::float64); i += 2) {
-    if (slots[i - 1] != slots[i]) slots[i - 1] = slots[i] = std::min(slots[i - 1], slots[i]) < 0 ? kAnything : slots[i - 1] + slots[i];
+    if (slots[i - 1] != slots[i])
+      slots[i - 1] = slots[i] = std::min(slots[i - 1], slots[i]) < 0 ? kAnything : slots[i - 1] + slots[i];
   }
 }
 
@@ -302,7 +304,8 @@ void ErrorTracker::track_function(const Call& call) {
     // A complex number's error lies in a square, which has two diagonals.
     for (const Complex way : is_of_complex ? std::vector<Complex>{{1, 1}, {1, -1}} : std::vector<Complex>{1}) {
       for (int corner = 0; corner < 1 << operands; ++corner)
-        reach(at([&](const Tensor& tensor, int i) { return widened(tensor, false, (corner >> i & 1) == 0 ? -way : way); }));
+        reach(at(
+            [&](const Tensor& tensor, int i) { return widened(tensor, false, (corner >> i & 1) == 0 ? -way : way); }));
     }
     // A pole or a kink at 0 lies between the corners.
     reach(at([&](const Tensor& tensor, int) { return zeroed_within_error(tensor); }));

@@ -40,7 +40,8 @@ Results on_device(Backend& backend, const Invocation& call, llvm::function_ref<R
       const Storage& copy = *copies[i].storage();
       const auto skipped = reinterpret_cast<intptr_t>(result.data()) - reinterpret_cast<intptr_t>(copy.data.get());
       if (skipped >= 0 && skipped < copy.bytes)
-        return Tensor(result.dtype(), result.shape(), result.strides(), skipped / size_of(result.dtype()), homes[i].storage());
+        return Tensor(result.dtype(), result.shape(), result.strides(), skipped / size_of(result.dtype()),
+                      homes[i].storage());
     }
     return backend.to_host(result);
   };
@@ -109,7 +110,8 @@ Graph lower_call(const Invocation& call, const DecomposeOptions& options) {
   for (const std::string& op : options.keep) target.add(op);
   for (const Misfit& misfit : check(graph, target)) {
     const bool passes_through = graph.nodes[misfit.node].op.get() == &aten().view_dtype;
-    fail(passes_through ? ErrorKind::unsupported : ErrorKind::defect, "the lowered graph does not fit: {}", misfit.reason);
+    fail(passes_through ? ErrorKind::unsupported : ErrorKind::defect, "the lowered graph does not fit: {}",
+         misfit.reason);
   }
   return graph;
 }

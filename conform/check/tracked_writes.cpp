@@ -91,7 +91,9 @@ void ErrorTracker::track_writes(const Call& call) {
   const bool replaces = is_put && !call.arg<bool>(3);
   const bool includes_self = is_put ? !replaces : call.arg<bool>(5);
   const Tensor slots = errors_of(self.view({1}, {1}, 0));
-  const auto error_at = [&](int64_t offset) -> double& { return slots.data_as<double>()[offset * slots.stride(0).value()]; };
+  const auto error_at = [&](int64_t offset) -> double& {
+    return slots.data_as<double>()[offset * slots.stride(0).value()];
+  };
 
   llvm::MapVector<int64_t, llvm::SmallVector<Term, 2>> arrivals;
   const Elements place(places);

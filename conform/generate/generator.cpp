@@ -18,8 +18,7 @@ bool is_indexing(const Op& op) { return indexing_arguments(op) != nullptr; }
 /// Prims and indexing ops are those with tuned kernels, which start threads at large sizes. The work of an op that is
 /// neither elementwise nor a reduction may grow with the square of a size.
 int64_t longest_size_for(const Op* op) {
-  if (op == nullptr || op->is_prim() ||
-      (is_indexing(*op) && !op->indices.name.empty() && op->family() != "one_hot"))
+  if (op == nullptr || op->is_prim() || (is_indexing(*op) && !op->indices.name.empty() && op->family() != "one_hot"))
     return INT64_MAX;
   return op->kind == OpKind::elementwise || op->kind == OpKind::reduction ? 2049 : 65;
 }
@@ -59,8 +58,10 @@ std::optional<Ints> shape_of_result(const Invocation& call) {
 
 Args draw_arguments(Draw& d, const Op& op) {
   const Op& named = op.copies_view != nullptr ? *op.copies_view : op.form == Op::Form::in_place ? *op.twin : op;
-  for (const auto overrides : {loss_arguments, gradient_arguments, signal_arguments, vision_arguments, matrix_arguments, quantized_arguments, statistics_arguments, sequence_arguments, indexing_arguments, shape_arguments, elementwise_arguments, reduction_arguments,
-                               linalg_arguments, layer_arguments}) {
+  for (const auto overrides :
+       {loss_arguments, gradient_arguments, signal_arguments, vision_arguments, matrix_arguments, quantized_arguments,
+        statistics_arguments, sequence_arguments, indexing_arguments, shape_arguments, elementwise_arguments,
+        reduction_arguments, linalg_arguments, layer_arguments}) {
     if (const DrawArguments drawer = overrides(named)) return drawer(d, op);
   }
   return by_signature(d, op);

@@ -19,8 +19,16 @@ const Op& forward_op(llvm::StringRef family) {
 }
 
 /// The parameters that get a forward call's result, by its position.
-constexpr std::array<std::pair<std::string_view, size_t>, 10> kSaved{
-    {{"output", 0}, {"out", 0}, {"indices", 1}, {"mask", 1}, {"mean", 1}, {"save_mean", 1}, {"logsumexp", 1}, {"rstd", 2}, {"save_invstd", 2}, {"save_var", 2}}};
+constexpr std::array<std::pair<std::string_view, size_t>, 10> kSaved{{{"output", 0},
+                                                                      {"out", 0},
+                                                                      {"indices", 1},
+                                                                      {"mask", 1},
+                                                                      {"mean", 1},
+                                                                      {"save_mean", 1},
+                                                                      {"logsumexp", 1},
+                                                                      {"rstd", 2},
+                                                                      {"save_invstd", 2},
+                                                                      {"save_var", 2}}};
 
 Args gradient(Draw& d, const Op& op) {
   d.be_careful();
@@ -37,7 +45,8 @@ Args gradient(Draw& d, const Op& op) {
   const Tensor input = call.tensors().front();
   if (!is_floating(output.dtype()) || !has_one_answer(call) || same(output.numel(), 0) || same(input.numel(), 0))
     fail(ErrorKind::unsupported, "autograd would not call {}", op.name());
-  Kwargs chosen{{op.signature.parameters[op.signature.position_of("grad_output").value_or(0)].name, d.image(sizes_of(output), output.dtype())}};
+  Kwargs chosen{{op.signature.parameters[op.signature.position_of("grad_output").value_or(0)].name,
+                 d.image(sizes_of(output), output.dtype())}};
   const Args args = call.flattened();
   const auto given = [&](std::string_view name) {
     const auto position = forward.signature.position_of(name);

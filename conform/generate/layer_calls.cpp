@@ -199,7 +199,9 @@ Args attention(Draw& d, const Op& op) {
   const Tensor mask = d.chance(0.5) ? attention_mask(d, with_extent(query, -1, key.end()[-2]), dtype) : Tensor();
   if (is_kernel) {
     for (Value& operand : args) operand = contiguous_copy(operand.tensor());
-    args.insert(args.end(), {0.0, !mask && d.chance(0.5), mask && mask.rank() != 3 && mask.dtype() == dtype ? mask : Tensor(), d.one_of<Value>({{}, 0.3})});
+    args.insert(args.end(),
+                {0.0, !mask && d.chance(0.5), mask && mask.rank() != 3 && mask.dtype() == dtype ? mask : Tensor(),
+                 d.one_of<Value>({{}, 0.3})});
     return args;
   }
   args.insert(args.end(),

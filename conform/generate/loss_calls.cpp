@@ -62,16 +62,17 @@ Args classifying(Draw& d, const Op& op) {
   };
   const bool has_shares = family == "cross_entropy_loss" && d.chance(0.3);
   const int64_t reduction = d.between(0, 2);
-  return by_signature(d, op,
-                      {{"self", d.tensor(shape, dtype)},
-                       {"target", has_shares ? d.within(shape, dtype, 0, 1) : d.filled(samples, DType::int64, true, label)},
-                       {"grad_output", d.tensor(reduction == 0 ? samples : Ints(), dtype)},
-                       {"weight", d.chance(0.5) ? d.within(d.near({classes}), dtype, 0.25, 2) : Tensor()},
-                       {"total_weight", d.within({}, dtype, 1, 4)},
-                       {"reduction", reduction},
-                       {"ignore_index", ignored},
-                       {"p", d.between(1, d.slips() ? 3 : 2)},
-                       {"margin", d.one_of({1.0, 0.5})}});
+  return by_signature(
+      d, op,
+      {{"self", d.tensor(shape, dtype)},
+       {"target", has_shares ? d.within(shape, dtype, 0, 1) : d.filled(samples, DType::int64, true, label)},
+       {"grad_output", d.tensor(reduction == 0 ? samples : Ints(), dtype)},
+       {"weight", d.chance(0.5) ? d.within(d.near({classes}), dtype, 0.25, 2) : Tensor()},
+       {"total_weight", d.within({}, dtype, 1, 4)},
+       {"reduction", reduction},
+       {"ignore_index", ignored},
+       {"p", d.between(1, d.slips() ? 3 : 2)},
+       {"margin", d.one_of({1.0, 0.5})}});
 }
 
 Args transcribing(Draw& d, const Op& op) {
@@ -87,9 +88,15 @@ Args transcribing(Draw& d, const Op& op) {
     if (op.signature.parameters[2].is_list) return values;
     return make_tensor(DType::int64, Size(std::ssize(values)), std::vector<Scalar>(values.begin(), values.end()));
   };
-  const Ints targets = d.chance(0.5) ? Ints{shape[1], longest} : Ints{std::accumulate(counts.begin(), counts.end(), INT64_C(0))};
-  return {d.within(shape, d.precise(), -3, 0), contiguous_copy(d.within(targets, DType::int64, 1, static_cast<double>(shape[2] - 1))),
-          lengths(frames), lengths(counts), 0, d.between(0, 2), d.chance(0.5)};
+  const Ints targets =
+      d.chance(0.5) ? Ints{shape[1], longest} : Ints{std::accumulate(counts.begin(), counts.end(), INT64_C(0))};
+  return {d.within(shape, d.precise(), -3, 0),
+          contiguous_copy(d.within(targets, DType::int64, 1, static_cast<double>(shape[2] - 1))),
+          lengths(frames),
+          lengths(counts),
+          0,
+          d.between(0, 2),
+          d.chance(0.5)};
 }
 
 }  // namespace

@@ -13,7 +13,9 @@ int64_t side(Draw& d) { return d.chance(0.1) ? d.between(9, 11) : d.small_size()
 Tensor dominant(Draw& d, Ints shape, DType dtype, bool shuffles) {
   const int64_t rows = shape.end()[-2];
   const Ints heavy = shuffles ? d.permutation(rows) : iota(rows);
-  const Tensor matrices = d.filled(shape, dtype, false, [&] { return Complex{static_cast<double>(d.between(-8, 8)) / 8, static_cast<double>(d.between(-4, 4)) / 8}; });
+  const Tensor matrices = d.filled(shape, dtype, false, [&] {
+    return Complex{static_cast<double>(d.between(-8, 8)) / 8, static_cast<double>(d.between(-4, 4)) / 8};
+  });
   const Elements elements(matrices);
   for_each_position(matrices.shape(), [&](Position at) {
     if (heavy[at[at.size() - 2]] == at.back()) elements.set(at, static_cast<double>(2 * rows + at.back()));
@@ -28,19 +30,32 @@ Args factorization(Draw& d, const Op& op) {
   const int64_t count = side(d);
   const DType dtype = solvable_dtype(d);
   const bool may_be_oblong = family.contains("lu") && !family.contains("solve");
-  const int64_t columns = may_be_oblong && d.chance(0.5) ? std::min(count, d.small_size()) : count + (d.slips() ? 1 : 0);
+  const int64_t columns =
+      may_be_oblong && d.chance(0.5) ? std::min(count, d.small_size()) : count + (d.slips() ? 1 : 0);
   const bool pivots = !family.contains("cholesky") && !family.contains("triangular") && !family.contains("lu_solve");
-  const Tensor matrices = d.slips() && !family.contains("_ex") && !may_be_oblong ? d.within(joined_sizes(batch, {count, count}), dtype, 0, 0)
-                                                                                : dominant(d, joined_sizes(batch, {count, columns}), dtype, pivots);
+  const Tensor matrices = d.slips() && !family.contains("_ex") && !may_be_oblong
+                              ? d.within(joined_sizes(batch, {count, count}), dtype, 0, 0)
+                              : dominant(d, joined_sizes(batch, {count, columns}), dtype, pivots);
   const bool is_left = !op.signature.position_of("left") || d.chance(0.7);
   const int64_t width = d.between(1, 3);
-  const Ints sides = family.contains("linalg_solve") && d.chance(0.2) ? Ints{count} : is_left ? Ints{count, width} : Ints{width, count};
+  const Ints sides = family.contains("linalg_solve") && d.chance(0.2) ? Ints{count}
+                     : is_left                                        ? Ints{count, width}
+                                                                      : Ints{width, count};
   const Tensor rhs = d.tensor(d.near(joined_sizes(d.chance(0.7) ? batch : Ints(), sides)), dtype);
   const bool starts_with_rhs = family == "triangular_solve" || family == "cholesky_solve" || family == "lu_solve";
   const Tensor swaps = d.within(joined_sizes(batch, {columns}), DType::int32, 1, static_cast<double>(count));
   return by_signature(d, op,
-                      {{"self", starts_with_rhs ? rhs : matrices}, {"A", matrices}, {"input2", matrices}, {"LU", matrices}, {"LU_data", matrices},
-                       {"B", rhs}, {"pivots", swaps}, {"LU_pivots", swaps}, {"pivot", true}, {"left", is_left}, {"n", d.between(-2, 5)}});
+                      {{"self", starts_with_rhs ? rhs : matrices},
+                       {"A", matrices},
+                       {"input2", matrices},
+                       {"LU", matrices},
+                       {"LU_data", matrices},
+                       {"B", rhs},
+                       {"pivots", swaps},
+                       {"LU_pivots", swaps},
+                       {"pivot", true},
+                       {"left", is_left},
+                       {"n", d.between(-2, 5)}});
 }
 
 Args exponential(Draw& d, const Op& /*op*/) {
@@ -80,11 +95,14 @@ Args vectors(Draw& d, const Op& op) {
   Ints shape = d.shape(1, family == "vdot" ? 1 : 3);
   const int64_t dim = op.signature.position_of("dim") ? d.dim(std::ssize(shape)) : -1;
   if (family.contains("cross")) shape = with_extent(shape, dim, 3);
-  const DType dtype = d.dtype(family.contains("cross") || family == "vdot" || family == "inner" ? Category::integer : Category::floating);
+  const DType dtype = d.dtype(family.contains("cross") || family == "vdot" || family == "inner" ? Category::integer
+                                                                                                : Category::floating);
   const auto& parameters = op.signature.parameters;
   return by_signature(d, op,
-                      {{parameters[0].name, d.tensor(shape, dtype)}, {parameters[1].name, d.tensor(d.near(shape), dtype)},
-                       {"dim", dim}, {"p", d.one_of({1.0, 2.0, 3.0, HUGE_VAL})}});
+                      {{parameters[0].name, d.tensor(shape, dtype)},
+                       {parameters[1].name, d.tensor(d.near(shape), dtype)},
+                       {"dim", dim},
+                       {"p", d.one_of({1.0, 2.0, 3.0, HUGE_VAL})}});
 }
 
 Args added_product(Draw& d, const Op& op) {
@@ -92,8 +110,10 @@ Args added_product(Draw& d, const Op& op) {
   const Ints sizes{d.small_size(), d.small_size(), d.small_size(), d.small_size()};
   const DType dtype = d.dtype(Category::integer);
   const bool is_outer = op.family() == "addr";
-  return {d.tensor(d.narrower({sizes[0], sizes[1]}), dtype), d.tensor(is_outer ? Ints{sizes[0]} : Ints{sizes[2], sizes[0], sizes[3]}, dtype),
-          d.tensor(is_outer ? Ints{sizes[1]} : Ints{sizes[2], sizes[3], sizes[1]}, dtype), d.between(0, 2), d.between(1, 3)};
+  return {d.tensor(d.narrower({sizes[0], sizes[1]}), dtype),
+          d.tensor(is_outer ? Ints{sizes[0]} : Ints{sizes[2], sizes[0], sizes[3]}, dtype),
+          d.tensor(is_outer ? Ints{sizes[1]} : Ints{sizes[2], sizes[3], sizes[1]}, dtype), d.between(0, 2),
+          d.between(1, 3)};
 }
 
 Args bilinear(Draw& d, const Op& /*op*/) {
@@ -101,8 +121,8 @@ Args bilinear(Draw& d, const Op& /*op*/) {
   const Ints batch = batch_shape(d);
   const Ints weight{d.between(1, 3), d.between(1, 4), d.between(1, 3)};
   const DType dtype = d.floating();
-  return {d.tensor(joined_sizes(batch, {weight[1]}), dtype), d.tensor(d.near(joined_sizes(batch, {weight[2]})), dtype), d.tensor(weight, dtype),
-          d.chance(0.5) ? d.tensor({weight[0]}, dtype) : Tensor()};
+  return {d.tensor(joined_sizes(batch, {weight[1]}), dtype), d.tensor(d.near(joined_sizes(batch, {weight[2]})), dtype),
+          d.tensor(weight, dtype), d.chance(0.5) ? d.tensor({weight[0]}, dtype) : Tensor()};
 }
 
 Args chain(Draw& d, const Op& /*op*/) {
@@ -112,7 +132,9 @@ Args chain(Draw& d, const Op& /*op*/) {
   int64_t rows = d.between(1, 4);
   for (int64_t left = d.between(2, 4); left > 0; --left) {
     const int64_t columns = d.between(1, 4);
-    const Ints shape = factors.empty() && d.chance(0.2) ? Ints{columns} : left == 1 && d.chance(0.2) ? Ints{rows} : Ints{rows, columns};
+    const Ints shape = factors.empty() && d.chance(0.2) ? Ints{columns}
+                       : left == 1 && d.chance(0.2)     ? Ints{rows}
+                                                        : Ints{rows, columns};
     factors.push_back(d.tensor(d.near(shape), dtype));
     rows = columns;
   }
@@ -146,14 +168,17 @@ Args grouped(Draw& d, const Op& op) {
 DrawArguments matrix_arguments(const Op& op) {
   return llvm::StringSwitch<DrawArguments>(op.family())
       .Cases("linalg_cholesky", "linalg_cholesky_ex", "cholesky_solve", "cholesky_inverse", factorization)
-      .Cases("linalg_lu", "linalg_lu_factor", "linalg_lu_factor_ex", "linalg_lu_solve", "lu_solve", "lu_unpack", factorization)
-      .Cases("linalg_det", "det", "linalg_slogdet", "slogdet", "logdet", "linalg_matrix_power", "matrix_power", factorization)
+      .Cases("linalg_lu", "linalg_lu_factor", "linalg_lu_factor_ex", "linalg_lu_solve", "lu_solve", "lu_unpack",
+             factorization)
+      .Cases("linalg_det", "det", "linalg_slogdet", "slogdet", "logdet", "linalg_matrix_power", "matrix_power",
+             factorization)
       .Cases("linalg_solve", "linalg_solve_ex", "linalg_solve_triangular", "triangular_solve", factorization)
       .Cases("linalg_inv", "linalg_inv_ex", "inverse", factorization)
       .Cases("linalg_matrix_exp", "matrix_exp", exponential)
       .Cases("linalg_tensorinv", "linalg_tensorsolve", tensor_system)
       .Cases("linalg_norm", "linalg_matrix_norm", norm)
-      .Cases("cross", "linalg_cross", "vdot", "linalg_vecdot", "inner", "cosine_similarity", "pairwise_distance", "dist", vectors)
+      .Cases("cross", "linalg_cross", "vdot", "linalg_vecdot", "inner", "cosine_similarity", "pairwise_distance",
+             "dist", vectors)
       .Cases("addr", "addbmm", added_product)
       .Case("bilinear", bilinear)
       .Case("linalg_multi_dot", chain)

@@ -200,20 +200,27 @@ bool is_in_half_precision(const Invocation& call) { return is_half(call.dtype())
 bool has_huge(const Invocation& call) { return has_element(call.tensors(), is_huge); }
 
 bool has_equal_values_with_other_bits(const Invocation& call) {
-  return llvm::any_of(values_of<double>(call.tensors().front()), [](double x) { return std::isnan(x) || (x == 0 && std::signbit(x)); });
+  return llvm::any_of(values_of<double>(call.tensors().front()),
+                      [](double x) { return std::isnan(x) || (x == 0 && std::signbit(x)); });
 }
 
 bool has_huge_integer(const Invocation& call) {
-  return has_element(call.tensors(), [](double size, DType dtype) { return is_integer(dtype) && size >= static_cast<double>(integer_range(dtype).high / 2); });
+  return has_element(call.tensors(), [](double size, DType dtype) {
+    return is_integer(dtype) && size >= static_cast<double>(integer_range(dtype).high / 2);
+  });
 }
 
 bool has_unusual_strides(const Invocation& call) {
-  return llvm::any_of(call.tensors(), [](const Tensor& each) { return !same(each.strides(), contiguous_strides(each.shape())); });
+  return llvm::any_of(call.tensors(),
+                      [](const Tensor& each) { return !same(each.strides(), contiguous_strides(each.shape())); });
 }
 
-bool looks_like_volume(const Invocation& call) { return call.tensors().front().rank() == 5 && has_unusual_strides(call); }
+bool looks_like_volume(const Invocation& call) {
+  return call.tensors().front().rank() == 5 && has_unusual_strides(call);
+}
 
-/// Some ops make no checks where they have nothing to do, or happen to compute with a dtype that they are not meant for.
+/// Some ops make no checks where they have nothing to do, or happen to compute with a dtype that they are not meant
+/// for.
 bool is_not_floating(const Invocation& call) { return !is_floating(call.dtype()); }
 bool has_negative_count(const Invocation& call) { return unpack<int64_t>(call.args[0]) < 0; }
 bool has_tensor_without_dims(const Invocation& call) {
@@ -222,12 +229,15 @@ bool has_tensor_without_dims(const Invocation& call) {
 
 bool has_two_ranks(const Invocation& call) {
   const Tensors tensors = call.tensors();
-  return llvm::any_of(tensors, [&](const Tensor& each) { return each.rank() != tensors[0].rank() || !same(without_dim(each.shape(), 0), without_dim(tensors[0].shape(), 0)); });
+  return llvm::any_of(tensors, [&](const Tensor& each) {
+    return each.rank() != tensors[0].rank() || !same(without_dim(each.shape(), 0), without_dim(tensors[0].shape(), 0));
+  });
 }
 
 /// Below 0, its own formula for the first derivative loses digits, and misses the poles.
 bool polygamma(const Invocation& call) {
-  return unpack<int64_t>(call.args[0]) == 1 && llvm::any_of(values_of<double>(call.args[1].tensor()), [](double x) { return x < 0; });
+  return unpack<int64_t>(call.args[0]) == 1 &&
+         llvm::any_of(values_of<double>(call.args[1].tensor()), [](double x) { return x < 0; });
 }
 
 /// With weights for a single observation, it zeroes its input.
@@ -235,18 +245,26 @@ bool cov(const Invocation& call) { return call.tensors().size() > 1 && same(call
 
 bool is_complex_with_dtype(const Invocation& call) { return has_complex(call) && !call.kwargs.empty(); }
 
-bool is_volume_without_batch(const Invocation& call) { return call.tensors().front().rank() == 4 && has_unusual_strides(call); }
+bool is_volume_without_batch(const Invocation& call) {
+  return call.tensors().front().rank() == 4 && has_unusual_strides(call);
+}
 
 /// The statistics are read as if they were contiguous, and in the dtype of the weight.
 bool norm_gradient(const Invocation& call) {
   const Tensors tensors = call.tensors();
-  return !llvm::all_of(llvm::drop_begin(tensors, 2), is_contiguous) || (has_two_dtypes(call) && call.flattened()[*call.definition()->signature.position_of("weight")].is_none());
+  return !llvm::all_of(llvm::drop_begin(tensors, 2), is_contiguous) ||
+         (has_two_dtypes(call) && call.flattened()[*call.definition()->signature.position_of("weight")].is_none());
 }
 
 /// For a result of a single column, it gives each row the first one's value.
 bool antialiased(const Invocation& call) {
   const auto shape = shape_of_result(call);
   return has_non_finite(call) || !is_floating(call.dtype()) || is_half(call.dtype()) || (shape && shape->back() == 1);
+}
+
+/// Along a dim with a stride of 0, it reads the elements that follow in memory.
+bool has_repeats(const Invocation& call) {
+  return llvm::any_of(call.tensors().front().strides(), [](const Size& stride) { return same(stride, 0); });
 }
 
 Test test_for(llvm::StringRef family) {
@@ -294,7 +312,8 @@ Test test_for(llvm::StringRef family) {
       .Cases("_weight_norm_interface", "kron", "nll_loss2d_backward", has_unusual_strides)
       .Cases("pixel_shuffle", "pixel_unshuffle", looks_like_volume)
       .Cases("binary_cross_entropy_backward", "logit_backward", "matrix_exp", "linalg_matrix_exp", is_in_half_precision)
-      .Cases("multi_margin_loss", "multilabel_margin_loss", "multilabel_margin_loss_forward", "log_normal", "_unsafe_masked_index", "_unsafe_masked_index_put_accumulate", has_empty_operand)
+      .Cases("multi_margin_loss", "multilabel_margin_loss", "multilabel_margin_loss_forward", "log_normal",
+             "_unsafe_masked_index", "_unsafe_masked_index_put_accumulate", has_empty_operand)
       .Cases("polygamma", "special_polygamma", polygamma)
       .Cases("lcm", "gcd", "tensor_split", has_huge_integer)
       .Cases("vander", "linalg_vander", has_complex)
@@ -305,6 +324,7 @@ Test test_for(llvm::StringRef family) {
       .Case("pad_sequence", has_two_ranks)
       .Case("special_zeta", has_huge)
       .Case("cov", cov)
+      .Cases("median", "nanmedian", has_repeats)
       .Case("_local_scalar_dense", is_not_one_element)
       .Default(nullptr);
 }

@@ -36,7 +36,11 @@ constexpr std::string_view kCommonWrites =
 bool hides_choices(const Op& op) {
   const llvm::StringRef family = op.family();
   const auto is_part = [&](llvm::StringRef part) { return family.contains(part); };
-  return llvm::any_of(llvm::split("histc histogram grid_sampler quant _lu lu_unpack linalg_det logdet solve linalg_inv inverse matrix_power nextafter frexp", ' '), is_part) || family == "det";
+  return llvm::any_of(llvm::split("histc histogram grid_sampler quant _lu lu_unpack linalg_det logdet solve linalg_inv "
+                                  "inverse matrix_power nextafter frexp",
+                                  ' '),
+                      is_part) ||
+         family == "det";
 }
 
 bool can_be_a_step(const Op& op) {
@@ -265,7 +269,8 @@ class ProgramDraw {
     const auto no_symbol = [](Interval range) { return Size::symbol("count", range); };
     const Results planned = Call(b_, op, args, no_symbol).results;
     const auto is_absent = [](const Value& result) { return result.is_none(); };
-    if (planned.empty() || planned.size() > 6 || llvm::any_of(planned, is_absent) || effects_of(op, args).is_random) return;
+    if (planned.empty() || planned.size() > 6 || llvm::any_of(planned, is_absent) || effects_of(op, args).is_random)
+      return;
     // A window on the gaps between elements shows memory that no value owns.
     if (op.uses_addresses && !(args.front().tensor().is_concrete() && dense_order(args.front().tensor()))) return;
     llvm::append_range(bound_inputs_, inputs);

@@ -10,8 +10,11 @@ Args quantizing(Draw& d, const Op& op) {
   d.tame();
   const llvm::StringRef family = op.family();
   const Ints shape{d.between(1, 3), 2 * d.between(1, 3)};
-  const DType stored = family.contains("token") ? DType::int8 : d.one_of({DType::int8, DType::int8, DType::uint8, DType::int16});
-  const Interval levels = d.chance(0.5) ? integer_range(stored) : stored == DType::uint8 ? Interval{0, 15} : Interval{-8, 7};
+  const DType stored =
+      family.contains("token") ? DType::int8 : d.one_of({DType::int8, DType::int8, DType::uint8, DType::int16});
+  const Interval levels = d.chance(0.5)            ? integer_range(stored)
+                          : stored == DType::uint8 ? Interval{0, 15}
+                                                   : Interval{-8, 7};
   const int64_t axis = d.between(0, 1);
   const Ints block{d.one_of<int64_t>({1, shape[0]}), d.one_of<int64_t>({1, 2, shape[1]})};
   const Ints each = family.contains("group")     ? Ints{shape[0], shape[1] / 2}
@@ -19,7 +22,8 @@ Args quantizing(Draw& d, const Op& op) {
                     : family.contains("token")   ? Ints{shape[0], 1}
                     : family.contains("tensor")  ? Ints{1}
                                                  : Ints{shape[0] / block[0], shape[1] / block[1]};
-  const auto parameter = [&](const std::string& name, DType dtype, llvm::function_ref<Scalar()> number) -> Kwargs::value_type {
+  const auto parameter = [&](const std::string& name, DType dtype,
+                             llvm::function_ref<Scalar()> number) -> Kwargs::value_type {
     const auto position = op.signature.position_of(name);
     const bool is_tensor = position && op.signature.parameters[*position].type == Parameter::Type::tensor;
     return {name, is_tensor ? Value(contiguous_copy(d.filled(each, dtype, false, number))) : Value(number())};
@@ -31,25 +35,36 @@ Args quantizing(Draw& d, const Op& op) {
   const Tensor input = contiguous_copy(d.tensor(shape, dequantizes ? stored : real));
   const DType zeros = family.contains("fake") ? DType::int32 : DType::int64;
   return by_signature(d, op,
-                      {{"input", input}, {"self", input},
-                       parameter("scale", DType::float32, scale), parameter("scales", DType::float32, scale),
-                       parameter("zero_point", zeros, zero), parameter("zero_points", zeros, zero),
+                      {{"input", input},
+                       {"self", input},
+                       parameter("scale", DType::float32, scale),
+                       parameter("scales", DType::float32, scale),
+                       parameter("zero_point", zeros, zero),
+                       parameter("zero_points", zeros, zero),
                        parameter("quant_min", DType::int64, [&] { return levels.low; }),
                        parameter("quant_max", DType::int64, [&] { return levels.high; }),
-                       {"axis", axis}, {"group_size", 2}, {"block_size", block},
-                       {"dtype", stored}, {"input_dtype", stored}, {"target_dtype", stored},
-                       {"output_dtype", dequantizes ? real : stored}, {"out_dtype", d.chance(0.5) ? Value(real) : Value()},
-                       {"scale_dtype", Value()}, {"zero_point_dtype", d.chance(0.5) ? Value(DType::int32) : Value()}, {"eps", 1e-3},
+                       {"axis", axis},
+                       {"group_size", 2},
+                       {"block_size", block},
+                       {"dtype", stored},
+                       {"input_dtype", stored},
+                       {"target_dtype", stored},
+                       {"output_dtype", dequantizes ? real : stored},
+                       {"out_dtype", d.chance(0.5) ? Value(real) : Value()},
+                       {"scale_dtype", Value()},
+                       {"zero_point_dtype", d.chance(0.5) ? Value(DType::int32) : Value()},
+                       {"eps", 1e-3},
                        {"mapping_type", d.one_of({"SYMMETRIC", "ASYMMETRIC", "SYMMETRIC_NO_CLIPPING_ERR"})}});
 }
 
 Args narrow_product(Draw& d, const Op& op) {
   d.tame();
   const Ints sizes{d.between(1, 4), 16 * d.between(1, 2), d.between(1, 4)};
-  if (op.family() == "_int_mm") return {d.tensor({sizes[0], sizes[1]}, DType::int8), d.tensor(d.near({sizes[1], sizes[2]}), DType::int8)};
+  if (op.family() == "_int_mm")
+    return {d.tensor({sizes[0], sizes[1]}, DType::int8), d.tensor(d.near({sizes[1], sizes[2]}), DType::int8)};
   const DType dtype = d.one_of({DType::float32, DType::bfloat16, DType::float16});
-  return {contiguous_copy(d.tensor({sizes[0], sizes[1]}, dtype)), contiguous_copy(d.tensor({sizes[2], sizes[1]}, DType::int8)),
-          contiguous_copy(d.tensor({sizes[2]}, dtype))};
+  return {contiguous_copy(d.tensor({sizes[0], sizes[1]}, dtype)),
+          contiguous_copy(d.tensor({sizes[2], sizes[1]}, DType::int8)), contiguous_copy(d.tensor({sizes[2]}, dtype))};
 }
 
 }  // namespace

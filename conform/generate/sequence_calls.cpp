@@ -34,8 +34,15 @@ Args recurrent(Draw& d, const Op& op) {
   }
   const int64_t steps = d.chance(0.02) ? 66 : d.between(1, 4);
   const bool is_batch_first = d.chance(0.5);
-  return {tensor(is_batch_first ? Ints{sizes[0], steps, sizes[1]} : Ints{steps, sizes[0], sizes[1]}), hx, params, has_biases,
-          counts[0], 0.0, d.chance(0.5), counts[1] == 2, is_batch_first};
+  return {tensor(is_batch_first ? Ints{sizes[0], steps, sizes[1]} : Ints{steps, sizes[0], sizes[1]}),
+          hx,
+          params,
+          has_biases,
+          counts[0],
+          0.0,
+          d.chance(0.5),
+          counts[1] == 2,
+          is_batch_first};
 }
 
 Args rescaling(Draw& d, const Op& op) {
@@ -47,9 +54,18 @@ Args rescaling(Draw& d, const Op& op) {
   const Tensor weights = d.target(shape, d.floating());
   const Tensor lengths = d.tensor(with_extent(Ints(shape.size(), 1), dim, shape[dim]), weights.dtype());
   const Scalar order = d.one_of({1, 2, 3});
-  return by_signature(d, op,
-                      {{"self", weights}, {"v", weights}, {"g", lengths}, {"dim", dim}, {"p", order}, {"pow", order}, {"norm_type", order.as<double>()},
-                       {"maxnorm", 2.7}, {"max_norm", 2.7}, {"indices", op.indices.name.empty() ? Tensor() : d.index(d.shape(), shape[0], {"", op.indices.dtypes})}});
+  return by_signature(
+      d, op,
+      {{"self", weights},
+       {"v", weights},
+       {"g", lengths},
+       {"dim", dim},
+       {"p", order},
+       {"pow", order},
+       {"norm_type", order.as<double>()},
+       {"maxnorm", 2.7},
+       {"max_norm", 2.7},
+       {"indices", op.indices.name.empty() ? Tensor() : d.index(d.shape(), shape[0], {"", op.indices.dtypes})}});
 }
 
 }  // namespace

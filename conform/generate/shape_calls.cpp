@@ -238,7 +238,12 @@ Args from_vectors(Draw& d, const Op& op) {
   const DType dtype = d.dtype();
   Tensors vectors;
   for (int64_t more = d.between(1, 3); more > 0; --more) vectors.push_back(d.tensor(d.near({d.small_size()}), dtype));
-  return by_signature(d, op, {{"self", vectors.front()}, {"x", vectors.front()}, {"tensors", vectors}, {"r", d.between(0, 3)}, {"N", d.one_of<Value>({{}, 2, 4})}});
+  return by_signature(d, op,
+                      {{"self", vectors.front()},
+                       {"x", vectors.front()},
+                       {"tensors", vectors},
+                       {"r", d.between(0, 3)},
+                       {"N", d.one_of<Value>({{}, 2, 4})}});
 }
 
 Args sum_to_size(Draw& d, const Op& /*op*/) {
@@ -261,7 +266,11 @@ Args masked_index(Draw& d, const Op& op) {
   const Ints shape = d.shape(1, 1);
   const Ints picked = d.shape(1, 2);
   const DType dtype = d.dtype();
-  return by_signature(d, op, {{"self", d.tensor(shape, dtype)}, {"mask", d.mask(picked)}, {"values", d.tensor(picked, dtype)}, {"indices", Tensors{d.within(picked, DType::int64, -5, 5)}}});
+  return by_signature(d, op,
+                      {{"self", d.tensor(shape, dtype)},
+                       {"mask", d.mask(picked)},
+                       {"values", d.tensor(picked, dtype)},
+                       {"indices", Tensors{d.within(picked, DType::int64, -5, 5)}}});
 }
 
 }  // namespace

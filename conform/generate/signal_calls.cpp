@@ -20,7 +20,8 @@ Args core_transform(Draw& d, const Op& op) {
   dims.resize(d.between(1, std::ssize(shape)));
   const Tensor self = d.tensor(shape, op.family() == "_fft_r2c" ? d.precise() : d.dtype(Category::complex));
   const int64_t length = std::max<int64_t>(2 * shape[dims.back()] - d.between(1, 2), 1);
-  return by_signature(d, op, {{"self", self}, {"dim", dims}, {"normalization", d.between(0, 2)}, {"last_dim_size", length}});
+  return by_signature(d, op,
+                      {{"self", self}, {"dim", dims}, {"normalization", d.between(0, 2)}, {"last_dim_size", length}});
 }
 
 Args transform(Draw& d, const Op& op) {
@@ -29,12 +30,14 @@ Args transform(Draw& d, const Op& op) {
   const DType dtype = d.chance(0.4) ? d.dtype(Category::complex) : d.chance(0.8) ? d.precise() : d.dtype();
   const Tensor self = d.tensor(shape, dtype);
   const Value norm = d.slips() ? "other" : d.one_of<Value>({{}, "forward", "backward", "ortho"});
-  if (op.signature.position_of("n")) return {self, d.chance(0.5) ? Value(d.between(d.slips() ? -1 : 1, 9)) : Value(), d.dim(self.rank()), norm};
+  if (op.signature.position_of("n"))
+    return {self, d.chance(0.5) ? Value(d.between(d.slips() ? -1 : 1, 9)) : Value(), d.dim(self.rank()), norm};
   const Ints dims = d.dims(self.rank());
   Ints lengths;
   while (lengths.size() < dims.size()) lengths.push_back(d.chance(0.2) ? -1 : d.between(1, 6));
   const bool may_omit_dims = op.signature.parameters[2].is_optional;
-  return {self, d.chance(0.5) ? Value(d.near(lengths)) : Value(), may_omit_dims && d.chance(0.4) ? Value() : Value(dims), norm};
+  return {self, d.chance(0.5) ? Value(d.near(lengths)) : Value(),
+          may_omit_dims && d.chance(0.4) ? Value() : Value(dims), norm};
 }
 
 Args short_time(Draw& d, const Op& op) {
@@ -80,7 +83,10 @@ DrawArguments signal_arguments(const Op& op) {
   if (family == "view" && op.signature.dtype_position()) return view_dtype;
   if (family.take_front(5) == "_fft_") return core_transform;
   if (family.take_front(4) == "fft_" && op.signature.position_of("norm")) return transform;
-  return llvm::StringSwitch<DrawArguments>(family).Cases("stft", "istft", short_time).Case("view_as_complex", view_as_complex).Default(nullptr);
+  return llvm::StringSwitch<DrawArguments>(family)
+      .Cases("stft", "istft", short_time)
+      .Case("view_as_complex", view_as_complex)
+      .Default(nullptr);
 }
 
 }  // namespace primref

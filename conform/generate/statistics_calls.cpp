@@ -14,16 +14,24 @@ Args drawing(Draw& d, const Op& op) {
   const bool is_discrete = family.contains("randint") || family == "random" || family == "randperm";
   const DType dtype = is_discrete ? d.dtype(Category::integer, Category::floating) : d.floating();
   const int64_t low = d.between(0, 3);
-  Kwargs chosen{{"size", shape}, {"dtype", d.chance(0.5) ? Value(dtype) : Value()}, {"low", low}, {"n", d.between(0, 65)},
-                {"high", low + d.between(d.slips() ? 0 : 1, 20)}, {"num_samples", d.between(1, 4)},
-                {"lower", 0.125}, {"upper", d.one_of({0.125, 0.5})}};
+  Kwargs chosen{{"size", shape},
+                {"dtype", d.chance(0.5) ? Value(dtype) : Value()},
+                {"low", low},
+                {"n", d.between(0, 65)},
+                {"high", low + d.between(d.slips() ? 0 : 1, 20)},
+                {"num_samples", d.between(1, 4)},
+                {"lower", 0.125},
+                {"upper", d.one_of({0.125, 0.5})}};
   if (family == "geometric") chosen.emplace_back("p", d.one_of({0.25, 0.5, 1.0}));
   if (op.signature.position_of("from")) chosen.emplace_back("from", d.one_of({-2.0, 0.0}));
   chosen.emplace_back("to", is_discrete ? Value(d.between(1, 9)) : Value(d.one_of({0.0, 1.0, 3.0})));
   for (const Parameter& parameter : op.signature.parameters) {
     if (parameter.type != Parameter::Type::tensor) continue;
-    const bool is_share = parameter.name == "p" || parameter.name == "std" || family == "bernoulli" || family == "multinomial";
-    chosen.emplace_back(parameter.name, parameter.is_written ? d.target(shape, dtype) : is_share ? d.within(shape, dtype, d.slips() ? -1 : 0.125, 1) : d.tensor(shape, dtype));
+    const bool is_share =
+        parameter.name == "p" || parameter.name == "std" || family == "bernoulli" || family == "multinomial";
+    chosen.emplace_back(parameter.name, parameter.is_written ? d.target(shape, dtype)
+                                        : is_share           ? d.within(shape, dtype, d.slips() ? -1 : 0.125, 1)
+                                                             : d.tensor(shape, dtype));
   }
   return by_signature(d, op, chosen);
 }
@@ -33,7 +41,10 @@ Args recurring(Draw& d, const Op& op) {
   d.tame();
   const Ints shape = d.shape();
   const DType dtype = d.chance(0.8) ? d.precise() : d.dtype(Category::integer, Category::floating);
-  return by_signature(d, op, {{op.signature.parameters[op.signature.parameters[0].type == Parameter::Type::tensor ? 0 : 1].name, d.target(shape, dtype)}});
+  return by_signature(
+      d, op,
+      {{op.signature.parameters[op.signature.parameters[0].type == Parameter::Type::tensor ? 0 : 1].name,
+        d.target(shape, dtype)}});
 }
 
 Args quantile(Draw& d, const Op& op) {
@@ -41,10 +52,11 @@ Args quantile(Draw& d, const Op& op) {
   const DType dtype = d.slips() ? d.dtype() : d.precise();
   const auto share = [&] { return static_cast<double>(d.between(0, d.slips() ? 9 : 8)) / 8; };
   const bool has_number = op.signature.parameters[1].type == Parameter::Type::real;
-  return by_signature(d, op,
-                      {{"self", d.tensor(shape, dtype)},
-                       {"q", has_number ? Value(share()) : Value(d.filled(d.near(d.shape(0, 1)), dtype, true, share))},
-                       {"interpolation", d.slips() ? "other" : d.one_of({"linear", "lower", "higher", "midpoint", "nearest"})}});
+  return by_signature(
+      d, op,
+      {{"self", d.tensor(shape, dtype)},
+       {"q", has_number ? Value(share()) : Value(d.filled(d.near(d.shape(0, 1)), dtype, true, share))},
+       {"interpolation", d.slips() ? "other" : d.one_of({"linear", "lower", "higher", "midpoint", "nearest"})}});
 }
 
 Args segments(Draw& d, const Op& op) {
@@ -59,15 +71,21 @@ Args segments(Draw& d, const Op& op) {
     Ints edges{0, length};
     while (std::ssize(edges) <= count) edges.push_back(d.between(0, length));
     llvm::sort(edges);
-    for (int64_t i = has_offsets ? 0 : 1; i <= count; ++i) values.emplace_back(has_offsets ? edges[i] : edges[i] - edges[i - 1]);
+    for (int64_t i = has_offsets ? 0 : 1; i <= count; ++i)
+      values.emplace_back(has_offsets ? edges[i] : edges[i] - edges[i - 1]);
   }
   const Ints outer = rows > 0 ? Ints{rows} : Ints();
-  const Tensor given = make_tensor(d.one_of({DType::int32, DType::int64}), to_shape(joined_sizes(outer, {count + (has_offsets ? 1 : 0)})), values);
-  return by_signature(d, op,
-                      {{"data", d.tensor(joined_sizes(outer, d.chance(0.5) ? Ints{length} : Ints{length, 2}), d.floating())},
-                       {"reduce", d.one_of({"sum", "mean", "max", "min", "prod"})},
-                       {"lengths", has_offsets ? Tensor() : given}, {"offsets", has_offsets ? given : Tensor()}, {"indices", Value()},
-                       {"axis", std::ssize(outer)}, {"initial", d.one_of<Value>({{}, 1, 2.5})}});
+  const Tensor given = make_tensor(d.one_of({DType::int32, DType::int64}),
+                                   to_shape(joined_sizes(outer, {count + (has_offsets ? 1 : 0)})), values);
+  return by_signature(
+      d, op,
+      {{"data", d.tensor(joined_sizes(outer, d.chance(0.5) ? Ints{length} : Ints{length, 2}), d.floating())},
+       {"reduce", d.one_of({"sum", "mean", "max", "min", "prod"})},
+       {"lengths", has_offsets ? Tensor() : given},
+       {"offsets", has_offsets ? given : Tensor()},
+       {"indices", Value()},
+       {"axis", std::ssize(outer)},
+       {"initial", d.one_of<Value>({{}, 1, 2.5})}});
 }
 
 Tensor rising(Draw& d, int64_t count, DType dtype) {
@@ -92,19 +110,22 @@ Args differentiating(Draw& d, const Op& op) {
   }
   const bool lists_steps = spacing && op.signature.parameters[*spacing].is_list;
   return by_signature(d, op,
-                      {{"self", d.tensor(shape, dtype)}, {"dim", lists_dims ? Value(dims) : Value(dims[0])},
-                       {"spacing", lists_steps ? Value(steps) : steps[0]}, {"edge_order", d.between(1, d.slips() ? 3 : 2)}});
+                      {{"self", d.tensor(shape, dtype)},
+                       {"dim", lists_dims ? Value(dims) : Value(dims[0])},
+                       {"spacing", lists_steps ? Value(steps) : steps[0]},
+                       {"edge_order", d.between(1, d.slips() ? 3 : 2)}});
 }
 
 Args covariance(Draw& d, const Op& op) {
   d.tame();
   const Ints shape = d.shape(1, 2);
   const DType dtype = d.precise();
-  return by_signature(d, op,
-                      {{"self", d.tensor(shape, d.chance(0.8) ? dtype : d.dtype(Category::integer, Category::floating))},
-                       {"correction", d.between(0, 1)},
-                       {"fweights", d.chance(0.3) ? d.within(d.near({shape.back()}), DType::int64, 1, 4) : Tensor()},
-                       {"aweights", d.chance(0.3) ? d.within({shape.back()}, dtype, 0.25, 2) : Tensor()}});
+  return by_signature(
+      d, op,
+      {{"self", d.tensor(shape, d.chance(0.8) ? dtype : d.dtype(Category::integer, Category::floating))},
+       {"correction", d.between(0, 1)},
+       {"fweights", d.chance(0.3) ? d.within(d.near({shape.back()}), DType::int64, 1, 4) : Tensor()},
+       {"aweights", d.chance(0.3) ? d.within({shape.back()}, dtype, 0.25, 2) : Tensor()}});
 }
 
 /// Each edge is exact, so that no value is in doubt between two bins.
@@ -124,9 +145,14 @@ Args spaced(Draw& d, const Op& op) {
   d.tame();
   const auto end = [&](size_t position) -> Value {
     const DType dtype = d.one_of({DType::float32, DType::float64, DType::int64});
-    return op.signature.parameters[position].type == Parameter::Type::tensor ? Value(d.within({}, dtype, -3, 3)) : Value(d.between(-3, 3));
+    return op.signature.parameters[position].type == Parameter::Type::tensor ? Value(d.within({}, dtype, -3, 3))
+                                                                             : Value(d.between(-3, 3));
   };
-  return by_signature(d, op, {{"start", end(0)}, {"end", end(1)}, {"base", d.one_of({2.0, 10.0, 0.5})}, {"dtype", d.chance(0.5) ? Value(d.floating()) : Value()}});
+  return by_signature(d, op,
+                      {{"start", end(0)},
+                       {"end", end(1)},
+                       {"base", d.one_of({2.0, 10.0, 0.5})},
+                       {"dtype", d.chance(0.5) ? Value(d.floating()) : Value()}});
 }
 
 }  // namespace

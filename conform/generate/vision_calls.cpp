@@ -18,7 +18,8 @@ Args grid_sample(Draw& d, const Op& op) {
   for (int64_t axis = 0; axis < axes; ++axis) points.push_back(d.between(1, 3));
   points.push_back(axes);
   // Sixty-fourths give every backend the same nearest pixel.
-  const Tensor grid = d.filled(d.near(points), input.dtype(), true, [&] { return static_cast<double>(d.between(-200, 200)) / 64; });
+  const Tensor grid =
+      d.filled(d.near(points), input.dtype(), true, [&] { return static_cast<double>(d.between(-200, 200)) / 64; });
   return {input, grid, d.between(0, 4 - axes), d.between(0, 2), d.chance(0.5)};
 }
 
@@ -89,8 +90,13 @@ Args roi_align(Draw& d, const Op& /*op*/) {
   d.be_careful();
   d.tame();
   const Tensor input = d.tensor(images(d, 2), d.precise());
-  return {input, boxes(d, d.between(0, 3), input.dtype(), input.size(0).value()), d.one_of({1.0, 0.5}), d.one_of({1, 2, 4}),
-          d.one_of({1, 2}), d.one_of({-1, 0, 1, 2}), d.chance(0.5)};
+  return {input,
+          boxes(d, d.between(0, 3), input.dtype(), input.size(0).value()),
+          d.one_of({1.0, 0.5}),
+          d.one_of({1, 2, 4}),
+          d.one_of({1, 2}),
+          d.one_of({-1, 0, 1, 2}),
+          d.chance(0.5)};
 }
 
 Args nms(Draw& d, const Op& /*op*/) {
@@ -108,12 +114,15 @@ Args deform_conv(Draw& d, const Op& /*op*/) {
   const Ints shape{d.between(1, 2), 2 * d.between(1, 2), d.between(3, 5), d.between(3, 5)};
   const Ints weight{groups[0] * d.between(1, 2), shape[1] / groups[0], d.between(1, 2), d.between(1, 2)};
   // Strides, then padding, then dilation, each for both axes.
-  const Ints settings{d.between(1, 2), d.between(1, 2), d.between(0, 1), d.between(0, 1), d.between(1, 2), d.between(1, 2)};
+  const Ints settings{d.between(1, 2), d.between(1, 2), d.between(0, 1),
+                      d.between(0, 1), d.between(1, 2), d.between(1, 2)};
   Ints mask{shape[0], groups[1] * weight[2] * weight[3]};
   for (const int axis : {0, 1})
-    mask.push_back((shape[axis + 2] + 2 * settings[axis + 2] - settings[axis + 4] * (weight[axis + 2] - 1) - 1) / settings[axis] + 1);
-  Args args{d.tensor(shape, dtype), d.tensor(weight, dtype), d.tensor(with_extent(mask, 1, 2 * mask[1]), dtype), d.tensor(mask, dtype),
-            d.tensor({weight[0]}, dtype)};
+    mask.push_back((shape[axis + 2] + 2 * settings[axis + 2] - settings[axis + 4] * (weight[axis + 2] - 1) - 1) /
+                       settings[axis] +
+                   1);
+  Args args{d.tensor(shape, dtype), d.tensor(weight, dtype), d.tensor(with_extent(mask, 1, 2 * mask[1]), dtype),
+            d.tensor(mask, dtype), d.tensor({weight[0]}, dtype)};
   llvm::append_range(args, joined_sizes(settings, groups));
   args.emplace_back(d.chance(0.5));
   return args;

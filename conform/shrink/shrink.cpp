@@ -64,7 +64,10 @@ Case shrink_by(const Case& failing, llvm::function_ref<bool(const Case&)> still_
     WireWriter bytes;
     bytes.put(Case{.call = call});
     const bool is_new = tried.insert(llvm::xxHash64(bytes.framed()) >> 1).second;
-    if (budget <= 0 || !is_new || pattern_of(refusal_of(call)) != reason) return false;
+    if (budget <= 0 || !is_new) return false;
+    // A program may lose the node that is refused, since its fault can lie in another.
+    const std::string refusal = pattern_of(refusal_of(call));
+    if (refusal != reason && !(call.program && refusal.empty())) return false;
     --budget;
     Case candidate = answer(failing.name, without_defaults(call));
     if (call.program) inherit_tolerances(candidate, failing);

@@ -304,7 +304,8 @@ class Functionalizer : GraphBuilder, public Rewriter {
     if (!dense_order(base.old))
       fail(ErrorKind::unsupported, "{} has gaps, so reaching into it by address has no functional form", base.old);
     if (base.old.dtype() != window.old.dtype())
-      fail(ErrorKind::unsupported, "reaching into {} by address as {} has no functional form", base.old, window.old.dtype());
+      fail(ErrorKind::unsupported, "reaching into {} by address as {} has no functional form", base.old,
+           window.old.dtype());
     return base.value.offset() + mapped_size(window.old.offset() - base.old.offset());
   }
 

@@ -87,7 +87,8 @@ Choice by_arithmetic_sign(const Problem& p) {
 }
 
 Choice by_real_transforms(const Problem& p) {
-  const bool applies = p.op_is_refused() && p.is(aten().fft) && p.target.lists(aten().fft_of_real) && p.target.limits.count(aten().fft_of_real.family()) == 0;
+  const bool applies = p.op_is_refused() && p.is(aten().fft) && p.target.lists(aten().fft_of_real) &&
+                       p.target.limits.count(aten().fft_of_real.family()) == 0;
   return applies ? expand_by(transform_by_parts) : std::nullopt;
 }
 
@@ -111,18 +112,9 @@ Choice by_own_rule(const Problem& p) {
 
 /// The first that applies is taken. A workaround emits only what is closer to the target, so none can lead back to
 /// its op.
-constexpr std::array kStrategies{leave_to_later_pass,
-                                 by_adapting_indices,
-                                 by_positions_of_masks,
-                                 by_one_axis,
-                                 by_restating,
-                                 by_widening,
-                                 by_any,
-                                 by_arithmetic_sign,
-                                 by_real_transforms,
-                                 by_indexed_write,
-                                 by_index_put,
-                                 by_own_rule};
+constexpr std::array kStrategies{
+    leave_to_later_pass, by_adapting_indices, by_positions_of_masks, by_one_axis,  by_restating, by_widening, by_any,
+    by_arithmetic_sign,  by_real_transforms,  by_indexed_write,      by_index_put, by_own_rule};
 
 /// A verdict can speak only for refusals that the meta rule spells out: of sizes, indices and divisors.
 bool has_unstated_refusal(const Call& call) {

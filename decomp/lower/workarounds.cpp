@@ -119,7 +119,9 @@ void transform_by_parts(Call& call) {
   Builder& b = call.builder;
   const auto self = call.arg<Tensor>(0);
   const auto dims = call.arg<Ints>(1);
-  const auto part = [&](const Tensor& z) { return b("_fft_r2c", {cast(b, z, real_dtype(z.dtype())), dims, call.args[2], false}); };
+  const auto part = [&](const Tensor& z) {
+    return b("_fft_r2c", {cast(b, z, real_dtype(z.dtype())), dims, call.args[2], false});
+  };
   if (dims.empty()) {
     call.results = {clone(b, self)};
     return;

@@ -11,7 +11,9 @@ namespace {
 
 /// Whether the op is a view that has to become a gather.
 bool needs_addresses(const Op& op, const Target& target) {
-  const auto is_its_twin = [&](const Op* other) { return other->copies_view == &op && other != &aten().view_copy && !aten().reinterprets(op); };
+  const auto is_its_twin = [&](const Op* other) {
+    return other->copies_view == &op && other != &aten().view_copy && !aten().reinterprets(op);
+  };
   return &op == &aten().as_strided || (op.kind == OpKind::view && llvm::any_of(target.excluded, is_its_twin));
 }
 
@@ -29,7 +31,8 @@ class AddressRemover : GraphBuilder, public Rewriter {
   void note_base(const Value& value) {
     value.for_each_tensor([&](const Tensor& tensor) {
       Tensor& base = bases_[tensor.storage().get()];
-      if (dense_order(tensor) && (!base || (base.dtype() == tensor.dtype() && surely(tensor.numel() > base.numel())))) base = tensor;
+      if (dense_order(tensor) && (!base || (base.dtype() == tensor.dtype() && surely(tensor.numel() > base.numel()))))
+        base = tensor;
     });
   }
 
@@ -45,7 +48,8 @@ class AddressRemover : GraphBuilder, public Rewriter {
     for (const Value& result : old.results) note_base(result);
     Node node = mapped(old);
     if (op == &aten().view) return {reshape(*this, node.args[0].tensor(), layout_of(old.results[0].tensor()).shape())};
-    if (aten().reinterprets(*op)) node.args[0] = reinterpretable(*this, node.args[0].tensor(), old.results[0].tensor().dtype());
+    if (aten().reinterprets(*op))
+      node.args[0] = reinterpretable(*this, node.args[0].tensor(), old.results[0].tensor().dtype());
     return append(std::move(node));
   }
 

@@ -15,19 +15,22 @@ bool is_computed(const Node& node, const Target& target) {
   if (!op.is_prim() || !aten().reinterprets(op) || target.lists(op)) return false;
   const DType from = node.args[0].tensor().dtype();
   const DType to = node.results[0].tensor().dtype();
-  return &op != &aten().view_dtype || from == to || (is_integer(from) && is_integer(to) && size_of(from) == size_of(to));
+  return &op != &aten().view_dtype || from == to ||
+         (is_integer(from) && is_integer(to) && size_of(from) == size_of(to));
 }
 
 class PartComputer : GraphBuilder, public Rewriter {
  public:
-  PartComputer(const Scope& scope, const Target& target) : GraphBuilder(scope.ops()), Rewriter(scope, *this), target_(target) {}
+  PartComputer(const Scope& scope, const Target& target)
+      : GraphBuilder(scope.ops()), Rewriter(scope, *this), target_(target) {}
 
  private:
   Graph rewrite_region(const Scope& region) override { return PartComputer(region, target_).run(); }
 
   Results rewrite(const Node& old) override {
     if (old.op->uses_addresses && moved_.contains(mapped(old.args[0].tensor()).storage().get()))
-      fail(ErrorKind::unsupported, "the target '{}' has no views as another dtype, so none can be read by address", target_.name);
+      fail(ErrorKind::unsupported, "the target '{}' has no views as another dtype, so none can be read by address",
+           target_.name);
     if (!is_computed(old, target_)) return append(carried(old));
     note_replacement();
     const Tensor self = mapped(old.args[0].tensor());
@@ -37,15 +40,18 @@ class PartComputer : GraphBuilder, public Rewriter {
                                                                    : cast(*this, self, layout.dtype());
     // Later views count on the strides, gaps and repeats included.
     const Tensor once = Tensor::fresh(layout.dtype(), unrepeated_shape(layout), layout.strides());
-    const Tensor result = has_strides(value, layout.strides()) ? value : expand(*this, copy_as(*this, corner(*this, value, once.shape()), once), layout.shape());
+    const Tensor result = has_strides(value, layout.strides())
+                              ? value
+                              : expand(*this, copy_as(*this, corner(*this, value, once.shape()), once), layout.shape());
     if (!result.shares_storage(self)) moved_.insert(result.storage().get());
     return {result};
   }
 
   /// Turning by i multiplies the other part by 0, which an infinity or a NaN would spoil.
   void require_finite(const Tensor& part, std::string_view which) {
-    require(*this, eq(*this, mul(*this, part, 0), 0),
-            fmt::format("without view_as_real and view_as_complex, the {} parts of complex numbers must be finite", which));
+    require(
+        *this, eq(*this, mul(*this, part, 0), 0),
+        fmt::format("without view_as_real and view_as_complex, the {} parts of complex numbers must be finite", which));
   }
 
   Tensor parts_of(const Tensor& z) {

@@ -72,7 +72,9 @@ std::shared_ptr<const Origin> read_origin(const Json& node) {
   return origin;
 }
 
-bool is_result_kind(std::string_view kind) { return kind == "user_output" || kind == "loss_output" || kind.starts_with("gradient_to_"); }
+bool is_result_kind(std::string_view kind) {
+  return kind == "user_output" || kind == "loss_output" || kind.starts_with("gradient_to_");
+}
 
 std::string calling_convention(const Json& program, llvm::ArrayRef<std::string> unchecked_guards) {
   JsonObject json;

@@ -282,9 +282,11 @@ class Scope {
         return append_known(json, *op, {keywords[0].second, keywords[1].second, operands}, node);
       op = nullptr;
     }
-    const bool works_on_copies = target == "higher_order.auto_functionalized" || target == "higher_order.auto_functionalized_v2";
+    const bool works_on_copies =
+        target == "higher_order.auto_functionalized" || target == "higher_order.auto_functionalized_v2";
     if (works_on_copies && !keywords.empty()) {
-      if (const Op* writer = wrapped_op(builder_.ops(), keywords[0].second)) return call_on_copies(builder_, *writer, keywords);
+      if (const Op* writer = wrapped_op(builder_.ops(), keywords[0].second))
+        return call_on_copies(builder_, *writer, keywords);
     }
     if (op != nullptr) {
       Args args = within(op->signature.base, [&] { return op->signature.bind({}, keywords); });
@@ -302,7 +304,8 @@ class Scope {
       }
     }
     for (auto& keyword : keywords) node.args.push_back(std::move(keyword.second));
-    const std::string schema = works_on_copies ? schema_without_effects(target, parameters) : given_schema(options_, target);
+    const std::string schema =
+        works_on_copies ? schema_without_effects(target, parameters) : given_schema(options_, target);
     return append_unknown(json, target, std::move(parameters), std::move(node), schema);
   }
 
@@ -436,7 +439,8 @@ class Scope {
     });
   }
 
-  Results append_unknown(const Json& json, std::string_view name, std::vector<Parameter> parameters, Node node, std::string_view schema) {
+  Results append_unknown(const Json& json, std::string_view name, std::vector<Parameter> parameters, Node node,
+                         std::string_view schema) {
     const std::vector<Json> outputs = json["outputs"].items();
     const bool returns_list = outputs.size() == 1 && choice_in(outputs.front()).second.is_list();
     const bool wraps_one = json.find("is_hop_single_tensor_return") && outputs.size() == 1 &&
@@ -557,7 +561,8 @@ Graph read_program(const Json& program, FindWeight find_weight, const ReadOption
 
 Graph read_exported_program(std::string_view json, FindWeight find_weight, const ReadOptions& options) {
   const JsonDocument document(json);
-  return with_settled_layouts(document.root(), [&](bool unexpands) { return read_program(document.root(), find_weight, options, unexpands); });
+  return with_settled_layouts(
+      document.root(), [&](bool unexpands) { return read_program(document.root(), find_weight, options, unexpands); });
 }
 
 }  // namespace primref

@@ -315,7 +315,8 @@ class GraphExporter {
       if (parameter.is_keyword_only && parameter.default_value && describe(value) == describe(*parameter.default_value))
         continue;
       if (node.op.get() == &aten().out_dtype && parameter.is_list) {
-        for (const Value& operand : value.get<Value::List>()) arguments.push_back(named_argument("", argument(operand)));
+        for (const Value& operand : value.get<Value::List>())
+          arguments.push_back(named_argument("", argument(operand)));
         continue;
       }
       arguments.push_back(named_argument(parameter.name, node_argument(*node.op, i, value), parameter.is_keyword_only));
@@ -449,7 +450,8 @@ std::string write_exported_program(const Graph& unguarded) {
   for (size_t i = 0; i < graph.outputs.size(); ++i) {
     const Value& value = graph.outputs[i].value;
     exporter.outputs.push_back(exporter.argument(value));
-    const bool is_plain = i >= original_specs.size() || original_specs[i].find("user_output") || value.get_if<Tensor>() == nullptr;
+    const bool is_plain =
+        i >= original_specs.size() || original_specs[i].find("user_output") || value.get_if<Tensor>() == nullptr;
     output_specs.push_back(is_plain ? json_tagged("user_output", json_tagged("arg", exporter.outputs.back()))
                                     : spec_with_argument(original_specs[i], exporter.reference(value)));
   }

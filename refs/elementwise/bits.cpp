@@ -59,12 +59,17 @@ Tensor ldexp(Builder& b, const Term& self, const Term& other) {
 }  // namespace
 
 void define_bits(Registry& ops) {
-  add_planned(ops, "signbit", "Whether the sign bit is set, as it is in -0.",
+  add_planned(
+      ops, "signbit", "Whether the sign bit is set, as it is in -0.",
       [](Checker& m, const Value& self) { return kOrdering.plan(m, self); },
       [](const Term& self) { return (is_exact(self.dtype()) ? self : bits_of(self)) < 0; });
-  const auto pair_of_floats = [](Checker& m, const Value& self, const Value& other) { return kFloats.plan(m, {self, other}); };
-  add_in_place_form(ops, add_planned(ops, "nextafter", "The neighbouring float on the side of `other`.", pair_of_floats, nextafter));
-  add_planned(ops, "frexp.Tensor", "A mantissa of a size in [0.5, 1), and the power of 2 that makes it self.", frexp_meta, frexp);
+  const auto pair_of_floats = [](Checker& m, const Value& self, const Value& other) {
+    return kFloats.plan(m, {self, other});
+  };
+  add_in_place_form(
+      ops, add_planned(ops, "nextafter", "The neighbouring float on the side of `other`.", pair_of_floats, nextafter));
+  add_planned(ops, "frexp.Tensor", "A mantissa of a size in [0.5, 1), and the power of 2 that makes it self.",
+              frexp_meta, frexp);
   add_declared(ops, "ldexp.Tensor", "`self * 2 ** other`.", ldexp);
 }
 

@@ -64,8 +64,9 @@ void define_complex_parts(Registry& ops) {
     return op;
   };
   add_elementwise("complex", "Complex numbers from their parts.", from_parts_meta, complex);
-  add_elementwise("polar", "Complex numbers from their magnitudes and angles.", from_parts_meta,
-                  [](const Term& abs, const Term& angle) { return (abs * angle("cos"))("complex", abs * angle("sin")); });
+  add_elementwise(
+      "polar", "Complex numbers from their magnitudes and angles.", from_parts_meta,
+      [](const Term& abs, const Term& angle) { return (abs * angle("cos"))("complex", abs * angle("sin")); });
   add_elementwise("angle", "The angle to the positive real axis.", angle_meta, angle);
   Op& conjugate = add_elementwise(
       "conj_physical", "The conjugate, as a new tensor unless self is real.",

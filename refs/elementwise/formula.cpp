@@ -12,7 +12,9 @@ Term Term::expanded(Sizes shape) const { return of(expand(*b, *this, shape)); }
 Term Term::unsqueezed(int64_t dim) const { return of(unsqueeze(*b, *this, dim)); }
 Term Term::transposed(int64_t dim0, int64_t dim1) const { return of(transpose(*b, *this, dim0, dim1)); }
 Term Term::selected(int64_t dim, const Size& index) const { return of(select(*b, *this, dim, index)); }
-Term Term::summed(const Ints& dims, bool keepdim) const { return dims.empty() ? *this : of(sum(*b, *this, dims, keepdim)); }
+Term Term::summed(const Ints& dims, bool keepdim) const {
+  return dims.empty() ? *this : of(sum(*b, *this, dims, keepdim));
+}
 Term Term::dense() const { return is_contiguous(*this) ? *this : copied(); }
 Term Term::copied() const { return of(clone(*b, *this, MemoryFormat::contiguous_format)); }
 

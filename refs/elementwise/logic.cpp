@@ -109,9 +109,9 @@ void define_logic(Registry& ops) {
   ops.add(test_op("isfinite", "Whether an element is neither infinite nor NaN.", kEquality, isfinite));
   ops.add(test_op("isposinf", "`self == inf`.", kOrdering, [](const Term& x) { return x.is(kInfinity); }));
   ops.add(test_op("isneginf", "`self == -inf`.", kOrdering, [](const Term& x) { return x.is(-kInfinity); }));
-  add_in_place_form(ops, add_planned(ops, "heaviside", "0 below 0, `values` at 0, and 1 above.", heaviside_meta, [](const Term& x, const Term& values) {
-    return x.is(0).pick(values, (x > 0).to(x.dtype()));
-  }));
+  add_in_place_form(
+      ops, add_planned(ops, "heaviside", "0 below 0, `values` at 0, and 1 above.", heaviside_meta,
+                       [](const Term& x, const Term& values) { return x.is(0).pick(values, (x > 0).to(x.dtype())); }));
   add_composite(ops, {
                          .signature = "isclose(Tensor self, Tensor other, float rtol=1e-05, float atol=1e-08, "
                                       "bool equal_nan=False) -> Tensor",

@@ -112,10 +112,14 @@ Term entr(const Term& x) { return (x < 0).pick(-kInfinity, x.is(0).pick(0, -x * 
 Tensor float_power(Builder& b, const Value& base, const Value& exponent) {
   const DType dtype = is_complex(result_type({base, exponent})) ? DType::complex128 : DType::float64;
   const auto wide = [&](const Value& value) {
-    return value.get_if<Tensor>() != nullptr ? Value(cast(b, value.tensor(), dtype)) : value.get<Scalar>().cast_to(dtype);
+    return value.get_if<Tensor>() != nullptr ? Value(cast(b, value.tensor(), dtype))
+                                             : value.get<Scalar>().cast_to(dtype);
   };
   const bool has_number = exponent.get_if<Scalar>() != nullptr;
-  return b(base.get_if<Scalar>() != nullptr ? "pow.Scalar" : has_number ? "pow.Tensor_Scalar" : "pow.Tensor_Tensor", {wide(base), wide(exponent)});
+  return b(base.get_if<Scalar>() != nullptr ? "pow.Scalar"
+           : has_number                     ? "pow.Tensor_Scalar"
+                                            : "pow.Tensor_Tensor",
+           {wide(base), wide(exponent)});
 }
 
 Term hypot(const Term& x, const Term& y) {
@@ -164,15 +168,17 @@ void define_transcendental(Registry& ops) {
   add_with_forms(ops, binary_formula("hypot", "`sqrt(self ** 2 + other ** 2)`.", kFloats, hypot));
   add_elementwise_out_form(ops, ops.add(binary_formula("logaddexp", "`log(exp(self) + exp(other))`.",
                                                        {.lowest = Category::floating}, logaddexp)));
-  add_with_forms(ops, binary_formula("xlogy.Tensor", "`self * log(other)`, and 0 where self is.", kInexactReal, xlogy<false>),
-                 "OutTensor");
+  add_with_forms(
+      ops, binary_formula("xlogy.Tensor", "`self * log(other)`, and 0 where self is.", kInexactReal, xlogy<false>),
+      "OutTensor");
   for (const char* name : {"xlogy.Scalar_Self", "xlogy.Scalar_Other"})
     ops.add(formula_op(name, "`self * log(other)`, and 0 where self is.", kInexactReal, xlogy<false>));
   for (const char* name : {"special_xlog1py", "special_xlog1py.self_scalar", "special_xlog1py.other_scalar"})
     ops.add(formula_op(name, "`self * log1p(other)`, and 0 where self is.", kInexactReal, xlogy<true>));
   ops.add(formula_op("logaddexp2", "`log2(2 ** self + 2 ** other)`.", kFloats, logaddexp2));
   ops.add(formula_op("special_entr", "`-self * log(self)`, 0 at 0, and minus infinity below.", kInexactReal, entr));
-  add_each(ops, {"float_power.Tensor_Tensor", "float_power.Tensor_Scalar", "float_power.Scalar"}, "`pow` in double precision.", float_power);
+  add_each(ops, {"float_power.Tensor_Tensor", "float_power.Tensor_Scalar", "float_power.Scalar"},
+           "`pow` in double precision.", float_power);
   add_in_place_form(ops, ops.add({
                              .signature = "logit(Tensor self, float? eps=None) -> Tensor",
                              .doc = "The inverse of `sigmoid`, of self kept `eps` away from 0 and 1.",

@@ -19,7 +19,8 @@ void index_put_impl(Builder& b, const Tensor& self, const Tensors& indices, cons
 Tensors clamped(Builder& b, const Tensor& self, Tensors indices) {
   for (int64_t dim = 0; dim < std::min(std::ssize(indices), self.rank()); ++dim) {
     if (!indices[dim]) continue;
-    if (indices[dim].dtype() != DType::int32 && indices[dim].dtype() != DType::int64) fail("{} must be int32 or int64", indices[dim]);
+    if (indices[dim].dtype() != DType::int32 && indices[dim].dtype() != DType::int64)
+      fail("{} must be int32 or int64", indices[dim]);
     indices[dim] = b("clamp", {indices[dim], -self.size(dim), self.size(dim) - 1});
   }
   return indices;
@@ -28,12 +29,15 @@ Tensors clamped(Builder& b, const Tensor& self, Tensors indices) {
 Tensor masked_index(Builder& b, const Tensor& self, const Tensor& mask, const Tensors& indices, const Scalar& fill) {
   const bool is_empty = same(self.numel(), 0);
   Shape shape = self.shape();
-  for (int64_t dim = 0; dim < std::min(std::ssize(indices), self.rank()); ++dim) shape[dim] = indices[dim] ? max(shape[dim], 1) : shape[dim];
+  for (int64_t dim = 0; dim < std::min(std::ssize(indices), self.rank()); ++dim)
+    shape[dim] = indices[dim] ? max(shape[dim], 1) : shape[dim];
   const Tensor source = is_empty ? full(b, shape, fill, self.dtype()) : self;
-  return b("masked_fill.Scalar", {b("_unsafe_index.Tensor", {source, clamped(b, source, indices)}), logical_not(b, mask), fill});
+  return b("masked_fill.Scalar",
+           {b("_unsafe_index.Tensor", {source, clamped(b, source, indices)}), logical_not(b, mask), fill});
 }
 
-Tensor masked_accumulate(Builder& b, const Tensor& self, const Tensor& mask, const Tensors& indices, const Tensor& values) {
+Tensor masked_accumulate(Builder& b, const Tensor& self, const Tensor& mask, const Tensors& indices,
+                         const Tensor& values) {
   if (same(self.numel(), 0)) return clone(b, self);
   const Tensor terms = b("masked_fill.Scalar", {values, logical_not(b, mask), 0});
   return b("index_put", {self, clamped(b, self, indices), terms, true});
@@ -58,7 +62,8 @@ void define_index_variants(Registry& ops) {
                .rule = [](Call& call) { return call.builder("index_put", call.args); },
            });
   add_declared(ops, "_unsafe_masked_index", "`index` where a mask is true, and `fill` elsewhere.", masked_index);
-  add_declared(ops, "_unsafe_masked_index_put_accumulate", "`index_put` that adds the values where a mask is true.", masked_accumulate);
+  add_declared(ops, "_unsafe_masked_index_put_accumulate", "`index_put` that adds the values where a mask is true.",
+               masked_accumulate);
   Op& in_place = ops.add({
       .signature = "_index_put_impl_(Tensor(a!) self, Tensor?[] indices, Tensor values, bool accumulate=False, "
                    "bool unsafe=False) -> Tensor(a!)",

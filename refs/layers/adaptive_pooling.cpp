@@ -108,7 +108,9 @@ template <int64_t kAxes>
 void add_adaptive_pools(Registry& ops) {
   const std::string mean = fmt::format("adaptive_avg_pool{0}d(Tensor self, SymInt[{0}] output_size) -> Tensor", kAxes);
   ops.add({.signature = "_" + mean, .doc = kMeans, .meta = plan<kAxes>, .rule = adaptive_avg_pool});
-  add_planned(ops, fmt::format("_adaptive_avg_pool{}d_backward", kAxes), "The gradient of an adaptive average pool.", backward_meta<kAxes>, backward<kAxes>).error.magnitude = sum_of_magnitudes;
+  add_planned(ops, fmt::format("_adaptive_avg_pool{}d_backward", kAxes), "The gradient of an adaptive average pool.",
+              backward_meta<kAxes>, backward<kAxes>)
+      .error.magnitude = sum_of_magnitudes;
   add_composite(ops, {.signature = mean, .doc = kMeans, .rule = mean_or_pool<kAxes>});
   ops.add({
       .signature = fmt::format("adaptive_max_pool{0}d(Tensor self, int[{0}] output_size) -> (Tensor, Tensor)", kAxes),

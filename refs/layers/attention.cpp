@@ -167,7 +167,8 @@ Attention checked_for_fusion(const Call& call) {
   for (const Tensor& x : {a.query, a.key, a.value}) {
     require_floats(x);
     require_same_dtype(a.query, "each operand", x);
-    require(call.builder, Condition(x.rank() == 4 && a.query.rank() == 4) && width(x) == width(a.query), "{} must have 4 dims, and the width of query {}", x, a.query);
+    require(call.builder, Condition(x.rank() == 4 && a.query.rank() == 4) && width(x) == width(a.query),
+            "{} must have 4 dims, and the width of query {}", x, a.query);
   }
   if (a.dropout_p != 0) fail("dropout_p is {}, but must be 0", a.dropout_p);
   if (a.mask && a.mask.rank() != 2 && a.mask.rank() != 4) fail("attn_mask {} must have 2 or 4 dims", a.mask);
@@ -218,10 +219,12 @@ void define_attention(Registry& ops) {
       .rule = attention,
       .is_random = [](const Args& args) { return unpack<double>(args[4]) > 0; },
   });
-  Op kernel = declared("_scaled_dot_product_flash_attention_for_cpu", "`scaled_dot_product_attention`, and the `logsumexp` of its scores.", fused);
+  Op kernel = declared("_scaled_dot_product_flash_attention_for_cpu",
+                       "`scaled_dot_product_attention`, and the `logsumexp` of its scores.", fused);
   kernel.is_random = [](const Args& args) { return unpack<double>(args[3]) > 0; };
   add_composite(ops, std::move(kernel));
-  add_declared(ops, "_scaled_dot_product_flash_attention_for_cpu_backward", "The gradients of attention.", fused_backward);
+  add_declared(ops, "_scaled_dot_product_flash_attention_for_cpu_backward", "The gradients of attention.",
+               fused_backward);
 }
 
 }  // namespace primref

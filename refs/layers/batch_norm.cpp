@@ -187,7 +187,8 @@ Results with_workspace(Call& call, Builder& b) {
   const bool is_functional = updates && call.op.signature.writes.empty();
   Args args = call.args;
   args.insert(args.begin() + 5, updates);
-  Results results = b.call(b.ops().at(is_functional ? "_native_batch_norm_legit_functional" : "native_batch_norm"), args);
+  Results results =
+      b.call(b.ops().at(is_functional ? "_native_batch_norm_legit_functional" : "native_batch_norm"), args);
   results.insert(results.begin() + 3, empty(b, Size(0), DType::uint8));
   return results;
 }

@@ -66,7 +66,8 @@ Tensors native_dropout_meta(const Tensor& input, double p, std::optional<bool> t
 
 Tensors native_dropout(Builder& b, const Tensor& input, double p, std::optional<bool> train) {
   if (same(input.numel(), 0)) return {input, clone(b, input)};
-  if (changes_nothing(input, p, train.value_or(true))) return {clone(b, input), full(b, input.shape(), true, DType::boolean)};
+  if (changes_nothing(input, p, train.value_or(true)))
+    return {clone(b, input), full(b, input.shape(), true, DType::boolean)};
   const Term mask = p == 1 ? Term(b, full(b, input.shape(), false, DType::boolean)) : kept(b, input.shape(), p);
   return {mask * input * (p == 1 ? 0 : 1 / (1 - p)), mask};
 }
@@ -79,7 +80,8 @@ void define_dropout(Registry& ops) {
     Op op{
         .signature = fmt::format("{}(Tensor input, float p, bool train) -> Tensor", name),
         .doc = std::string(variant.doc),
-        .meta = [&variant](Checker& m, const Tensor& input, double p, bool train) { return variant.plan(m, input, p, train); },
+        .meta = [&variant](Checker& m, const Tensor& input, double p,
+                           bool train) { return variant.plan(m, input, p, train); },
         .rule = [&variant](const Term& input, double p, bool train) { return variant.apply(input, p, train); },
         .aliasing = Aliasing::same_handle,
         .is_random = trains,

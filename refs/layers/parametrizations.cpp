@@ -9,7 +9,9 @@ namespace {
 Term norms_of_slices(const Term& x, const Scalar& order, int64_t dim) {
   Ints others = iota(x.rank());
   llvm::erase_value(others, wrap_dim(dim, x));
-  return (others.empty() ? x.unsqueezed(-1)("linalg_vector_norm", order, Ints{-1}) : x("linalg_vector_norm", order, others, true)).dense();
+  return (others.empty() ? x.unsqueezed(-1)("linalg_vector_norm", order, Ints{-1})
+                         : x("linalg_vector_norm", order, others, true))
+      .dense();
 }
 
 /// To PyTorch, a `dim` of -1 means none.
@@ -26,7 +28,8 @@ Tensor weight_norm(const Term& v, const Term& g, int64_t dim) {
 Tensors weight_norm_interface(Builder& b, const Term& v, const Term& g, int64_t dim) {
   require_floats(v);
   require_same_dtype(v, "g", g);
-  if (v.rank() == 0 || (dim != 0 && dim != v.rank() - 1)) fail("dim is {}, but must be the first or the last of {}", dim, v);
+  if (v.rank() == 0 || (dim != 0 && dim != v.rank() - 1))
+    fail("dim is {}, but must be the first or the last of {}", dim, v);
   const Term norms = norms_of_slices(v.wide(), 2, dim);
   require(b, g.numel() == norms.numel(), "g {} must have an element for each position of dim {} of {}", g, dim, v);
   return {(v.wide() * (g.wide().reshaped(norms.shape()) / norms)).to(v.dtype()).dense(), norms.reshaped(g.shape())};
@@ -37,7 +40,8 @@ Term within_norm(const Term& x, const Term& norms, double most) {
 }
 
 Tensor renorm(const Term& self, const Scalar& p, int64_t dim, const Scalar& maxnorm) {
-  if (p.category() == Category::complex || maxnorm.category() == Category::complex || !(p.as<double>() > 0) || !(maxnorm.as<double>() >= 0))
+  if (p.category() == Category::complex || maxnorm.category() == Category::complex || !(p.as<double>() > 0) ||
+      !(maxnorm.as<double>() >= 0))
     fail("p is {} and maxnorm is {}, but p must be positive and maxnorm not negative", p, maxnorm);
   if (self.rank() < 2) fail("{} must have at least 2 dims", self);
   return within_norm(self, norms_of_slices(self.wide(), p, dim), maxnorm.as<double>()).dense();
@@ -55,7 +59,8 @@ void embedding_renorm_(Builder& b, const Term& self, const Tensor& indices, doub
   if (same(indices.numel(), 0)) return;
   const Tensor named = flatten(b, indices);
   const Term rows = self.at(0, named);
-  index_put_(b, self, {named}, within_norm(rows.wide(), norms_of_slices(rows, norm_type, 0).wide(), max_norm).to(self.dtype()));
+  index_put_(b, self, {named},
+             within_norm(rows.wide(), norms_of_slices(rows, norm_type, 0).wide(), max_norm).to(self.dtype()));
 }
 
 }  // namespace
@@ -64,8 +69,10 @@ void define_parametrizations(Registry& ops) {
   add_declared(ops, "norm_except_dim", "The norm over every dim but one.", norm_except_dim);
   add_declared(ops, "_weight_norm", "`v`, with the norm of each slice along `dim` made `g`.", weight_norm);
   add_declared(ops, "_weight_norm_interface", "`_weight_norm`, and the norms of `v`.", weight_norm_interface);
-  add_in_place_form(ops, add_declared(ops, "renorm", "Scales down each slice along `dim` whose norm exceeds `maxnorm`.", renorm));
-  Op& rows = add_planned(ops, "embedding_renorm_", "`renorm` of the rows that the indices name.", check_embedding_renorm, embedding_renorm_);
+  add_in_place_form(
+      ops, add_declared(ops, "renorm", "Scales down each slice along `dim` whose norm exceeds `maxnorm`.", renorm));
+  Op& rows = add_planned(ops, "embedding_renorm_", "`renorm` of the rows that the indices name.",
+                         check_embedding_renorm, embedding_renorm_);
   rows.indices = {"indices", {DType::int32, DType::int64}, Negatives::wrapped};
   add_functional_form(ops, rows, preserving_result);
 }

@@ -129,7 +129,8 @@ Tensor avg_pool(Call& call, Builder& b, const Tensor& self) {
 Tensor avg_pool_backward(Call& call, Builder& b, const Tensor& grad, const Tensor& self) {
   const Averaging averaging(forward_pool(call));
   Tensor shares = averaging.divided(b, cast(b, grad, accumulator(self.dtype())));
-  for (const Windows& windows : averaging.axes) shares = spread_over_windows(b, shares, windows, self.size(windows.dim));
+  for (const Windows& windows : averaging.axes)
+    shares = spread_over_windows(b, shares, windows, self.size(windows.dim));
   return cast(b, shares, self.dtype());
 }
 
@@ -177,7 +178,10 @@ void add_pools(Registry& ops, int64_t axes) {
     mean.rule = avg_pool;
   }
   for (const Op& op : {values, both, mean}) op.meta ? ops.add(op) : add_composite(ops, op);
-  if (axes > 1) add_planned(ops, mean.signature.base + "_backward", "The gradient of an average pool.", avg_pool_backward_meta, avg_pool_backward).error.magnitude = sum_of_magnitudes;
+  if (axes > 1)
+    add_planned(ops, mean.signature.base + "_backward", "The gradient of an average pool.", avg_pool_backward_meta,
+                avg_pool_backward)
+        .error.magnitude = sum_of_magnitudes;
 }
 
 }  // namespace

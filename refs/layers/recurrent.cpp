@@ -17,7 +17,9 @@ struct Cell {
   Update update;
 };
 
-Term gate(const Term& gates, int64_t which, const Size& width) { return gates.sliced(-1, width * which, width * (which + 1)); }
+Term gate(const Term& gates, int64_t which, const Size& width) {
+  return gates.sliced(-1, width * which, width * (which + 1));
+}
 
 Terms lstm(const Term& from_input, const Term& from_state, const Terms& state) {
   const Term gates = from_state + from_input;
@@ -29,7 +31,9 @@ Terms lstm(const Term& from_input, const Term& from_state, const Terms& state) {
 
 Terms gru(const Term& from_input, const Term& from_state, const Terms& state) {
   const Size width = state[0].length(-1);
-  const auto both = [&](int64_t which) { return (gate(from_state, which, width) + gate(from_input, which, width))("sigmoid"); };
+  const auto both = [&](int64_t which) {
+    return (gate(from_state, which, width) + gate(from_input, which, width))("sigmoid");
+  };
   const Term candidate = (gate(from_input, 2, width) + gate(from_state, 2, width) * both(0))("tanh");
   return {(state[0] - candidate) * both(1) + candidate};
 }
@@ -37,8 +41,10 @@ Terms gru(const Term& from_input, const Term& from_state, const Terms& state) {
 constexpr std::array kCells{
     Cell{"lstm", "long short-term memory", 4, lstm},
     Cell{"gru", "gated recurrent unit", 3, gru},
-    Cell{"rnn_tanh", "plain recurrence with `tanh`", 1, [](const Term& x, const Term& h, const Terms&) { return Terms{(h + x)("tanh")}; }},
-    Cell{"rnn_relu", "plain recurrence with `relu`", 1, [](const Term& x, const Term& h, const Terms&) { return Terms{(h + x)("relu")}; }},
+    Cell{"rnn_tanh", "plain recurrence with `tanh`", 1,
+         [](const Term& x, const Term& h, const Terms&) { return Terms{(h + x)("tanh")}; }},
+    Cell{"rnn_relu", "plain recurrence with `relu`", 1,
+         [](const Term& x, const Term& h, const Terms&) { return Terms{(h + x)("relu")}; }},
 };
 
 /// An LSTM has two tensors, and the other cells one.
@@ -67,7 +73,8 @@ Tensors one_step(const Cell& cell, Call& call) {
   require_widths(cell, state, call.arg<Term>(2), call.arg<Term>(3));
   const Term from_input = input("linear", call.args[2], call.args[4]);
   Tensors next;
-  for (const Term& part : cell.update(from_input, state[0]("linear", call.args[3], call.args[5]), state)) next.push_back(part);
+  for (const Term& part : cell.update(from_input, state[0]("linear", call.args[3], call.args[5]), state))
+    next.push_back(part);
   return next;
 }
 
@@ -103,7 +110,8 @@ struct Pass {
     weights.push_back(from_inputs);
     return repeat_steps(length, state, weights, [&](const Term& count, const Terms& carried, const Terms& constants) {
       const Term time = is_backwards ? -count + (length - 1) : count;
-      Terms next = step(constants.back().at(0, time), {carried.begin(), carried.end() - 1}, llvm::ArrayRef<Term>(constants).drop_back());
+      Terms next = step(constants.back().at(0, time), {carried.begin(), carried.end() - 1},
+                        llvm::ArrayRef<Term>(constants).drop_back());
       next.push_back(carried.back()("index_put", Tensors{time.unsqueezed(0)}, next[0]));
       return next;
     });
@@ -123,7 +131,9 @@ Tensors all_layers(const Cell& cell, Call& call) {
   Term x = flag("batch_first") ? input.transposed(0, 1) : input;
   require(b, x.size(0) > 0, "input {} has no steps", input);
   for (const Term& part : initial) {
-    require(b, Condition(part.rank() == 3) && equal_sizes(Sizes(part.shape()).take_front(2), {Size(layers) * directions, x.size(1)}),
+    require(b,
+            Condition(part.rank() == 3) &&
+                equal_sizes(Sizes(part.shape()).take_front(2), {Size(layers) * directions, x.size(1)}),
             "the state {} must have a row for each layer, direction and sequence of {}", part, input);
   }
   const bool has_biases = flag("has_biases");

@@ -80,7 +80,8 @@ struct Resizing {
     }
     const int64_t ends = aligns_corners ? 1 : 0;
     const Size steps = sizes[axis] - ends;
-    return div(b, scalar_tensor(b, (input.size(axis + 2) - ends) * (kind.antialiases ? min(steps, 1) : 1), dtype), max(steps, 1));
+    return div(b, scalar_tensor(b, (input.size(axis + 2) - ends) * (kind.antialiases ? min(steps, 1) : 1), dtype),
+               max(steps, 1));
   }
 
   Tensor input;
@@ -146,8 +147,9 @@ Sources filtered(Builder& b, const Resizing& r, int64_t axis, DType dtype) {
   const Term step(b, r.step(b, axis, dtype));
   const Term stretch = step("clamp", 1);
   const Size steps = max(r.sizes[axis] - (r.aligns_corners ? 1 : 0), 1);
-  const Size widest = !r.aligns_corners && r.factors[axis] > 0 ? Size(static_cast<int64_t>(std::min(1 / r.factors[axis], 0x1p40)))
-                                                               : floor_div(length, steps);
+  const Size widest = !r.aligns_corners && r.factors[axis] > 0
+                          ? Size(static_cast<int64_t>(std::min(1 / r.factors[axis], 0x1p40)))
+                          : floor_div(length, steps);
   const Term centre = (step.of(arange(b, r.sizes[axis], dtype)) + 0.5) * step;
   const Term first = (centre - stretch * radius + 0.5)("floor")("clamp", 0);
   const Term at = first + unsqueeze(b, arange(b, min((widest + 1) * 2 * radius + 1, length), dtype), 1);
@@ -210,7 +212,8 @@ Tensor backward(Builder& b, const Term& grad, const Resizing& r) {
     if (sources.empty()) continue;
     const Term sums = x.of(full(b, with_size(x.shape(), axis + 2, r.input.size(axis + 2)), 0, x.dtype()));
     for (const Tap& source : sources) {
-      const Term shares = weighted(source.position.rank() == 2 ? x.unsqueezed(axis + 2) : x, source, r.kind.axes - 1 - axis);
+      const Term shares =
+          weighted(source.position.rank() == 2 ? x.unsqueezed(axis + 2) : x, source, r.kind.axes - 1 - axis);
       index_put_(b, sums, only_at(axis + 2, source.position), shares, Accumulate::yes);
     }
     x = sums;
@@ -220,17 +223,24 @@ Tensor backward(Builder& b, const Term& grad, const Resizing& r) {
 
 void add_upsampling(Registry& ops, Kind kind) {
   const std::string name = kind.base();
-  const char* doc = kind.antialiases      ? "Resizes with a filter that is as wide as the step, so that nothing aliases."
+  const char* doc = kind.antialiases ? "Resizes with a filter that is as wide as the step, so that nothing aliases."
                     : kind.interpolates() ? "Resizes by interpolating between neighbours."
                                           : "Resizes by repeating or skipping elements.";
   for (const std::string& overload : {name + ".vec", name}) {
     add_planned(
-        ops, overload, doc, [=](Call& call, Checker& m, const Tensor& input) { return upsample_meta(m, {call, kind, input}); },
-        [=](Call& call, Builder& b, const Tensor& input) { return upsample(b, {call, kind, input}); });
+        ops, overload, doc,
+        [=](Call& call, Checker& m, const Tensor& input) {
+          return upsample_meta(m, {call, kind, input});
+        },
+        [=](Call& call, Builder& b, const Tensor& input) {
+          return upsample(b, {call, kind, input});
+        });
   }
   add_planned(
       ops, name + "_backward", fmt::format("The gradient of `{}`.", name),
-      [=](Call& call, Checker& m, const Tensor& grad) { return backward_meta(m, grad, resizing_undone_by(call, kind)); },
+      [=](Call& call, Checker& m, const Tensor& grad) {
+        return backward_meta(m, grad, resizing_undone_by(call, kind));
+      },
       [=](Call& call, Builder& b, const Term& grad) { return backward(b, grad, resizing_undone_by(call, kind)); })
       .error.magnitude = sum_of_magnitudes;
 }

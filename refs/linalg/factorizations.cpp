@@ -12,7 +12,9 @@ Term zeros_for_each(const Term& matrices, Sizes more = {}) {
 }
 
 /// LAPACK's `info`: the first step that failed, counted from 1.
-Term with_failure(const Term& info, const Term& fails, const Term& step) { return (info.is(0) & fails).pick(step + 1, info); }
+Term with_failure(const Term& info, const Term& fails, const Term& step) {
+  return (info.is(0) & fails).pick(step + 1, info);
+}
 
 Terms cholesky_step(const Term& k, const Terms& state, const Terms& /*constants*/) {
   const Term& a = state[0];
@@ -28,29 +30,35 @@ Terms cholesky_step(const Term& k, const Terms& state, const Terms& /*constants*
 Tensors cholesky_ex(Builder& b, const Term& self, bool upper, bool check_errors) {
   require_square(self);
   // The upper factor of a matrix is the transpose of the lower factor of its transpose.
-  const Terms last = repeat_steps(self.length(-1), {upper ? self.transposed() : self, zeros_for_each(self)}, {}, cholesky_step);
+  const Terms last =
+      repeat_steps(self.length(-1), {upper ? self.transposed() : self, zeros_for_each(self)}, {}, cholesky_step);
   if (check_errors) require(b, last[1].is(0), "the matrix is not positive definite, so it has no Cholesky factor");
   const Term lower = last[0]("tril");
   return {by_columns(upper ? lower.transposed() : lower), last[1]};
 }
 
 /// `positions`, with `i` and `j` in each other's place.
-Term swapped(const Term& positions, const Term& i, const Term& j) { return positions.is(i).pick(j, positions.is(j).pick(i, positions)); }
+Term swapped(const Term& positions, const Term& i, const Term& j) {
+  return positions.is(i).pick(j, positions.is(j).pick(i, positions));
+}
 
 /// The state is the matrices, the pivots and `info`.
 Terms lu_step(const Term& k, const Terms& state, const Terms& /*constants*/) {
   const Term candidates = state[0].at(-1, k);
   // LAPACK ranks complex numbers by the sum of their parts' sizes.
-  const Term sizes = is_complex(candidates.dtype()) ? candidates("view_as_real")("abs").summed({-1}) : candidates("abs");
+  const Term sizes =
+      is_complex(candidates.dtype()) ? candidates("view_as_real")("abs").summed({-1}) : candidates("abs");
   const Term best = (sizes.positions(-1) >= k).pick(sizes, -1)("argmax", -1, true).to(DType::int32);
-  const Term a = state[0]("gather", -2, swapped(sizes.positions(-1), k, best).unsqueezed(-1).expanded(state[0].shape()));
+  const Term a =
+      state[0]("gather", -2, swapped(sizes.positions(-1), k, best).unsqueezed(-1).expanded(state[0].shape()));
   const Term row = a.at(-2, k);
   const Term pivot = row.at(-1, k);
   const Term is_singular = pivot.is(0);
   const Term factors = (a.at(-1, k) / is_singular.pick(1, pivot).unsqueezed(-1)).unsqueezed(-1);
   const Term columns = a.positions(-1);
   const Term below = (columns > k).pick(a - factors * row.unsqueezed(-2), columns.is(k).pick(factors, a));
-  return {(a.positions(-2) > k).pick(below, a), state[1].positions(-1).is(k).pick(best + 1, state[1]), with_failure(state[2], is_singular, k)};
+  return {(a.positions(-2) > k).pick(below, a), state[1].positions(-1).is(k).pick(best + 1, state[1]),
+          with_failure(state[2], is_singular, k)};
 }
 
 Tensors lu_factor_ex(Builder& b, const Term& a, bool pivot, bool check_errors) {
@@ -68,7 +76,8 @@ Tensors lu_unpack(Builder& b, const Term& lu, const Term& pivots, bool unpack_da
   Tensors results;
   for (int i = 0; i < 3; ++i) results.push_back(empty(b, Size(0), lu.dtype()));
   if (unpack_pivots) {
-    require(b, equal_sizes(pivots.shape(), with_new_dim(batch_of(lu), lu.rank() - 2, count)), "pivots {} do not suit {}", pivots, lu);
+    require(b, equal_sizes(pivots.shape(), with_new_dim(batch_of(lu), lu.rank() - 2, count)),
+            "pivots {} do not suit {}", pivots, lu);
     results[0] = row_order(pivots, lu.length(-2)).unsqueezed(-2).is(lu.positions(-2)).to(lu.dtype()).dense();
   }
   if (unpack_data) {
@@ -129,7 +138,8 @@ Term row_order(const Term& pivots, const Size& rows) {
   Builder& b = *pivots.b;
   if (pivots.dtype() != DType::int32) fail("pivots {} must be int32", pivots);
   require(b, (pivots > 0) & (pivots <= rows), "each pivot must be the number of a row, counted from 1");
-  const Term first = pivots.of(arange(b, rows, DType::int32)).expanded(with_size(pivots.shape(), pivots.rank() - 1, rows));
+  const Term first =
+      pivots.of(arange(b, rows, DType::int32)).expanded(with_size(pivots.shape(), pivots.rank() - 1, rows));
   const auto step = [](const Term& k, const Terms& state, const Terms& constants) {
     const Term other = constants[0].at(-1, k).unsqueezed(-1) - 1;
     return Terms{state[0]("gather", -1, swapped(state[0].positions(-1), k, other))};
@@ -142,10 +152,11 @@ void define_factorizations(Registry& ops) {
   add_declared(ops, "linalg_cholesky", "The triangular `L` with `L @ L.mH == self`.",
                [](const Term& self, bool upper) { return self("linalg_cholesky_ex", upper, true); });
   add_declared(ops, "linalg_lu_factor_ex", "`linalg_lu_factor`, and the first pivot that is zero or 0.", lu_factor_ex);
-  add_declared(ops, "linalg_lu_factor", "L and U in one matrix, and the swaps of partial pivoting.", [](const Term& a, bool pivot) {
-    const auto results = a.results("linalg_lu_factor_ex", {pivot, true});
-    return Tensors{results[0], results[1]};
-  });
+  add_declared(ops, "linalg_lu_factor", "L and U in one matrix, and the swaps of partial pivoting.",
+               [](const Term& a, bool pivot) {
+                 const auto results = a.results("linalg_lu_factor_ex", {pivot, true});
+                 return Tensors{results[0], results[1]};
+               });
   add_declared(ops, "lu_unpack", "P, L and U from the results of `linalg_lu_factor`.", lu_unpack);
   add_declared(ops, "linalg_lu", "P, L and U with `P @ L @ U == A`.", [](Builder& b, const Term& a, bool pivot) {
     const auto results = a.results("linalg_lu_factor_ex", {pivot});

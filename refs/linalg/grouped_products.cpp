@@ -11,7 +11,8 @@ namespace {
 
 /// For each of `values`, the first of the rising `ends` that lies beyond it, or else the last.
 Term run_of(const Term& values, const Term& ends) {
-  return (values.unsqueezed(-1) >= ends)("sum.dim_IntList", Ints{-1}, false, ends.dtype())("clamp", Value(), ends.size(0) - 1);
+  return (values.unsqueezed(-1) >= ends)("sum.dim_IntList", Ints{-1}, false, ends.dtype())("clamp", Value(),
+                                                                                           ends.size(0) - 1);
 }
 
 class Tiling {
@@ -60,7 +61,8 @@ class Tiling {
 };
 
 void require_offsets(Builder& b, const Tensor& offsets, const Tensor& matrices) {
-  require(b, equal_sizes(offsets.shape(), matrices.size(0)), "offs {} must have an entry for each matrix of {}", offsets, matrices);
+  require(b, equal_sizes(offsets.shape(), matrices.size(0)), "offs {} must have an entry for each matrix of {}",
+          offsets, matrices);
 }
 
 Term by_runs_of_rows(Builder& b, const Term& input, const Term& weight, const Term& offsets) {
@@ -71,7 +73,8 @@ Term by_runs_of_rows(Builder& b, const Term& input, const Term& weight, const Te
   const Tiling tiling(offsets, input.size(0));
   // Each matrix is gathered as it lies in memory.
   const bool is_transposed = weight.stride(1).typical() < weight.stride(2).typical();
-  const Term matrices = is_transposed ? weight.transposed().at(0, tiling.run_of_tile).transposed() : weight.at(0, tiling.run_of_tile);
+  const Term matrices =
+      is_transposed ? weight.transposed().at(0, tiling.run_of_tile).transposed() : weight.at(0, tiling.run_of_tile);
   return tiling.untiled(tiling.tiled(input)("bmm", matrices));
 }
 
@@ -93,7 +96,8 @@ Tensor grouped_mm_meta(Checker& m, const Tensor& self, const Tensor& mat2, const
     if (accumulator(factor.dtype()) != DType::float32) fail("{} must be float32, float16 or bfloat16", factor);
   }
   require_same_dtype(self, "mat2", mat2);
-  if (bias || out_dtype.value_or(self.dtype()) != self.dtype()) fail("it takes no bias, and no other out_dtype than that of {}", self);
+  if (bias || out_dtype.value_or(self.dtype()) != self.dtype())
+    fail("it takes no bias, and no other out_dtype than that of {}", self);
   const bool has_matrix = self.rank() == 2 || mat2.rank() == 2;
   if (has_matrix != static_cast<bool>(offs)) fail("offs must be given if a factor is a matrix, and only then");
   if (offs && (offs.rank() != 1 || offs.dtype() != DType::int32)) fail("offs {} must be an int32 vector", offs);
@@ -112,22 +116,29 @@ Tensor grouped_mm_meta(Checker& m, const Tensor& self, const Tensor& mat2, const
 
 Tensor grouped_mm(Builder& b, const Term& self, const Term& mat2, const Term& offs) {
   if (self.rank() == mat2.rank()) return self.rank() == 3 ? self("bmm", mat2) : by_runs_of_terms(b, self, mat2, offs);
-  return self.rank() == 2 ? by_runs_of_rows(b, self, mat2, offs) : by_runs_of_rows(b, mat2.transposed(), self.transposed(), offs).transposed();
+  return self.rank() == 2 ? by_runs_of_rows(b, self, mat2, offs)
+                          : by_runs_of_rows(b, mat2.transposed(), self.transposed(), offs).transposed();
 }
 
 }  // namespace
 
 void define_grouped_products(Registry& ops) {
-  add_planned(ops, "_grouped_mm", "Products of groups. A factor that is one matrix is divided at the offsets.", grouped_mm_meta, grouped_mm);
+  add_planned(ops, "_grouped_mm", "Products of groups. A factor that is one matrix is divided at the offsets.",
+              grouped_mm_meta, grouped_mm);
   add_composite(ops, "transformers::grouped_mm_fallback(Tensor input, Tensor weight, Tensor offs) -> Tensor",
                 "Each run of rows times its own matrix, and zeros after the last run.",
-                [](Builder& b, const Term& input, const Term& weight, const Term& offs) { return by_runs_of_rows(b, input, weight, offs).dense(); });
-  add_composite(ops, "transformers::grouped_mm_fallback_backward(Tensor input, Tensor weight, Tensor offs, Tensor grad_output) -> (Tensor, Tensor)",
+                [](Builder& b, const Term& input, const Term& weight, const Term& offs) {
+                  return by_runs_of_rows(b, input, weight, offs).dense();
+                });
+  add_composite(ops,
+                "transformers::grouped_mm_fallback_backward(Tensor input, Tensor weight, Tensor offs, Tensor "
+                "grad_output) -> (Tensor, Tensor)",
                 "The gradients of `grouped_mm_fallback`.",
                 [](Builder& b, const Term& input, const Term& weight, const Term& offs, const Term& grad) {
                   const Term by_input = by_runs_of_rows(b, grad, weight.transposed(), offs);
-                  return Tensors{copy_as(b, by_input, preserving_result(input)),
-                                 copy_as(b, by_runs_of_terms(b, input.transposed(), grad, offs), preserving_result(weight))};
+                  return Tensors{
+                      copy_as(b, by_input, preserving_result(input)),
+                      copy_as(b, by_runs_of_terms(b, input.transposed(), grad, offs), preserving_result(weight))};
                 });
 }
 

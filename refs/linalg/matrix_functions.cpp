@@ -36,7 +36,9 @@ Tensor matrix_exp(const Term& self) {
   const Term identity = identity_like(a);
   Term series = identity;
   for (int k = by_precision(norm, 11, 18); k > 0; --k) series = identity + small("matmul", series) / k;
-  const auto goes_on = [](const Term& step, const Terms&, const Terms& constants) { return (constants[0] > step)("any"); };
+  const auto goes_on = [](const Term& step, const Terms&, const Terms& constants) {
+    return (constants[0] > step)("any");
+  };
   const auto squared = [](const Term& step, const Terms& state, const Terms& constants) {
     return Terms{(constants[0] > step).pick(state[0]("matmul", state[0]), state[0])};
   };

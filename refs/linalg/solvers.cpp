@@ -82,7 +82,8 @@ Tensors solve_ex(const Term& a, const Term& rhs, bool left, bool check_errors) {
   require_square(a);
   const bool is_vector = rhs.rank() == 1 || same(rhs.shape(), Sizes(a.shape()).drop_back());
   if (!is_vector && rhs.rank() + 1 == a.rank())
-    require(*a.b, !equal_sizes(rhs.shape(), Sizes(a.shape()).drop_back()), "{} must not turn out to be a batch of vectors for {}", rhs, a);
+    require(*a.b, !equal_sizes(rhs.shape(), Sizes(a.shape()).drop_back()),
+            "{} must not turn out to be a batch of vectors for {}", rhs, a);
   if (is_vector && !left) fail("left=False takes no vector, such as {}", rhs);
   const auto factors = a.results("linalg_lu_factor_ex", {true, check_errors});
   const Term x = lu_solve(factors[0], factors[1], is_vector ? rhs.unsqueezed(-1) : rhs, left, false);
@@ -99,14 +100,16 @@ Tensor tensorinv(Builder& b, const Term& self, int64_t ind) {
   if (ind < 1 || ind > self.rank()) fail("ind is {}, but must lie in [1, {}]", ind, self.rank());
   Shape shape = self.shape();
   const Size count = product(Sizes(shape).take_front(ind));
-  require(b, count == product(Sizes(shape).drop_front(ind)), "the first {} dims of {} must hold as much as the rest", ind, self);
+  require(b, count == product(Sizes(shape).drop_front(ind)), "the first {} dims of {} must hold as much as the rest",
+          ind, self);
   std::rotate(shape.begin(), shape.begin() + ind, shape.end());
   return self.reshaped({count, count})("linalg_inv").reshaped(shape);
 }
 
 Tensor tensorsolve(Builder& b, const Term& self, const Term& other, const Dims& dims) {
   const Ints all = iota(self.rank());
-  if (std::max<int64_t>(other.rank(), dims ? std::ssize(*dims) : 0) > self.rank()) fail("{} has too few dims for {}", self, other);
+  if (std::max<int64_t>(other.rank(), dims ? std::ssize(*dims) : 0) > self.rank())
+    fail("{} has too few dims for {}", self, other);
   const Term a = dims ? self("movedim.intlist", *dims, Ints(all.end() - std::ssize(*dims), all.end())) : self;
   const Sizes shape = Sizes(a.shape()).drop_front(other.rank());
   const Size count = product(shape);
@@ -117,18 +120,22 @@ Tensor tensorsolve(Builder& b, const Term& self, const Term& other, const Dims& 
 }  // namespace
 
 void define_solvers(Registry& ops) {
-  add_declared(ops, "linalg_solve_triangular", "`X` with `self @ X == B` or `X @ self == B`, for a triangular self.", solve_triangular);
-  add_declared(ops, "triangular_solve", "`X` with `A @ X == self` for a triangular `A`, and a copy of `A`.", triangular_solve);
+  add_declared(ops, "linalg_solve_triangular", "`X` with `self @ X == B` or `X @ self == B`, for a triangular self.",
+               solve_triangular);
+  add_declared(ops, "triangular_solve", "`X` with `A @ X == self` for a triangular `A`, and a copy of `A`.",
+               triangular_solve);
   add_declared(ops, "cholesky_solve", "Solves a system from its matrix's Cholesky factor.", cholesky_solve);
   add_declared(ops, "cholesky_inverse", "The inverse of a matrix, from its Cholesky factor.", cholesky_inverse);
   add_declared(ops, "linalg_lu_solve", "Solves a system from the results of `linalg_lu_factor`.", lu_solve);
-  add_declared(ops, "lu_solve", "`linalg_lu_solve`.",
-               [](const Term& self, const Term& lu, const Term& pivots) { return lu("linalg_lu_solve", pivots, self); });
+  add_declared(ops, "lu_solve", "`linalg_lu_solve`.", [](const Term& self, const Term& lu, const Term& pivots) {
+    return lu("linalg_lu_solve", pivots, self);
+  });
   add_declared(ops, "linalg_solve_ex", "`linalg_solve`, and the first pivot that is zero or 0.", solve_ex);
   add_declared(ops, "linalg_solve", "`X` with `A @ X == B` or `X @ A == B`.",
                [](const Term& a, const Term& rhs, bool left) { return a("linalg_solve_ex", rhs, left, true); });
   add_declared(ops, "linalg_inv_ex", "`linalg_inv`, and the first pivot that is zero or 0.", inv_ex);
-  add_each(ops, {"linalg_inv", "inverse"}, "The inverse matrix.", [](const Term& a) { return a("linalg_inv_ex", true); });
+  add_each(ops, {"linalg_inv", "inverse"}, "The inverse matrix.",
+           [](const Term& a) { return a("linalg_inv_ex", true); });
   add_declared(ops, "linalg_tensorinv", "The inverse under `tensordot` over `ind` dims.", tensorinv);
   add_declared(ops, "linalg_tensorsolve", "`X` with `tensordot(self, X, X.dim()) == other`.", tensorsolve);
 }

@@ -6,8 +6,10 @@ namespace primref {
 namespace {
 
 Tensor cross(Builder& b, const Term& self, const Term& other, int64_t dim) {
-  if (self.rank() != other.rank() || self.rank() == 0) fail("{} and {} must have the same number of dims, and some", self, other);
-  require(b, self.length(dim) == 3 && other.length(dim) == 3, "dim {} of {} and {} must have the size 3", dim, self, other);
+  if (self.rank() != other.rank() || self.rank() == 0)
+    fail("{} and {} must have the same number of dims, and some", self, other);
+  require(b, self.length(dim) == 3 && other.length(dim) == 3, "dim {} of {} and {} must have the size 3", dim, self,
+          other);
   require_same_dtype(self, "other", other);
   require_arithmetic(self.dtype(), Category::integer);
   const auto turned = [&](const Term& x, int64_t steps) { return x.wide()("roll", Ints{steps}, Ints{dim}); };
@@ -51,7 +53,9 @@ Tensor addr(Builder& b, const Term& self, const Term& vec1, const Term& vec2, co
   const Shape shape{vec1.size(0), vec2.size(0)};
   const DType dtype = result_type({self.expanded(shape), vec1, vec2});
   for (const Scalar& factor : {beta, alpha}) {
-    const bool suits = factor.category() == Category::boolean ? dtype == DType::boolean : factor.category() <= Category::integer || !is_exact(dtype);
+    const bool suits = factor.category() == Category::boolean
+                           ? dtype == DType::boolean
+                           : factor.category() <= Category::integer || !is_exact(dtype);
     require(b, Condition(suits) && factor.fits(dtype), "the factor {} does not suit {}", factor, dtype);
   }
   const Term product = vec1.to(dtype).unsqueezed(1) * alpha.cast_to(dtype) * vec2.to(dtype);
@@ -60,11 +64,14 @@ Tensor addr(Builder& b, const Term& self, const Term& vec1, const Term& vec2, co
   return has_strides(total, like.strides()) ? Tensor(total) : copy_as(b, total, like);
 }
 
-Tensor addbmm(Builder& b, const Term& self, const Term& batch1, const Term& batch2, const Value& beta, const Value& alpha) {
+Tensor addbmm(Builder& b, const Term& self, const Term& batch1, const Term& batch2, const Value& beta,
+              const Value& alpha) {
   if (batch1.rank() != 3 || batch2.rank() != 3) fail("{} and {} must both have 3 dims", batch1, batch2);
-  require(b, batch1.size(0) == batch2.size(0) && batch1.size(2) == batch2.size(1), "{} cannot be multiplied by {}", batch1, batch2);
+  require(b, batch1.size(0) == batch2.size(0) && batch1.size(2) == batch2.size(1), "{} cannot be multiplied by {}",
+          batch1, batch2);
   const Size terms = batch2.size(0) * batch2.size(1);
-  return self("addmm", batch1.transposed(0, 1).reshaped({batch1.size(1), terms}), batch2.reshaped({terms, batch2.size(2)}), beta, alpha);
+  return self("addmm", batch1.transposed(0, 1).reshaped({batch1.size(1), terms}),
+              batch2.reshaped({terms, batch2.size(2)}), beta, alpha);
 }
 
 Tensor bilinear(Builder& b, const Term& input1, const Term& input2, const Term& weight, const Term& bias) {
@@ -72,14 +79,17 @@ Tensor bilinear(Builder& b, const Term& input1, const Term& input2, const Term& 
     fail("{} and {} must have the same number of dims, and weight {} three", input1, input2, weight);
   const Shape batch = without_dim(input1.shape(), input1.rank() - 1);
   const Shape factors{input1.length(-1), input2.length(-1)};
-  require(b, equal_sizes(batch, Sizes(input2.shape()).drop_back()) && equal_sizes(factors, without_dim(weight.shape(), 0)),
+  require(b,
+          equal_sizes(batch, Sizes(input2.shape()).drop_back()) && equal_sizes(factors, without_dim(weight.shape(), 0)),
           "{} and {} do not suit each other and weight {}", input1, input2, weight);
   const Size rows = product(batch);
-  const Term halfway = input1.reshaped({rows, factors[0]})("mm", weight.transposed(0, 1).reshaped({factors[0], weight.size(0) * factors[1]}));
+  const Term halfway = input1.reshaped({rows, factors[0]})(
+      "mm", weight.transposed(0, 1).reshaped({factors[0], weight.size(0) * factors[1]}));
   const Term sums = halfway.reshaped({rows, weight.size(0), factors[1]})("bmm", input2.reshaped({rows, factors[1], 1}));
   const Term result = sums.reshaped(with_new_dim(batch, std::ssize(batch), weight.size(0)));
   if (!bias) return result;
-  require(b, equal_sizes(bias.shape(), weight.size(0)), "bias {} must have an element for each matrix of {}", bias, weight);
+  require(b, equal_sizes(bias.shape(), weight.size(0)), "bias {} must have an element for each matrix of {}", bias,
+          weight);
   return result + bias;
 }
 
@@ -90,7 +100,9 @@ Tensor multi_dot(Builder& b, const Tensors& tensors) {
   std::vector<Term> factors;
   for (size_t i = 0; i < count; ++i) {
     const Term factor(b, tensors[i]);
-    factors.push_back(factor.rank() == 1 && i == 0 ? factor.unsqueezed(0) : factor.rank() == 1 && i + 1 == count ? factor.unsqueezed(1) : factor);
+    factors.push_back(factor.rank() == 1 && i == 0           ? factor.unsqueezed(0)
+                      : factor.rank() == 1 && i + 1 == count ? factor.unsqueezed(1)
+                                                             : factor);
     if (factors.back().rank() != 2) fail("{} must be a matrix", factor);
   }
   // By the first and the last factor of a run: its cost, and the last factor of its left part.
@@ -99,8 +111,10 @@ Tensor multi_dot(Builder& b, const Tensors& tensors) {
     for (size_t last = first + 1; last < count; ++last) {
       best[first][last] = {HUGE_VAL, first};
       for (size_t split = first; split < last; ++split) {
-        const double own = factors[first].size(0).typical() * factors[split].size(1).typical() * factors[last].size(1).typical();
-        best[first][last] = std::min(best[first][last], {own + best[first][split].first + best[split + 1][last].first, split});
+        const double own =
+            factors[first].size(0).typical() * factors[split].size(1).typical() * factors[last].size(1).typical();
+        best[first][last] =
+            std::min(best[first][last], {own + best[first][split].first + best[split + 1][last].first, split});
       }
     }
   }
@@ -128,7 +142,8 @@ Tensor vander(Builder& b, const Term& x, const std::optional<Size>& columns, boo
 }
 
 Tensor linalg_vander(Builder& b, const Term& x, const std::optional<Size>& columns) {
-  if (is_half(x.dtype()) || x.dtype() == DType::boolean) fail("{} must hold integers, or numbers in single or double precision", x);
+  if (is_half(x.dtype()) || x.dtype() == DType::boolean)
+    fail("{} must hold integers, or numbers in single or double precision", x);
   const Term points = x.of(at_least_1d(b, x));
   const Size count = columns.value_or(points.length(-1));
   require(b, count > 1, "there must be more than one column, not {}", count);
@@ -140,7 +155,8 @@ Tensor linalg_vander(Builder& b, const Term& x, const std::optional<Size>& colum
 void define_vector_products(Registry& ops) {
   add_declared(ops, "linalg_cross", "The cross product along a dim.", cross);
   add_declared(ops, "cross", "`linalg_cross`, by default along the first dim of size 3.", cross_in_first_triple);
-  add_declared(ops, "vdot", "`dot`, with self conjugated.", [](const Term& self, const Term& other) { return self("conj_physical")("dot", other); });
+  add_declared(ops, "vdot", "`dot`, with self conjugated.",
+               [](const Term& self, const Term& other) { return self("conj_physical")("dot", other); });
   add_declared(ops, "linalg_vecdot", "`vdot` along a dim of two batches.", vecdot);
   add_declared(ops, "inner", "The sums of products over the last dim of both.", inner);
   add_declared(ops, "kron", "The Kronecker product.", kron);

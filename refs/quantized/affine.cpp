@@ -8,13 +8,15 @@ namespace {
 /// Each dim as two: the blocks, and the places within a block.
 struct Blocks {
   Blocks(const Term& input, const Shape& block_size) : values(input) {
-    if (std::ssize(block_size) != input.rank()) fail("block_size {} must have an entry for each dim of {}", block_size, input);
+    if (std::ssize(block_size) != input.rank())
+      fail("block_size {} must have an entry for each dim of {}", block_size, input);
     Shape split;
     for (int64_t dim = 0; dim < input.rank(); ++dim) {
       // A size below 1 stands for the whole dim.
       const bool is_whole = same(block_size[dim], input.size(dim)) || surely(block_size[dim] < 1);
       const Size size = is_whole ? input.size(dim) : block_size[dim];
-      if (!is_whole) require(*input.b, mod(input.size(dim), size) == 0, "blocks of {} do not divide {}", block_size, input);
+      if (!is_whole)
+        require(*input.b, mod(input.size(dim), size) == 0, "blocks of {} do not divide {}", block_size, input);
       counts.push_back(is_whole ? 1 : floor_div(input.size(dim), size));
       split.append({counts.back(), size});
       for_each.append({counts.back(), 1});
@@ -37,7 +39,8 @@ struct Blocks {
   Ints within;
 };
 
-Tensor quantize_affine(Call& call, const Term& input, const Shape& block_size, const Term& scale, const Term& zero_point, DType dtype) {
+Tensor quantize_affine(Call& call, const Term& input, const Shape& block_size, const Term& scale,
+                       const Term& zero_point, DType dtype) {
   if (accumulator(input.dtype()) != DType::float32) fail("input {} must be float32, float16 or bfloat16", input);
   if (!zero_point) fail(ErrorKind::type, "zero_point is missing");
   const Blocks blocks(input, block_size);
@@ -45,7 +48,8 @@ Tensor quantize_affine(Call& call, const Term& input, const Shape& block_size, c
   return Levels(call, dtype).clamped(steps + zero_point.reshaped(blocks.for_each)).reshaped(input.shape()).to(dtype);
 }
 
-Tensor dequantize_affine(Call& call, const Term& input, const Shape& block_size, const Term& scale, const Term& zero_point, DType input_dtype) {
+Tensor dequantize_affine(Call& call, const Term& input, const Shape& block_size, const Term& scale,
+                         const Term& zero_point, DType input_dtype) {
   const auto dtype = call.arg<DType>(7);
   if (input.dtype() != input_dtype || accumulator(dtype) != DType::float32)
     fail("input {} must be {}, and output_dtype float32, float16 or bfloat16", input, input_dtype);
@@ -55,25 +59,32 @@ Tensor dequantize_affine(Call& call, const Term& input, const Shape& block_size,
   return (steps * scale.reshaped(blocks.for_each)).reshaped(input.shape()).to(dtype);
 }
 
-Tensors choose_qparams_affine(Call& call, const Term& input, std::string_view mapping, const Shape& block_size, DType target) {
+Tensors choose_qparams_affine(Call& call, const Term& input, std::string_view mapping, const Shape& block_size,
+                              DType target) {
   if (!input) fail(ErrorKind::type, "input is missing");
   require_floats(input);
   const Levels levels(call, target);
   const auto least = unpack<double>(levels.least);
   const auto most = unpack<double>(levels.most);
-  const double eps = argument_or(call, "eps", input.dtype() == DType::float16 ? 0x1p-14 : input.dtype() == DType::float64 ? 0x1p-1022 : 0x1p-126);
+  const double eps = argument_or(call, "eps",
+                                 input.dtype() == DType::float16   ? 0x1p-14
+                                 : input.dtype() == DType::float64 ? 0x1p-1022
+                                                                   : 0x1p-126);
   const Blocks blocks(input, block_size);
   const auto [low, high] = range_with_zero(blocks.values, blocks.within, false);
   const bool is_asymmetric = mapping == "ASYMMETRIC";
-  if (!is_asymmetric && mapping != "SYMMETRIC" && mapping != "SYMMETRIC_NO_CLIPPING_ERR") fail("there is no mapping_type '{}'", mapping);
-  const Term exact = is_asymmetric ? (high - low) / levels.span()
+  if (!is_asymmetric && mapping != "SYMMETRIC" && mapping != "SYMMETRIC_NO_CLIPPING_ERR")
+    fail("there is no mapping_type '{}'", mapping);
+  const Term exact = is_asymmetric            ? (high - low) / levels.span()
                      : mapping == "SYMMETRIC" ? high("maximum", -low) / (levels.span() / 2)
                                               : (low / least)("fmax", high / most);
   const Term scale = exact("clamp", eps);
-  const Term zero_point = is_asymmetric ? levels.clamped(least - (low / scale)("round")) : scale("full_like", std::trunc((most + least + 1) / 2));
+  const Term zero_point = is_asymmetric ? levels.clamped(least - (low / scale)("round"))
+                                        : scale("full_like", std::trunc((most + least + 1) / 2));
   const Shape& shape = unpack<bool>(call.named("keepdim")) ? blocks.counts : blocks.kept;
   return {scale.reshaped(shape).to(argument_or(call, "scale_dtype", input.dtype())),
-          zero_point.reshaped(shape).to(argument_or(call, "zero_point_dtype", is_asymmetric ? DType::int32 : input.dtype()))};
+          zero_point.reshaped(shape).to(
+              argument_or(call, "zero_point_dtype", is_asymmetric ? DType::int32 : input.dtype()))};
 }
 
 Tensor fake_quantize(Call& call, Builder& b, const Term& self, const Value& scale, const Value& zero_point) {
@@ -85,12 +96,14 @@ Tensor fake_quantize(Call& call, Builder& b, const Term& self, const Value& scal
     const Term each = operand(b, parameter, DType::float32);
     if (call.named("axis").is_none()) return each.reshaped({});
     const int64_t axis = wrap_dim(unpack<int64_t>(call.named("axis")), self);
-    require(b, equal_sizes(each.shape(), self.size(axis)), "{} must have an element for each position of dim {} of {}", each, axis, self);
+    require(b, equal_sizes(each.shape(), self.size(axis)), "{} must have an element for each position of dim {} of {}",
+            each, axis, self);
     return each.of(along_dim(b, each, axis, self.rank()));
   };
   const Term step = placed(scale);
   const Term zero = placed(zero_point);
-  require(b, (zero >= least) & (zero <= most), "fake_quantize: the zero point must lie between quant_min and quant_max");
+  require(b, (zero >= least) & (zero <= most),
+          "fake_quantize: the zero point must lie between quant_min and quant_max");
   return ((((self.wide() * (1 / step))("round") + zero)("clamp", least, most) - zero) * step).to(self.dtype());
 }
 
@@ -99,16 +112,25 @@ Tensor fake_quantize(Call& call, Builder& b, const Term& self, const Value& scal
 void define_affine(Registry& ops) {
   constexpr std::string_view kLevels = "Scalar? quant_min=None, Scalar? quant_max=None";
   constexpr std::string_view kBlocks = "Tensor input, SymInt[] block_size, Tensor scale, Tensor? zero_point";
-  add_composite(ops, fmt::format("torchao::quantize_affine({}, ScalarType output_dtype, {}) -> Tensor", kBlocks, kLevels),
-                "Quantizes with a scale for each block.", quantize_affine);
-  add_composite(ops, fmt::format("torchao::dequantize_affine({}, ScalarType input_dtype, {}, ScalarType output_dtype=float32) -> Tensor", kBlocks, kLevels),
-                "Dequantizes with a scale for each block.", dequantize_affine);
   add_composite(ops,
-                fmt::format("torchao::choose_qparams_affine(Tensor? input, str mapping_type, SymInt[] block_size, ScalarType "
-                            "target_dtype, {}, float? eps=None, ScalarType? scale_dtype=None, ScalarType? "
-                            "zero_point_dtype=None, bool keepdim=False) -> (Tensor, Tensor)", kLevels),
-                "The scale and the zero point that cover each block's range.", choose_qparams_affine);
-  add_each(ops, {"fake_quantize_per_tensor_affine", "fake_quantize_per_tensor_affine.tensor_qparams", "fake_quantize_per_channel_affine"},
+                fmt::format("torchao::quantize_affine({}, ScalarType output_dtype, {}) -> Tensor", kBlocks, kLevels),
+                "Quantizes with a scale for each block.", quantize_affine);
+  add_composite(
+      ops,
+      fmt::format(
+          "torchao::dequantize_affine({}, ScalarType input_dtype, {}, ScalarType output_dtype=float32) -> Tensor",
+          kBlocks, kLevels),
+      "Dequantizes with a scale for each block.", dequantize_affine);
+  add_composite(
+      ops,
+      fmt::format("torchao::choose_qparams_affine(Tensor? input, str mapping_type, SymInt[] block_size, ScalarType "
+                  "target_dtype, {}, float? eps=None, ScalarType? scale_dtype=None, ScalarType? "
+                  "zero_point_dtype=None, bool keepdim=False) -> (Tensor, Tensor)",
+                  kLevels),
+      "The scale and the zero point that cover each block's range.", choose_qparams_affine);
+  add_each(ops,
+           {"fake_quantize_per_tensor_affine", "fake_quantize_per_tensor_affine.tensor_qparams",
+            "fake_quantize_per_channel_affine"},
            "Quantizes and dequantizes again.", fake_quantize);
 }
 

@@ -24,8 +24,9 @@ Tensor quantize_per_tensor(Call& call, Builder& b, const Term& input, const Valu
   const auto dtype = call.arg<DType>(5);
   const Levels levels(call, dtype);
   if (scale.get_if<Scalar>() != nullptr && unpack<double>(scale) == 0) fail("scale must not be 0");
-  const Value inverse = scale.get_if<Scalar>() != nullptr ? Value(1 / unpack<double>(scale))
-                                                          : Value((1 / input.of(reshape(b, scale.tensor(), {})).wide()).to(DType::float32));
+  const Value inverse = scale.get_if<Scalar>() != nullptr
+                            ? Value(1 / unpack<double>(scale))
+                            : Value((1 / input.of(reshape(b, scale.tensor(), {})).wide()).to(DType::float32));
   return levels.clamped((in_single_precision(input) * inverse)("round") + as_number(b, zero_point)).to(dtype);
 }
 
@@ -49,9 +50,11 @@ Term dequantized(const Term& input, const Term& scales, const Term& zero_points,
   return ((zero_points ? input - zero_points : input) * scales).to(dtype);
 }
 
-Tensor dequantize_per_channel(Call& call, const Term& input, const Term& scales, const Term& zero_points, int64_t axis) {
+Tensor dequantize_per_channel(Call& call, const Term& input, const Term& scales, const Term& zero_points,
+                              int64_t axis) {
   require_stored_as(input, call.arg<DType>(6));
-  return dequantized(input, along_axis(scales, input, axis), zero_points ? along_axis(zero_points, input, axis) : zero_points,
+  return dequantized(input, along_axis(scales, input, axis),
+                     zero_points ? along_axis(zero_points, input, axis) : zero_points,
                      argument_or(call, "out_dtype", DType::float32));
 }
 
@@ -62,15 +65,18 @@ Term rounded_last(const Call& call, const Term& input, const Term& scales, const
 
 Tensor quantize_per_token(Call& call, Builder& b, const Term& input, const Term& scales, const Term& zero_points) {
   const Size tokens = product(without_dim(input.shape(), input.rank() - 1));
-  require(b, scales.numel() == tokens && zero_points.numel() == tokens, "{} and {} must have an element for each row of {}", scales, zero_points, input);
+  require(b, scales.numel() == tokens && zero_points.numel() == tokens,
+          "{} and {} must have an element for each row of {}", scales, zero_points, input);
   return rounded_last(call, input, scales, zero_points);
 }
 
 /// A row for each group.
 Term groups_of(const Term& input, const Tensor& scales, int64_t group_size) {
-  if (group_size <= 1 || input.rank() != 2) fail("{} must be a matrix, and group_size above 1, not {}", input, group_size);
+  if (group_size <= 1 || input.rank() != 2)
+    fail("{} must be a matrix, and group_size above 1, not {}", input, group_size);
   const Size width = same(scales.size(scales.rank() - 1), 1) ? min(input.size(1), group_size) : group_size;
-  require(*input.b, width > 0 && mod(input.size(1), max(width, 1)) == 0, "groups of {} do not divide the rows of {}", width, input);
+  require(*input.b, width > 0 && mod(input.size(1), max(width, 1)) == 0, "groups of {} do not divide the rows of {}",
+          width, input);
   return input.reshaped({floor_div(input.numel(), width), width});
 }
 
@@ -88,14 +94,17 @@ Tensor dequantize_per_group(Call& call, const Term& input, const Term& scales, c
 }
 
 template <bool kSymmetric>
-Tensors choose_for_tensor(Call& call, Builder& b, const Term& input, int64_t least, int64_t most, double eps, DType dtype) {
+Tensors choose_for_tensor(Call& call, Builder& b, const Term& input, int64_t least, int64_t most, double eps,
+                          DType dtype) {
   in_single_precision(input);
   if (least > 0 || most < 0 || least >= most) fail("the levels from {} to {} must take in 0 and another", least, most);
   const double span = Levels(call, dtype).span();
   const auto [low, high] = range_with_zero(input, {}, false);
-  const Term scale = (kSymmetric ? high("maximum", -low) / (span / 2) : (high - low) / span).wide().reshaped(Size(1))("clamp", eps);
-  const Tensor zero_point = kSymmetric ? full(b, Size(1), dtype == DType::uint8 ? 128 : 0, DType::int64)
-                                       : (-(low / scale)("round").to(DType::int32) + least)("clamp", least, most).to(DType::int64);
+  const Term scale =
+      (kSymmetric ? high("maximum", -low) / (span / 2) : (high - low) / span).wide().reshaped(Size(1))("clamp", eps);
+  const Tensor zero_point =
+      kSymmetric ? full(b, Size(1), dtype == DType::uint8 ? 128 : 0, DType::int64)
+                 : (-(low / scale)("round").to(DType::int32) + least)("clamp", least, most).to(DType::int64);
   return {scale.to(DType::float64), zero_point};
 }
 
@@ -111,7 +120,8 @@ Tensors choose_asymmetric_for_tokens(const Term& input) {
   const Term scale = ((high - low) / 255.0)("clamp", 0x1p-23);
   const Term from_low = low / scale;
   const Term from_high = high / scale;
-  const Term zero_point = ((from_low + INT8_MIN) + (from_high + INT8_MAX) > 0).pick(INT8_MIN - from_low, INT8_MAX - from_high);
+  const Term zero_point =
+      ((from_low + INT8_MIN) + (from_high + INT8_MAX) > 0).pick(INT8_MIN - from_low, INT8_MAX - from_high);
   return {scale.to(DType::float64), zero_point("clamp", INT8_MIN, INT8_MAX)("round").to(DType::int64)};
 }
 
@@ -119,16 +129,20 @@ Tensors choose_asymmetric_for_tokens(const Term& input) {
 
 void define_decomposed(Registry& ops) {
   const auto add = [&](std::initializer_list<std::string_view> names, const std::string& doc, const Stage& rule) {
-    for (const std::string_view name : names) add_declared(ops, fmt::format("quantized_decomposed::{}", name), doc, rule);
+    for (const std::string_view name : names)
+      add_declared(ops, fmt::format("quantized_decomposed::{}", name), doc, rule);
   };
   add({"quantize_per_tensor", "quantize_per_tensor.tensor", "quantize_per_tensor.tensor2"},
       "`round(input / scale) + zero_point`, clamped.", quantize_per_tensor);
-  add({"dequantize_per_tensor", "dequantize_per_tensor.tensor", "dequantize_per_tensor.tensor2"}, "`(input - zero_point) * scale`.", dequantize_per_tensor);
+  add({"dequantize_per_tensor", "dequantize_per_tensor.tensor", "dequantize_per_tensor.tensor2"},
+      "`(input - zero_point) * scale`.", dequantize_per_tensor);
   add({"quantize_per_channel"}, "Quantizes with a scale for each position of an axis.", quantize_per_channel);
   add({"dequantize_per_channel"}, "Dequantizes with a scale for each position of an axis.", dequantize_per_channel);
   add({"quantize_per_token"}, "Quantizes with a scale for each row.", quantize_per_token);
   add({"dequantize_per_token"}, "Dequantizes with a scale for each row.",
-      [](Call& call, const Term& input, const Term& scales, const Term& zero_points) { return dequantized(input, scales, zero_points, call.arg<DType>(6)); });
+      [](Call& call, const Term& input, const Term& scales, const Term& zero_points) {
+        return dequantized(input, scales, zero_points, call.arg<DType>(6));
+      });
   add({"quantize_per_channel_group"}, "Quantizes with a scale for each group within a row.", quantize_per_group);
   add({"dequantize_per_channel_group"}, "Dequantizes with a scale for each group within a row.", dequantize_per_group);
   add({"choose_qparams.tensor"}, "The scale and the zero point that cover a tensor's range.", choose_for_tensor<false>);

@@ -15,7 +15,8 @@ Tensor int8_weights(Builder& b, const Term& self, const Term& weight, const Term
   if (accumulator(self.dtype()) != DType::float32 || weight.dtype() != DType::int8)
     fail("{} must be float32, float16 or bfloat16, and {} int8", self, weight);
   require_same_dtype(self, "scales", scales);
-  require(b, equal_sizes(scales.shape(), weight.size(0)), "scales {} must have an element for each row of {}", scales, weight);
+  require(b, equal_sizes(scales.shape(), weight.size(0)), "scales {} must have an element for each row of {}", scales,
+          weight);
   return (self.wide()("mm", weight.to(DType::float32)("t")) * scales.wide()).to(self.dtype());
 }
 
@@ -39,7 +40,9 @@ void define_integer_products(Registry& ops) {
   add_declared(ops, "_weight_int8pack_mm", "`self @ mat2.T * scales`, with an int8 `mat2`.", int8_weights);
   add_composite(ops, "higher_order::out_dtype(str op, ScalarType output_dtype, Any[] args) -> Tensor",
                 "Calls an op on operands that are first made as wide as its result is to be.",
-                [](Builder& b, std::string_view op, DType dtype, const Value& args) { return out_dtype(b, op, dtype, args.get<Value::List>()); });
+                [](Builder& b, std::string_view op, DType dtype, const Value& args) {
+                  return out_dtype(b, op, dtype, args.get<Value::List>());
+                });
 }
 
 }  // namespace primref

@@ -37,10 +37,13 @@ Tensor derivative(const Term& y, const Value& spacing, int64_t dim, int64_t edge
   Builder& b = *y.b;
   const Size count = y.size(dim);
   require(b, count > edge_order, "dim {} of {} needs more than {} points", dim, y, edge_order);
-  const auto part = [&](const Term& x, const Size& start, const Size& length) { return x.sliced(dim, start, start + length); };
+  const auto part = [&](const Term& x, const Size& start, const Size& length) {
+    return x.sliced(dim, start, start + length);
+  };
   Value steps = spacing;
   if (const auto* coordinates = spacing.get_if<Tensor>()) {
-    require(b, equal_sizes(coordinates->shape(), count), "the coordinates {} must have the shape [{}]", *coordinates, count);
+    require(b, equal_sizes(coordinates->shape(), count), "the coordinates {} must have the shape [{}]", *coordinates,
+            count);
     steps = differences(y.of(view(b, *coordinates, with_size(Shape(y.rank(), 1), dim, count))), dim);
   }
   const Term slopes = differences(y.to(inexact(result_type({y, steps}))), dim) / steps;
@@ -67,11 +70,14 @@ Tensors gradient(Call& call, const Term& self) {
   const auto edge_order = unpack<int64_t>(call.named("edge_order"));
   if (edge_order != 1 && edge_order != 2) fail("edge_order is {}, but must be 1 or 2", edge_order);
   const Value& dim = call.named("dim");
-  const Ints dims = dim.is_none() ? iota(self.rank()) : dim.size_if() != nullptr ? Ints{unpack<int64_t>(dim)} : unpack<Ints>(dim);
+  const Ints dims = dim.is_none()              ? iota(self.rank())
+                    : dim.size_if() != nullptr ? Ints{unpack<int64_t>(dim)}
+                                               : unpack<Ints>(dim);
   if (self.rank() == 0 && !dims.empty()) fail(ErrorKind::index, "a 0-dim tensor has no dim to differentiate along");
   const Value spacing = argument_or<Value>(call, "spacing", 1.0);
   const auto* listed = spacing.get_if<Value::List>();
-  if (listed != nullptr && listed->size() != dims.size()) fail("there must be a spacing for each of {}", counted(dims.size(), "dim"));
+  if (listed != nullptr && listed->size() != dims.size())
+    fail("there must be a spacing for each of {}", counted(dims.size(), "dim"));
   Tensors results;
   for (const int64_t each : wrap_dims(dims, self.rank()))
     results.push_back(derivative(self, listed != nullptr ? (*listed)[results.size()] : spacing, each, edge_order));
@@ -81,8 +87,10 @@ Tensors gradient(Call& call, const Term& self) {
 }  // namespace
 
 void define_calculus(Registry& ops) {
-  add_each(ops, {"trapezoid.x", "trapezoid.dx", "trapz.x", "trapz.dx"}, "The integral by the trapezoid rule.", trapezoid<false>);
-  add_each(ops, {"cumulative_trapezoid.x", "cumulative_trapezoid.dx"}, "`trapezoid` up to each point.", trapezoid<true>);
+  add_each(ops, {"trapezoid.x", "trapezoid.dx", "trapz.x", "trapz.dx"}, "The integral by the trapezoid rule.",
+           trapezoid<false>);
+  add_each(ops, {"cumulative_trapezoid.x", "cumulative_trapezoid.dx"}, "`trapezoid` up to each point.",
+           trapezoid<true>);
   add_each(ops,
            {"gradient.scalarint", "gradient.scalararray", "gradient.array", "gradient.scalarrayint",
             "gradient.scalarrayarray", "gradient.tensorarrayint", "gradient.tensorarray"},

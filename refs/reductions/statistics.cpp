@@ -14,10 +14,12 @@ Tensor nanmean(const Term& self, const Dims& dim, bool keepdim, OptionalDType dt
 Tensor cov(Builder& b, const Term& self, int64_t correction, const Term& fweights, const Term& aweights) {
   if (self.rank() > 2 || self.dtype() == DType::boolean) fail("{} must be a matrix or a vector of numbers", self);
   const Term x = self.rank() == 2 ? self : self.reshaped({1, self.numel()});
-  for (const auto& [weights, kind] : {std::pair(fweights, Category::integer), std::pair(aweights, Category::floating)}) {
+  for (const auto& [weights, kind] :
+       {std::pair(fweights, Category::integer), std::pair(aweights, Category::floating)}) {
     if (!weights) continue;
     require_arithmetic(weights.dtype(), kind, kind);
-    require(b, Condition(weights.rank() <= 1) && weights.numel() == x.size(1), "the weights {} must have an element for each column of {}", weights, x);
+    require(b, Condition(weights.rank() <= 1) && weights.numel() == x.size(1),
+            "the weights {} must have an element for each column of {}", weights, x);
     require(b, weights >= 0, "cov: no weight may be negative");
   }
   const Term& one = fweights ? fweights : aweights;
@@ -25,7 +27,8 @@ Tensor cov(Builder& b, const Term& self, int64_t correction, const Term& fweight
   const Term total = weights ? weights("sum") : x.of(scalar_tensor(b, x.size(1), DType::int64));
   if (weights) require(b, total.is_not(0), "cov: the weights add up to 0");
   const Term deviations = x - (weights ? x * weights : x).summed({1}, true) / total;
-  const Term freedom = aweights && correction != 0 ? total - (weights * aweights)("sum") * correction / total : total - correction;
+  const Term freedom =
+      aweights && correction != 0 ? total - (weights * aweights)("sum") * correction / total : total - correction;
   const Term products = deviations("mm", (weights ? deviations * weights : deviations).transposed()("conj_physical"));
   return (products / freedom("clamp", 0))("squeeze");
 }
@@ -47,7 +50,8 @@ Term even_edges(const Term& x, int64_t bins, const Value& range) {
   } else if (!same(x.numel(), 0)) {
     ends = x.results("aminmax");
   }
-  require(*x.b, ends[0]("isfinite") & ends[1]("isfinite") & (ends[0] <= ends[1]), "histogram: the range must be finite and must not fall");
+  require(*x.b, ends[0]("isfinite") & ends[1]("isfinite") & (ends[0] <= ends[1]),
+          "histogram: the range must be finite and must not fall");
   const Term margin = ends[0].is(ends[1]).to(x.dtype()) * 0.5;
   return (ends[0] - margin)("linspace.Tensor_Tensor", ends[1] + margin, bins + 1, x.dtype());
 }
@@ -55,7 +59,8 @@ Term even_edges(const Term& x, int64_t bins, const Value& range) {
 Tensors histogram(Call& call, Builder& b, const Term& self, const Value& bins) {
   if (self.dtype() != DType::float32 && self.dtype() != DType::float64) fail("{} must be float32 or float64", self);
   const Term x = self.reshaped(self.numel());
-  const Term edges = bins.get_if<Tensor>() != nullptr ? x.of(bins.tensor()).copied() : even_edges(x, unpack<int64_t>(bins), call.named("range"));
+  const Term edges = bins.get_if<Tensor>() != nullptr ? x.of(bins.tensor()).copied()
+                                                      : even_edges(x, unpack<int64_t>(bins), call.named("range"));
   require_same_dtype(self, "bins", edges);
   require(b, Condition(edges.rank() == 1) && edges.numel() > 1, "bins {} must be a vector of at least 2 edges", edges);
   const Term weight = x.of(unpack<Tensor>(call.named("weight")));
@@ -75,7 +80,8 @@ void define_statistics(Registry& ops) {
   add_declared(ops, "nanmean", "`mean` of the elements that are not NaN.", nanmean);
   add_declared(ops, "cov", "The covariance of each pair of rows.", cov);
   add_declared(ops, "corrcoef", "The correlation of each pair of rows.", corrcoef);
-  add_each(ops, {"histogram.bin_ct", "histogram.bins_tensor"}, "The count or the weight in each bin, and the bins' edges.", histogram);
+  add_each(ops, {"histogram.bin_ct", "histogram.bins_tensor"},
+           "The count or the weight in each bin, and the bins' edges.", histogram);
 }
 
 }  // namespace primref

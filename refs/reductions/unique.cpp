@@ -55,9 +55,11 @@ Tensors unique(Call& call, Builder& b, const Term& self) {
 }  // namespace
 
 void define_unique(Registry& ops) {
-  add_each(ops, {"_unique", "_unique2"}, "The distinct elements in order, which of them each element is, and their counts.", unique<true>);
+  add_each(ops, {"_unique", "_unique2"},
+           "The distinct elements in order, which of them each element is, and their counts.", unique<true>);
   add_declared(ops, "unique_dim", "`_unique2` of the slices along a dim.", unique<true>);
-  add_each(ops, {"unique_consecutive", "unique_dim_consecutive"}, "The first of each run of equal elements or slices, each one's run, and their lengths.", unique<false>);
+  add_each(ops, {"unique_consecutive", "unique_dim_consecutive"},
+           "The first of each run of equal elements or slices, each one's run, and their lengths.", unique<false>);
 }
 
 }  // namespace primref

@@ -21,8 +21,10 @@ Results split_along(Builder& b, const Term& self, const Value& parts) {
   const int64_t dim = kDim == 1 && self.rank() == 1 ? 0 : kDim;
   if (self.rank() <= (kDim == 0 ? 1 : dim)) fail("{} has too few dims", self);
   if (const Size* sections = parts.size_if())
-    require(b, *sections > 0 && mod(self.size(dim), max(*sections, 1)) == 0, "dim {} of {} has no {} equal parts", dim, self, *sections);
-  return b.call(b.ops().at(parts.size_if() != nullptr ? "tensor_split.sections" : "tensor_split.indices"), {self, parts, dim});
+    require(b, *sections > 0 && mod(self.size(dim), max(*sections, 1)) == 0, "dim {} of {} has no {} equal parts", dim,
+            self, *sections);
+  return b.call(b.ops().at(parts.size_if() != nullptr ? "tensor_split.sections" : "tensor_split.indices"),
+                {self, parts, dim});
 }
 
 Results split_by_tensor(Builder& b, const Tensor& self, const Term& parts, int64_t dim) {
@@ -96,13 +98,15 @@ Tensor chunk_cat(Builder& b, const Tensors& tensors, int64_t dim, int64_t chunks
     Shape padding(2 * (part.rank() - dim), 0);
     padding.back() = mod(-part.size(dim), chunks);
     Shape shape = to_shape(Sizes(part.shape()).take_front(dim));
-    shape.append({chunks, floor_div(part.size(dim) + chunks - 1, chunks) * product(Sizes(part.shape()).drop_front(dim + 1))});
+    shape.append(
+        {chunks, floor_div(part.size(dim) + chunks - 1, chunks) * product(Sizes(part.shape()).drop_front(dim + 1))});
     rows.push_back(reshape(b, b("constant_pad_nd", {part, padding}), shape));
   }
   return cat(b, rows, dim + 1);
 }
 
-Tensor pad_sequence(Builder& b, const Tensors& sequences, bool batch_first, double padding_value, std::string_view side) {
+Tensor pad_sequence(Builder& b, const Tensors& sequences, bool batch_first, double padding_value,
+                    std::string_view side) {
   if (side != "left" && side != "right") fail("padding_side is '{}', but must be left or right", side);
   Size longest = 0;
   for (const Tensor& sequence : sequences) {
@@ -134,7 +138,8 @@ void define_assembling(Registry& ops) {
   add_each(ops, {"vsplit.int", "vsplit.array"}, "`tensor_split` along the first dim.", split_along<0>);
   add_each(ops, {"hsplit.int", "hsplit.array"}, "`tensor_split` along the second dim, or of a vector.", split_along<1>);
   add_each(ops, {"dsplit.int", "dsplit.array"}, "`tensor_split` along the third dim.", split_along<2>);
-  add_declared(ops, "tensor_split.tensor_indices_or_sections", "The slices between the positions that a tensor holds.", split_by_tensor);
+  add_declared(ops, "tensor_split.tensor_indices_or_sections", "The slices between the positions that a tensor holds.",
+               split_by_tensor);
   add_declared(ops, "block_diag", "Matrices along a diagonal, among zeros.", block_diag);
   add_declared(ops, "cartesian_prod", "Each choice of one element from every vector, as a row.", cartesian_prod);
   add_declared(ops, "combinations", "Each choice of `r` elements, as a row.", combinations);
@@ -142,10 +147,12 @@ void define_assembling(Registry& ops) {
                [](const Term& self, int64_t offset) { return self.reshaped(self.numel())("diag_embed", offset); });
   add_declared(ops, "linalg_diagonal", "`diagonal`, by default of the last two dims.",
                [](Call& call) { return call.builder("diagonal", call.args); });
-  Op undone = declared("sum_to_size", "Sums over the dims that broadcasting from a shape would add or stretch.", sum_to_size);
+  Op undone =
+      declared("sum_to_size", "Sums over the dims that broadcasting from a shape would add or stretch.", sum_to_size);
   undone.aliasing = Aliasing::same_handle;
   add_composite(ops, std::move(undone));
-  add_declared(ops, "_chunk_cat", "Pads each tensor to equal chunks, and joins the chunks of the same number.", chunk_cat);
+  add_declared(ops, "_chunk_cat", "Pads each tensor to equal chunks, and joins the chunks of the same number.",
+               chunk_cat);
   add_declared(ops, "pad_sequence", "Stacks sequences, padded to the longest.", pad_sequence);
   add_declared(ops, "positive", "Self.", [](const Tensor& self) {
     if (self.dtype() == DType::boolean) fail("a bool has no sign");

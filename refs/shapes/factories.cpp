@@ -81,7 +81,8 @@ Tensor triangle_indices(Builder& b, int64_t rows, int64_t columns, int64_t offse
 /// An end of `linspace` is a number or a 0-dim tensor.
 double larger_end(const Call& call) {
   const auto size = [](const Value& end) {
-    return std::abs(end.get_if<Scalar>() != nullptr ? unpack<Scalar>(end).as<Complex>() : Elements(end.tensor()).get<Complex>({}));
+    return std::abs(end.get_if<Scalar>() != nullptr ? unpack<Scalar>(end).as<Complex>()
+                                                    : Elements(end.tensor()).get<Complex>({}));
   };
   return std::max(size(call.args[0]), size(call.args[1]));
 }

@@ -21,9 +21,13 @@ struct Draws {
   Term integers(const Size& low, const Size& high) const {
     constexpr int64_t kChunk = INT64_C(1) << 32;
     require(b, low < high, "there is no integer from {} to below {}", low, high);
-    require(b, Scalar(low).fits(dtype) && Scalar(high - 1).fits(dtype) && Condition(dtype != DType::boolean || surely(low >= 0 && high <= 2)),
+    require(b,
+            Scalar(low).fits(dtype) && Scalar(high - 1).fits(dtype) &&
+                Condition(dtype != DType::boolean || surely(low >= 0 && high <= 2)),
             "{} cannot hold the integers from {} to below {}", dtype, low, high);
-    const auto below = [&](const Size& bound) { return (Draws{b, shape, DType::float64}.uniform() * bound).to(DType::int64); };
+    const auto below = [&](const Size& bound) {
+      return (Draws{b, shape, DType::float64}.uniform() * bound).to(DType::int64);
+    };
     const Size range = high - low;
     if (!range.is_concrete() || range.value() <= kChunk) return below(range) + low;
     const Term upper = below(kChunk / 2) * kChunk;
@@ -62,7 +66,9 @@ Term normal(const Draws& d, const Call& call) {
 
 Term integers(const Draws& d, const Call& call) {
   require_arithmetic(d.dtype, Category::boolean, Category::floating);
-  const auto either = [&](std::string_view name, std::string_view other) { return argument_or(call, name, call.named(other)); };
+  const auto either = [&](std::string_view name, std::string_view other) {
+    return argument_or(call, name, call.named(other));
+  };
   return d.integers(unpack<std::optional<Size>>(either("low", "from")).value_or(0), unpack<Size>(either("high", "to")));
 }
 
@@ -70,7 +76,8 @@ Term bernoulli(const Draws& d, const Call& call) {
   const Value p = argument_or(call, "p", call.args.front());
   require_arithmetic(d.dtype, Category::boolean, Category::floating);
   const auto* each = p.get_if<Tensor>();
-  if (each == nullptr && !(unpack<double>(p) >= 0 && unpack<double>(p) <= 1)) fail("p is {}, but must lie in [0, 1]", p);
+  if (each == nullptr && !(unpack<double>(p) >= 0 && unpack<double>(p) <= 1))
+    fail("p is {}, but must lie in [0, 1]", p);
   if (each != nullptr) {
     require_floats(*each);
     require(d.b, broadcasts_to(each->shape(), d.shape), "p {} does not broadcast to {}", p, d.shape);
@@ -119,7 +126,9 @@ Tensor drawn(Call& call, Distribution distribution) {
   d.dtype = argument_or(call, "dtype", d.dtype);
   const Term values = distribution(d, call).to(d.dtype);
   const bool is_like_self = self && (distribution != bernoulli || call.named("p").get_if<Tensor>() != nullptr);
-  const Shape strides = is_like_self ? strides_like(self, argument_or(call, "memory_format", MemoryFormat::preserve_format)) : contiguous_strides(d.shape);
+  const Shape strides = is_like_self
+                            ? strides_like(self, argument_or(call, "memory_format", MemoryFormat::preserve_format))
+                            : contiguous_strides(d.shape);
   return has_strides(values, strides) ? Tensor(values) : copy_as(b, values, Tensor::fresh(d.dtype, d.shape, strides));
 }
 
@@ -133,7 +142,8 @@ Tensor randperm(Builder& b, const Size& n, OptionalDType dtype) {
 Tensor multinomial(Builder& b, const Term& self, const Size& count, bool replacement) {
   if (self.rank() != 1 && self.rank() != 2) fail("{} must have 1 or 2 dims", self);
   require_floats(self);
-  require(b, count > 0 && self.length(-1) > 0 && (Condition(replacement) || count <= self.length(-1)), "{} draws cannot be made from {}", count, self);
+  require(b, count > 0 && self.length(-1) > 0 && (Condition(replacement) || count <= self.length(-1)),
+          "{} draws cannot be made from {}", count, self);
   const Term weights = self.wide();
   require(b, (weights >= 0) & (weights < kInfinity) & (weights > 0)("any.dim", -1, true),
           "multinomial: the weights must be finite and not negative, and one in each row positive");
@@ -160,8 +170,11 @@ Tensor rrelu(Builder& b, const Term& self, double lower, double upper, bool trai
 
 void define_random(Registry& ops) {
   using Names = std::initializer_list<std::string_view>;
-  const auto rule = [](Distribution distribution) { return Stage([=](Call& call) { return drawn(call, distribution); }); };
-  const auto add = [&](const std::string& doc, Distribution distribution, Names fresh, std::initializer_list<Names> pairs) {
+  const auto rule = [](Distribution distribution) {
+    return Stage([=](Call& call) { return drawn(call, distribution); });
+  };
+  const auto add = [&](const std::string& doc, Distribution distribution, Names fresh,
+                       std::initializer_list<Names> pairs) {
     add_each(ops, fresh, doc, rule(distribution));
     // Each pair is an op that draws a tensor like self, and the in-place op that copies that into self.
     for (const Names pair : pairs) {
@@ -180,10 +193,13 @@ void define_random(Registry& ops) {
     }
   };
   add("Uniform draws.", uniform, {"rand_like"}, {{"uniform", "uniform_"}});
-  add("Normal draws.", normal, {"randn_like", "normal.Tensor_float", "normal.float_Tensor", "normal.Tensor_Tensor", "normal.float_float"},
+  add("Normal draws.", normal,
+      {"randn_like", "normal.Tensor_float", "normal.float_Tensor", "normal.Tensor_Tensor", "normal.float_float"},
       {{"normal_functional", "normal_"}});
-  add("Uniform integers.", integers, {"randint", "randint.low", "randint_like", "randint_like.low_dtype"}, {{"random.to", "random_.to"}});
-  add("1 with a probability, and else 0.", bernoulli, {"bernoulli"}, {{"bernoulli.p", "bernoulli_.float"}, {"bernoulli.Tensor", "bernoulli_.Tensor"}});
+  add("Uniform integers.", integers, {"randint", "randint.low", "randint_like", "randint_like.low_dtype"},
+      {{"random.to", "random_.to"}});
+  add("1 with a probability, and else 0.", bernoulli, {"bernoulli"},
+      {{"bernoulli.p", "bernoulli_.float"}, {"bernoulli.Tensor", "bernoulli_.Tensor"}});
   add("Exponential draws.", exponential, {}, {{"exponential", "exponential_"}});
   add("`exp` of normal draws.", log_normal, {}, {{"log_normal", "log_normal_"}});
   add("Draws from a Cauchy distribution.", cauchy, {}, {{"cauchy", "cauchy_"}});

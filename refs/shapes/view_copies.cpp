@@ -37,7 +37,8 @@ void define_view_copies(Registry& ops) {
                            "t", "transpose.int", "unbind.int", "unfold", "unsqueeze"}) {
     add_view_copy(ops, ops.at(name));
   }
-  for (const char* name : {"view.dtype", "view_as_real", "view_as_complex"}) add_view_copy(ops, ops.at(name), OpKind::other);
+  for (const char* name : {"view.dtype", "view_as_real", "view_as_complex"})
+    add_view_copy(ops, ops.at(name), OpKind::other);
   add_composite(ops, {
                          .signature = "view_copy(Tensor self, SymInt[] size) -> Tensor",
                          .doc = "A contiguous copy under another shape.",

@@ -38,18 +38,21 @@ Term with_length(const Term& x, int64_t dim, const Size& length) {
   return x("constant_pad_nd", padding);
 }
 
-Tensor complex_to_real_meta(Checker& m, const Tensor& self, const Ints& dim, int64_t normalization, const Size& length) {
+Tensor complex_to_real_meta(Checker& m, const Tensor& self, const Ints& dim, int64_t normalization,
+                            const Size& length) {
   require_arithmetic(self.dtype(), Category::complex);
   if (dim.empty()) fail("dim is empty");
   checked_signal_size(m, self.shape(), dim, normalization);
-  m.require(length > 0 && self.size(dim.back()) > floor_div(length, 2), "{} is too short to give {} points", self, length);
+  m.require(length > 0 && self.size(dim.back()) > floor_div(length, 2), "{} is too short to give {} points", self,
+            length);
   const Ints others = by_falling_stride(self, {dim.begin(), dim.end() - 1});
   const Tensor halfway = others.empty() ? self : transform_result(self, self.dtype(), self.shape(), others);
   return transform_result(halfway, real_dtype(self.dtype()), with_size(self.shape(), dim.back(), length), {dim.back()});
 }
 
 /// A frequency that is left out would add the conjugate of its mirror image, which has the same real part.
-Tensor complex_to_real(const Result& out, const Term& self, const Ints& dim, int64_t normalization, const Size& length) {
+Tensor complex_to_real(const Result& out, const Term& self, const Ints& dim, int64_t normalization,
+                       const Size& length) {
   const Term half = self.sliced(dim.back(), 0, floor_div(length, 2) + 1);
   const Term frequency = half.positions(dim.back());
   const Term has_mirror = (frequency > 0) & (frequency < floor_div(length + 1, 2));
@@ -157,8 +160,10 @@ Tensor frequencies(Builder& b, int64_t n, double spacing, OptionalDType dtype) {
 }  // namespace
 
 void define_fourier(Registry& ops) {
-  add_planned(ops, "_fft_r2c", "`_fft_c2c` of a real signal, with or without its negative frequencies.", real_to_complex_meta, real_to_complex);
-  add_planned(ops, "_fft_c2r", "The real signal that has these non-negative frequencies.", complex_to_real_meta, complex_to_real);
+  add_planned(ops, "_fft_r2c", "`_fft_c2c` of a real signal, with or without its negative frequencies.",
+              real_to_complex_meta, real_to_complex);
+  add_planned(ops, "_fft_c2r", "The real signal that has these non-negative frequencies.", complex_to_real_meta,
+              complex_to_real);
 
   const auto add = [&](std::string_view name, std::string_view what, const Stage& rule) {
     add_declared(ops, fmt::format("fft_{}", name), fmt::format("{}, along one dim.", what), rule);

@@ -11,7 +11,8 @@ namespace {
 /// `exp(-x) * I(x)`, by its power series or, far out, by its asymptotic one.
 long double scaled_bessel(int order, long double x) {
   const bool is_far = x > 50;
-  long double term = is_far ? 1 / std::sqrt(2 * std::numbers::pi_v<long double> * x) : std::exp(-x) * std::pow(x / 2, order);
+  long double term =
+      is_far ? 1 / std::sqrt(2 * std::numbers::pi_v<long double> * x) : std::exp(-x) * std::pow(x / 2, order);
   long double total = term;
   for (int k = 1; std::fabs(term) > total * 1e-21L; ++k) {
     term *= is_far ? ((2 * k - 1) * (2 * k - 1) - 4 * order) / (8 * k * x) : x * x / (4 * k * (k + order));

@@ -71,7 +71,8 @@ void define_error_functions(Registry& ops) {
     return ops.add(formula_op(name, std::move(doc), kInexactReal, std::move(formula)));
   };
   add_in_place_form(ops, add("erfc", "`1 - erf(self)`.", erfc));
-  add_in_place_form(ops, add("erfinv", "The inverse of `erf`.", [](const Term& y) { return inverse_erf(y, 1 - y("abs")); }));
+  add_in_place_form(ops,
+                    add("erfinv", "The inverse of `erf`.", [](const Term& y) { return inverse_erf(y, 1 - y("abs")); }));
   const auto add_precise = [&](std::string_view name, std::string doc, Stage formula) {
     ops.add(without_halves(formula_op(name, std::move(doc), kInexactReal, std::move(formula))));
   };
@@ -80,7 +81,7 @@ void define_error_functions(Registry& ops) {
       [](const Term& x) { return ((x * (1 / sqrt2))("erf") + 1) * 0.5; });
   add_precise("special_log_ndtr", "The logarithm of `special_ndtr`.", log_ndtr);
   add_precise("special_ndtri", "The inverse of `special_ndtr`.",
-      [](const Term& p) { return inverse_erf(p * 2 - 1, p("minimum", 1 - p) * 2) * sqrt2; });
+              [](const Term& p) { return inverse_erf(p * 2 - 1, p("minimum", 1 - p) * 2) * sqrt2; });
 }
 
 }  // namespace primref

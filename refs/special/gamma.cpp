@@ -22,8 +22,8 @@ Term lgamma_of_positive(const Term& x) {
   const Term whole = x("round");
   const Term t = x - whole;
   // This is lgamma(2 + t), with the factor t taken out so that the zeros at 1 and 2 keep their digits.
-  const Term base = t * interpolated(t * 2, by_precision(x, 10, 20),
-                                     [](long double u) { return std::lgamma(2 + u / 2) / (u / 2); });
+  const Term base =
+      t * interpolated(t * 2, by_precision(x, 10, 20), [](long double u) { return std::lgamma(2 + u / 2) / (u / 2); });
   Term factors = x.constant(1);
   for (int k = 2; k < far_from_poles(x); ++k) factors = (whole > k).pick(factors * (t + k), factors);
   const Term logarithm = x("log");
@@ -86,7 +86,6 @@ Term zeta(const Term& s, const Term& q) {
 }
 
 Term polygamma(int64_t n, const Term& x) {
-  if (n < 0) fail("n is {}, but must not be negative", n);
   if (n == 0) return digamma(x);
   const double order = static_cast<double>(n) + 1;
   return zeta(x.constant(order), x) * ((n % 2 == 1 ? 1 : -1) * std::tgamma(order));
@@ -147,7 +146,12 @@ void define_gamma(Registry& ops) {
   add("digamma", "The derivative of `lgamma`.", kInexactReal, digamma);
   add("igamma", "The share of `gamma(self)` that lies below `other`.", kFloats, incomplete_gamma<false>);
   add("igammac", "The share of `gamma(self)` that lies above `other`.", kFloats, incomplete_gamma<true>);
-  ops.add(formula_op("polygamma", "The n-th derivative of `digamma`.", kInexactReal, polygamma));
+  Op derivative = formula_op("polygamma", "The n-th derivative of `digamma`.", kInexactReal, polygamma);
+  derivative.meta = [general = derivative.meta](Call& call) {
+    if (const auto n = unpack<int64_t>(call.args[0]); n < 0) fail("n is {}, but must not be negative", n);
+    general(call);
+  };
+  ops.add(std::move(derivative));
   for (const char* name : {"special_zeta", "special_zeta.self_scalar", "special_zeta.other_scalar"})
     ops.add(without_halves(formula_op(name, "The sum of `(k + other) ** -self` over k from 0.", kInexactReal, zeta)));
   add_declared(ops, "mvlgamma", "The logarithm of the gamma function in `p` dims.", mvlgamma);

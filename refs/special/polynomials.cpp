@@ -17,7 +17,9 @@ struct Family {
   Recurrence next;
 };
 
-Term chebyshev(const Term& x, const Term& /*k*/, const Term& latest, const Term& earlier) { return (x + x) * latest - earlier; }
+Term chebyshev(const Term& x, const Term& /*k*/, const Term& latest, const Term& earlier) {
+  return (x + x) * latest - earlier;
+}
 
 constexpr std::array kFamilies{
     Family{"chebyshev_polynomial_t", "Chebyshev polynomial of the first kind", 1, 0, chebyshev},
@@ -29,9 +31,13 @@ constexpr std::array kFamilies{
     Family{"hermite_polynomial_he", "probabilists' Hermite polynomial", 1, 0,
            [](const Term& x, const Term& k, const Term& q, const Term& p) { return x * q - k * p; }},
     Family{"laguerre_polynomial_l", "Laguerre polynomial", -1, 1,
-           [](const Term& x, const Term& k, const Term& q, const Term& p) { return ((k + k + 1 - x) * q - k * p) / (k + 1); }},
+           [](const Term& x, const Term& k, const Term& q, const Term& p) {
+             return ((k + k + 1 - x) * q - k * p) / (k + 1);
+           }},
     Family{"legendre_polynomial_p", "Legendre polynomial", 1, 0,
-           [](const Term& x, const Term& k, const Term& q, const Term& p) { return ((k + k + 1) * x * q - k * p) / (k + 1); }},
+           [](const Term& x, const Term& k, const Term& q, const Term& p) {
+             return ((k + k + 1) * x * q - k * p) / (k + 1);
+           }},
 };
 
 Term polynomial(const Family& family, const Term& x, const Term& n) {
@@ -56,12 +62,14 @@ Term polynomial(const Family& family, const Term& x, const Term& n) {
 void define_polynomials(Registry& ops) {
   for (const Family& family : kFamilies) {
     for (const char* overload : {"", ".x_scalar", ".n_scalar"}) {
-      ops.add(without_halves(formula_op(fmt::format("special_{}{}", family.name, overload), fmt::format("The {}.", family.doc),
-                         kInexactReal, [&family](const Term& x, const Term& n) { return polynomial(family, x, n); })));
+      ops.add(without_halves(formula_op(fmt::format("special_{}{}", family.name, overload),
+                                        fmt::format("The {}.", family.doc), kInexactReal,
+                                        [&family](const Term& x, const Term& n) { return polynomial(family, x, n); })));
       if (family.next != chebyshev) continue;
-      ops.add(without_halves(formula_op(fmt::format("special_shifted_{}{}", family.name, overload),
-                         fmt::format("The {}, at `2 * x - 1`.", family.doc), kInexactReal,
-                         [&family](const Term& x, const Term& n) { return polynomial(family, x + x - 1, n); })));
+      ops.add(without_halves(
+          formula_op(fmt::format("special_shifted_{}{}", family.name, overload),
+                     fmt::format("The {}, at `2 * x - 1`.", family.doc), kInexactReal,
+                     [&family](const Term& x, const Term& n) { return polynomial(family, x + x - 1, n); })));
     }
   }
 }

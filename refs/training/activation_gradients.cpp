@@ -11,7 +11,8 @@ using std::numbers::inv_sqrtpi;
 using std::numbers::sqrt2;
 
 Term gelu(const Term& grad, const Term& x, std::string_view approximate) {
-  if (approximate == "none") return grad * (((x / sqrt2)("erf") + 1) * 0.5 + x * (x * x * -0.5)("exp") * (inv_sqrtpi / sqrt2));
+  if (approximate == "none")
+    return grad * (((x / sqrt2)("erf") + 1) * 0.5 + x * (x * x * -0.5)("exp") * (inv_sqrtpi / sqrt2));
   if (approximate != "tanh") fail("approximate is '{}', but must be none or tanh", approximate);
   constexpr double kCubic = 0.044715;
   const Term square = x * x;
@@ -44,11 +45,14 @@ Term logit(const Term& grad, const Term& x, std::optional<double> eps) {
 Tensor glu(Builder& b, const Term& grad, const Term& self, int64_t dim) {
   require_floats(self);
   require_same_dtype(self, "grad_output", grad);
-  require(b, Condition(self.rank() > 0) && mod(self.length(dim), 2) == 0, "dim {} of {} must have an even size", dim, self);
+  require(b, Condition(self.rank() > 0) && mod(self.length(dim), 2) == 0, "dim {} of {} must have an even size", dim,
+          self);
   const Size half = floor_div(self.length(dim), 2);
   const Term gate = self.wide().sliced(dim, half, half * 2)("sigmoid");
   const Term by_value = gate * grad.wide();
-  return self.of(cat(b, {by_value, by_value * (1 - gate) * self.wide().sliced(dim, 0, half)}, dim)).to(self.dtype()).dense();
+  return self.of(cat(b, {by_value, by_value * (1 - gate) * self.wide().sliced(dim, 0, half)}, dim))
+      .to(self.dtype())
+      .dense();
 }
 
 template <bool kOfLogarithm>
@@ -58,35 +62,53 @@ Tensor softmax(Builder& b, const Term& grad, const Term& output, int64_t dim) {
   require(b, equal_sizes(grad.shape(), output.shape()), "{} and output {} differ in shape", grad, output);
   const Term g = grad.wide();
   const Term y = output.wide();
-  return (kOfLogarithm ? g - y("exp") * g.summed({dim}, true) : y * (g - (g * y).summed({dim}, true))).to(grad.dtype()).dense();
+  return (kOfLogarithm ? g - y("exp") * g.summed({dim}, true) : y * (g - (g * y).summed({dim}, true)))
+      .to(grad.dtype())
+      .dense();
 }
 
 }  // namespace
 
 void define_activation_gradients(Registry& ops) {
   const auto add = [&](std::string_view name, Stage formula, Domain domain = kFloats) -> Op& {
-    return ops.add(formula_op(fmt::format("{}_backward", name), fmt::format("The gradient of `{}`.", name), domain, std::move(formula)));
+    return ops.add(formula_op(fmt::format("{}_backward", name), fmt::format("The gradient of `{}`.", name), domain,
+                              std::move(formula)));
   };
   // A number that is compared with an element is first rounded as the element is.
-  const auto held = [](const Call& call, size_t position) { return call.arg<Scalar>(position).cast_to(call.results[0].tensor().dtype()); };
+  const auto held = [](const Call& call, size_t position) {
+    return call.arg<Scalar>(position).cast_to(call.results[0].tensor().dtype());
+  };
   constexpr Domain kFloatsOrComplex{.lowest = Category::floating};
   // These two are laid out as their input is, and the others as the gradient is.
   const auto like_input = [](Domain domain) {
     return [domain](Checker& m, const Value& grad, const Value& self) { return domain.plan(m, {self, grad}); };
   };
   add("leaky_relu", leaky_relu).meta = like_input(kFloats);
-  add("threshold", [](const Term& grad, const Term& x, const Scalar& threshold) { return (x <= threshold).pick(0, grad); }).meta = like_input(kRealNumbers);
-  add("hardtanh", [](const Term& grad, const Term& x, const Scalar& low, const Scalar& high) { return ((x <= low) | (x >= high)).pick(0, grad); });
+  add("threshold", [](const Term& grad, const Term& x, const Scalar& threshold) {
+    return (x <= threshold).pick(0, grad);
+  }).meta = like_input(kRealNumbers);
+  add("hardtanh", [](const Term& grad, const Term& x, const Scalar& low, const Scalar& high) {
+    return ((x <= low) | (x >= high)).pick(0, grad);
+  });
   for (const char* name : {"hardshrink", "softshrink"})
-    add(name, [held](Call& call, const Term& grad, const Term& x) { return (x("abs") <= held(call, 2)).pick(0, grad); });
-  add("hardsigmoid", [](const Term& grad, const Term& x) { return (x("abs") < 3).pick(grad * static_cast<double>(1.0F / 6), 0); });
-  add("hardswish", [](const Term& grad, const Term& x) { return (x <= -3).pick(0, (x < 3).pick(grad * (x / 3 + 0.5), grad)); });
-  add("sigmoid", [](const Term& grad, const Term& y) { return grad * ((1 - y) * y)("conj_physical"); }, kFloatsOrComplex);
-  add("tanh", [](const Term& grad, const Term& y) { return grad * (1 - y * y)("conj_physical"); }, kFloatsOrComplex);
-  add("silu", [](const Term& grad, const Term& x) {
-    const Term gate = x("sigmoid");
-    return grad * (gate * (x * (1 - gate) + 1))("conj_physical");
-  }, kFloatsOrComplex);
+    add(name,
+        [held](Call& call, const Term& grad, const Term& x) { return (x("abs") <= held(call, 2)).pick(0, grad); });
+  add("hardsigmoid",
+      [](const Term& grad, const Term& x) { return (x("abs") < 3).pick(grad * static_cast<double>(1.0F / 6), 0); });
+  add("hardswish",
+      [](const Term& grad, const Term& x) { return (x <= -3).pick(0, (x < 3).pick(grad * (x / 3 + 0.5), grad)); });
+  add(
+      "sigmoid", [](const Term& grad, const Term& y) { return grad * ((1 - y) * y)("conj_physical"); },
+      kFloatsOrComplex);
+  add(
+      "tanh", [](const Term& grad, const Term& y) { return grad * (1 - y * y)("conj_physical"); }, kFloatsOrComplex);
+  add(
+      "silu",
+      [](const Term& grad, const Term& x) {
+        const Term gate = x("sigmoid");
+        return grad * (gate * (x * (1 - gate) + 1))("conj_physical");
+      },
+      kFloatsOrComplex);
   add("softplus", [](const Term& grad, const Term& x, double beta, double threshold) {
     return (x * beta > threshold).pick(grad, grad * (x * beta)("sigmoid"));
   });

@@ -12,7 +12,8 @@ int64_t class_dim(const Tensor& scores) {
 
 /// Ready to broadcast to the scores.
 Term class_weights(const Term& scores, const Term& weight) {
-  require(*scores.b, equal_sizes(weight.shape(), scores.size(class_dim(scores))), "weight {} must have an element for each class of {}", weight, scores);
+  require(*scores.b, equal_sizes(weight.shape(), scores.size(class_dim(scores))),
+          "weight {} must have an element for each class of {}", weight, scores);
   return scores.of(along_dim(*scores.b, weight.wide(), class_dim(scores), scores.rank()));
 }
 
@@ -21,10 +22,12 @@ struct Labels {
   Labels(const Term& scores, const Term& target, const Term& weight, const Size& ignore_index)
       : dim(class_dim(scores)), counts(target), classes(target), weights(target) {
     require_floats(scores);
-    if (target.dtype() != DType::int64 && (target.dtype() != DType::uint8 || scores.rank() > 2)) fail("target {} must be int64", target);
+    if (target.dtype() != DType::int64 && (target.dtype() != DType::uint8 || scores.rank() > 2))
+      fail("target {} must be int64", target);
     const Shape samples = without_dim(scores.shape(), dim);
     const bool is_single = scores.rank() == 1 && target.rank() == 1;
-    require(*scores.b, equal_sizes(target.shape(), is_single ? Shape{1} : samples), "target {} must have a class for each sample of {}", target, scores);
+    require(*scores.b, equal_sizes(target.shape(), is_single ? Shape{1} : samples),
+            "target {} must have a class for each sample of {}", target, scores);
     const Term given = target.to(DType::int64).reshaped(samples);
     counts = given.is_not(ignore_index);
     classes = counts.pick(given, 0).unsqueezed(dim);
@@ -38,7 +41,9 @@ struct Labels {
   /// A mean is over the samples' weights.
   Term reduce(const Term& losses, int64_t code) const {
     const LossReduction reduction = loss_reduction(code);
-    return reduction == LossReduction::none ? losses.dense() : reduction == LossReduction::sum ? losses("sum") : losses("sum") / weights("sum");
+    return reduction == LossReduction::none  ? losses.dense()
+           : reduction == LossReduction::sum ? losses("sum")
+                                             : losses("sum") / weights("sum");
   }
   Term likelihood_loss(const Term& scores) const { return counts.pick(-picked(scores).wide() * weights, 0); }
 
@@ -52,10 +57,12 @@ void require_rank(const Call& call, const Tensor& scores) {
   const std::string_view name = call.op.family();
   if (name.ends_with("nd")) return;
   const bool is_spatial = name.find("2d") != std::string_view::npos;
-  if (is_spatial ? scores.rank() != 4 : scores.rank() > 2) fail("{} must have {} dims", scores, is_spatial ? "4" : "1 or 2");
+  if (is_spatial ? scores.rank() != 4 : scores.rank() > 2)
+    fail("{} must have {} dims", scores, is_spatial ? "4" : "1 or 2");
 }
 
-Tensors nll_loss(Call& call, const Term& self, const Term& target, const Term& weight, int64_t reduction, const Size& ignore_index) {
+Tensors nll_loss(Call& call, const Term& self, const Term& target, const Term& weight, int64_t reduction,
+                 const Size& ignore_index) {
   require_rank(call, self);
   const Labels labels(self, target, weight, ignore_index);
   const Term losses = labels.likelihood_loss(self);
@@ -66,8 +73,8 @@ Tensors nll_loss(Call& call, const Term& self, const Term& target, const Term& w
   return results;
 }
 
-Tensor nll_loss_backward(Call& call, const Term& grad, const Term& self, const Term& target, const Term& weight, int64_t code,
-                         const Size& ignore_index, const Term& total_weight) {
+Tensor nll_loss_backward(Call& call, const Term& grad, const Term& self, const Term& target, const Term& weight,
+                         int64_t code, const Size& ignore_index, const Term& total_weight) {
   require_rank(call, self);
   const Labels labels(self, target, weight, ignore_index);
   const LossReduction reduction = loss_reduction(code);
@@ -77,7 +84,8 @@ Tensor nll_loss_backward(Call& call, const Term& grad, const Term& self, const T
   return self("new_zeros", self.shape())("scatter.src", labels.dim, labels.classes, shares.unsqueezed(labels.dim));
 }
 
-Tensor cross_entropy(const Term& self, const Term& target, const Term& weight, int64_t reduction, const Size& ignore_index, double smoothing) {
+Tensor cross_entropy(const Term& self, const Term& target, const Term& weight, int64_t reduction,
+                     const Size& ignore_index, double smoothing) {
   if (smoothing > 1) fail("label_smoothing is {}, but must be at most 1", smoothing);
   require_floats(self);
   const int64_t dim = class_dim(self);
@@ -85,8 +93,10 @@ Tensor cross_entropy(const Term& self, const Term& target, const Term& weight, i
   const Term logarithms = self.wide()("log_softmax.int", dim);
   const Term scaled = weight ? logarithms * class_weights(self, weight) : logarithms;
   if (target.rank() == self.rank() && is_floating(target.dtype())) {
-    require(*self.b, equal_sizes(target.shape(), self.shape()) && ignore_index < 0, "probabilities {} need the shape of {}, and no ignore_index", target, self);
-    const Term wanted = smoothing > 0 ? target.wide() * (1 - smoothing) + scaled.constant(smoothing) / classes : target.wide();
+    require(*self.b, equal_sizes(target.shape(), self.shape()) && ignore_index < 0,
+            "probabilities {} need the shape of {}, and no ignore_index", target, self);
+    const Term wanted =
+        smoothing > 0 ? target.wide() * (1 - smoothing) + scaled.constant(smoothing) / classes : target.wide();
     return reduced(-(scaled * wanted).summed({dim}), reduction).to(result_type({self, target}));
   }
   const Labels labels(self, target, weight, ignore_index);
@@ -98,12 +108,14 @@ Tensor cross_entropy(const Term& self, const Term& target, const Term& weight, i
 
 /// The margin losses take a batch of rows, one row, or one score.
 Term as_rows(const Term& self) {
-  if (self.rank() > 2 || is_half(self.dtype())) fail("{} must have at most 2 dims, in single or double precision", self);
+  if (self.rank() > 2 || is_half(self.dtype()))
+    fail("{} must have at most 2 dims, in single or double precision", self);
   require(*self.b, self.length(-1) > 0, "{} has no classes", self);
   return self("atleast_2d");
 }
 
-Tensor multi_margin(const Term& self, const Term& target, const Scalar& p, const Scalar& margin, const Term& weight, int64_t reduction) {
+Tensor multi_margin(const Term& self, const Term& target, const Scalar& p, const Scalar& margin, const Term& weight,
+                    int64_t reduction) {
   if (!p.equals(1) && !p.equals(2)) fail("p is {}, but must be 1 or 2", p);
   require_floats(self);
   const Term x = as_rows(self);
@@ -131,19 +143,24 @@ Tensors multilabel_margin(Call& call, Builder& b, const Term& self, const Term& 
   const Term terms = (counts.unsqueezed(2) & ~is_target.unsqueezed(1) & (excess > 0)).pick(excess, 0);
   const Term losses = terms.summed({1, 2}) / x.size(1);
   Tensors results{reduced(self.rank() < 2 ? losses.reshaped({}) : losses, reduction)};
-  if (call.op.signature.result_alias_sets.size() > 1) results.push_back(is_target.to(x.dtype()).dense().reshaped(target.shape()));
+  if (call.op.signature.result_alias_sets.size() > 1)
+    results.push_back(is_target.to(x.dtype()).dense().reshaped(target.shape()));
   return results;
 }
 
 }  // namespace
 
 void define_class_losses(Registry& ops) {
-  add_each(ops, {"nll_loss", "nll_loss2d", "nll_loss_nd"}, "Minus the score of each sample's class, times that class's weight.", nll_loss);
+  add_each(ops, {"nll_loss", "nll_loss2d", "nll_loss_nd"},
+           "Minus the score of each sample's class, times that class's weight.", nll_loss);
   add_each(ops, {"nll_loss_forward", "nll_loss2d_forward"}, "`nll_loss`, and the total weight.", nll_loss);
   add_each(ops, {"nll_loss_backward", "nll_loss2d_backward"}, "The gradient of `nll_loss`.", nll_loss_backward);
-  add_declared(ops, "cross_entropy_loss", "`nll_loss` of `log_softmax`, for classes or for probabilities.", cross_entropy);
-  add_declared(ops, "multi_margin_loss", "By how much the other classes come within a margin of the target.", multi_margin);
-  add_each(ops, {"multilabel_margin_loss", "multilabel_margin_loss_forward"}, "`multi_margin_loss` for several targets in each sample.", multilabel_margin);
+  add_declared(ops, "cross_entropy_loss", "`nll_loss` of `log_softmax`, for classes or for probabilities.",
+               cross_entropy);
+  add_declared(ops, "multi_margin_loss", "By how much the other classes come within a margin of the target.",
+               multi_margin);
+  add_each(ops, {"multilabel_margin_loss", "multilabel_margin_loss_forward"},
+           "`multi_margin_loss` for several targets in each sample.", multilabel_margin);
 }
 
 }  // namespace primref

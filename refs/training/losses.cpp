@@ -44,7 +44,8 @@ Term huber_slope(const Call& call, const Term& x, const Term& y) {
 Term weighted(const Call& call, const Term& losses) {
   const auto weight = unpack<Tensor>(call.named("weight"));
   if (!weight) return losses;
-  require(*losses.b, broadcasts_to(weight.shape(), losses.shape()), "weight {} does not broadcast to {}", weight, losses);
+  require(*losses.b, broadcasts_to(weight.shape(), losses.shape()), "weight {} does not broadcast to {}", weight,
+          losses);
   return losses * weight;
 }
 
@@ -62,34 +63,42 @@ Term binary_cross_entropy_slope(const Call& call, const Term& x, const Term& y) 
 
 enum class SlopeLayout : uint8_t { contiguous, like_self, elementwise };
 
-void add_pair_loss(Registry& ops, const std::string& name, const std::string& doc, PairLoss loss, PairLoss slope, SlopeLayout layout = SlopeLayout::contiguous) {
+void add_pair_loss(Registry& ops, const std::string& name, const std::string& doc, PairLoss loss, PairLoss slope,
+                   SlopeLayout layout = SlopeLayout::contiguous) {
   const auto operands = [](Call& call, size_t first) {
     const DType dtype = result_type({call.args[first], call.args[first + 1]});
     require_arithmetic(dtype, Category::floating, Category::floating);
-    return std::tuple(operand(call.builder, call.args[first], dtype), operand(call.builder, call.args[first + 1], dtype), dtype);
+    return std::tuple(operand(call.builder, call.args[first], dtype),
+                      operand(call.builder, call.args[first + 1], dtype), dtype);
   };
   add_declared(ops, name, doc, [=](Call& call) -> Tensor {
     const auto [x, y, dtype] = operands(call, 0);
     return reduced(loss(call, x, y), unpack<int64_t>(call.named("reduction"))).to(dtype);
   });
-  add_declared(ops, name + "_backward", fmt::format("The gradient of `{}`.", name), [=](Call& call, const Term& grad) -> Tensor {
-    const auto [x, y, dtype] = operands(call, 1);
-    const Term scaled = slope(call, x, y) * grad.wide();
-    const bool is_mean = loss_reduction(unpack<int64_t>(call.named("reduction"))) == LossReduction::mean;
-    const Term result = (is_mean ? scaled / x.numel() : scaled).to(dtype);
-    if (layout == SlopeLayout::like_self) return copy_as(call.builder, result, preserving_result(call.arg<Tensor>(1)));
-    return layout == SlopeLayout::contiguous ? result.dense() : result;
-  });
+  add_declared(ops, name + "_backward", fmt::format("The gradient of `{}`.", name),
+               [=](Call& call, const Term& grad) -> Tensor {
+                 const auto [x, y, dtype] = operands(call, 1);
+                 const Term scaled = slope(call, x, y) * grad.wide();
+                 const bool is_mean = loss_reduction(unpack<int64_t>(call.named("reduction"))) == LossReduction::mean;
+                 const Term result = (is_mean ? scaled / x.numel() : scaled).to(dtype);
+                 if (layout == SlopeLayout::like_self)
+                   return copy_as(call.builder, result, preserving_result(call.arg<Tensor>(1)));
+                 return layout == SlopeLayout::contiguous ? result.dense() : result;
+               });
 }
 
-Tensor with_logits(Call& call, const Term& self, const Term& target, const Term& /*weight*/, const Term& pos_weight, int64_t reduction) {
+Tensor with_logits(Call& call, const Term& self, const Term& target, const Term& /*weight*/, const Term& pos_weight,
+                   int64_t reduction) {
   require_floats(self);
   require_floats(target);
   const Term x = self.wide();
   const Term y = target.wide();
-  require(*x.b, broadcasts_to(x.shape(), y.shape()) && broadcasts_to(y.shape(), x.shape()), "{} and target {} differ in shape", self, target);
+  require(*x.b, broadcasts_to(x.shape(), y.shape()) && broadcasts_to(y.shape(), x.shape()),
+          "{} and target {} differ in shape", self, target);
   Term logarithm = x("log_sigmoid");
-  if (pos_weight) require(*x.b, broadcasts_to(pos_weight.shape(), x.shape()), "pos_weight {} does not broadcast to {}", pos_weight, self);
+  if (pos_weight)
+    require(*x.b, broadcasts_to(pos_weight.shape(), x.shape()), "pos_weight {} does not broadcast to {}", pos_weight,
+            self);
   if (pos_weight) logarithm = logarithm * ((pos_weight.wide() - 1) * y + 1);
   return reduced(weighted(call, (1 - y) * x - logarithm), reduction).to(target.dtype());
 }
@@ -97,7 +106,8 @@ Tensor with_logits(Call& call, const Term& self, const Term& target, const Term&
 Tensor kl_div(const Term& self, const Term& target, int64_t reduction, bool log_target) {
   require_floats(self);
   require_floats(target);
-  return reduced(log_target ? target("exp") * (target - self) : target("xlogy.Tensor", target) - target * self, reduction);
+  return reduced(log_target ? target("exp") * (target - self) : target("xlogy.Tensor", target) - target * self,
+                 reduction);
 }
 
 Tensor poisson_nll(const Term& input, const Term& target, bool log_input, bool full, double eps, int64_t reduction) {
@@ -113,7 +123,8 @@ Tensor hinge_embedding(const Term& self, const Term& target, double margin, int6
 }
 
 Tensor margin_ranking(const Term& first, const Term& second, const Term& target, double margin, int64_t reduction) {
-  if (first.rank() != second.rank() || first.rank() != target.rank()) fail("{}, {} and {} differ in rank", first, second, target);
+  if (first.rank() != second.rank() || first.rank() != target.rank())
+    fail("{}, {} and {} differ in rank", first, second, target);
   return reduced((-target * (first - second) + margin)("clamp", 0), reduction);
 }
 
@@ -126,8 +137,10 @@ Tensor cosine_embedding(const Term& first, const Term& second, const Term& targe
   return reduced(target.is(1).pick(1 - cosine, 0) + target.is(-1).pick((cosine - margin)("clamp", 0), 0), reduction);
 }
 
-Tensor triplet_margin(const Term& anchor, const Term& positive, const Term& negative, double margin, double p, double eps, bool swap, int64_t reduction) {
-  if (anchor.rank() != positive.rank() || anchor.rank() != negative.rank()) fail("{}, {} and {} differ in rank", anchor, positive, negative);
+Tensor triplet_margin(const Term& anchor, const Term& positive, const Term& negative, double margin, double p,
+                      double eps, bool swap, int64_t reduction) {
+  if (anchor.rank() != positive.rank() || anchor.rank() != negative.rank())
+    fail("{}, {} and {} differ in rank", anchor, positive, negative);
   const auto distance = [&](const Term& x, const Term& y) { return x("pairwise_distance", y, p, eps); };
   Term apart = distance(anchor, negative);
   if (swap) apart = apart("minimum", distance(positive, negative));
@@ -137,23 +150,29 @@ Tensor triplet_margin(const Term& anchor, const Term& positive, const Term& nega
 }  // namespace
 
 void define_losses(Registry& ops) {
-  add_pair_loss(ops, "mse_loss", "The squared error.", squared, [](const Call&, const Term& x, const Term& y) { return (x - y) * 2; });
+  add_pair_loss(ops, "mse_loss", "The squared error.", squared,
+                [](const Call&, const Term& x, const Term& y) { return (x - y) * 2; });
   add_pair_loss(ops, "smooth_l1_loss", "The absolute error, rounded off within `beta`.", smooth_l1, smooth_l1_slope);
   add_pair_loss(ops, "huber_loss", "Half the squared error within `delta`, and linear beyond.", huber, huber_slope);
-  add_pair_loss(ops, "binary_cross_entropy", "The cross entropy of probabilities.", binary_cross_entropy, binary_cross_entropy_slope, SlopeLayout::like_self);
+  add_pair_loss(ops, "binary_cross_entropy", "The cross entropy of probabilities.", binary_cross_entropy,
+                binary_cross_entropy_slope, SlopeLayout::like_self);
   add_pair_loss(
       ops, "soft_margin_loss", "`log(1 + exp(-self * target))`.",
       [](const Call&, const Term& x, const Term& y) { return (-x * y)("exp")("log1p"); },
       [](const Call&, const Term& x, const Term& y) { return -y * (-x * y)("sigmoid"); }, SlopeLayout::elementwise);
   add_declared(ops, "binary_cross_entropy_with_logits", "`binary_cross_entropy` of `sigmoid(self)`.", with_logits);
-  add_declared(ops, "l1_loss", "The absolute error.",
-               [](const Term& self, const Term& target, int64_t reduction) { return reduced((self - target)("abs"), reduction); });
+  add_declared(ops, "l1_loss", "The absolute error.", [](const Term& self, const Term& target, int64_t reduction) {
+    return reduced((self - target)("abs"), reduction);
+  });
   add_declared(ops, "kl_div", "The Kullback-Leibler divergence from log-probabilities.", kl_div);
   add_declared(ops, "poisson_nll_loss", "The negative log-likelihood of counts.", poisson_nll);
-  add_declared(ops, "hinge_embedding_loss", "Self where the target is 1, and its shortfall from the margin where it is -1.", hinge_embedding);
+  add_declared(ops, "hinge_embedding_loss",
+               "Self where the target is 1, and its shortfall from the margin where it is -1.", hinge_embedding);
   add_declared(ops, "margin_ranking_loss", "`max(0, margin - target * (input1 - input2))`.", margin_ranking);
-  add_declared(ops, "cosine_embedding_loss", "`1 - cosine` where the target is 1, and its excess over the margin where it is -1.", cosine_embedding);
-  add_declared(ops, "triplet_margin_loss", "By how much the negative fails to be a margin farther away than the positive.", triplet_margin);
+  add_declared(ops, "cosine_embedding_loss",
+               "`1 - cosine` where the target is 1, and its excess over the margin where it is -1.", cosine_embedding);
+  add_declared(ops, "triplet_margin_loss",
+               "By how much the negative fails to be a margin farther away than the positive.", triplet_margin);
 }
 
 }  // namespace primref

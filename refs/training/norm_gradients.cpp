@@ -35,7 +35,9 @@ Results gradients(const Call& call, const Normalized& n, const Tensor& layout, c
     const Term result = (change * n.inverse_deviation.wide()).to(layout.dtype()).reshaped(layout.shape());
     results[0] = has_strides(result, layout.strides()) ? Tensor(result) : copy_as(b, result, layout);
   }
-  const auto total = [&](const Term& x) { return x.summed(n.shared).to(parameter.dtype()).copied().reshaped(parameter.shape()); };
+  const auto total = [&](const Term& x) {
+    return x.summed(n.shared).to(parameter.dtype()).copied().reshaped(parameter.shape());
+  };
   if (wanted[1] != 0) results[1] = total(grad * unit);
   if (wanted[2] != 0) results[2] = total(grad);
   return results;
@@ -45,36 +47,59 @@ Tensor in_suggested_format(const Tensor& input) {
   return Tensor::fresh(input.dtype(), input.shape(), strides_in(suggested_format(input), input.shape()));
 }
 
-Results layer_norm(Call& call, Builder& b, const Term& /*grad*/, const Term& input, const Shape& normalized_shape, const Term& mean,
-                   const Term& rstd, const Term& weight, const Term& bias) {
+Results layer_norm(Call& call, Builder& b, const Term& /*grad*/, const Term& input, const Shape& normalized_shape,
+                   const Term& mean, const Term& rstd, const Term& weight, const Term& bias) {
   const int64_t outer = input.rank() - std::ssize(normalized_shape);
-  require(b, Condition(outer >= 0 && !normalized_shape.empty()) && equal_sizes(Sizes(input.shape()).take_back(normalized_shape.size()), normalized_shape),
+  require(b,
+          Condition(outer >= 0 && !normalized_shape.empty()) &&
+              equal_sizes(Sizes(input.shape()).take_back(normalized_shape.size()), normalized_shape),
           "{} must end in the shape {}", input, normalized_shape);
   const Size rows = product(Sizes(input.shape()).take_front(outer));
   const Size columns = product(normalized_shape);
-  const Normalized n{input.reshaped({rows, columns}), mean.reshaped({rows, 1}), rstd.reshaped({rows, 1}), weight ? weight.reshaped(columns) : weight, {1}, {0}};
-  return gradients(call, n, contiguous_result(input), Tensor::fresh((weight ? weight : bias ? bias : input).dtype(), normalized_shape));
+  const Normalized n{input.reshaped({rows, columns}),
+                     mean.reshaped({rows, 1}),
+                     rstd.reshaped({rows, 1}),
+                     weight ? weight.reshaped(columns) : weight,
+                     {1},
+                     {0}};
+  return gradients(call, n, contiguous_result(input),
+                   Tensor::fresh((weight ? weight
+                                  : bias ? bias
+                                         : input)
+                                     .dtype(),
+                                 normalized_shape));
 }
 
-Results group_norm(Call& call, const Term& /*grad*/, const Term& input, const Term& mean, const Term& rstd, const Term& weight,
-                   const Size& batch, const Size& channels, const Size& pixels, int64_t groups) {
+Results group_norm(Call& call, const Term& /*grad*/, const Term& input, const Term& mean, const Term& rstd,
+                   const Term& weight, const Size& batch, const Size& channels, const Size& pixels, int64_t groups) {
   if (groups < 1) fail("group is {}, but must be positive", groups);
   const Size members = floor_div(channels, groups);
   const Shape each{batch, groups, 1, 1};
-  const Normalized n{input.reshaped({batch, groups, members, pixels}), mean.reshaped(each), rstd.reshaped(each),
-                     weight ? weight.reshaped({groups, members, 1}) : weight, {2, 3}, {0, 3}};
+  const Normalized n{input.reshaped({batch, groups, members, pixels}),
+                     mean.reshaped(each),
+                     rstd.reshaped(each),
+                     weight ? weight.reshaped({groups, members, 1}) : weight,
+                     {2, 3},
+                     {0, 3}};
   return gradients(call, n, in_suggested_format(input), Tensor::fresh((weight ? weight : input).dtype(), channels));
 }
 
-Results batch_norm(Call& call, Builder& b, const Term& /*grad*/, const Term& input, const Term& weight, const Term& running_mean,
-                   const Term& running_var, const Term& saved_mean, const Term& saved_inverse, bool train, double eps) {
+Results batch_norm(Call& call, Builder& b, const Term& /*grad*/, const Term& input, const Term& weight,
+                   const Term& running_mean, const Term& running_var, const Term& saved_mean, const Term& saved_inverse,
+                   bool train, double eps) {
   if (input.rank() < 2) fail("input {} must have a batch dim and a channel dim", input);
   const Term& mean = train ? saved_mean : running_mean;
-  if (!mean || !(train ? saved_inverse : running_var)) fail("the {} statistics are missing", train ? "saved" : "running");
+  if (!mean || !(train ? saved_inverse : running_var))
+    fail("the {} statistics are missing", train ? "saved" : "running");
   const auto placed = [&](const Term& x) { return x ? x.of(along_dim(b, x, 1, input.rank())) : x; };
   Ints others = iota(input.rank());
   others.erase(others.begin() + 1);
-  const Normalized n{input, placed(mean), placed(train ? saved_inverse : (running_var.wide() + eps)("rsqrt")), placed(weight), train ? others : Ints(), others};
+  const Normalized n{input,
+                     placed(mean),
+                     placed(train ? saved_inverse : (running_var.wide() + eps)("rsqrt")),
+                     placed(weight),
+                     train ? others : Ints(),
+                     others};
   return gradients(call, n, in_suggested_format(input), Tensor::fresh((weight ? weight : mean).dtype(), input.size(1)));
 }
 
@@ -83,7 +108,8 @@ Results batch_norm(Call& call, Builder& b, const Term& /*grad*/, const Term& inp
 void define_norm_gradients(Registry& ops) {
   add_declared(ops, "native_layer_norm_backward", "The gradients of `native_layer_norm`.", layer_norm);
   add_declared(ops, "native_group_norm_backward", "The gradients of `native_group_norm`.", group_norm);
-  add_each(ops, {"native_batch_norm_backward", "batch_norm_backward"}, "The gradients of `native_batch_norm`.", batch_norm);
+  add_each(ops, {"native_batch_norm_backward", "batch_norm_backward"}, "The gradients of `native_batch_norm`.",
+           batch_norm);
 }
 
 }  // namespace primref

@@ -39,7 +39,8 @@ Tensor roi_align(Builder& b, const Term& input, const Term& rois, double scale, 
   BoxAxis rows(edge(2), edge(4), height, input.size(2), ratio, aligned);
   BoxAxis columns(edge(1), edge(3), width, input.size(3), ratio, aligned);
   for (Tap& tap : rows.taps) tap = {tap.position.unsqueezed(3).unsqueezed(4), tap.weight.unsqueezed(3).unsqueezed(4)};
-  for (Tap& tap : columns.taps) tap = {tap.position.unsqueezed(1).unsqueezed(1), tap.weight.unsqueezed(1).unsqueezed(1)};
+  for (Tap& tap : columns.taps)
+    tap = {tap.position.unsqueezed(1).unsqueezed(1), tap.weight.unsqueezed(1).unsqueezed(1)};
   const Term image = boxes.selected(1, 0).to(DType::int32);
   require(b, image >= 0, "roi_align: the number of an image must not be negative");
   const Term total = sampled(input.wide(), along_dim(b, image, 0, 5), {rows.taps, columns.taps}).summed({2, 4});
@@ -50,7 +51,8 @@ Tensor roi_align(Builder& b, const Term& input, const Term& rois, double scale, 
 /// In order of score, each box that is still there removes the later ones that overlap it too much.
 Tensor nms(Builder& b, const Term& dets, const Term& scores, double threshold) {
   if (dets.rank() != 2 || scores.rank() != 1) fail("dets {} and scores {} must have 2 dims and 1", dets, scores);
-  require(b, equal_sizes(dets.shape(), {scores.size(0), 4}), "dets {} must have four coordinates for each of scores {}", dets, scores);
+  require(b, equal_sizes(dets.shape(), {scores.size(0), 4}), "dets {} must have four coordinates for each of scores {}",
+          dets, scores);
   require_same_dtype(dets, "scores", scores);
   if (same(dets.numel(), 0)) return empty(b, Size(0), DType::int64);
   require_floats(dets);
@@ -72,13 +74,14 @@ Tensor nms(Builder& b, const Term& dets, const Term& scores, double threshold) {
   return order.at(0, is_kept("nonzero").selected(1, 0));
 }
 
-Tensor deform_conv2d(Call& call, Builder& b, const Term& input, const Term& weight, const Term& offset, const Term& mask,
-                     const Term& bias) {
+Tensor deform_conv2d(Call& call, Builder& b, const Term& input, const Term& weight, const Term& offset,
+                     const Term& mask, const Term& bias) {
   if (input.rank() != 4 || weight.rank() != 4 || offset.rank() != 4)
     fail("input {}, weight {} and offset {} must each have 4 dims", input, weight, offset);
   const auto setting = [&](size_t position, int64_t least) {
     const auto value = call.arg<int64_t>(position);
-    if (value < least) fail("{} is {}, but must be at least {}", call.op.signature.parameters[position].name, value, least);
+    if (value < least)
+      fail("{} is {}, but must be at least {}", call.op.signature.parameters[position].name, value, least);
     return value;
   };
   const int64_t groups = setting(11, 1);

@@ -33,7 +33,8 @@ struct Axis {
     if (interpolation == Interpolation::nearest) return {{folded(at)("round"), at.of({})}};
     const Term before = at("floor");
     Taps four;
-    for (const Term& weight : cubic_weights(at - before)) four.push_back({folded(before + (std::ssize(four) - 1)), weight});
+    for (const Term& weight : cubic_weights(at - before))
+      four.push_back({folded(before + (std::ssize(four) - 1)), weight});
     return four;
   }
 };
@@ -62,7 +63,8 @@ Tensor grid_sample(Builder& b, const Result& out, const Term& input, const Term&
   llvm::SmallVector<Taps, 3> axes;
   for (int64_t dim = 2; dim < input.rank(); ++dim) {
     const Axis axis{input.size(dim), static_cast<Padding>(padding), align_corners};
-    axes.push_back(axis.taps(grid.selected(-1, input.rank() - 1 - dim).wide(), static_cast<Interpolation>(interpolation)));
+    axes.push_back(
+        axis.taps(grid.selected(-1, input.rank() - 1 - dim).wide(), static_cast<Interpolation>(interpolation)));
   }
   const Tensor batch = axes[0][0].position.positions(0);
   return sampled(input.wide(), batch, axes)("movedim.int", -1, 1).to(out.dtype());

@@ -69,7 +69,9 @@ Tensor im2col_meta(Call& call, Checker& m, const Tensor& self) {
 
 Tensor im2col(Call& call, Builder& b, const Result& out, const Term& self) {
   const Patches p(call, Sizes(self.shape()).take_back(2));
-  const Term padded = p.padding == Ints{0, 0} ? self : self("constant_pad_nd", Ints{p.padding[1], p.padding[1], p.padding[0], p.padding[0]});
+  const Term padded = p.padding == Ints{0, 0}
+                          ? self
+                          : self("constant_pad_nd", Ints{p.padding[1], p.padding[1], p.padding[0], p.padding[0]});
   return reshape(b, index(b, padded, p.indices(b, self.rank())), out.shape());
 }
 
@@ -80,9 +82,11 @@ Tensor col2im_meta(Call& call, Checker& m, const Tensor& self, const Shape& outp
   const Patches p(call, output_size);
   p.require_some(m);
   const Sizes shape = self.shape();
-  m.require(mod(shape.end()[-2], p.taps()) == 0 && shape.back() == product(p.counts) && min(output_size[0], output_size[1]) >= 0,
+  m.require(mod(shape.end()[-2], p.taps()) == 0 && shape.back() == product(p.counts) &&
+                min(output_size[0], output_size[1]) >= 0,
             "{} must have a multiple of {} rows, and a column for each of {} windows", self, p.taps(), p.counts);
-  return Tensor::fresh(self.dtype(), joined_shape(shape.drop_back(2), {floor_div(shape.end()[-2], p.taps()), output_size[0], output_size[1]}));
+  return Tensor::fresh(self.dtype(), joined_shape(shape.drop_back(2), {floor_div(shape.end()[-2], p.taps()),
+                                                                       output_size[0], output_size[1]}));
 }
 
 Tensor col2im(Call& call, Builder& b, const Result& out, const Term& self, const Shape& output_size) {
@@ -91,7 +95,8 @@ Tensor col2im(Call& call, Builder& b, const Result& out, const Term& self, const
   const Term image = self.of(full(b, joined_shape(channels, {p.padded(0), p.padded(1)}), 0, self.dtype()));
   const Shape windows{p.kernel[0], p.kernel[1], p.counts[0], p.counts[1]};
   index_put_(b, image, p.indices(b, out.rank()), self.reshaped(joined_shape(channels, windows)), Accumulate::yes);
-  return image.sliced(-2, p.padding[0], output_size[0] + p.padding[0]).sliced(-1, p.padding[1], output_size[1] + p.padding[1]);
+  return image.sliced(-2, p.padding[0], output_size[0] + p.padding[0])
+      .sliced(-1, p.padding[1], output_size[1] + p.padding[1]);
 }
 
 /// The last three dims are split as `split` says, put in another order, and joined as `joined` says.
@@ -100,12 +105,14 @@ Tensor rearranged(const Term& self, Sizes split, const Ints& order, Sizes joined
   const Sizes batch = Sizes(self.shape()).drop_back(3);
   Ints dims = iota(std::ssize(batch));
   for (const int64_t dim : order) dims.push_back(dim + std::ssize(batch));
-  const Term moved = self.reshaped(joined_shape(batch, split))("permute", dims).copied().reshaped(joined_shape(batch, joined));
+  const Term moved =
+      self.reshaped(joined_shape(batch, split))("permute", dims).copied().reshaped(joined_shape(batch, joined));
   return b("contiguous", {moved, suggested_format(self)});
 }
 
 Sizes checked_image(const Tensor& self, int64_t factor) {
-  if (self.rank() < 3 || factor <= 0) fail("{} must have at least 3 dims, and the factor {} must be positive", self, factor);
+  if (self.rank() < 3 || factor <= 0)
+    fail("{} must have at least 3 dims, and the factor {} must be positive", self, factor);
   return Sizes(self.shape()).take_back(3);
 }
 
@@ -120,15 +127,18 @@ Tensor pixel_shuffle(Builder& b, const Term& self, int64_t factor) {
 
 Tensor pixel_unshuffle(Builder& b, const Term& self, int64_t factor) {
   const Sizes image = checked_image(self, factor);
-  require(b, mod(image[1], factor) == 0 && mod(image[2], factor) == 0, "the sides of {} are no multiples of {}", self, factor);
+  require(b, mod(image[1], factor) == 0 && mod(image[2], factor) == 0, "the sides of {} are no multiples of {}", self,
+          factor);
   const Size height = floor_div(image[1], factor);
   const Size width = floor_div(image[2], factor);
-  return rearranged(self, {image[0], height, factor, width, factor}, {0, 2, 4, 1, 3}, {image[0] * factor * factor, height, width});
+  return rearranged(self, {image[0], height, factor, width, factor}, {0, 2, 4, 1, 3},
+                    {image[0] * factor * factor, height, width});
 }
 
 Tensor channel_shuffle(Builder& b, const Term& self, const Size& groups) {
   if (self.rank() < 3) fail("{} must have at least 3 dims", self);
-  require(b, groups > 0 && mod(self.size(1), max(groups, 1)) == 0, "{} groups do not divide the channels of {}", groups, self);
+  require(b, groups > 0 && mod(self.size(1), max(groups, 1)) == 0, "{} groups do not divide the channels of {}", groups,
+          self);
   const Shape split = with_new_dim(with_size(self.shape(), 1, floor_div(self.size(1), groups)), 1, groups);
   const Term mixed = self.reshaped(split).transposed(1, 2).copied().reshaped(self.shape());
   return b("contiguous", {mixed, suggested_format(self)});

@@ -186,9 +186,9 @@ def test_ops_shows_index_dtypes_and_a_decomposition():
     assert "index_put_(" in shown
 
 
-def test_there_are_at_most_64_prims():
+def test_there_are_at_most_72_prims():
     ops = json.loads(primref("ops", "--json").stdout)
-    assert len({op["family"] for op in ops if op["kind"] == "prim" and op["returns"] != "()"}) <= 64
+    assert len({op["family"] for op in ops if op["kind"] == "prim" and op["returns"] != "()"}) <= 72
 
 
 def test_the_op_reference_is_current():

@@ -12,9 +12,14 @@
 namespace primref {
 namespace {
 
+/// A case cannot hold a view that flips a sign, nor an op as an argument. The tests against PyTorch have these.
+constexpr std::array kUndrawn{"aten._conj.default", "aten._neg_view.default", "higher_order.out_dtype"};
+
 TEST_CASE("every op has generated calls that are valid, and those of a prim shrink") {
   for (const Op& op : builtin_ops().all()) {
     if (!op.regions.empty()) continue;  // Only a program holds a graph.
+    if (llvm::is_contained(kUndrawn, op.name()))
+      continue;
     INFO(op.name());
     const Generator generator({.wants = [&](std::string_view name) { return name == op.name(); }});
     std::optional<Case> largest;

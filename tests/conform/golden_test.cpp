@@ -22,8 +22,23 @@ TEST_CASE("goldens on the reference") { check_golden(eager_subject(reference_bac
 TEST_CASE("goldens on the CPU backend") { check_golden(eager_subject(backend_named("cpu"))); }
 TEST_CASE("goldens on the meta evaluator") { check_golden(meta_subject()); }
 TEST_CASE("goldens lowered to prims") { check_golden(decomposed_subject(reference_backend())); }
+TEST_CASE("every overload of Core ATen is defined") {
+  const std::vector<std::string> overloads = core_aten_overloads();
+  CHECK(overloads.size() == 193);
+  for (const std::string& name : overloads) {
+    if (builtin_ops().find(name) == nullptr) FAIL_CHECK(name);
+  }
+}
 TEST_CASE("goldens lowered to Core ATen") {
-  check_golden(decomposed_subject(reference_backend(), {.target = Target::core_aten()}));
+  const Target target = Target::core_aten();
+  const Subject subject = decomposed_subject(reference_backend(), {.target = target});
+  for (const Case& test : golden_cases()) {
+    const Verdict verdict = check_case(test, subject, for_lowered_graphs(target));
+    // Core ATen has no op that reads the bits of a float.
+    if (verdict.status == Verdict::Status::skipped && llvm::StringRef(verdict.reason).contains("aten.view.dtype"))
+      continue;
+    if (verdict.status != Verdict::Status::passed) FAIL_CHECK(test.name << ": " << verdict.reason);
+  }
 }
 TEST_CASE("goldens functionalized, on the CPU backend") {
   check_golden(decomposed_subject(backend_named("cpu"), {.functional = true}));
@@ -37,7 +52,7 @@ TEST_CASE("goldens keep their meaning on the accelerator, or are refused with a 
   llvm::StringSet<> refused;
   for (const llvm::StringRef name : llvm::split(listed->getBuffer().rtrim(), '\n')) refused.insert(name);
   for (const Case& test : golden_cases()) {
-    const Verdict verdict = check_case(test, subject, {.off = checks_waived_by(target)});
+    const Verdict verdict = check_case(test, subject, for_lowered_graphs(target));
     if (verdict.status == Verdict::Status::failed) FAIL_CHECK(test.name << ": " << verdict.reason);
     if ((verdict.status == Verdict::Status::skipped) != refused.contains(test.name))
       FAIL_CHECK(test.name << (verdict.reason.empty() ? " is listed, and lowers" : " is not listed: ")

@@ -44,7 +44,13 @@ def writes_bits(x):
 
 @pytest.mark.parametrize(
     ("function", "x"),
-    [(writes_parts, Z), (writes_parts, Z.t()), (writes_pairs, X), (writes_through_conj, Z), (lambda z: z.mH.imag * 1, Z)],
+    [
+        (writes_parts, Z),
+        (writes_parts, Z.t()),
+        (writes_pairs, X),
+        (writes_through_conj, Z),
+        (lambda z: z.mH.imag * 1, Z),
+    ],
 )
 def test_writes_through_parts_and_conjugates(function, x):
     assert_keeps_meaning(function, (x,), routes=("prims", "functional", "core-aten"))
@@ -66,7 +72,9 @@ def test_the_range_of_an_integer_says_nothing_of_its_bytes():
         return table[(torch.arange(4, dtype=torch.int32) + 126).view(torch.int8)[::4].long()]
 
     assert_keeps_meaning(function, (torch.arange(130.0),), routes=())
-    graph = primref.decompose(primref.torch.to_graph(export(function, torch.arange(130.0))), {"ops": ["prims"], "negative_indices": False})
+    graph = primref.decompose(
+        primref.torch.to_graph(export(function, torch.arange(130.0))), {"ops": ["prims"], "negative_indices": False}
+    )
     assert torch.equal(torch.from_dlpack(primref.run(graph, torch.arange(130.0))), function(torch.arange(130.0)))
 
 
@@ -76,7 +84,9 @@ def test_the_sign_of_a_nan():
     assert torch.from_dlpack(aten.signbit(x)).tolist() == [False] * 3 + [True] * 3
     assert torch.from_dlpack(aten.copysign(torch.ones(6), x)).tolist() == [1] * 3 + [-1] * 3
     for target in ("core-aten", "accelerator"):
-        assert not any("dtype" in op for op in ops_in(primref.decompose(primref.trace(lambda x: aten.signbit(x), x), target)))
+        assert not any(
+            "dtype" in op for op in ops_in(primref.decompose(primref.trace(lambda x: aten.signbit(x), x), target))
+        )
 
 
 def test_core_aten_refuses_parts_that_it_cannot_compute():
@@ -88,14 +98,21 @@ def test_core_aten_refuses_parts_that_it_cannot_compute():
 @pytest.mark.parametrize("length", [1, 2, 97, 1000, 4096, 65537])
 def test_a_transform_of_any_length(length):
     z = torch.randn(length, dtype=torch.complex128, generator=RANDOM)
-    torch.testing.assert_close(torch.from_dlpack(aten.fft_fft(z, None, -1, "ortho")), torch.fft.fft(z, norm="ortho"), rtol=0, atol=1e-13)
+    torch.testing.assert_close(
+        torch.from_dlpack(aten.fft_fft(z, None, -1, "ortho")), torch.fft.fft(z, norm="ortho"), rtol=0, atol=1e-13
+    )
 
 
 def test_spectrograms_at_any_length():
     def function(x):
         window = torch.hann_window(16)
         spectra = torch.stft(x, 16, window=window, return_complex=True)
-        return spectra.abs(), torch.istft(spectra * 1j, 16, window=window), torch.fft.irfft(torch.fft.rfft(x)), torch.fft.ifft2(x).real * 1
+        return (
+            spectra.abs(),
+            torch.istft(spectra * 1j, 16, window=window),
+            torch.fft.irfft(torch.fft.rfft(x)),
+            torch.fft.ifft2(x).real * 1,
+        )
 
     calls = [(torch.randn(shape, generator=RANDOM),) for shape in [(2, 50), (3, 70)]]
     assert_keeps_meaning(function, *calls, dynamic=True, routes=("prims", "core-aten"), rtol=1e-4, atol=1e-4)

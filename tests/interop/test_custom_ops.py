@@ -80,7 +80,10 @@ def test_a_rule_is_tested_against_its_kernel():
         primref.torch.assert_rule_matches(WRONG, X[0], X[1], 3.0)
 
 
-@pytest.mark.parametrize(("schema", "message"), [("relu(Tensor x) -> Tensor", "namespace of your own"), (str(DEFINED._schema), "defined already")])
+@pytest.mark.parametrize(
+    ("schema", "message"),
+    [("relu(Tensor x) -> Tensor", "namespace of your own"), (str(DEFINED._schema), "defined already")],
+)
 def test_a_definition_needs_a_name_of_its_own(schema, message):
     with pytest.raises(ValueError, match=message):
         primref.define_op(schema, accumulate_rule)

@@ -29,15 +29,23 @@ def normal(*shape):
 @torch.no_grad()
 def test_a_recurrent_layer_is_a_loop_over_a_dynamic_length(name, options):
     torch.manual_seed(0)
-    layer = {"lstm": nn.LSTM, "gru": nn.GRU, "rnn_relu": lambda *sizes, **rest: nn.RNN(*sizes, nonlinearity="relu", **rest)}[name](3, 4, **options)
+    layer = {
+        "lstm": nn.LSTM,
+        "gru": nn.GRU,
+        "rnn_relu": lambda *sizes, **rest: nn.RNN(*sizes, nonlinearity="relu", **rest),
+    }[name](3, 4, **options)
     rows = layer.num_layers * (1 + layer.bidirectional)
     state = [normal(rows, 2, layer.proj_size or 4), normal(rows, 2, 4)] if name == "lstm" else normal(rows, 2, 4)
     weights = [weight.detach() for weight in layer._flat_weights]
 
     def function(x, state, weights):
-        return getattr(aten, name).input(x, state, weights, layer.bias, layer.num_layers, 0.0, False, layer.bidirectional, False)
+        return getattr(aten, name).input(
+            x, state, weights, layer.bias, layer.num_layers, 0.0, False, layer.bidirectional, False
+        )
 
-    graph = primref.decompose(primref.trace(function, primref.placeholder("float32", [primref.symbol("n"), 2, 3]), state, weights))
+    graph = primref.decompose(
+        primref.trace(function, primref.placeholder("float32", [primref.symbol("n"), 2, 3]), state, weights)
+    )
     assert "higher_order.while_loop" in ops_in(graph) and len(graph.nodes) < 100
     for length in (1, 7):
         x = normal(length, 2, 3)
@@ -70,12 +78,22 @@ def detects(x):
 
 def solves(x):
     a = x @ x.mT + torch.eye(x.size(1))
-    return torch.linalg.cholesky(a), torch.linalg.solve(a, x), torch.linalg.slogdet(a)[1], torch.linalg.matrix_exp(-a / 8)
+    return (
+        torch.linalg.cholesky(a),
+        torch.linalg.solve(a, x),
+        torch.linalg.slogdet(a)[1],
+        torch.linalg.matrix_exp(-a / 8),
+    )
 
 
 def ranks(x):
     rounded = (x * 2).round() + 0.0
-    return *rounded.unique(return_inverse=True, return_counts=True), x.median(1)[0], x.quantile(0.3, 0), rounded.mode()[0]
+    return (
+        *rounded.unique(return_inverse=True, return_counts=True),
+        x.median(1)[0],
+        x.quantile(0.3, 0),
+        rounded.mode()[0],
+    )
 
 
 @pytest.mark.parametrize(
@@ -97,7 +115,9 @@ def test_a_family_at_other_sizes(function, shapes):
 def test_a_mixture_of_experts_does_not_run_every_expert_on_every_row(rows, experts, target):
     x, weights = normal(rows, 16), normal(experts, 16, 8)
     offsets = torch.zeros(experts, dtype=torch.int32)
-    graph = primref.trace(lambda x, weights, offs: primref.ops.transformers.grouped_mm_fallback(x, weights, offs), x, weights, offsets)
+    graph = primref.trace(
+        lambda x, weights, offs: primref.ops.transformers.grouped_mm_fallback(x, weights, offs), x, weights, offsets
+    )
     lowered = primref.decompose(graph, target)
     products = [node for node in nodes_in(lowered) if node.op.endswith("mm.default")]
     assert 0 < sum(math.prod(node.outputs[0].shape) for node in products) <= 2 * (rows + experts) * 8

@@ -35,9 +35,13 @@ def assert_matches(model, x, namespace):
 @torch.no_grad()
 def test_pt2e_in_int8(is_dynamic):
     torch.manual_seed(0)
-    model = nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(72, 10))
+    model = nn.Sequential(
+        nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(72, 10)
+    )
     x = torch.randn(4, 3, 8, 8)
-    quantizer = x86.X86InductorQuantizer().set_global(x86.get_default_x86_inductor_quantization_config(is_dynamic=is_dynamic))
+    quantizer = x86.X86InductorQuantizer().set_global(
+        x86.get_default_x86_inductor_quantization_config(is_dynamic=is_dynamic)
+    )
     observed = prepare_pt2e(torch.export.export(model.eval(), (x,)).module(), quantizer)
     observed(x)
     source = assert_matches(convert_pt2e(observed), x, "quantized_decomposed.")

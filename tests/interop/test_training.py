@@ -27,8 +27,14 @@ class Trained(nn.Module):
 
 
 def transformer():
-    layers = [nn.TransformerEncoderLayer(16, 2, 32, 0.0, activation, batch_first=True) for activation in ("gelu", "relu")]
-    return nn.Sequential(nn.Embedding(20, 16), *layers, nn.Linear(16, 20)), torch.randint(20, (2, 6)), torch.randint(20, (2, 6))
+    layers = [
+        nn.TransformerEncoderLayer(16, 2, 32, 0.0, activation, batch_first=True) for activation in ("gelu", "relu")
+    ]
+    return (
+        nn.Sequential(nn.Embedding(20, 16), *layers, nn.Linear(16, 20)),
+        torch.randint(20, (2, 6)),
+        torch.randint(20, (2, 6)),
+    )
 
 
 def resnet():
@@ -47,7 +53,9 @@ def u_net():
 
 def assert_close_at_scale(actual, expected, name):
     limit = 1e-3 * expected.abs().max().item() + 1e-6
-    torch.testing.assert_close(actual, expected, rtol=0, atol=limit if expected.is_floating_point() else 0, msg=lambda text: f"{name}: {text}")
+    torch.testing.assert_close(
+        actual, expected, rtol=0, atol=limit if expected.is_floating_point() else 0, msg=lambda text: f"{name}: {text}"
+    )
 
 
 @pytest.mark.parametrize("make", [transformer, resnet, u_net])
@@ -66,7 +74,9 @@ def test_a_training_step_gives_eagers_gradients_and_statistics(make):
         graph = primref.decompose(primref.torch.to_graph(joint), target)
         assert primref.check(graph, target) == []
         state = copy.deepcopy(before)
-        outputs = primref.run(graph, *inputs, **{one.name: state[one.target] for one in graph.inputs if one.role != "input"})
+        outputs = primref.run(
+            graph, *inputs, **{one.name: state[one.target] for one in graph.inputs if one.role != "input"}
+        )
         for (name, want), got in zip(expected.items(), outputs, strict=True):
             assert_close_at_scale(torch.from_dlpack(got), want, name)
         for name, want in model.named_buffers():
@@ -96,7 +106,9 @@ def test_the_ops_that_autograd_itself_calls(make):
     traced = make_fx(step)(*inputs, *weights)
     source = primref.torch.to_graph(export(lambda *tensors: traced(*tensors), *inputs, *weights))
     assert sum("backward" in op for op in ops_in(source)) >= 6
-    for got, want in zip(primref.run(primref.decompose(source), *inputs, *weights), step(*inputs, *weights), strict=True):
+    for got, want in zip(
+        primref.run(primref.decompose(source), *inputs, *weights), step(*inputs, *weights), strict=True
+    ):
         assert_close_at_scale(torch.from_dlpack(got), want, "a gradient")
 
 

@@ -72,5 +72,5 @@ def test_every_recorded_alias_is_declared(definitions):
 def test_tags(definitions):
     assert wrong(definitions, lambda op, _, tags: op["random"] == ("nondeterministic_seeded" in tags)) == []
     assert wrong(definitions, lambda op, _, tags: "reduction" not in tags or op["op_kind"] == "reduction") == []
-    kinds = ("elementwise", "copy")
+    kinds = ("elementwise", "copy", "view")  # `positive` returns its argument.
     assert wrong(definitions, lambda op, _, tags: "pointwise" not in tags or op["op_kind"] in kinds) == []

@@ -69,7 +69,8 @@ def answer(case: dict[str, Any], rounds: bool) -> dict[str, Any]:
     except (RuntimeError, IndexError, ValueError, TypeError, AssertionError) as error:
         if "ComplexHalf" in str(error) or "Complex32" in str(error):
             raise UnknownDType from error
-        return {"error": type(error).__name__} | ({"needs_data": True} if depends_on_data(case) else {})
+        needs_data = isinstance(error, torch.linalg.LinAlgError) or depends_on_data(case)
+        return {"error": type(error).__name__} | ({"needs_data": True} if needs_data else {})
     results = [] if result is None else list(result) if isinstance(result, list | tuple) else [result]
     results = [torch.as_tensor(result).resolve_conj() for result in results if result is not None]
     outputs = [encode(result) for result in results]

@@ -1,4 +1,3 @@
-#include <primref/decomp/target.h>
 #include <primref/graph/schemas.h>
 #include <primref/io/op_reference.h>
 #include <primref/io/value_json.h>

@@ -41,10 +41,12 @@ Args recurring(Draw& d, const Op& op) {
   d.tame();
   const Ints shape = d.shape();
   const DType dtype = d.chance(0.8) ? d.precise() : d.dtype(Category::integer, Category::floating);
-  return by_signature(
-      d, op,
-      {{op.signature.parameters[op.signature.parameters[0].type == Parameter::Type::tensor ? 0 : 1].name,
-        d.target(shape, dtype)}});
+  const auto& parameters = op.signature.parameters;
+  const std::string& tensor = parameters[parameters[0].type == Parameter::Type::tensor ? 0 : 1].name;
+  // The time grows with the degree.
+  if (op.signature.overload == "n_scalar")
+    return by_signature(d, op, {{tensor, d.target(shape, dtype)}, {"n", d.between(-1, 8)}});
+  return by_signature(d, op, {{tensor, d.target(shape, dtype)}});
 }
 
 Args quantile(Draw& d, const Op& op) {

@@ -161,7 +161,7 @@ Sources filtered(Builder& b, const Resizing& r, int64_t axis, DType dtype) {
 /// Nothing for an axis that stays as it is.
 Sources sources_along(Builder& b, const Resizing& r, int64_t axis, DType dtype) {
   if (!r.kind.interpolates()) return nearest_sources(b, r, axis);
-  if (r.is_undone && same(Sizes(r.input.shape()).drop_front(2), r.sizes)) return {};
+  if (r.is_undone && !r.kind.antialiases && same(Sizes(r.input.shape()).drop_front(2), r.sizes)) return {};
   if (r.skips_equal_sizes() && same(r.input.size(axis + 2), r.sizes[axis])) return {};
   return (r.kind.antialiases ? filtered : neighbours)(b, r, axis, dtype);
 }

@@ -74,6 +74,7 @@ Tensors gradient(Call& call, const Term& self) {
                     : dim.size_if() != nullptr ? Ints{unpack<int64_t>(dim)}
                                                : unpack<Ints>(dim);
   if (self.rank() == 0 && !dims.empty()) fail(ErrorKind::index, "a 0-dim tensor has no dim to differentiate along");
+  if (self.dtype() == DType::boolean && !dims.empty()) fail("bools have no differences");
   const Value spacing = argument_or<Value>(call, "spacing", 1.0);
   const auto* listed = spacing.get_if<Value::List>();
   if (listed != nullptr && listed->size() != dims.size())

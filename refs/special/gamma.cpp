@@ -81,14 +81,16 @@ Term zeta(const Term& s, const Term& q) {
   const Term above = zeta_of_positive(s, is_positive.pick(q, fraction));
   const Term parity = s % 2;
   const Term both = parity.is(0).pick(above + below, parity.is(1).pick(above - below, NAN));
-  const Term value = is_positive.pick(above, fraction.is(0).pick(kInfinity, both));
+  const Term value = is_positive.pick(q.is(kInfinity).pick(NAN, above), q.is(q("floor")).pick(kInfinity, both));
   return s.is(1).pick(kInfinity, (s < 1).pick(NAN, value));
 }
 
 Term polygamma(int64_t n, const Term& x) {
   if (n == 0) return digamma(x);
   const double order = static_cast<double>(n) + 1;
-  return zeta(x.constant(order), x) * ((n % 2 == 1 ? 1 : -1) * std::tgamma(order));
+  const Term value = zeta(x.constant(order), x) * ((n % 2 == 1 ? 1 : -1) * std::tgamma(order));
+  // Only the first derivative reaches its limit in PyTorch.
+  return n == 1 ? x.is(kInfinity).pick(0, value) : value;
 }
 
 Tensor mvlgamma(const Term& self, int64_t p) {

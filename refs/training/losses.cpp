@@ -54,7 +54,8 @@ Term binary_cross_entropy(const Call& call, const Term& x, const Term& y) {
   require(*x.b, equal_sizes(x.shape(), y.shape()), "{} and target {} differ in shape", x, y);
   require_same_dtype(call.arg<Tensor>(0), "target", call.arg<Tensor>(1));
   require(*x.b, (x >= 0) & (x <= 1) & (y >= 0) & (y <= 1), "binary_cross_entropy: self and target must lie in [0, 1]");
-  return weighted(call, (y - 1) * (-x)("log1p")("clamp", kLeastLogarithm) - y * x("log")("clamp", kLeastLogarithm));
+  const Term loss = (y - 1) * (-x)("log1p")("clamp", kLeastLogarithm) - y * x("log")("clamp", kLeastLogarithm);
+  return x.of(copy_as(*x.b, weighted(call, loss), preserving_result(call.arg<Tensor>(0))));
 }
 
 Term binary_cross_entropy_slope(const Call& call, const Term& x, const Term& y) {

@@ -18,8 +18,7 @@ constexpr std::array kUndrawn{"aten._conj.default", "aten._neg_view.default", "h
 TEST_CASE("every op has generated calls that are valid, and those of a prim shrink") {
   for (const Op& op : builtin_ops().all()) {
     if (!op.regions.empty()) continue;  // Only a program holds a graph.
-    if (llvm::is_contained(kUndrawn, op.name()))
-      continue;
+    if (llvm::is_contained(kUndrawn, op.name())) continue;
     INFO(op.name());
     const Generator generator({.wants = [&](std::string_view name) { return name == op.name(); }});
     std::optional<Case> largest;

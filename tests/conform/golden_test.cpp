@@ -4,6 +4,7 @@
 #include <llvm/ADT/StringSet.h>
 #include <primref/api/backends.h>
 #include <primref/conform/checker.h>
+#include <primref/refs/refs.h>
 
 #include "support/graphs.h"
 

@@ -239,7 +239,7 @@ def views_with_another_meaning(x):
 def writes_to_an_undeclared_view(x):
     y = x[0] + 1
     alias = y.view(3)
-    torch.cartesian_prod(y).add_(1)
+    y.to_dense().add_(1)
     return alias * 2
 
 

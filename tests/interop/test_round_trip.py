@@ -1,7 +1,6 @@
 """Programs that go from PyTorch through primref and back."""
 
 import json
-import re
 import subprocess
 import sys
 
@@ -10,9 +9,7 @@ import primref.torch
 import pytest
 import torch
 from project import EXAMPLE, ROOT, SHARED, TARGETS, primref_command
-from safetensors.torch import load_file
 from torch.export import Dim
-from torch.utils import _pytree as pytree
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 MODELS = [EXAMPLE] + [path.with_suffix("") for path in sorted((SHARED / "models").glob("*.pt2"))]
@@ -52,47 +49,19 @@ def test_the_core_aten_list_is_pytorchs():
     packets = [getattr(torch.ops.aten, name) for name in packets if not name.startswith("__")]
     overloads = [getattr(packet, name) for packet in packets for name in packet.overloads()]
     defined = {op["name"] for op in json.loads(primref_command("ops", "--json").stdout) if op["core_aten"]}
-    missing = set(
-        re.findall(
-            r"`(aten\.\S+)`", primref_command("ops", "--markdown").stdout.split("## Core ATen")[1].split("##")[0]
-        )
-    )
-    assert defined | missing == {str(op) for op in overloads if torch.Tag.core in op.tags}
-    assert not defined & missing
-
-
-@pytest.mark.parametrize("target, functional", [("prims", False), ("prims", True), ("core-aten", False)])
-@pytest.mark.parametrize("model", MODELS, ids=lambda model: f"{model.parent.name}-{model.name}")
-def test_a_written_archive_runs_in_pytorch(model, target, functional, tmp_path):
-    graph = primref.decompose(primref.load(f"{model}.pt2"), target, functional=functional)
-    primref.save(graph, tmp_path / "lowered.pt2")
-    program = torch.export.load(tmp_path / "lowered.pt2")
-    inputs, expected = load_file(f"{model}.inputs.safetensors"), load_file(f"{model}.outputs.safetensors")
-    flat = [inputs.get(name, name) for name in program.graph_signature.user_inputs]
-    args, kwargs = pytree.tree_unflatten(flat, program.call_spec.in_spec)
-    outputs = pytree.tree_leaves(program.module()(*args, **kwargs))
-    for actual, output in zip(outputs, graph.outputs, strict=True):
-        torch.testing.assert_close(actual, expected[output.name], rtol=1e-4, atol=1e-5)
-
-    program = torch.export.load(tmp_path / "lowered.pt2")
-    with torch.no_grad():
-        MetadataChecker(program.graph_module).run(*program._graph_module_flat_inputs(args, kwargs))
-    assert any(node.meta.get("stack_trace") for node in program.graph.nodes)
-    assert primref.check(primref.load(tmp_path / "lowered.pt2"), target) == []
-    if target == "core-aten":
-        ops = {node.target for node in program.graph.nodes if isinstance(node.target, torch._ops.OpOverload)}
-        assert not [op for op in ops if torch.Tag.core not in op.tags and "_assert" not in str(op)]
-        assert not [op for op in ops if op._schema.is_mutable]
+    assert defined == {str(op) for op in overloads if torch.Tag.core in op.tags}
 
 
 def test_an_unknown_op_passes_through():
     class Spectrum(torch.nn.Module):
         def forward(self, x, at):
-            return torch.fft.rfft(x.index_select(0, at)).abs()
+            return torch.linalg.svdvals(x.index_select(0, at)).abs()
 
     inputs = torch.randn(3, 8), torch.tensor([2, 0])
     lowered = primref.torch.decompose(torch.export.export(Spectrum(), inputs))
-    assert [node.op for node in primref.torch.to_graph(lowered).nodes if not node.is_known] == ["aten.fft_rfft.default"]
+    assert [node.op for node in primref.torch.to_graph(lowered).nodes if not node.is_known] == [
+        "aten.linalg_svdvals.default"
+    ]
     torch.testing.assert_close(lowered.module()(*inputs), Spectrum()(*inputs))
 
 

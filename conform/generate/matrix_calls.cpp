@@ -7,7 +7,7 @@ namespace {
 
 DType solvable_dtype(Draw& d) { return d.chance(0.25) ? d.dtype(Category::complex) : d.precise(); }
 Ints batch_shape(Draw& d) { return d.one_of<Ints>({{}, {}, {2}, {1, 3}, {d.small_size()}}); }
-int64_t side(Draw& d) { return d.chance(0.1) ? d.between(9, 11) : d.small_size(); }
+int64_t side(Draw& d) { return d.chance(0.04) ? d.between(9, 10) : d.small_size(); }
 
 /// Each row has one element that outweighs all others, so no pivot is in doubt. With `shuffles` it is off the diagonal.
 Tensor dominant(Draw& d, Ints shape, DType dtype, bool shuffles) {

@@ -41,12 +41,13 @@ Args recurring(Draw& d, const Op& op) {
   d.tame();
   const Ints shape = d.shape();
   const DType dtype = d.chance(0.8) ? d.precise() : d.dtype(Category::integer, Category::floating);
-  const auto& parameters = op.signature.parameters;
-  const std::string& tensor = parameters[parameters[0].type == Parameter::Type::tensor ? 0 : 1].name;
+  if (!op.signature.position_of("n")) return by_signature(d, op, {{"self", d.target(shape, dtype)}});
   // The time grows with the degree.
-  if (op.signature.overload == "n_scalar")
-    return by_signature(d, op, {{tensor, d.target(shape, dtype)}, {"n", d.between(-1, 8)}});
-  return by_signature(d, op, {{tensor, d.target(shape, dtype)}});
+  const Value degree = op.signature.overload == "n_scalar"
+                           ? Value(d.between(-1, 8))
+                           : Value(d.within(d.chance(0.7) ? shape : Ints(), dtype, 0, 8));
+  if (op.signature.overload == "x_scalar") return by_signature(d, op, {{"n", degree}});
+  return by_signature(d, op, {{"x", d.target(shape, dtype)}, {"n", degree}});
 }
 
 Args quantile(Draw& d, const Op& op) {

@@ -206,7 +206,7 @@ bool has_equal_values_with_other_bits(const Invocation& call) {
 
 bool has_huge_integer(const Invocation& call) {
   return has_element(call.tensors(), [](double size, DType dtype) {
-    return is_integer(dtype) && size >= static_cast<double>(integer_range(dtype).high / 2);
+    return is_integer(dtype) && size >= static_cast<double>(integer_range(dtype).high) / 2;
   });
 }
 

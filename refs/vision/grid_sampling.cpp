@@ -79,7 +79,7 @@ Tensor affine_grid(Builder& b, const Term& theta, const Shape& size, bool align_
   const Shape plane = to_shape(Sizes(size).drop_front(2));
   Tensors columns;
   for (int64_t axis = axes; axis-- > 0;) {
-    const Size count = plane[axis];
+    const Size& count = plane[axis];
     const Term doubled = theta.of(arange(b, count, accumulator(theta.dtype()))) * 2 - (count - 1);
     const Term steps = (doubled / max(align_corners ? count - 1 : count, 1)).to(theta.dtype());
     columns.push_back(expand(b, along_dim(b, steps, axis, axes), plane));

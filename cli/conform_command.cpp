@@ -5,6 +5,7 @@
 #include <primref/refs/refs.h>
 
 #include "backend_spec.h"
+#include "case_source.h"
 #include "progress.h"
 
 namespace primref::cli {
@@ -64,43 +65,6 @@ GeneratorOptions generator_options(const Options& options, const Selection& sele
       .strided = declared.strided,
   };
 }
-
-/// The recorded cases, then the generated calls, then the programs.
-class CaseSource {
- public:
-  CaseSource(const Options& options, std::vector<Case> recorded, const Selection& selection,
-             const GeneratorOptions& drawn)
-      : options_(options), selection_(selection), recorded_(std::move(recorded)) {
-    if (options.generate > 0) calls_.emplace(drawn);
-    if (options.programs > 0) programs_.emplace(drawn);
-  }
-
-  size_t count() const { return recorded_.size() + options_.generate + options_.programs; }
-
-  std::optional<Case> next(Progress& progress) {
-    while (next_ < count()) {
-      const size_t number = next_++;
-      progress.advance();
-      if (!selection_.has_number(number)) continue;
-      if (number < recorded_.size()) return std::move(recorded_[number]);
-      const size_t drawn = number - recorded_.size();
-      Case test = drawn < options_.generate ? calls_->generate(drawn) : programs_->generate(drawn - options_.generate);
-      if (!options_.save.empty()) saved.push_back(case_json(test).text());
-      return test;
-    }
-    return std::nullopt;
-  }
-
-  std::vector<std::string> saved;
-
- private:
-  const Options& options_;
-  const Selection& selection_;
-  std::vector<Case> recorded_;
-  std::optional<Generator> calls_;
-  std::optional<ProgramGenerator> programs_;
-  size_t next_ = 0;
-};
 
 void run_cases(CaseSource& source, Worker& worker, KnownFailures* known, Report& report) {
   constexpr int64_t kMostFailuresAnnounced = 20;
@@ -170,8 +134,9 @@ int conform_command(const Options& options) {
   std::erase_if(recorded, [&](const Case& test) { return !selection.has(test.call); });
 
   report.backend = worker->declared().name.empty() ? options.backend : worker->declared().name;
-  CaseSource source(options, std::move(recorded), selection,
-                    generator_options(options, selection, worker->declared(), lowering.has_value()));
+  CaseSource source(
+      options, std::move(recorded), [&](size_t number) { return selection.has_number(number); },
+      generator_options(options, selection, worker->declared(), lowering.has_value()));
   defer_interruption();
   run_cases(source, *worker, known.get(), report);
   if (!options.save.empty()) write_file(options.save, case_file_text(source.saved));

@@ -1,5 +1,6 @@
 cli_sources = files(
   'backend_spec.cpp',
+  'case_source.cpp',
   'conform_command.cpp',
   'diff_command.cpp',
   'graph_commands.cpp',

@@ -22,6 +22,7 @@ struct Options {
   std::string graph;
   std::string output;
   bool no_weights = false;
+  bool embed_weights = false;
 
   std::string target;
   std::vector<std::string> keep;

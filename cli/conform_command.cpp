@@ -116,7 +116,7 @@ int conform_command(const Options& options) {
   const Selection selection(options);
   const Settings settings{options.target, options.functional, parse_optional_checks(options.checks_off),
                           !options.no_bounds};
-  const std::optional<DecomposeOptions> lowering = settings.lowering();
+  std::optional<DecomposeOptions> lowering = settings.lowering();
   Report report;
   std::unique_ptr<KnownFailures> known;
   if (!options.known_failures.empty()) {
@@ -128,6 +128,7 @@ int conform_command(const Options& options) {
     if (!path.empty()) OutputFile{path};
   }
   const std::unique_ptr<Worker> worker = start_worker(options, settings);
+  if (!lowering) lowering = settings.completed_by(worker->declared()).lowering();
   std::vector<Case> recorded = options.paths.empty() && options.generate + options.programs > 0
                                    ? std::vector<Case>()
                                    : load_all_cases(options.paths);

@@ -6,12 +6,15 @@
 #include <primref/io/exported_program.h>
 #include <primref/io/graph_io.h>
 #include <primref/io/pictures.h>
+#include <primref/io/stablehlo.h>
 
 #include "commands.h"
 #include "progress.h"
 
 namespace primref::cli {
 namespace {
+
+constexpr std::string_view kStableHlo = "stablehlo";
 
 void print_counts(std::FILE* stream, std::string_view heading, const OpCounts& counts) {
   if (!counts.empty()) fmt::print(stream, "{}:\n", heading);
@@ -71,17 +74,23 @@ Graph lower_showing_progress(const Graph& graph, const DecomposeOptions& wanted)
   return decompose(graph, wanted);
 }
 
+std::string output_format(const Options& options) {
+  if (!options.format.empty()) return options.format;
+  if (!options.output.empty()) return format_of(options.output);
+  return options.target == kStableHlo ? "mlir" : "text";
+}
+
 DecomposeOptions pass_options(const Options& options) {
-  return {.target = load_target(options.target.empty() ? "prims" : options.target),
+  const std::string usual(output_format(options) == "mlir" ? kStableHlo : "prims");
+  return {.target = load_target(options.target.empty() ? usual : options.target),
           .keep = options.keep,
           .functional = options.functional,
           .checks = !options.no_checks,
           .partial = options.partial};
 }
 
-std::string output_format(const Options& options) {
-  if (!options.format.empty()) return options.format;
-  return options.output.empty() ? "text" : format_of(options.output);
+StableHloOptions module_options(const Options& options) {
+  return {.keep = options.keep, .checks = !options.no_checks, .embed_weights = options.embed_weights};
 }
 
 /// Progress is counted in the bytes of weights that have been fetched.
@@ -103,6 +112,7 @@ std::vector<Path> save_with_weights(Graph& graph, const Options& options, const 
     input.weights = twin;
   }
   progress.emplace("Writing " + format, total);
+  if (format == "mlir") return save_stablehlo(graph, options.output, module_options(options), !options.no_weights);
   return save_graph(graph, options.output, !options.no_weights, format);
 }
 
@@ -110,11 +120,12 @@ std::vector<Path> save_with_weights(Graph& graph, const Options& options, const 
 void write(const Graph& source, Graph& result, const Options& options) {
   const std::string format = output_format(options);
   std::vector<Path> written{options.output};
-  if (!options.output.empty() && (format == "json" || format == "pt2")) {
+  if (!options.output.empty() && (format == "json" || format == "pt2" || format == "mlir")) {
     written = save_with_weights(result, options, format);
   } else {
     const std::string text = [&] {
       const Progress progress("Writing " + format);
+      if (format == "mlir") return to_stablehlo(result, module_options(options));
       return format == "html" ? to_html(source, pass_options(options), Path(options.graph).filename().string())
                               : to_format(result, format);
     }();
@@ -144,6 +155,8 @@ Graph read_graph_to_run(const Options& options) {
 
 int decompose_command(const Options& options) {
   const DecomposeOptions wanted = pass_options(options);
+  if (options.embed_weights && output_format(options) != "mlir")
+    fail(ErrorKind::value, "--embed-weights is for StableHLO, and the output is {}", output_format(options));
   const Graph graph = load(options);
   Graph lowered = lower_showing_progress(graph, wanted);
   const Summary summary(graph, lowered);

@@ -34,6 +34,10 @@ bool has_no_mutation(const Target& target) { return !target.mutation; }
 bool has_no_layouts(const Target& target) { return !target.layouts; }
 bool has_no_int64(const Target& target) { return !target.holds(DType::int64); }
 bool wants_verdict(const Target& target) { return target.asserts == Asserts::output; }
+bool wants_explicit(const Target& target) { return target.is_explicit; }
+bool wants_padding(const Target& target) {
+  return !target.layouts && (target.static_shapes || !target.data_dependent_sizes);
+}
 
 Outcome run_lower(const Graph& graph, const Job& job) { return lower_for(graph, job.target, job.rules, job.partial); }
 
@@ -42,22 +46,52 @@ Outcome run_functionalize(const Graph& graph, const Job& job) {
   return has_writes(graph) ? Outcome(functionalize_for(graph, job.target, index_dtype)) : std::nullopt;
 }
 
+Outcome kept_functional(Outcome changed, const Job& job) {
+  Outcome functional = changed ? run_functionalize(*changed, job) : std::nullopt;
+  return functional ? std::move(functional) : std::move(changed);
+}
+
 /// Lowers the ops that a pass has brought into a functional graph. Their rules may write, but only to tensors of their
 /// own and through `view` and `permute`, so functionalizing those brings in no op that needs a rule in turn.
 Outcome run_legalize(const Graph& graph, const Job& job) {
   const auto has_indices = [](const Node& node) { return !node.op->indices.name.empty(); };
   const bool may_adapt = job.target.restricts_indices() && any_node(graph, has_indices);
   if (!may_adapt && !has_ops_to_lower(graph, job.target)) return std::nullopt;
-  Graph lowered = lower_for(graph, job.target, {}, job.partial);
-  Outcome functional = run_functionalize(lowered, job);
-  return functional ? std::move(functional) : Outcome(std::move(lowered));
+  return kept_functional(lower_for(graph, job.target, {}, job.partial), job);
 }
 
 Outcome run_compute_parts(const Graph& graph, const Job& job) {
-  Outcome computed = without_reinterpretations(graph, job.target);
   // A part with gaps between its elements is written into place.
-  Outcome functional = computed ? run_functionalize(*computed, job) : std::nullopt;
-  return functional ? std::move(functional) : std::move(computed);
+  return kept_functional(without_reinterpretations(graph, job.target), job);
+}
+
+/// Only the explicit prims have rules for padding. The target's other ops stay wherever no size of theirs needs any.
+Outcome run_pad(const Graph& graph, const Job& job) {
+  std::vector<const Op*> padded = ops_with_data_sizes(graph);
+  if (padded.empty() || job.partial) return std::nullopt;
+  DecomposeOptions first{.target = Target::explicit_form(), .verifies_each_pass = job.verifies_each_pass};
+  first.target.unknown_ops = job.target.unknown_ops;
+  for_each_node(graph, [&](const Node& node) {
+    if (!node.op->is_prim() && node.op->is_known() && job.target.lists(*node.op)) first.target.ops.insert(node.op.get());
+  });
+  const auto drops = [&](const Op* op) { return !op->is_prim() && first.target.ops.erase(op); };
+  llvm::for_each(padded, drops);
+  Graph prepared;
+  do {
+    prepared = decompose(graph, first);
+    padded = ops_with_data_sizes(prepared);
+  } while (llvm::count_if(padded, drops) > 0);
+  return with_padded_sizes(prepared);
+}
+
+Outcome run_make_explicit(const Graph& graph, const Job& job) { return made_explicit(graph, job.target); }
+
+/// The pass may have brought in a prim that the target has dropped or limited.
+Outcome run_legalize_explicit(const Graph& graph, const Job& job) {
+  const bool adapts = !job.target.index_dtypes.contains(DType::int32) || !job.target.index_dtypes.contains(DType::int64);
+  if (!adapts && !has_ops_to_lower(graph, job.target)) return std::nullopt;
+  const Outcome lowered = run_legalize(graph, job);
+  return lowered ? run_make_explicit(*lowered, job) : std::nullopt;
 }
 
 Outcome run_clean_up(const Graph& graph, const Job& job) { return cleaned_up(graph, job.checks); }
@@ -81,8 +115,10 @@ constexpr Pass kCleanUp       {"clean up",      always,          run_clean_up,  
 
 constexpr auto kPipeline = std::to_array<Pass>({
     kLower,
-    kFunctionalize, kLegalize, kCleanUp,
+    kFunctionalize, kLegalize,
     // name              wanted if       run                   needs        gives       breaks
+    {"pad sizes",        wants_padding,  run_pad,              kFunctional, {},         kStale},
+    kLegalize, kCleanUp,
     {"compute parts",    has_no_mutation, run_compute_parts,   kFunctional, {},         kStale},
     kLegalize, kCleanUp,
     {"remove addresses", has_no_layouts, run_remove_addresses, kReady,      {},         kStale},
@@ -90,6 +126,9 @@ constexpr auto kPipeline = std::to_array<Pass>({
     kLegalize, kCleanUp,
     {"make a verdict",   wants_verdict,  run_verdict,          kReady,      {},         kStale},
     kLegalize, kCleanUp,
+    {"make explicit",    wants_explicit, run_make_explicit,    kReady,      kExplicit,  kStale},
+    {"legalize again",   wants_explicit, run_legalize_explicit, kExplicit,  kLowered,   kClean},
+    kCleanUp,
     {"remove layouts",   has_no_layouts, run_remove_layouts,   kReady,      kValueOnly, {}},
 });
 // clang-format on
@@ -101,6 +140,10 @@ Job job_for(const Graph& graph, const DecomposeOptions& options) {
   for (const std::string& op : options.keep) target.add(op);
   if (!options.checks) target.asserts = Asserts::drop;
   job.checks = target.asserts != Asserts::drop;
+  if (target.is_explicit) {
+    target.layouts = target.masks = target.negative_indices = false;
+    target.widen_half_sums = true;
+  }
   if (has_no_int64(target)) target.index_dtypes = {DType::int32};
   const auto needs_functional = [&](const Pass& pass) {
     return (pass.needs & kFunctional) != 0 && pass.is_wanted(options.target);
@@ -144,6 +187,7 @@ Graph decompose(const Graph& graph, const DecomposeOptions& options) {
   const Job job = job_for(graph, options);
   Graph result = run_passes(kPipeline, bound ? *bound : graph, job);
   place_nodes(result, job.target, job.partial);
+  if (job.target.is_explicit) mark_explicit(result);
   return result;
 }
 

@@ -3,6 +3,7 @@
 #include <primref/decomp/check.h>
 #include <primref/graph/regions.h>
 
+#include "explicit/verifier.h"
 #include "functional/aliases.h"
 #include "passes.h"
 #include "target/fit.h"
@@ -33,6 +34,8 @@ void verify_forms(const Graph& graph, Forms forms, const Target& target) {
   require(kLowered, !has_ops_to_lower(graph, target), "the graph has an op that the target does not take");
   require(kFunctional, !has_writes(graph), "the graph still writes");
   require(kValueOnly, !any_node(graph, makes_view), "the graph still has a view");
+  if ((forms & kValueOnly) == 0 || (forms & kExplicit) == 0) return;
+  for (const Misfit& misfit : implicit_nodes(graph, target)) fail(ErrorKind::defect, "{}", misfit.reason);
 }
 
 }  // namespace primref

@@ -16,6 +16,8 @@ inline constexpr Forms kFunctional = 1U << 1;
 inline constexpr Forms kClean = 1U << 2;
 /// No value aliases another.
 inline constexpr Forms kValueOnly = 1U << 3;
+/// No node leaves anything implied. The verifier can tell only once the graph is value-only too.
+inline constexpr Forms kExplicit = 1U << 4;
 
 /// Whether the graph has a node that is not lowered, in the sense above.
 bool has_ops_to_lower(const Graph& graph, const Target& target);

@@ -41,6 +41,15 @@ Graph without_layouts(const Graph& graph);
 Graph narrow(const Graph& graph, const Target& target);
 /// Replaces every refusal by one more output, and keeps indices and divisors legal whatever that output says.
 Graph with_verdict(const Graph& graph);
+/// Spells out broadcasting, promotion, dims and refusals. Layouts are removed after this.
+Graph made_explicit(const Graph& graph, const Target& target);
+/// Says on a finished explicit graph that it is one, and which of its nodes have unique indices.
+void mark_explicit(Graph& graph);
+
+/// The op of each node, in any region, that has a size which depends on data.
+std::vector<const Op*> ops_with_data_sizes(const Graph& graph);
+/// Takes an explicit graph, and pads those sizes to their bounds.
+Graph with_padded_sizes(const Graph& graph);
 
 /// Refuses the graph for the nodes that don't fit the target, or with `partial` marks them for the host.
 void place_nodes(Graph& graph, const Target& target, bool partial);

@@ -1,5 +1,6 @@
 #include <primref/io/pictures.h>
 #include <primref/io/safetensors.h>
+#include <primref/io/stablehlo.h>
 
 #include "formats.h"
 
@@ -35,20 +36,8 @@ std::vector<StoredTensor> stored_weights(const Graph& graph) {
 }
 
 std::vector<Path> save_json(const Graph& graph, const Path& path, bool with_weights) {
-  OutputFile json(path);
-  std::vector<Path> written{path};
-  const std::vector<StoredTensor> weights = with_weights ? stored_weights(graph) : std::vector<StoredTensor>();
-  if (weights.empty()) {
-    json.write(to_json(graph));
-  } else {
-    OutputFile file(path.parent_path() / "weights.safetensors.new");
-    const std::string name = fmt::format("weights-{:016x}.safetensors", write_safetensors(file, weights));
-    json.write(to_json(graph, name));
-    file.commit(name);
-    written.push_back(path.parent_path() / name);
-  }
-  json.commit();
-  return written;
+  return save_beside_weights(path, with_weights ? stored_weights(graph) : std::vector<StoredTensor>(),
+                             [&](OutputFile& file, std::string_view weights) { file.write(to_json(graph, weights)); });
 }
 
 }  // namespace
@@ -75,23 +64,25 @@ Graph load_graph(const Path& path, const ReadOptions& options) {
 std::string format_of(const Path& path) {
   const std::string extension = extension_of(path);
   if (extension == ".txt") return "text";
-  if (llvm::is_contained(std::array{".json", ".pt2", ".dot", ".svg", ".html"}, extension)) return extension.substr(1);
-  fail(ErrorKind::value, "cannot tell the format of {}: the name must end in .json, .pt2, .txt, .dot, .svg or .html",
+  if (llvm::is_contained(std::array{".json", ".pt2", ".dot", ".svg", ".html", ".mlir"}, extension)) return extension.substr(1);
+  fail(ErrorKind::value, "cannot tell the format of {}: the name must end in .json, .pt2, .mlir, .txt, .dot, .svg or .html",
        path.string());
 }
 
 std::string to_format(const Graph& graph, std::string_view format) {
   if (format == "text") return to_text(graph);
   if (format == "json") return to_json(graph);
+  if (format == "mlir") return to_stablehlo(graph);
   if (format == "dot") return to_dot(graph);
   if (format == "svg") return to_svg(graph);
   if (format == "html") return to_html(graph);
-  fail(ErrorKind::value, "'{}' is not a format for a graph as text: text, json, dot, svg and html are", format);
+  fail(ErrorKind::value, "'{}' is not a format for a graph as text: text, json, mlir, dot, svg and html are", format);
 }
 
 std::vector<Path> save_graph(const Graph& graph, const Path& path, bool with_weights, std::string_view format) {
   const std::string chosen = format.empty() ? format_of(path) : std::string(format);
   if (chosen == "json") return save_json(graph, path, with_weights);
+  if (chosen == "mlir") return save_stablehlo(graph, path, {}, with_weights);
   if (chosen == "pt2" && !with_weights) fail(ErrorKind::value, "a .pt2 archive cannot be written without its weights");
   chosen == "pt2" ? write_pt2(with_host_conversions(graph), path) : write_file(path, to_format(graph, chosen));
   return {path};

@@ -97,6 +97,23 @@ uint64_t write_safetensors(OutputFile& file, llvm::ArrayRef<StoredTensor> tensor
   return llvm::xxHash64(llvm::StringRef(header));
 }
 
+std::vector<Path> save_beside_weights(const Path& path, llvm::ArrayRef<StoredTensor> weights,
+                                      llvm::function_ref<void(OutputFile&, std::string_view)> write) {
+  OutputFile main(path);
+  std::vector<Path> written{path};
+  if (weights.empty()) {
+    write(main, "");
+  } else {
+    OutputFile file(path.parent_path() / "weights.safetensors.new");
+    const std::string name = fmt::format("weights-{:016x}.safetensors", write_safetensors(file, weights));
+    write(main, name);
+    file.commit(name);
+    written.push_back(path.parent_path() / name);
+  }
+  main.commit();
+  return written;
+}
+
 TensorMap load_tensors(const Path& path) {
   TensorMap tensors;
   for (const auto& [name, layout, load] : open_safetensors(path)) {

@@ -55,7 +55,7 @@ Node plain(const primref::Node& node, Naming naming) {
           names,           plain_list(node.results, naming),
           origin.op,       origin.module,
           origin.source,   node.in_range,
-          node.on_host,    node.may_overflow};
+          node.on_host,    node.may_overflow, node.unique_indices};
 }
 
 /// The tensors and symbols that one application of a rule has been shown, by their names.
@@ -142,7 +142,7 @@ Program to_program(const primref::Graph& graph) {
   for (const primref::Node& node : graph.nodes) program.nodes.push_back(plain(node, naming));
   for (const primref::Output& output : graph.outputs) {
     program.outputs.push_back({output.name, plain(output.value, naming),
-                               std::string(output.host_dtype ? describe(*output.host_dtype) : ""), output.is_verdict});
+                               std::string(output.host_dtype ? describe(*output.host_dtype) : ""), output.is_verdict, output.is_size, output.is_number});
   }
   for (const auto& [input, value] : graph.mutations)
     program.mutations.push_back({naming(input).first, naming(value).first});

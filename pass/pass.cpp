@@ -1,6 +1,7 @@
 #include <primref/decomp/check.h>
 #include <primref/decomp/decompose.h>
 #include <primref/io/graph_io.h>
+#include <primref/io/stablehlo.h>
 
 #include "bridge.h"
 
@@ -68,6 +69,19 @@ Result<std::vector<unsigned char>> Graph::weights(const std::string& input) cons
     }
     fail(ErrorKind::value, "the graph has no weights for '{}'", input);
   });
+}
+
+Result<std::vector<std::string>> Graph::true_sizes(const std::string& output) const noexcept {
+  return guarded([&] {
+    for (const primref::Output& known : Bridge::unwrap(*this).outputs) {
+      if (known.name == output) return known.host_sizes;
+    }
+    fail(ErrorKind::value, "the graph has no output '{}'", output);
+  });
+}
+
+Result<std::string> Graph::stablehlo(const StableHloOptions& options) const noexcept {
+  return guarded([&] { return to_stablehlo(Bridge::unwrap(*this), {options.keep, options.checks, options.embed_weights}); });
 }
 
 Result<std::vector<std::string>> Graph::save(const std::string& path) const noexcept {

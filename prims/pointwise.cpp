@@ -90,6 +90,7 @@ Op binary_op(const std::string& signature, std::string_view doc, Domain domain, 
       .kind = OpKind::elementwise,
       .range = bounds.range,
       .error = bounds.error,
+      .widens_numbers = domain.widens_numbers,
   };
 }
 
@@ -209,6 +210,7 @@ void define_division(Registry& ops) {
       .kind = OpKind::elementwise,
       .range = range_of_quotient,
       .error = {.ulps = 2},
+      .widens_numbers = true,
   };
   add_overloads(ops, rounded, "div", "_mode", kMode, kMode);
 

@@ -51,6 +51,9 @@ void bind_node(nb::module_& module) {
       .def_prop_ro(
           "on_host", [](const PyNode& self) { return self.node().on_host; },
           "Whether `partial` has left it to the host.")
+      .def_prop_ro(
+          "unique_indices", [](const PyNode& self) { return self.node().unique_indices; },
+          "In the explicit form: whether its indices are known to name no element twice.")
       .def_prop_ro("args", [](const PyNode& self) { return arguments_of(self).first; })
       .def_prop_ro("kwargs", [](const PyNode& self) { return arguments_of(self).second; })
       .def_prop_ro("outputs", [](const PyNode& self) { return self.owner.show(Value(self.node().results)); })
@@ -172,6 +175,18 @@ void bind_graph(nb::module_& module) {
           },
           "For each output that the host has to convert, by its name, the dtype.")
       .def_prop_ro(
+          "host_sizes",
+          [](const PyGraph& self) {
+            nb::dict padded;
+            for (const Output& output : self.graph().outputs) {
+              nb::list sizes;
+              for (const std::string& name : output.host_sizes) sizes.append(name.empty() ? nb::none() : nb::cast(name));
+              if (!output.host_sizes.empty()) padded[self.show(output.value).attr("name")] = sizes;
+            }
+            return padded;
+          },
+          "For each padded output, by its name: for each dim, the name of the output with its true size, or None.")
+      .def_prop_ro(
           "has_verdict",
           [](const PyGraph& self) { return !self.graph().outputs.empty() && self.graph().outputs.back().is_verdict; },
           "Whether the last output stands for the graph's asserts.")
@@ -214,7 +229,7 @@ void bind_graph(nb::module_& module) {
       "save",
       [](const PyGraph& graph, const Path& path, bool weights) { return save_graph(graph.graph(), path, weights); },
       "graph"_a, "path"_a, nb::kw_only(), "weights"_a = true, released,
-      "Writes .json, .pt2, .txt, .dot, .svg or .html, and returns the files written.");
+      "Writes .json, .pt2, .mlir, .txt, .dot, .svg or .html, and returns the files written.");
   module.def("from_exported_program", from_exported_program, "json"_a, "places"_a);
   module.def(
       "to_exported_program",

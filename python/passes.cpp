@@ -4,6 +4,7 @@
 #include <primref/decomp/decompose.h>
 #include <primref/io/graph_io.h>
 #include <primref/io/pictures.h>
+#include <primref/io/stablehlo.h>
 #include <primref/meta/graph_builder.h>
 #include <primref/refs/refs.h>
 #include <primref/runtime/executor.h>
@@ -192,6 +193,17 @@ void bind_passes(nb::module_& module) {
   module.def("to_html", with_options<page>, "graph"_a, "to"_a = "prims", nb::kw_only(), "keep"_a = nb::tuple(),
              "rules"_a = nb::none(), "functional"_a = false, "checks"_a = true, "partial"_a = false,
              "A self-contained page that shows the graph before and after `decompose` with these options.");
+  module.def(
+      "to_stablehlo",
+      [](const PyGraph& graph, std::vector<std::string> keep, bool checks, bool embed_weights) {
+        return to_stablehlo(graph.graph(), {std::move(keep), checks, embed_weights});
+      },
+      "graph"_a, nb::kw_only(), "keep"_a = nb::tuple(), "checks"_a = true, "embed_weights"_a = false,
+      nb::call_guard<nb::gil_scoped_release>(),
+      "Lowers a graph, and gives it as the text of a StableHLO module.\n\n"
+      "`@main` takes the graph's inputs, and returns its outputs, the values of its mutations and a verdict, which\n"
+      "`checks=False` leaves out. The ops in `keep` become composites. With `embed_weights`, the weights that are only\n"
+      "read become constants.");
   module.def("bind_sizes", bound, "graph"_a, nb::kw_only(), "shapes"_a = nb::dict(), "symbols"_a = nb::dict(),
              "Gives symbolic sizes their values, by the shapes of inputs or by name, and folds what that decides.");
   module.def("check", check_graph, "graph"_a, "target"_a = nb::none(),

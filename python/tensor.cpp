@@ -1,6 +1,7 @@
 // `primref.Tensor` and `primref.Size`.
 #include <primref/conform/case.h>
 #include <primref/core/elements.h>
+#include <primref/decomp/explicit_form.h>
 #include <primref/meta/promotion.h>
 #include <primref/refs/subscript.h>
 
@@ -118,6 +119,17 @@ std::string represent(const PyTensor& self) {
 void bind_size(nb::module_& module) {
   nb::class_<Size> type(module, "Size", "A number that is known only at run time. Arithmetic on it gives another.");
   type.def("__repr__", [](const Size& self) { return describe(self); });
+  type.def_prop_ro(
+      "tree",
+      [](const Size& self) -> nb::object {
+        if (self.is_symbol()) return nb::cast(describe(self));
+        const auto [function, operands] = tree_of(self);
+        nb::list parts;
+        parts.append(function);
+        for (const Scalar& operand : operands) parts.append(to_python(operand));
+        return nb::tuple(parts);
+      },
+      "A symbol's name, or a Python function or operator and its operands, such as `('+', n, 1)`.");
   type.def("__eq__", [](const Size& self, nb::handle other) {
     return nb::isinstance<Size>(other) && same(self, nb::cast<Size>(other));
   });

@@ -40,6 +40,7 @@ Declaration read_declaration(const Json& json) {
                        .dtypes = read_dtypes(json, "dtypes"),
                        .index_dtypes = read_dtypes(json, "index_dtypes"),
                        .strided = json.boolean_or("strided", true)};
+  declared.target = json.string_or("target");
   if (json.find("ops")) declared.ops.emplace();
   for (const Json& entry : json.items_or_none("ops")) {
     const DTypeSet own = entry.is_object() ? read_dtypes(entry, "dtypes") : DTypeSet();

@@ -5,6 +5,7 @@
 #include <primref/prims/rewrite.h>
 #include <primref/refs/refs.h>
 #include <primref/runtime/eager_builder.h>
+#include <primref/runtime/eager_builder.h>
 
 #include "check/memory.h"
 #include "programs/program.h"
@@ -151,9 +152,8 @@ class Caller {
     if (results.size() != expected)
       throw Fault(Check::shape, fmt::format("{}, where the graph has {}", counted(results.size(), "result"), expected));
     Results outputs = without_verdict(graph, Results(results.begin(), results.begin() + graph.outputs.size()));
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      if (const auto dtype = graph.outputs[i].host_dtype) outputs[i] = contiguous_copy(outputs[i].tensor(), dtype);
-    }
+    EagerBuilder host(reference_backend());
+    outputs = as_host_outputs(host, llvm::ArrayRef<Output>(graph.outputs).take_front(outputs.size()), outputs);
     // A value may be a view of another input that is about to be written.
     for (Value& value : llvm::drop_begin(results, graph.outputs.size())) {
       if (value.get_if<Tensor>() != nullptr) value = contiguous_copy(value.tensor());

@@ -49,10 +49,16 @@ std::optional<DecomposeOptions> Settings::lowering() const {
   return DecomposeOptions{.target = load_target(target.empty() ? "prims" : target), .functional = functional};
 }
 
+Settings Settings::completed_by(const Declaration& declared) const {
+  Settings completed = *this;
+  if (target.empty()) completed.target = declared.target;
+  return completed;
+}
+
 Examinee Examinee::of(const std::shared_ptr<Plugin>& plugin, const Settings& settings) {
   Declaration declared = Declaration::from_json(plugin->declaration());
   declared.checks.off.insert(settings.off);
-  return {plugin->declaration(), plugin_subject(plugin, declared, settings.lowering()), true, plugin->takes_graphs()};
+  return {plugin->declaration(), plugin_subject(plugin, declared, settings.completed_by(declared).lowering()), true, plugin->takes_graphs()};
 }
 
 void serve_cases(int socket, llvm::function_ref<Examinee(const Settings&)> prepare) {
@@ -62,9 +68,10 @@ void serve_cases(int socket, llvm::function_ref<Examinee(const Settings&)> prepa
   const Settings settings{std::string(message->get_text()), message->get<bool>(), message->get<CheckSet>(),
                           message->get<bool>()};
   const Examinee examinee = prepare(settings);
-  CheckOptions options = Declaration::from_json(examinee.declaration).checks;
+  const Declaration declared = Declaration::from_json(examinee.declaration);
+  CheckOptions options = declared.checks;
   options.off.insert(settings.off);
-  if (const auto lowering = settings.lowering()) options = for_lowered_graphs(lowering->target, options);
+  if (const auto lowering = settings.completed_by(declared).lowering()) options = for_lowered_graphs(lowering->target, options);
   options.derives_bounds = examinee.derives_bounds && settings.derives_bounds;
   WireWriter greeting;
   greeting.put_text(examinee.declaration), greeting.put(examinee.takes_graphs);

@@ -54,8 +54,9 @@ class LoopRotator : GraphBuilder, public Rewriter {
 
 Tensor truth_of(Builder& b, const Value& value) {
   if (const auto* tensor = value.get_if<Tensor>()) return view(b, cast(b, *tensor, DType::boolean), {});
-  const Size* size = value.size_if();
-  return scalar_tensor(b, size != nullptr ? Scalar((*size != 0).indicator()) : unpack<bool>(value), DType::boolean);
+  const auto& number = value.get<Scalar>();
+  const bool is_plain = number.is_concrete() && value.size_if() == nullptr;
+  return scalar_tensor(b, is_plain ? number.as<bool>() : Scalar((number.encoded() != 0).indicator()), DType::boolean);
 }
 
 std::optional<Graph> rotate_loops(const Graph& graph, Selector selects) {

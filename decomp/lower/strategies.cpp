@@ -8,6 +8,7 @@
 #include <primref/prims/rewrite.h>
 
 #include "passes.h"
+#include "equivalents.h"
 #include "workarounds.h"
 
 namespace primref {
@@ -106,6 +107,11 @@ Choice by_index_put(const Problem& p) {
                                                                      : std::nullopt;
 }
 
+Choice by_equivalent(const Problem& p) {
+  const bool applies = p.op_is_refused() && p.op.is_prim() && !p.op.rule && !p.op.mutates();
+  return applies ? expand_by(by_other_prims(p.call, p.target, p.facts)) : std::nullopt;
+}
+
 Choice by_own_rule(const Problem& p) {
   return p.op.rule ? Choice(Strategy{Action::expand, {}, rule_keeps_indices_in_range(p.op)}) : std::nullopt;
 }
@@ -114,9 +120,9 @@ Choice by_own_rule(const Problem& p) {
 /// its op.
 constexpr std::array kStrategies{
     leave_to_later_pass, by_adapting_indices, by_positions_of_masks, by_one_axis,  by_restating, by_widening, by_any,
-    by_arithmetic_sign,  by_real_transforms,  by_indexed_write,      by_index_put, by_own_rule};
+    by_arithmetic_sign,  by_real_transforms,  by_indexed_write,      by_index_put, by_equivalent, by_own_rule};
 
-/// A verdict can speak only for refusals that the meta rule spells out: of sizes, indices and divisors.
+/// A verdict or an assert can speak only for refusals that the meta rule spells out: of sizes, indices and divisors.
 bool has_unstated_refusal(const Call& call) {
   const Op& op = call.op;
   if (!op.regions.empty()) return !op.is_prim();
@@ -132,7 +138,8 @@ bool has_unstated_refusal(const Call& call) {
 
 Strategy choose_strategy(const Target& target, const Call& call, bool in_range, const ValueFacts& facts) {
   Violations all = violations(target, call, in_range, facts);
-  if (target.asserts == Asserts::output && has_unstated_refusal(call)) {
+  const bool states_refusals = target.asserts == Asserts::output || (target.is_explicit && target.asserts == Asserts::keep);
+  if (states_refusals && has_unstated_refusal(call)) {
     const auto is_later = [](const Violation& violation) { return violation.obstacle > Obstacle::unstated_refusal; };
     all.insert(llvm::find_if(all, is_later), {Obstacle::unstated_refusal});
   }

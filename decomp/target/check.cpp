@@ -2,6 +2,7 @@
 #include <primref/graph/regions.h>
 #include <primref/refs/refs.h>
 
+#include "explicit/verifier.h"
 #include "fit.h"
 #include "value_fit.h"
 
@@ -176,6 +177,8 @@ std::vector<Misfit> misfits_in(const Graph& graph, Standard standard, bool is_re
   if (!is_region) verify(graph);
   std::vector<Misfit> misfits = Inspector(graph, standard).run();
   if (standard.target != nullptr) llvm::append_range(misfits, misfit_values(graph, *standard.target, is_region));
+  if (standard.target != nullptr && standard.target->is_explicit)
+    llvm::append_range(misfits, implicit_nodes(graph, *standard.target));
   if (standard.lets_pass_through)
     std::erase_if(misfits, [&](const Misfit& misfit) { return !graph.nodes[misfit.node].op->is_known(); });
   llvm::stable_sort(misfits, [](const Misfit& a, const Misfit& b) { return a.node < b.node; });

@@ -5,6 +5,15 @@
 #include <primref/meta/scatter_checks.h>
 
 namespace primref {
+namespace {
+
+bool is_barred_sum(const Target& target, const Call& call) {
+  if (target.scatter_reduce_sums || !call.op.is_form_of(aten().scatter_reduce_)) return false;
+  const Reduction reduction = parse_reduction(call.arg<std::string_view>(4));
+  return reduction == Reduction::sum || (reduction == Reduction::mean && target.is_explicit);
+}
+
+}  // namespace
 
 bool passes_through(const Target& target, const Op& op) {
   const bool is_control_flow = op.is_prim() && !op.regions.empty();
@@ -15,15 +24,14 @@ bool passes_through(const Target& target, const Op& op) {
 
 bool goes_with_layouts(const Target& target, const Op& op) {
   if (op.is_prim() && aten().reinterprets(op)) return !target.mutation && !target.lists(op);
+  if (!target.layouts && &op == &aten().diagonal && !target.lists(op)) return true;
   return !target.layouts && (&op == &aten().as_strided || &op == &aten().empty_strided);
 }
 
 Violations violations(const Target& target, const Call& call, bool in_range, const ValueFacts& facts) {
   const Op& op = call.op;
   Violations found;
-  const bool is_barred_sum = !target.scatter_reduce_sums && op.is_form_of(aten().scatter_reduce_) &&
-                             parse_reduction(call.arg<std::string_view>(4)) == Reduction::sum;
-  if (!target.lists(op) || is_barred_sum) found.push_back({Obstacle::op});
+  if (!target.lists(op) || is_barred_sum(target, call)) found.push_back({Obstacle::op});
   if (found.empty() && target.excess(op, call.args)) found.push_back({Obstacle::limit});
   if (target.widen_half_sums && call.checks.sums_duplicates() && is_half(call.args[0].tensor().dtype())) {
     found.push_back({Obstacle::half_sum, call.args[0].tensor()});

@@ -1,4 +1,5 @@
 #include <primref/decomp/target.h>
+#include <primref/graph/graph.h>
 #include <primref/internal/named_ops.h>
 #include <primref/meta/dims.h>
 #include <primref/refs/refs.h>
@@ -52,6 +53,14 @@ Target Target::accelerator() {
   return target;
 }
 
+Target Target::explicit_form() {
+  Target target = prims();
+  target.name = "explicit";
+  target.is_explicit = target.widen_half_sums = true;
+  target.layouts = target.masks = target.negative_indices = target.mutation = false;
+  return target;
+}
+
 void Target::add(std::string_view op) {
   for (const Op* covered : covered_by(*this, op)) {
     ops.insert(covered);
@@ -101,6 +110,8 @@ std::optional<std::string> Target::excess(const Op& op, const Args& args) const 
       if (is_value && !limit.dtypes.empty() && !limit.dtypes.contains(tensor.dtype()))
         excess = fmt::format("{} is {}, and not {}", parameter, tensor.dtype(), limit.dtypes);
     });
+    if (limit.static_shapes)
+      for_each_symbol_in(args[i], [&](const Size& symbol) { excess = fmt::format("{} has the symbolic size {}", parameter, symbol); });
     const auto allowed = limit.args.find(parameter);
     if (allowed == limit.args.end()) continue;
     const bool is_dim =

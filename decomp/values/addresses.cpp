@@ -14,6 +14,7 @@ bool needs_addresses(const Op& op, const Target& target) {
   const auto is_its_twin = [&](const Op* other) {
     return other->copies_view == &op && other != &aten().view_copy && !aten().reinterprets(op);
   };
+  if (&op == &aten().diagonal && !target.lists(op)) return true;
   return &op == &aten().as_strided || (op.kind == OpKind::view && llvm::any_of(target.excluded, is_its_twin));
 }
 

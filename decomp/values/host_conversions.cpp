@@ -1,4 +1,5 @@
 #include <primref/decomp/decompose.h>
+#include <primref/internal/named_ops.h>
 #include <primref/prims/prims.h>
 
 #include "lower/index_adapter.h"
@@ -58,10 +59,15 @@ class HostConverter : FactBuilder, public Rewriter {
 
   std::vector<Output> outputs() override {
     std::vector<Output> results = Rewriter::outputs();
+    Results values;
     for (Output& output : results) {
-      if (const auto dtype = std::exchange(output.host_dtype, std::nullopt))
-        output.value = widened(output.value.tensor(), *dtype);
+      const auto dtype = std::exchange(output.host_dtype, std::nullopt);
+      values.push_back(dtype ? widened(output.value.tensor(), *dtype) : output.value);
     }
+    values = as_host_outputs(*this, results, std::move(values));
+    std::erase_if(results, [](const Output& output) { return output.is_size; });
+    for (size_t i = 0; i < results.size(); ++i)
+      results[i] = {.name = results[i].name, .value = values[i], .is_verdict = results[i].is_verdict};
     return results;
   }
 
@@ -71,9 +77,32 @@ class HostConverter : FactBuilder, public Rewriter {
 
 }  // namespace
 
+Results as_host_outputs(Builder& b, llvm::ArrayRef<Output> outputs, Results values) {
+  llvm::StringMap<Size> sizes;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i].is_size) sizes[outputs[i].name] = max(item(b, values[i].tensor()), 0);
+  }
+  Results results;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Output& output = outputs[i];
+    if (output.is_size) continue;
+    Value& value = results.emplace_back(values[i]);
+    if (output.host_dtype) value = cast(b, value.tensor(), *output.host_dtype);
+    for (int64_t dim = 0; dim < std::ssize(output.host_sizes); ++dim) {
+      if (!output.host_sizes[dim].empty()) value = slice(b, value.tensor(), dim, 0, sizes.lookup(output.host_sizes[dim]));
+    }
+    if (!output.host_sizes.empty()) value = clone(b, value.tensor(), MemoryFormat::contiguous_format);
+    if (!output.is_number) continue;
+    const bool is_bool = value.tensor().dtype() == DType::boolean;
+    value = b.call(aten().item, {value}).front();
+    if (is_bool) value = Scalar::boolean(unpack<Size>(value) != 0);
+  }
+  return results;
+}
+
 Graph with_host_conversions(Graph graph) {
   const bool converts = llvm::any_of(graph.inputs, [](const Input& input) { return static_cast<bool>(input.host); }) ||
-                        llvm::any_of(graph.outputs, [](const Output& output) { return output.host_dtype.has_value(); });
+                        llvm::any_of(graph.outputs, [](const Output& output) { return output.host_dtype || output.is_size || output.is_number; });
   if (!converts) return graph;
   return HostConverter(graph).run();
 }

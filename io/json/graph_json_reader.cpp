@@ -70,6 +70,7 @@ class GraphReader {
       mutations.push_back({tensor_named(entry["input"]), tensor_named(entry["value"])});
     Graph graph = builder_.finish(std::move(outputs), std::move(mutations));
     if (const auto convention = json_.find("calling_convention")) graph.calling_convention = convention->text();
+    graph.is_explicit = json_.boolean_or("explicit", false);
     if (outer_ == nullptr) verify(graph);
     return graph;
   }
@@ -80,10 +81,19 @@ class GraphReader {
   }
 
   static void read_host_side(const Json& json, Output& output) {
-    if (const auto host = json.find("host")) output.host_dtype = read_dtype((*host)["dtype"]);
+    if (const auto host = json.find("host")) {
+      if (const auto dtype = host->find("dtype")) output.host_dtype = read_dtype(*dtype);
+      for (const Json& size : host->items_or_none("sizes")) output.host_sizes.push_back(size.is_string() ? size.string() : "");
+      output.is_number = host->boolean_or("number", false);
+    }
+    output.is_size = json.boolean_or("true_size", false);
     output.is_verdict = json.boolean_or("verdict", false);
     const auto* tensor = output.value.get_if<Tensor>();
     if (output.host_dtype && tensor == nullptr) json.refuse("only a tensor can be converted");
+    if (!output.host_sizes.empty() && (tensor == nullptr || tensor->rank() != std::ssize(output.host_sizes)))
+      json.refuse("a padded output is a tensor with an entry of \"sizes\" for each dim");
+    if ((output.is_size || output.is_number) && (tensor == nullptr || tensor->rank() != 0))
+      json.refuse("a true size or a number is given as a 0-dim tensor");
     if (output.is_verdict && (tensor == nullptr || tensor->dtype() != DType::boolean || tensor->rank() != 0))
       json.refuse("a verdict is one bool");
   }
@@ -281,7 +291,8 @@ class GraphReader {
     if (json["op"].string() == kAutocastOp) return inline_autocast(json);
     Node node{.in_range = json.boolean_or("in_range", false),
               .on_host = json.boolean_or("on_host", false),
-              .may_overflow = json.boolean_or("may_overflow", false)};
+              .may_overflow = json.boolean_or("may_overflow", false),
+              .unique_indices = json.boolean_or("unique_indices", false)};
     for (const Json& arg : json.items_or_none("args")) node.args.push_back(argument(arg));
     Kwargs keywords;
     if (const auto kwargs = json.find("kwargs")) {

@@ -37,6 +37,10 @@ bool has_layout_needs(const Graph& graph) {
   return llvm::any_of(graph.inputs, [](const Input& input) { return input.layout_need != LayoutNeed::any; });
 }
 
+bool has_padded_outputs(const Graph& graph) {
+  return llvm::any_of(graph.outputs, [](const Output& output) { return output.is_size || output.is_number; });
+}
+
 class GraphWriter {
  public:
   explicit GraphWriter(const Graph& graph, bool writes_literals = false)
@@ -54,8 +58,9 @@ class GraphWriter {
     JsonObject json(is_nested ? "," : ",\n ");
     if (!is_nested)
       json.string("format", kGraphFormat)
-          .integer("version", has_version_2_sizes(graph_) || has_layout_needs(graph_) ? 2 : 1)
+          .integer("version", has_version_2_sizes(graph_) || has_layout_needs(graph_) || has_padded_outputs(graph_) ? 2 : 1)
           .unless_empty("weights", weights_file);
+    if (graph_.is_explicit) json.boolean("explicit", true);
     write_size_tables(graph_, json);
     json.raw("inputs", list(graph_.inputs, &GraphWriter::input)).raw("nodes", list(graph_.nodes, &GraphWriter::node));
     json.raw("outputs", json_list(graph_.outputs, [&](const Output& item) { return output(item); }));
@@ -141,6 +146,7 @@ class GraphWriter {
     json.raw("outputs", json_list(iota(std::ssize(node.results)),
                                   [&](int64_t i) { return result(node.names[i], node.results[i]); }));
     if (node.in_range) json.boolean("in_range", true);
+    if (node.unique_indices) json.boolean("unique_indices", true);
     if (node.on_host) json.boolean("on_host", true);
     if (node.may_overflow) json.boolean("may_overflow", true);
     if (node.range_check) json.raw("range_check", range_check(*node.range_check));
@@ -163,11 +169,17 @@ class GraphWriter {
   std::string output(const Output& output) const {
     const auto* tensor = output.value.get_if<Tensor>();
     const bool is_named = tensor != nullptr && names_.of(*tensor) == output.name;
-    if (is_named && !output.host_dtype && !output.is_verdict) return json_string(output.name);
+    JsonObject host;
+    if (output.host_dtype) host.string("dtype", describe(*output.host_dtype));
+    const auto size_name = [](const std::string& name) { return name.empty() ? "null" : json_string(name); };
+    if (!output.host_sizes.empty()) host.raw("sizes", json_list(output.host_sizes, size_name));
+    if (output.is_number) host.boolean("number", true);
+    if (is_named && host.empty() && !output.is_verdict && !output.is_size) return json_string(output.name);
     JsonObject json;
     json.string("name", output.name);
     if (!is_named) json.raw("value", argument(output.value));
-    if (output.host_dtype) json.raw("host", json_tagged("dtype", json_string(describe(*output.host_dtype))));
+    if (!host.empty()) json.raw("host", host.text());
+    if (output.is_size) json.boolean("true_size", true);
     return (output.is_verdict ? json.boolean("verdict", true) : json).text();
   }
 

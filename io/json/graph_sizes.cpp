@@ -1,6 +1,7 @@
 #include "graph_sizes.h"
 
 #include <llvm/ADT/StringExtras.h>
+#include <primref/decomp/explicit_form.h>
 #include <primref/io/value_json.h>
 
 namespace primref {
@@ -40,10 +41,12 @@ class Survey {
     size.walk([&](const Size& part) { return !part.is_symbol() && seen_.insert(brief(part)).second; },
               [&](const Size& part) {
                 has_other_numbers = has_other_numbers || part.kind() == Size::Kind::call;
+                parts.push_back(part);
                 if (part.is_long()) long_parts.push_back(part);
               });
   }
 
+  std::vector<Size> parts;
   std::vector<Size> long_parts;
   bool has_other_numbers = false;
   std::vector<const Graph*> subgraphs;
@@ -74,6 +77,15 @@ std::string bound_json(int64_t bound) {
   return bound == INT64_MIN || bound == INT64_MAX ? "null" : std::to_string(bound);
 }
 
+/// The function, and then each operand: a number, a symbol, or the key of another tree.
+std::string tree_json(const Size& size) {
+  const auto [function, operands] = tree_of(size);
+  const auto operand_json = [](const Scalar& operand) {
+    return operand.is_concrete() ? value_json(operand, {}) : json_string(brief(*operand.expression()));
+  };
+  return fmt::format("[{},{}]", json_string(function), joined(operands, ",", operand_json));
+}
+
 bool is_in_name(char c) { return llvm::isAlnum(c) || c == '_' || !llvm::isASCII(c); }
 
 bool is_float(const Json& object) { return object.string_or("type") == "float"; }
@@ -100,6 +112,10 @@ void write_size_tables(const Graph& graph, JsonObject& json) {
   JsonObject definitions(",\n  ");
   for (const Size& part : long_sizes_of(graph)) definitions.string(brief(part), part.definition());
   if (!definitions.empty()) json.raw("sizes", definitions.text());
+  if (!graph.is_explicit) return;
+  JsonObject trees(",\n  ");
+  for (const Size& part : Survey(graph).parts) trees.raw(brief(part), tree_json(part));
+  if (!trees.empty()) json.raw("size_trees", trees.text());
 }
 
 std::vector<Size> long_sizes_of(const Graph& graph) { return Survey(graph).long_parts; }

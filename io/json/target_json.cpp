@@ -1,4 +1,5 @@
 #include <primref/io/graph_io.h>
+#include <primref/io/stablehlo.h>
 #include <primref/io/value_json.h>
 #include <primref/refs/refs.h>
 
@@ -22,6 +23,8 @@ std::optional<Target> built_in_target(std::string_view name) {
   if (name == "prims") return Target::prims();
   if (name == "accelerator") return Target::accelerator();
   if (name == "core-aten") return Target::core_aten();
+  if (name == "explicit") return Target::explicit_form();
+  if (name == "stablehlo") return stablehlo_target();
   return std::nullopt;
 }
 
@@ -117,8 +120,8 @@ Target load_target(const std::string& name_or_path, const Registry& registry) {
   if (auto target = built_in_target(name_or_path)) return std::move(*target);
   const Path path = name_or_path;
   if (std::error_code ignored; !path.has_extension() && !std::filesystem::exists(path, ignored)) {
-    fail(ErrorKind::value, "'{}' is not 'prims', 'core-aten', 'accelerator' or a target file{}", name_or_path,
-         suggestion(name_or_path, {"prims", "core-aten", "accelerator"}));
+    fail(ErrorKind::value, "'{}' is not 'prims', 'core-aten', 'accelerator', 'explicit', 'stablehlo' or a target file{}", name_or_path,
+         suggestion(name_or_path, {"prims", "core-aten", "accelerator", "explicit", "stablehlo"}));
   }
   const auto file = read_file(path);
   Target target = within(name_or_path, [&] { return target_from_json(file->getBuffer(), registry); });

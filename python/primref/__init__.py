@@ -34,6 +34,7 @@ from ._core import (
     symbol,
     tensor,
     to_html,
+    to_stablehlo,
 )
 
 __all__ = [
@@ -65,6 +66,7 @@ __all__ = [
     "symbol",
     "tensor",
     "to_html",
+    "to_stablehlo",
     "trace",
 ]
 

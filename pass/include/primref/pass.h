@@ -138,6 +138,8 @@ struct Node {
   bool on_host = false;
   /// It was narrowed to int32 without a proof that its result fits.
   bool may_overflow = false;
+  /// In the explicit form: its indices are known to name no element twice.
+  bool unique_indices = false;
 };
 
 struct Output {
@@ -147,6 +149,10 @@ struct Output {
   std::string host_dtype;
   /// It stands for the graph's asserts. If it is false, the other outputs and the mutations mean nothing.
   bool is_verdict = false;
+  /// It is the true size of a padded output, and no output of the model. See `Graph::true_sizes`.
+  bool is_size = false;
+  /// It is a 0-dim tensor in the place of a number.
+  bool is_number = false;
 };
 
 /// `value` is to be written to `input` after the last node. Both are names.
@@ -176,7 +182,7 @@ using Emit = std::function<Result<std::vector<Value>>(const std::string& op, con
 using Rule = std::function<Result<std::vector<Value>>(const Emit& emit, const std::vector<Value>& args)>;
 
 struct Options {
-  /// "prims", "core-aten", "accelerator", the path of a target file, or the text of one.
+  /// "prims", "core-aten", "accelerator", "explicit", "stablehlo", the path of a target file, or the text of one.
   std::string target = "prims";
   /// Ops to leave as they are.
   std::vector<std::string> keep = {};
@@ -191,6 +197,15 @@ struct Options {
   /// Bind symbolic sizes, by the shapes of inputs or by name.
   std::map<std::string, std::vector<int64_t>> input_shapes = {};
   std::map<std::string, int64_t> sizes = {};
+};
+
+struct StableHloOptions {
+  /// Ops that become composites.
+  std::vector<std::string> keep = {};
+  /// False leaves the verdict out.
+  bool checks = true;
+  /// The weights that are only read become constants.
+  bool embed_weights = false;
 };
 
 /// A cheap handle to a graph that never changes. Any thread may use it.
@@ -210,7 +225,11 @@ class Graph {
   Result<Program> program() const noexcept;
   /// The whole storage of a parameter, a buffer or a constant, read from its file now.
   Result<std::vector<unsigned char>> weights(const std::string& input) const noexcept;
+  /// For each dim of a padded output, the name of the output with its true size, or "". Empty for any other output.
+  Result<std::vector<std::string>> true_sizes(const std::string& output) const noexcept;
 
+  /// Lowers the graph, and gives it as the text of a StableHLO module.
+  Result<std::string> stablehlo(const StableHloOptions& options = {}) const noexcept;
   /// In the format that the extension names. Returns the files written.
   Result<std::vector<std::string>> save(const std::string& path) const noexcept;
   /// "json" without weights, "text", "dot", "svg" or "html".

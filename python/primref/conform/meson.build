@@ -4,9 +4,12 @@ foreach file : [
   'decompositions.py',
   'eager.py',
   'executorch.py',
+  'iree.py',
   'onnx_runtime.py',
+  'stablehlo.py',
   'traced.py',
   'worker.py',
+  'xla.py',
 ]
   fs.copyfile(file)
   python.install_sources(file, subdir: 'primref/conform')

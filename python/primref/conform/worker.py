@@ -25,6 +25,7 @@ DECLARED = (
     "bounds",
     "flushes_subnormals",
     "timeout",
+    "target",
 )
 
 

@@ -23,6 +23,8 @@ struct Declaration {
   /// After so many seconds, a call counts as a hang.
   double timeout = 10;
   CheckOptions checks{.derives_bounds = true};
+  /// What its cases are lowered to, unless the run names a target.
+  std::string target;
 };
 
 }  // namespace primref

@@ -9,6 +9,8 @@ namespace primref {
 struct Settings {
   /// Nothing unless each case is to be lowered first.
   std::optional<DecomposeOptions> lowering() const;
+  /// With the backend's own target, if these name none.
+  Settings completed_by(const Declaration& declared) const;
 
   std::string target;
   bool functional = false;

@@ -15,6 +15,8 @@ struct OpLimit {
   int64_t max_rank = kMaxRank;
   /// The values that a parameter may have. A `dim` is counted from the front.
   std::map<std::string, Value::List, std::less<>> args;
+  /// No size and no number may be symbolic.
+  bool static_shapes = false;
 };
 
 enum class Asserts : uint8_t {
@@ -33,6 +35,8 @@ struct Target {
   static Target core_aten();
   /// A chip with 32-bit integers, static shapes, no views, no mutation, and gather and scatter along one dim.
   static Target accelerator();
+  /// The prims with nothing implied: no broadcasting, promotion, views, mutation, negative dims or hidden refusals.
+  static Target explicit_form();
 
   /// Adds one overload, or by a name such as "aten.index_add" each overload and its in-place or functional twin.
   void add(std::string_view op);
@@ -72,6 +76,10 @@ struct Target {
   llvm::DenseSet<const Op*> excluded;
   /// Where `add` and `remove` look names up. Null stands for the built-in ops.
   const Registry* registry = nullptr;
+  /// Whether the graph has to be in the explicit form.
+  bool is_explicit = false;
+  /// False pads each size that depends on data to its bound, as static shapes without layouts do too.
+  bool data_dependent_sizes = true;
 };
 
 /// The full names of the Core ATen overloads, whether or not primref defines them.

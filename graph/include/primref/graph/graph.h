@@ -39,6 +39,8 @@ struct Node {
   /// False once the meta rule or a proof has shown that the op itself cannot refuse. Ask `effects_of`, which also looks
   /// into regions.
   bool may_refuse = true;
+  /// No two of its indices name the same element. Only the explicit form says so.
+  bool unique_indices = false;
 
   /// Every tensor that the node reads or writes.
   void for_each_operand(llvm::function_ref<void(const Tensor&)> visit) const;
@@ -93,6 +95,12 @@ struct Output {
   std::optional<DType> host_dtype;
   /// It stands for the graph's asserts. If it is false, the other outputs mean nothing, and no mutation is applied.
   bool is_verdict = false;
+  /// If it is padded: for each dim, the name of the output that has its true size, or nothing. The host cuts it.
+  std::vector<std::string> host_sizes;
+  /// It is such a size, and no output of the program.
+  bool is_size = false;
+  /// It is a 0-dim tensor in the place of a number that depends on data.
+  bool is_number = false;
 };
 
 /// In a functional graph: `value` is to be written to `input` after the last node.
@@ -112,6 +120,8 @@ struct Graph {
   /// The ops that it was built from, and that its rules may call. They must outlive it. Null stands for the built-in
   /// ones.
   const Registry* registry = nullptr;
+  /// The pass has left it in the explicit form.
+  bool is_explicit = false;
 };
 
 /// The name of each tensor of a graph, which must outlive this.

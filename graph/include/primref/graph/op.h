@@ -136,6 +136,8 @@ struct Op {
   bool asserts_sizes = false;
   /// For an unknown op, the schema that its facts come from, with its tags. Without one, passes assume the worst.
   std::string schema;
+  /// A second operand of one element keeps float32's precision beside a half-precision tensor.
+  bool widens_numbers = false;
 
   const std::string& name() const { return signature.name; }
   bool is_known() const { return form != Form::unknown; }

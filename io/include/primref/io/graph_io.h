@@ -12,7 +12,7 @@ namespace primref {
 Graph load_graph(const Path& path);
 Graph load_graph(const Path& path, const ReadOptions& options);
 
-/// The format that a file's extension names: "json", "pt2", "text", "dot", "svg" or "html".
+/// The format that a file's extension names: "json", "pt2", "mlir", "text", "dot", "svg" or "html".
 std::string format_of(const Path& path);
 
 /// In any format but "pt2". JSON comes without weights, and HTML shows the pass to prims.
@@ -33,7 +33,7 @@ Graph graph_from_json(std::string_view text, const Path& folder, const ReadOptio
 /// One line a node, for people.
 std::string to_text(const Graph& graph);
 
-/// "prims", or the path of a target file.
+/// "prims", "core-aten", "accelerator", "explicit", "stablehlo", or the path of a target file.
 Target load_target(const std::string& name_or_path);
 Target target_from_json(std::string_view text);
 /// The same for a target that names ops of your own. The registry must outlive it.

@@ -1,0 +1,100 @@
+#include "explicit_builder.h"
+
+#include <llvm/Support/SaveAndRestore.h>
+#include <primref/internal/named_ops.h>
+#include <primref/prims/prims.h>
+
+#include "lower/index_adapter.h"
+#include "lower/operands.h"
+
+namespace primref {
+namespace {
+
+bool is_empty(const Value& result) { return result.get_if<Tensor>() != nullptr && same(result.tensor().numel(), 0); }
+
+/// Null for an op that stays as it is. An elementwise ref can be restated only where numbers convert without rounding.
+Restatement restatement_of(const Call& call, const Target& target) {
+  const Op& op = call.op;
+  if (op.kind == OpKind::elementwise) {
+    const bool is_on_integers = !op.is_prim() && op.takes_numbers && call.args.size() == 2 && is_exact(computing_dtype(call)) &&
+                                target.lists(overload_on_tensors(call.builder.ops(), op));
+    return op.is_prim() || is_on_integers ? restate_elementwise : nullptr;
+  }
+  for (const auto family : {shape_restatement, reduction_restatement, indexing_restatement}) {
+    if (const Restatement found = family(op)) return found;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+void ExplicitBuilder::assert_conditions(const Call& call) {
+  if (!keeps_asserts() || &call.op == &aten().assert_scalar) return;
+  for (const Deferred& check : call.checks.deferred())
+    require(*this, check.condition, call.op.signature.base + ": " + check.message);
+}
+
+Results ExplicitBuilder::restate(Node node, bool in_range) {
+  const Op* viewed = node.op->copies_view;
+  const Op& op = viewed != nullptr && viewed->is_prim() && !viewed->uses_addresses ? *viewed : *node.op;
+  // Layouts are about to go, so a view that the operand's layout does not allow is no error.
+  Args planned = node.args;
+  if (&op == &aten().view || aten().reinterprets(op)) planned[0] = contiguous_result(planned[0].tensor());
+  Call call = plan(op, std::move(planned));
+  if (&op == &aten().view || aten().reinterprets(op)) call.args[0] = node.args[0];
+
+  assert_conditions(call);
+  for (const IndexRange& range : call.checks.ranges()) {
+    if (!in_range && keeps_asserts()) emit_range_check(*this, RangeCheck::of(op, range), range.applies);
+  }
+  const llvm::SaveAndRestore<const Node*> original(original_, &node);
+  const Restatement restatement = restatement_of(call, target);
+  if (restatement == nullptr) return emit(op, std::move(call.args));
+  if (&op == &aten().full || call.results.empty() || !llvm::all_of(call.results, is_empty) ||
+      !call.checks.unknown_sizes().empty())
+    return restatement(*this, call);
+  for (Value& result : call.results) result = full(*this, result.tensor().shape(), 0, result.tensor().dtype());
+  return call.results;
+}
+
+Results ExplicitBuilder::emit(const Op& op, Args args) {
+  Node node = node_for(op, {});
+  Call call = plan(op, std::move(args));
+  assert_conditions(call);
+  node.in_range = op.is_prim() && !op.indices.name.empty();
+  if (original_ != nullptr && original_->op->kind == op.kind) node.may_overflow = original_->may_overflow;
+  if (original_ != nullptr && original_->op.get() == &op) {
+    node.in_range = node.in_range || original_->in_range;
+    node.range_check = original_->range_check;
+    node.results = original_->results;
+  }
+  if (call.checks.unknown_sizes().empty()) return record(std::move(call), std::move(node));
+  node.args = std::move(call.args);
+  return append(std::move(node));
+}
+
+Tensor ExplicitBuilder::stretched(const Tensor& tensor, Sizes shape) {
+  if (same(tensor.shape(), shape)) return tensor;
+  if (const auto number = constant_in(tensor)) return full(*this, shape, *number, tensor.dtype());
+  Shape aligned(shape.size(), 1);
+  for (size_t back = 1; back <= std::min(shape.size(), tensor.shape().size()); ++back) {
+    const Size& own = tensor.shape()[tensor.shape().size() - back];
+    const Size& wanted = shape[shape.size() - back];
+    aligned[shape.size() - back] = same(own, 1) || !asserted.imply(own == wanted) ? own : wanted;
+  }
+  const Tensor ranked = view(*this, tensor, aligned);
+  return same(aligned, shape) ? ranked : emit_one(aten().expand, {ranked, shape});
+}
+
+std::optional<Scalar> ExplicitBuilder::constant_in(const Tensor& tensor) const {
+  const Node* maker = producer(tensor);
+  if (maker == nullptr || maker->op.get() != &aten().full || !has_arithmetic(tensor.dtype())) return std::nullopt;
+  const auto& number = maker->args[1].get<Scalar>();
+  return number.is_concrete() ? std::optional(number) : std::nullopt;
+}
+
+DType ExplicitBuilder::position_dtype(const Size& size) const {
+  return surely(size <= INT32_MAX) || !target.holds(DType::int64) ? DType::int32 : DType::int64;
+}
+
+}  // namespace primref

@@ -1,0 +1,49 @@
+// A builder that restates each call in the explicit form as it is made, so that restatements can call any prim.
+#pragma once
+
+#include <primref/decomp/target.h>
+
+#include "analysis/value_facts.h"
+
+namespace primref {
+
+class ExplicitBuilder : public FactBuilder {
+ public:
+  ExplicitBuilder(const Registry& ops, const Target& target) : FactBuilder(ops), target(target) {}
+
+  /// Its indices are in range.
+  Results call(const Op& op, Args args) override { return restate(node_for(op, std::move(args)), true); }
+  /// Adds a call that is explicit already.
+  Results emit(const Op& op, Args args);
+  Tensor emit_one(const Op& op, Args args) { return emit(op, std::move(args)).front().tensor(); }
+
+  /// The tensor with each dim of `shape`, by a view and an `expand` at equal rank.
+  Tensor stretched(const Tensor& tensor, Sizes shape);
+  /// The number that a tensor is full of, if that is known.
+  std::optional<Scalar> constant_in(const Tensor& tensor) const;
+  /// int32 if that holds every position below `size`.
+  DType position_dtype(const Size& size) const;
+  bool keeps_asserts() const { return target.asserts == Asserts::keep; }
+
+  const Target& target;
+
+ protected:
+  Results restate(Node node, bool in_range);
+
+ private:
+  void assert_conditions(const Call& call);
+
+  /// The node being restated. The node that takes its place inherits its marks and its symbols.
+  const Node* original_ = nullptr;
+};
+
+/// Each gets a planned call whose results are not empty, and whose conditions and ranges have been asserted.
+using Restatement = Results (*)(ExplicitBuilder&, const Call&);
+
+Results restate_elementwise(ExplicitBuilder& b, const Call& call);
+// These give null for an op that is not theirs.
+Restatement shape_restatement(const Op& op);
+Restatement reduction_restatement(const Op& op);
+Restatement indexing_restatement(const Op& op);
+
+}  // namespace primref

@@ -1,0 +1,185 @@
+// Pads each size that depends on data to its bound. Its true value travels beside it, as a 0-dim tensor.
+#include <primref/graph/regions.h>
+#include <primref/internal/named_ops.h>
+#include <primref/prims/prims.h>
+
+#include "padding_builder.h"
+#include "passes.h"
+#include "rewriter.h"
+
+namespace primref {
+namespace {
+
+/// What a region has to take and to give besides its own inputs and outputs.
+struct RegionEdges {
+  const PaddingBuilder* outer = nullptr;
+  /// The symbols from around it, whose values are its last inputs.
+  Sizes captured;
+  /// Those of the node that has the region. Null for a loop's condition.
+  const Results* results = nullptr;
+  /// The shape to which each of those is padded.
+  llvm::ArrayRef<Shape> shapes;
+  /// The results' dims whose true sizes it gives last.
+  llvm::ArrayRef<std::pair<size_t, int64_t>> open_dims;
+};
+
+class Padder : PaddingBuilder, public Rewriter {
+ public:
+  Padder(const Scope& scope, const RegionEdges& edges)
+      : PaddingBuilder(scope.ops(), scope.graph, edges.outer), Rewriter(scope, *this), edges_(edges) {
+    if (!is_region_) return;
+    const size_t own = source_.inputs.size();
+    for (size_t i = 0; i < edges.captured.size(); ++i)
+      define(edges.captured[i], add_input({.name = names.take("size"), .value = scope.inputs[own + i]}).tensor());
+    for (size_t i = 0; i < own; ++i) {
+      const Size* number = source_.inputs[i].value.expression_if();
+      if (number != nullptr && scope.inputs[i].get_if<Tensor>() != nullptr) define(*number, scope.inputs[i].tensor());
+    }
+  }
+
+ private:
+  bool has_data_sizes(const Node& node) const {
+    bool found = false;
+    for_each_symbol_in(node, [&](const Size& symbol) { found = found || depends_on_data(symbol); });
+    return found;
+  }
+
+  bool is_data(const Value& value) const { return value.expression_if() != nullptr && depends_on_data(*value.expression_if()); }
+
+  Value with_padded_tensors(const Value& value) {
+    return value.map_expressions([&](const Tensor& tensor) { return mapped(tensor); }, std::identity());
+  }
+
+  Results rewrite(const Node& old) override {
+    if (old.op->regions.empty() && !has_data_sizes(old)) {
+      Node node = old;
+      // The index and the bounds of a range check may have been padded.
+      if (old.range_check && (is_data(old.range_check->low) || is_data(old.range_check->high) || !old.range_check->index.is_concrete()))
+        node.range_check = nullptr;
+      return append(mapped(node));
+    }
+    note_replacement();
+    Args args = with_padded_tensors(old.args).get<Value::List>();
+    Results results = old.op->regions.empty() ? pad_node(*this, old, std::move(args)) : pad_control_flow(old, std::move(args));
+    for (size_t i = 0; i < results.size(); ++i) {
+      const auto* was = old.results[i].get_if<Tensor>();
+      if (was == nullptr) continue;
+      const Tensor now = results[i].tensor();
+      for (int64_t dim = 0; dim < was->rank(); ++dim) limit(was->size(dim), now.size(dim));
+      results[i] = fitted(now, padded(was->shape()));
+    }
+    return results;
+  }
+
+  /// The symbols from around a node that its regions use.
+  Shape captured_by(const Node& node) const {
+    Shape captured;
+    const auto note = [&](const Size& symbol) {
+      const auto is_it = [&](const Size& known) { return same(known, symbol); };
+      if (depends_on_data(symbol) && llvm::none_of(captured, is_it)) captured.push_back(symbol);
+    };
+    for (const Value& operand : region_operands(*node.op, node.op->regions.front(), node.args)) for_each_symbol_in(operand, note);
+    for_each_region(node, [&](size_t, const Region*, const Graph& region) { for_each_captured_symbol(region, note); });
+    return captured;
+  }
+
+  Results pad_control_flow(const Node& old, Args args) {
+    const Op& op = *old.op;
+    const bool is_loop = &op == &aten().while_loop;
+    const Shape captured = captured_by(old);
+    // Numbers that depend on data, and all that a loop carries, become tensors.
+    for (size_t position = is_loop ? 2 : 3; position < 4; ++position) {
+      Value::List operands = args[position].get<Value::List>();
+      for (Value& operand : operands) {
+        if (is_data(operand) || (position == 2 && operand.size_if() != nullptr)) operand = value_of(operand.get<Scalar>());
+      }
+      for (const Size& symbol : position == 3 ? captured : Shape()) operands.emplace_back(value_of(as_scalar(symbol)));
+      args[position] = std::move(operands);
+    }
+    std::vector<Shape> shapes;
+    std::vector<std::pair<size_t, int64_t>> open_dims;
+    for (size_t i = 0; i < old.results.size(); ++i) {
+      const auto* tensor = old.results[i].get_if<Tensor>();
+      shapes.push_back(tensor != nullptr ? padded(tensor->shape()) : Shape());
+      for (int64_t dim = 0; tensor != nullptr && !is_loop && dim < tensor->rank(); ++dim) {
+        if (tensor->size(dim).is_symbol() && depends_on_data(tensor->size(dim))) open_dims.emplace_back(i, dim);
+      }
+    }
+    for_each_region(old, [&](size_t position, const Region* region, const Graph& graph) {
+      const RegionEdges edges{this, captured, region->is_predicate ? nullptr : &old.results, shapes, open_dims};
+      within(region_name(op, position), [&] {
+        args[position] = Value::Subgraph(std::make_shared<Graph>(Padder(scope_of(op, args, region, graph), edges).run()));
+      });
+    });
+    Results results = call(op, std::move(args));
+    for (const auto& [result, dim] : llvm::reverse(open_dims))
+      define(old.results[result].tensor().size(dim), results.pop_back_val().tensor());
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (!is_data(old.results[i])) continue;
+      define(*old.results[i].expression_if(), results[i].tensor());
+      results[i] = old.results[i];
+    }
+    return results;
+  }
+
+  std::vector<Output> outputs() override {
+    origin = nullptr;
+    std::vector<Output> results = source_.outputs;
+    for (size_t i = 0; i < results.size(); ++i) {
+      Value& value = results[i].value;
+      const bool is_number = is_data(value) || (edges_.results != nullptr && is_data((*edges_.results)[i]));
+      results[i].is_number = results[i].is_number || (is_number && !is_region_);
+      if (is_number) {
+        const auto number = value.get<Scalar>();
+        value = number.category() == Category::boolean ? cast(*this, value_of(number), DType::boolean) : value_of(number);
+      } else {
+        value = with_padded_tensors(value);
+      }
+      if (edges_.results != nullptr && value.get_if<Tensor>() != nullptr) value = fitted(value.tensor(), edges_.shapes[i]);
+    }
+    for (const auto& [result, dim] : edges_.open_dims)
+      results.push_back({names.take("size"), value_of(source_.outputs[result].value.tensor().size(dim))});
+    if (!is_region_) add_true_sizes(results);
+    return results;
+  }
+
+  void add_true_sizes(std::vector<Output>& results) {
+    llvm::StringMap<std::string> output_of_size;
+    for (size_t i = 0; i < source_.outputs.size(); ++i) {
+      const auto* tensor = source_.outputs[i].value.get_if<Tensor>();
+      for (int64_t dim = 0; tensor != nullptr && dim < tensor->rank(); ++dim) {
+        if (!depends_on_data(tensor->size(dim))) continue;
+        std::string& name = output_of_size[brief(tensor->size(dim))];
+        if (name.empty()) {
+          name = names.take(fmt::format("{}_size_{}", results[i].name, dim));
+          results.push_back({.name = name, .value = value_of(tensor->size(dim)), .is_size = true});
+        }
+        results[i].host_sizes.resize(tensor->rank());
+        results[i].host_sizes[dim] = name;
+      }
+    }
+    std::stable_partition(results.begin(), results.end(), [](const Output& output) { return !output.is_verdict; });
+  }
+
+  bool restores_layout(const Tensor& /*old*/) const override { return false; }
+
+  const RegionEdges& edges_;
+};
+
+}  // namespace
+
+std::vector<const Op*> ops_with_data_sizes(const Graph& graph) {
+  llvm::StringSet<> given;
+  for (const Input& input : graph.inputs) for_each_symbol_in(input.value, [&](const Size& symbol) { given.insert(describe(symbol)); });
+  std::vector<const Op*> ops;
+  for_each_node(graph, [&](const Node& node) {
+    bool found = false;
+    if (!node.is_settled) for_each_symbol_in(node, [&](const Size& symbol) { found = found || !given.contains(describe(symbol)); });
+    if (found) ops.push_back(node.op.get());
+  });
+  return ops;
+}
+
+Graph with_padded_sizes(const Graph& graph) { return Padder(graph, {}).run(); }
+
+}  // namespace primref

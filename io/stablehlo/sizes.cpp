@@ -1,0 +1,116 @@
+// Symbolic sizes as 0-dim tensors, worked out from the shapes of a function's arguments.
+#include <primref/decomp/explicit_form.h>
+#include <primref/io/stablehlo.h>
+#include <primref/meta/graph_builder.h>
+#include <primref/refs/refs.h>
+
+#include "function.h"
+
+namespace primref::hlo {
+namespace {
+
+using Kind = Size::Kind;
+constexpr DType kSize = DType::int64;
+
+DType dtype_of(const Scalar& number) {
+  if (number.category() == Category::complex) return DType::complex128;
+  return number.category() == Category::floating ? DType::float64 : kSize;
+}
+
+}  // namespace
+
+Ssa Function::argument_for(const Value& input) {
+  if (const auto* tensor = input.get_if<Tensor>()) return fresh(tensor->dtype(), tensor->shape());
+  return fresh(dtype_of(input.get<Scalar>()), {});
+}
+
+Ssa Function::number(const Scalar& value) {
+  if (value.is_concrete()) return constant(value, dtype_of(value));
+  const auto is_new = [&](const Size& part) { return known_.count(brief(part)) == 0; };
+  value.expression()->walk(is_new, [&](const Size& part) {
+    const Ssa result = computed(part);
+    known_[brief(part)] = result;
+  });
+  return known_[brief(*value.expression())];
+}
+
+Ssa Function::computed(const Size& size) {
+  static const std::map<Kind, std::string_view> kOps{
+      {Kind::sum, "add"},     {Kind::product, "multiply"}, {Kind::floor_div, "divide"}, {Kind::mod, "remainder"},
+      {Kind::min, "minimum"}, {Kind::max, "maximum"},      {Kind::ge, "GE"},            {Kind::eq, "EQ"}, {Kind::ne, "NE"},
+  };
+  if (size.is_symbol()) fail(ErrorKind::unsupported, "the size {} follows from no argument's shape; bind it with --size", size);
+  const Kind kind = size.kind();
+  const Sizes operands = size.operands();
+  const bool divides = kind == Kind::floor_div || kind == Kind::mod;
+  // StableHLO's division agrees with Python's only without signs.
+  if (kind == Kind::call || (divides && !surely(operands[0] >= 0 && operands[1] > 0))) return by_prims(size);
+  Ssa result = number(operands.front());
+  if (kind >= Kind::ge) return convert(compare(kOps.at(kind), result, number(operands[1])), kSize);
+  for (const Size& operand : operands.drop_front()) result = map(kOps.at(kind), {result, number(operand)});
+  return result;
+}
+
+/// Lowers the one step as a graph of its own.
+Ssa Function::by_prims(const Size& size) {
+  GraphBuilder b(builtin_ops());
+  Ssas inputs;
+  const Tensor result = computed_number(b, as_scalar(size), [&](const Size& part) {
+    if (same(part, size)) return Tensor();
+    inputs.push_back(number(as_scalar(part)));
+    return b.add_input(b.names.take("operand"), inputs.back().dtype, {});
+  });
+  const Graph step = decompose(b.finish(b.numbered_outputs({result})), {.target = stablehlo_target(), .checks = false});
+  const llvm::DenseSet<const Op*> kept = std::exchange(module.kept, {});
+  Ssa value = add_graph(step, inputs).front();
+  module.kept = kept;
+  return value;
+}
+
+Ssa Function::vector_of(Sizes sizes) {
+  const Shape length{std::ssize(sizes)};
+  const std::string key = describe(sizes);
+  if (const auto found = known_.find(key); found != known_.end()) return found->second;
+  Ssas parts;
+  if (is_concrete(sizes)) {
+    parts.push_back(op("constant", {}, kSize, length, fmt::format("value = dense<{}> : {}", sizes.empty() ? "" : key, type_of(kSize, length))));
+  } else if (sizes.size() == 1) {
+    parts.push_back(reshape(number(sizes.front()), length));
+  } else {
+    for (const Size& size : sizes) parts.push_back(vector_of(size));
+  }
+  const Ssa vector = concatenate(parts, 0);
+  return known_[key] = vector;
+}
+
+Ssas Function::bind_symbols(llvm::ArrayRef<std::pair<Value, Ssa>> arguments, bool checks) {
+  std::vector<std::pair<Size, Ssa>> given;
+  for (const auto& [declared, value] : arguments) {
+    if (const Size* size = declared.expression_if()) given.emplace_back(*size, convert(value, dtype_of(declared.get<Scalar>())));
+    for (int64_t dim = 0; dim < value.rank(); ++dim) {
+      if (value.shape[dim].is_concrete()) continue;
+      const Ssa length = op("get_dimension_size", value, DType::int32, {}, fmt::format("dimension = {} : i64", dim));
+      given.emplace_back(value.shape[dim], convert(length, kSize));
+    }
+  }
+  std::stable_partition(given.begin(), given.end(), [](const auto& entry) { return entry.first.is_symbol(); });
+  Ssas conditions;
+  std::vector<std::pair<Size, Ssa>> repeated;
+  for (const auto& [size, actual] : given) {
+    const auto linear = size.is_symbol() ? LinearSize{size, 1, 0} : as_linear(size);
+    const bool binds = linear && known_.count(brief(linear->symbol)) == 0;
+    if (!binds || !size.is_symbol()) repeated.emplace_back(size, actual);
+    if (!binds) continue;
+    const Ssa value = size.is_symbol() ? actual : map("divide", {map("subtract", {actual, number(linear->intercept)}), number(linear->slope)});
+    known_[brief(linear->symbol)] = value;
+    const auto [low, high] = linear->symbol.range();
+    if (checks && low != INT64_MIN) conditions.push_back(compare("GE", value, number(low)));
+    if (checks && high != INT64_MAX) conditions.push_back(compare("LE", value, number(high)));
+  }
+  for (const auto& [size, actual] : repeated) {
+    if (checks) conditions.push_back(compare("EQ", actual, number(as_scalar(size))));
+  }
+  return conditions;
+}
+
+}  // namespace primref::hlo

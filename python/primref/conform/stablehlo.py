@@ -1,0 +1,59 @@
+"""What the adapters for compilers of StableHLO share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from .. import Graph, Tensor, bind_sizes, from_dlpack, ops, to_stablehlo
+
+Module = Callable[[list[np.ndarray]], list[np.ndarray]]
+
+
+def as_array(tensor: Tensor) -> np.ndarray:
+    """A contiguous copy. NumPy's DLPack lacks the dtypes of `ml_dtypes`, so those cross as their bits."""
+    if not hasattr(ml_dtypes, tensor.dtype):
+        return np.array(np.from_dlpack(tensor), order="C")
+    dtype = np.dtype(getattr(ml_dtypes, tensor.dtype))
+    return as_array(ops.aten.view.dtype(tensor, f"int{8 * dtype.itemsize}")).view(dtype)
+
+
+def as_tensor(array: np.ndarray) -> Tensor:
+    if not hasattr(ml_dtypes, array.dtype.name):
+        return from_dlpack(np.array(array, order="C"))
+    tensor: Tensor = ops.aten.view.dtype(as_tensor(array.view(f"int{8 * array.itemsize}")), array.dtype.name)
+    return tensor
+
+
+class StableHloBackend:
+    """A subclass gives `load`, which compiles a module's text."""
+
+    target = "stablehlo"
+    flushes_subnormals = True
+    timeout = 120
+    takes_dynamic_shapes = False
+
+    def load(self, text: str) -> Module:
+        raise NotImplementedError
+
+    def compile(self, graph: Graph) -> Callable[..., list[Any]]:
+        modules: dict[str, Module] = {}
+        is_static = all(isinstance(size, int) for one in graph.inputs for size in one.value.shape)
+        whole = self.load(to_stablehlo(graph, checks=graph.has_verdict)) if is_static or self.takes_dynamic_shapes else None
+
+        def module_for(inputs: tuple[Tensor, ...]) -> Module:
+            shapes: dict[str, Any] = {one.name: x.shape for one, x in zip(graph.inputs, inputs, strict=True)}
+            if str(shapes) not in modules:
+                modules[str(shapes)] = self.load(to_stablehlo(bind_sizes(graph, shapes=shapes), checks=graph.has_verdict))
+            return modules[str(shapes)]
+
+        def run(*inputs: Tensor) -> list[Any]:
+            arrays = (whole or module_for(inputs))([as_array(x) for x in inputs])
+            # The module gives the verdict after the mutations, and the graph before them.
+            if graph.has_verdict:
+                arrays.insert(len(graph.outputs) - 1, arrays.pop())
+            declared = [*graph.outputs, *graph.mutations.values()]
+            return [as_tensor(y) if isinstance(like, Tensor) else y.item() for like, y in zip(declared, arrays, strict=True)]
+
+        return run

@@ -17,9 +17,11 @@ Examinee built_in(const std::string& name, const Settings& settings) {
   }
   Backend& backend = backend_named(name == "decomposed" ? "reference" : name);
   const bool is_lowered = lowering || name == "decomposed";
+  // The explicit form rounds where a fused prim does not, as after a convolution without its bias.
+  const bool rounds_otherwise = &backend != &reference_backend() || (lowering && lowering->target.is_explicit);
   return {declaration,
           is_lowered ? decomposed_subject(backend, lowering.value_or(DecomposeOptions())) : eager_subject(backend),
-          &backend != &reference_backend(), true};
+          rounds_otherwise, true};
 }
 
 /// The interpreter that has this program's Python package: one beside it, or that of a checkout.

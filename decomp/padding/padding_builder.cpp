@@ -79,8 +79,8 @@ ValueRange PaddingBuilder::bounds(const Size& size, int depth) {
   if (const auto found = bounds_.find(text); found != bounds_.end()) return found->second;
   if (size.is_symbol()) return bounds_of_symbol(size, depth);
   const Kind kind = size.kind();
-  const ValueRange own = ValueRange::of(size.range());
-  if (kind >= Kind::ge) return own;
+  const ValueRange own{ValueRange::of(size.range()).low, std::nullopt};
+  if (kind >= Kind::ge) return kind == Kind::call ? own : ValueRange{0, 1};
   ValueRange range = bounds(size.operands().front(), depth);
   for (const Size& operand : size.operands().drop_front()) {
     const ValueRange other = bounds(operand, depth);
@@ -94,7 +94,6 @@ ValueRange PaddingBuilder::bounds(const Size& size, int depth) {
       range = divides && range.high ? ValueRange{hull(range, {0, 0}).low, floor_div(max(*range.high, 0), other.low.value_or(1))} : own;
     }
   }
-  range.high = if_useful(tighter(range.high, own.high, min));
   return bounds_[text] = range;
 }
 

@@ -9,6 +9,7 @@
 namespace primref {
 struct Case;
 struct Graph;
+struct Op;
 }  // namespace primref
 
 namespace primref::cli {
@@ -79,6 +80,9 @@ Graph read_graph(const Options& options);
 Graph read_graph_to_run(const Options& options);
 /// From files and folders, or with none the golden set.
 std::vector<Case> load_all_cases(const std::vector<std::string>& paths);
+
+/// The op reference's section on those of the ops that are explicit prims.
+std::string explicit_reference(const std::vector<const Op*>& ops);
 
 int decompose_command(const Options& options);
 int check_command(const Options& options);

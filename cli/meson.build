@@ -3,6 +3,7 @@ cli_sources = files(
   'case_source.cpp',
   'conform_command.cpp',
   'diff_command.cpp',
+  'explicit_reference.cpp',
   'graph_commands.cpp',
   'main.cpp',
   'ops_command.cpp',

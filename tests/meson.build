@@ -15,6 +15,7 @@ test_sources = files(
   'core/size_test.cpp',
   'decomp/accelerator_test.cpp',
   'decomp/effects_test.cpp',
+  'decomp/explicit_test.cpp',
   'decomp/pass_test.cpp',
   'decomp/property_test.cpp',
   'decomp/regions_test.cpp',

@@ -20,7 +20,7 @@ struct Padded {
   Size size(size_t position) const { return unpack<Size>(node.args[position]); }
   int64_t dim(size_t position) const { return unpack<int64_t>(node.args[position]); }
 
-  void mask(size_t position, const Ints& dims, const Scalar& filler) {
+  void mask(size_t position, const Ints& dims, const Value& filler) {
     args[position] = b.masked(operand(position), true_shape(position), dims, filler);
   }
   void require_true_size(size_t position, int64_t dim) const {
@@ -31,9 +31,11 @@ struct Padded {
   Results run() const { return b.call(*node.op, args); }
 };
 
-Scalar extreme_of(DType dtype, bool is_largest) {
-  if (is_floating(dtype)) return is_largest ? HUGE_VAL : -HUGE_VAL;
-  return is_largest ? integer_range(dtype).high : integer_range(dtype).low;
+/// No element along `dims` is beyond it. For integers it is one of the elements, so that it fits a narrower dtype too.
+Value extreme_of(Builder& b, const Tensor& x, const Ints& dims, bool is_largest) {
+  if (is_floating(x.dtype())) return is_largest ? HUGE_VAL : -HUGE_VAL;
+  return possibly(x.numel() == 0) ? Value(is_largest ? integer_range(x.dtype()).high : integer_range(x.dtype()).low)
+                                  : b(is_largest ? "amax" : "amin", {x, dims, true});
 }
 
 Results pad_elementwise(Padded& p) {
@@ -45,9 +47,8 @@ Results pad_elementwise(Padded& p) {
 Results pad_reduction(Padded& p) {
   const Op* op = p.node.op.get();
   const bool is_extreme = op == &aten().amax || op == &aten().amin;
-  const Scalar neutral = is_extreme ? extreme_of(p.result().dtype(), op == &aten().amin) : op == &aten().sum ? 0 : 1;
   const Ints dims = op == &aten().prod ? Ints{p.dim(1)} : unpack<Ints>(p.args[1]);
-  p.mask(0, dims, neutral);
+  p.mask(0, dims, is_extreme ? extreme_of(p.b, p.operand(), dims, op == &aten().amin) : op == &aten().sum ? 0 : 1);
   return p.run();
 }
 
@@ -62,7 +63,7 @@ Results pad_product(Padded& p) {
 Results pad_sort(Padded& p) {
   const DType dtype = p.operand().dtype();
   const bool rises = !unpack<bool>(p.args[2]);
-  p.mask(0, {p.dim(1)}, rises && is_floating(dtype) ? NAN : extreme_of(dtype, rises));
+  p.mask(0, {p.dim(1)}, rises && is_floating(dtype) ? NAN : extreme_of(p.b, p.operand(), {p.dim(1)}, rises));
   return p.run();
 }
 

@@ -10,8 +10,8 @@ using End = std::optional<Size>;
 
 End tighter(const End& a, const End& b, Size (*pick)(const Size&, const Size&)) { return a && b ? pick(*a, *b) : a ? a : b; }
 
-/// So large a bound says only what a dtype can hold.
-End if_useful(const End& most) { return most && surely(*most >= INT32_MAX) ? End() : most; }
+/// So large a bound says only that some arithmetic fits in int32.
+End if_useful(const End& most) { return most && surely(*most >= 1 << 28) ? End() : most; }
 
 }  // namespace
 
@@ -146,7 +146,7 @@ Tensor PaddingBuilder::inside(const Tensor& tensor, Sizes true_shape, const Ints
   return is_inside;
 }
 
-Tensor PaddingBuilder::masked(const Tensor& tensor, Sizes true_shape, const Ints& dims, const Scalar& filler) {
+Tensor PaddingBuilder::masked(const Tensor& tensor, Sizes true_shape, const Ints& dims, const Value& filler) {
   const Tensor is_inside = inside(tensor, true_shape, dims);
   return is_inside ? where(*this, is_inside, tensor, filler) : tensor;
 }

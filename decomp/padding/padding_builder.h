@@ -34,7 +34,7 @@ class PaddingBuilder : public FactBuilder {
   /// Whether each position of `dims` is within the true shape. It broadcasts, and is absent if they all are.
   Tensor inside(const Tensor& tensor, Sizes true_shape, const Ints& dims);
   /// With `filler` in the padding of `dims`.
-  Tensor masked(const Tensor& tensor, Sizes true_shape, const Ints& dims, const Scalar& filler);
+  Tensor masked(const Tensor& tensor, Sizes true_shape, const Ints& dims, const Value& filler);
   /// The elements at these positions of a dim. A position outside it gives any element.
   Tensor taken(const Tensor& tensor, int64_t dim, const Tensor& positions);
   Tensor positions(const Size& count);

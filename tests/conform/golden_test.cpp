@@ -61,6 +61,18 @@ TEST_CASE("goldens keep their meaning on the accelerator, or are refused with a 
   }
 }
 
+TEST_CASE("goldens in the explicit form") {
+  const Target target = Target::explicit_form();
+  const Subject subject = decomposed_subject(reference_backend(), {.target = target});
+  for (const Case& test : golden_cases()) {
+    const Verdict verdict = check_case(test, subject, for_lowered_graphs(target, {.derives_bounds = true}));
+    // Without layouts, there is no memory between a tensor's elements.
+    if (verdict.status == Verdict::Status::skipped && llvm::StringRef(verdict.reason).contains("belongs to no value"))
+      continue;
+    if (verdict.status != Verdict::Status::passed) FAIL_CHECK(test.name << ": " << verdict.reason);
+  }
+}
+
 TEST_CASE("goldens lowered for each example target") {
   for (const std::string_view target : kExampleTargets) {
     DYNAMIC_SECTION(target) { check_golden(decomposed_subject(reference_backend(), for_target(target))); }

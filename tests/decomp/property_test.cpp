@@ -77,9 +77,10 @@ TEST_CASE("passes keep a random program's outputs, final inputs and refusals, an
   CHECK(refused < programs().size() / 2);
 }
 
-TEST_CASE("passes for the accelerator keep the meaning of each random program that can be made to fit") {
-  const Subject subject =
-      decomposed_subject(reference_backend(), {.target = Target::accelerator(), .verifies_each_pass = true});
+TEST_CASE("passes for a compiler keep the meaning of each random program that can be made to fit") {
+  const Target target = load_target(GENERATE("accelerator", "explicit", "stablehlo"));
+  INFO(target.name);
+  const Subject subject = decomposed_subject(reference_backend(), {.target = target, .verifies_each_pass = true});
   size_t fitted = 0;
   for (const Case& test : programs()) {
     INFO(test.name << "\n" << to_text(*test.call.program));

@@ -13,6 +13,7 @@ LOWERINGS = {
     "prims": {},
     "functional": {"functional": True},
     "core-aten": {"to": "core-aten"},
+    "explicit": {"to": "explicit"},
     "verdict": {"to": VERDICT},
     "accelerator": {"to": "accelerator", "partial": True},
 }

@@ -26,6 +26,7 @@ decomp_lib = static_library(
     'layouts/dependence.cpp',
     'layouts/guards.cpp',
     'lazy_signs.cpp',
+    'lower/convolution_by_products.cpp',
     'lower/equivalents.cpp',
     'lower/index_adapter.cpp',
     'lower/lower.cpp',

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Makes the runs of docs/scoreboard.md, with reports in build/scoreboard/, and confirms each finding.
-# `./dev scoreboard` calls it with PyTorch and ONNX Runtime in .venv.
+# `./dev scoreboard` calls it with PyTorch, ONNX Runtime, JAX and IREE in .venv.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 export PYTHONPATH=$PWD/build/python OMP_NUM_THREADS=1
@@ -30,6 +30,8 @@ score decompositions Decompositions 20000 1000 --shrink 0
 score compiled Compiled 40 5 --shrink 0
 score executorch ExecuTorch 150 15 --shrink 0 --python $executorch
 score onnx_runtime OnnxRuntime 150 15 --shrink 0
+score xla Xla 20000 100 --shrink 0
+score iree Iree 300 15 --shrink 0
 
 status=0
 for script in examples/findings/*.py; do

@@ -7,6 +7,7 @@
 
 #include <bit>
 
+#include "convolution_by_products.h"
 #include "operands.h"
 
 namespace primref {
@@ -176,6 +177,7 @@ constexpr auto kEquivalents = std::to_array<Equivalent>({
        const Tensor batch = g.b("bmm", {unsqueeze(g.b, g.x, 0), unsqueeze(g.b, g.call.args[1].tensor(), 0)});
        return view(g.b, batch, Sizes(batch.shape()).drop_front());
      }},
+    {"convolution", "bmm index.Tensor index_put permute cat", [](G g) { return convolution_by_products(g.call); }},
     {"select.int", "slice.Tensor", select_by_slice},
     {"diagonal", "as_strided", by_layout},
 });

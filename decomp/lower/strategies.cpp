@@ -109,7 +109,7 @@ Choice by_index_put(const Problem& p) {
 
 Choice by_equivalent(const Problem& p) {
   const bool applies = p.op_is_refused() && p.op.is_prim() && !p.op.rule && !p.op.mutates();
-  return applies ? expand_by(by_other_prims(p.call, p.target, p.facts)) : std::nullopt;
+  return applies ? expand_by(by_other_prims(p.call, p.target, p.facts), true) : std::nullopt;
 }
 
 Choice by_own_rule(const Problem& p) {

@@ -134,9 +134,6 @@ Tensor view_by_position(Padded& p) {
 
 Results pad_view(Padded& p) {
   PaddingBuilder& b = p.b;
-  for (const Size& size : p.result().shape()) {
-    if (same(size, p.result().numel())) b.limit(size, p.operand().numel());
-  }
   const auto without_ones = [](Shape shape) {
     llvm::erase_if(shape, [](const Size& size) { return same(size, 1); });
     return shape;
@@ -151,6 +148,7 @@ Results pad_view(Padded& p) {
   Size outer = 1;
   for (; !from.empty() && !to.empty() && same(from.front(), to.front()); from = from.drop_front(), to = to.drop_front())
     outer *= b.padded(to.front());
+  if (to.size() == 1) b.limit(to.front(), product(b.padded(from)));
   // With padding only in the first of the other dims, the true elements come first in row-major order.
   const auto has_gaps = [&](Sizes sizes) {
     return !sizes.empty() && llvm::any_of(sizes.drop_front(), [&](const Size& size) { return b.depends_on_data(size); });

@@ -1,5 +1,4 @@
 #include <primref/decomp/target.h>
-#include <primref/graph/graph.h>
 #include <primref/internal/named_ops.h>
 #include <primref/meta/dims.h>
 #include <primref/refs/refs.h>
@@ -107,11 +106,13 @@ std::optional<std::string> Target::excess(const Op& op, const Args& args) const 
     args[i].for_each_tensor([&](const Tensor& tensor) {
       if (tensor.rank() > limit.max_rank)
         excess = fmt::format("{} is {}, with more than {}", parameter, tensor, counted(limit.max_rank, "dim"));
+      if (!is_concrete(Sizes(tensor.shape()).drop_front(std::min(limit.first_static_dim, tensor.rank()))))
+        excess = fmt::format("{} is {}, with a symbolic size", parameter, tensor);
       if (is_value && !limit.dtypes.empty() && !limit.dtypes.contains(tensor.dtype()))
         excess = fmt::format("{} is {}, and not {}", parameter, tensor.dtype(), limit.dtypes);
     });
-    if (limit.static_shapes)
-      for_each_symbol_in(args[i], [&](const Size& symbol) { excess = fmt::format("{} has the symbolic size {}", parameter, symbol); });
+    if (limit.first_static_dim < kMaxRank)
+      args[i].for_each_symbol([&](const Size& symbol) { excess = fmt::format("{} has the symbol {}", parameter, symbol); });
     const auto allowed = limit.args.find(parameter);
     if (allowed == limit.args.end()) continue;
     const bool is_dim =

@@ -41,7 +41,10 @@ class VerdictBuilder : FactBuilder, public Rewriter {
     }
     const Call call = plan(op, node.args);
     for (const Deferred& check : call.checks.deferred()) note(truth_of(*this, check.condition));
+    const auto has_no_negatives = [&](const IndexRange& range) { return facts.proves(range.index, 0, INT64_MAX); };
+    const bool ends_in_range = !call.checks.ranges().empty() && llvm::all_of(call.checks.ranges(), has_no_negatives);
     for (const IndexRange& range : call.checks.ranges()) clamp_index(node, range);
+    node.in_range = node.in_range || (ends_in_range && op.is_prim());
     if (const auto position = call.checks.divisor()) replace_zeros(node.args[*position], call.results.front().tensor());
     return append(std::move(node));
   }

@@ -58,7 +58,11 @@ Ssa Function::constant(const Scalar& number, DType dtype) {
   return known;
 }
 
-Ssa Function::filled(const Scalar& number, DType dtype, Sizes shape) { return broadcast(constant(number, dtype), shape, {}); }
+Ssa Function::filled(const Scalar& number, DType dtype, Sizes shape) {
+  Ssa tensor = broadcast(constant(number, dtype), shape, {});
+  if (!is_concrete(shape)) dynamic_fills.try_emplace(tensor.name, number, 0);
+  return tensor;
+}
 
 Ssa Function::compare(std::string_view direction, const Ssa& x, const Ssa& y) {
   return op("compare", {x, y}, DType::boolean, x.shape,

@@ -66,6 +66,8 @@ class Function {
   Ssa value_of(const Tensor& tensor) const;
 
   std::string text;
+  /// For each constant tensor of a dynamic size, by its name: its element, and how many scatters have written to it.
+  llvm::StringMap<std::pair<Scalar, int64_t>> dynamic_fills;
   Module& module;
 
  private:

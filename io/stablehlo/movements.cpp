@@ -20,9 +20,15 @@ Ssa stacked(Function& f, Ssas indices, Sizes shape) {
 }
 
 /// Along the leading dims.
-Ssa gather(Function& f, const Ssa& x, const Ssas& indices) {
-  const int64_t count = std::ssize(indices);
+Ssa gather(Function& f, const Ssa& x, Ssas indices) {
   Shape shape = indices.front().shape;
+  // IREE gathers only windows of a static size, so the dims up to the last dynamic one get indices too.
+  const int64_t own_dims = std::ssize(shape);
+  for (Sizes rest = Sizes(x.shape).drop_front(indices.size()); !is_concrete(rest); rest = rest.drop_front())
+    shape.push_back(rest.front());
+  for (Ssa& index : indices) index = f.broadcast(index, shape, iota(own_dims));
+  for (int64_t dim = own_dims; dim < std::ssize(shape); ++dim) indices.push_back(f.iota(indices.front().dtype, shape, dim));
+  const int64_t count = std::ssize(indices);
   const int64_t block = std::ssize(shape);
   const Ssa positions = stacked(f, indices, shape);
   shape.append(x.shape.begin() + count, x.shape.end());
@@ -40,7 +46,11 @@ Ssa gather(Function& f, const Ssa& x, const Ssas& indices) {
 /// Along the leading dims, with one row of int32 indices for each update, which is the form that every compiler takes.
 Ssa scatter(const Step& s, Ssas indices, const Ssa& values, std::string_view combine) {
   Function& f = s.f;
-  const Ssa& x = s.x();
+  Ssa x = s.x();
+  // IREE lets scatters into one dynamic constant share its memory, so each after the first gets a longer one.
+  const auto fill = f.dynamic_fills.find(x.name);
+  const int64_t spare = fill != f.dynamic_fills.end() ? fill->second.second++ : 0;
+  if (spare > 0) x = f.filled(Scalar(fill->second.first), x.dtype, with_size(x.shape, 0, x.shape.front() + spare));
   const int64_t count = std::ssize(indices);
   const Sizes indexed = Sizes(x.shape).take_front(count);
   const bool is_huge = llvm::any_of(indexed, [](const Size& size) { return surely(size > INT32_MAX); });
@@ -48,11 +58,12 @@ Ssa scatter(const Step& s, Ssas indices, const Ssa& values, std::string_view com
   for (Ssa& index : indices) index = f.convert(index, is_huge ? DType::int64 : DType::int32);
   const Ssa positions = stacked(f, indices, rows);
   const Ssa updates = f.reshape(values, with_new_dim(Sizes(x.shape).drop_front(count), 0, rows));
-  return f.op("scatter", {x, positions, updates}, x.dtype, x.shape,
+  const Ssa written = f.op("scatter", {x, positions, updates}, x.dtype, x.shape,
               fmt::format("scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = [{0}], inserted_window_dims = "
                           "[{1}], scatter_dims_to_operand_dims = [{1}], index_vector_dim = 1>, unique_indices = {2}",
                           joined(range_of(1, x.rank() - count)), joined(iota(count)), s.node.unique_indices),
               combiner(f, combine, x.dtype));
+  return spare > 0 ? f.slice(written, 0, 0, s.shape().front()) : written;
 }
 
 /// `starts` are those of the leading dims.
@@ -66,7 +77,7 @@ Ssa update_slice(Function& f, const Ssa& x, const Ssa& update, const Ssas& start
 Ssa index_put(const Step& s) {
   Ssas indices = s.list(1);
   const bool adds = s.arg<bool>(3);
-  if (adds || !same(product(indices.front().shape), 1))
+  if (adds || !same(product(indices.front().shape), 1) || !is_concrete(s.x(2).shape))
     return scatter(s, indices, s.x(2), !adds ? "" : s.dtype() == DType::boolean ? "or" : "add");
   Shape window = s.shape();
   std::fill_n(window.begin(), indices.size(), 1);
@@ -85,7 +96,19 @@ Ssa scatter_reduce(const Step& s) {
 }
 
 Ssa slice_scatter(const Step& s) {
-  Ssas starts(s.arg<int64_t>(2), s.f.number(0));
+  const auto dim = s.arg<int64_t>(2);
+  // IREE takes only an update of a static size.
+  if (!is_concrete(s.x(1).shape)) {
+    Ssas parts;
+    const auto add_part = [&](const Size& start, const Size& end) {
+      if (!same(start, end)) parts.push_back(s.f.slice(s.x(), dim, start, end - start));
+    };
+    add_part(0, s.arg<Size>(3));
+    parts.push_back(s.x(1));
+    add_part(s.arg<Size>(4), s.shape()[dim]);
+    return s.f.concatenate(parts, dim);
+  }
+  Ssas starts(dim, s.f.number(0));
   starts.push_back(s.f.number(s.arg<Size>(3)));
   return update_slice(s.f, s.x(), s.x(1), starts);
 }
@@ -167,7 +190,7 @@ void add_movements(Table& table) {
   table.add("index.Tensor", [](const Step& s) { return gather(s.f, s.x(), s.list(1)); });
   table.add("index_put", index_put);
   table.add("scatter_reduce.two", scatter_reduce);
-  table.add_own("constant_pad_nd", pad, {.static_shapes = true});
+  table.add_own("constant_pad_nd", pad, {.first_static_dim = 0});
   table.add_own("flip", flip);
 }
 

@@ -102,9 +102,10 @@ Ssa average_pool(const Step& s) {
 }  // namespace
 
 void add_windows(Table& table) {
-  table.add("convolution", convolution);
+  // IREE's convolution can have only its batch dynamic.
+  table.add_own("convolution", convolution, {.first_static_dim = 1});
   // A pool in half precision is widened first. IREE has no `reduce_window` for dynamic sizes.
-  const OpLimit limit{.dtypes = {DType::float32, DType::float64}, .static_shapes = true};
+  const OpLimit limit{.dtypes = {DType::float32, DType::float64}, .first_static_dim = 0};
   for (const char* op : {"max_pool1d", "max_pool2d", "max_pool3d"})
     table.add_own(op, [](const Step& s) { return pooled(s, "maximum", -HUGE_VAL); }, limit);
   for (const char* op : {"avg_pool2d", "avg_pool3d"}) table.add_own(op, average_pool, limit);

@@ -80,7 +80,7 @@ TEST_CASE("a target can drop a prim or one overload, and calls keep their meanin
   const std::string base = GENERATE("prims", "explicit");
   const std::string dropped = GENERATE("gt", "ge lt", "gt ge ne", "eq", "sub", "neg", "abs", "maximum minimum", "expm1", "log1p",
                                        "tanh expm1", "bitwise_xor bitwise_or", "bitwise_not", "cumsum", "amin", "amax", "all",
-                                       "mm", "select", "diagonal", "add.Scalar", "mul.Scalar", "div.Scalar_mode", "pow.Tensor_Scalar");
+                                       "mm", "convolution", "select", "diagonal", "add.Scalar", "mul.Scalar", "div.Scalar_mode", "pow.Tensor_Scalar");
   INFO(base << " without " << dropped);
   Target target = load_target(base);
   llvm::StringSet<> families;

@@ -15,8 +15,8 @@ struct OpLimit {
   int64_t max_rank = kMaxRank;
   /// The values that a parameter may have. A `dim` is counted from the front.
   std::map<std::string, Value::List, std::less<>> args;
-  /// No size and no number may be symbolic.
-  bool static_shapes = false;
+  /// From this dim on, no size of a tensor may be symbolic. If there is such a dim, no number may be either.
+  int64_t first_static_dim = kMaxRank;
 };
 
 enum class Asserts : uint8_t {

@@ -21,6 +21,7 @@ inline constexpr int kBadInput = 2;
 /// What the command line said. Each subcommand reads its own part.
 struct Options {
   std::string graph;
+  std::string program;
   std::string output;
   bool no_weights = false;
   bool embed_weights = false;

@@ -107,7 +107,7 @@ std::vector<Path> save_with_weights(Graph& graph, const Options& options, const 
       twin = std::make_shared<Weights>(Weights{input.weights->bytes, [&progress, weights = input.weights] {
                                                  progress->advance(weights->bytes);
                                                  return weights->load();
-                                               }});
+                                               }, input.weights->is_blank});
     }
     input.weights = twin;
   }
@@ -138,7 +138,7 @@ void write(const Graph& source, Graph& result, const Options& options) {
 }  // namespace
 
 Graph read_graph(const Options& options) {
-  Graph graph = load_graph(options.graph, {.schemas = options.schemas});
+  Graph graph = load_graph(options.graph, {.schemas = options.schemas, .program = options.program});
   for (const std::string& guard : unchecked_guards(graph))
     fmt::print(stderr, "warning: primref cannot check the export's guard {}\n", guard);
   return graph;

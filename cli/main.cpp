@@ -44,6 +44,7 @@ int dispatch(int argc, char** argv) {
   };
   const auto add_graph = [&](CLI::App* sub) {
     sub->add_option("GRAPH", options.graph, "A .pt2 archive or a graph JSON file")->required();
+    sub->add_option("--program", options.program, "Which of an archive's programs to take, by its name");
   };
   const auto add_output = [&](CLI::App* sub) {
     sub->add_option("-o,--output", options.output,

@@ -36,6 +36,8 @@ constexpr auto kTraits = std::to_array<Traits>({
     {"float8_e5m2", 1, Category::floating, {}, 57344},
     {"float8_e4m3fnuz", 1, Category::floating, {}, 240},
     {"float8_e5m2fnuz", 1, Category::floating, {}, 57344},
+    {"float8_e8m0fnu", 1, Category::floating, {}, 0x1p127},
+    {"complex32", 4, Category::complex, {}, 65504},
 });
 
 constexpr auto kAll = [] {
@@ -57,6 +59,7 @@ double largest_finite(DType dtype) { return traits(dtype).largest; }
 
 DType real_dtype(DType dtype) {
   if (!is_complex(dtype)) return dtype;
+  if (dtype == DType::complex32) return DType::float16;
   return dtype == DType::complex64 ? DType::float32 : DType::float64;
 }
 

@@ -1,11 +1,13 @@
 #include <primref/core/element.h>
 
+#include <bit>
 #include <cstring>
 
 namespace primref {
 namespace {
 
 double float8_value(uint8_t bits, DType dtype) {
+  if (dtype == DType::float8_e8m0fnu) return bits == 0xff ? NAN : std::ldexp(1, bits - 127);
   const bool unsigned_zero = dtype == DType::float8_e4m3fnuz || dtype == DType::float8_e5m2fnuz;
   const int fraction_bits = dtype == DType::float8_e4m3fn || dtype == DType::float8_e4m3fnuz ? 3 : 2;
   const int bias = (1 << (6 - fraction_bits)) - (unsigned_zero ? 0 : 1);
@@ -18,8 +20,16 @@ double float8_value(uint8_t bits, DType dtype) {
   return bits < 0x80 ? value : -value;
 }
 
+/// A power of 2 without a sign. PyTorch rounds a float32's exponent up from half way, but for the least one.
+uint8_t exponent_bits(float value) {
+  const uint32_t bits = std::bit_cast<uint32_t>(value) & 0x7fff'ffff;
+  if (!std::isfinite(value)) return 0xff;
+  return bits == 0x40'0000 ? 0 : (bits + 0x40'0000) >> 23;
+}
+
 /// The nearest code, ties to even. No arithmetic uses these dtypes, so a search is quick enough.
 uint8_t float8_bits(double value, DType dtype) {
+  if (dtype == DType::float8_e8m0fnu) return exponent_bits(static_cast<float>(value));
   const bool unsigned_zero = std::isnan(float8_value(0x80, dtype));
   const uint8_t nan = unsigned_zero ? 0x80 : 0x7f;
   const double magnitude = std::fabs(value);
@@ -64,6 +74,8 @@ auto with_element_type(DType dtype, Work work) {
 template <class Wide>
 Wide load(const std::byte* element, DType dtype) {
   if (dtype == DType::boolean) return convert<Wide>(*element != std::byte{0});
+  if (dtype == DType::complex32)
+    return convert<Wide>(Complex(load<double>(element, DType::float16), load<double>(element + 2, DType::float16)));
   if (!has_arithmetic(dtype) && is_float8(dtype))
     return convert<Wide>(float8_value(std::to_integer<uint8_t>(*element), dtype));
   return with_element_type(dtype, [&](auto stored) {
@@ -76,6 +88,9 @@ template <class Wide>
 void store(std::byte* element, DType dtype, Wide value) {
   if (dtype == DType::boolean) {
     *element = std::byte{convert<bool>(value)};
+  } else if (dtype == DType::complex32) {
+    store(element, DType::float16, convert<Complex>(value).real());
+    store(element + 2, DType::float16, convert<Complex>(value).imag());
   } else if (!has_arithmetic(dtype) && is_float8(dtype)) {
     *element = std::byte{float8_bits(convert<float>(value), dtype)};
   } else {

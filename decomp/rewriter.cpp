@@ -76,6 +76,7 @@ Graph Rewriter::run() {
   std::vector<Mutation> written = mutations();
   Graph graph = builder_.finish(outputs(), std::move(written));
   graph.calling_convention = source_.calling_convention;
+  graph.archive = source_.archive;
   return graph;
 }
 

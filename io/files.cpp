@@ -1,5 +1,6 @@
 #include <primref/core/error.h>
 #include <primref/io/files.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -17,6 +18,14 @@ void replace_unfinished(const char* from, const char* to) {
   }
 }
 
+/// Frees a file's buffer, and until then says which file that was.
+struct Source {
+  void operator()(llvm::MemoryBuffer* buffer) const { delete buffer; }
+
+  Path path;
+  struct stat then {};
+};
+
 }  // namespace
 
 void remove_unfinished_files() {
@@ -26,9 +35,35 @@ void remove_unfinished_files() {
 }
 
 std::shared_ptr<llvm::MemoryBuffer> read_file(const Path& path) {
+  std::error_code ignored;
+  Source source{std::filesystem::absolute(path, ignored)};
+  stat(path.c_str(), &source.then);
   auto buffer = llvm::MemoryBuffer::getFile(path.string(), /*IsText=*/false, /*RequiresNullTerminator=*/false);
   if (!buffer) fail(ErrorKind::system, "cannot read {}: {}", path.string(), buffer.getError().message());
-  return std::move(*buffer);
+  return {buffer->release(), std::move(source)};
+}
+
+void require_unchanged(const std::shared_ptr<llvm::MemoryBuffer>& file) {
+  const auto* source = std::get_deleter<Source>(file);
+  struct stat now {};
+  // A file that has been removed, or replaced by another, keeps its contents while it is mapped.
+  if (source == nullptr || stat(source->path.c_str(), &now) != 0 || !S_ISREG(now.st_mode) || now.st_ino != source->then.st_ino) return;
+  const auto state = [](const struct stat& at) { return std::tuple(at.st_size, at.st_mtim.tv_sec, at.st_mtim.tv_nsec); };
+  if (state(now) != state(source->then))
+    fail(ErrorKind::system, "{} has changed since it was loaded; load it again", source->path.string());
+}
+
+void in_pieces(const std::shared_ptr<llvm::MemoryBuffer>& file, int64_t bytes, llvm::function_ref<void(int64_t, int64_t)> copy) {
+  require_unchanged(file);
+  in_pieces(*file, bytes, [&](int64_t start, int64_t count) {
+    copy(start, count);
+    require_unchanged(file);
+  });
+}
+
+Path through_links(const Path& path) {
+  std::error_code ignored;
+  return std::filesystem::is_symlink(path, ignored) ? std::filesystem::weakly_canonical(path, ignored) : path;
 }
 
 void in_pieces(llvm::MemoryBuffer& file, int64_t bytes, llvm::function_ref<void(int64_t start, int64_t count)> copy) {
@@ -44,7 +79,7 @@ std::string extension_of(const Path& path) { return llvm::StringRef(path.extensi
 OutputFile::OutputFile(Path path) : path_(std::move(path)) {
   std::error_code ignored;
   if (!std::filesystem::exists(path_, ignored) || std::filesystem::is_regular_file(path_, ignored)) {
-    if (std::filesystem::is_symlink(path_, ignored)) path_ = std::filesystem::weakly_canonical(path_, ignored);
+    path_ = through_links(path_);
     temporary_ = path_.parent_path() / fmt::format(".primref-{:08x}.part", std::random_device()());
   }
   if (!temporary_.empty()) replace_unfinished(nullptr, temporary_.c_str());
@@ -53,6 +88,7 @@ OutputFile::OutputFile(Path path) : path_(std::move(path)) {
     replace_unfinished(temporary_.c_str(), nullptr);
     refuse();
   }
+  take_permissions_of(path_);
   // A full disk then shows at once, before any file of a pair has been committed.
   std::setvbuf(file_, nullptr, _IONBF, 0);
 }
@@ -77,6 +113,14 @@ void OutputFile::commit(const Path& name) {
   if (std::fclose(std::exchange(file_, nullptr)) != 0) refuse();
   if (!temporary_.empty() && std::rename(temporary_.c_str(), path_.c_str()) != 0) refuse();
   is_committed_ = true;
+}
+
+void OutputFile::take_permissions_of(const Path& other) {
+  struct stat old {};
+  if (temporary_.empty() || stat(other.c_str(), &old) != 0) return;
+  // Only some users may give a file away, so the group is tried by itself too.
+  if (fchown(fileno(file_), old.st_uid, old.st_gid) != 0) std::ignore = fchown(fileno(file_), -1, old.st_gid);
+  fchmod(fileno(file_), old.st_mode & 0777);
 }
 
 void OutputFile::refuse() const {

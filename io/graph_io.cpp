@@ -35,6 +35,13 @@ std::vector<StoredTensor> stored_weights(const Graph& graph) {
   return stored;
 }
 
+/// That of the real file. An earlier primref left the weights beside a symbolic link.
+Path weights_folder(const Path& path, std::string_view json) {
+  const Path real = through_links(path).parent_path();
+  const bool is_there = real == path.parent_path() || std::filesystem::exists(real / JsonDocument(json).root().string_or("weights"));
+  return is_there ? real : path.parent_path();
+}
+
 std::vector<Path> save_json(const Graph& graph, const Path& path, bool with_weights) {
   return save_beside_weights(path, with_weights ? stored_weights(graph) : std::vector<StoredTensor>(),
                              [&](OutputFile& file, std::string_view weights) { file.write(to_json(graph, weights)); });
@@ -57,7 +64,8 @@ Graph load_graph(const Path& path, const ReadOptions& options) {
     const std::string_view bytes = file->getBuffer();
     if (bytes.starts_with("PK")) return read_pt2(file, options);
     refuse_near_misses(path, bytes);
-    return graph_from_json(bytes, path.parent_path(), options);
+    if (!options.program.empty()) fail(ErrorKind::value, "only an archive has programs to choose from");
+    return graph_from_json(bytes, weights_folder(path, bytes), options);
   });
 }
 

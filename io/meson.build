@@ -16,6 +16,7 @@ io_lib = static_library(
   'primref_io',
   files(
     'autocast.cpp',
+    'export/export_forms.cpp',
     'export/export_guards.cpp',
     'export/export_json.cpp',
     'export/export_operators.cpp',

@@ -13,7 +13,7 @@ static_assert(std::endian::native == std::endian::little, "files hold little-end
 /// In the order of DType.
 constexpr auto kCodes =
     std::to_array<std::string_view>({"BOOL", "U8", "I8", "I16", "I32", "I64", "F16", "BF16", "F32", "F64", "C64", "",
-                                     "U16", "U32", "U64", "F8_E4M3", "F8_E5M2", "F8_E4M3FNUZ", "F8_E5M2FNUZ"});
+                                     "U16", "U32", "U64", "F8_E4M3", "F8_E5M2", "F8_E4M3FNUZ", "F8_E5M2FNUZ", "F8_E8M0", ""});
 
 std::string_view code_of(DType dtype) { return kCodes[static_cast<size_t>(dtype)]; }
 
@@ -34,7 +34,7 @@ StoredTensor read_entry(std::string_view name, const Json& entry, const std::sha
   if (ends[1].integer() > std::ssize(data)) entry.refuse("the data ends after the file does; it may be cut short");
   const auto load = [file, bytes = data.substr(start, layout.bytes_needed())] {
     Storage storage = Storage::on_host(std::ssize(bytes));
-    in_pieces(*file, storage.bytes,
+    in_pieces(file, storage.bytes,
               [&](int64_t from, int64_t count) { std::memcpy(storage.data.get() + from, bytes.data() + from, count); });
     return storage;
   };
@@ -104,11 +104,13 @@ std::vector<Path> save_beside_weights(const Path& path, llvm::ArrayRef<StoredTen
   if (weights.empty()) {
     write(main, "");
   } else {
-    OutputFile file(path.parent_path() / "weights.safetensors.new");
+    const Path folder = through_links(path).parent_path();
+    OutputFile file(folder / "weights.safetensors.new");
+    file.take_permissions_of(path);
     const std::string name = fmt::format("weights-{:016x}.safetensors", write_safetensors(file, weights));
     write(main, name);
     file.commit(name);
-    written.push_back(path.parent_path() / name);
+    written.push_back(folder / name);
   }
   main.commit();
   return written;

@@ -40,9 +40,9 @@ class Caller {
   Backend& backend() const { return backend_for(device_); }
   /// Runs `work` on the active builder, or else on the backend with the GIL released.
   Results run(llvm::function_ref<Results(Builder&)> work);
-  /// Passes a write on to the caller's array, if that has negative strides.
+  /// Passes a write on to the caller's array if that was copied, and lets PyTorch's autograd know of it.
   void write_back(const Tensor& written);
-  bool has_copies() const { return !reversed_.empty(); }
+  bool has_copies() const { return !copies_.empty(); }
 
   /// DLPack lends only a tensor's own elements. With this, a PyTorch tensor comes with its whole storage and its
   /// offset.
@@ -50,7 +50,9 @@ class Caller {
 
  private:
   Device device_;
-  std::vector<std::pair<Tensor, std::function<void()>>> reversed_;
+  std::vector<std::pair<Tensor, std::function<void()>>> copies_;
+  /// The caller's objects, by the storage that each has become. They outlive the call.
+  llvm::SmallVector<std::pair<const Storage*, nb::handle>, 4> lent_;
 };
 
 /// A tensor that another library lends through DLPack.
@@ -61,6 +63,8 @@ struct Import {
   Ints reversed;
   /// The stream on which its library is working, if it says.
   std::optional<void*> stream;
+  /// Its library has yet to conjugate or negate the elements.
+  bool is_lazy = false;
 };
 
 /// Nothing if the object doesn't speak DLPack.

@@ -36,6 +36,19 @@ Tensors reversing_indices(Builder& b, const Import& source) {
   return indices;
 }
 
+/// Autograd can then tell that a tensor which it has saved is out of date.
+void note_write(nb::handle object) {
+  static nb::handle tensor_type;
+  static nb::handle increment;
+  if (!increment) {
+    const nb::object torch = nb::steal(PyImport_GetModule(nb::str("torch").ptr()));
+    if (!torch) return;
+    tensor_type = nb::object(torch.attr("Tensor")).release();
+    increment = nb::object(torch.attr("autograd").attr("graph").attr("increment_version")).release();
+  }
+  if (nb::isinstance(object, tensor_type)) increment(object);
+}
+
 }  // namespace
 
 Builder*& active_builder() {
@@ -52,6 +65,14 @@ Tensor Caller::tensor(nb::handle object) {
   }
   std::optional<Import> source = import_tensor(object);
   if (!source) return {};
+  if (source->is_lazy) {
+    const nb::object plain = object.attr("detach")().attr("resolve_conj")().attr("resolve_neg")();
+    Tensor copy = tensor(plain);
+    lent_.pop_back();
+    copies_.emplace_back(copy, [object, plain] { object.attr("detach")().attr("copy_")(plain); });
+    return copy;
+  }
+  lent_.emplace_back(source->tensor.storage().get(), object);
   if (source->tensor.storage()->device != Device{}) device_ = source->tensor.storage()->device;
   // The stream stays the thread's, so that a later export knows what to wait for.
   if (source->stream) backend().set_stream(*source->stream);
@@ -60,6 +81,7 @@ Tensor Caller::tensor(nb::handle object) {
         nb::cast<int64_t>(object.attr("untyped_storage")().attr("nbytes")()) / size_of(source->tensor.dtype());
     const std::optional<Import> whole =
         import_tensor(object.attr("as_strided")(nb::make_tuple(count), nb::make_tuple(1), 0));
+    if (whole) lent_.back().first = whole->tensor.storage().get();
     if (whole)
       return whole->tensor.view(source->tensor.shape(), source->tensor.strides(),
                                 nb::cast<int64_t>(object.attr("storage_offset")()));
@@ -69,7 +91,7 @@ Tensor Caller::tensor(nb::handle object) {
   EagerBuilder builder(backend());
   Tensor copy = index(builder, source->tensor, reversing_indices(builder, *source));
   copy.storage()->read_only = source->tensor.storage()->read_only;
-  reversed_.emplace_back(copy, [&on = backend(), source = *source, copy] {
+  copies_.emplace_back(copy, [&on = backend(), source = *source, copy] {
     EagerBuilder writer(on);
     index_put_(writer, source.tensor, reversing_indices(writer, source), copy);
   });
@@ -77,8 +99,11 @@ Tensor Caller::tensor(nb::handle object) {
 }
 
 void Caller::write_back(const Tensor& written) {
-  for (const auto& [copy, write] : reversed_) {
+  for (const auto& [copy, write] : copies_) {
     if (copy.shares_storage(written)) write();
+  }
+  for (const auto& [storage, object] : lent_) {
+    if (storage == written.storage().get()) note_write(object);
   }
 }
 

@@ -76,14 +76,19 @@ Import import_directly(nb::handle object, const dl::ExchangeApi& api) {
   dl::ManagedVersioned* managed = nullptr;
   if (api.to_managed(object.ptr(), &managed) != 0) throw nb::python_error();
   Import result = adopt(managed);
-  // PyTorch conjugates and negates lazily, and DLPack has no way to say so.
-  const auto says = [&](const char* flag) { return nb::hasattr(object, flag) && nb::cast<bool>(object.attr(flag)()); };
   const Tensor& tensor = result.tensor;
-  if (is_complex(tensor.dtype()) && says("is_conj")) fail("the tensor is conjugated lazily; call resolve_conj() on it");
-  // Negation arises in the imaginary part of a conjugate, which starts at an odd element. Asking each tensor is slow.
-  const bool is_odd = reinterpret_cast<uintptr_t>(tensor.data()) / size_of(tensor.dtype()) % 2 == 1;
-  if (is_odd && is_floating(tensor.dtype()) && says("is_neg"))
-    fail("the tensor is negated lazily; call resolve_neg() on it");
+  // A fake tensor, or one whose storage was freed, gives its offset as its address. Only a low address can be that.
+  const auto address = reinterpret_cast<uintptr_t>(tensor.data());
+  if (address < UINT64_C(1) << 42 && !same(tensor.numel(), 0) && nb::hasattr(object, "storage_offset") &&
+      address == nb::cast<uintptr_t>(object.attr("storage_offset")()) * size_of(tensor.dtype()))
+    fail(ErrorKind::value, "the tensor {} has no memory", tensor);
+  // PyTorch conjugates and negates lazily, and DLPack has no way to say so.
+  static const nb::handle kIsNegated = PyUnicode_InternFromString("is_neg");
+  const auto says = [&](nb::handle flag) {
+    const nb::object method = nb::getattr(object, flag, nb::none());
+    return !method.is_none() && method().is(nb::handle(Py_True));
+  };
+  result.is_lazy = (is_complex(tensor.dtype()) && says(nb::str("is_conj"))) || says(kIsNegated);
   const Device device = result.tensor.storage()->device;
   if (device != Device{} && api.current_stream(dl::kCuda, device.index, &result.stream.emplace()) != 0)
     throw nb::python_error();

@@ -21,6 +21,8 @@ struct PyInput {
   nb::object value;
   nb::object host;
   std::function<Tensor()> load;
+  bool persistent;
+  std::string_view layout_need;
 };
 
 PyInput show_input(const PyGraph& graph, const Input& input) {
@@ -31,11 +33,35 @@ PyInput show_input(const PyGraph& graph, const Input& input) {
                   std::make_shared<Storage>(input.weights->load()));
   };
   const nb::object host = to_python(input.host, [&](const Tensor&) { return input.name; });
-  return {input.name, std::string(describe(input.role)), input.target, graph.show(input.value), host, load};
+  return {input.name, std::string(describe(input.role)), input.target, graph.show(input.value), host, load, input.persistent, describe(input.layout_need)};
 }
 
 std::pair<nb::tuple, nb::dict> arguments_of(const PyNode& self) {
   return split_arguments(*self.node().op, self.node().args, [&](const Value& value) { return self.owner.show(value); });
+}
+
+nb::object range_check_of(const PyNode& self) {
+  const auto& check = self.node().range_check;
+  if (!check) return nb::none();
+  nb::dict parts;
+  parts["op"] = check->op;
+  parts["argument"] = check->argument;
+  parts["index"] = self.owner.show(check->index);
+  parts["low"] = self.owner.show(check->low);
+  parts["high"] = self.owner.show(check->high);
+  parts["subject"] = check->subject;
+  parts["error"] = check->kind == ErrorKind::index ? "IndexError" : "RuntimeError";
+  return parts;
+}
+
+nb::list bases_of(const PyNode& self) {
+  nb::list bases;
+  for (size_t i = 0; i < self.node().results.size(); ++i) {
+    const auto* tensor = self.node().results[i].get_if<Tensor>();
+    const std::string base(tensor != nullptr ? self.owner.names().of_base(*tensor) : self.node().names[i]);
+    bases.append(base == self.node().names[i] ? nb::none() : nb::cast(base));
+  }
+  return bases;
 }
 
 void bind_node(nb::module_& module) {
@@ -54,6 +80,24 @@ void bind_node(nb::module_& module) {
       .def_prop_ro(
           "unique_indices", [](const PyNode& self) { return self.node().unique_indices; },
           "In the explicit form: whether its indices are known to name no element twice.")
+      .def_prop_ro(
+          "in_range", [](const PyNode& self) { return self.node().in_range; }, "Whether its indices lie in [0, size).")
+      .def_prop_ro(
+          "may_overflow", [](const PyNode& self) { return self.node().may_overflow; },
+          "Whether it was narrowed to int32 without a proof that its result fits.")
+      .def_prop_ro("range_check", range_check_of, "For an assert that stands for an op's check of its indices, a dict; or None.")
+      .def_prop_ro(
+          "arg_names", [](const PyNode& self) {
+            std::vector<std::string> names;
+            for (const Parameter& parameter : self.node().op->signature.parameters) {
+              if (!parameter.is_keyword_only) names.push_back(parameter.name);
+            }
+            return names;
+          }, "The name of each of `args`.")
+      .def_prop_ro(
+          "schema", [](const PyNode& self) { return self.node().op->is_known() ? describe(self.node().op->signature) : self.node().op->schema; },
+          "The op's schema, or '' if that is not known.")
+      .def_prop_ro("alias_of", bases_of, "For each output, the name of the first value on its memory, or None if that is itself.")
       .def_prop_ro("args", [](const PyNode& self) { return arguments_of(self).first; })
       .def_prop_ro("kwargs", [](const PyNode& self) { return arguments_of(self).second; })
       .def_prop_ro("outputs", [](const PyNode& self) { return self.owner.show(Value(self.node().results)); })
@@ -66,6 +110,8 @@ void bind_node(nb::module_& module) {
       .def_ro("role", &PyInput::role, "'input', 'parameter', 'buffer' or 'constant'.")
       .def_ro("target", &PyInput::target, "A weight's name in its module.")
       .def_ro("value", &PyInput::value)
+      .def_ro("persistent", &PyInput::persistent, "False for a buffer that is not in the module's state dict.")
+      .def_ro("layout_need", &PyInput::layout_need, "'any', 'strides', 'offset' or 'memory'.")
       .def_ro("host", &PyInput::host, "The tensor as the caller holds it, if the host has to convert that; or None.")
       .def(
           "load", [](const PyInput& self) { return to_python(self.load()); },
@@ -95,7 +141,7 @@ PyGraph with_warnings(Graph graph) {
 }
 
 /// `places` maps a weight's target to a key for its storage, and its dtype, shape, strides and offset.
-PyGraph from_exported_program(std::string_view json, const nb::dict& places) {
+PyGraph from_exported_program(std::string_view json, const nb::dict& places, std::vector<std::string> schemas) {
   std::map<std::string, std::shared_ptr<Storage>> storages;
   return with_warnings(read_exported_program(
       json,
@@ -108,16 +154,17 @@ PyGraph from_exported_program(std::string_view json, const nb::dict& places) {
         return WeightPlace{{to_dtype(place[1]), unpack<Shape>(caller.convert(place[2])),
                             unpack<Shape>(caller.convert(place[3])), nb::cast<int64_t>(place[4]), storage}};
       },
-      read_options()));
+      read_options(std::move(schemas))));
 }
 
 }  // namespace
 
 nb::object PyGraph::show(const Value& value) const {
   if (const auto* subgraph = value.get_if<Value::Subgraph>()) return nb::cast(PyGraph(*subgraph));
-  if (!*names_) names_->emplace(*graph_);
-  return to_python(value, [&](const Tensor& tensor) { return std::string((*names_)->of(tensor)); });
+  return to_python(value, [&](const Tensor& tensor) { return std::string(names().of(tensor)); });
 }
+
+const Names& PyGraph::names() const { return *names_ ? **names_ : names_->emplace(*graph_); }
 
 std::pair<nb::tuple, nb::dict> split_arguments(const Op& op, const Args& args,
                                                llvm::function_ref<nb::object(const Value&)> show) {
@@ -155,6 +202,16 @@ void bind_graph(nb::module_& module) {
                      for (const Output& output : self.graph().outputs) outputs.append(self.show(output.value));
                      return outputs;
                    })
+      .def_prop_ro(
+          "symbols",
+          [](const PyGraph& self) {
+            nb::dict ranges;
+            const auto end = [](int64_t bound) { return bound == INT64_MIN || bound == INT64_MAX ? nb::none() : nb::cast(bound); };
+            for (const Size& symbol : symbols_of(self.graph()))
+              ranges[describe(symbol).c_str()] = nb::make_tuple(end(symbol.range().low), end(symbol.range().high));
+            return ranges;
+          },
+          "The least and the greatest value of each symbol, by its name. None is no bound.")
       .def_prop_ro(
           "mutations",
           [](const PyGraph& self) {
@@ -209,13 +266,15 @@ void bind_graph(nb::module_& module) {
   const auto released = nb::call_guard<nb::gil_scoped_release>();
   module.def(
       "load",
-      [](const Path& path, std::vector<std::string> schemas) {
-        return with_warnings(load_graph(path, read_options(std::move(schemas))));
+      [](const Path& path, std::vector<std::string> schemas, std::string program) {
+        ReadOptions options = read_options(std::move(schemas));
+        options.program = std::move(program);
+        return with_warnings(load_graph(path, options));
       },
-      "path"_a, nb::kw_only(), "schemas"_a = nb::tuple(), released,
+      "path"_a, nb::kw_only(), "schemas"_a = nb::tuple(), "program"_a = "", released,
       "Reads a .pt2 archive or a graph JSON file.\n\n"
       "`schemas` say what custom ops write and alias, as in 'mylib::swirl(Tensor x) -> Tensor'. An op that is\n"
-      "registered with an imported PyTorch needs none.");
+      "registered with an imported PyTorch needs none. `program` picks one of an archive's programs by its name.");
   module.def(
       "load_tensors",
       [](const Path& path) {
@@ -230,7 +289,12 @@ void bind_graph(nb::module_& module) {
       [](const PyGraph& graph, const Path& path, bool weights) { return save_graph(graph.graph(), path, weights); },
       "graph"_a, "path"_a, nb::kw_only(), "weights"_a = true, released,
       "Writes .json, .pt2, .mlir, .txt, .dot, .svg or .html, and returns the files written.");
-  module.def("from_exported_program", from_exported_program, "json"_a, "places"_a);
+  module.def("from_exported_program", from_exported_program, "json"_a, "places"_a, "schemas"_a = nb::tuple());
+  module.def("export_dtype_codes", [] {
+    nb::dict codes;
+    for (const DType dtype : all_dtypes()) codes[nb::cast(describe(dtype))] = export_code_of(dtype);
+    return codes;
+  });
   module.def(
       "to_exported_program",
       [](const PyGraph& graph) { return write_exported_program(with_host_conversions(graph.graph())); }, "graph"_a);

@@ -32,6 +32,7 @@ void bind_all(nb::module_& module) {
       PyErr_SetString(exception_for(error.kind()), error.what());
     }
   });
+  cpu::use_one_thread_after_fork();  // PyTorch may have started the threads that both share.
   module.attr("__version__") = PRIMREF_VERSION;
   module.def("set_num_threads", cpu::set_num_threads, nb::arg("count"), "Sets how many threads the CPU kernels use.");
   module.def("get_num_threads", cpu::num_threads);

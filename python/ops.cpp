@@ -76,7 +76,7 @@ nb::object call(const PyOp& self, const nb::args& args, const nb::kwargs& kwargs
   Args bound = within(signature.base, [&] { return bind_arguments(signature, args, kwargs, caller); });
   if (signature.has_out() || op.reshapes_handle)
     return call_reshaping(op, std::move(bound), reshaped_argument(op, args, kwargs), caller);
-  const Tensors written = caller.has_copies() ? effects_of(op, bound).writes : Tensors();
+  const Tensors written = signature.writes.empty() && op.also_writes.empty() ? Tensors() : effects_of(op, bound).writes;
   const Results results = caller.run([&](Builder& b) { return b.call(op, std::move(bound)); });
   for (const Tensor& tensor : written) caller.write_back(tensor);
   return signature.returns_list() ? to_python(Value(results)) : results_to_python(results);

@@ -2,6 +2,7 @@
 #include <llvm/Support/SaveAndRestore.h>
 #include <primref/decomp/check.h>
 #include <primref/decomp/decompose.h>
+#include <primref/graph/effects.h>
 #include <primref/io/graph_io.h>
 #include <primref/io/pictures.h>
 #include <primref/io/stablehlo.h>
@@ -113,6 +114,15 @@ class PyExecutor {
   PyExecutor(const PyGraph& graph, std::string_view backend, std::optional<uint64_t> seed)
       : backend_(backend_named(backend)), executor_(graph.graph(), backend_) {
     executor_.seed = seed;
+    const Graph& own = executor_.graph();
+    llvm::DenseSet<const Storage*> storages;
+    for (const Mutation& mutation : own.mutations) storages.insert(mutation.input.storage().get());
+    for (const Node& node : own.nodes) {
+      if (!node.is_settled) effects_of(node).for_each_changed([&](const Tensor& t) { storages.insert(t.storage().get()); });
+    }
+    for (const Input& input : own.inputs) {
+      if (input.value.get_if<Tensor>() != nullptr && storages.contains(input.value.tensor().storage().get())) written_.push_back(input.name);
+    }
   }
 
   nb::object run(const nb::args& args, const nb::kwargs& kwargs) {
@@ -144,10 +154,8 @@ class PyExecutor {
       const std::lock_guard lock(mutex_);
       outputs = executor_.run(arguments);
     }
-    for (const auto& [name, value] : arguments) {
-      value.for_each_tensor([&](const Tensor& tensor) {
-        if (!tensor.storage()->read_only) caller.write_back(tensor);
-      });
+    for (const std::string& name : written_) {
+      if (const auto given = arguments.find(name); given != arguments.end()) caller.write_back(given->second.tensor());
     }
     return results_to_python(outputs);
   }
@@ -155,6 +163,8 @@ class PyExecutor {
  private:
   Backend& backend_;
   Executor executor_;
+  /// The names of the inputs that a run writes.
+  std::vector<std::string> written_;
   std::mutex mutex_;
 };
 

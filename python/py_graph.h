@@ -15,6 +15,7 @@ class PyGraph {
 
   const Graph& graph() const { return *graph_; }
   /// With each tensor under its name.
+  const Names& names() const;
   nb::object show(const Value& value) const;
 
  private:

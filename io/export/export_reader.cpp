@@ -7,6 +7,7 @@
 #include <primref/meta/graph_builder.h>
 
 #include "autocast.h"
+#include "export_forms.h"
 #include "export_guards.h"
 #include "export_json.h"
 #include "export_operators.h"
@@ -70,6 +71,11 @@ class Scope {
     if (kind == "as_sym_bool") return unpack<Size>(argument(content));
     if (kind == "as_sym_int" || kind == "as_sym_float" || kind == "as_optional_tensor") return argument(content);
     if (kind == "as_graph") return read_subgraph(content["graph"]);
+    if (kind == "as_string_to_argument") {
+      Kwargs entries;
+      for (const auto& [key, value] : content.members()) entries.emplace_back(key, argument(value));
+      return as_dictionary(entries);
+    }
     if (!content.is_list()) fail(ErrorKind::unsupported, "primref has no argument of the kind {}", kind);
     return list(content, kind);
   }
@@ -449,6 +455,9 @@ class Scope {
     for (const Json& output : outputs) {
       for (auto& [ignored, value] : declared(output)) node.results.push_back(std::move(value));
     }
+    const auto is_list = [](const Json& output) { return choice_in(output).second.is_list(); };
+    if (outputs.size() > 1 && llvm::count_if(outputs, is_list) != (list_among_results(*node.op) ? 1 : 0))
+      fail(ErrorKind::unsupported, "{} gives a list among its results; primref takes one such list, if it has the op's schema", name);
     share_declared_storages(node);
     return autocast_.empty() ? builder_.append(std::move(node))
                              : autocast_.append_unknown(builder_, device_of(json), std::move(node));

@@ -7,7 +7,7 @@ namespace {
 
 /// In the order of DType.
 constexpr auto kDTypeCodes =
-    std::to_array<int64_t>({12, 1, 2, 3, 4, 5, 6, 13, 7, 8, 10, 11, 28, 34, 35, 29, 30, 31, 32});
+    std::to_array<int64_t>({12, 1, 2, 3, 4, 5, 6, 13, 7, 8, 10, 11, 28, 34, 35, 29, 30, 31, 32, 33, 9});
 /// In the order of MemoryFormat.
 constexpr auto kMemoryFormatCodes = std::to_array<int64_t>({1, 4, 2, 3});
 

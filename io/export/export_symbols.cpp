@@ -1,6 +1,7 @@
 #include "export_symbols.h"
 
 #include <llvm/ADT/StringExtras.h>
+#include <primref/decomp/explicit_form.h>
 
 #include <cmath>
 
@@ -19,12 +20,7 @@ std::string bound_json(int64_t bound) {
 
 }  // namespace
 
-Operation operation_of(const Size& size) {
-  if (size.kind() == Kind::call) return call_in(size);
-  constexpr auto kFunctions = std::to_array<std::string_view>({"+", "*", "//", "%", "min", "max", ">=", "==", "!="});
-  return {kFunctions[static_cast<size_t>(size.kind()) - static_cast<size_t>(Kind::sum)],
-          {size.operands().begin(), size.operands().end()}};
-}
+Operation operation_of(const Size& size) { return tree_of(size); }
 
 bool is_comparison(const Size& size) {
   if (size.kind() != Kind::call) return size.kind() >= Kind::ge;

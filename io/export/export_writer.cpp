@@ -8,6 +8,7 @@
 #include <primref/meta/layout.h>
 #include <primref/meta/overlap.h>
 
+#include "export_forms.h"
 #include "export_json.h"
 #include "export_schema.h"
 #include "export_sizes.h"
@@ -273,6 +274,11 @@ class GraphExporter {
       });
     };
     const auto each = [&](std::string_view kind, auto write) { return json_tagged(kind, json_list(list, write)); };
+    if (const auto entries = dictionary_in(list)) {
+      JsonObject json;
+      for (const auto& [key, value] : *entries) json.raw(key, argument(value));
+      return json_tagged("as_string_to_argument", json.text());
+    }
     if (of_category(Category::integer)) return each("as_ints", [](const Value& item) { return describe(item); });
     if (of_category(Category::boolean))
       return each("as_bools", [](const Value& item) { return json_boolean(unpack<bool>(item)); });
@@ -300,7 +306,31 @@ class GraphExporter {
         return written.root().find("as_sym_float").value_or(written.root()).text();
       });
     }
+    if (all([](const Value& item) { return item.get_if<Scalar>() != nullptr && item.get<Scalar>().category() == Category::boolean; })) {
+      return each("as_sym_bools", [&](const Value& item) {
+        const JsonDocument written(argument(item));
+        return written.root().find("as_sym_bool").value_or(written.root()).text();
+      });
+    }
+    if (all([](const Value& item) { return item.get_if<Value::List>() != nullptr; })) return nested_argument(list);
     fail(ErrorKind::unsupported, "a .pt2 archive has no way to hold the argument {}", Value(list));
+  }
+
+  /// Lists of integers, of floats or of tensors.
+  std::string nested_argument(const Value::List& lists) {
+    static const llvm::StringMap<std::string_view> kKinds{
+        {"as_ints", "as_int_lists"}, {"as_floats", "as_float_lists"}, {"as_tensors", "as_nested_tensors"}};
+    std::string_view kind;
+    const std::string items = json_list(lists, [&](const Value& list) {
+      const JsonDocument written(argument(list));
+      const auto [own, content] = choice_in(written.root());
+      if (content.is_list() && content.items().empty()) return content.text();
+      if (kKinds.count(own) == 0 || (!kind.empty() && kind != kKinds.lookup(own)))
+        fail(ErrorKind::unsupported, "a .pt2 archive has no way to hold the argument {}", Value(lists));
+      kind = kKinds.lookup(own);
+      return content.text();
+    });
+    return json_tagged(kind.empty() ? "as_int_lists" : kind, items);
   }
 
   void add_node(const Node& node, llvm::ArrayRef<std::string> names) {
@@ -314,7 +344,7 @@ class GraphExporter {
         value = DeviceName{traits_.device};
       if (parameter.is_keyword_only && parameter.default_value && describe(value) == describe(*parameter.default_value))
         continue;
-      if (node.op.get() == &aten().out_dtype && parameter.is_list) {
+      if (spreads_list(*node.op, parameter)) {
         for (const Value& operand : value.get<Value::List>())
           arguments.push_back(named_argument("", argument(operand)));
         continue;
@@ -324,12 +354,14 @@ class GraphExporter {
     std::vector<std::string> results;
     for (size_t i = 0; i < names.size(); ++i) results.push_back(define(names[i], node.results[i], false));
     const bool is_higher_order = signature.name_space == "higher_order";
-    if (signature.returns_list() && !is_higher_order) {
-      results = {node.results.empty() ? json_tagged("as_tensors", "[]")
-                                      : list_argument({node.results.begin(), node.results.end()})};
+    const auto place = signature.returns_list() && !is_higher_order ? ListPlace() : list_among_results(*node.op);
+    if (place) {
+      const auto items = llvm::ArrayRef<Value>(node.results).drop_front(place->before).drop_back(place->after);
+      results.erase(results.begin() + place->before, results.end() - place->after);
+      results.insert(results.begin() + place->before, items.empty() ? json_tagged("as_tensors", "[]") : list_argument(items.vec()));
     }
     const bool is_python = llvm::is_contained(std::array{"_operator", "torch", "math"}, signature.name_space);
-    const bool is_single = names.size() == 1 && !signature.returns_list();
+    const bool is_single = names.size() == 1 && !signature.returns_list() && !place;
     std::string json =
         export_node((is_python ? "" : "torch.ops.") + signature.name, json_list(arguments, std::identity()),
                     json_list(results, std::identity()), metadata_json(node), is_single ? names.front() : "");
@@ -408,6 +440,8 @@ std::string tensor_meta(const Tensor& tensor, llvm::function_ref<std::string(con
       .integer("layout", kStridedLayoutCode)
       .text();
 }
+
+int64_t export_code_of(DType dtype) { return code_of(dtype); }
 
 std::string write_exported_program(const Graph& unguarded) {
   const std::optional<Graph> guarded = with_layout_guards(unguarded);

@@ -1,4 +1,5 @@
 // The archive around an exported program: its members and its weights.
+#include <llvm/ADT/StringSet.h>
 #include <primref/io/exported_program.h>
 #include <primref/io/json.h>
 
@@ -18,7 +19,7 @@ std::string_view text_of(const Storage& storage) {
 }
 
 /// The archive's root folder, with its slash, and the name of its model.
-std::pair<std::string, std::string> find_model(const ZipReader& archive) {
+std::pair<std::string, std::string> find_model(const ZipReader& archive, const std::string& wanted) {
   const std::vector<std::string> names = archive.names();
   std::vector<std::pair<std::string, std::string>> models;
   for (const std::string& name : names) {
@@ -27,10 +28,13 @@ std::pair<std::string, std::string> find_model(const ZipReader& archive) {
                           !path.stem().string().starts_with("._");
     if (is_model) models.emplace_back(name.substr(0, name.rfind("models/")), path.stem());
   }
-  const auto usual = llvm::find_if(models, [](const auto& model) { return model.second == "model"; });
-  if (usual != models.end() || models.size() == 1) return usual != models.end() ? *usual : models.front();
-  if (!models.empty())
-    fail(ErrorKind::unsupported, "the archive holds {} programs, and none is named 'model'", models.size());
+  const auto is_named = [&](const auto& model) { return model.second == (wanted.empty() ? "model" : wanted); };
+  if (const auto named = llvm::find_if(models, is_named); named != models.end()) return *named;
+  if (models.size() == 1 && wanted.empty()) return models.front();
+  if (!models.empty()) {
+    fail(ErrorKind::value, "the archive has no program named '{}'; choose one of {} with --program, or with program= in Python",
+         wanted.empty() ? "model" : wanted, joined(llvm::make_second_range(models)));
+  }
   const auto has = [&](std::string_view end) {
     return llvm::any_of(names, [&](const std::string& name) { return name.ends_with(end); });
   };
@@ -52,17 +56,21 @@ class Payloads {
     if (!archive_->size_of(name) && archive_->size_of(folder_ + model + ".pt"))
       fail(ErrorKind::unsupported, kFromOldPyTorch);
     if (!archive_->size_of(name)) return;
+    members.push_back(name);
     const JsonDocument config = within(name, [&] { return JsonDocument(text_of(archive_->read(name))); });
     within(name, [&] {
       for (const auto& [target, entry] : config.root()["config"].members()) add(std::string(target), entry);
     });
-    for (auto& file : files_) attach(folder_ + file.first().str(), *file.second.second);
+    for (auto& file : files_) attach(folder_ + file.first().split('\0').first.str(), *file.second.second);
   }
 
   std::optional<WeightPlace> find(const std::string& target) const {
     const auto found = places_.find(target);
     return found == places_.end() ? std::nullopt : std::optional(found->second);
   }
+
+  /// Those of the archive that it has read.
+  std::vector<std::string> members;
 
  private:
   void add(const std::string& target, const Json& entry) {
@@ -74,7 +82,10 @@ class Payloads {
       for (const Json& size : meta[key].items()) sizes.push_back(size["as_int"].integer());
       return sizes;
     };
-    auto& [first, weights] = files_[entry["path_name"].string()];
+    // Tensors without data all name one empty file, and are separate all the same.
+    const std::string& file = entry["path_name"].string();
+    members.push_back(folder_ + file);
+    auto& [first, weights] = files_[archive_->size_of(folder_ + file) == 0 ? file + '\0' + target : file];
     const Tensor layout(dtype_from_code(meta["dtype"].integer()), integers("sizes"), integers("strides"),
                         meta["storage_offset"]["as_int"].integer(),
                         first ? first.storage() : std::make_shared<Storage>());
@@ -93,6 +104,7 @@ class Payloads {
       return;
     }
     // An empty file stands for zeros.
+    weights.is_blank = true;
     weights.load = [bytes = weights.bytes] {
       Storage storage = Storage::on_host(bytes);
       std::memset(storage.data.get(), 0, bytes);
@@ -106,11 +118,41 @@ class Payloads {
   llvm::StringMap<WeightPlace> places_;
 };
 
+/// The files that a model's lists of weights and constants name, and those lists.
+std::vector<std::string> files_of(const ZipReader& archive, const std::string& root, const std::string& model) {
+  std::vector<std::string> files{fmt::format("{}models/{}.json", root, model)};
+  for (const char* kind : {"weights", "constants"}) {
+    const std::string folder = fmt::format("{}data/{}/", root, kind);
+    const std::string list = fmt::format("{}{}_{}_config.json", folder, model, kind);
+    if (!archive.size_of(list)) continue;
+    files.push_back(list);
+    const JsonDocument config(text_of(archive.read(list)));
+    for (const auto& [target, entry] : config.root()["config"].members()) files.push_back(folder + entry["path_name"].string());
+  }
+  return files;
+}
+
+/// Every member that is not of this model alone.
+std::shared_ptr<const ArchiveRest> rest_of(const std::shared_ptr<const ZipReader>& archive, const std::string& root,
+                                           const std::string& model, llvm::StringSet<> own) {
+  const std::vector<std::string> names = archive->names();
+  for (llvm::StringRef name : names) {
+    const bool is_other = name.consume_front(root + "models/") && name.consume_back(".json") && name != model;
+    for (const std::string& file : is_other ? files_of(*archive, root, name.str()) : std::vector<std::string>()) own.erase(file);
+  }
+  auto rest = std::make_shared<ArchiveRest>(ArchiveRest{model});
+  for (const std::string& name : names) {
+    if (!name.starts_with(root) || name.ends_with('/') || own.contains(name)) continue;
+    rest->members.emplace_back(name.substr(root.size()), Weights{archive->size_of(name).value_or(0), [archive, name] { return archive->read(name); }});
+  }
+  return rest;
+}
+
 }  // namespace
 
 Graph read_pt2(std::shared_ptr<llvm::MemoryBuffer> file, const ReadOptions& options) {
   const auto archive = std::make_shared<const ZipReader>(std::move(file));
-  const auto [root, model] = find_model(*archive);
+  const auto [root, model] = find_model(*archive, options.program);
   if (archive->size_of(root + "byteorder") && text_of(archive->read(root + "byteorder")).starts_with("big")) {
     fail(ErrorKind::unsupported, "the archive's data is big-endian");
   }
@@ -129,6 +171,9 @@ Graph read_pt2(std::shared_ptr<llvm::MemoryBuffer> file, const ReadOptions& opti
   for (const Input& input : graph.inputs) {
     if (input.weights) require_within_weights(input);
   }
+  llvm::StringSet<> own{fmt::format("{}models/{}.json", root, model)};
+  for (const Payloads* payloads : {&weights, &constants}) own.insert(payloads->members.begin(), payloads->members.end());
+  graph.archive = rest_of(archive, root, model, std::move(own));
   return graph;
 }
 

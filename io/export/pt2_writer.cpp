@@ -1,4 +1,5 @@
 #include <primref/io/exported_program.h>
+#include <primref/meta/graph_builder.h>
 #include <primref/io/json.h>
 
 #include "export_schema.h"
@@ -11,7 +12,15 @@ void write_pt2(const Graph& graph, const Path& path) {
   const std::string root = "model/";
   const TensorTraits traits(graph);
   std::vector<ZipMember> members;
+  const ArchiveRest rest = graph.archive ? *graph.archive : ArchiveRest{"model"};
+  NamePool names;
+  for (const auto& [name, member] : rest.members) {
+    names.reserve(name);
+    members.push_back({root + name, member.bytes, member.load});
+  }
+  // What the archive has already stays as it is.
   const auto add_text = [&](const std::string& name, std::string text) {
+    if (names.take(name) != name) return;
     const auto held = std::make_shared<std::string>(std::move(text));
     const Storage storage{{held, reinterpret_cast<std::byte*>(held->data())}, std::ssize(*held)};
     members.push_back({root + name, storage.bytes, [storage] { return storage; }});
@@ -25,11 +34,13 @@ void write_pt2(const Graph& graph, const Path& path) {
       if (!input.weights)
         fail(ErrorKind::value, "a .pt2 archive needs the {} '{}', but the graph came without weights", input.role,
              input.name);
-      const auto [file, is_new] = files.try_emplace(
-          input.weights.get(), fmt::format("{}_{}", in_state_dict ? "weight" : "tensor", files.size()));
-      if (is_new)
-        members.push_back(
-            {fmt::format("{}data/{}/{}", root, kind, file->second), input.weights->bytes, input.weights->load});
+      const auto [file, is_new] = files.try_emplace(input.weights.get());
+      if (is_new) {
+        const std::string name = names.take(fmt::format("data/{}/{}_{}", kind, in_state_dict ? "weight" : "tensor", files.size() - 1));
+        file->second = Path(name).filename();
+        members.push_back(input.weights->is_blank ? ZipMember{root + name, 0, [] { return Storage::on_host(0); }}
+                                                  : ZipMember{root + name, input.weights->bytes, input.weights->load});
+      }
       const bool is_parameter = input.role == Role::parameter;
       const std::string meta = tensor_meta(
           input.value.tensor(), [](const Size& size) { return json_tagged("as_int", describe(size)); },
@@ -41,10 +52,10 @@ void write_pt2(const Graph& graph, const Path& path) {
                                        .raw("tensor_meta", meta)
                                        .text());
     }
-    add_text(fmt::format("data/{0}/model_{0}_config.json", kind), json_tagged("config", config.text()));
+    add_text(fmt::format("data/{0}/{1}_{0}_config.json", kind, rest.program), json_tagged("config", config.text()));
   }
-  add_text("models/model.json", write_exported_program(graph));
-  add_text("data/sample_inputs/model.pt", "");
+  add_text(fmt::format("models/{}.json", rest.program), write_exported_program(graph));
+  add_text(fmt::format("data/sample_inputs/{}.pt", rest.program), "");
   add_text("archive_format", "pt2");
   add_text("archive_version", "0");
   add_text(".data/version", "6\n");

@@ -1,6 +1,7 @@
 #include "wrapped_calls.h"
 
 #include <primref/graph/schemas.h>
+#include <primref/internal/named_ops.h>
 #include <primref/prims/prims.h>
 
 #include "unknown_ops.h"
@@ -45,6 +46,8 @@ Value described_view(Builder& b, const Tensors& bases, Kwargs& keywords, const s
 }
 
 }  // namespace
+
+bool spreads_list(const Op& op, const Parameter& parameter) { return &op == &aten().out_dtype && parameter.is_list; }
 
 bool names_an_op(const Value& value) {
   return value.get_if<std::string>() != nullptr && value.get<std::string>().starts_with(kPrefix);

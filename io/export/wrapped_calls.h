@@ -8,6 +8,9 @@
 
 namespace primref {
 
+/// Whether PyTorch takes each item of this list as an argument of its own, as `out_dtype` takes its op's operands.
+bool spreads_list(const Op& op, const Parameter& parameter);
+
 bool names_an_op(const Value& value);
 /// Null unless the value names an op that is defined.
 const Op* wrapped_op(const Registry& ops, const Value& value);

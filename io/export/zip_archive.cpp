@@ -137,13 +137,14 @@ Storage ZipReader::read(const std::string& name) const {
   if (!size) fail(ErrorKind::value, "the archive has no member {}", name);
   Storage storage = Storage::on_host(*size);
   const std::lock_guard lock(mutex_);
+  require_unchanged(file_);
   const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> member(zip_fopen(archive_, name.c_str(), 0), zip_fclose);
   if (!member) fail(ErrorKind::value, "cannot open {} in the archive ({})", name, zip_strerror(archive_));
   const auto expect = [&](int64_t count, void* into, int64_t room) {
     if (zip_fread(member.get(), into, room) != count)
       fail(ErrorKind::value, "{} in the archive is damaged ({})", name, zip_file_strerror(member.get()));
   };
-  in_pieces(*file_, *size, [&](int64_t start, int64_t count) { expect(count, storage.data.get() + start, count); });
+  in_pieces(file_, *size, [&](int64_t start, int64_t count) { expect(count, storage.data.get() + start, count); });
   // The checksum is compared on reading past the end.
   char beyond = 0;
   expect(0, &beyond, 1);

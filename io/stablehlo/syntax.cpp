@@ -2,6 +2,7 @@
 
 #include <llvm/ADT/StringExtras.h>
 #include <primref/core/element.h>
+#include <primref/core/error.h>
 
 namespace primref::hlo {
 namespace {
@@ -9,8 +10,8 @@ namespace {
 /// In the order of `DType`.
 constexpr auto kElementTypes = std::to_array<std::string_view>(
     {"i1", "ui8", "i8", "i16", "i32", "i64", "f16", "bf16", "f32", "f64", "complex<f32>", "complex<f64>", "ui16", "ui32",
-     "ui64", "f8E4M3FN", "f8E5M2", "f8E4M3FNUZ", "f8E5M2FNUZ"});
-static_assert(kElementTypes.size() == static_cast<size_t>(DType::float8_e5m2fnuz) + 1);
+     "ui64", "f8E4M3FN", "f8E5M2", "f8E4M3FNUZ", "f8E5M2FNUZ", "f8E8M0FNU"});
+static_assert(kElementTypes.size() == static_cast<size_t>(DType::complex32));
 
 std::string float_attribute(double number) {
   return std::isfinite(number) ? fmt::format("{:#} : f64", number)
@@ -20,6 +21,7 @@ std::string float_attribute(double number) {
 }  // namespace
 
 std::string type_of(DType dtype, Sizes shape) {
+  if (dtype == DType::complex32) fail(ErrorKind::unsupported, "StableHLO has no {}", dtype);
   std::string text = "tensor<";
   for (const Size& size : shape) (text += size.is_concrete() ? std::to_string(size.value()) : "?") += 'x';
   return (text += kElementTypes[static_cast<size_t>(dtype)]) += '>';

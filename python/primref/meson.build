@@ -10,8 +10,9 @@ python.extension_module(
 )
 
 # The copies beside the extension make the build folder importable.
-foreach file : ['__init__.py', '_core.pyi', '_literals.py', '_schemas.py', 'cuda.py', 'ops.py', 'py.typed', 'torch.py']
+foreach file : ['__init__.py', '_core.pyi', '_schemas.py', 'cuda.py', 'ops.py', 'py.typed', 'torch.py']
   fs.copyfile(file)
   python.install_sources(file, subdir: 'primref')
 endforeach
+subdir('_fx')
 subdir('conform')

@@ -1,38 +1,25 @@
-"""The pass on a `torch.export.ExportedProgram`. Only this module needs PyTorch."""
+"""Lowering and running a `torch.export.ExportedProgram`, and a backend for `torch.compile`. Only this module needs PyTorch."""
 
-import functools
-import json
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from typing import Any
 
 import torch
-from torch._export.serde import schema, serialize
-from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 from . import _core
-from ._literals import with_literals_as_nodes
+from ._fx import private
+from ._fx.build import program_from
+from ._fx.describe import Origins, graph_of_program
+from ._fx.running import Runner, compile_backend
+
+__all__ = ["Runner", "assert_rule_matches", "compile_backend", "decompose", "to_graph"]
+
+private.register_backend("primref", compile_backend())
 
 
 def to_graph(program: torch.export.ExportedProgram) -> _core.Graph:
     """The program's graph, without its weights. Weights that share a storage are known to."""
-    major, minor = schema.SCHEMA_VERSION
-    serializer = serialize.GraphModuleSerializer(program.graph_signature, program.module_call_graph)
-    serializer.serialize_sym_op_inputs = functools.partial(_size_arguments, serializer)  # type: ignore[method-assign]
-    description = schema.ExportedProgram(
-        graph_module=serializer.serialize(with_literals_as_nodes(program.graph_module)),
-        opset_version={},
-        range_constraints=serialize.serialize_range_constraints(program.range_constraints),
-        schema_version=schema.SchemaVersion(major, minor),
-        torch_version=torch.__version__,
-        guards_code=program._guards_code,
-    )
-    places = {
-        name: (weight.untyped_storage()._cdata, weight.dtype, weight.shape, weight.stride(), weight.storage_offset())
-        for name, weight in {**program.state_dict, **program.constants}.items()
-        if isinstance(weight, torch.Tensor)
-    }
-    return _core.from_exported_program(serialize._to_json_bytes(description).decode(), places)
+    return graph_of_program(program, Origins(by_number=False))
 
 
 def decompose(
@@ -49,8 +36,9 @@ def decompose(
 
     The options are those of `primref.decompose`. An op may also be given as its `torch.ops` overload.
     """
+    origins = Origins(by_number=True)
     lowered = _core.decompose(
-        to_graph(program),
+        graph_of_program(program, origins),
         to,
         keep=[_name_of(op) for op in keep],
         rules={_name_of(op): rule for op, rule in (rules or {}).items()},
@@ -58,11 +46,7 @@ def decompose(
         checks=checks,
         partial=partial,
     )
-    description = serialize._dict_to_dataclass(schema.ExportedProgram, json.loads(_core.to_exported_program(lowered)))
-    result: torch.export.ExportedProgram = serialize.ExportedProgramDeserializer().deserialize(
-        description, dict(program.state_dict), dict(program.constants), program.example_inputs
-    )
-    return result
+    return program_from(lowered, program, origins)
 
 
 def assert_rule_matches(op: Any, *args: Any, **kwargs: Any) -> None:
@@ -71,12 +55,12 @@ def assert_rule_matches(op: Any, *args: Any, **kwargs: Any) -> None:
     `op` is the overload in `torch.ops`. The call is exported, lowered in place and functionally, and run on the
     reference. Its results, and its tensors afterwards, must be close to eager PyTorch's.
     """
-    leaves, structure = tree_flatten((args, kwargs))
+    leaves, structure = private.pytree.tree_flatten((args, kwargs))
 
     def forward(*tensors: Any) -> list[Any]:
         given = iter(tensors)
-        positional, keywords = tree_unflatten([next(given) if torch.is_tensor(x) else x for x in leaves], structure)
-        return [x for x in tree_leaves(op(*positional, **keywords)) if x is not None]
+        positional, keywords = private.pytree.tree_unflatten([next(given) if torch.is_tensor(x) else x for x in leaves], structure)
+        return [x for x in private.pytree.tree_leaves(op(*positional, **keywords)) if x is not None]
 
     def copies() -> tuple[Any, ...]:
         return tuple(x.detach().clone() for x in leaves if torch.is_tensor(x))
@@ -89,15 +73,8 @@ def assert_rule_matches(op: Any, *args: Any, **kwargs: Any) -> None:
     for functional in (False, True):
         ours = copies()
         results = _core.Executor(_core.decompose(graph, functional=functional), "reference").run(*ours)
-        actual = [torch.from_dlpack(x) for x in tree_leaves(results) if x is not None]
+        actual = [torch.from_dlpack(x) for x in private.pytree.tree_leaves(results) if x is not None]
         torch.testing.assert_close([*actual, *ours], expected, equal_nan=True)
-
-
-def _size_arguments(serializer: Any, op: Any, args: Sequence[Any]) -> list[Any]:
-    """PyTorch's own refuses some operations on sizes that an export may hold, such as `math.ceil`."""
-    names = [arg.name for arg in op._schema.arguments] if isinstance(op, torch._ops.OpOverload) else "abc"
-    kind = schema.ArgumentKind.POSITIONAL
-    return [schema.NamedArgument(names[i], serializer.serialize_input(arg), kind) for i, arg in enumerate(args)]
 
 
 def _name_of(op: Any) -> str:

@@ -19,6 +19,7 @@ inline int blas_threads(int64_t tiles, int64_t multiplications) {
 inline void for_each_blas_tile(int64_t tiles, int threads, llvm::function_ref<void(int64_t)> work) {
   // A build of OpenBLAS on pthreads has one setting for the whole process.
   if (openblas_get_parallel() == OPENBLAS_THREAD) openblas_set_num_threads(1);
+  if (threads > 1) use_one_thread_after_fork();
 #pragma omp parallel num_threads(threads)
   {
     // OpenBLAS reads this setting, which ends with the region.

@@ -2,6 +2,7 @@
 
 #include <llvm/Support/MathExtras.h>
 #include <primref/kernels/cpu/backend.h>
+#include <pthread.h>
 #include <sys/mman.h>
 
 #include <cstdlib>
@@ -55,6 +56,8 @@ class BlockCache {
     return held_;
   }
 
+  std::mutex& mutex() { return mutex_; }
+
  private:
   std::mutex mutex_;
   std::list<Block> blocks_;
@@ -63,7 +66,12 @@ class BlockCache {
 
 /// Never destroyed, because a tensor may be freed after the statics are.
 BlockCache& cache() {
-  static auto* const instance = new BlockCache;
+  static auto* const instance = [] {
+    // A fork must not find the lock in the hands of a thread that the child does not have.
+    const auto unlock = [] { cache().mutex().unlock(); };
+    pthread_atfork([] { cache().mutex().lock(); }, unlock, unlock);
+    return new BlockCache;
+  }();
   return *instance;
 }
 

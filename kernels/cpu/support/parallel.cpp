@@ -1,6 +1,7 @@
 #include "parallel.h"
 
 #include <omp.h>
+#include <pthread.h>
 #include <primref/core/error.h>
 #include <primref/kernels/cpu/backend.h>
 
@@ -12,6 +13,9 @@ namespace {
 
 constexpr int64_t kBytesPerThread = 256 << 10;
 constexpr int64_t kPartsPerThread = 8;
+
+/// OpenMP's threads are gone after a fork, and a parallel region would wait for them for ever.
+std::atomic<bool> is_forked = false;
 
 std::atomic<int>& thread_limit() {
   static std::atomic<int> limit = omp_get_max_threads();
@@ -25,7 +29,11 @@ void set_num_threads(int count) {
   thread_limit() = count;
 }
 
-int num_threads() { return thread_limit(); }
+int num_threads() { return is_forked ? 1 : thread_limit().load(); }
+
+void use_one_thread_after_fork() {
+  [[maybe_unused]] static const int kRegistered = pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
+}
 
 int threads_for(int64_t bytes) {
   return static_cast<int>(std::clamp<int64_t>(bytes / kBytesPerThread, 1, num_threads()));
@@ -41,6 +49,7 @@ void run_tasks(int64_t count, int threads, llvm::function_ref<void(int64_t)> tas
     for (int64_t i = 0; i < count; ++i) task(i);
     return;
   }
+  use_one_thread_after_fork();
   std::exception_ptr failure;
 #pragma omp parallel for num_threads(threads) schedule(dynamic)
   for (int64_t i = 0; i < count; ++i) {

@@ -1,6 +1,7 @@
 // Sharing work among threads.
 #pragma once
 
+#include <primref/kernels/cpu/backend.h>
 #include <llvm/ADT/STLFunctionalExtras.h>
 
 #include <algorithm>

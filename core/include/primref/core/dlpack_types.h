@@ -9,7 +9,7 @@
 namespace primref {
 
 inline uint8_t dlpack_code(DType dtype) {
-  constexpr auto kCodes = std::to_array<uint8_t>({6, 1, 0, 0, 0, 0, 2, 4, 2, 2, 5, 5, 1, 1, 1, 10, 12, 11, 13});
+  constexpr auto kCodes = std::to_array<uint8_t>({6, 1, 0, 0, 0, 0, 2, 4, 2, 2, 5, 5, 1, 1, 1, 10, 12, 11, 13, 14, 5});
   return kCodes[static_cast<size_t>(dtype)];
 }
 

@@ -30,6 +30,8 @@ enum class DType : uint8_t {
   float8_e5m2,
   float8_e4m3fnuz,
   float8_e5m2fnuz,
+  float8_e8m0fnu,
+  complex32,
 };
 
 /// In the order in which type promotion ranks them.

@@ -54,6 +54,16 @@ struct Weights {
   int64_t bytes = 0;
   /// A new copy in host memory.
   std::function<Storage()> load;
+  /// They were exported without data, and load as zeros.
+  bool is_blank = false;
+};
+
+/// The rest of the archive that a graph came from: other programs, extra files and sample inputs.
+struct ArchiveRest {
+  /// The name of the graph's own program.
+  std::string program;
+  /// By their paths within the archive's folder.
+  std::vector<std::pair<std::string, Weights>> members;
 };
 
 enum class Role : uint8_t { input, parameter, buffer, constant };
@@ -122,6 +132,8 @@ struct Graph {
   const Registry* registry = nullptr;
   /// The pass has left it in the explicit form.
   bool is_explicit = false;
+  /// What is to be written with it into an archive. May be null.
+  std::shared_ptr<const ArchiveRest> archive;
 };
 
 /// The name of each tensor of a graph, which must outlive this.

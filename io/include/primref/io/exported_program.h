@@ -20,6 +20,8 @@ Graph read_exported_program(std::string_view json,
                             const ReadOptions& options = {});
 
 std::string write_exported_program(const Graph& graph);
+/// The number by which the schema names a dtype.
+int64_t export_code_of(DType dtype);
 
 /// What the graph's export has assumed of its inputs and primref cannot check, as Python. For inputs that break one of
 /// these, the graph may not be the model.

@@ -13,6 +13,8 @@ struct ReadOptions {
   std::vector<std::string> schemas;
   /// Is asked for the schema of any other unknown op, by a name such as "mylib.swirl.default". It may return nothing.
   std::function<std::string(std::string_view op)> find_schema;
+  /// Which of an archive's programs to read. By default it is the only one, or the one named "model".
+  std::string program;
 };
 
 }  // namespace primref

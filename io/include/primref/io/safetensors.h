@@ -31,7 +31,7 @@ TensorMap load_tensors(const Path& path);
 /// The tensors are on the host, in any layout.
 void save_tensors(const Path& path, const TensorMap& tensors);
 
-/// The format has no complex128.
+/// The format has no complex128 and no complex32.
 bool safetensors_has(DType dtype);
 
 }  // namespace primref

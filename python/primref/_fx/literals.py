@@ -1,4 +1,4 @@
-"""A region keeps a literal, such as the 1 of `x[0] = 1`, as an attribute, which PyTorch cannot serialize."""
+"""A region keeps a literal, such as the 1 of `x[0] = 1`, as an attribute, which the export schema cannot hold."""
 
 import copy
 from collections.abc import Iterator

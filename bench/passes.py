@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import primref
+import primref.torch
 import torch
 from torch._guards import detect_fake_mode
 from torch.fx.passes.fake_tensor_prop import FakeTensorProp
@@ -70,6 +71,22 @@ def compare(title: str, models: list[Path], ours: Callable[[Any], Any], theirs: 
         ratios.append(other / mine)
         print(f"| {model.stem} | {nodes} | {mine:.2f} | {other:,.0f} | {ratios[-1]:,.0f} |", flush=True)
     print(f"| Geometric mean | | | | {statistics.geometric_mean(ratios):,.0f} |")
+
+
+def compare_programs(models: list[Path]) -> None:
+    print("\n| Program to program | primref, ms | PyTorch, ms | Ratio |\n|---|---:|---:|---:|")
+    ratios = []
+    for model in models:
+        program = torch.export.load(model)
+        mine = seconds(partial(primref.torch.decompose, program, "core-aten")) * 1e3
+        try:
+            other = seconds(program.run_decompositions) * 1e3
+        except Exception:
+            print(f"| {model.stem} | {mine:.0f} | fails | |")
+            continue
+        ratios.append(other / mine)
+        print(f"| {model.stem} | {mine:.0f} | {other:,.0f} | {ratios[-1]:.0f} |", flush=True)
+    print(f"| Geometric mean | | | {statistics.geometric_mean(ratios):.0f} |")
 
 
 def compare_commands(model: Path, folder: Path) -> None:
@@ -167,6 +184,7 @@ def main() -> None:
     parser.add_argument("models", nargs="*", type=Path, default=usual)
     models = parser.parse_args().models
     warnings.simplefilter("ignore")
+    compare_programs(models)
     compare("To Core ATen", models, to_core_aten, lambda program: program.run_decompositions())
     compare("Meta evaluator", models, primref.check, propagate)
     with tempfile.TemporaryDirectory() as folder:

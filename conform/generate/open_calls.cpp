@@ -236,8 +236,26 @@ bool has_two_ranks(const Invocation& call) {
 
 /// Below 0, its own formula for the first derivative loses digits, and misses the poles.
 bool polygamma(const Invocation& call) {
-  return unpack<int64_t>(call.args[0]) == 1 &&
-         llvm::any_of(values_of<double>(call.args[1].tensor()), [](double x) { return x < 0; });
+  const bool has_negative = llvm::any_of(values_of<double>(call.args[1].tensor()), [](double x) { return x < 0; });
+  return (unpack<int64_t>(call.args[0]) == 1 && has_negative) || has_huge_integer(call);
+}
+
+bool zeta(const Invocation& call) { return has_huge(call) || has_huge_integer(call); }
+
+/// It sorts with a comparison that puts a NaN nowhere.
+bool mode(const Invocation& call) {
+  return llvm::any_of(values_of<double>(call.tensors().front()), [](double x) { return std::isnan(x); });
+}
+
+/// A bool whose byte is neither 0 nor 1 has no meaning.
+bool reads_bytes_as_bools(const Invocation& call) {
+  const auto* dtype = call.args.size() > 1 ? call.args[1].get_if<DType>() : nullptr;
+  return dtype != nullptr && *dtype == DType::boolean && call.tensors().front().dtype() != DType::boolean;
+}
+
+bool has_unusual_stride_at_size_one(const Tensor& tensor) {
+  return llvm::any_of(tensor.shape(), [](const Size& size) { return same(size, 1); }) &&
+         !same(tensor.strides(), contiguous_strides(tensor.shape()));
 }
 
 /// With weights for a single observation, it zeroes its input.
@@ -249,10 +267,12 @@ bool is_volume_without_batch(const Invocation& call) {
   return call.tensors().front().rank() == 4 && has_unusual_strides(call);
 }
 
-/// The statistics are read as if they were contiguous, and in the dtype of the weight.
+/// The statistics are read as if they were contiguous, and in the dtype of the weight. A dim of size 1 can make a batch
+/// norm mistake its input's layout.
 bool norm_gradient(const Invocation& call) {
   const Tensors tensors = call.tensors();
   return !llvm::all_of(llvm::drop_begin(tensors, 2), is_contiguous) ||
+         (call.family().find("batch_norm") != std::string::npos && has_unusual_stride_at_size_one(tensors[1])) ||
          (has_two_dtypes(call) && call.flattened()[*call.definition()->signature.position_of("weight")].is_none());
 }
 
@@ -312,7 +332,7 @@ Test test_for(llvm::StringRef family) {
       .Case("addmv", addmv)
       .Case("logcumsumexp", has_complex)
       .Case("logaddexp", logaddexp)
-      .Cases("_weight_norm_interface", "kron", "nll_loss2d_backward", has_unusual_strides)
+      .Cases("_weight_norm_interface", "kron", "nll_loss2d_backward", "segment_reduce", has_unusual_strides)
       .Cases("pixel_shuffle", "pixel_unshuffle", looks_like_volume)
       .Cases("binary_cross_entropy_backward", "logit_backward", "matrix_exp", "linalg_matrix_exp", is_in_half_precision)
       .Cases("multi_margin_loss", "multilabel_margin_loss", "multilabel_margin_loss_forward", "log_normal",
@@ -325,7 +345,10 @@ Test test_for(llvm::StringRef family) {
       .Case("fft_rfftfreq", has_negative_count)
       .Case("_chunk_cat", has_tensor_without_dims)
       .Case("pad_sequence", has_two_ranks)
-      .Cases("special_zeta", "scaled_dot_product_attention", has_huge)
+      .Case("special_zeta", zeta)
+      .Case("scaled_dot_product_attention", has_huge)
+      .Case("mode", mode)
+      .Cases("view", "view_copy", reads_bytes_as_bools)
       .Case("cov", cov)
       .Cases("median", "nanmedian", has_repeats)
       .Case("_local_scalar_dense", is_not_one_element)

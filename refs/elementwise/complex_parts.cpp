@@ -25,7 +25,9 @@ Tensor complex(Builder& b, const Result& out, const Term& real, const Term& imag
 
 Tensor angle_meta(Checker& m, const Tensor& self) {
   const Tensor like = kInexact.plan(m, {self});
-  return Tensor::fresh(real_dtype(like.dtype()), like.shape(), like.strides());
+  const bool follows_self = !is_complex(self.dtype());
+  return Tensor::fresh(real_dtype(like.dtype()), like.shape(),
+                       follows_self ? like.strides() : contiguous_strides(like.shape()));
 }
 
 Tensor angle(const Result& out, const Term& self) {

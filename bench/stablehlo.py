@@ -94,7 +94,10 @@ def main() -> None:
     with tempfile.NamedTemporaryFile(suffix=".pt2") as small:
         torch.export.save(torch.export.export(torch.nn.Linear(2, 2), (torch.ones(1, 2),)), small.name)
         for model in models:
-            times = [isolated(functools.partial(seconds_of, route, Path(small.name), model), 120) for route in ROUTES.values()]
+            times = [
+                isolated(functools.partial(seconds_of, route, Path(small.name), model), 120)
+                for route in ROUTES.values()
+            ]
             for name, seconds in zip(ROUTES, times, strict=True):
                 converted[name] += seconds is not None
             others = list(filter(None, times[1:]))

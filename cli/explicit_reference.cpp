@@ -25,7 +25,8 @@ std::string nested_list(const Tensor& tensor, Ints position = {}) {
 }
 
 std::string shown(const Value& value) {
-  return describe(value, [](const Tensor& tensor) { return fmt::format("{}({})", tensor.dtype(), nested_list(tensor)); });
+  return describe(value,
+                  [](const Tensor& tensor) { return fmt::format("{}({})", tensor.dtype(), nested_list(tensor)); });
 }
 
 std::string executed_example(const ExplicitPrim& prim) {
@@ -50,15 +51,19 @@ std::string explicit_reference(const std::vector<const Op*>& ops) {
     const Op& op = builtin_ops().at(prim.op);
     if (!llvm::is_contained(ops, &op)) continue;
     const std::string parameters = joined(op.signature.parameters, ", ", [](const Parameter& one) { return one.name; });
-    const std::string meaning = joined(llvm::split(prim.specification, '|'), "\\|", [](llvm::StringRef part) { return part.str(); });
+    const std::string meaning =
+        joined(llvm::split(prim.specification, '|'), "\\|", [](llvm::StringRef part) { return part.str(); });
     rows += fmt::format("| `{}({})` | {} | {} |\n", prim.op, parameters, meaning, executed_example(prim));
   }
   if (rows.empty()) return "";
   return "\n## The explicit prims\n\n"
-         "These are all the ops of [the explicit form](explicit.md). The operands of an elementwise op have one dtype and the\n"
-         "result's shape. Integers wrap around, and floats follow IEEE 754 within [the bounds](conformance.md#bounds). An argument\n"
+         "These are all the ops of [the explicit form](explicit.md). The operands of an elementwise op have one dtype "
+         "and the\n"
+         "result's shape. Integers wrap around, and floats follow IEEE 754 within [the bounds](conformance.md#bounds). "
+         "An argument\n"
          "that a row does not mention has its default value. The reference backend has computed each example.\n\n"
-         "| Op | Specification | Example |\n|---|---|---|\n" + rows;
+         "| Op | Specification | Example |\n|---|---|---|\n" +
+         rows;
 }
 
 }  // namespace primref::cli

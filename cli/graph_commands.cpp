@@ -104,10 +104,12 @@ std::vector<Path> save_with_weights(Graph& graph, const Options& options, const 
     auto& twin = watched[input.weights];
     if (!twin) {
       total += input.weights->bytes;
-      twin = std::make_shared<Weights>(Weights{input.weights->bytes, [&progress, weights = input.weights] {
+      twin = std::make_shared<Weights>(Weights{input.weights->bytes,
+                                               [&progress, weights = input.weights] {
                                                  progress->advance(weights->bytes);
                                                  return weights->load();
-                                               }, input.weights->is_blank});
+                                               },
+                                               input.weights->is_blank});
     }
     input.weights = twin;
   }

@@ -83,9 +83,11 @@ int dispatch(int argc, char** argv) {
   CLI::App* sub = command("decompose", "Lower a graph until it fits a target", "model.pt2 --to prims -o lowered.json",
                           decompose_command);
   add_graph(sub);
-  sub->add_option("--to", options.target, "'prims' (the default), 'core-aten', 'accelerator', 'explicit', 'stablehlo' or a target file");
+  sub->add_option("--to", options.target,
+                  "'prims' (the default), 'core-aten', 'accelerator', 'explicit', 'stablehlo' or a target file");
   add_list(sub, "--keep", options.keep, "Ops to leave as they are, or in StableHLO to make composites of");
-  sub->add_flag("--embed-weights", options.embed_weights, "In StableHLO, make constants of the weights that are only read");
+  sub->add_flag("--embed-weights", options.embed_weights,
+                "In StableHLO, make constants of the weights that are only read");
   sub->add_flag("--functional", options.functional, "Leave no in-place node");
   sub->add_flag("--no-checks", options.no_checks, "Drop every assert; you guarantee the inputs");
   sub->add_flag("--partial", options.partial,
@@ -96,7 +98,8 @@ int dispatch(int argc, char** argv) {
   sub = command("check", "Infer every shape and dtype without data, and see what a target won't take",
                 "model.pt2 --target targets/int32_only.json", check_command);
   add_graph(sub);
-  sub->add_option("--target", options.target, "'prims', 'core-aten', 'accelerator', 'explicit', 'stablehlo' or a target file");
+  sub->add_option("--target", options.target,
+                  "'prims', 'core-aten', 'accelerator', 'explicit', 'stablehlo' or a target file");
   add_reading(sub);
 
   sub = command("run", "Execute a graph", "lowered.json --inputs inputs.safetensors --expect outputs.safetensors",

@@ -41,7 +41,9 @@ int ops_command(const Options& options) {
   for (const Op& op : builtin_ops().all()) ops.push_back(&op);
   if (!options.op.empty()) ops = builtin_ops().matching(options.op);
   if (options.json || options.markdown || options.op.empty()) {
-    fmt::print("{}", options.json ? ops_json(ops) : options.markdown ? ops_markdown(ops) + explicit_reference(ops) : ops_table(ops));
+    fmt::print("{}", options.json       ? ops_json(ops)
+                     : options.markdown ? ops_markdown(ops) + explicit_reference(ops)
+                                        : ops_table(ops));
     return kSuccess;
   }
   const std::vector<Case> golden = load_all_cases({});

@@ -72,7 +72,8 @@ Outcome run_pad(const Graph& graph, const Job& job) {
   DecomposeOptions first{.target = Target::explicit_form(), .verifies_each_pass = job.verifies_each_pass};
   first.target.unknown_ops = job.target.unknown_ops;
   for_each_node(graph, [&](const Node& node) {
-    if (!node.op->is_prim() && node.op->is_known() && job.target.lists(*node.op)) first.target.ops.insert(node.op.get());
+    if (!node.op->is_prim() && node.op->is_known() && job.target.lists(*node.op))
+      first.target.ops.insert(node.op.get());
   });
   const auto drops = [&](const Op* op) { return !op->is_prim() && first.target.ops.erase(op); };
   llvm::for_each(padded, drops);
@@ -88,7 +89,8 @@ Outcome run_make_explicit(const Graph& graph, const Job& job) { return made_expl
 
 /// The pass may have brought in a prim that the target has dropped or limited.
 Outcome run_legalize_explicit(const Graph& graph, const Job& job) {
-  const bool adapts = !job.target.index_dtypes.contains(DType::int32) || !job.target.index_dtypes.contains(DType::int64);
+  const bool adapts =
+      !job.target.index_dtypes.contains(DType::int32) || !job.target.index_dtypes.contains(DType::int64);
   if (!adapts && !has_ops_to_lower(graph, job.target)) return std::nullopt;
   const Outcome lowered = run_legalize(graph, job);
   return lowered ? run_make_explicit(*lowered, job) : std::nullopt;

@@ -82,7 +82,8 @@ void verify_within(const Graph& graph, const Verifier* outer) {
     for (const std::string& name : output.host_sizes) {
       const auto is_it = [&](const Output& other) { return other.is_size && other.name == name; };
       if (!name.empty() && llvm::none_of(graph.outputs, is_it))
-        fail(ErrorKind::value, "output '{}' is cut to '{}', but no output of that name is a true size", output.name, name);
+        fail(ErrorKind::value, "output '{}' is cut to '{}', but no output of that name is a true size", output.name,
+             name);
     }
   }
   for (const auto& [input, value] : graph.mutations) {

@@ -47,13 +47,18 @@ void require_unchanged(const std::shared_ptr<llvm::MemoryBuffer>& file) {
   const auto* source = std::get_deleter<Source>(file);
   struct stat now {};
   // A file that has been removed, or replaced by another, keeps its contents while it is mapped.
-  if (source == nullptr || stat(source->path.c_str(), &now) != 0 || !S_ISREG(now.st_mode) || now.st_ino != source->then.st_ino) return;
-  const auto state = [](const struct stat& at) { return std::tuple(at.st_size, at.st_mtim.tv_sec, at.st_mtim.tv_nsec); };
+  if (source == nullptr || stat(source->path.c_str(), &now) != 0 || !S_ISREG(now.st_mode) ||
+      now.st_ino != source->then.st_ino)
+    return;
+  const auto state = [](const struct stat& at) {
+    return std::tuple(at.st_size, at.st_mtim.tv_sec, at.st_mtim.tv_nsec);
+  };
   if (state(now) != state(source->then))
     fail(ErrorKind::system, "{} has changed since it was loaded; load it again", source->path.string());
 }
 
-void in_pieces(const std::shared_ptr<llvm::MemoryBuffer>& file, int64_t bytes, llvm::function_ref<void(int64_t, int64_t)> copy) {
+void in_pieces(const std::shared_ptr<llvm::MemoryBuffer>& file, int64_t bytes,
+               llvm::function_ref<void(int64_t, int64_t)> copy) {
   require_unchanged(file);
   in_pieces(*file, bytes, [&](int64_t start, int64_t count) {
     copy(start, count);

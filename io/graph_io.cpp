@@ -38,7 +38,8 @@ std::vector<StoredTensor> stored_weights(const Graph& graph) {
 /// That of the real file. An earlier primref left the weights beside a symbolic link.
 Path weights_folder(const Path& path, std::string_view json) {
   const Path real = through_links(path).parent_path();
-  const bool is_there = real == path.parent_path() || std::filesystem::exists(real / JsonDocument(json).root().string_or("weights"));
+  const bool is_there =
+      real == path.parent_path() || std::filesystem::exists(real / JsonDocument(json).root().string_or("weights"));
   return is_there ? real : path.parent_path();
 }
 
@@ -72,8 +73,10 @@ Graph load_graph(const Path& path, const ReadOptions& options) {
 std::string format_of(const Path& path) {
   const std::string extension = extension_of(path);
   if (extension == ".txt") return "text";
-  if (llvm::is_contained(std::array{".json", ".pt2", ".dot", ".svg", ".html", ".mlir"}, extension)) return extension.substr(1);
-  fail(ErrorKind::value, "cannot tell the format of {}: the name must end in .json, .pt2, .mlir, .txt, .dot, .svg or .html",
+  if (llvm::is_contained(std::array{".json", ".pt2", ".dot", ".svg", ".html", ".mlir"}, extension))
+    return extension.substr(1);
+  fail(ErrorKind::value,
+       "cannot tell the format of {}: the name must end in .json, .pt2, .mlir, .txt, .dot, .svg or .html",
        path.string());
 }
 

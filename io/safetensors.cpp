@@ -11,9 +11,9 @@ namespace {
 static_assert(std::endian::native == std::endian::little, "files hold little-endian data, which is read as it is");
 
 /// In the order of DType.
-constexpr auto kCodes =
-    std::to_array<std::string_view>({"BOOL", "U8", "I8", "I16", "I32", "I64", "F16", "BF16", "F32", "F64", "C64", "",
-                                     "U16", "U32", "U64", "F8_E4M3", "F8_E5M2", "F8_E4M3FNUZ", "F8_E5M2FNUZ", "F8_E8M0", ""});
+constexpr auto kCodes = std::to_array<std::string_view>(
+    {"BOOL", "U8",  "I8",  "I16", "I32",     "I64",     "F16",         "BF16",        "F32",     "F64", "C64",
+     "",     "U16", "U32", "U64", "F8_E4M3", "F8_E5M2", "F8_E4M3FNUZ", "F8_E5M2FNUZ", "F8_E8M0", ""});
 
 std::string_view code_of(DType dtype) { return kCodes[static_cast<size_t>(dtype)]; }
 

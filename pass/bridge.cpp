@@ -51,11 +51,17 @@ Node plain(const primref::Node& node, Naming naming) {
   const Origin origin = node.origin ? *node.origin : Origin();
   std::vector<std::string> names;
   for (const Parameter& parameter : node.op->signature.parameters) names.push_back(parameter.name);
-  return {node.op->name(), plain_list(node.args, naming),
-          names,           plain_list(node.results, naming),
-          origin.op,       origin.module,
-          origin.source,   node.in_range,
-          node.on_host,    node.may_overflow, node.unique_indices};
+  return {node.op->name(),
+          plain_list(node.args, naming),
+          names,
+          plain_list(node.results, naming),
+          origin.op,
+          origin.module,
+          origin.source,
+          node.in_range,
+          node.on_host,
+          node.may_overflow,
+          node.unique_indices};
 }
 
 /// The tensors and symbols that one application of a rule has been shown, by their names.
@@ -142,7 +148,8 @@ Program to_program(const primref::Graph& graph) {
   for (const primref::Node& node : graph.nodes) program.nodes.push_back(plain(node, naming));
   for (const primref::Output& output : graph.outputs) {
     program.outputs.push_back({output.name, plain(output.value, naming),
-                               std::string(output.host_dtype ? describe(*output.host_dtype) : ""), output.is_verdict, output.is_size, output.is_number});
+                               std::string(output.host_dtype ? describe(*output.host_dtype) : ""), output.is_verdict,
+                               output.is_size, output.is_number});
   }
   for (const auto& [input, value] : graph.mutations)
     program.mutations.push_back({naming(input).first, naming(value).first});

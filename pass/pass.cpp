@@ -81,7 +81,9 @@ Result<std::vector<std::string>> Graph::true_sizes(const std::string& output) co
 }
 
 Result<std::string> Graph::stablehlo(const StableHloOptions& options) const noexcept {
-  return guarded([&] { return to_stablehlo(Bridge::unwrap(*this), {options.keep, options.checks, options.embed_weights}); });
+  return guarded([&] {
+    return to_stablehlo(Bridge::unwrap(*this), {options.keep, options.checks, options.embed_weights});
+  });
 }
 
 Result<std::vector<std::string>> Graph::save(const std::string& path) const noexcept {

@@ -33,7 +33,8 @@ PyInput show_input(const PyGraph& graph, const Input& input) {
                   std::make_shared<Storage>(input.weights->load()));
   };
   const nb::object host = to_python(input.host, [&](const Tensor&) { return input.name; });
-  return {input.name, std::string(describe(input.role)), input.target, graph.show(input.value), host, load, input.persistent, describe(input.layout_need)};
+  return {input.name,       std::string(describe(input.role)), input.target, graph.show(input.value), host, load,
+          input.persistent, describe(input.layout_need)};
 }
 
 std::pair<nb::tuple, nb::dict> arguments_of(const PyNode& self) {
@@ -85,19 +86,26 @@ void bind_node(nb::module_& module) {
       .def_prop_ro(
           "may_overflow", [](const PyNode& self) { return self.node().may_overflow; },
           "Whether it was narrowed to int32 without a proof that its result fits.")
-      .def_prop_ro("range_check", range_check_of, "For an assert that stands for an op's check of its indices, a dict; or None.")
+      .def_prop_ro("range_check", range_check_of,
+                   "For an assert that stands for an op's check of its indices, a dict; or None.")
       .def_prop_ro(
-          "arg_names", [](const PyNode& self) {
+          "arg_names",
+          [](const PyNode& self) {
             std::vector<std::string> names;
             for (const Parameter& parameter : self.node().op->signature.parameters) {
               if (!parameter.is_keyword_only) names.push_back(parameter.name);
             }
             return names;
-          }, "The name of each of `args`.")
+          },
+          "The name of each of `args`.")
       .def_prop_ro(
-          "schema", [](const PyNode& self) { return self.node().op->is_known() ? describe(self.node().op->signature) : self.node().op->schema; },
+          "schema",
+          [](const PyNode& self) {
+            return self.node().op->is_known() ? describe(self.node().op->signature) : self.node().op->schema;
+          },
           "The op's schema, or '' if that is not known.")
-      .def_prop_ro("alias_of", bases_of, "For each output, the name of the first value on its memory, or None if that is itself.")
+      .def_prop_ro("alias_of", bases_of,
+                   "For each output, the name of the first value on its memory, or None if that is itself.")
       .def_prop_ro("args", [](const PyNode& self) { return arguments_of(self).first; })
       .def_prop_ro("kwargs", [](const PyNode& self) { return arguments_of(self).second; })
       .def_prop_ro("outputs", [](const PyNode& self) { return self.owner.show(Value(self.node().results)); })
@@ -206,7 +214,9 @@ void bind_graph(nb::module_& module) {
           "symbols",
           [](const PyGraph& self) {
             nb::dict ranges;
-            const auto end = [](int64_t bound) { return bound == INT64_MIN || bound == INT64_MAX ? nb::none() : nb::cast(bound); };
+            const auto end = [](int64_t bound) {
+              return bound == INT64_MIN || bound == INT64_MAX ? nb::none() : nb::cast(bound);
+            };
             for (const Size& symbol : symbols_of(self.graph()))
               ranges[describe(symbol).c_str()] = nb::make_tuple(end(symbol.range().low), end(symbol.range().high));
             return ranges;
@@ -237,7 +247,8 @@ void bind_graph(nb::module_& module) {
             nb::dict padded;
             for (const Output& output : self.graph().outputs) {
               nb::list sizes;
-              for (const std::string& name : output.host_sizes) sizes.append(name.empty() ? nb::none() : nb::cast(name));
+              for (const std::string& name : output.host_sizes)
+                sizes.append(name.empty() ? nb::none() : nb::cast(name));
               if (!output.host_sizes.empty()) padded[self.show(output.value).attr("name")] = sizes;
             }
             return padded;

@@ -118,10 +118,12 @@ class PyExecutor {
     llvm::DenseSet<const Storage*> storages;
     for (const Mutation& mutation : own.mutations) storages.insert(mutation.input.storage().get());
     for (const Node& node : own.nodes) {
-      if (!node.is_settled) effects_of(node).for_each_changed([&](const Tensor& t) { storages.insert(t.storage().get()); });
+      if (!node.is_settled)
+        effects_of(node).for_each_changed([&](const Tensor& t) { storages.insert(t.storage().get()); });
     }
     for (const Input& input : own.inputs) {
-      if (input.value.get_if<Tensor>() != nullptr && storages.contains(input.value.tensor().storage().get())) written_.push_back(input.name);
+      if (input.value.get_if<Tensor>() != nullptr && storages.contains(input.value.tensor().storage().get()))
+        written_.push_back(input.name);
     }
   }
 
@@ -212,7 +214,8 @@ void bind_passes(nb::module_& module) {
       nb::call_guard<nb::gil_scoped_release>(),
       "Lowers a graph, and gives it as the text of a StableHLO module.\n\n"
       "`@main` takes the graph's inputs, and returns its outputs, the values of its mutations and a verdict, which\n"
-      "`checks=False` leaves out. The ops in `keep` become composites. With `embed_weights`, the weights that are only\n"
+      "`checks=False` leaves out. The ops in `keep` become composites. With `embed_weights`, the weights that are "
+      "only\n"
       "read become constants.");
   module.def("bind_sizes", bound, "graph"_a, nb::kw_only(), "shapes"_a = nb::dict(), "symbols"_a = nb::dict(),
              "Gives symbolic sizes their values, by the shapes of inputs or by name, and folds what that decides.");

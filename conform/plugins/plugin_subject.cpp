@@ -5,7 +5,6 @@
 #include <primref/prims/rewrite.h>
 #include <primref/refs/refs.h>
 #include <primref/runtime/eager_builder.h>
-#include <primref/runtime/eager_builder.h>
 
 #include "check/memory.h"
 #include "programs/program.h"

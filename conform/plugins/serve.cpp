@@ -58,7 +58,8 @@ Settings Settings::completed_by(const Declaration& declared) const {
 Examinee Examinee::of(const std::shared_ptr<Plugin>& plugin, const Settings& settings) {
   Declaration declared = Declaration::from_json(plugin->declaration());
   declared.checks.off.insert(settings.off);
-  return {plugin->declaration(), plugin_subject(plugin, declared, settings.completed_by(declared).lowering()), true, plugin->takes_graphs()};
+  return {plugin->declaration(), plugin_subject(plugin, declared, settings.completed_by(declared).lowering()), true,
+          plugin->takes_graphs()};
 }
 
 void serve_cases(int socket, llvm::function_ref<Examinee(const Settings&)> prepare) {
@@ -71,7 +72,8 @@ void serve_cases(int socket, llvm::function_ref<Examinee(const Settings&)> prepa
   const Declaration declared = Declaration::from_json(examinee.declaration);
   CheckOptions options = declared.checks;
   options.off.insert(settings.off);
-  if (const auto lowering = settings.completed_by(declared).lowering()) options = for_lowered_graphs(lowering->target, options);
+  if (const auto lowering = settings.completed_by(declared).lowering())
+    options = for_lowered_graphs(lowering->target, options);
   options.derives_bounds = examinee.derives_bounds && settings.derives_bounds;
   WireWriter greeting;
   greeting.put_text(examinee.declaration), greeting.put(examinee.takes_graphs);

@@ -16,7 +16,8 @@ bool is_empty(const Value& result) { return result.get_if<Tensor>() != nullptr &
 Restatement restatement_of(const Call& call, const Target& target) {
   const Op& op = call.op;
   if (op.kind == OpKind::elementwise) {
-    const bool is_on_integers = !op.is_prim() && op.takes_numbers && call.args.size() == 2 && is_exact(computing_dtype(call)) &&
+    const bool is_on_integers = !op.is_prim() && op.takes_numbers && call.args.size() == 2 &&
+                                is_exact(computing_dtype(call)) &&
                                 target.lists(overload_on_tensors(call.builder.ops(), op));
     return op.is_prim() || is_on_integers ? restate_elementwise : nullptr;
   }

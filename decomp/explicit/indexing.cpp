@@ -31,7 +31,8 @@ struct Leading {
 
 Results restate_index(ExplicitBuilder& b, const Call& call) {
   const Leading leading(b, call);
-  const Tensor picked = b.emit_one(call.op, {permute(b, call.args[0].tensor(), leading.order_of_self), leading.indices});
+  const Tensor picked =
+      b.emit_one(call.op, {permute(b, call.args[0].tensor(), leading.order_of_self), leading.indices});
   return {permute(b, picked, inverse_permutation(leading.order_of_values))};
 }
 

@@ -36,12 +36,14 @@ class Restater : ExplicitBuilder, public Rewriter {
     if (is_predicate_) results.front().value = truth_of(*this, results.front().value);
     // An output needs a value of its own, where the copy that was that has gone.
     llvm::DenseMap<const void*, const void*> old_values;
-    for (const Mutation& mutation : source_.mutations) old_values.try_emplace(mapped(mutation.value).id(), mutation.value.id());
+    for (const Mutation& mutation : source_.mutations)
+      old_values.try_emplace(mapped(mutation.value).id(), mutation.value.id());
     for (size_t i = 0; i < results.size(); ++i) {
       const auto* old = source_.outputs[i].value.get_if<Tensor>();
       if (old == nullptr) continue;
       const Tensor now = results[i].value.tensor();
-      if (old_values.try_emplace(now.id(), old->id()).first->second != old->id()) results[i].value = emit_one(aten().clone, {now});
+      if (old_values.try_emplace(now.id(), old->id()).first->second != old->id())
+        results[i].value = emit_one(aten().clone, {now});
     }
     return results;
   }

@@ -46,7 +46,8 @@ Results restate_reduction(ExplicitBuilder& b, const Call& call) {
   if (dims.empty()) return as_planned(b, call, terms);
   if (terms.dtype() == DType::boolean) {
     const bool is_any = &op == &aten().sum || &op == &aten().amax;
-    return as_planned(b, call, is_any ? logical_not(b, all_over(b, logical_not(b, terms), dims)) : all_over(b, terms, dims));
+    return as_planned(b, call,
+                      is_any ? logical_not(b, all_over(b, logical_not(b, terms), dims)) : all_over(b, terms, dims));
   }
   if (is_extreme) return as_planned(b, call, b.emit_one(op, {terms, dims}));
   const Value over = &op == &aten().prod ? Value(dims.front()) : Value(dims);
@@ -77,8 +78,9 @@ Results restate_product(ExplicitBuilder& b, const Call& call) {
 Results restate_convolution(ExplicitBuilder& b, const Call& call) {
   const Convolution c(call);
   const Ints extra = c.transposed ? c.output_padding : Ints(c.axes(), 0);
-  Tensor result = b.emit_one(call.op, {terms_of(b, call), terms_of(b, call, 1), {}, c.stride, c.padding, c.dilation,
-                                       c.transposed, extra, c.groups});
+  Tensor result = b.emit_one(
+      call.op,
+      {terms_of(b, call), terms_of(b, call, 1), {}, c.stride, c.padding, c.dilation, c.transposed, extra, c.groups});
   if (c.bias) result = add(b, result, along_dim(b, terms_of(b, call, 2), 1, result.rank()));
   return as_planned(b, call, result);
 }
@@ -95,8 +97,12 @@ Restatement reduction_restatement(const Op& op) {
   const NamedOps& ops = aten();
   if (op.kind == OpKind::reduction && op.is_prim()) return restate_reduction;
   static const llvm::DenseMap<const Op*, Restatement> kOthers{
-      {&ops.cumsum, restate_cumsum}, {&ops.sort, restate_sort},               {&ops.mm, restate_product},
-      {&ops.bmm, restate_product},   {&ops.convolution, restate_convolution}, {&ops.fft, restate_transform},
+      {&ops.cumsum, restate_cumsum},
+      {&ops.sort, restate_sort},
+      {&ops.mm, restate_product},
+      {&ops.bmm, restate_product},
+      {&ops.convolution, restate_convolution},
+      {&ops.fft, restate_transform},
   };
   return kOthers.lookup(&op);
 }

@@ -78,9 +78,11 @@ Results restate_slice_scatter(ExplicitBuilder& b, const Call& call) {
   const Tensor& self = self_of(call);
   const Span span(b, self, llvm::ArrayRef<Value>(call.args).drop_front(2));
   if (same(span.count, 0)) return {self};
-  const Tensor source = view(b, cast(b, call.arg<Tensor>(1), self.dtype()), with_size(self.shape(), span.dim, span.count));
+  const Tensor source =
+      view(b, cast(b, call.arg<Tensor>(1), self.dtype()), with_size(self.shape(), span.dim, span.count));
   if (same(span.count, self.size(span.dim))) return {source};
-  if (same(span.step, 1)) return b.emit(call.op, {is_expanded(self) ? packed(b, self) : self, source, span.dim, span.start, span.end, 1});
+  if (same(span.step, 1))
+    return b.emit(call.op, {is_expanded(self) ? packed(b, self) : self, source, span.dim, span.start, span.end, 1});
   const Tensor steps = arange(b, span.count, b.position_dtype(self.size(span.dim)));
   return b.call(aten().index_put, {self, only_at(span.dim, add(b, mul(b, steps, span.step), span.start)), source});
 }
@@ -96,10 +98,13 @@ Results restate_select_scatter(ExplicitBuilder& b, const Call& call) {
 Results restate_diagonal(ExplicitBuilder& b, const Call& call) {
   const Ints dims = wrap_dims({call.arg<int64_t>(2), call.arg<int64_t>(3)}, self_of(call).rank());
   const auto offset = call.arg<Size>(1);
-  return b.emit(call.op, {self_of(call), dims[0] < dims[1] ? offset : -offset, std::ranges::min(dims), std::ranges::max(dims)});
+  return b.emit(call.op,
+                {self_of(call), dims[0] < dims[1] ? offset : -offset, std::ranges::min(dims), std::ranges::max(dims)});
 }
 
-Results restate_expand(ExplicitBuilder& b, const Call& call) { return {b.stretched(self_of(call), planned(call).shape())}; }
+Results restate_expand(ExplicitBuilder& b, const Call& call) {
+  return {b.stretched(self_of(call), planned(call).shape())};
+}
 
 Results restate_copy(ExplicitBuilder& b, const Call& call) {
   Tensor value = call.args[call.op.copied_argument()].tensor();
@@ -171,10 +176,10 @@ Restatement shape_restatement(const Op& op) {
   if (op.is_random != nullptr) return restate_draw;
   if (ops.reinterprets(op)) return restate_reinterpretation;
   static const llvm::DenseMap<const Op*, Restatement> kOthers{
-      {&ops.view, restate_view},     {&ops.permute, restate_permute},     {&ops.expand, restate_expand},
-      {&ops.slice, restate_slice},   {&ops.select, restate_select},       {&ops.diagonal, restate_diagonal},
-      {&ops.cat, restate_cat},       {&ops.full, restate_full},           {&ops.arange, restate_arange},
-      {&ops.item, restate_item},     {&ops.assert_async, restate_assert},
+      {&ops.view, restate_view},   {&ops.permute, restate_permute},     {&ops.expand, restate_expand},
+      {&ops.slice, restate_slice}, {&ops.select, restate_select},       {&ops.diagonal, restate_diagonal},
+      {&ops.cat, restate_cat},     {&ops.full, restate_full},           {&ops.arange, restate_arange},
+      {&ops.item, restate_item},   {&ops.assert_async, restate_assert},
   };
   return kOthers.lookup(&op);
 }

@@ -24,7 +24,8 @@ class Positions {
     if (node.results.size() != 1 || node.results[0].get_if<Tensor>() == nullptr) return;
     const Tensor& result = node.results[0].tensor();
     if (result.dtype() != DType::int32 && result.dtype() != DType::int64) return;
-    if (node.op.get() == &aten().full && node.args[1].size_if() != nullptr && surely(unpack<Size>(node.args[1]) != 0)) nonzero_constants_.insert(result.id());
+    if (node.op.get() == &aten().full && node.args[1].size_if() != nullptr && surely(unpack<Size>(node.args[1]) != 0))
+      nonzero_constants_.insert(result.id());
     if (const DimSet dims = follow(node, result)) told_[result.id()] = dims;
   }
 

@@ -37,7 +37,8 @@ bool is_spelled_out(const Value& value) {
 Flaw flaw_in_options(const Node& node) {
   for (size_t i = 0; i < node.args.size(); ++i) {
     const Value& arg = node.args[i];
-    if (arg.get_if<DeviceName>() != nullptr || arg.get_if<LayoutName>() != nullptr || arg.get_if<MemoryFormat>() != nullptr)
+    if (arg.get_if<DeviceName>() != nullptr || arg.get_if<LayoutName>() != nullptr ||
+        arg.get_if<MemoryFormat>() != nullptr)
       return "it has a device, a layout or a memory format";
     const bool is_offset = node.op->copies_view == &aten().diagonal && i == 1;
     if (node.op->signature.parameters[i].type == Parameter::Type::integer && !is_offset && !is_spelled_out(arg))
@@ -60,13 +61,15 @@ Flaw flaw_in_elementwise(const Node& node) {
       return "an operand is promoted";
     if (!chooses || i > 0) dtype = operand->dtype();
   }
-  if (result.dtype() != DType::boolean && result.dtype() != dtype && result.dtype() != real_dtype(dtype.value_or(result.dtype())))
+  if (result.dtype() != DType::boolean && result.dtype() != dtype &&
+      result.dtype() != real_dtype(dtype.value_or(result.dtype())))
     return "an operand is promoted";
   const bool has_alpha = aten().add.has(*node.op) || aten().sub.has(*node.op);
   if (has_alpha && !node.args[2].get<Scalar>().equals(1)) return "it has an alpha";
   constexpr std::string_view kTowardsZero = "trunc";
-  const bool is_cut = node.op.get() != &aten().div_rounded ||
-                      (is_integer(result.dtype()) && unpack<std::optional<std::string_view>>(node.args[2]) == kTowardsZero);
+  const bool is_cut =
+      node.op.get() != &aten().div_rounded ||
+      (is_integer(result.dtype()) && unpack<std::optional<std::string_view>>(node.args[2]) == kTowardsZero);
   return is_cut ? "" : "only integers are divided with rounding, and towards zero";
 }
 
@@ -78,8 +81,10 @@ Flaw flaw_in_accumulation(const Node& node) {
 
 Flaw flaw_in_reduction(const Node& node) {
   if (unpack<bool>(node.args[2])) return "it has keepdim";
-  const Ints dims = node.args[1].size_if() != nullptr ? Ints{unpack<int64_t>(node.args[1])} : unpack<Ints>(node.args[1]);
-  if (dims.empty() || !llvm::is_sorted(dims) || node.args[0].tensor().rank() == 0) return "its dims are not listed in order";
+  const Ints dims =
+      node.args[1].size_if() != nullptr ? Ints{unpack<int64_t>(node.args[1])} : unpack<Ints>(node.args[1]);
+  if (dims.empty() || !llvm::is_sorted(dims) || node.args[0].tensor().rank() == 0)
+    return "its dims are not listed in order";
   return flaw_in_accumulation(node);
 }
 
@@ -118,14 +123,16 @@ Flaw flaw_in(const Node& node) {
   if (op.copies_view == &ops.slice) return flaw_in_slice(args[0].tensor(), args.drop_front());
   if (&op == &ops.slice_scatter)
     return same(unpack<Size>(args[5]), 1) ? flaw_in_slice(args[0].tensor(), args.drop_front(2)) : "it has a step";
-  if (op.copies_view == &ops.expand && args[0].tensor().rank() != node.results[0].tensor().rank()) return "it adds dims";
+  if (op.copies_view == &ops.expand && args[0].tensor().rank() != node.results[0].tensor().rank())
+    return "it adds dims";
   if (&op == &ops.arange && !(args[0].get<Scalar>().equals(0) && args[2].get<Scalar>().equals(1)))
     return "it does not count from 0 in steps of 1";
   if (&op == &ops.cat) {
     const auto is_promoted = [&](const Tensor& part) { return part.dtype() != node.results[0].tensor().dtype(); };
     if (llvm::any_of(unpack<Tensors>(args[0]), is_promoted)) return "a part is promoted";
   }
-  if ((&op == &ops.assert_async || &op == &ops.cond) && !is_0_dim_bool(args[0])) return "its condition is no 0-dim bool";
+  if ((&op == &ops.assert_async || &op == &ops.cond) && !is_0_dim_bool(args[0]))
+    return "its condition is no 0-dim bool";
   const bool is_loop = &op == &ops.while_loop;
   return is_loop && !is_0_dim_bool(graph_of(op, op.regions[0], node.args).outputs.front().value)
              ? "its condition is no 0-dim bool"
@@ -143,7 +150,8 @@ class RefusalFinder : public Builder {
       node.for_each_operand([&](const Tensor& condition) { note_checked(condition); });
       return "";
     }
-    for (const Value& result : node.results) result.for_each_tensor([&](const Tensor& made) { makers_[made.id()] = &node; });
+    for (const Value& result : node.results)
+      result.for_each_tensor([&](const Tensor& made) { makers_[made.id()] = &node; });
     if (node.is_settled || !node.op->regions.empty()) return "";
     const Call call(*this, *node.op, node.args);
     if (!call.checks.deferred().empty()) return "it can refuse its sizes, and no assert says so";
@@ -181,11 +189,13 @@ std::vector<Misfit> implicit_nodes(const Graph& graph, const Target& target) {
     const Op& op = *node.op;
     if (!op.is_known()) continue;
     const Flaw unstated = target.asserts == Asserts::keep ? refusals.flaw_in(node) : "";
-    const bool is_prim = op.is_prim() || stands_for_write(op) || (op.copies_view != nullptr && op.copies_view->is_prim());
+    const bool is_prim =
+        op.is_prim() || stands_for_write(op) || (op.copies_view != nullptr && op.copies_view->is_prim());
     if (node.on_host || !is_prim) continue;
     const Flaw flaw = flaw_in(node);
     if (!flaw.empty() || !unstated.empty())
-      misfits.push_back({i, fmt::format("{} is not explicit: {}", op.name(), flaw.empty() ? unstated : flaw), "decompose for the target"});
+      misfits.push_back({i, fmt::format("{} is not explicit: {}", op.name(), flaw.empty() ? unstated : flaw),
+                         "decompose for the target"});
   }
   return misfits;
 }

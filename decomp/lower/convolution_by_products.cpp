@@ -33,7 +33,8 @@ Tensor gathered_first(Builder& b, const Convolution& c, const Tensor& input, con
   for (int64_t axis = c.axes(); axis-- > 0;) {
     const int64_t dim = axis + 2;
     const Tensor zeros = full(b, with_size(x.shape(), dim, c.padding[axis]), 0, x.dtype());
-    x = index(b, c.padding[axis] > 0 ? cat(b, {zeros, x, zeros}, dim) : x, only_at(dim, tap_positions(b, c, axis, shape[dim])));
+    x = index(b, c.padding[axis] > 0 ? cat(b, {zeros, x, zeros}, dim) : x,
+              only_at(dim, tap_positions(b, c, axis, shape[dim])));
   }
   const Tensor windows = by_group(b, permute(b, x, taps_first(c.axes())), c.groups, c.axes() + 1);
   const Tensor sums = b("bmm", {by_group(b, weight, c.groups, 1), windows});
@@ -48,7 +49,8 @@ Tensor scattered_after(Builder& b, const Convolution& c, const Tensor& x, const 
   Tensor sums = permute(b, reshape(b, products, spread), inverse_permutation(taps_first(c.axes())));
   for (int64_t axis = 0; axis < c.axes(); ++axis) {
     const int64_t dim = axis + 2;
-    const Tensor zeros = full(b, with_size(without_dim(sums.shape(), dim), dim, shape[dim] + 2 * c.padding[axis]), 0, x.dtype());
+    const Tensor zeros =
+        full(b, with_size(without_dim(sums.shape(), dim), dim, shape[dim] + 2 * c.padding[axis]), 0, x.dtype());
     sums = b("index_put", {zeros, only_at(dim, tap_positions(b, c, axis, x.size(dim))), sums, true});
     sums = slice(b, sums, dim, c.padding[axis], shape[dim] + c.padding[axis]);
   }
@@ -63,7 +65,8 @@ Tensor convolution_by_products(const Call& call) {
   const Tensor& result = call.results.front().tensor();
   if (same(result.numel(), 0)) return full(b, result.shape(), 0, result.dtype());
   const DType dtype = accumulator(result.dtype());
-  const Tensor sums = (c.transposed ? scattered_after : gathered_first)(b, c, cast(b, c.input, dtype), cast(b, c.weight, dtype), result.shape());
+  const Tensor sums = (c.transposed ? scattered_after : gathered_first)(b, c, cast(b, c.input, dtype),
+                                                                        cast(b, c.weight, dtype), result.shape());
   return c.bias ? add(b, sums, along_dim(b, cast(b, c.bias, dtype), 1, result.rank())) : sums;
 }
 

@@ -229,7 +229,8 @@ Stage by_other_prims(const Call& call, const Target& target, const ValueFacts& f
   const auto is_promoted = [&](const Value& arg) {
     return arg.get_if<Tensor>() == nullptr ? false : arg.tensor().dtype() != computing_dtype(call);
   };
-  const bool is_uniform = &on_tensors == &call.op && (!is_elementwise || !call.op.condition.empty() || llvm::none_of(call.args, is_promoted));
+  const bool is_uniform = &on_tensors == &call.op &&
+                          (!is_elementwise || !call.op.condition.empty() || llvm::none_of(call.args, is_promoted));
   if (!is_uniform && (found != nullptr || target.lists(on_tensors))) {
     return [&, as_planned](Call& made) { return as_planned(made, called_on_tensors(made, target)); };
   }

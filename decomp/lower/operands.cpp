@@ -64,8 +64,11 @@ Tensors uniform_operands(const Call& call, const Target& target) {
   const DType dtype = computing_dtype(call);
   const auto converted = [&](const Value& operand, DType by_way_of) {
     const auto* number = operand.get_if<Scalar>();
-    if (number != nullptr && number->is_concrete()) return number_as_tensor(b, number->cast_to(by_way_of), dtype, target);
-    return cast(b, number != nullptr ? number_as_tensor(b, *number, by_way_of, target) : cast(b, operand.tensor(), by_way_of), dtype);
+    if (number != nullptr && number->is_concrete())
+      return number_as_tensor(b, number->cast_to(by_way_of), dtype, target);
+    return cast(
+        b, number != nullptr ? number_as_tensor(b, *number, by_way_of, target) : cast(b, operand.tensor(), by_way_of),
+        dtype);
   };
   Tensors operands;
   for (size_t i = 0; i < operand_count(call.op); ++i) {

@@ -7,8 +7,8 @@
 #include <primref/prims/reinterpret.h>
 #include <primref/prims/rewrite.h>
 
-#include "passes.h"
 #include "equivalents.h"
+#include "passes.h"
 #include "workarounds.h"
 
 namespace primref {
@@ -119,7 +119,7 @@ Choice by_own_rule(const Problem& p) {
 /// The first that applies is taken. A workaround emits only what is closer to the target, so none can lead back to
 /// its op.
 constexpr std::array kStrategies{
-    leave_to_later_pass, by_adapting_indices, by_positions_of_masks, by_one_axis,  by_restating, by_widening, by_any,
+    leave_to_later_pass, by_adapting_indices, by_positions_of_masks, by_one_axis,  by_restating,  by_widening, by_any,
     by_arithmetic_sign,  by_real_transforms,  by_indexed_write,      by_index_put, by_equivalent, by_own_rule};
 
 /// A verdict or an assert can speak only for refusals that the meta rule spells out: of sizes, indices and divisors.
@@ -138,7 +138,8 @@ bool has_unstated_refusal(const Call& call) {
 
 Strategy choose_strategy(const Target& target, const Call& call, bool in_range, const ValueFacts& facts) {
   Violations all = violations(target, call, in_range, facts);
-  const bool states_refusals = target.asserts == Asserts::output || (target.is_explicit && target.asserts == Asserts::keep);
+  const bool states_refusals =
+      target.asserts == Asserts::output || (target.is_explicit && target.asserts == Asserts::keep);
   if (states_refusals && has_unstated_refusal(call)) {
     const auto is_later = [](const Violation& violation) { return violation.obstacle > Obstacle::unstated_refusal; };
     all.insert(llvm::find_if(all, is_later), {Obstacle::unstated_refusal});

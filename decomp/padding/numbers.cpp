@@ -17,13 +17,28 @@ struct Function {
 /// The op for one of `python_call`'s functions. Those of the math module have the same names in ATen.
 Function function_named(std::string_view name) {
   static const llvm::StringMap<Function> kOthers{
-      {"&", {"bitwise_and.Tensor"}}, {"|", {"bitwise_or.Tensor"}}, {"^", {"bitwise_xor.Tensor"}},
-      {"+", {"add.Tensor"}},         {"-", {"sub.Tensor"}},        {"*", {"mul.Tensor"}},
-      {"/", {"div.Tensor", false, true}}, {"//", {"floor_divide", false, true}}, {"%", {"remainder.Tensor", false, true}},
-      {"**", {"pow.Tensor_Tensor", false, true}}, {">=", {"ge.Tensor", true}}, {">", {"gt.Tensor", true}},
-      {"==", {"eq.Tensor", true}}, {"!=", {"ne.Tensor", true}},   {"floor", {"floor", true}},   {"ceil", {"ceil", true}},
-      {"trunc", {"trunc", true}},    {"round", {"round", true}},   {"min", {"minimum"}},
-      {"max", {"maximum"}},          {"where", {"where.self"}},    {"float", {"_to_copy"}},
+      {"&", {"bitwise_and.Tensor"}},
+      {"|", {"bitwise_or.Tensor"}},
+      {"^", {"bitwise_xor.Tensor"}},
+      {"+", {"add.Tensor"}},
+      {"-", {"sub.Tensor"}},
+      {"*", {"mul.Tensor"}},
+      {"/", {"div.Tensor", false, true}},
+      {"//", {"floor_divide", false, true}},
+      {"%", {"remainder.Tensor", false, true}},
+      {"**", {"pow.Tensor_Tensor", false, true}},
+      {">=", {"ge.Tensor", true}},
+      {">", {"gt.Tensor", true}},
+      {"==", {"eq.Tensor", true}},
+      {"!=", {"ne.Tensor", true}},
+      {"floor", {"floor", true}},
+      {"ceil", {"ceil", true}},
+      {"trunc", {"trunc", true}},
+      {"round", {"round", true}},
+      {"min", {"minimum"}},
+      {"max", {"maximum"}},
+      {"where", {"where.self"}},
+      {"float", {"_to_copy"}},
   };
   const auto found = kOthers.find(name);
   return found != kOthers.end() ? found->second : Function{name, false, true};
@@ -62,7 +77,8 @@ class Calculator {
       args[1] = b_.call(op, {args[0], args[1]}).front();
       args.erase(args.begin());
     }
-    if (args.size() > op.signature.parameters.size()) fail(ErrorKind::unsupported, "no op computes the number {}", part);
+    if (args.size() > op.signature.parameters.size())
+      fail(ErrorKind::unsupported, "no op computes the number {}", part);
     if (!op.condition.empty()) args.front() = cast(b_, args.front().tensor(), DType::boolean);
     Tensor result = b_.call(op, args).front().tensor();
     if (function.may_refuse && is_floating(result.dtype())) {
@@ -82,8 +98,8 @@ class Calculator {
 
 std::pair<std::string_view, std::vector<Scalar>> tree_of(const Size& size) {
   static const std::map<Kind, std::string_view> kSigns{
-      {Kind::sum, "+"}, {Kind::product, "*"}, {Kind::floor_div, "//"}, {Kind::mod, "%"}, {Kind::min, "min"},
-      {Kind::max, "max"}, {Kind::ge, ">="}, {Kind::eq, "=="}, {Kind::ne, "!="},
+      {Kind::sum, "+"},   {Kind::product, "*"}, {Kind::floor_div, "//"}, {Kind::mod, "%"}, {Kind::min, "min"},
+      {Kind::max, "max"}, {Kind::ge, ">="},     {Kind::eq, "=="},        {Kind::ne, "!="},
   };
   if (size.kind() == Kind::call) return call_in(size);
   return {kSigns.at(size.kind()), {size.operands().begin(), size.operands().end()}};

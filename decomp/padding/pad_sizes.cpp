@@ -44,7 +44,9 @@ class Padder : PaddingBuilder, public Rewriter {
     return found;
   }
 
-  bool is_data(const Value& value) const { return value.expression_if() != nullptr && depends_on_data(*value.expression_if()); }
+  bool is_data(const Value& value) const {
+    return value.expression_if() != nullptr && depends_on_data(*value.expression_if());
+  }
 
   Value with_padded_tensors(const Value& value) {
     return value.map_expressions([&](const Tensor& tensor) { return mapped(tensor); }, std::identity());
@@ -54,13 +56,15 @@ class Padder : PaddingBuilder, public Rewriter {
     if (old.op->regions.empty() && !has_data_sizes(old)) {
       Node node = old;
       // The index and the bounds of a range check may have been padded.
-      if (old.range_check && (is_data(old.range_check->low) || is_data(old.range_check->high) || !old.range_check->index.is_concrete()))
+      if (old.range_check &&
+          (is_data(old.range_check->low) || is_data(old.range_check->high) || !old.range_check->index.is_concrete()))
         node.range_check = nullptr;
       return append(mapped(node));
     }
     note_replacement();
     Args args = with_padded_tensors(old.args).get<Value::List>();
-    Results results = old.op->regions.empty() ? pad_node(*this, old, std::move(args)) : pad_control_flow(old, std::move(args));
+    Results results =
+        old.op->regions.empty() ? pad_node(*this, old, std::move(args)) : pad_control_flow(old, std::move(args));
     for (size_t i = 0; i < results.size(); ++i) {
       const auto* was = old.results[i].get_if<Tensor>();
       if (was == nullptr) continue;
@@ -78,7 +82,8 @@ class Padder : PaddingBuilder, public Rewriter {
       const auto is_it = [&](const Size& known) { return same(known, symbol); };
       if (depends_on_data(symbol) && llvm::none_of(captured, is_it)) captured.push_back(symbol);
     };
-    for (const Value& operand : region_operands(*node.op, node.op->regions.front(), node.args)) for_each_symbol_in(operand, note);
+    for (const Value& operand : region_operands(*node.op, node.op->regions.front(), node.args))
+      for_each_symbol_in(operand, note);
     for_each_region(node, [&](size_t, const Region*, const Graph& region) { for_each_captured_symbol(region, note); });
     return captured;
   }
@@ -91,7 +96,8 @@ class Padder : PaddingBuilder, public Rewriter {
     for (size_t position = is_loop ? 2 : 3; position < 4; ++position) {
       Value::List operands = args[position].get<Value::List>();
       for (Value& operand : operands) {
-        if (is_data(operand) || (position == 2 && operand.size_if() != nullptr)) operand = value_of(operand.get<Scalar>());
+        if (is_data(operand) || (position == 2 && operand.size_if() != nullptr))
+          operand = value_of(operand.get<Scalar>());
       }
       for (const Size& symbol : position == 3 ? captured : Shape()) operands.emplace_back(value_of(as_scalar(symbol)));
       args[position] = std::move(operands);
@@ -108,7 +114,8 @@ class Padder : PaddingBuilder, public Rewriter {
     for_each_region(old, [&](size_t position, const Region* region, const Graph& graph) {
       const RegionEdges edges{this, captured, region->is_predicate ? nullptr : &old.results, shapes, open_dims};
       within(region_name(op, position), [&] {
-        args[position] = Value::Subgraph(std::make_shared<Graph>(Padder(scope_of(op, args, region, graph), edges).run()));
+        args[position] =
+            Value::Subgraph(std::make_shared<Graph>(Padder(scope_of(op, args, region, graph), edges).run()));
       });
     });
     Results results = call(op, std::move(args));
@@ -131,11 +138,13 @@ class Padder : PaddingBuilder, public Rewriter {
       results[i].is_number = results[i].is_number || (is_number && !is_region_);
       if (is_number) {
         const auto number = value.get<Scalar>();
-        value = number.category() == Category::boolean ? cast(*this, value_of(number), DType::boolean) : value_of(number);
+        value =
+            number.category() == Category::boolean ? cast(*this, value_of(number), DType::boolean) : value_of(number);
       } else {
         value = with_padded_tensors(value);
       }
-      if (edges_.results != nullptr && value.get_if<Tensor>() != nullptr) value = fitted(value.tensor(), edges_.shapes[i]);
+      if (edges_.results != nullptr && value.get_if<Tensor>() != nullptr)
+        value = fitted(value.tensor(), edges_.shapes[i]);
     }
     for (const auto& [result, dim] : edges_.open_dims)
       results.push_back({names.take("size"), value_of(source_.outputs[result].value.tensor().size(dim))});
@@ -170,11 +179,13 @@ class Padder : PaddingBuilder, public Rewriter {
 
 std::vector<const Op*> ops_with_data_sizes(const Graph& graph) {
   llvm::StringSet<> given;
-  for (const Input& input : graph.inputs) for_each_symbol_in(input.value, [&](const Size& symbol) { given.insert(describe(symbol)); });
+  for (const Input& input : graph.inputs)
+    for_each_symbol_in(input.value, [&](const Size& symbol) { given.insert(describe(symbol)); });
   std::vector<const Op*> ops;
   for_each_node(graph, [&](const Node& node) {
     bool found = false;
-    if (!node.is_settled) for_each_symbol_in(node, [&](const Size& symbol) { found = found || !given.contains(describe(symbol)); });
+    if (!node.is_settled)
+      for_each_symbol_in(node, [&](const Size& symbol) { found = found || !given.contains(describe(symbol)); });
     if (found) ops.push_back(node.op.get());
   });
   return ops;

@@ -25,8 +25,8 @@ struct Padded {
   }
   void require_true_size(size_t position, int64_t dim) const {
     if (!b.depends_on_data(true_shape(position)[dim])) return;
-    fail(ErrorKind::unsupported, "dim {} of {} depends on data, and {} cannot be padded there", dim, node.args[position],
-         node.op->name());
+    fail(ErrorKind::unsupported, "dim {} of {} depends on data, and {} cannot be padded there", dim,
+         node.args[position], node.op->name());
   }
   Results run() const { return b.call(*node.op, args); }
 };
@@ -86,7 +86,8 @@ Results pad_factory(Padded& p) {
   const Shape shape = p.b.padded(result.shape());
   if (p.node.op.get() == &aten().arange) return {arange(p.b, shape.front(), result.dtype())};
   const Size* value = p.args[1].expression_if();
-  if (value != nullptr && p.b.depends_on_data(*value)) return {cast(p.b, p.b.value_of(p.args[1].get<Scalar>()), result.dtype())};
+  if (value != nullptr && p.b.depends_on_data(*value))
+    return {cast(p.b, p.b.value_of(p.args[1].get<Scalar>()), result.dtype())};
   p.args[0] = shape;
   return p.run();
 }
@@ -151,9 +152,11 @@ Results pad_view(Padded& p) {
   if (to.size() == 1) b.limit(to.front(), product(b.padded(from)));
   // With padding only in the first of the other dims, the true elements come first in row-major order.
   const auto has_gaps = [&](Sizes sizes) {
-    return !sizes.empty() && llvm::any_of(sizes.drop_front(), [&](const Size& size) { return b.depends_on_data(size); });
+    return !sizes.empty() &&
+           llvm::any_of(sizes.drop_front(), [&](const Size& size) { return b.depends_on_data(size); });
   };
-  if (has_gaps(from) || has_gaps(to)) return {p.operand().rank() == 0 ? expand(b, p.operand(), b.padded(p.result().shape())) : view_by_position(p)};
+  if (has_gaps(from) || has_gaps(to))
+    return {p.operand().rank() == 0 ? expand(b, p.operand(), b.padded(p.result().shape())) : view_by_position(p)};
   const Tensor rows = reshape(b, p.operand(), Shape{outer, product(b.padded(from)), inner});
   return {reshape(b, b.fitted(rows, Shape{outer, product(b.padded(to)), inner}), b.padded(p.result().shape()))};
 }
@@ -164,9 +167,11 @@ Results pad_slice(Padded& p) {
   const Size length = p.operand().size(dim);
   const Size step = p.size(4);
   b.limit(p.result().size(dim), step.is_concrete() ? floor_div(length + step - 1, step) : length);
-  if (!b.depends_on_data(p.size(2)) && !b.depends_on_data(step)) return {b("slice.Tensor", {p.operand(), dim, p.size(2), {}, step})};
+  if (!b.depends_on_data(p.size(2)) && !b.depends_on_data(step))
+    return {b("slice.Tensor", {p.operand(), dim, p.size(2), {}, step})};
   const Tensor steps = b.positions(b.padded(p.result().size(dim)));
-  return {b.taken(p.operand(), dim, add(b, same(step, 1) ? steps : mul(b, steps, b.value_of(step)), b.value_of(p.size(2))))};
+  return {b.taken(p.operand(), dim,
+                  add(b, same(step, 1) ? steps : mul(b, steps, b.value_of(step)), b.value_of(p.size(2))))};
 }
 
 /// Runs `write` on self with one more position in `dim`, to which it sends the padding.
@@ -205,7 +210,8 @@ Results pad_cat(Padded& p) {
     end += length;
     if (!b.depends_on_data(length)) continue;
     if (!positions) positions = true_positions = b.positions(b.padded(p.result().size(dim)));
-    positions = add(b, positions, where(b, ge(b, true_positions, b.value_of(end)), b.value_of(b.padded(length) - length), 0));
+    positions =
+        add(b, positions, where(b, ge(b, true_positions, b.value_of(end)), b.value_of(b.padded(length) - length), 0));
   }
   return {positions ? b.taken(joined, dim, positions) : joined};
 }
@@ -262,7 +268,8 @@ Results pad_nonzero(Padded& p) {
   b.limit(p.result().size(0), most);
   const Tensor rows = where(b, mask, maximum(b, sub(b, cumsum(b, mask, 0, DType::int64), 1), 0), most);
   const Tensor found = b("index_put", {full(b, most + 1, 0, DType::int64), Tensors{rows}, b.positions(most)});
-  Tensors columns = coordinates(b, slice(b, found, 0, 0, most), std::ssize(shape), [&](int64_t dim) { return Value(max(shape[dim], 1)); });
+  Tensors columns = coordinates(b, slice(b, found, 0, 0, most), std::ssize(shape),
+                                [&](int64_t dim) { return Value(max(shape[dim], 1)); });
   for (Tensor& column : columns) column = unsqueeze(b, column, 1);
   return {cat(b, columns, 1)};
 }
@@ -290,15 +297,28 @@ Results pad_node(PaddingBuilder& b, const Node& node, Args operands) {
   if (op.is_prim() && op.is_assert()) return pad_assert(call);
   if (op.is_prim() && op.is_random != nullptr) return pad_factory(call);
   static const llvm::DenseMap<const Op*, Results (*)(Padded&)> kRules{
-      {&ops.mm, pad_product}, {&ops.bmm, pad_product}, {&ops.sort, pad_sort}, {&ops.convolution, pad_convolution},
-      {&ops.fft, pad_transform}, {&ops.full, pad_factory}, {&ops.arange, pad_factory}, {&ops.expand, pad_expand},
-      {&ops.view, pad_view}, {&ops.slice, pad_slice}, {&ops.slice_scatter, pad_slice_scatter}, {&ops.cat, pad_cat},
-      {&ops.index, pad_index}, {&ops.index_put, pad_index_put}, {&ops.scatter_reduce, pad_scatter_reduce},
-      {&ops.nonzero, pad_nonzero}, {&ops.item, pad_item},
+      {&ops.mm, pad_product},
+      {&ops.bmm, pad_product},
+      {&ops.sort, pad_sort},
+      {&ops.convolution, pad_convolution},
+      {&ops.fft, pad_transform},
+      {&ops.full, pad_factory},
+      {&ops.arange, pad_factory},
+      {&ops.expand, pad_expand},
+      {&ops.view, pad_view},
+      {&ops.slice, pad_slice},
+      {&ops.slice_scatter, pad_slice_scatter},
+      {&ops.cat, pad_cat},
+      {&ops.index, pad_index},
+      {&ops.index_put, pad_index_put},
+      {&ops.scatter_reduce, pad_scatter_reduce},
+      {&ops.nonzero, pad_nonzero},
+      {&ops.item, pad_item},
   };
   if (const auto rule = kRules.lookup(&op)) return rule(call);
   // These take no true element from a later position.
-  if (&op == &ops.to_copy || &op == &ops.permute || &op == &ops.diagonal || &op == &ops.cumsum || ops.reinterprets(op)) return call.run();
+  if (&op == &ops.to_copy || &op == &ops.permute || &op == &ops.diagonal || &op == &ops.cumsum || ops.reinterprets(op))
+    return call.run();
   fail(ErrorKind::unsupported, "a size of {} depends on data, and it has no rule by which to pad it", op.name());
 }
 

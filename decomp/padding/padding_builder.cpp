@@ -8,14 +8,17 @@ namespace {
 
 using End = std::optional<Size>;
 
-End tighter(const End& a, const End& b, Size (*pick)(const Size&, const Size&)) { return a && b ? pick(*a, *b) : a ? a : b; }
+End tighter(const End& a, const End& b, Size (*pick)(const Size&, const Size&)) {
+  return a && b ? pick(*a, *b) : a ? a : b;
+}
 
 /// So large a bound says only that some arithmetic fits in int32.
 End if_useful(const End& most) { return most && surely(*most >= 1 << 28) ? End() : most; }
 
 }  // namespace
 
-PaddingBuilder::PaddingBuilder(const Registry& ops, const Graph& graph, const PaddingBuilder* outer) : FactBuilder(ops) {
+PaddingBuilder::PaddingBuilder(const Registry& ops, const Graph& graph, const PaddingBuilder* outer)
+    : FactBuilder(ops) {
   if (outer != nullptr) {
     promised_.build_on(outer->promised_);
     given_symbols_ = outer->given_symbols_;
@@ -91,7 +94,9 @@ ValueRange PaddingBuilder::bounds(const Size& size, int depth) {
     if (kind == Kind::max) range = {tighter(range.low, other.low, max), hull(range, other).high};
     if (kind == Kind::mod) range = divides ? ValueRange{0, (other + ValueRange{-1, -1}).high} : own;
     if (kind == Kind::floor_div) {
-      range = divides && range.high ? ValueRange{hull(range, {0, 0}).low, floor_div(max(*range.high, 0), other.low.value_or(1))} : own;
+      range = divides && range.high
+                  ? ValueRange{hull(range, {0, 0}).low, floor_div(max(*range.high, 0), other.low.value_or(1))}
+                  : own;
     }
   }
   return bounds_[text] = range;
@@ -140,7 +145,8 @@ Tensor PaddingBuilder::inside(const Tensor& tensor, Sizes true_shape, const Ints
   Tensor is_inside;
   for (const int64_t dim : dims) {
     if (!depends_on_data(true_shape[dim])) continue;
-    const Tensor along = along_dim(*this, lt(*this, positions(tensor.size(dim)), value_of(true_shape[dim])), dim, tensor.rank());
+    const Tensor along =
+        along_dim(*this, lt(*this, positions(tensor.size(dim)), value_of(true_shape[dim])), dim, tensor.rank());
     is_inside = is_inside ? logical_and(*this, is_inside, along) : along;
   }
   return is_inside;

@@ -112,7 +112,8 @@ std::optional<std::string> Target::excess(const Op& op, const Args& args) const 
         excess = fmt::format("{} is {}, and not {}", parameter, tensor.dtype(), limit.dtypes);
     });
     if (limit.first_static_dim < kMaxRank)
-      args[i].for_each_symbol([&](const Size& symbol) { excess = fmt::format("{} has the symbol {}", parameter, symbol); });
+      args[i].for_each_symbol(
+          [&](const Size& symbol) { excess = fmt::format("{} has the symbol {}", parameter, symbol); });
     const auto allowed = limit.args.find(parameter);
     if (allowed == limit.args.end()) continue;
     const bool is_dim =

@@ -89,7 +89,8 @@ Results as_host_outputs(Builder& b, llvm::ArrayRef<Output> outputs, Results valu
     Value& value = results.emplace_back(values[i]);
     if (output.host_dtype) value = cast(b, value.tensor(), *output.host_dtype);
     for (int64_t dim = 0; dim < std::ssize(output.host_sizes); ++dim) {
-      if (!output.host_sizes[dim].empty()) value = slice(b, value.tensor(), dim, 0, sizes.lookup(output.host_sizes[dim]));
+      if (!output.host_sizes[dim].empty())
+        value = slice(b, value.tensor(), dim, 0, sizes.lookup(output.host_sizes[dim]));
     }
     if (!output.host_sizes.empty()) value = clone(b, value.tensor(), MemoryFormat::contiguous_format);
     if (!output.is_number) continue;
@@ -102,7 +103,9 @@ Results as_host_outputs(Builder& b, llvm::ArrayRef<Output> outputs, Results valu
 
 Graph with_host_conversions(Graph graph) {
   const bool converts = llvm::any_of(graph.inputs, [](const Input& input) { return static_cast<bool>(input.host); }) ||
-                        llvm::any_of(graph.outputs, [](const Output& output) { return output.host_dtype || output.is_size || output.is_number; });
+                        llvm::any_of(graph.outputs, [](const Output& output) {
+                          return output.host_dtype || output.is_size || output.is_number;
+                        });
   if (!converts) return graph;
   return HostConverter(graph).run();
 }

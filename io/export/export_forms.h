@@ -5,7 +5,8 @@
 
 namespace primref {
 
-/// A graph has no dictionaries, so one is a list within a list, which the schema could not hold otherwise: a marker, and then each key and its value.
+/// A graph has no dictionaries, so one is a list within a list, which the schema could not hold otherwise: a marker,
+/// and then each key and its value.
 Value as_dictionary(const Kwargs& entries);
 std::optional<Kwargs> dictionary_in(const Value::List& list);
 

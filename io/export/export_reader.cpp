@@ -457,7 +457,8 @@ class Scope {
     }
     const auto is_list = [](const Json& output) { return choice_in(output).second.is_list(); };
     if (outputs.size() > 1 && llvm::count_if(outputs, is_list) != (list_among_results(*node.op) ? 1 : 0))
-      fail(ErrorKind::unsupported, "{} gives a list among its results; primref takes one such list, if it has the op's schema", name);
+      fail(ErrorKind::unsupported,
+           "{} gives a list among its results; primref takes one such list, if it has the op's schema", name);
     share_declared_storages(node);
     return autocast_.empty() ? builder_.append(std::move(node))
                              : autocast_.append_unknown(builder_, device_of(json), std::move(node));

@@ -306,7 +306,9 @@ class GraphExporter {
         return written.root().find("as_sym_float").value_or(written.root()).text();
       });
     }
-    if (all([](const Value& item) { return item.get_if<Scalar>() != nullptr && item.get<Scalar>().category() == Category::boolean; })) {
+    if (all([](const Value& item) {
+          return item.get_if<Scalar>() != nullptr && item.get<Scalar>().category() == Category::boolean;
+        })) {
       return each("as_sym_bools", [&](const Value& item) {
         const JsonDocument written(argument(item));
         return written.root().find("as_sym_bool").value_or(written.root()).text();
@@ -358,7 +360,8 @@ class GraphExporter {
     if (place) {
       const auto items = llvm::ArrayRef<Value>(node.results).drop_front(place->before).drop_back(place->after);
       results.erase(results.begin() + place->before, results.end() - place->after);
-      results.insert(results.begin() + place->before, items.empty() ? json_tagged("as_tensors", "[]") : list_argument(items.vec()));
+      results.insert(results.begin() + place->before,
+                     items.empty() ? json_tagged("as_tensors", "[]") : list_argument(items.vec()));
     }
     const bool is_python = llvm::is_contained(std::array{"_operator", "torch", "math"}, signature.name_space);
     const bool is_single = names.size() == 1 && !signature.returns_list() && !place;

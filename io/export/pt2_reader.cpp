@@ -32,7 +32,8 @@ std::pair<std::string, std::string> find_model(const ZipReader& archive, const s
   if (const auto named = llvm::find_if(models, is_named); named != models.end()) return *named;
   if (models.size() == 1 && wanted.empty()) return models.front();
   if (!models.empty()) {
-    fail(ErrorKind::value, "the archive has no program named '{}'; choose one of {} with --program, or with program= in Python",
+    fail(ErrorKind::value,
+         "the archive has no program named '{}'; choose one of {} with --program, or with program= in Python",
          wanted.empty() ? "model" : wanted, joined(llvm::make_second_range(models)));
   }
   const auto has = [&](std::string_view end) {
@@ -127,7 +128,8 @@ std::vector<std::string> files_of(const ZipReader& archive, const std::string& r
     if (!archive.size_of(list)) continue;
     files.push_back(list);
     const JsonDocument config(text_of(archive.read(list)));
-    for (const auto& [target, entry] : config.root()["config"].members()) files.push_back(folder + entry["path_name"].string());
+    for (const auto& [target, entry] : config.root()["config"].members())
+      files.push_back(folder + entry["path_name"].string());
   }
   return files;
 }
@@ -138,12 +140,14 @@ std::shared_ptr<const ArchiveRest> rest_of(const std::shared_ptr<const ZipReader
   const std::vector<std::string> names = archive->names();
   for (llvm::StringRef name : names) {
     const bool is_other = name.consume_front(root + "models/") && name.consume_back(".json") && name != model;
-    for (const std::string& file : is_other ? files_of(*archive, root, name.str()) : std::vector<std::string>()) own.erase(file);
+    for (const std::string& file : is_other ? files_of(*archive, root, name.str()) : std::vector<std::string>())
+      own.erase(file);
   }
   auto rest = std::make_shared<ArchiveRest>(ArchiveRest{model});
   for (const std::string& name : names) {
     if (!name.starts_with(root) || name.ends_with('/') || own.contains(name)) continue;
-    rest->members.emplace_back(name.substr(root.size()), Weights{archive->size_of(name).value_or(0), [archive, name] { return archive->read(name); }});
+    rest->members.emplace_back(name.substr(root.size()), Weights{archive->size_of(name).value_or(0),
+                                                                 [archive, name] { return archive->read(name); }});
   }
   return rest;
 }
@@ -172,7 +176,8 @@ Graph read_pt2(std::shared_ptr<llvm::MemoryBuffer> file, const ReadOptions& opti
     if (input.weights) require_within_weights(input);
   }
   llvm::StringSet<> own{fmt::format("{}models/{}.json", root, model)};
-  for (const Payloads* payloads : {&weights, &constants}) own.insert(payloads->members.begin(), payloads->members.end());
+  for (const Payloads* payloads : {&weights, &constants})
+    own.insert(payloads->members.begin(), payloads->members.end());
   graph.archive = rest_of(archive, root, model, std::move(own));
   return graph;
 }

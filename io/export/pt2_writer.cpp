@@ -1,6 +1,6 @@
 #include <primref/io/exported_program.h>
-#include <primref/meta/graph_builder.h>
 #include <primref/io/json.h>
+#include <primref/meta/graph_builder.h>
 
 #include "export_schema.h"
 #include "formats.h"
@@ -36,7 +36,8 @@ void write_pt2(const Graph& graph, const Path& path) {
              input.name);
       const auto [file, is_new] = files.try_emplace(input.weights.get());
       if (is_new) {
-        const std::string name = names.take(fmt::format("data/{}/{}_{}", kind, in_state_dict ? "weight" : "tensor", files.size() - 1));
+        const std::string name =
+            names.take(fmt::format("data/{}/{}_{}", kind, in_state_dict ? "weight" : "tensor", files.size() - 1));
         file->second = Path(name).filename();
         members.push_back(input.weights->is_blank ? ZipMember{root + name, 0, [] { return Storage::on_host(0); }}
                                                   : ZipMember{root + name, input.weights->bytes, input.weights->load});

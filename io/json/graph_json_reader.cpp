@@ -83,7 +83,8 @@ class GraphReader {
   static void read_host_side(const Json& json, Output& output) {
     if (const auto host = json.find("host")) {
       if (const auto dtype = host->find("dtype")) output.host_dtype = read_dtype(*dtype);
-      for (const Json& size : host->items_or_none("sizes")) output.host_sizes.push_back(size.is_string() ? size.string() : "");
+      for (const Json& size : host->items_or_none("sizes"))
+        output.host_sizes.push_back(size.is_string() ? size.string() : "");
       output.is_number = host->boolean_or("number", false);
     }
     output.is_size = json.boolean_or("true_size", false);

@@ -58,7 +58,8 @@ class GraphWriter {
     JsonObject json(is_nested ? "," : ",\n ");
     if (!is_nested)
       json.string("format", kGraphFormat)
-          .integer("version", has_version_2_sizes(graph_) || has_layout_needs(graph_) || has_padded_outputs(graph_) ? 2 : 1)
+          .integer("version",
+                   has_version_2_sizes(graph_) || has_layout_needs(graph_) || has_padded_outputs(graph_) ? 2 : 1)
           .unless_empty("weights", weights_file);
     if (graph_.is_explicit) json.boolean("explicit", true);
     write_size_tables(graph_, json);

@@ -120,7 +120,8 @@ Target load_target(const std::string& name_or_path, const Registry& registry) {
   if (auto target = built_in_target(name_or_path)) return std::move(*target);
   const Path path = name_or_path;
   if (std::error_code ignored; !path.has_extension() && !std::filesystem::exists(path, ignored)) {
-    fail(ErrorKind::value, "'{}' is not 'prims', 'core-aten', 'accelerator', 'explicit', 'stablehlo' or a target file{}", name_or_path,
+    fail(ErrorKind::value,
+         "'{}' is not 'prims', 'core-aten', 'accelerator', 'explicit', 'stablehlo' or a target file{}", name_or_path,
          suggestion(name_or_path, {"prims", "core-aten", "accelerator", "explicit", "stablehlo"}));
   }
   const auto file = read_file(path);

@@ -37,13 +37,14 @@ std::string define_decomposition(Module& module, const Graph& call, std::string_
   Function f(without_composites);
   Ssas arguments;
   std::vector<std::pair<Value, Ssa>> declared;
-  for (const Input& input : lowered.inputs) declared.emplace_back(input.value, arguments.emplace_back(f.argument_for(input.value)));
+  for (const Input& input : lowered.inputs)
+    declared.emplace_back(input.value, arguments.emplace_back(f.argument_for(input.value)));
   f.bind_symbols(declared, false);
   const Ssas results = f.add_graph(lowered, arguments);
   f.op("func.return", results, Ssas());
   const auto typed = [](const Ssa& value) { return value.name + ": " + type_of(value); };
-  module.private_functions += fmt::format("  func.func private {}({}) -> ({}) {{\n{}  }}\n", name, joined(arguments, ", ", typed),
-                                          types_of(results), f.text);
+  module.private_functions += fmt::format("  func.func private {}({}) -> ({}) {{\n{}  }}\n", name,
+                                          joined(arguments, ", ", typed), types_of(results), f.text);
   return name;
 }
 
@@ -57,7 +58,8 @@ Ssas emit_composite(const Step& s) {
   if (function.empty()) function = define_decomposition(s.f.module, call, op.name());
   Ssas values;
   for (const Value& operand : operands)
-    values.push_back(operand.get_if<Tensor>() != nullptr ? s.f.value_of(operand.tensor()) : s.f.number(operand.get<Scalar>()));
+    values.push_back(operand.get_if<Tensor>() != nullptr ? s.f.value_of(operand.tensor())
+                                                         : s.f.number(operand.get<Scalar>()));
   std::vector<std::string> attributes;
   for (size_t i = 0; i < s.node.args.size(); ++i) {
     const Parameter& parameter = op.signature.parameters[i];
@@ -68,11 +70,13 @@ Ssas emit_composite(const Step& s) {
   }
   Ssas results;
   for (const Value& result : s.node.results) {
-    if (result.get_if<Tensor>() == nullptr) fail(ErrorKind::unsupported, "{} gives a number, so it cannot be a composite", op.name());
+    if (result.get_if<Tensor>() == nullptr)
+      fail(ErrorKind::unsupported, "{} gives a number, so it cannot be a composite", op.name());
     results.push_back({"", result.tensor().dtype(), result.tensor().shape()});
   }
   return s.f.op("composite", values, results,
-                fmt::format("name = {}, composite_attributes = {{{}}}, decomposition = {}", hlo::quoted(op.name()), joined(attributes), function));
+                fmt::format("name = {}, composite_attributes = {{{}}}, decomposition = {}", hlo::quoted(op.name()),
+                            joined(attributes), function));
 }
 
 }  // namespace primref::hlo

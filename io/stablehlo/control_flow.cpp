@@ -19,7 +19,8 @@ Ssas region_results(const Step& s, size_t position, llvm::ArrayRef<Ssa> inputs) 
   const Ssas outputs = s.f.add_graph(*s.node.args[position].get<Value::Subgraph>(), inputs);
   Ssas tensors;
   for (size_t i = 0; i < outputs.size(); ++i)
-    s.node.results[i].for_each_tensor([&](const Tensor& result) { tensors.push_back(s.f.reshape(outputs[i], result.shape())); });
+    s.node.results[i].for_each_tensor(
+        [&](const Tensor& result) { tensors.push_back(s.f.reshape(outputs[i], result.shape())); });
   return tensors;
 }
 
@@ -43,7 +44,8 @@ Ssas loop(const Step& s) {
   const std::string goes_on = s.f.region(carried, [&](llvm::ArrayRef<Ssa> state) {
     return s.f.add_graph(*s.node.args[0].get<Value::Subgraph>(), inputs(state));
   });
-  const std::string body = s.f.region(carried, [&](llvm::ArrayRef<Ssa> state) { return region_results(s, 1, inputs(state)); });
+  const std::string body =
+      s.f.region(carried, [&](llvm::ArrayRef<Ssa> state) { return region_results(s, 1, inputs(state)); });
   return s.f.op("while", carried, carried, "", goes_on + ", " + body);
 }
 

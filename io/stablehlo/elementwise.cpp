@@ -17,7 +17,8 @@ Ssa floored_remainder(const Step& s) {
   if (s.dtype() == DType::uint8) return rest;
   const Ssa zero = f.like(rest, 0);
   const Ssa has_other_sign = f.map("xor", {f.compare("LT", rest, zero), f.compare("LT", s.x(1), zero)});
-  return f.map("select", {f.map("and", {has_other_sign, f.compare("NE", rest, zero)}), f.map("add", {rest, s.x(1)}), rest});
+  return f.map("select",
+               {f.map("and", {has_other_sign, f.compare("NE", rest, zero)}), f.map("add", {rest, s.x(1)}), rest});
 }
 
 Ssa power(const Step& s) {
@@ -33,7 +34,9 @@ Ssa shift(const Step& s, bool to_left) {
   const Ssa last = f.like(count, 8 * size_of(s.dtype()) - 1);
   const Ssa is_inside = f.map("and", {f.compare("GE", count, f.like(count, 0)), f.compare("LE", count, last)});
   const bool keeps_sign = !to_left && s.dtype() != DType::uint8;
-  Ssa moved = f.map(to_left ? "shift_left" : keeps_sign ? "shift_right_arithmetic" : "shift_right_logical",
+  Ssa moved = f.map(to_left      ? "shift_left"
+                    : keeps_sign ? "shift_right_arithmetic"
+                                 : "shift_right_logical",
                     {s.x(), f.map("select", {is_inside, count, last})});
   return keeps_sign ? moved : f.map("select", {is_inside, moved, f.like(moved, 0)});
 }
@@ -60,16 +63,37 @@ using Names = std::initializer_list<std::pair<const char*, const char*>>;
 
 void add_elementwise(Table& table) {
   const auto by_name = [](const char* name) { return [name](const Step& s) { return direct(s, name); }; };
-  for (const auto& [op, name] : Names{
-           {"add.Tensor", "add"}, {"sub.Tensor", "subtract"}, {"mul.Tensor", "multiply"}, {"div.Tensor", "divide"},
-           {"div.Tensor_mode", "divide"}, {"maximum", "maximum"}, {"minimum", "minimum"}, {"atan2", "atan2"},
-           {"bitwise_and.Tensor", "and"}, {"bitwise_or.Tensor", "or"}, {"bitwise_xor.Tensor", "xor"}, {"bitwise_not", "not"},
-           {"neg", "negate"}, {"floor", "floor"}, {"exp", "exponential"}, {"expm1", "exponential_minus_one"}, {"log", "log"},
-           {"log1p", "log_plus_one"}, {"sqrt", "sqrt"}, {"sin", "sine"}, {"cos", "cosine"}, {"tanh", "tanh"},
-           {"erf", "chlo.erf"}, {"where.self", "select"}})
+  for (const auto& [op, name] : Names{{"add.Tensor", "add"},
+                                      {"sub.Tensor", "subtract"},
+                                      {"mul.Tensor", "multiply"},
+                                      {"div.Tensor", "divide"},
+                                      {"div.Tensor_mode", "divide"},
+                                      {"maximum", "maximum"},
+                                      {"minimum", "minimum"},
+                                      {"atan2", "atan2"},
+                                      {"bitwise_and.Tensor", "and"},
+                                      {"bitwise_or.Tensor", "or"},
+                                      {"bitwise_xor.Tensor", "xor"},
+                                      {"bitwise_not", "not"},
+                                      {"neg", "negate"},
+                                      {"floor", "floor"},
+                                      {"exp", "exponential"},
+                                      {"expm1", "exponential_minus_one"},
+                                      {"log", "log"},
+                                      {"log1p", "log_plus_one"},
+                                      {"sqrt", "sqrt"},
+                                      {"sin", "sine"},
+                                      {"cos", "cosine"},
+                                      {"tanh", "tanh"},
+                                      {"erf", "chlo.erf"},
+                                      {"where.self", "select"}})
     table.add(op, by_name(name));
-  for (const auto& [op, direction] : Names{{"eq.Tensor", "EQ"}, {"ne.Tensor", "NE"}, {"lt.Tensor", "LT"},
-                                           {"le.Tensor", "LE"}, {"gt.Tensor", "GT"}, {"ge.Tensor", "GE"}})
+  for (const auto& [op, direction] : Names{{"eq.Tensor", "EQ"},
+                                           {"ne.Tensor", "NE"},
+                                           {"lt.Tensor", "LT"},
+                                           {"le.Tensor", "LE"},
+                                           {"gt.Tensor", "GT"},
+                                           {"ge.Tensor", "GE"}})
     table.add(op, [direction = direction](const Step& s) { return s.f.compare(direction, s.x(), s.x(1)); });
   table.add("abs", [](const Step& s) { return s.dtype() == DType::uint8 ? s.x() : direct(s, "abs"); });
   table.add("remainder.Tensor", floored_remainder);
@@ -80,7 +104,8 @@ void add_elementwise(Table& table) {
   table.add("rand", [](const Step& s) { return draw(s, false); });
   table.add("randn", [](const Step& s) { return draw(s, true); });
 
-  for (const auto& [op, name] : Names{{"rsqrt", "rsqrt"}, {"sigmoid", "logistic"}, {"ceil", "ceil"}, {"round", "round_nearest_even"}})
+  for (const auto& [op, name] :
+       Names{{"rsqrt", "rsqrt"}, {"sigmoid", "logistic"}, {"ceil", "ceil"}, {"round", "round_nearest_even"}})
     table.add_own(op, by_name(name), {.dtypes = {DType::float32, DType::float64}});
   for (const bool to_left : {true, false}) {
     const std::string name = to_left ? "bitwise_left_shift" : "bitwise_right_shift";

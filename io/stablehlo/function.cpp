@@ -14,8 +14,9 @@ void Function::add_line(std::string_view line) { ((text.append(2 * depth_, ' ') 
 Ssas Function::op(std::string_view name, llvm::ArrayRef<Ssa> operands, Ssas results, std::string_view attributes,
                   std::string_view regions) {
   for (Ssa& result : results) result = fresh(result.dtype, result.shape);
-  std::string line = fmt::format("{}{}\"{}{}\"({})", names_of(results), results.empty() ? "" : " = ",
-                                 name.find('.') == std::string_view::npos ? "stablehlo." : "", name, names_of(operands));
+  std::string line =
+      fmt::format("{}{}\"{}{}\"({})", names_of(results), results.empty() ? "" : " = ",
+                  name.find('.') == std::string_view::npos ? "stablehlo." : "", name, names_of(operands));
   if (!regions.empty()) line += fmt::format(" ({})", regions);
   if (!attributes.empty()) line += fmt::format(" {{{}}}", attributes);
   add_line(line + fmt::format(" : ({}) -> {}", types_of(operands),
@@ -108,7 +109,8 @@ Ssa Function::broadcast(const Ssa& x, Sizes shape, const Ints& dims) {
   if (is_concrete(shape)) return op("broadcast_in_dim", x, x.dtype, shape, mapping);
   Ints growing;
   Ints staying;
-  for (int64_t dim = 0; dim < x.rank(); ++dim) (same(x.shape[dim], shape[dims[dim]]) ? staying : growing).push_back(dim);
+  for (int64_t dim = 0; dim < x.rank(); ++dim)
+    (same(x.shape[dim], shape[dims[dim]]) ? staying : growing).push_back(dim);
   return op("dynamic_broadcast_in_dim", {x, vector_of(shape)}, x.dtype, shape,
             fmt::format("{}, known_expanding_dimensions = {}, known_nonexpanding_dimensions = {}", mapping,
                         array_of(growing), array_of(staying)));
@@ -136,7 +138,8 @@ Ssa Function::concatenate(llvm::ArrayRef<Ssa> parts, int64_t dim) {
 
 Ssa Function::iota(DType dtype, Sizes shape, int64_t dim) {
   const std::string along = fmt::format("iota_dimension = {} : i64", dim);
-  return is_concrete(shape) ? op("iota", {}, dtype, shape, along) : op("dynamic_iota", vector_of(shape), dtype, shape, along);
+  return is_concrete(shape) ? op("iota", {}, dtype, shape, along)
+                            : op("dynamic_iota", vector_of(shape), dtype, shape, along);
 }
 
 Ssa Function::value_of(const Tensor& tensor) const { return tensors_.find(tensor.id())->second; }
@@ -161,7 +164,8 @@ Ssas Function::add_graph(const Graph& graph, llvm::ArrayRef<Ssa> inputs) {
       for (const Value& result : node.results) {
         result.for_each_tensor([&](const Tensor& tensor) {
           const Ssa planned{next->name, tensor.dtype(), tensor.shape()};
-          const bool is_typed = tensor.is_concrete() ? same(next->shape, planned.shape) : type_of(*next) == type_of(planned);
+          const bool is_typed =
+              tensor.is_concrete() ? same(next->shape, planned.shape) : type_of(*next) == type_of(planned);
           tensors_[tensor.id()] = is_typed ? planned : reshape(*next, tensor.shape());
           ++next;
         });

@@ -31,8 +31,8 @@ class Function {
   /// Adds an op in MLIR's generic syntax. A name without a dialect is StableHLO's. `results` give the types.
   Ssas op(std::string_view name, llvm::ArrayRef<Ssa> operands, Ssas results, std::string_view attributes = "",
           std::string_view regions = "");
-  Ssa op(std::string_view name, llvm::ArrayRef<Ssa> operands, DType dtype, Sizes shape, std::string_view attributes = "",
-         std::string_view regions = "");
+  Ssa op(std::string_view name, llvm::ArrayRef<Ssa> operands, DType dtype, Sizes shape,
+         std::string_view attributes = "", std::string_view regions = "");
   /// An op whose result has the type of its last operand.
   Ssa map(std::string_view name, llvm::ArrayRef<Ssa> operands);
   /// The text of a region, whose block takes values of these types.

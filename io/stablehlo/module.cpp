@@ -17,7 +17,8 @@ using Sink = llvm::function_ref<void(std::string_view)>;
 /// The weight's elements, in row-major order.
 Storage packed_weights(const Input& input) {
   const Tensor& held = input.held();
-  const Tensor loaded(held.dtype(), held.shape(), held.strides(), held.offset(), std::make_shared<Storage>(input.weights->load()));
+  const Tensor loaded(held.dtype(), held.shape(), held.strides(), held.offset(),
+                      std::make_shared<Storage>(input.weights->load()));
   const DType dtype = input.value.tensor().dtype();
   if (is_contiguous(loaded) && same(loaded.offset(), 0) && dtype == held.dtype()) return *loaded.storage();
   const Tensor packed = Tensor::on_host(dtype, held.shape());
@@ -68,7 +69,8 @@ class ModuleWriter {
     for (const Input* input : arguments_) {
       if (!input->weights) continue;
       const Tensor& tensor = input->value.tensor();
-      stored.push_back({input->name, Tensor::fresh(tensor.dtype(), tensor.shape()), [input] { return packed_weights(*input); }});
+      stored.push_back(
+          {input->name, Tensor::fresh(tensor.dtype(), tensor.shape()), [input] { return packed_weights(*input); }});
     }
     return stored;
   }
@@ -77,11 +79,15 @@ class ModuleWriter {
     const auto named = [](const Ssa& value, std::string_view name) {
       return fmt::format("{} {{primref.name = {}}}", type_of(value), hlo::quoted(name));
     };
-    const auto argument = [&](int64_t i) { return declared_[i].second.name + ": " + named(declared_[i].second, arguments_[i]->name); };
+    const auto argument = [&](int64_t i) {
+      return declared_[i].second.name + ": " + named(declared_[i].second, arguments_[i]->name);
+    };
     const auto result = [&](int64_t i) { return named(results_[i], result_names_[i]); };
-    const std::string attributes = weights_file.empty() ? "" : fmt::format("attributes {{primref.weights = {}}} ", hlo::quoted(weights_file));
+    const std::string attributes =
+        weights_file.empty() ? "" : fmt::format("attributes {{primref.weights = {}}} ", hlo::quoted(weights_file));
     sink(fmt::format("module @primref {}{{\n  func.func public @main({}) -> ({}) {{\n", attributes,
-                     joined(iota(std::ssize(arguments_)), ", ", argument), joined(iota(std::ssize(results_)), ", ", result)));
+                     joined(iota(std::ssize(arguments_)), ", ", argument),
+                     joined(iota(std::ssize(results_)), ", ", result)));
     for (const auto& [input, value] : constants_) {
       const int64_t bytes = product(value.shape).value() * size_of(value.dtype);
       sink(fmt::format("    {} = stablehlo.constant dense<{}", value.name, bytes > 0 ? "\"0x" : ""));
@@ -110,20 +116,27 @@ class ModuleWriter {
     const auto* tensor = input.value.get_if<Tensor>();
     if (tensor == nullptr && input.value.expression_if() == nullptr) return {};
     const auto writes_it = [&](const Mutation& mutation) { return mutation.input.id() == tensor->id(); };
-    if (options_.embed_weights && tensor != nullptr && input.role != Role::input && llvm::none_of(graph_.mutations, writes_it))
+    if (options_.embed_weights && tensor != nullptr && input.role != Role::input &&
+        llvm::none_of(graph_.mutations, writes_it))
       return add_constant(input);
     arguments_.push_back(&input);
     return declared_.emplace_back(input.value, main_.argument_for(input.value)).second;
   }
 
   Ssa add_constant(const Input& input) {
-    if (!input.weights) fail(ErrorKind::value, "the {} '{}' cannot be embedded, since the graph came without weights", input.role, input.name);
+    if (!input.weights)
+      fail(ErrorKind::value, "the {} '{}' cannot be embedded, since the graph came without weights", input.role,
+           input.name);
     const Tensor& tensor = input.value.tensor();
     // Releases of MLIR differ in how they pack bools into hex digits.
     const DType dtype = tensor.dtype() == DType::boolean ? DType::uint8 : tensor.dtype();
-    const auto is_tied = [&](const auto& known) { return known.first->weights == input.weights && same_layout(known.first->held(), input.held()); };
+    const auto is_tied = [&](const auto& known) {
+      return known.first->weights == input.weights && same_layout(known.first->held(), input.held());
+    };
     const auto tied = llvm::find_if(constants_, is_tied);
-    const Ssa value = tied != constants_.end() ? tied->second : constants_.emplace_back(&input, main_.fresh(dtype, tensor.shape())).second;
+    const Ssa value = tied != constants_.end()
+                          ? tied->second
+                          : constants_.emplace_back(&input, main_.fresh(dtype, tensor.shape())).second;
     return main_.convert(value, tensor.dtype());
   }
 
@@ -147,7 +160,8 @@ std::string to_stablehlo(const Graph& graph, const StableHloOptions& options) {
   return text;
 }
 
-std::vector<Path> save_stablehlo(const Graph& graph, const Path& path, const StableHloOptions& options, bool with_weights) {
+std::vector<Path> save_stablehlo(const Graph& graph, const Path& path, const StableHloOptions& options,
+                                 bool with_weights) {
   const ModuleWriter writer(graph, options);
   return save_beside_weights(path, with_weights ? writer.stored_weights() : std::vector<StoredTensor>(),
                              [&](OutputFile& file, std::string_view weights_file) {

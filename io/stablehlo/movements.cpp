@@ -27,7 +27,8 @@ Ssa gather(Function& f, const Ssa& x, Ssas indices) {
   for (Sizes rest = Sizes(x.shape).drop_front(indices.size()); !is_concrete(rest); rest = rest.drop_front())
     shape.push_back(rest.front());
   for (Ssa& index : indices) index = f.broadcast(index, shape, iota(own_dims));
-  for (int64_t dim = own_dims; dim < std::ssize(shape); ++dim) indices.push_back(f.iota(indices.front().dtype, shape, dim));
+  for (int64_t dim = own_dims; dim < std::ssize(shape); ++dim)
+    indices.push_back(f.iota(indices.front().dtype, shape, dim));
   const int64_t count = std::ssize(indices);
   const int64_t block = std::ssize(shape);
   const Ssa positions = stacked(f, indices, shape);
@@ -35,7 +36,8 @@ Ssa gather(Function& f, const Ssa& x, Ssas indices) {
   Shape window = x.shape;
   std::fill_n(window.begin(), count, 1);
   const std::string dims = fmt::format(
-      "dimension_numbers = #stablehlo.gather<offset_dims = [{0}], collapsed_slice_dims = [{1}], start_index_map = [{1}], "
+      "dimension_numbers = #stablehlo.gather<offset_dims = [{0}], collapsed_slice_dims = [{1}], start_index_map = "
+      "[{1}], "
       "index_vector_dim = {2}>",
       joined(range_of(block, x.rank() - count)), joined(iota(count)), block);
   if (is_concrete(x.shape) && is_concrete(shape))
@@ -58,11 +60,12 @@ Ssa scatter(const Step& s, Ssas indices, const Ssa& values, std::string_view com
   for (Ssa& index : indices) index = f.convert(index, is_huge ? DType::int64 : DType::int32);
   const Ssa positions = stacked(f, indices, rows);
   const Ssa updates = f.reshape(values, with_new_dim(Sizes(x.shape).drop_front(count), 0, rows));
-  const Ssa written = f.op("scatter", {x, positions, updates}, x.dtype, x.shape,
-              fmt::format("scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = [{0}], inserted_window_dims = "
-                          "[{1}], scatter_dims_to_operand_dims = [{1}], index_vector_dim = 1>, unique_indices = {2}",
-                          joined(range_of(1, x.rank() - count)), joined(iota(count)), s.node.unique_indices),
-              combiner(f, combine, x.dtype));
+  const Ssa written = f.op(
+      "scatter", {x, positions, updates}, x.dtype, x.shape,
+      fmt::format("scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = [{0}], inserted_window_dims = "
+                  "[{1}], scatter_dims_to_operand_dims = [{1}], index_vector_dim = 1>, unique_indices = {2}",
+                  joined(range_of(1, x.rank() - count)), joined(iota(count)), s.node.unique_indices),
+      combiner(f, combine, x.dtype));
   return spare > 0 ? f.slice(written, 0, 0, s.shape().front()) : written;
 }
 
@@ -92,7 +95,10 @@ Ssa scatter_reduce(const Step& s) {
     indices.push_back(dim == s.arg<int64_t>(1) ? index : s.f.iota(index.dtype, index.shape, dim));
   const Reduction reduction = parse_reduction(s.arg<std::string_view>(4));
   if (s.dtype() == DType::boolean) return scatter(s, indices, s.x(3), reduction == Reduction::amax ? "or" : "and");
-  return scatter(s, indices, s.x(3), reduction == Reduction::amax ? "maximum" : reduction == Reduction::amin ? "minimum" : "multiply");
+  return scatter(s, indices, s.x(3),
+                 reduction == Reduction::amax   ? "maximum"
+                 : reduction == Reduction::amin ? "minimum"
+                                                : "multiply");
 }
 
 Ssa slice_scatter(const Step& s) {
@@ -120,7 +126,8 @@ Ssa expand(const Step& s) {
   for (int64_t dim = 0; dim < x.rank(); ++dim) {
     const Size& wanted = s.shape()[dim];
     if (same(x.shape[dim], 1) || same(x.shape[dim], wanted)) continue;
-    const Ssa positions = f.map("minimum", {f.iota(DType::int64, wanted, 0), f.broadcast(f.number(x.shape[dim] - 1), wanted, {})});
+    const Ssa positions =
+        f.map("minimum", {f.iota(DType::int64, wanted, 0), f.broadcast(f.number(x.shape[dim] - 1), wanted, {})});
     Ints order = iota(x.rank());
     std::swap(order[0], order[dim]);
     x = f.transpose(gather(f, f.transpose(x, order), {positions}), order);
@@ -142,7 +149,9 @@ Ssa from_parts(Function& f, const Ssa& parts, DType dtype) {
 /// `bitcast_convert` takes no bools and no complex numbers, and gives a difference in size a dim of its own.
 Ssa reinterpret(const Step& s) {
   Function& f = s.f;
-  Ssa x = is_complex(s.x().dtype) ? parts_of(f, s.x()) : s.x().dtype == DType::boolean ? f.convert(s.x(), DType::uint8) : s.x();
+  Ssa x = is_complex(s.x().dtype)         ? parts_of(f, s.x())
+          : s.x().dtype == DType::boolean ? f.convert(s.x(), DType::uint8)
+                                          : s.x();
   const DType dtype = s.dtype() == DType::boolean ? DType::uint8 : real_dtype(s.dtype());
   const Shape shape = is_complex(s.dtype()) ? with_new_dim(s.shape(), std::ssize(s.shape()), 2) : s.shape();
   const int64_t from = size_of(x.dtype);
@@ -169,7 +178,8 @@ Ssa pad(const Step& s) {
 
 Ssa flip(const Step& s) {
   if (s.x().rank() == 0) return s.x();
-  return s.f.op("reverse", s.x(), s.dtype(), s.shape(), "dimensions = " + array_of(wrap_dims(s.arg<Ints>(1), s.x().rank())));
+  return s.f.op("reverse", s.x(), s.dtype(), s.shape(),
+                "dimensions = " + array_of(wrap_dims(s.arg<Ints>(1), s.x().rank())));
 }
 
 }  // namespace

@@ -8,8 +8,8 @@ namespace {
 
 Ssa reduce(const Step& s, std::string_view combine, const Scalar& start) {
   const Ints dims = s.node.args[1].size_if() != nullptr ? Ints{s.arg<int64_t>(1)} : s.arg<Ints>(1);
-  return s.f.op("reduce", {s.x(), s.f.constant(start, s.dtype())}, s.dtype(), s.shape(), "dimensions = " + array_of(dims),
-                combiner(s.f, combine, s.dtype()));
+  return s.f.op("reduce", {s.x(), s.f.constant(start, s.dtype())}, s.dtype(), s.shape(),
+                "dimensions = " + array_of(dims), combiner(s.f, combine, s.dtype()));
 }
 
 Ssa extreme(const Step& s, bool is_largest) {
@@ -61,7 +61,8 @@ Ssa transform(const Step& s) {
     std::swap(order[dim], order.back());
     x = f.transpose(x, order);
     x = f.op("fft", x, x.dtype, x.shape,
-             fmt::format("fft_type = #stablehlo<fft_type {}>, fft_length = {}", is_forward ? "FFT" : "IFFT", array_of({length.value()})));
+             fmt::format("fft_type = #stablehlo<fft_type {}>, fft_length = {}", is_forward ? "FFT" : "IFFT",
+                         array_of({length.value()})));
     x = f.transpose(x, order);
   }
   const double scale = std::pow(points, (is_forward ? 0 : 1) - 0.5 * s.arg<double>(2));

@@ -36,10 +36,18 @@ Ssa Function::number(const Scalar& value) {
 
 Ssa Function::computed(const Size& size) {
   static const std::map<Kind, std::string_view> kOps{
-      {Kind::sum, "add"},     {Kind::product, "multiply"}, {Kind::floor_div, "divide"}, {Kind::mod, "remainder"},
-      {Kind::min, "minimum"}, {Kind::max, "maximum"},      {Kind::ge, "GE"},            {Kind::eq, "EQ"}, {Kind::ne, "NE"},
+      {Kind::sum, "add"},
+      {Kind::product, "multiply"},
+      {Kind::floor_div, "divide"},
+      {Kind::mod, "remainder"},
+      {Kind::min, "minimum"},
+      {Kind::max, "maximum"},
+      {Kind::ge, "GE"},
+      {Kind::eq, "EQ"},
+      {Kind::ne, "NE"},
   };
-  if (size.is_symbol()) fail(ErrorKind::unsupported, "the size {} follows from no argument's shape; bind it with --size", size);
+  if (size.is_symbol())
+    fail(ErrorKind::unsupported, "the size {} follows from no argument's shape; bind it with --size", size);
   const Kind kind = size.kind();
   const Sizes operands = size.operands();
   const bool divides = kind == Kind::floor_div || kind == Kind::mod;
@@ -73,7 +81,8 @@ Ssa Function::vector_of(Sizes sizes) {
   if (const auto found = known_.find(key); found != known_.end()) return found->second;
   Ssas parts;
   if (is_concrete(sizes)) {
-    parts.push_back(op("constant", {}, kSize, length, fmt::format("value = dense<{}> : {}", sizes.empty() ? "" : key, type_of(kSize, length))));
+    parts.push_back(op("constant", {}, kSize, length,
+                       fmt::format("value = dense<{}> : {}", sizes.empty() ? "" : key, type_of(kSize, length))));
   } else if (sizes.size() == 1) {
     parts.push_back(reshape(number(sizes.front()), length));
   } else {
@@ -86,7 +95,8 @@ Ssa Function::vector_of(Sizes sizes) {
 Ssas Function::bind_symbols(llvm::ArrayRef<std::pair<Value, Ssa>> arguments, bool checks) {
   std::vector<std::pair<Size, Ssa>> given;
   for (const auto& [declared, value] : arguments) {
-    if (const Size* size = declared.expression_if()) given.emplace_back(*size, convert(value, dtype_of(declared.get<Scalar>())));
+    if (const Size* size = declared.expression_if())
+      given.emplace_back(*size, convert(value, dtype_of(declared.get<Scalar>())));
     for (int64_t dim = 0; dim < value.rank(); ++dim) {
       if (value.shape[dim].is_concrete()) continue;
       const Ssa length = op("get_dimension_size", value, DType::int32, {}, fmt::format("dimension = {} : i64", dim));
@@ -101,7 +111,9 @@ Ssas Function::bind_symbols(llvm::ArrayRef<std::pair<Value, Ssa>> arguments, boo
     const bool binds = linear && known_.count(brief(linear->symbol)) == 0;
     if (!binds || !size.is_symbol()) repeated.emplace_back(size, actual);
     if (!binds) continue;
-    const Ssa value = size.is_symbol() ? actual : map("divide", {map("subtract", {actual, number(linear->intercept)}), number(linear->slope)});
+    const Ssa value =
+        size.is_symbol() ? actual
+                         : map("divide", {map("subtract", {actual, number(linear->intercept)}), number(linear->slope)});
     known_[brief(linear->symbol)] = value;
     const auto [low, high] = linear->symbol.range();
     if (checks && low != INT64_MIN) conditions.push_back(compare("GE", value, number(low)));

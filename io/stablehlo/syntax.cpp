@@ -8,9 +8,10 @@ namespace primref::hlo {
 namespace {
 
 /// In the order of `DType`.
-constexpr auto kElementTypes = std::to_array<std::string_view>(
-    {"i1", "ui8", "i8", "i16", "i32", "i64", "f16", "bf16", "f32", "f64", "complex<f32>", "complex<f64>", "ui16", "ui32",
-     "ui64", "f8E4M3FN", "f8E5M2", "f8E4M3FNUZ", "f8E5M2FNUZ", "f8E8M0FNU"});
+constexpr auto kElementTypes =
+    std::to_array<std::string_view>({"i1",   "ui8",      "i8",     "i16",          "i32",          "i64",      "f16",
+                                     "bf16", "f32",      "f64",    "complex<f32>", "complex<f64>", "ui16",     "ui32",
+                                     "ui64", "f8E4M3FN", "f8E5M2", "f8E4M3FNUZ",   "f8E5M2FNUZ",   "f8E8M0FNU"});
 static_assert(kElementTypes.size() == static_cast<size_t>(DType::complex32));
 
 std::string float_attribute(double number) {
@@ -58,7 +59,8 @@ std::string literal_of(const Scalar& number, DType dtype) {
   if (is_integer(dtype) && dtype != DType::uint64) return std::to_string(load<int64_t>(element.data(), dtype));
   if (is_floating(dtype) && std::isfinite(load<double>(element.data(), dtype)))
     return fmt::format("{:#}", load<double>(element.data(), dtype));
-  return fmt::format("\"0x{}\"", llvm::toHex(llvm::StringRef(reinterpret_cast<const char*>(element.data()), size_of(dtype))));
+  return fmt::format("\"0x{}\"",
+                     llvm::toHex(llvm::StringRef(reinterpret_cast<const char*>(element.data()), size_of(dtype))));
 }
 
 std::string attribute_of(const Value& value) {

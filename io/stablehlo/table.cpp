@@ -37,7 +37,9 @@ void Table::add(std::string_view op, std::function<Ssa(const Step&)> emitter) {
   add_with_results(op, [emitter = std::move(emitter)](const Step& step) { return Ssas{emitter(step)}; });
 }
 
-void Table::add_with_results(std::string_view op, Emitter emitter) { emitters[&builtin_ops().at(op)] = std::move(emitter); }
+void Table::add_with_results(std::string_view op, Emitter emitter) {
+  emitters[&builtin_ops().at(op)] = std::move(emitter);
+}
 
 void Table::add_own(std::string_view op, std::function<Ssa(const Step&)> emitter, OpLimit limit) {
   add(op, std::move(emitter));
@@ -47,7 +49,8 @@ void Table::add_own(std::string_view op, std::function<Ssa(const Step&)> emitter
 
 Ssas emit(const Step& step) {
   const Op& op = *step.node.op;
-  if (!op.is_known()) fail(ErrorKind::unsupported, "{} is unknown to primref, so it has no StableHLO; give it a rule", op.name());
+  if (!op.is_known())
+    fail(ErrorKind::unsupported, "{} is unknown to primref, so it has no StableHLO; give it a rule", op.name());
   const auto row = table().emitters.find(&op);
   if (step.f.module.kept.contains(&op) && op.regions.empty()) return emit_composite(step);
   return row != table().emitters.end() ? row->second(step) : emit_composite(step);
@@ -55,7 +58,8 @@ Ssas emit(const Step& step) {
 
 std::string combiner(Function& f, std::string_view op, DType dtype) {
   const Ssa element{"", dtype, {}};
-  return f.region({element, element}, [&](llvm::ArrayRef<Ssa> pair) { return Ssas{op.empty() ? pair[1] : f.map(op, pair)}; });
+  return f.region({element, element},
+                  [&](llvm::ArrayRef<Ssa> pair) { return Ssas{op.empty() ? pair[1] : f.map(op, pair)}; });
 }
 
 }  // namespace hlo

@@ -21,7 +21,8 @@ Ssa mirrored(Function& f, const Ssa& weight, int64_t groups) {
   const Size inputs = floor_div(weight.shape[0], groups);
   Ints order = iota(weight.rank() + 1);
   std::swap(order[1], order[2]);
-  const Ssa swapped = f.transpose(f.reshape(weight, with_new_dim(with_size(weight.shape, 0, inputs), 0, groups)), order);
+  const Ssa swapped =
+      f.transpose(f.reshape(weight, with_new_dim(with_size(weight.shape, 0, inputs), 0, groups)), order);
   const Ssa plain = f.reshape(swapped, with_size(with_size(weight.shape, 0, weight.shape[1] * groups), 1, inputs));
   Ints taps = iota(weight.rank());
   taps.erase(taps.begin(), taps.begin() + 2);
@@ -47,12 +48,13 @@ Ssa convolution(const Step& s) {
     margins.emplace_back(before, before + s.arg<Ints>(7)[axis]);
   }
   const Ints ones(axes, 1);
-  return f.op("convolution", {x, is_transposed ? mirrored(f, s.x(1), s.arg<int64_t>(8)) : s.x(1)}, s.dtype(), s.shape(),
-              fmt::format("dimension_numbers = #stablehlo.conv<[b, f, {0}]x[o, i, {0}]->[b, f, {0}]>, window_strides = {1}, "
-                          "{2}, lhs_dilation = {3}, rhs_dilation = {4}, feature_group_count = {5} : i64, "
-                          "batch_group_count = 1 : i64, {6}",
-                          joined(iota(axes)), array_of(is_transposed ? ones : stride), padding_attribute(margins),
-                          array_of(is_transposed ? stride : ones), array_of(dilation), s.arg<int64_t>(8), kFullPrecision));
+  return f.op(
+      "convolution", {x, is_transposed ? mirrored(f, s.x(1), s.arg<int64_t>(8)) : s.x(1)}, s.dtype(), s.shape(),
+      fmt::format("dimension_numbers = #stablehlo.conv<[b, f, {0}]x[o, i, {0}]->[b, f, {0}]>, window_strides = {1}, "
+                  "{2}, lhs_dilation = {3}, rhs_dilation = {4}, feature_group_count = {5} : i64, "
+                  "batch_group_count = 1 : i64, {6}",
+                  joined(iota(axes)), array_of(is_transposed ? ones : stride), padding_attribute(margins),
+                  array_of(is_transposed ? stride : ones), array_of(dilation), s.arg<int64_t>(8), kFullPrecision));
 }
 
 llvm::SmallVector<PoolAxis, 3> axes_of(const Step& s) {
@@ -67,7 +69,8 @@ Ssa pooled(const Step& s, std::string_view combine, const Scalar& start) {
   Ints dilations(rank, 1);
   Margins margins(rank);
   for (const PoolAxis& axis : axes_of(s)) {
-    std::tie(window[axis.dim], strides[axis.dim], dilations[axis.dim]) = std::tie(axis.kernel, axis.stride, axis.dilation);
+    std::tie(window[axis.dim], strides[axis.dim], dilations[axis.dim]) =
+        std::tie(axis.kernel, axis.stride, axis.dilation);
     const Size end = (axis.count - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1 - axis.padding;
     margins[axis.dim] = {axis.padding, max(end - axis.length, 0).value()};
   }
@@ -107,7 +110,8 @@ void add_windows(Table& table) {
   // A pool in half precision is widened first. IREE has no `reduce_window` for dynamic sizes.
   const OpLimit limit{.dtypes = {DType::float32, DType::float64}, .first_static_dim = 0};
   for (const char* op : {"max_pool1d", "max_pool2d", "max_pool3d"})
-    table.add_own(op, [](const Step& s) { return pooled(s, "maximum", -HUGE_VAL); }, limit);
+    table.add_own(
+        op, [](const Step& s) { return pooled(s, "maximum", -HUGE_VAL); }, limit);
   for (const char* op : {"avg_pool2d", "avg_pool3d"}) table.add_own(op, average_pool, limit);
 }
 

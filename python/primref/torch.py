@@ -59,7 +59,9 @@ def assert_rule_matches(op: Any, *args: Any, **kwargs: Any) -> None:
 
     def forward(*tensors: Any) -> list[Any]:
         given = iter(tensors)
-        positional, keywords = private.pytree.tree_unflatten([next(given) if torch.is_tensor(x) else x for x in leaves], structure)
+        positional, keywords = private.pytree.tree_unflatten(
+            [next(given) if torch.is_tensor(x) else x for x in leaves], structure
+        )
         return [x for x in private.pytree.tree_leaves(op(*positional, **keywords)) if x is not None]
 
     def copies() -> tuple[Any, ...]:

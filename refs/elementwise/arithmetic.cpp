@@ -185,7 +185,10 @@ void define_quotients(Registry& ops) {
                                                         type == "Scalar" ? ".Scalar" : "", type),
                                .doc = "Python's `self // other`.",
                                .takes_numbers = true,
-                               .rule = [](Builder& b, const Value& self, const Value& other) { return b("div.Tensor_mode", {self, other, "floor"}); },
+                               .rule =
+                                   [](Builder& b, const Value& self, const Value& other) {
+                                     return b("div.Tensor_mode", {self, other, "floor"});
+                                   },
                                .kind = OpKind::elementwise,
                            });
     add_in_place_form(ops, floored, type);

@@ -23,7 +23,8 @@ Term lengths_of(Builder& b, const Value& given, const Size& batch) {
 /// A row for each sample, with a blank before and after each label, and blanks to fill it up.
 Term with_blanks(const Term& targets, const Term& lengths, int64_t blank) {
   Builder& b = *targets.b;
-  const Size longest = targets.rank() == 2 ? targets.size(1) : min(max(item(b, largest_or(lengths, {0}, 0)), 0), targets.size(0));
+  const Size longest =
+      targets.rank() == 2 ? targets.size(1) : min(max(item(b, largest_or(lengths, {0}, 0)), 0), targets.size(0));
   const Term steps = lengths.of(arange(b, longest, DType::int64));
   Term rows = targets;
   if (targets.rank() == 1) {

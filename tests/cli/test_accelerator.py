@@ -29,7 +29,19 @@ def input_shapes(model):
     [EXAMPLE]
     + [
         pytest.param(MODELS / name, marks=needs_shared)
-        for name in ["sage", "gin_int32", "dlrm", "bert", "gpt2", "resnet18", "llama_kv_cache", "llama", "gcn", "gat", "moe"]
+        for name in [
+            "sage",
+            "gin_int32",
+            "dlrm",
+            "bert",
+            "gpt2",
+            "resnet18",
+            "llama_kv_cache",
+            "llama",
+            "gcn",
+            "gat",
+            "moe",
+        ]
     ],
     ids=lambda model: f"{model.parent.name}-{model.name}",
 )

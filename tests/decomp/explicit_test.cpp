@@ -18,7 +18,9 @@ constexpr std::string_view kInputs = R"({"name":"x","dtype":"float32","shape":[2
   {"name":"i","dtype":"int32","shape":[3]}, {"name":"a","dtype":"float32","shape":["n",2]},
   {"name":"b","dtype":"float32","shape":["m",2]})";
 
-Graph one_node(std::string_view call) { return graph_of(kInputs, fmt::format(R"({{{},"outputs":["y"]}})", call), R"("y")"); }
+Graph one_node(std::string_view call) {
+  return graph_of(kInputs, fmt::format(R"({{{},"outputs":["y"]}})", call), R"("y")");
+}
 
 TEST_CASE("the verifier names what a node leaves implied, and the pass spells it out") {
   const auto [call, flaw] = GENERATE(table<std::string_view, std::string>({
@@ -31,7 +33,8 @@ TEST_CASE("the verifier names what a node leaves implied, and the pass spells it
       {R"("op":"amax","args":[{"ref":"x"},[1],true])", "keepdim"},
       {R"("op":"amax","args":[{"ref":"x"},[-1]])", "negative"},
       {R"("op":"amax","args":[{"ref":"x"},[1,0]])", "in order"},
-      {R"("op":"sum.dim_IntList","args":[{"ref":"h"},[1]],"kwargs":{"dtype":{"scalar_type":"float16"}})", "accumulates"},
+      {R"("op":"sum.dim_IntList","args":[{"ref":"h"},[1]],"kwargs":{"dtype":{"scalar_type":"float16"}})",
+       "accumulates"},
       {R"("op":"view_copy","args":[{"ref":"x"},[-1]])", "negative"},
       {R"("op":"expand_copy","args":[{"ref":"row"},[2,3]])", "adds dims"},
       {R"("op":"slice_copy.Tensor","args":[{"ref":"x"},1,1,9])", "not clamped"},
@@ -55,7 +58,8 @@ TEST_CASE("each example of the op reference is explicit") {
     if (prim.example == nullptr || builtin_ops().at(prim.op).is_assert()) continue;
     GraphBuilder b(builtin_ops());
     const auto as_input = [&](const Tensor& x) { return b.add_input(b.names.take("x"), x.dtype(), x.shape()); };
-    Node node = b.node_for(builtin_ops().at(prim.op), Value(prim.example()).map(as_input, std::identity()).get<Value::List>());
+    Node node =
+        b.node_for(builtin_ops().at(prim.op), Value(prim.example()).map(as_input, std::identity()).get<Value::List>());
     node.in_range = true;
     for (const Misfit& misfit : check(b.finish(b.numbered_outputs(b.append(node))), target)) FAIL_CHECK(misfit.reason);
   }
@@ -72,15 +76,17 @@ TEST_CASE("a node says when its indices are unique") {
 }
 
 TEST_CASE("a size is also given as a tree") {
-  const Graph graph = decompose(one_node(R"("op":"cat","args":[[{"ref":"a"},{"ref":"a"},{"ref":"b"}]])"), {.target = Target::explicit_form()});
+  const Graph graph = decompose(one_node(R"("op":"cat","args":[[{"ref":"a"},{"ref":"a"},{"ref":"b"}]])"),
+                                {.target = Target::explicit_form()});
   CHECK_THAT(to_json(graph), mentions(R"("2*n":["*",2,"n"])"));
 }
 
 TEST_CASE("a target can drop a prim or one overload, and calls keep their meaning") {
   const std::string base = GENERATE("prims", "explicit");
-  const std::string dropped = GENERATE("gt", "ge lt", "gt ge ne", "eq", "sub", "neg", "abs", "maximum minimum", "expm1", "log1p",
-                                       "tanh expm1", "bitwise_xor bitwise_or", "bitwise_not", "cumsum", "amin", "amax", "all",
-                                       "mm", "convolution", "select", "diagonal", "add.Scalar", "mul.Scalar", "div.Scalar_mode", "pow.Tensor_Scalar");
+  const std::string dropped =
+      GENERATE("gt", "ge lt", "gt ge ne", "eq", "sub", "neg", "abs", "maximum minimum", "expm1", "log1p", "tanh expm1",
+               "bitwise_xor bitwise_or", "bitwise_not", "cumsum", "amin", "amax", "all", "mm", "convolution", "select",
+               "diagonal", "add.Scalar", "mul.Scalar", "div.Scalar_mode", "pow.Tensor_Scalar");
   INFO(base << " without " << dropped);
   Target target = load_target(base);
   llvm::StringSet<> families;
@@ -88,8 +94,10 @@ TEST_CASE("a target can drop a prim or one overload, and calls keep their meanin
     target.remove(op);
     families.insert(op.split('.').first);
   }
-  const Generator generator({.wants = [&](std::string_view op) { return families.contains(llvm::StringRef(op).drop_front(5).split('.').first); },
-                             .dtypes = {DType::boolean, DType::uint8, DType::int32, DType::float16, DType::float32}});
+  const Generator generator(
+      {.wants =
+           [&](std::string_view op) { return families.contains(llvm::StringRef(op).drop_front(5).split('.').first); },
+       .dtypes = {DType::boolean, DType::uint8, DType::int32, DType::float16, DType::float32}});
   CheckOptions options = for_lowered_graphs(target, {.derives_bounds = true});
   const Subject subject = decomposed_subject(reference_backend(), {.target = target});
   int passed = 0;
@@ -111,7 +119,8 @@ TEST_CASE("prims that could only stand for each other are refused") {
 
 TEST_CASE("what has no StableHLO is an error that names its node") {
   const Graph unknown = graph_of(kInputs, R"({"op":"mylib.swirl.default","args":[{"ref":"x"}],"arg_names":["x"],
-    "schema":"mylib::swirl(Tensor x) -> Tensor","outputs":[{"name":"y","dtype":"float32","shape":[2]}]})", R"("y")");
+    "schema":"mylib::swirl(Tensor x) -> Tensor","outputs":[{"name":"y","dtype":"float32","shape":[2]}]})",
+                                 R"("y")");
   CHECK_THAT(error_of([&] { to_stablehlo(unknown); }), mentions("node 'y': mylib.swirl.default is unknown"));
   const Graph transform = one_node(R"("op":"fft_fft","args":[{"ref":"a"},null,0])");
   CHECK_THAT(error_of([&] { to_stablehlo(transform); }), mentions("node 'y") && mentions("needs a static length"));

@@ -33,7 +33,9 @@ def test_other_programs_extra_files_and_sample_inputs_survive(tmp_path):
         primref_command("decompose", path, "--program", name, "-o", path)
         after = load_pt2(path)
         assert after.extra_files == {"vocab.txt": "abc"}
-        assert "linear" not in {getattr(node.target, "_opname", "") for node in after.exported_programs[name].graph.nodes}
+        assert "linear" not in {
+            getattr(node.target, "_opname", "") for node in after.exported_programs[name].graph.nodes
+        }
         for other, program in after.exported_programs.items():
             torch.testing.assert_close(program.example_inputs[0], (x,))
             torch.testing.assert_close(program.module()(x), expected[other])

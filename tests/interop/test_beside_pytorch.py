@@ -39,7 +39,9 @@ def test_a_tensor_without_memory_is_an_error(start):
             aten.clone(x)
 
 
-@pytest.mark.parametrize("view", [torch.conj, lambda z: z.conj().imag, torch._neg_view, lambda z: torch._neg_view(z.real)])
+@pytest.mark.parametrize(
+    "view", [torch.conj, lambda z: z.conj().imag, torch._neg_view, lambda z: torch._neg_view(z.real)]
+)
 def test_a_lazy_sign_is_read_and_written(view):
     ours, theirs = torch.tensor([1 + 2j, 3 - 4j]), torch.tensor([1 + 2j, 3 - 4j])
     assert aten.clone(view(ours)).tolist() == view(theirs).tolist()

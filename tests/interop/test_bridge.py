@@ -64,7 +64,9 @@ def test_it_takes_what_pytorch_takes(function):
 
 
 def test_a_named_tuple_can_be_an_input():
-    program = torch.export.export(Function(lambda pair: pair.first - pair.second), (Pair(torch.ones(2), torch.ones(2)),))
+    program = torch.export.export(
+        Function(lambda pair: pair.first - pair.second), (Pair(torch.ones(2), torch.ones(2)),)
+    )
     assert primref.torch.decompose(program).module()(Pair(torch.ones(2) * 3, torch.ones(2))).tolist() == [2, 2]
 
 
@@ -88,7 +90,11 @@ def test_the_result_saves_loads_unflattens_and_lowers_again(network, target):
     lowered = primref.torch.decompose(network, target)
     torch.export.save(lowered, file := io.BytesIO())
     file.seek(0)
-    for module in (torch.export.load(file).module(), torch.export.unflatten(lowered), lowered.run_decompositions().module()):
+    for module in (
+        torch.export.load(file).module(),
+        torch.export.unflatten(lowered),
+        lowered.run_decompositions().module(),
+    ):
         assert_runs_like(network, module)
 
 

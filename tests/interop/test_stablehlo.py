@@ -21,7 +21,9 @@ from torch.utils._pytree import tree_leaves
 
 
 def assert_matches(module, *calls, backend=Xla, dynamic=False, **options):
-    text = primref.to_stablehlo(saved_and_loaded(export(module, *calls[0], dynamic=dynamic)), embed_weights=True, **options)
+    text = primref.to_stablehlo(
+        saved_and_loaded(export(module, *calls[0], dynamic=dynamic)), embed_weights=True, **options
+    )
     run = backend().load(text)
     for inputs in calls:
         *results, verdict = run([x.numpy() for x in inputs])
@@ -127,7 +129,9 @@ def test_sizes_that_should_be_equal_are_part_of_the_verdict():
     assert verdicts == [True, False, False]
 
 
-@pytest.mark.parametrize("dtype", ["uint16", "uint32", "uint64", "bfloat16", "float8_e4m3fn", "float8_e5m2fnuz", "bool"])
+@pytest.mark.parametrize(
+    "dtype", ["uint16", "uint32", "uint64", "bfloat16", "float8_e4m3fn", "float8_e5m2fnuz", "bool"]
+)
 def test_a_weight_of_any_dtype_is_embedded(dtype):
     class Table(nn.Module):
         def __init__(self):
@@ -149,7 +153,9 @@ def test_weights_that_are_arguments_lie_beside_the_module(tmp_path):
     names = re.findall(r'%\d+: \S+ \{primref.name = "(.*?)"\}', text)
     *results, verdict = Xla().load(text)([arrays[name] for name in names])
     assert verdict
-    np.testing.assert_allclose(results, list(load_file(f"{EXAMPLE}.outputs.safetensors").values()), rtol=1e-4, atol=1e-5)
+    np.testing.assert_allclose(
+        results, list(load_file(f"{EXAMPLE}.outputs.safetensors").values()), rtol=1e-4, atol=1e-5
+    )
     assert re.search(r'loc\("\w+"\("[\w/]+\.py":\d+:0\)\)', text)
 
 

@@ -14,7 +14,9 @@ CHIP = ROOT / "examples" / "backends" / "chip.py"
 
 def test_the_chip_has_a_kernel_for_each_explicit_prim():
     specified = (ROOT / "docs" / "ops.md").read_text().partition("## The explicit prims")[2]
-    assert {*runpy.run_path(CHIP)["KERNELS"]} == {*re.findall(r"^\| `(?!higher_order)([\w.]+)\(", specified, re.MULTILINE)}
+    assert {*runpy.run_path(CHIP)["KERNELS"]} == {
+        *re.findall(r"^\| `(?!higher_order)([\w.]+)\(", specified, re.MULTILINE)
+    }
 
 
 def test_the_chip_conforms_on_calls_and_programs(tmp_path):

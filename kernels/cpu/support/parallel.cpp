@@ -1,9 +1,9 @@
 #include "parallel.h"
 
 #include <omp.h>
-#include <pthread.h>
 #include <primref/core/error.h>
 #include <primref/kernels/cpu/backend.h>
+#include <pthread.h>
 
 #include <atomic>
 #include <exception>

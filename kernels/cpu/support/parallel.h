@@ -1,8 +1,8 @@
 // Sharing work among threads.
 #pragma once
 
-#include <primref/kernels/cpu/backend.h>
 #include <llvm/ADT/STLFunctionalExtras.h>
+#include <primref/kernels/cpu/backend.h>
 
 #include <algorithm>
 #include <cstdint>

@@ -162,7 +162,9 @@ class GraphBuilder:
             else:
                 args.append(value)
         if is_mixed:
-            self.device = (origin and devices.device_of(origin)) or next(filter(None, self.operand_devices), self.context.usual_device)
+            self.device = (origin and devices.device_of(origin)) or next(
+                filter(None, self.operand_devices), self.context.usual_device
+            )
             if isinstance(target, private.OpOverload) and not is_move:
                 args, kwargs = map_arg((args, kwargs), self.on_device)
         if "device" in kwargs:
@@ -211,7 +213,9 @@ class GraphBuilder:
         if (node, self.device) not in self.copies:
             if self.needs_no_input(node):
                 args, kwargs = map_arg((node.args, node.kwargs), self.on_device)
-                copy = self.graph.call_function(node.target, args, kwargs | ({"device": self.device} if "device" in kwargs else {}))
+                copy = self.graph.call_function(
+                    node.target, args, kwargs | ({"device": self.device} if "device" in kwargs else {})
+                )
             else:
                 copy = self.graph.call_function(torch.ops.aten._to_copy.default, (node,), {"device": self.device})
             copy.meta = node.meta | {"val": value.to(self.device)}
@@ -270,7 +274,11 @@ def calls_of(source: ExportedProgram, lowered: _core.Graph) -> list[ModuleCallEn
 def program_from(lowered: _core.Graph, source: ExportedProgram, origins: Origins) -> ExportedProgram:
     described = json.loads(_core.to_exported_program(lowered))
     placeholders = source.graph.find_nodes(op="placeholder")
-    given = [pair for pair in zip(source.graph_signature.input_specs, placeholders, strict=True) if pair[0].kind != InputKind.TOKEN]
+    given = [
+        pair
+        for pair in zip(source.graph_signature.input_specs, placeholders, strict=True)
+        if pair[0].kind != InputKind.TOKEN
+    ]
     sizes = SizeMaker(described["range_constraints"], example_sizes(placeholders))
     context = Context(sizes, origins, devices.used_by(source.graph_module))
     builder = GraphBuilder(described["graph_module"]["graph"], context, [devices.device_of(node) for _, node in given])
@@ -306,7 +314,12 @@ def example_sizes(placeholders: list[Node]) -> dict[str, int]:
     for node in placeholders:
         value = node.meta.get("val")
         for size in value.shape if isinstance(value, torch.Tensor) else [value]:
-            for symbol in size.node.expr.free_symbols if isinstance(size, torch.SymInt) and size.node.has_hint() else ():
-                if symbol.name not in examples and (hint := private.example_of(size.node.shape_env, symbol)) is not None:
+            for symbol in (
+                size.node.expr.free_symbols if isinstance(size, torch.SymInt) and size.node.has_hint() else ()
+            ):
+                if (
+                    symbol.name not in examples
+                    and (hint := private.example_of(size.node.shape_env, symbol)) is not None
+                ):
                     examples[symbol.name] = int(hint)
     return examples

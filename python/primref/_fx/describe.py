@@ -18,7 +18,12 @@ from .sizes import SYMBOLIC, described_number, described_range, plain_float
 Description = dict[str, Any]
 
 DTYPES = {getattr(torch, name): code for name, code in _core.export_dtype_codes().items()}
-MEMORY_FORMATS = {torch.contiguous_format: 1, torch.channels_last: 2, torch.channels_last_3d: 3, torch.preserve_format: 4}
+MEMORY_FORMATS = {
+    torch.contiguous_format: 1,
+    torch.channels_last: 2,
+    torch.channels_last_3d: 3,
+    torch.preserve_format: 4,
+}
 STRIDED = 7
 POSITIONAL, KEYWORD = 1, 2
 
@@ -50,7 +55,13 @@ def described_device(device: torch.device) -> Description:
 
 
 def number_kind(number: Any) -> str:
-    return "bool" if isinstance(number, bool | torch.SymBool) else "float" if isinstance(number, float | torch.SymFloat) else "int"
+    return (
+        "bool"
+        if isinstance(number, bool | torch.SymBool)
+        else "float"
+        if isinstance(number, float | torch.SymFloat)
+        else "int"
+    )
 
 
 class Origins:
@@ -95,7 +106,9 @@ class GraphDescriber:
         self.origins = origins
         self.mixes_devices = mixes_devices
         self.nodes: list[Description] = []
-        self.values: dict[str, Description] = {f"{kind}_values": {} for kind in ("tensor", "sym_int", "sym_float", "sym_bool")}
+        self.values: dict[str, Description] = {
+            f"{kind}_values": {} for kind in ("tensor", "sym_int", "sym_float", "sym_bool")
+        }
         # How an argument refers to each node's value. For several results, it is a list.
         self.references: dict[Node, Any] = {}
 
@@ -146,7 +159,11 @@ class GraphDescriber:
         if value is None:
             return {"as_none": True}
         if isinstance(value, list | tuple):
-            return {"as_ints": value} if all(type(x) is int for x in value) else {"as_list": list(map(self.argument, value))}
+            return (
+                {"as_ints": value}
+                if all(type(x) is int for x in value)
+                else {"as_list": list(map(self.argument, value))}
+            )
         if isinstance(value, bool | int | float):
             return described_number(value)
         if isinstance(value, str):
@@ -174,14 +191,20 @@ class GraphDescriber:
                 self.values[f"sym_{number_kind(value)}_values"][name] = described_number(value)
                 return {f"as_sym_{number_kind(value)}": {"as_name": name}}
             return self.define(name, value)
-        takers = {user.args[1]: user for user in reversed(node.users) if user.target is operator.getitem} if node else {}
-        return [self.results(takers.get(i), takers[i].name if i in takers else f"{name}_unused_{i}", x) for i, x in enumerate(value)]
+        takers = (
+            {user.args[1]: user for user in reversed(node.users) if user.target is operator.getitem} if node else {}
+        )
+        return [
+            self.results(takers.get(i), takers[i].name if i in takers else f"{name}_unused_{i}", x)
+            for i, x in enumerate(value)
+        ]
 
     def add_call(self, node: Node) -> None:
         target, names = parameters_of(node.target)
         args, kwargs = devices.with_operands_moved(node, self.moved) if self.mixes_devices else (node.args, node.kwargs)
         inputs = [
-            {"name": names[i] if i < len(names) else "", "arg": self.argument(x), "kind": POSITIONAL} for i, x in enumerate(args)
+            {"name": names[i] if i < len(names) else "", "arg": self.argument(x), "kind": POSITIONAL}
+            for i, x in enumerate(args)
         ]
         inputs += [{"name": name, "arg": self.argument(x), "kind": KEYWORD} for name, x in kwargs.items()]
         results = self.references[node] = self.results(node, node.name, node.meta.get("val"))
@@ -200,7 +223,9 @@ class GraphDescriber:
         if stand_in.name not in self.values["tensor_values"]:
             result = self.define(stand_in.name, operand.meta["val"].to(device))
             inputs = [{"name": "self", "arg": self.argument(operand)}, {"name": "device", "arg": self.argument(device)}]
-            self.nodes.append({"target": devices.MOVE, "inputs": inputs, "outputs": [result], "metadata": self.origins.describe(user)})
+            self.nodes.append(
+                {"target": devices.MOVE, "inputs": inputs, "outputs": [result], "metadata": self.origins.describe(user)}
+            )
         self.references[stand_in] = {"as_tensor": {"name": stand_in.name}}
         return stand_in
 
@@ -208,7 +233,11 @@ class GraphDescriber:
 def input_spec(spec: Any) -> Description:
     argument = {"arg": {"name": spec.arg.name}}
     if spec.kind == InputKind.USER_INPUT:
-        return {"constant_input": {"name": spec.arg.name}} if isinstance(spec.arg, ConstantArgument) else {"user_input": {}}
+        return (
+            {"constant_input": {"name": spec.arg.name}}
+            if isinstance(spec.arg, ConstantArgument)
+            else {"user_input": {}}
+        )
     kind = "tensor_constant" if spec.kind == InputKind.CONSTANT_TENSOR else spec.kind.name.lower()
     return {kind: argument | {f"{kind}_name": spec.target, "persistent": bool(spec.persistent)}}
 
@@ -232,7 +261,11 @@ def tree_text(spec: Any, named_tuples: dict[str, Description]) -> str:
         try:
             described: Description = json.loads(private.pytree.treespec_dumps(shallow))[1]
         except (NotImplementedError, TypeError):
-            described = {"type": "builtins.dict", "context": json.dumps(fields)} if fields else {"type": "builtins.tuple", "context": "null"}
+            described = (
+                {"type": "builtins.dict", "context": json.dumps(fields)}
+                if fields
+                else {"type": "builtins.tuple", "context": "null"}
+            )
         if fields and described["type"] == "collections.namedtuple":
             named_tuples[described["context"]] = {"field_names": fields}
         return described | {"children_spec": children}
@@ -240,7 +273,9 @@ def tree_text(spec: Any, named_tuples: dict[str, Description]) -> str:
     return json.dumps([1, tree(spec)])
 
 
-def graph_from(module: GraphModule, parts: Description, ranges: Any, guards: list[str], weights: Any, origins: Origins) -> _core.Graph:
+def graph_from(
+    module: GraphModule, parts: Description, ranges: Any, guards: list[str], weights: Any, origins: Origins
+) -> _core.Graph:
     """`parts` are the signature and the calls. Weights that share a storage are known to."""
     module = with_literals_as_nodes(module)
     graph = GraphDescriber(module, origins, len(devices.used_by(module)) > 1).describe()
@@ -266,10 +301,15 @@ def graph_of_program(program: torch.export.ExportedProgram, origins: Origins) ->
     if call := program.module_call_graph and program.module_call_graph[0].signature:
         trees = {part: tree_text(getattr(call, part), named_tuples) for part in ("in_spec", "out_spec")}
         calls[0]["signature"] = {"inputs": [], "outputs": [], "forward_arg_names": call.forward_arg_names, **trees}
-    specs = {"input_specs": list(map(input_spec, signature.input_specs)), "output_specs": list(map(output_spec, signature.output_specs))}
+    specs = {
+        "input_specs": list(map(input_spec, signature.input_specs)),
+        "output_specs": list(map(output_spec, signature.output_specs)),
+    }
     parts = {"signature": specs, "module_call_graph": calls, "treespec_namedtuple_fields": named_tuples}
     weights = {**program.state_dict, **program.constants}
-    return graph_from(program.graph_module, parts, program.range_constraints, private.guards_of(program), weights, origins)
+    return graph_from(
+        program.graph_module, parts, program.range_constraints, private.guards_of(program), weights, origins
+    )
 
 
 def graph_of_module(module: GraphModule) -> _core.Graph:

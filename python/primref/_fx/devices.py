@@ -34,4 +34,8 @@ def with_operands_moved(node: Node, move: Callable[[Node, torch.device, Node], N
         is_elsewhere = isinstance(operand.meta.get("val"), torch.Tensor) and device_of(operand) != device
         return move(operand, device, node) if device and is_elsewhere else operand
 
-    return map_arg((node.args, node.kwargs), moved) if isinstance(node.target, private.OpOverload) else (node.args, node.kwargs)
+    return (
+        map_arg((node.args, node.kwargs), moved)
+        if isinstance(node.target, private.OpOverload)
+        else (node.args, node.kwargs)
+    )

@@ -37,7 +37,9 @@ class Runner:
         self._names = [one.name for one in graph.inputs if one.role == "input"]
         self._output_count = len(graph.outputs)
         self._inputs, self._outputs = program.call_spec
-        self._is_training_step = any(spec.kind == OutputKind.LOSS_OUTPUT for spec in program.graph_signature.output_specs)
+        self._is_training_step = any(
+            spec.kind == OutputKind.LOSS_OUTPUT for spec in program.graph_signature.output_specs
+        )
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         keywords = self._inputs.child(1).context
@@ -45,7 +47,9 @@ class Runner:
         leaves, structure = private.pytree.tree_flatten((args, in_order))
         if structure != self._inputs:
             raise TypeError(f"the program takes arguments of the form {self._inputs}, not {structure}")
-        results = results_of(self._executor, self._output_count, self._weights | dict(zip(self._names, leaves, strict=True)))
+        results = results_of(
+            self._executor, self._output_count, self._weights | dict(zip(self._names, leaves, strict=True))
+        )
         outputs = list(map(as_torch, results))
         return tuple(outputs) if self._is_training_step else private.pytree.tree_unflatten(outputs, self._outputs)
 
@@ -71,13 +75,18 @@ def compile_backend(to: Any = "prims", compiler: Compiler | None = None, **optio
     def compile_module(module: torch.fx.GraphModule) -> Callable[..., list[Any]]:
         graph = _core.decompose(graph_of_module(module), to, **options)
         run = (compiler or on_backend("cpu"))(graph)
-        expected = [node.meta["val"] if isinstance(node, torch.fx.Node) else node for node in module.graph.output_node().args[0]]
+        expected = [
+            node.meta["val"] if isinstance(node, torch.fx.Node) else node for node in module.graph.output_node().args[0]
+        ]
 
         def call(*inputs: Any) -> list[Any]:
             results = list(map(as_torch, run(*(x.detach() if isinstance(x, torch.Tensor) else x for x in inputs))))
             if graph.has_verdict and not results[-1]:
                 raise RuntimeError("one of the compiled graph's checks has failed")
-            return [y.to(like.dtype) if isinstance(like, torch.Tensor) else y for like, y in zip(expected, results, strict=False)]
+            return [
+                y.to(like.dtype) if isinstance(like, torch.Tensor) else y
+                for like, y in zip(expected, results, strict=False)
+            ]
 
         return call
 

@@ -14,7 +14,9 @@ SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 def plain_float(number: float) -> float | str:
     """JSON has no infinity and no NaN."""
-    return number if math.isfinite(number) else "NaN" if math.isnan(number) else "Infinity" if number > 0 else "-Infinity"
+    return (
+        number if math.isfinite(number) else "NaN" if math.isnan(number) else "Infinity" if number > 0 else "-Infinity"
+    )
 
 
 @functools.lru_cache(maxsize=4096)
@@ -30,8 +32,12 @@ def described_number(number: Any) -> dict[str, Any]:
         expression = number.node.expr
         if expression.free_symbols:
             hint = number.node.hint if isinstance(number, torch.SymInt) else None
-            return {"as_expr": {"expr_str": text_of(expression), "hint": None if hint is None else {"as_int": int(hint)}}}
-        number = (int if isinstance(number, torch.SymInt) else float if isinstance(number, torch.SymFloat) else bool)(expression)
+            return {
+                "as_expr": {"expr_str": text_of(expression), "hint": None if hint is None else {"as_int": int(hint)}}
+            }
+        number = (int if isinstance(number, torch.SymInt) else float if isinstance(number, torch.SymFloat) else bool)(
+            expression
+        )
     if isinstance(number, float):
         return {"as_float": plain_float(number)}
     return {"as_bool" if isinstance(number, bool) else "as_int": number}
@@ -63,7 +69,9 @@ class SizeMaker:
     def functions() -> dict[str, Any]:
         own = "Integer Float Add Mul Equality Unequality GreaterThan StrictGreaterThan LessThan StrictLessThan Not"
         torchs = "FloatTrueDiv FloorDiv PythonMod PowByNatural FloatPow LShift RShift Min Max ToFloat TruncToInt FloorToInt CeilToInt RoundToInt"
-        return {name: getattr(sympy, name) for name in own.split()} | {name: getattr(private.size_functions, name) for name in torchs.split()}
+        return {name: getattr(sympy, name) for name in own.split()} | {
+            name: getattr(private.size_functions, name) for name in torchs.split()
+        }
 
     @staticmethod
     def cached(function: Any) -> Any:

@@ -40,12 +40,16 @@ class StableHloBackend:
     def compile(self, graph: Graph) -> Callable[..., list[Any]]:
         modules: dict[str, Module] = {}
         is_static = all(isinstance(size, int) for one in graph.inputs for size in one.value.shape)
-        whole = self.load(to_stablehlo(graph, checks=graph.has_verdict)) if is_static or self.takes_dynamic_shapes else None
+        whole = (
+            self.load(to_stablehlo(graph, checks=graph.has_verdict)) if is_static or self.takes_dynamic_shapes else None
+        )
 
         def module_for(inputs: tuple[Tensor, ...]) -> Module:
             shapes: dict[str, Any] = {one.name: x.shape for one, x in zip(graph.inputs, inputs, strict=True)}
             if str(shapes) not in modules:
-                modules[str(shapes)] = self.load(to_stablehlo(bind_sizes(graph, shapes=shapes), checks=graph.has_verdict))
+                modules[str(shapes)] = self.load(
+                    to_stablehlo(bind_sizes(graph, shapes=shapes), checks=graph.has_verdict)
+                )
             return modules[str(shapes)]
 
         def run(*inputs: Tensor) -> list[Any]:
@@ -54,6 +58,8 @@ class StableHloBackend:
             if graph.has_verdict:
                 arrays.insert(len(graph.outputs) - 1, arrays.pop())
             declared = [*graph.outputs, *graph.mutations.values()]
-            return [as_tensor(y) if isinstance(like, Tensor) else y.item() for like, y in zip(declared, arrays, strict=True)]
+            return [
+                as_tensor(y) if isinstance(like, Tensor) else y.item() for like, y in zip(declared, arrays, strict=True)
+            ]
 
         return run

@@ -48,7 +48,8 @@ Graph clean_up(const Graph& graph, bool checks = true);
 
 /// The same graph, with nodes in place of the conversions that it leaves to the host.
 Graph with_host_conversions(Graph graph);
-/// The host's part after a run. It takes a value for each of `outputs`, converts and cuts them, and leaves out the sizes.
+/// The host's part after a run. It takes a value for each of `outputs`, converts and cuts them, and leaves out the
+/// sizes.
 Results as_host_outputs(Builder& b, llvm::ArrayRef<Output> outputs, Results values);
 
 /// The same graph, with `cond` and `while_loop` as its only control flow. An error if it changes an input's shape, as

@@ -28,7 +28,8 @@ Path through_links(const Path& path);
 /// ".json", in lower case.
 std::string extension_of(const Path& path);
 
-/// Writes beside its destination, which `commit` then replaces in one step, with the same permissions. Without a commit nothing is left.
+/// Writes beside its destination, which `commit` then replaces in one step, with the same permissions. Without a commit
+/// nothing is left.
 class OutputFile {
  public:
   explicit OutputFile(Path path);

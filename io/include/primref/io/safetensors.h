@@ -22,8 +22,8 @@ std::vector<StoredTensor> open_safetensors(const Path& path);
 /// Holds one tensor in memory at a time, and returns a hash of what it wrote.
 uint64_t write_safetensors(OutputFile& file, llvm::ArrayRef<StoredTensor> tensors);
 
-/// Writes a file, and its weights beside it under a name that is a hash of their contents. `write` gets that name, which
-/// is empty if there are none. Returns the files written.
+/// Writes a file, and its weights beside it under a name that is a hash of their contents. `write` gets that name,
+/// which is empty if there are none. Returns the files written.
 std::vector<Path> save_beside_weights(const Path& path, llvm::ArrayRef<StoredTensor> weights,
                                       llvm::function_ref<void(OutputFile&, std::string_view weights_file)> write);
 

@@ -1,7 +1,7 @@
 """Times the way from a saved export to StableHLO text, beside torchax and torch-mlir: `stablehlo.py [MODEL.pt2...]`.
 
-By default the models are every tenth architecture of the zoo, which it exports first. Each time is the better of two, in a
-process of its own, after a small conversion that pays for imports. iree-turbine is left out: it gives no StableHLO.
+By default the models are every tenth architecture of the zoo, which it exports first. Each time is the better of two,
+in a process of its own, after a small conversion that pays for imports. iree-turbine gives no StableHLO.
 """
 
 import functools

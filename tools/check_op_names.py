@@ -28,6 +28,8 @@ NAME_IN_PASS = re.compile(rf"is_contained\([^;]*{NAME}|{NAME}\s*[=!]=|[=!]=\s*[\
 
 
 def offences(name: str, text: str) -> list[str]:
+    # An operator's own spelling is no comparison.
+    text = re.sub(r'"[=!]="', '"operator"', text)
     if name.startswith(EXEMPT):
         return []
     code = re.sub(r"^\s*//.*", "", text, flags=re.MULTILINE)

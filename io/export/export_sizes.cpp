@@ -1,5 +1,7 @@
 #include "export_sizes.h"
 
+#include <primref/decomp/explicit_form.h>
+
 #include <cmath>
 
 #include "export_operators.h"
@@ -110,7 +112,7 @@ std::string SizeNodes::compute(const Size& size) {
   if (size.is_symbol()) return read_symbol(size);
   if (size.kind() == Kind::call) return compute_call(size);
   if (is_comparison(size)) return computed(as_arithmetic(size));
-  const std::string_view target = spelling_of(operation_of(size).first, false).target;
+  const std::string_view target = spelling_of(tree_of(size).first, false).target;
   Size partial = size.operands().front();
   std::string result = computed(partial);
   for (const Size& operand : size.operands().drop_front()) {

@@ -20,8 +20,6 @@ std::string bound_json(int64_t bound) {
 
 }  // namespace
 
-Operation operation_of(const Size& size) { return tree_of(size); }
-
 bool is_comparison(const Size& size) {
   if (size.kind() != Kind::call) return size.kind() >= Kind::ge;
   const std::string_view function = call_in(size).first;
@@ -29,7 +27,7 @@ bool is_comparison(const Size& size) {
 }
 
 Operation relation_of(const Size& indicator) {
-  return is_comparison(indicator) ? operation_of(indicator) : Operation{"!=", {indicator, 0}};
+  return is_comparison(indicator) ? tree_of(indicator) : Operation{"!=", {indicator, 0}};
 }
 
 Size as_arithmetic(const Size& comparison) {
@@ -93,7 +91,7 @@ std::string ExportSymbols::sympy(const Scalar& number) {
   }
   const Size& size = *number.expression();
   if (!size.is_symbol() && !size.is_long()) {
-    const auto [function, operands] = operation_of(size);
+    const auto [function, operands] = tree_of(size);
     if (size.kind() != Kind::call && is_comparison(size)) return sympy(as_arithmetic(size));
     const std::string_view name = spelling_of(function, is_float(operands.back())).sympy;
     const bool rounds_to_digits = function == "round" && operands.size() > 1;

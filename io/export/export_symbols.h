@@ -52,7 +52,6 @@ Size as_arithmetic(const Size& comparison);
 
 /// One of `python_call`'s functions, and its operands, of which a sum or a product may have many.
 using Operation = std::pair<std::string_view, std::vector<Scalar>>;
-Operation operation_of(const Size& size);
 /// The comparison that holds where the indicator is not 0.
 Operation relation_of(const Size& indicator);
 

@@ -1,4 +1,4 @@
-"""Lowering and running a `torch.export.ExportedProgram`, and a backend for `torch.compile`. Only this module needs PyTorch."""
+"""Lowering and running a `torch.export.ExportedProgram`, and a backend for `torch.compile`. It needs PyTorch."""
 
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike

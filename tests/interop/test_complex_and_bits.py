@@ -116,3 +116,9 @@ def test_spectrograms_at_any_length():
 
     calls = [(torch.randn(shape, generator=RANDOM),) for shape in [(2, 50), (3, 70)]]
     assert_keeps_meaning(function, *calls, dynamic=True, routes=("prims", "core-aten"), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.complex64])
+def test_an_angle_has_pytorchs_strides(dtype):
+    x = torch.randn(4, 3, dtype=dtype).t()
+    torch.testing.assert_close(torch.from_dlpack(primref.ops.aten.angle(x)), x.angle(), check_stride=True)

@@ -152,7 +152,7 @@ class GraphBuilder:
         is_mixed = len(self.context.devices) > 1
         if is_mixed:
             self.note_operand_devices(call)
-        args = []
+        args: list[Any] = []
         kwargs = {}
         is_move = call["target"] == devices.MOVE
         for given in call["inputs"]:

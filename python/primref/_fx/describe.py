@@ -65,7 +65,7 @@ def number_kind(number: Any) -> str:
 
 
 class Origins:
-    """The metadata of the source's nodes. With `by_number`, a node takes along only what messages need, and its number."""
+    """The metadata of the source's nodes. With `by_number`, a node takes along its number, and what messages need."""
 
     def __init__(self, by_number: bool) -> None:
         self.by_number = by_number
@@ -208,7 +208,7 @@ class GraphDescriber:
         ]
         inputs += [{"name": name, "arg": self.argument(x), "kind": KEYWORD} for name, x in kwargs.items()]
         results = self.references[node] = self.results(node, node.name, node.meta.get("val"))
-        call = {"target": target, "inputs": inputs, "metadata": self.origins.describe(node)}
+        call: Description = {"target": target, "inputs": inputs, "metadata": self.origins.describe(node)}
         is_several = isinstance(results, list)
         if isinstance(node.target, private.HigherOrderOperator):
             call["is_hop_single_tensor_return"] = not is_several
@@ -316,5 +316,8 @@ def graph_of_module(module: GraphModule) -> _core.Graph:
     """For a functional graph of ATen ops whose every input is an argument, as `torch.compile` makes them."""
     inputs = module.graph.find_nodes(op="placeholder")
     outputs = module.graph.output_node().args[0]
-    specs = {"input_specs": [{"user_input": {}}] * len(inputs), "output_specs": [{"user_output": {}}] * len(outputs)}
+    specs: Description = {
+        "input_specs": [{"user_input": {}}] * len(inputs),
+        "output_specs": [{"user_output": {}}] * len(outputs),
+    }
     return graph_from(module, {"signature": specs}, {}, [], {}, Origins(by_number=False))

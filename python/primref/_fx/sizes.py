@@ -68,10 +68,10 @@ class SizeMaker:
     @staticmethod
     def functions() -> dict[str, Any]:
         own = "Integer Float Add Mul Equality Unequality GreaterThan StrictGreaterThan LessThan StrictLessThan Not"
-        torchs = "FloatTrueDiv FloorDiv PythonMod PowByNatural FloatPow LShift RShift Min Max ToFloat TruncToInt FloorToInt CeilToInt RoundToInt"
-        return {name: getattr(sympy, name) for name in own.split()} | {
-            name: getattr(private.size_functions, name) for name in torchs.split()
-        }
+        torchs = "FloatTrueDiv FloorDiv PythonMod PowByNatural FloatPow LShift RShift Min Max"
+        conversions = "ToFloat TruncToInt FloorToInt CeilToInt RoundToInt"
+        homes = {own: sympy, torchs: private.size_functions, conversions: private.size_functions}
+        return {name: getattr(home, name) for names, home in homes.items() for name in names.split()}
 
     @staticmethod
     def cached(function: Any) -> Any:
@@ -137,7 +137,7 @@ class SizeMaker:
 
     def bindings_in(self, value: Any, path: tuple[Any, ...] = ()) -> dict[sympy.Symbol, tuple[Any, ...]]:
         """Where in a node's value each symbol is that depends on data and that no earlier node has."""
-        found = {}
+        found: dict[sympy.Symbol, tuple[Any, ...]] = {}
         if isinstance(value, torch.Tensor):
             return self.bindings_in(value.size(), (*path, private.CallMethodKey("size")))
         if isinstance(value, tuple | list):

@@ -1,8 +1,17 @@
-"""XLA on the CPU compares a subnormal number as zero, which can change the position of a maximum."""
+"""XLA on the CPU reads a subnormal number as zero, also where that makes a large difference."""
 
-import jax
+import jax.numpy as jnp
 import numpy as np
 
 x = np.array([-1e-40, 0], "float32")
-print("argmax gives", jax.numpy.argmax(x), "where NumPy gives", np.argmax(x))
-assert jax.numpy.argmax(x) != np.argmax(x)
+infinite = np.full(2, np.inf, "float32")
+calls = {
+    "argmax": lambda m: m.argmax(x),
+    "argsort": lambda m: m.argsort(-x, stable=True),
+    "searchsorted": lambda m: m.searchsorted(x, x[1]),
+    "logical_and": lambda m: m.logical_and(x, x),
+    "times infinity": lambda m: m.multiply(x, infinite)[0],
+}
+for name, call in calls.items():
+    print(name, "gives", call(jnp), "where NumPy gives", call(np))
+    assert not np.array_equal(call(jnp), call(np)), "it no longer reproduces"

@@ -43,7 +43,7 @@ class Language(nn.Module):
         self.head.weight = self.words.weight
 
     def forward(self, ids):
-        return self.head(self.layer(self.words(ids))).cumsum(1)
+        return self.head(self.layer(self.words(ids))).cumsum(-1)
 
 
 def without_self_loops(x, edges):

@@ -226,8 +226,10 @@ Stage by_other_prims(const Call& call, const Target& target, const ValueFacts& f
   };
   const Category kind = is_elementwise ? category(computing_dtype(call)) : kBool;
   const Equivalent* found = Search(ops, target, kind).shortest(on_tensors);
+  // Half precision is widened by a strategy of its own, where that helps.
   const auto is_promoted = [&](const Value& arg) {
-    return arg.get_if<Tensor>() == nullptr ? false : arg.tensor().dtype() != computing_dtype(call);
+    const auto* tensor = arg.get_if<Tensor>();
+    return tensor != nullptr && tensor->dtype() != computing_dtype(call) && !is_half(tensor->dtype());
   };
   const bool is_uniform = &on_tensors == &call.op &&
                           (!is_elementwise || !call.op.condition.empty() || llvm::none_of(call.args, is_promoted));

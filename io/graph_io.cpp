@@ -1,3 +1,4 @@
+#include <primref/io/json.h>
 #include <primref/io/pictures.h>
 #include <primref/io/safetensors.h>
 #include <primref/io/stablehlo.h>

@@ -2,6 +2,8 @@
 #include <primref/decomp/explicit_form.h>
 #include <primref/prims/prims.h>
 
+#include <map>
+
 namespace primref {
 namespace {
 

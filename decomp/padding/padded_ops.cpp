@@ -263,7 +263,7 @@ Results pad_nonzero(Padded& p) {
   p.mask(0, iota(p.operand().rank()), false);
   const Shape shape = p.operand().shape();
   const Tensor mask = flatten(b, p.operand());
-  const Size most = mask.numel();
+  const Size& most = mask.numel();
   b.define(p.result().size(0), sum(b, mask, {0}));
   b.limit(p.result().size(0), most);
   const Tensor rows = where(b, mask, maximum(b, sub(b, cumsum(b, mask, 0, DType::int64), 1), 0), most);

@@ -51,7 +51,10 @@ def test_a_model_fits_and_matches(model, tmp_path):
     assert not families & (VIEWS | {"index", "index_put"})
     assert not [family for family in families if family.endswith("_")]
     tensors = graph["inputs"] + [output for node in graph["nodes"] for output in node.get("outputs", [])]
-    assert not [t for t in tensors if t["dtype"] == "int64" or {"strides", "alias_of", "storage"} & t.keys()]
+    # ATen fixes the dtype of these, and a cast follows each.
+    positions = [node["outputs"][1] for node in graph["nodes"] if node["op"] == "aten.sort.default"]
+    assert [t for t in tensors if t["dtype"] == "int64"] == positions
+    assert not [t for t in tensors if {"strides", "alias_of", "storage"} & t.keys()]
     assert all(isinstance(size, int) for tensor in tensors for size in tensor["shape"])
 
 

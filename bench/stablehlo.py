@@ -19,6 +19,7 @@ from unittest import mock
 import primref
 import torch
 import torch_mlir.fx
+import transformers.integrations.moe  # noqa: F401  PyTorch loads a mixture of experts only once its op is registered.
 from sweep.__main__ import ROOT, export_all
 from sweep.exports import isolated
 from torch.fx.passes.shape_prop import _extract_tensor_metadata

@@ -1,5 +1,7 @@
 // Graphs: walking, printing, loading and saving.
 #include <primref/decomp/decompose.h>
+#include <primref/graph/effects.h>
+#include <primref/graph/regions.h>
 #include <primref/io/exported_program.h>
 #include <primref/io/graph_io.h>
 #include <primref/io/pictures.h>
@@ -258,6 +260,14 @@ void bind_graph(nb::module_& module) {
           "has_verdict",
           [](const PyGraph& self) { return !self.graph().outputs.empty() && self.graph().outputs.back().is_verdict; },
           "Whether the last output stands for the graph's asserts.")
+      .def_prop_ro(
+          "may_write",
+          [](const PyGraph& self) {
+            bool found = false;
+            for_each_node(self.graph(), [&](const Node& node) { found |= effects_of(node).may_change_memory(); });
+            return found;
+          },
+          "Whether any node may write to an operand, also where its schema does not say so.")
       .def(
           "to_json", [](const PyGraph& self) { return to_json(self.graph()); },
           "The graph file's text, without weights.")

@@ -63,6 +63,14 @@ def test_it_takes_what_pytorch_takes(function):
     torch.testing.assert_close(actual, expected)
 
 
+def test_a_call_whose_result_is_unused_still_refuses():
+    x, at = torch.ones(3), torch.tensor([1])
+    lowered = primref.torch.decompose(export(lambda x, at: (x[at], x + 1)[1], x, at), "core-aten").module()
+    assert lowered(x, at).tolist() == [2, 2, 2]
+    with pytest.raises((IndexError, RuntimeError)):
+        lowered(x, at + 5)
+
+
 def test_a_named_tuple_can_be_an_input():
     program = torch.export.export(
         Function(lambda pair: pair.first - pair.second), (Pair(torch.ones(2), torch.ones(2)),)

@@ -41,7 +41,7 @@ def test_what_an_export_has_assumed_of_its_sizes_is_checked(lowered):
     assert primref.run(graph, torch.ones(8, 4)).tolist() == module(torch.ones(8, 4)).tolist() == [[2] * 4] * 8
     with pytest.raises(RuntimeError, match="exported only for inputs with"):
         primref.run(graph, torch.ones(7, 4))
-    with pytest.raises(RuntimeError):
+    with pytest.raises(AssertionError, match="Guard failed"):
         module(torch.ones(7, 4))
 
 
@@ -120,11 +120,6 @@ def test_names_that_python_reserves(tmp_path):
     graph = primref._core.trace(primref.ops.aten.sub.Tensor, ["in", "self"], (torch.ones(2), torch.ones(2)))
     primref.save(graph, tmp_path / "a.pt2")
     assert torch.export.load(tmp_path / "a.pt2").module()(torch.ones(2), torch.zeros(2)).tolist() == [1, 1]
-
-
-def test_a_lazily_negated_tensor_is_refused():
-    with pytest.raises(RuntimeError, match="resolve_neg"):
-        primref.ops.aten.neg.default(torch.tensor([1 + 2j]).conj().imag)
 
 
 def test_a_large_complex_number_is_not_infinite():

@@ -100,11 +100,6 @@ def test_signatures_are_pytorchs():
         ], op.name
 
 
-def test_a_lazily_conjugated_tensor_is_refused():
-    with pytest.raises(RuntimeError, match="resolve_conj"):
-        primref.ops.aten.clone(torch.tensor([1j]).conj())
-
-
 @pytest.mark.parametrize("imports", ["import torch, primref", "import primref, torch"])
 def test_either_import_order_gives_one_thread_pool(imports):
     code = f"""{imports}

@@ -39,7 +39,7 @@ class Context:
     sizes: SizeMaker
     origins: Origins
     devices: set[torch.device]
-    is_functional: bool = True
+    has_unused_call: bool = False
 
     @functools.cached_property
     def usual_device(self) -> torch.device:
@@ -69,6 +69,8 @@ class GraphBuilder:
         for node in reversed(self.only_if_used):
             if not node.users:
                 self.graph.erase_node(node)
+        unused = (node for node in self.graph.nodes if not node.users and node.op == "call_function")
+        self.context.has_unused_call |= any(map(devices.device_of, unused))
         return results
 
     def value_of(self, result: Description, is_input: bool = False) -> Any:
@@ -169,8 +171,6 @@ class GraphBuilder:
                 args, kwargs = map_arg((args, kwargs), self.on_device)
         if "device" in kwargs:
             kwargs = kwargs | {"device": self.device}
-        if isinstance(target, private.OpOverload) and private.schema_of(target).is_mutable:
-            self.context.is_functional = False
 
         results = call["outputs"]
         is_single = len(results) == 1 and call.get("is_hop_single_tensor_return", True)
@@ -301,7 +301,8 @@ def program_from(lowered: _core.Graph, source: ExportedProgram, origins: Origins
         calls_of(source, lowered),
         source.example_inputs,
         dict(source.constants),
-        verifiers=[private.verifier_for(context.is_functional)],
+        # From a functional program, PyTorch drops a call that is there only to write or to refuse.
+        verifiers=[private.verifier_for(is_functional=not (lowered.may_write or context.has_unused_call))],
     )
     kept = ("custom", "treespec_namedtuple_fields")
     program.graph_module.meta.update({key: value for key, value in source.graph_module.meta.items() if key in kept})

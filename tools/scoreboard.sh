@@ -31,7 +31,7 @@ score compiled Compiled 40 5 --shrink 0
 score executorch ExecuTorch 150 15 --shrink 0 --python $executorch
 score onnx_runtime OnnxRuntime 150 15 --shrink 0
 score xla Xla 20000 100 --shrink 0
-score iree Iree 300 15 --shrink 0
+score iree Iree 150 10 --shrink 0
 
 status=0
 for script in examples/findings/*.py; do

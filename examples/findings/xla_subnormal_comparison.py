@@ -1,11 +1,14 @@
 """XLA on the CPU reads a subnormal number as zero, also where that makes a large difference."""
 
+from collections.abc import Callable
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 
 x = np.array([-1e-40, 0], "float32")
 infinite = np.full(2, np.inf, "float32")
-calls = {
+calls: dict[str, Callable[[Any], Any]] = {
     "argmax": lambda m: m.argmax(x),
     "argsort": lambda m: m.argsort(-x, stable=True),
     "searchsorted": lambda m: m.searchsorted(x, x[1]),

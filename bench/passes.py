@@ -56,21 +56,27 @@ def propagate(program: Any) -> None:
         FakeTensorProp(program.graph_module, mode).propagate_dont_convert_inputs(*inputs)
 
 
+def print_row(label: str, ours: Callable[[], Any], theirs: Callable[[], Any], scale: float, form: str) -> float | None:
+    """Returns the ratio, unless PyTorch fails."""
+    mine = seconds(ours) * scale
+    try:
+        other = seconds(theirs) * scale
+    except Exception:
+        print(f"| {label} | {mine:{form}} | fails | |")
+        return None
+    print(f"| {label} | {mine:{form}} | {other:,.0f} | {other / mine:,.0f} |", flush=True)
+    return other / mine
+
+
 def compare(title: str, models: list[Path], ours: Callable[[Any], Any], theirs: Callable[[Any], Any]) -> None:
     print(f"\n| {title} | Nodes | primref, µs a node | PyTorch, µs a node | Ratio |\n|---|---:|---:|---:|---:|")
     ratios = []
     for model in models:
         graph, program = primref.load(model), torch.export.load(model)
         nodes = len(graph.nodes)
-        mine = seconds(partial(ours, graph)) / nodes * 1e6
-        try:
-            other = seconds(partial(theirs, program)) / nodes * 1e6
-        except Exception:
-            print(f"| {model.stem} | {nodes} | {mine:.2f} | fails | |")
-            continue
-        ratios.append(other / mine)
-        print(f"| {model.stem} | {nodes} | {mine:.2f} | {other:,.0f} | {ratios[-1]:,.0f} |", flush=True)
-    print(f"| Geometric mean | | | | {statistics.geometric_mean(ratios):,.0f} |")
+        label = f"{model.stem} | {nodes}"
+        ratios.append(print_row(label, partial(ours, graph), partial(theirs, program), 1e6 / nodes, ".2f"))
+    print(f"| Geometric mean | | | | {statistics.geometric_mean(filter(None, ratios)):,.0f} |")
 
 
 def compare_programs(models: list[Path]) -> None:
@@ -78,15 +84,9 @@ def compare_programs(models: list[Path]) -> None:
     ratios = []
     for model in models:
         program = torch.export.load(model)
-        mine = seconds(partial(primref.torch.decompose, program, "core-aten")) * 1e3
-        try:
-            other = seconds(program.run_decompositions) * 1e3
-        except Exception:
-            print(f"| {model.stem} | {mine:.0f} | fails | |")
-            continue
-        ratios.append(other / mine)
-        print(f"| {model.stem} | {mine:.0f} | {other:,.0f} | {ratios[-1]:.0f} |", flush=True)
-    print(f"| Geometric mean | | | {statistics.geometric_mean(ratios):.0f} |")
+        ours = partial(primref.torch.decompose, program, "core-aten")
+        ratios.append(print_row(model.stem, ours, program.run_decompositions, 1e3, ".0f"))
+    print(f"| Geometric mean | | | {statistics.geometric_mean(filter(None, ratios)):.0f} |")
 
 
 def compare_commands(model: Path, folder: Path) -> None:

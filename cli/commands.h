@@ -37,6 +37,8 @@ struct Options {
 
   std::string backend = "cpu";
   bool host_fallback = false;
+  bool no_fusion = false;
+  bool profile = false;
   std::string inputs;
   std::string expect;
   std::optional<double> rtol;

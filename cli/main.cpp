@@ -108,6 +108,8 @@ int dispatch(int argc, char** argv) {
   add_inputs(sub);
   sub->add_option("--backend", options.backend, "reference, cpu (the default) or cuda");
   sub->add_flag("--host-fallback", options.host_fallback, "With cuda, run the ops that have no kernel on the host");
+  sub->add_flag("--no-fusion", options.no_fusion, "Run each node by itself, and store all its results");
+  sub->add_flag("--profile", options.profile, "Print the time and memory of each chain, and of the other ops");
   sub->add_option("--seed", options.seed, "Of the graph's random draws (0)");
   sub->add_option("-o,--output", options.output, "A safetensors file for the outputs");
   sub->add_option("--expect", options.expect, "A safetensors file to compare the outputs with");

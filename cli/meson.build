@@ -7,6 +7,7 @@ cli_sources = files(
   'graph_commands.cpp',
   'main.cpp',
   'ops_command.cpp',
+  'profile.cpp',
   'progress.cpp',
   'run_command.cpp',
 )

@@ -7,6 +7,7 @@
 #include <primref/runtime/executor.h>
 
 #include "commands.h"
+#include "profile.h"
 
 namespace primref::cli {
 namespace {
@@ -47,17 +48,23 @@ void refuse_other_names(const TensorMap& expected, const Graph& graph, const std
 int run_command(const Options& options) {
   if (options.host_fallback && options.backend != "cuda")
     fail(ErrorKind::value, "--host-fallback needs --backend cuda");
+  if (options.profile && options.backend == "cuda")
+    fail(ErrorKind::value, "--profile times the host, which doesn't wait for a GPU; use Nsight Systems for cuda");
   Backend& backend = backend_named(options.backend);
   if (options.host_fallback) cuda::backend().options.host_fallback = &backend_named("cpu");
   Executor executor(read_graph_to_run(options), backend);
   executor.seed = options.seed;
+  executor.fusion.is_on = !options.no_fusion;
   Arguments arguments;
   for (const auto& [name, tensor] : options.inputs.empty() ? TensorMap() : load_tensors(options.inputs))
     arguments[name] = backend.from_host(tensor);
   const TensorMap expected = options.expect.empty() ? TensorMap() : load_tensors(options.expect);
   if (!options.expect.empty()) refuse_other_names(expected, executor.graph(), options.expect);
 
+  std::vector<Cost> costs;
+  if (options.profile) executor.profiler = [&](const Cost& cost) { costs.push_back(cost); };
   const std::vector<Value> values = executor.run(arguments);
+  if (options.profile) print_profile(costs);
   TensorMap outputs;
   for (size_t i = 0; i < values.size(); ++i) {
     const std::string& name = executor.graph().outputs[i].name;

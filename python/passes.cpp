@@ -111,9 +111,10 @@ PyGraph trace(nb::handle function, const std::vector<std::string>& names, const 
 
 class PyExecutor {
  public:
-  PyExecutor(const PyGraph& graph, std::string_view backend, std::optional<uint64_t> seed)
+  PyExecutor(const PyGraph& graph, std::string_view backend, std::optional<uint64_t> seed, bool fusion)
       : backend_(backend_named(backend)), executor_(graph.graph(), backend_) {
     executor_.seed = seed;
+    executor_.fusion.is_on = fusion;
     const Graph& own = executor_.graph();
     llvm::DenseSet<const Storage*> storages;
     for (const Mutation& mutation : own.mutations) storages.insert(mutation.input.storage().get());
@@ -191,9 +192,9 @@ void bind_passes(nb::module_& module) {
       .def("__repr__", [](const PyMisfit& self) { return fmt::format("<{}: {}>", self.node.node(), self.reason); });
   nb::class_<PyExecutor>(module, "Executor",
                          "Runs a graph again and again. A buffer that the graph writes keeps its new value. With a "
-                         "seed, each run makes the same random draws.")
-      .def(nb::init<const PyGraph&, std::string_view, std::optional<uint64_t>>(), "graph"_a, "backend"_a = "cpu",
-           nb::kw_only(), "seed"_a = nb::none())
+                         "seed, each run makes the same random draws. `fusion=False` runs each node by itself.")
+      .def(nb::init<const PyGraph&, std::string_view, std::optional<uint64_t>, bool>(), "graph"_a, "backend"_a = "cpu",
+           nb::kw_only(), "seed"_a = nb::none(), "fusion"_a = true)
       .def("run", &PyExecutor::run,
            "Takes the inputs in order or by name, and returns the output, or a tuple of several.");
   module.def("decompose", with_options<lowered>, "graph"_a, "to"_a = "prims", nb::kw_only(), "keep"_a = nb::tuple(),

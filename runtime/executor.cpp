@@ -50,7 +50,7 @@ std::vector<Value> Executor::run(const Arguments& arguments) {
   }
   std::optional<RandomStream> stream;
   if (seed) stream.emplace(*seed);
-  const Results outputs = program_->run(all, {backend_, ops_for(graph_), observer});
+  const Results outputs = program_->run(all, {backend_, ops_for(graph_), observer, fusion, profiler});
   return {outputs.begin(), outputs.end()};
 }
 

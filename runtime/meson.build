@@ -3,6 +3,10 @@ runtime_lib = static_library(
   'primref_runtime',
   files(
     'backend.cpp',
+    'chains/chain_plan.cpp',
+    'chains/chain_run.cpp',
+    'chains/growth.cpp',
+    'chains/row_form.cpp',
     'eager_builder.cpp',
     'executor.cpp',
     'frame.cpp',

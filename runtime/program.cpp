@@ -4,6 +4,11 @@
 #include <primref/graph/regions.h>
 #include <primref/prims/prims.h>
 
+#include <chrono>
+#include <set>
+
+#include "chains/chain_run.h"
+
 namespace primref {
 namespace {
 
@@ -28,6 +33,10 @@ void run_range_check(const Node& node, bool is_direct, const Frame& frame, Eager
   }
 }
 
+bool may_donate(const Schedule::Step& step, size_t owned) {
+  return step.donates && (!step.donated_input || *step.donated_input < owned);
+}
+
 void run_node(const Node& node, const Schedule::Step& step, size_t owned, Frame& frame, EagerBuilder& builder,
               const Executor::Observer& observer) {
   if (node.range_check) return run_range_check(node, step.is_direct_check, frame, builder);
@@ -38,23 +47,12 @@ void run_node(const Node& node, const Schedule::Step& step, size_t owned, Frame&
   args.reserve(node.args.size());
   for (const Value& arg : node.args) args.push_back(frame.resolve(arg));
   if (observer) observer(node, args);
-  const bool donates = step.donates && (!step.donated_input || *step.donated_input < owned) &&
-                       !args.front().tensor().storage()->read_only;
+  const bool donates = may_donate(step, owned) && !args.front().tensor().storage()->read_only;
   const Results results =
       donates ? builder.call_donating(*node.op, std::move(args)) : builder.call(*node.op, std::move(args));
   if (results.size() != node.results.size())
     fail("the op gives {}, and the graph has {}", counted(results.size(), "result"), node.results.size());
   for (size_t i = 0; i < results.size(); ++i) frame.bind(node.results[i], results[i]);
-}
-
-/// Whether the backend has done an `index` and the `index_put_` of its result in one go.
-bool run_fused(const Node& gather, const Node& put, Frame& frame, Backend& backend) {
-  const auto operand = [&](const Value& value) { return frame.resolve(value).tensor(); };
-  const auto index = [&](const Node& node) { return operand(node.args[1].get<Value::List>().front()); };
-  const Tensor self = operand(put.args[0]);
-  if (!backend.add_gathered(self, index(put), operand(gather.args[0]), index(gather))) return false;
-  frame.bind(put.results[0], self);
-  return true;
 }
 
 /// All values are read before any is written, since one may be a view of another mutated input.
@@ -74,26 +72,135 @@ void apply_mutations(const Graph& graph, Frame& frame, EagerBuilder& builder) {
   }
 }
 
+/// The memory of a node's results that no operand has.
+int64_t new_bytes(const Node& node, const Frame& frame) {
+  int64_t bytes = 0;
+  Value(Value::List(node.results.begin(), node.results.end())).for_each_tensor([&](const Tensor& result) {
+    bool is_new = true;
+    node.for_each_operand([&](const Tensor& operand) { is_new = is_new && !operand.shares_storage(result); });
+    if (is_new) bytes += frame.resolve(result).tensor().bytes_needed();
+  });
+  return bytes;
+}
+
 }  // namespace
 
-/// Runs the regions of a program's nodes as programs of their own, with the symbols that the frame has found.
-class Program::Runner : public EagerBuilder {
+/// One run of a program's nodes. Their regions run as programs of their own, with the symbols that the frame has found.
+class Program::Run : public EagerBuilder {
  public:
-  Runner(const Program& program, const Context& context)
-      : EagerBuilder(context.backend, context.ops), program_(program), context_(context) {}
+  Run(const Program& program, llvm::ArrayRef<Value> arguments, const Context& context, const Frame* outer, size_t owned)
+      : EagerBuilder(context.backend, context.ops),
+        frame(program.graph_, arguments, program.schedule_, *this, outer),
+        program_(program),
+        nodes_(program.graph_.nodes),
+        context_(context),
+        owned_(owned) {
+    fusion = context.fusion;
+    if (fusion.is_on && !context.observer && context.backend.runs_chains())
+      chains_ = program.chains_for(frame, fusion).steps;
+  }
 
   Results call_region(const Graph& region, const Args& inputs, size_t owned) override {
     const auto found = program_.regions_.find(&region);
     // A rule has just built any other region.
-    return found != program_.regions_.end() ? found->second->run(inputs, context_, frame, owned)
-                                            : EagerBuilder::call_region(region, inputs, owned);
+    if (found == program_.regions_.end()) return EagerBuilder::call_region(region, inputs, owned);
+    return found->second->run(inputs, {backend(), ops(), context_.observer, fusion}, &frame, owned);
   }
 
-  const Frame* frame = nullptr;
+  void run_nodes() {
+    for (size_t i = 0; i < nodes_.size(); ++i) {
+      const Schedule::Step& step = program_.schedule_.steps[i];
+      if (step.is_skipped || (!chains_.empty() && chains_[i].is_put_off)) continue;
+      try {
+        !chains_.empty() && chains_[i].chain ? run_together(*chains_[i].chain) : run_alone(i);
+      } catch (const Error& error) {
+        if (error.is_refusal()) refuse_earlier(i);
+        throw;
+      }
+      for (const void* id : chains_.empty() ? step.frees : chains_[i].frees) frame.free(id);
+    }
+  }
+
+  Frame frame;
 
  private:
+  using Clock = std::chrono::steady_clock;
+
+  Clock::time_point start_timing() const { return context_.profiler ? Clock::now() : Clock::time_point(); }
+
+  void report(Cost cost, Clock::time_point start) const {
+    cost.seconds = std::chrono::duration<double>(Clock::now() - start).count();
+    context_.profiler(cost);
+  }
+
+  void run_alone(size_t position) {
+    const Node& node = nodes_[position];
+    const Clock::time_point start = start_timing();
+    latest_ = position;
+    try {
+      run_node(node, program_.schedule_.steps[position], owned_, frame, *this, context_.observer);
+    } catch (const Error& error) {
+      // The call is valid, and only the narrowed graph cannot do it.
+      const bool overflows = node.may_overflow && node.op->is_assert() && error.is_refusal();
+      // A check of an input, which belongs to no op of the model, says all by itself.
+      if (node.range_check && !node.origin) throw;
+      throw Error(overflows ? ErrorKind::unsupported : error.kind(), error.what()).within(describe(node));
+    }
+    if (context_.profiler) report({.nodes = {&node}, .result_bytes = new_bytes(node, frame)}, start);
+  }
+
+  void run_together(const ChainNodes& chain) {
+    const Clock::time_point start = start_timing();
+    const bool donates = may_donate(program_.schedule_.steps[chain.root()], owned_);
+    Cost cost;
+    bool has_run = false;
+    try {
+      has_run = run_chain(program_.graph_, program_.schedule_, chain, donates, frame, *this, cost);
+    } catch (const Error& error) {
+      if (!error.is_refusal()) throw error.within(describe(nodes_[chain.root()]));
+      run_apart(chain);
+      fail(ErrorKind::defect, "the chain of {} refuses what its nodes accept: {}", nodes_[chain.root()], error.what());
+    }
+    if (!has_run) return run_apart(chain);
+    if (!context_.profiler) return;
+    for (const size_t member : chain.members) cost.nodes.push_back(&nodes_[member]);
+    report(std::move(cost), start);
+  }
+
+  void run_apart(const ChainNodes& chain) {
+    llvm::SmallDenseSet<const void*, 16> own;
+    for (const size_t member : chain.members) {
+      const Tensor& result = nodes_[member].results[0].tensor();
+      if (frame.has(result)) continue;
+      run_alone(member);
+      if (member != chain.root()) own.insert(result.id());
+      for (const void* id : program_.schedule_.steps[member].frees) {
+        if (own.contains(id)) frame.free(id);
+      }
+    }
+    for (const void* id : own) frame.free(id);
+  }
+
+  /// Runs what has been put off beyond a node that refuses, since one of those may have to refuse first.
+  void refuse_earlier(size_t reached) {
+    const size_t refusing = latest_;
+    std::set<size_t> waiting;
+    for (const ChainPlan::Step& step : chains_.drop_front(std::min(reached + 1, chains_.size()))) {
+      if (step.chain) waiting.insert(step.chain->members.begin(), llvm::lower_bound(step.chain->members, refusing));
+    }
+    while (!waiting.empty() && !nodes_[*waiting.rbegin()].may_refuse) waiting.erase(*waiting.rbegin());
+    for (const size_t position : waiting) {
+      if (!frame.has(nodes_[position].results[0].tensor())) run_alone(position);
+    }
+  }
+
   const Program& program_;
+  const std::vector<Node>& nodes_;
   const Context& context_;
+  size_t owned_;
+  llvm::ArrayRef<ChainPlan::Step> chains_;
+  /// The last node that has started to run by itself.
+  size_t latest_ = 0;
 };
 
 Program::Program(const Graph& graph, bool is_region) : graph_(graph), schedule_(graph, is_region) {
@@ -106,31 +213,21 @@ Program::Program(const Graph& graph, bool is_region) : graph_(graph), schedule_(
   }
 }
 
-Results Program::run(llvm::ArrayRef<Value> arguments, const Context& context, const Frame* outer, size_t owned) const {
-  Runner builder(*this, context);
-  Frame frame(graph_, arguments, schedule_, builder, outer);
-  builder.frame = &frame;
-  const auto run_step = [&](size_t i) {
-    try {
-      run_node(graph_.nodes[i], schedule_.steps[i], owned, frame, builder, context.observer);
-    } catch (const Error& error) {
-      // The call is valid, and only the narrowed graph cannot do it.
-      const bool overflows = graph_.nodes[i].may_overflow && graph_.nodes[i].op->is_assert() && error.is_refusal();
-      // A check of an input, which belongs to no op of the model, says all by itself.
-      if (graph_.nodes[i].range_check && !graph_.nodes[i].origin) throw;
-      throw Error(overflows ? ErrorKind::unsupported : error.kind(), error.what()).within(describe(graph_.nodes[i]));
-    }
-  };
-  for (size_t i = 0; i < graph_.nodes.size(); ++i) {
-    const Schedule::Step& step = schedule_.steps[i];
-    if (step.is_skipped) continue;
-    if (!step.gather || context.observer ||
-        !run_fused(graph_.nodes[*step.gather], graph_.nodes[i], frame, context.backend)) {
-      if (step.gather) run_step(*step.gather);
-      run_step(i);
-    }
-    for (const void* id : step.frees) frame.free(id);
+const ChainPlan& Program::chains_for(const Frame& frame, const Fusion& fusion) const {
+  if (!chains_) symbols_ = symbols_of(graph_);
+  Shape key{fusion.block_bytes};
+  for (const Size& symbol : symbols_) key.push_back(frame.symbols()(symbol));
+  if (!chains_ || !same(key, chains_key_)) {
+    chains_.emplace(graph_, schedule_, frame.symbols(), fusion.block_bytes);
+    chains_key_ = std::move(key);
   }
+  return *chains_;
+}
+
+Results Program::run(llvm::ArrayRef<Value> arguments, const Context& context, const Frame* outer, size_t owned) const {
+  Run builder(*this, arguments, context, outer, owned);
+  builder.run_nodes();
+  Frame& frame = builder.frame;
   const bool has_failed = llvm::any_of(graph_.outputs, [&](const Output& output) {
     return output.is_verdict && !Elements(context.backend.to_host(frame.resolve(output.value).tensor())).get<bool>({});
   });

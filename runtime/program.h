@@ -3,6 +3,7 @@
 
 #include <primref/runtime/executor.h>
 
+#include "chains/chain_plan.h"
 #include "frame.h"
 #include "schedule.h"
 
@@ -15,6 +16,8 @@ class Program {
     Backend& backend;
     const Registry& ops;
     const Executor::Observer& observer;
+    Fusion fusion;
+    Executor::Profiler profiler;
   };
 
   /// The graph must outlive this.
@@ -25,11 +28,18 @@ class Program {
               size_t owned = 0) const;
 
  private:
-  class Runner;
+  class Run;
+
+  /// The chains at the frame's sizes. It keeps them until the sizes change.
+  const ChainPlan& chains_for(const Frame& frame, const Fusion& fusion) const;
 
   const Graph& graph_;
   Schedule schedule_;
   llvm::DenseMap<const Graph*, std::unique_ptr<const Program>> regions_;
+  mutable std::vector<Size> symbols_;
+  mutable std::optional<ChainPlan> chains_;
+  /// The size of a block, and the symbols' values, for which the chains were planned.
+  mutable Shape chains_key_;
 };
 
 }  // namespace primref

@@ -38,21 +38,6 @@ std::optional<std::vector<size_t>> condition_nodes(const Graph& graph, const Nod
   return std::nullopt;
 }
 
-bool indexes_first_dim(const Node& node, const Op& op) {
-  if (node.op.get() != &op) return false;
-  const auto& indices = node.args[1].get<Value::List>();
-  return indices.size() == 1 && !indices.front().is_none();
-}
-
-/// The `index` node whose result this node adds to its target, if no write and no check has come in between.
-std::optional<size_t> gather_node(const Graph& graph, const Node& put, const Producers& producers, size_t first_free) {
-  if (!indexes_first_dim(put, aten().index_put_) || !unpack<bool>(put.args[3])) return std::nullopt;
-  const auto found = producers.find(put.args[2].tensor().id());
-  const bool is_gather = found != producers.end() && found->second >= first_free &&
-                         indexes_first_dim(graph.nodes[found->second], aten().index);
-  return is_gather ? std::optional(found->second) : std::nullopt;
-}
-
 /// Ops whose rule starts by copying the first argument, and doesn't read it again.
 bool starts_with_copy(const Op& op) {
   return op.form == Op::Form::functional || &op == &aten().clone || op.writes_through_view != nullptr;
@@ -61,25 +46,20 @@ bool starts_with_copy(const Op& op) {
 }  // namespace
 
 Schedule::Schedule(const Graph& graph, bool is_region) : steps(graph.nodes.size()) {
-  Producers producers;
   llvm::DenseSet<size_t> conditions;
-  llvm::DenseMap<const Storage*, int> readers;
-  // With symbolic sizes, `reshape` and its like decide anew at run time whether to copy.
-  llvm::DenseSet<const Storage*> maybe_views;
   size_t first_clean = 0;
-  size_t first_free = 0;
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     const Node& node = graph.nodes[i];
-    node.for_each_operand([&](const Tensor& operand) { ++readers[operand.storage().get()]; });
-    steps[i].gather = gather_node(graph, node, producers, first_free);
     const Effects effects = effects_of(node);
-    if (effects.may_change_memory() || node.op->is_assert() || !node.op->regions.empty()) first_free = i + 1;
     if (const auto nodes = node.range_check ? condition_nodes(graph, node, producers, first_clean) : std::nullopt) {
       steps[i].is_direct_check = true;
       conditions.insert(nodes->begin(), nodes->end());
     }
     if (effects.may_change_memory()) first_clean = i + 1;
-    effects.for_each_changed([&](const Tensor& target) { written.insert(target.storage().get()); });
+    effects.for_each_changed([&](const Tensor& target) {
+      written.insert(target.storage().get());
+      writes.push_back({i, target.storage().get()});
+    });
     const bool may_be_view = node.op->kind == OpKind::view || node.op->aliasing != Aliasing::as_schema;
     const bool may_not_copy = may_be_view && node.op->rule && !is_static(node);
     for (const Value& result : node.results) {
@@ -88,16 +68,15 @@ Schedule::Schedule(const Graph& graph, bool is_region) : steps(graph.nodes.size(
         if (!may_not_copy) return;
         node.for_each_operand([&](const Tensor& operand) {
           if (tensor.shares_storage(operand)) return;
-          maybe_views.insert(tensor.storage().get());
-          maybe_views.insert(operand.storage().get());
+          maybe_shared.insert(tensor.storage().get());
+          maybe_shared.insert(operand.storage().get());
         });
       });
     }
   }
 
-  // From the back: the values and the storages that are still read, and the inputs on each storage.
+  // From the back: the values and the storages that are still read.
   llvm::DenseSet<const void*> live;
-  llvm::DenseMap<const Storage*, int> inputs_on;
   const auto keep = [&](const Tensor& tensor) {
     live.insert(tensor.id());
     live.insert(tensor.storage().get());
@@ -122,7 +101,8 @@ Schedule::Schedule(const Graph& graph, bool is_region) : steps(graph.nodes.size(
     const Tensor& result = node.results[0].tensor();
     int operands = 0;
     node.for_each_operand([&](const Tensor& operand) { operands += operand.shares_storage(self) ? 1 : 0; });
-    if (operands > 1 || live.contains(self.storage().get()) || maybe_views.contains(self.storage().get())) return false;
+    if (operands > 1 || live.contains(self.storage().get()) || maybe_shared.contains(self.storage().get()))
+      return false;
     const int inputs = inputs_on.lookup(self.storage().get());
     if (is_region) return inputs <= 1;
     // An input's memory may only receive the value that is to be written back to it, and only if that is sure to be.
@@ -134,16 +114,10 @@ Schedule::Schedule(const Graph& graph, bool is_region) : steps(graph.nodes.size(
   for (size_t i = graph.nodes.size(); i-- > 0;) {
     const Node& node = graph.nodes[i];
     Step& step = steps[i];
-    step.is_skipped = step.is_skipped || (conditions.contains(i) && !live.contains(node.results[0].tensor().id()));
+    step.is_skipped = conditions.contains(i) && !live.contains(node.results[0].tensor().id());
     if (step.is_skipped) continue;
-    if (step.gather) {
-      const Tensor& rows = node.args[2].tensor();
-      const Storage* storage = rows.storage().get();
-      // A size that the gather finds may be needed before this step.
-      const bool finds_size = is_mask(unpack<Tensors>(graph.nodes[*step.gather].args[1]).front().dtype());
-      if (readers.lookup(storage) > 1 || live.contains(storage) || finds_size) step.gather.reset();
-    }
     step.donates = starts_with_copy(*node.op) && may_donate(node);
+    if (step.donates) writes.push_back({i, node.args[0].tensor().storage().get()});
     if (step.donates && input_positions.count(node.args[0].tensor().storage().get()) != 0)
       step.donated_input = input_positions.lookup(node.args[0].tensor().storage().get());
     const auto use = [&](const Tensor& tensor) {
@@ -152,11 +126,8 @@ Schedule::Schedule(const Graph& graph, bool is_region) : steps(graph.nodes.size(
     };
     for (const Value& result : node.results) result.for_each_tensor(use);
     step.is_direct_check ? use(node.range_check->index) : node.for_each_operand(use);
-    if (step.gather) {
-      steps[*step.gather].is_skipped = true;
-      graph.nodes[*step.gather].for_each_operand(use);
-    }
   }
+  llvm::sort(writes, [](const Write& a, const Write& b) { return a.node < b.node; });
 }
 
 }  // namespace primref

@@ -8,12 +8,10 @@ namespace primref {
 
 struct Schedule {
   struct Step {
-    /// It only computes the condition of a direct check, or a later step does its work.
+    /// It only computes the condition of a direct check.
     bool is_skipped = false;
     /// An assert whose condition is just what its annotation says, so that one pass over the index does for both.
     bool is_direct_check = false;
-    /// For an accumulating `index_put_`: the `index` node that gives its values, which has been put off until now.
-    std::optional<size_t> gather;
     /// Nothing reads the first argument's storage afterwards.
     bool donates = false;
     /// Where that is an input of a region, its position: it is donated only if the caller has given it up.
@@ -22,11 +20,32 @@ struct Schedule {
     llvm::SmallVector<const void*, 2> frees;
   };
 
+  struct Write {
+    size_t node;
+    const Storage* storage;
+  };
+
   Schedule(const Graph& graph, bool is_region);
+
+  bool may_be_one(const Storage* a, const Storage* b) const {
+    return a == b || (maybe_shared.contains(a) && maybe_shared.contains(b));
+  }
+  /// Whether the caller could see a write to it.
+  bool is_visible(const Storage* storage) const {
+    return inputs_on.count(storage) != 0 || maybe_shared.contains(storage);
+  }
 
   std::vector<Step> steps;
   /// The storages that a node or a mutation writes.
   llvm::DenseSet<const Storage*> written;
+  /// The nodes' writes, in order. To donate a storage is to write it.
+  std::vector<Write> writes;
+  /// The position of the node that makes each value.
+  llvm::DenseMap<const void*, size_t> producers;
+  /// How many inputs each storage has, if any.
+  llvm::DenseMap<const Storage*, int> inputs_on;
+  /// With symbolic sizes, `reshape` and its like decide anew at run time whether to copy. So these may be one storage.
+  llvm::DenseSet<const Storage*> maybe_shared;
 };
 
 }  // namespace primref

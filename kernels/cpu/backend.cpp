@@ -14,8 +14,8 @@ class CpuBackend : public Backend {
  public:
   CpuBackend() : Backend("cpu", {}, TrustsRules::yes) {
     for (const auto add_family :
-         {add_indexing, add_nonzero, add_embedding_bag, add_copies, add_pointwise, add_reductions, add_products,
-          add_convolution, add_activations, add_normalizations, add_max_pool}) {
+         {add_indexing, add_nonzero, add_embedding_bag, add_copies, add_pointwise, add_where, add_reductions,
+          add_products, add_convolution, add_activations, add_normalizations, add_max_pool, add_chained_rules}) {
       add_family([&](std::string_view op, Kernel kernel) { add_kernel(op, std::move(kernel)); });
     }
   }
@@ -24,6 +24,13 @@ class CpuBackend : public Backend {
 
   bool add_gathered(const Tensor& self, const Tensor& to, const Tensor& table, const Tensor& from) override {
     return add_gathered_rows(self, to, table, from);
+  }
+
+  bool runs_chains() const override { return true; }
+
+  std::optional<int64_t> run_chain(const Chain& chain, const Fusion& fusion) override {
+    const bool scatters = chain.steps.back().kind == Chain::Kind::scatter;
+    return (scatters ? scatter_in_blocks : fill_in_blocks)(chain, fusion.block_bytes);
   }
 
   bool in_range(const Tensor& index, int64_t low, int64_t high) override {
@@ -36,13 +43,20 @@ class CpuBackend : public Backend {
     llvm::erase_if(walk.dims, [](const Dim& dim) { return dim.strides[0] == 0; });
     walk.follow(0);
     walk.collapse();
-    walk.pad_to(1);
+    walk.pad_to(2);
     std::atomic<bool> holds = true;
     // Comparing a byte is several times quicker than moving it.
     parallel_parts(walk, size_of(index.dtype()) / 4, [&](const Walk& part) {
+      constexpr int64_t kLinesAhead = 8;
       const Dim& line = part.dims.back();
-      part.for_each(1, [&](const Ints& at) {
-        if (!all_within(first + at[0], line.strides[0], line.size, low, high - 1)) holds = false;
+      const Dim& run = part.dims.end()[-2];
+      part.for_each(2, [&](const Ints& at) {
+        for (int64_t i = 0; i < run.size; ++i) {
+          const IndexPointer later = first + at[0] + std::min(i + kLinesAhead, run.size - 1) * run.strides[0];
+          for (const int64_t j : {int64_t{0}, line.size / 2, line.size - 1})
+            __builtin_prefetch((later + j * line.strides[0]).data);
+          if (!all_within(first + at[0] + i * run.strides[0], line.strides[0], line.size, low, high - 1)) holds = false;
+        }
       });
     });
     return holds;

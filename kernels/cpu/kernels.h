@@ -20,15 +20,21 @@ void add_nonzero(AddKernel add);
 void add_embedding_bag(AddKernel add);
 void add_copies(AddKernel add);
 void add_pointwise(AddKernel add);
+void add_where(AddKernel add);
 void add_reductions(AddKernel add);
 void add_products(AddKernel add);
 void add_convolution(AddKernel add);
 void add_activations(AddKernel add);
 void add_normalizations(AddKernel add);
 void add_max_pool(AddKernel add);
+void add_chained_rules(AddKernel add);
 
 /// For the dtypes that are computed in float32.
 void map_curve(Curve curve, const Tensor& out, const Tensor& x);
+
+/// See `Backend::run_chain`. The second is for a chain that ends with a scatter.
+std::optional<int64_t> fill_in_blocks(const Chain& chain, int64_t block_bytes);
+std::optional<int64_t> scatter_in_blocks(const Chain& chain, int64_t block_bytes);
 
 /// See `Backend::add_gathered`.
 bool add_gathered_rows(const Tensor& self, const Tensor& to, const Tensor& table, const Tensor& from);

@@ -4,7 +4,7 @@ highway_dep = dependency('libhwy', include_type: 'system')
 highway_targets_dep = declare_dependency(
   compile_args: '-DHWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)',
 )
-cpu_external_deps = [highway_dep, dependency('openblas', include_type: 'system'), dependency('openmp')]
+cpu_external_deps = [highway_dep, dependency('openmp')]
 external_deps += cpu_external_deps
 cpu_lib = static_library(
   'primref_cpu',
@@ -13,6 +13,15 @@ cpu_lib = static_library(
     'basic/copies.cpp',
     'basic/pointwise.cpp',
     'basic/reductions.cpp',
+    'basic/where.cpp',
+    'chains/bag_sums.cpp',
+    'chains/block_runner.cpp',
+    'chains/chained_rules.cpp',
+    'chains/filled_rows.cpp',
+    'chains/masked_columns.cpp',
+    'chains/packed_matrices.cpp',
+    'chains/prepared_chain.cpp',
+    'chains/scattered_rows.cpp',
     'indexing/batches.cpp',
     'indexing/embedding_bag.cpp',
     'indexing/gather.cpp',
@@ -28,10 +37,13 @@ cpu_lib = static_library(
     'layers/max_pool.cpp',
     'layers/normalizations.cpp',
     'layers/products.cpp',
+    'layers/tiles.cpp',
     'simd/combine_rows.cpp',
     'simd/copy_rows.cpp',
     'simd/curves.cpp',
+    'simd/folds.cpp',
     'simd/indices.cpp',
+    'simd/panels.cpp',
     'simd/sum_rows.cpp',
     'support/block_cache.cpp',
     'support/blocks.cpp',
@@ -47,6 +59,8 @@ cpu_lib = static_library(
     # Nothing reads errno or the floating-point flags, and keeping them right stops loops from being vectorised.
     '-fno-math-errno',
     '-fno-trapping-math',
+    # A block lies in the cache, so a loop's own instructions are a large part of its time.
+    '-funroll-loops',
   ],
 )
 cpu_dep = declare_dependency(link_with: cpu_lib, include_directories: cpu_include, dependencies: [runtime_dep])

@@ -77,6 +77,22 @@ TEST_CASE("passes keep a random program's outputs, final inputs and refusals, an
   CHECK(refused < programs().size() / 2);
 }
 
+TEST_CASE("passes and chains together keep a random program's meaning") {
+  const DecomposeOptions options{.functional = GENERATE(false, true)};
+  size_t chains = 0;
+  for (const Case& test : programs()) {
+    INFO(test.name << "\n" << to_text(*test.call.program));
+    const auto prepare = [&](const Graph& graph) {
+      const auto executor = std::make_shared<Executor>(graph, backend_named("cpu"));
+      executor->fusion.block_bytes = 4;
+      executor->profiler = [&](const Cost& cost) { chains += cost.nodes.size() > 1 ? 1 : 0; };
+      return [executor](const Tensors& inputs) { return run_graph(*executor, inputs); };
+    };
+    require_passes(verdict_of(test, [&](const Invocation& call) { return run_as_graph(call, options, prepare); }));
+  }
+  CHECK(chains > programs().size() / 2);
+}
+
 TEST_CASE("passes for a compiler keep the meaning of each random program that can be made to fit") {
   const Target target = load_target(GENERATE("accelerator", "explicit", "stablehlo"));
   INFO(target.name);

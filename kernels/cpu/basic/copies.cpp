@@ -58,8 +58,7 @@ void copy_through(const Tensor& to, const Tensor& from) {
   const BlockAccess<Work> source(from);
   for_each_block({to, from}, [&](const Stretch& at) {
     Block<Work> room;
-    const Work* values = source.read(at.offsets[kFrom], at.strides[kFrom], at.count, room);
-    target.write(at.offsets[kTo], at.strides[kTo], at.count, values);
+    target.write(at, kTo, source.read(at, kFrom, room));
   });
 }
 
@@ -87,9 +86,9 @@ void fill_evenly(const Tensor& out, Work start, Work step) {
     Block<Work> room;
     const int64_t first = at.offsets[0];
     Work* values = target.place(first, 1, room);
-    for (int64_t i = 0, count = at.count; i < count; ++i)
+    for (int64_t i = 0, count = at.count(); i < count; ++i)
       values[i] = kPlus(start, kTimes(static_cast<Work>(first + i), step));
-    target.write(first, 1, at.count, values);
+    target.write(first, 1, at.count(), values);
   });
 }
 

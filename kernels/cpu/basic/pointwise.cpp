@@ -9,14 +9,24 @@
 namespace primref::cpu {
 namespace {
 
-/// `out[i] = f(x[i], y[i])`. A function of one argument ignores `y`.
+/// `out = f(x, y)`, where `out` is one block and `x` doesn't repeat.
 template <class Out, class Work>
-using Loop = void (*)(Out* out, const Work* x, const Work* y, int64_t count);
+using Loop = void (*)(Out* out, Lines<Work> x, Lines<Work> y, int64_t lines, int64_t length);
 
 template <class Function, class Out, class Work>
-void loop_of(Out* out, const Work* x, const Work* y, int64_t count) {
+void binary_loop(Out* out, Lines<Work> x, Lines<Work> y, int64_t lines, int64_t length) {
+  for (int64_t line = 0; line < lines; ++line, out += length) {
+    const Work* first = x.data + line * x.pitch;
+    const Work* second = y.data + line * y.pitch;
+    if (y.repeats) {
+      const Work number = *second;
 #pragma omp simd
-  for (int64_t i = 0; i < count; ++i) out[i] = Function()(x[i], y[i]);
+      for (int64_t i = 0; i < length; ++i) out[i] = Function()(first[i], number);
+    } else {
+#pragma omp simd
+      for (int64_t i = 0; i < length; ++i) out[i] = Function()(first[i], second[i]);
+    }
+  }
 }
 
 template <class Out, class Work>
@@ -27,12 +37,18 @@ void map_blocks(const Tensor& out, const Tensor& x, const Tensor& y, Loop<Out, W
   for_each_block({out, x, y}, [&](const Stretch& at) {
     Block<Out> room;
     Block<Work> left_room, right_room;
-    Out* values = results.place(at.offsets[0], at.strides[0], room);
-    const Work* first = left.read(at.offsets[1], at.strides[1], at.count, left_room);
-    const Work* second = y.id() == x.id() ? first : right.read(at.offsets[2], at.strides[2], at.count, right_room);
-    loop(values, first, second, at.count);
-    results.write(at.offsets[0], at.strides[0], at.count, values);
+    Out* values = results.place(at, 0, room);
+    const Lines<Work> first = at.strides[1] == 0 ? Lines<Work>{left.read(at, 1, left_room), at.length, false}
+                                                 : left.read_lines(at, 1, left_room);
+    loop(values, first, right.read_lines(at, 2, right_room), at.lines, at.length);
+    results.write(at, 0, values);
   });
+}
+
+template <class Function, class Work>
+void unary_loop(Work* out, const Work* x, int64_t count) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) out[i] = Function()(x[i]);
 }
 
 /// An operand as a tensor whose values are those that it has in `dtype`.
@@ -70,18 +86,16 @@ void binary_kernel(Call& call) {
   with_working_type(operands.common, [&]<class Work>(Work) {
     if constexpr (std::is_invocable_v<Function, Work, Work>) {
       using Out = std::conditional_t<std::is_same_v<std::invoke_result_t<Function, Work, Work>, bool>, uint8_t, Work>;
-      map_blocks<Out, Work>(operands.out, operands.x, operands.y, loop_of<Function, Out, Work>);
+      map_blocks<Out, Work>(operands.out, operands.x, operands.y, widest<Work, binary_loop<Function, Out, Work>>());
     }
   });
 }
 
 template <class Function>
 void float_kernel(Call& call, const Result& out) {
-  const auto ignoring_second = [](auto x, auto /*y*/) { return Function()(x); };
-  using Binary = decltype(ignoring_second);
   const Tensor x = operand_in(call.builder, call.args[0], out.dtype());
-  if (out.dtype() == DType::float64) return map_blocks<double, double>(out, x, x, loop_of<Binary, double, double>);
-  map_blocks<float, float>(out, x, x, loop_of<Binary, float, float>);
+  if (out.dtype() == DType::float64) return map_elements<double>(out, x, unary_loop<Function, double>);
+  map_elements<float>(out, x, widest<float, unary_loop<Function, float>>());
 }
 
 constexpr auto kPower = []<std::floating_point T>(T x, T y) { return std::pow(x, y); };
@@ -103,34 +117,8 @@ void inversion_kernel(const Result& out, const Tensor& self) {
   const Tensor ones = make_tensor(out.dtype(), {}, Scalar(-1));
   with_working_type(out.dtype(), [&]<class Work>(Work) {
     if constexpr (std::is_integral_v<Work>)
-      map_blocks<Work, Work>(out, self, ones, loop_of<std::bit_xor<Work>, Work, Work>);
+      map_blocks<Work, Work>(out, self, ones, binary_loop<std::bit_xor<Work>, Work, Work>);
   });
-}
-
-template <class T>
-void choose(const Tensor& out, const Tensor& condition, const Tensor& x, const Tensor& y) {
-  const std::array data{out.data(), condition.data(), x.data(), y.data()};
-  for_each_block({out, condition, x, y}, [&](const Stretch& at) {
-    const auto first = [&](size_t operand) { return reinterpret_cast<T*>(data[operand]) + at.offsets[operand]; };
-    T* results = first(0);
-    const std::byte* flags = data[1] + at.offsets[1];
-    // Picking the address leaves no branch to predict.
-    const std::array<const T*, 2> sides{first(3), first(2)};
-    const std::array steps{at.strides[3], at.strides[2]};
-    const int64_t result_step = at.strides[0];
-    const int64_t flag_step = at.strides[1];
-    for (int64_t i = 0, count = at.count; i < count; ++i) {
-      const size_t side = flags[i * flag_step] != std::byte{0} ? 1 : 0;
-      results[i * result_step] = sides[side][i * steps[side]];
-    }
-  });
-}
-
-void where_kernel(Builder& b, const Result& out, const Tensor& condition, const Tensor& self, const Tensor& other) {
-  const auto converted = [&](const Tensor& side) {
-    return side.dtype() == out.dtype() ? side : b("_to_copy", {side, out.dtype()});
-  };
-  with_size_of(size_of(out.dtype()), [&]<class T>(T) { choose<T>(out, condition, converted(self), converted(other)); });
 }
 
 bool has_real_operands(const Call& call) { return is_real(promoted(call)); }
@@ -189,7 +177,6 @@ void add_pointwise(AddKernel add) {
   add_binary(add, "bitwise_or", []<std::integral T>(T x, T y) -> T { return x | y; });
   add_binary(add, "bitwise_xor", []<std::integral T>(T x, T y) -> T { return x ^ y; });
   add("bitwise_not", {.run = inversion_kernel});
-  add("where.self", {.run = where_kernel});
 
   add_float(add, "neg", [](auto x) { return -x; });
   add_float(
@@ -197,7 +184,8 @@ void add_pointwise(AddKernel add) {
   add_float(add, "log", [](auto x) { return std::log(x); });
   add_float(add, "sqrt", [](auto x) { return std::sqrt(x); });
   add_float(add, "rsqrt", [](auto x) { return 1 / std::sqrt(x); });
-  add_float(add, "expm1", [](auto x) { return std::expm1(x); });
+  add_float(
+      add, "expm1", [](auto x) { return std::expm1(x); }, Curve::expm1);
   add_float(add, "log1p", [](auto x) { return std::log1p(x); });
   add_float(add, "floor", [](auto x) { return std::floor(x); });
   add_float(add, "sin", [](auto x) { return std::sin(x); });

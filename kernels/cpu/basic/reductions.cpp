@@ -3,6 +3,7 @@
 #include <primref/prims/prims.h>
 
 #include "kernels.h"
+#include "simd/folds.h"
 #include "support/blocks.h"
 
 namespace primref::cpu {
@@ -12,11 +13,36 @@ constexpr size_t kOut = 0;
 constexpr size_t kSelf = 1;
 /// So many independent totals keep the vector units busy.
 constexpr int64_t kLanes = 16;
+constexpr int64_t kMostStripped = 32 << 10;
 
-template <class Work, class Fold>
-void fold_into(Work* totals, const Work* values, int64_t count, Fold fold) {
+template <class Fold, class Total, class Work>
+void fold_into(Total* totals, const Work* values, int64_t count) {
 #pragma omp simd
-  for (int64_t i = 0; i < count; ++i) totals[i] = fold(totals[i], values[i]);
+  for (int64_t i = 0; i < count; ++i) totals[i] = Fold()(totals[i], static_cast<Total>(values[i]));
+}
+
+template <class Fold, class Total, class Work>
+Total fold_line(Total identity, const Work* values, int64_t count) {
+  if constexpr (std::is_same_v<Work, float>) {
+    if constexpr (std::is_same_v<const Fold, decltype(kPlus)>) return sum_of(values, count);
+    if constexpr (std::is_same_v<const Fold, decltype(kLarger)>) return largest_of(values, count);
+  }
+  std::array<Total, kLanes> totals;
+  totals.fill(identity);
+  for (int64_t i = 0; i < count; i += kLanes) fold_into<Fold>(totals.data(), values + i, std::min(kLanes, count - i));
+  for (int64_t i = 1; i < std::min(kLanes, count); ++i) totals[0] = Fold()(totals[0], totals[i]);
+  return totals[0];
+}
+
+/// Returns how many columns a vector loop has taken.
+template <class Fold, class Total, class Work>
+int64_t fold_columns(Total* totals, const Work* rows, int64_t pitch, int64_t count, int64_t columns) {
+  if constexpr (std::is_same_v<Work, float>) {
+    if constexpr (std::is_same_v<const Fold, decltype(kPlus)>) return add_columns(totals, rows, pitch, count, columns);
+    if constexpr (std::is_same_v<const Fold, decltype(kLarger)>)
+      return keep_largest(totals, rows, pitch, count, columns);
+  }
+  return 0;
 }
 
 /// A reduction's loops: over the elements of the result, and over those that fall into one.
@@ -45,42 +71,47 @@ struct Loops {
   Walk folded{2};
 };
 
-template <class Work, class Fold>
-void reduce(const Tensor& out, const Tensor& self, const Ints& dims, Work identity, Fold fold) {
-  const BlockAccess<Work> results(out);
+/// The elements are read as `Work`.
+template <class Work, class Total, class Fold>
+void reduce(const Tensor& out, const Tensor& self, const Ints& dims, Total identity, Fold fold) {
+  const BlockAccess<Total> results(out);
   const BlockAccess<Work> source(self);
   const Loops loops(out, self, dims);
+  const Dim& along = loops.folded.dims.back();
+  const int64_t along_step = along.strides[kSelf];
   const auto fold_along = [&](const Walk& part) {
-    const Dim& line = loops.folded.dims.back();
     part.for_each(0, [&](const Ints& at) {
       Block<Work> room;
-      std::array<Work, kLanes> totals;
-      totals.fill(identity);
+      Total total = identity;
       loops.folded.for_each(1, [&](const Ints& within) {
-        for (int64_t done = 0; done < line.size; done += kBlock) {
-          const int64_t count = std::min(kBlock, line.size - done);
-          const int64_t step = line.strides[kSelf];
-          const Work* values = source.read(at[kSelf] + within[kSelf] + done * step, step, count, room);
-          int64_t i = 0;
-          for (; i + kLanes <= count; i += kLanes) fold_into(totals.data(), values + i, kLanes, fold);
-          fold_into(totals.data(), values + i, count - i, fold);
+        for (int64_t done = 0; done < along.size; done += kBlock) {
+          const int64_t count = std::min(kBlock, along.size - done);
+          const Work* values = source.read(at[kSelf] + within[kSelf] + done * along_step, along_step, count, room);
+          total = fold(total, fold_line<Fold>(identity, values, count));
         }
       });
-      for (int64_t i = 1; i < kLanes; ++i) totals[0] = fold(totals[0], totals[i]);
-      results.write(at[kOut], 1, 1, totals.data());
+      results.write(at[kOut], 1, 1, &total);
     });
   };
-  const auto fold_across = [&](const Walk& part) {
+  const auto fold_across = [&, fold_block = widest<Work, fold_into<Fold, Total, Work>>()](const Walk& part) {
     const Dim& line = part.dims.back();
     part.for_each(1, [&](const Ints& at) {
       for (int64_t done = 0; done < line.size; done += kBlock) {
         const int64_t count = std::min(kBlock, line.size - done);
         const int64_t step = line.strides[kSelf];
-        Block<Work> room, totals;
+        Block<Work> room;
+        alignas(kCacheLine) Block<Total> totals;
         std::fill_n(totals.data(), count, identity);
-        loops.folded.for_each(0, [&](const Ints& within) {
-          fold_into(totals.data(), source.read(at[kSelf] + within[kSelf] + done * step, step, count, room), count,
-                    fold);
+        loops.folded.for_each(1, [&](const Ints& within) {
+          const int64_t first = at[kSelf] + within[kSelf] + done * step;
+          // The rows of a strip should stay in the cache until the next strip comes to them.
+          const bool takes_strips = source.is_direct(step) && along.size * count <= kMostStripped;
+          const int64_t taken = takes_strips ? fold_columns<Fold>(totals.data(), source.read(first, 1, count, room),
+                                                                  along_step, along.size, count)
+                                             : 0;
+          for (int64_t i = 0; i < along.size && taken < count; ++i)
+            fold_block(&totals[taken], source.read(first + i * along_step + taken, step, count - taken, room),
+                       count - taken);
         });
         results.write(at[kOut] + done * line.strides[kOut], line.strides[kOut], count, totals.data());
       }
@@ -99,22 +130,25 @@ Tensor terms_of(Builder& b, const Tensor& self, DType dtype) {
 void sum_kernel(Builder& b, const Result& out, const Tensor& self, const std::optional<Ints>& dim) {
   const Tensor terms = terms_of(b, self, out.dtype());
   const Ints dims = reduced_dims(self, dim);
-  is_exact(out.dtype()) ? reduce(out, terms, dims, int64_t{0}, kPlus) : reduce(out, terms, dims, 0.0, kPlus);
+  if (is_exact(out.dtype())) return reduce<int64_t>(out, terms, dims, int64_t{0}, kPlus);
+  out.dtype() == DType::float64 ? reduce<double>(out, terms, dims, 0.0, kPlus)
+                                : reduce<float>(out, terms, dims, 0.0, kPlus);
 }
 
 void prod_kernel(Builder& b, const Result& out, const Tensor& self, int64_t dim) {
   const Tensor terms = terms_of(b, self, out.dtype());
   const Ints dims{wrap_dim(dim, self)};
-  is_exact(out.dtype()) ? reduce(out, terms, dims, int64_t{1}, kTimes) : reduce(out, terms, dims, 1.0, kTimes);
+  is_exact(out.dtype()) ? reduce<int64_t>(out, terms, dims, int64_t{1}, kTimes)
+                        : reduce<double>(out, terms, dims, 1.0, kTimes);
 }
 
 template <bool kLargest>
 void extreme_kernel(const Result& out, const Tensor& self, const Ints& dim) {
-  const auto run = [&](auto least, auto most) {
+  const auto run = [&]<class Work>(Work least, Work most) {
     if constexpr (kLargest) {
-      reduce(out, self, reduced_dims(self, dim), least, kLarger);
+      reduce<Work>(out, self, reduced_dims(self, dim), least, kLarger);
     } else {
-      reduce(out, self, reduced_dims(self, dim), most, kSmaller);
+      reduce<Work>(out, self, reduced_dims(self, dim), most, kSmaller);
     }
   };
   if (is_exact(self.dtype())) return run(INT64_MIN, INT64_MAX);
@@ -122,7 +156,7 @@ void extreme_kernel(const Result& out, const Tensor& self, const Ints& dim) {
 }
 
 void all_kernel(Call& call, Builder& b, const Result& out, const Tensor& self) {
-  reduce(out, cast(b, self, DType::boolean), all_dims(call), uint8_t{1}, kSmaller);
+  reduce<uint8_t>(out, cast(b, self, DType::boolean), all_dims(call), uint8_t{1}, kSmaller);
 }
 
 template <class Work>

@@ -11,6 +11,9 @@ namespace {
 /// Shorter runs do not repay loading and storing their totals.
 constexpr int64_t kShortestMeanRun = 4;
 
+/// By how many terms the first runs may fall short of that.
+constexpr int64_t kTrialTerms = 4096;
+
 /// Neighbouring terms that go to one row.
 struct Run {
   int64_t row;
@@ -22,7 +25,7 @@ template <class Index>
 std::vector<Run> runs_of(const Index* to, int64_t count) {
   std::vector<Run> runs;
   for (int64_t first = 0, end = 0; first < count; first = end) {
-    if (std::ssize(runs) * kShortestMeanRun >= count) return {};
+    if (std::ssize(runs) * kShortestMeanRun >= std::min(count, first + kTrialTerms)) return {};
     end = std::find_if(to + first, to + count, [&](Index row) { return row != to[first]; }) - to;
     runs.push_back({to[first], {first, end}});
   }

@@ -1,4 +1,5 @@
 // The indexing ops. Each only says how its arguments make a plan.
+#include <primref/internal/named_ops.h>
 #include <primref/meta/index_plan.h>
 #include <primref/meta/scatter_checks.h>
 #include <primref/prims/indexing.h>
@@ -24,17 +25,9 @@ void index_kernel(Call& call, const Result& out, const Tensor& self, const Tenso
   call.results.front() = is_flat ? compress(self, mask) : index_by_positions(call.builder, self, indices);
 }
 
-Combine put_combine(const Call& call) { return call.arg<bool>(3) ? Combine::sum : Combine::replace; }
-
 void index_put_kernel(Call& call, const Tensor& self, const Tensors& indices, const Tensor& values, bool accumulate) {
   if (has_mask(indices)) return index_put_by_positions(call.builder, self, indices, values, accumulate);
-  write(call, Plan::advanced(self, indices, values), put_combine(call));
-}
-
-Combine named_combine(const Call& call) {
-  // In the order of `Reduction`.
-  constexpr std::array kCombines{Combine::sum, Combine::prod, Combine::mean, Combine::amax, Combine::amin};
-  return kCombines[static_cast<size_t>(parse_reduction(call.arg<std::string_view>(4)))];
+  write(call, Plan::advanced(self, indices, values), combine_of(call.op, call.args));
 }
 
 using Planner = Plan (*)(const Tensor& table, int64_t dim, const Tensor& index, const Tensor& dense);
@@ -62,6 +55,13 @@ Kernel writer(Planner planner) {
 
 }  // namespace
 
+Combine combine_of(const Op& op, const Args& args) {
+  if (&op == &aten().index_put_) return unpack<bool>(args[3]) ? Combine::sum : Combine::replace;
+  // In the order of `Reduction`.
+  constexpr std::array kCombines{Combine::sum, Combine::prod, Combine::mean, Combine::amax, Combine::amin};
+  return kCombines[static_cast<size_t>(parse_reduction(unpack<std::string_view>(args[4])))];
+}
+
 void add_indexing(AddKernel add) {
   add("index.Tensor", {.run = index_kernel, .checks_ranges = true});
   add("index_select", reader(Plan::slices));
@@ -70,9 +70,10 @@ void add_indexing(AddKernel add) {
                               const Tensor& indices) { read(call, Plan::slices(weight, 0, indices, out)); },
                     .checks_ranges = true});
 
-  add("index_put_", {.run = index_put_kernel,
-                     .accepts = [](const Call& call) { return can_scatter(call.args[0].tensor(), put_combine(call)); },
-                     .checks_ranges = true});
+  add("index_put_",
+      {.run = index_put_kernel,
+       .accepts = [](const Call& call) { return can_scatter(call.args[0].tensor(), combine_of(call.op, call.args)); },
+       .checks_ranges = true});
   add("index_add_", writer<Combine::sum>(Plan::slices));
   add("index_copy_", writer<Combine::replace>(Plan::slices));
   add("scatter_add_", writer<Combine::sum>(Plan::elements));
@@ -80,9 +81,9 @@ void add_indexing(AddKernel add) {
   add("scatter_reduce_.two",
       {.run =
            [](Call& call, const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src) {
-             write(call, Plan::elements(self, dim, index, src), named_combine(call), call.arg<bool>(5));
+             write(call, Plan::elements(self, dim, index, src), combine_of(call.op, call.args), call.arg<bool>(5));
            },
-       .accepts = [](const Call& call) { return can_scatter(call.args[0].tensor(), named_combine(call)); },
+       .accepts = [](const Call& call) { return can_scatter(call.args[0].tensor(), combine_of(call.op, call.args)); },
        .checks_ranges = true});
 }
 

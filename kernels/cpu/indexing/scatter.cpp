@@ -76,12 +76,22 @@ Scalar identity(Combine combine, DType dtype) {
   return combine == Combine::amax ? integer_range(dtype).low : integer_range(dtype).high;
 }
 
-void reset_destinations(Plan plan, const Scalar& value) {
-  alignas(Complex) Bytes<sizeof(Complex)> element;
-  store_scalar(element.data(), plan.dtype, value);
-  plan.dense = element.data();
-  for (Dim& dim : plan.walk.dims) dim.strides[Plan::kDense] = 0;
-  replace(plan);
+/// Adds partial sums, which start as -0, to the table.
+template <class T>
+void add_partials(T* table, int64_t span, Widened<T>* totals, int64_t tables, int64_t pitch) {
+  using Total = Widened<T>;
+  const auto nothing = std::bit_cast<Bytes<sizeof(Total)>>(static_cast<Total>(-0.0));
+  parallel_for(span, (tables + 1) * sizeof(Total), [&](Range range) {
+    for (int64_t i = 1; i < tables; ++i) {
+#pragma omp simd
+      for (int64_t j = range.begin; j < range.end; ++j) totals[j] = kPlus(totals[j], totals[i * pitch + j]);
+    }
+    for (int64_t j = range.begin; j < range.end; ++j) {
+      // What received nothing keeps its bits. It may even lie between the table's elements.
+      if (std::bit_cast<Bytes<sizeof(Total)>>(totals[j]) == nothing) continue;
+      table[j] = static_cast<T>(kPlus(static_cast<Total>(table[j]), totals[j]));
+    }
+  });
 }
 
 /// How many tables of partial sums suit a small table that receives many narrow rows. Only the sizes decide it.
@@ -124,19 +134,7 @@ void sum_in_partials(const Plan& plan, int64_t count, IndexCheck check) {
     if (!in_range) check();
   }
 
-  T* table = reinterpret_cast<T*>(plan.table);
-  Total* totals = partials.data();
-  parallel_for(plan.span, (tables + 1) * sizeof(Total), [&](Range range) {
-    for (int64_t i = 1; i < tables; ++i) {
-#pragma omp simd
-      for (int64_t j = range.begin; j < range.end; ++j) totals[j] = kPlus(totals[j], totals[i * pitch + j]);
-    }
-    for (int64_t j = range.begin; j < range.end; ++j) {
-      // What received nothing keeps its bits. It may even lie between the table's elements.
-      if (std::bit_cast<Bytes<sizeof(Total)>>(totals[j]) == std::bit_cast<Bytes<sizeof(Total)>>(nothing)) continue;
-      table[j] = static_cast<T>(kPlus(static_cast<Total>(table[j]), totals[j]));
-    }
-  });
+  add_partials(reinterpret_cast<T*>(plan.table), plan.span, partials.data(), tables, pitch);
 }
 
 /// `sum_by_destination` takes contiguous rows, so any others count as single elements.
@@ -160,6 +158,19 @@ int64_t partials_for_sum(const Plan& plan) {
 
 }  // namespace
 
+void reset_destinations(Plan plan, Combine combine) {
+  alignas(Complex) Bytes<sizeof(Complex)> element;
+  store_scalar(element.data(), plan.dtype, identity(combine, plan.dtype));
+  plan.dense = element.data();
+  for (Dim& dim : plan.walk.dims) dim.strides[Plan::kDense] = 0;
+  replace(plan);
+}
+
+void add_wide_sums(const Plan& plan, float* totals) {
+  plan.dtype == DType::float16 ? add_partials(reinterpret_cast<Float16*>(plan.table), plan.span, totals, 1, 0)
+                               : add_partials(reinterpret_cast<BFloat16*>(plan.table), plan.span, totals, 1, 0);
+}
+
 bool can_scatter(const Tensor& table, Combine combine) {
   if (!has_distinct_elements(table)) return false;
   if (combine == Combine::replace) return true;
@@ -174,7 +185,7 @@ void scatter(const Plan& plan, Combine combine, bool include_self, IndexCheck ch
   if (combine == Combine::replace) return replace(plan);
   if (combine == Combine::mean) return sum_sorted(plan, combine, include_self);
 
-  if (!include_self) reset_destinations(plan, identity(combine, plan.dtype));
+  if (!include_self) reset_destinations(plan, combine);
   if (partials > 0) return with_real_type(plan.dtype, [&]<class T>(T) { sum_in_partials<T>(plan, partials, check); });
   if (combine == Combine::sum && is_half(plan.dtype)) return sum_sorted(plan, combine, true);
   move_rows(plan, Destination::table_of(plan), combiner_for(plan, combine));

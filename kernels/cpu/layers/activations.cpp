@@ -5,14 +5,8 @@
 
 namespace primref::cpu {
 void map_curve(Curve curve, const Tensor& out, const Tensor& x) {
-  const BlockAccess<float> results(out);
-  const BlockAccess<float> inputs(x);
-  for_each_block({out, x}, [&](const Stretch& at) {
-    Block<float> room, input_room;
-    float* values = results.place(at.offsets[0], at.strides[0], room);
-    apply_curve(curve, values, inputs.read(at.offsets[1], at.strides[1], at.count, input_room), at.count);
-    results.write(at.offsets[0], at.strides[0], at.count, values);
-  });
+  map_elements<float>(out, x,
+                      [curve](float* to, const float* from, int64_t count) { apply_curve(curve, to, from, count); });
 }
 
 void add_activations(AddKernel add) {

@@ -1,13 +1,14 @@
 // Convolution as matrix products: each tile of the result gathers the inputs that it reads into the columns of a
-// matrix, which OpenBLAS multiplies by the filters.
+// matrix, which is then multiplied by the filters.
 #include <primref/prims/convolution.h>
 #include <primref/prims/prims.h>
 
 #include <climits>
 
-#include "blas.h"
 #include "kernels.h"
+#include "support/block_cache.h"
 #include "support/packed.h"
+#include "tiles.h"
 
 namespace primref::cpu {
 namespace {
@@ -125,8 +126,8 @@ class Geometry {
 };
 
 /// All tensors are contiguous, and the weight has a row for each of the result's channels.
-template <class T, auto kGemm>
-void convolve(Backend& backend, const Convolution& c, const Geometry& geometry, const Tensor& out) {
+template <class T>
+void convolve(const Convolution& c, const Geometry& geometry, const Tensor& out) {
   const int64_t channels = c.input.size(1).value() / c.groups;
   const int64_t filters = out.size(1).value() / c.groups;
   const int64_t depth = channels * geometry.volume(&Axis::taps);
@@ -136,23 +137,22 @@ void convolve(Backend& backend, const Convolution& c, const Geometry& geometry, 
   const int64_t tiles = out.size(0).value() * c.groups * across * down;
   const int64_t multiplications = out.numel().value() * depth;
   const int64_t room = geometry.is_pointwise() ? 0 : depth * divide_up(pixels, across);
-  const int threads = blas_threads(tiles, multiplications);
-  const Tensor scratch = backend.allocate_for(Tensor::fresh(out.dtype(), Size(room) * threads));
-  for_each_blas_tile(tiles, threads, [&](int64_t tile) {
+  run_tasks(tiles, threads_for_products(multiplications), [&](int64_t tile) {
     const int64_t group = tile / (across * down);  // counted through all samples
     const Range j = Range{0, pixels}.part(tile / down % across, across);
     const Range i = Range{0, filters}.part(tile % down, down);
     const int64_t first_filter = group % c.groups * filters + i.begin;
     const T* input = c.input.data_as<T>() + group * channels * geometry.volume(&Axis::inputs);
-    T* columns = scratch.data_as<T>() + omp_get_thread_num() * room;
+    const Scratch<T> scratch(room);
+    T* columns = scratch.data();
     if (room > 0) geometry.gather(input, channels, j, columns);
     T* result = out.data_as<T>() + (group * filters + i.begin) * pixels + j.begin;
     for (int64_t row = 0; c.bias && row < i.size(); ++row) {
       std::fill_n(result + row * pixels, j.size(), c.bias.data_as<T>()[first_filter + row]);
     }
-    kGemm(CblasRowMajor, CblasNoTrans, CblasNoTrans, i.size(), j.size(), depth, 1,
-          c.weight.data_as<T>() + first_filter * depth, depth, room > 0 ? columns : input + j.begin,
-          room > 0 ? j.size() : pixels, c.bias ? 1 : 0, result, pixels);
+    multiply_tile<T>({result, pixels, 1}, {c.weight.data_as<T>() + first_filter * depth, depth, 1},
+                     {room > 0 ? columns : input + j.begin, room > 0 ? j.size() : pixels, 1},
+                     {i.size(), depth, j.size()}, static_cast<bool>(c.bias));
   });
 }
 
@@ -167,8 +167,7 @@ void convolution_kernel(Call& call, Builder& b, const Result& out) {
   const DType wide = accumulator(out.dtype());
   for (Tensor* operand : {&c.input, &c.weight, &c.bias}) *operand = packed(b, *operand, wide);
   write_packed(b, out, wide, [&](const Tensor& result) {
-    (wide == DType::float32 ? convolve<float, cblas_sgemm> : convolve<double, cblas_dgemm>)(backend_of(b), c, geometry,
-                                                                                            result);
+    (wide == DType::float32 ? convolve<float> : convolve<double>)(c, geometry, result);
   });
 }
 

@@ -3,33 +3,12 @@
 
 #include "kernels.h"
 #include "simd/curves.h"
-#include "support/element_types.h"
+#include "simd/folds.h"
 #include "support/packed.h"
 #include "support/parallel.h"
 
 namespace primref::cpu {
 namespace {
-
-/// Folds `term(i)` into so many totals in turn, which vectorises and fixes the order.
-template <class Total, class Term, class Fold>
-Total fold_row(int64_t count, Total identity, Term term, Fold fold) {
-  constexpr int64_t kTotals = 16;
-  std::array<Total, kTotals> totals{};
-  totals.fill(identity);
-  int64_t i = 0;
-  for (; i + kTotals <= count; i += kTotals) {
-#pragma omp simd
-    for (int64_t lane = 0; lane < kTotals; ++lane) totals[lane] = fold(totals[lane], term(i + lane));
-  }
-  for (; i < count; ++i) identity = fold(identity, term(i));
-  for (const Total total : totals) identity = fold(identity, total);
-  return identity;
-}
-
-template <class Term>
-double sum_row(int64_t count, Term term) {
-  return fold_row<double>(count, 0, term, std::plus<double>());
-}
 
 /// Calls `work(row, from, to)` for each run of `length` elements, in float32.
 template <class Work>
@@ -48,13 +27,12 @@ template <bool kIsSafe>
 void softmax_kernel(Builder& b, const Result& out, const Tensor& self) {
   const int64_t length = self.size(self.rank() - 1).value();
   map_rows(b, out, self, length, [length](int64_t /*row*/, const float* x, float* y) {
-    const float largest = fold_row<float>(
-        length, -INFINITY, [x](int64_t i) { return x[i]; }, kLarger);
+    const float largest = largest_of(x, length);
     if (kIsSafe && largest == -INFINITY) return static_cast<void>(std::fill_n(y, length, 0.0F));
 #pragma omp simd
     for (int64_t i = 0; i < length; ++i) y[i] = x[i] - largest;
     apply_curve(Curve::exp, y, y, length);
-    const auto total = static_cast<float>(sum_row(length, [y](int64_t i) { return y[i]; }));
+    const auto total = static_cast<float>(sum_of(y, length));
 #pragma omp simd
     for (int64_t i = 0; i < length; ++i) y[i] /= total;
   });
@@ -78,9 +56,10 @@ void layer_norm_kernel(Call& call, Builder& b, const Result& out, const Tensor& 
     write_packed(b, call.results[2].tensor(), DType::float32, [&](const Tensor& inverses) {
       map_rows(b, out, input, length, [&, length](int64_t row, const float* x, float* y) {
         const auto count = static_cast<double>(length);
-        const auto mean = static_cast<float>(sum_row(length, [x](int64_t i) { return x[i]; }) / count);
-        const double squares = sum_row(length, [=](int64_t i) { return (x[i] - mean) * (x[i] - mean); });
-        const auto inverse = static_cast<float>(1 / std::sqrt(squares / count + eps));
+        const auto mean = static_cast<float>(sum_of(x, length) / count);
+#pragma omp simd
+        for (int64_t i = 0; i < length; ++i) y[i] = (x[i] - mean) * (x[i] - mean);
+        const auto inverse = static_cast<float>(1 / std::sqrt(sum_of(y, length) / count + eps));
 #pragma omp simd
         for (int64_t i = 0; i < length; ++i) y[i] = (x[i] - mean) * inverse * scales[i] + shifts[i];
         means.data_as<float>()[row] = mean;

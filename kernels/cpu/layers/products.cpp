@@ -1,83 +1,64 @@
-// Matrix products by OpenBLAS.
+// `mm` and `bmm` of floating dtypes.
 #include <primref/prims/prims.h>
 
-#include <climits>
-
-#include "blas.h"
 #include "kernels.h"
+#include "tiles.h"
 
 namespace primref::cpu {
 namespace {
 
-constexpr int64_t kTileRows = 256;
-constexpr int64_t kTileColumns = 512;
+/// So many rows of the left operand stay in a core's own cache. Each tile copies its columns of the right one.
+constexpr int64_t kTileRows = 44 * kPanelRows;
+constexpr int64_t kTilesPerThread = 6;
 
-/// A matrix, or a batch of them, as BLAS takes it.
-struct Operand {
-  Operand(Builder& b, const Tensor& given) : tensor(given) {
-    if (!read_layout()) {
-      tensor = clone(b, given, MemoryFormat::contiguous_format);
-      read_layout();
-    }
-  }
+template <class T>
+Matrix<T> matrix_of(const Tensor& tensor, int64_t batch) {
+  const int64_t last = tensor.rank() - 1;
+  return {tensor.data_as<T>() + batch * tensor.stride(0).value(), tensor.stride(last - 1).value(),
+          tensor.stride(last).value()};
+}
 
-  template <class T>
-  const T* at(int64_t batch, int64_t row, int64_t column) const {
-    const int64_t within = transpose == CblasTrans ? column * pitch + row : row * pitch + column;
-    return tensor.data_as<T>() + batch * tensor.stride(0).value() + within;
-  }
-
-  Tensor tensor;
-  CBLAS_TRANSPOSE transpose = CblasNoTrans;
-  int64_t pitch = 0;
-
- private:
-  bool read_layout() {
-    const int64_t last = tensor.rank() - 1;
-    const auto runs_along = [&](int64_t inner, int64_t outer) {
-      const int64_t length = tensor.size(inner).value();
-      pitch = same(tensor.size(outer), 1) ? length : tensor.stride(outer).value();
-      transpose = inner == last ? CblasNoTrans : CblasTrans;
-      return (length == 1 || same(tensor.stride(inner), 1)) && pitch >= length && pitch <= INT_MAX;
-    };
-    return runs_along(last, last - 1) || runs_along(last - 1, last);
-  }
-};
-
-template <class T, auto kGemm>
-void multiply(const Tensor& out, const Operand& left, const Operand& right) {
+template <class T>
+void multiply(const Tensor& out, const Tensor& left, const Tensor& right) {
   const int64_t last = out.rank() - 1;
-  const int64_t rows = out.size(last - 1).value();
-  const int64_t columns = out.size(last).value();
-  const int64_t depth = left.tensor.size(last).value();
-  const int64_t down = divide_up(rows, kTileRows);
-  const int64_t across = divide_up(columns, kTileColumns);
-  const int64_t tiles = out.numel().value() / (rows * columns) * down * across;
-  for_each_blas_tile(tiles, blas_threads(tiles, out.numel().value() * depth), [&](int64_t tile) {
+  const ProductSizes sizes{out.size(last - 1).value(), left.size(last).value(), out.size(last).value()};
+  const int64_t batches = out.numel().value() / (sizes.rows * sizes.columns);
+  // With few rows, reading the right operand takes longer than multiplying.
+  const int threads =
+      threads_for_products(batches * std::max(sizes.rows, 4 * kPanelRows) * sizes.depth * sizes.columns);
+  const int64_t wanted = threads == 1 ? 1 : divide_up(threads * kTilesPerThread, batches);
+  // Tiles are made of groups of rows, and of panels.
+  const int64_t width = panel_loops<T>().width;
+  const Range groups{0, divide_up(sizes.rows, kPanelRows)};
+  const Range panels{0, divide_up(sizes.columns, width)};
+  const int64_t across = std::min(divide_up(wanted, divide_up(sizes.rows, kTileRows)), panels.size());
+  const int64_t down = std::clamp(divide_up(wanted, across), divide_up(sizes.rows, kTileRows), groups.size());
+  run_tasks(batches * down * across, threads, [&](int64_t tile) {
     const int64_t batch = tile / (down * across);
-    const Range i = Range{0, rows}.part(tile / across % down, down);
-    const Range j = Range{0, columns}.part(tile % across, across);
-    kGemm(CblasRowMajor, left.transpose, right.transpose, i.size(), j.size(), depth, 1, left.at<T>(batch, i.begin, 0),
-          left.pitch, right.at<T>(batch, 0, j.begin), right.pitch, 0,
-          out.data_as<T>() + (batch * rows + i.begin) * columns + j.begin, columns);
+    const Range i = groups.part(tile / across % down, down);
+    const Range j = panels.part(tile % across, across);
+    const int64_t row = i.begin * kPanelRows;
+    const int64_t column = j.begin * width;
+    multiply_tile<T>(
+        matrix_of<T>(out, batch).at(row, column), matrix_of<const T>(left, batch).at(row, 0),
+        matrix_of<const T>(right, batch).at(0, column),
+        {std::min(i.end * kPanelRows, sizes.rows) - row, sizes.depth, std::min(j.end * width, sizes.columns) - column},
+        false);
   });
 }
 
 void product_kernel(Builder& b, const Result& out, const Tensor& self, const Tensor& mat2) {
-  if (out.dtype() == DType::float32) return multiply<float, cblas_sgemm>(out, {b, self}, {b, mat2});
-  if (out.dtype() == DType::float64) return multiply<double, cblas_dgemm>(out, {b, self}, {b, mat2});
+  if (out.dtype() == DType::float32) return multiply<float>(out, self, mat2);
+  if (out.dtype() == DType::float64) return multiply<double>(out, self, mat2);
   const Tensor wide = backend_of(b).allocate_for(Tensor::fresh(DType::float32, out.shape()));
-  product_kernel(b, {wide}, cast(b, self, DType::float32), cast(b, mat2, DType::float32));
+  multiply<float>(wide, cast(b, self, DType::float32), cast(b, mat2, DType::float32));
   copy_(b, out, wide);
 }
 
 bool accepts(const Call& call) {
-  const auto suits = [](const Value& operand) {
-    const Tensor& matrix = operand.tensor();
-    return is_floating(matrix.dtype()) &&
-           llvm::all_of(matrix.shape(), [](const Size& size) { return size.value() > 0 && size.value() <= INT_MAX; });
-  };
-  return llvm::all_of(call.args, suits);
+  return llvm::all_of(call.args, [](const Value& operand) {
+    return is_floating(operand.tensor().dtype()) && !same(operand.tensor().numel(), 0);
+  });
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 namespace primref::cpu {
 
@@ -84,6 +85,15 @@ inline int64_t rows_ahead(int64_t row_bytes) {
   constexpr int64_t kBytesInFlight = 4096;
   constexpr int64_t kMostRows = 32;
   return std::clamp<int64_t>(kBytesInFlight / row_bytes, 1, kMostRows);
+}
+
+/// Calls `work` with the size as a constant if it is a usual one for short rows, and returns whether it was. The fewer
+/// instructions a row takes, the more rows the processor waits for at once.
+template <int64_t kBytes = 16, class Work>
+bool with_usual_row_bytes(int64_t bytes, Work work) {
+  if (bytes == kBytes) work(std::integral_constant<int64_t, kBytes>());
+  if constexpr (kBytes < 4 * kCacheLine) return bytes == kBytes || with_usual_row_bytes<2 * kBytes>(bytes, work);
+  return bytes == kBytes;
 }
 
 /// Whether fetching a row line by line from its start could miss its end. The first row speaks for the others.

@@ -21,6 +21,24 @@ HWY_INLINE void combine_vector(D d, Accumulator<T>* to, const T* from) {
   }
 }
 
+template <Combine kCombine, int64_t kWidth>
+void combine_short_rows(const Batch batch, int64_t ahead) {
+  const hn::CappedTag<float, kWidth> d;
+  for (int64_t i = 0; i < batch.count; ++i) {
+    auto* to = batch.to.at<float>(i);
+    const float* from = batch.from.at<float>(i);
+    if (HWY_LIKELY(i + ahead < batch.count)) {
+#pragma GCC unroll 4
+      for (size_t j = 0; j < kWidth; j += kCacheLine / sizeof(float)) {
+        __builtin_prefetch(batch.to.at<float>(i + ahead) + j);
+        __builtin_prefetch(batch.from.at<float>(i + ahead) + j);
+      }
+    }
+#pragma GCC unroll 8
+    for (size_t j = 0; j < kWidth; j += hn::Lanes(d)) combine_vector<kCombine>(d, to + j, from + j);
+  }
+}
+
 template <Combine kCombine, class T>
 void combine_rows(const Batch& given) {
   using Total = Accumulator<T>;
@@ -28,6 +46,10 @@ void combine_rows(const Batch& given) {
   const Batch batch = given;
   const int64_t ahead = rows_ahead(batch.width * sizeof(Total));
   const bool straddles = straddles_lines(batch.to.at<Total>(0), batch.width * sizeof(Total));
+  if constexpr (std::is_same_v<T, float>) {
+    const auto combine_all = [&](auto bytes) { combine_short_rows<kCombine, bytes() / sizeof(T)>(batch, ahead); };
+    if (!straddles && with_usual_row_bytes(batch.width * sizeof(T), combine_all)) return;
+  }
   for (int64_t i = 0; i < batch.count; ++i) {
     auto* to = batch.to.at<Total>(i);
     const T* from = batch.from.at<T>(i);

@@ -61,6 +61,35 @@ void copy_in_pieces(const Batch batch, int64_t size) {
   }
 }
 
+template <Stores kStores, int64_t kBytes>
+void copy_short_rows(const Batch batch, int64_t size) {
+  constexpr int64_t kPiece = std::min(kBytes, kWidestPiece);
+  const int64_t ahead = rows_ahead(kBytes);
+  // The processor itself fetches rows that follow one another.
+  const bool fetches_to = kStores == Stores::cached &&
+                          batch.to.offsets[batch.count - 1] - batch.to.offsets[0] != (batch.count - 1) * batch.width;
+  for (int64_t i = 0; i < batch.count; ++i) {
+    const std::byte* from = batch.from.data + batch.from.offsets[i] * size;
+    std::byte* to = batch.to.data + batch.to.offsets[i] * size;
+    if (HWY_LIKELY(i + ahead < batch.count)) {
+#pragma GCC unroll 4
+      for (int64_t j = 0; j < kBytes; j += kCacheLine) {
+        __builtin_prefetch(batch.from.data + batch.from.offsets[i + ahead] * size + j);
+        if (fetches_to) __builtin_prefetch(batch.to.data + batch.to.offsets[i + ahead] * size + j);
+      }
+    }
+#pragma GCC unroll 8
+    for (int64_t j = 0; j < kBytes; j += kPiece) copy_piece<kStores, kPiece>(from + j, to + j);
+  }
+}
+
+/// False if the rows have no loop of their own.
+template <Stores kStores>
+bool copy_usual_rows(const Batch& batch, int64_t size) {
+  return !straddles_lines(batch.from.data + batch.from.offsets[0] * size, batch.width * size) &&
+         with_usual_row_bytes(batch.width * size, [&](auto bytes) { copy_short_rows<kStores, bytes()>(batch, size); });
+}
+
 /// Whether each row of `to` starts and ends on a multiple of `bytes`.
 inline bool is_aligned(const Batch& batch, int64_t size, uint64_t bytes) {
   int64_t offsets = batch.width;
@@ -71,9 +100,11 @@ inline bool is_aligned(const Batch& batch, int64_t size, uint64_t bytes) {
 void copy_rows(const Batch& batch, int64_t size, Stores stores) {
   using enum Stores;
   if (stores == streamed) {
-    if (is_aligned(batch, size, kWidestPiece)) return copy_in_pieces<streamed, kWidestPiece>(batch, size);
+    if (is_aligned(batch, size, kWidestPiece))
+      return copy_usual_rows<streamed>(batch, size) ? void() : copy_in_pieces<streamed, kWidestPiece>(batch, size);
     if (is_aligned(batch, size, kSmallestVector)) return copy_in_pieces<streamed, kSmallestVector>(batch, size);
   }
+  if (copy_usual_rows<cached>(batch, size)) return;
   if (batch.width * size >= kWidestPiece) return copy_in_pieces<cached, kWidestPiece>(batch, size);
   copy_in_pieces<cached, kSmallestVector>(batch, size);
 }

@@ -13,7 +13,6 @@ HWY_BEFORE_NAMESPACE();
 namespace primref::cpu::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
-// No multiplication is fused with an addition, since only some processors would do that.
 using Floats = hn::ScalableTag<float>;
 using Integers = hn::RebindToSigned<Floats>;
 using Vec = hn::Vec<Floats>;
@@ -26,7 +25,7 @@ HWY_INLINE Vec polynomial(Vec x, float first, Rest... rest) {
   if constexpr (sizeof...(rest) == 0) {
     return all(first);
   } else {
-    return hn::Add(all(first), hn::Mul(x, polynomial(x, rest...)));
+    return hn::MulAdd(x, polynomial(x, rest...), all(first));
   }
 }
 
@@ -46,18 +45,27 @@ struct Exponential {
 HWY_INLINE Exponential reduce(Vec x) {
   // Adding this leaves a whole number in the low bits.
   const Vec rounder = all(0x1.8p23F);
-  const Vec shifted = hn::Add(hn::Mul(x, all(std::numbers::log2e_v<float>)), rounder);
+  const Vec shifted = hn::MulAdd(x, all(std::numbers::log2e_v<float>), rounder);
   const Vec whole = hn::Sub(shifted, rounder);
   // The first part of ln 2 is so short that its multiples are exact.
   constexpr float kHigh = 0x1.62ep-1F;
   constexpr auto kLow = static_cast<float>(std::numbers::ln2 - kHigh);
-  const Vec rest = hn::Sub(hn::Sub(x, hn::Mul(whole, all(kHigh))), hn::Mul(whole, all(kLow)));
-  const Vec series = polynomial(rest, 1.F / 2, 1.F / 6, 1.F / 24, 1.F / 120, 1.F / 720, 1.F / 5040);
+  const Vec rest = hn::NegMulAdd(whole, all(kLow), hn::NegMulAdd(whole, all(kHigh), x));
+  // Pairs of terms don't wait for one another.
+  const Vec square = hn::Mul(rest, rest);
+  const Vec later = hn::MulAdd(square, polynomial(rest, 1.F / 720, 1.F / 5040), polynomial(rest, 1.F / 24, 1.F / 120));
+  const Vec series = hn::MulAdd(square, later, polynomial(rest, 1.F / 2, 1.F / 6));
   return {hn::Sub(hn::BitCast(Integers(), shifted), hn::BitCast(Integers(), rounder)),
-          hn::Add(rest, hn::Mul(hn::Mul(rest, rest), series))};
+          hn::MulAdd(square, series, rest)};
 }
 
 HWY_INLINE Vec exp(Vec x) {
+  // A normal result just takes the exponent into its bits. The way below would give the same.
+  if (HWY_LIKELY(hn::AllTrue(Floats(), hn::Lt(hn::Abs(x), all(86))))) {
+    const Exponential parts = reduce(x);
+    const auto bits = hn::BitCast(Integers(), hn::Add(parts.excess, all(1)));
+    return hn::BitCast(Floats(), hn::Add(bits, hn::ShiftLeft<23>(parts.exponent)));
+  }
   // Masked scores come here by the million, and a product that underflows is slow on some processors.
   const auto vanishes = hn::Lt(x, all(-104));
   const Exponential parts = reduce(at_most(hn::IfThenZeroElse(vanishes, x), 89));
@@ -67,11 +75,22 @@ HWY_INLINE Vec exp(Vec x) {
   return hn::IfThenZeroElse(vanishes, hn::Mul(partial, power_of_two(hn::Sub(parts.exponent, half))));
 }
 
-HWY_INLINE Vec tanh(Vec x) {
-  const Exponential parts = reduce(hn::Mul(at_most(hn::Abs(x), 10), all(2)));
+HWY_INLINE Vec expm1_near_zero(Vec x) {
+  const Exponential parts = reduce(x);
   const Vec scale = power_of_two(parts.exponent);
-  const Vec expm1 = hn::Add(hn::Mul(scale, parts.excess), hn::Sub(scale, all(1)));
-  return hn::CopySign(hn::Div(expm1, hn::Add(expm1, all(2))), x);
+  return hn::Add(hn::Mul(scale, parts.excess), hn::Sub(scale, all(1)));
+}
+
+HWY_INLINE Vec expm1(Vec x) {
+  // Further from zero, subtracting 1 loses nothing.
+  const auto is_near = hn::Lt(hn::Abs(x), all(16));
+  return hn::IfThenElse(is_near, hn::CopySign(expm1_near_zero(hn::IfThenElseZero(is_near, x)), x),
+                        hn::Sub(exp(x), all(1)));
+}
+
+HWY_INLINE Vec tanh(Vec x) {
+  const Vec excess = expm1_near_zero(hn::Mul(at_most(hn::Abs(x), 10), all(2)));
+  return hn::CopySign(hn::Div(excess, hn::Add(excess, all(2))), x);
 }
 
 HWY_INLINE Vec erf(Vec x) {
@@ -116,7 +135,8 @@ void map(float* out, const float* x, int64_t count) {
 
 void apply_curve(Curve curve, float* out, const float* x, int64_t count) {
   // In the order of `Curve`.
-  constexpr std::array kLoops{map<exp>, map<tanh>, map<erf>, map<sigmoid>, map<silu>, map<gelu>, map<gelu_by_tanh>};
+  constexpr std::array kLoops{map<exp>,  map<tanh>, map<erf>,          map<sigmoid>,
+                              map<silu>, map<gelu>, map<gelu_by_tanh>, map<expm1>};
   kLoops[static_cast<size_t>(curve)](out, x, count);
 }
 

@@ -5,9 +5,9 @@
 
 namespace primref::cpu {
 
-enum class Curve : uint8_t { exp, tanh, erf, sigmoid, silu, gelu, gelu_by_tanh };
+enum class Curve : uint8_t { exp, tanh, erf, sigmoid, silu, gelu, gelu_by_tanh, expm1 };
 
-/// `out` may be `x`. A result depends on its own element alone, and is the same on every processor.
+/// `out` may be `x`. A result depends on its own element alone.
 void apply_curve(Curve curve, float* out, const float* x, int64_t count);
 
 }  // namespace primref::cpu

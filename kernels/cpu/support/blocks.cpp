@@ -41,6 +41,35 @@ BlockAccess<Work>::BlockAccess(const Tensor& tensor) : data_(tensor.data()) {
   });
 }
 
+template <class Work>
+const Work* BlockAccess<Work>::read(const Stretch& at, size_t operand, Block<Work>& room) const {
+  if (is_direct(at, operand)) return reinterpret_cast<const Work*>(data_) + at.offsets[operand];
+  for (int64_t i = 0; i < at.lines; ++i)
+    load_(data_, at.offsets[operand] + i * at.pitches[operand], at.strides[operand], at.length, &room[i * at.length]);
+  return room.data();
+}
+
+template <class Work>
+Work* BlockAccess<Work>::place(const Stretch& at, size_t operand, Block<Work>& room) const {
+  return is_direct(at, operand) ? reinterpret_cast<Work*>(data_) + at.offsets[operand] : room.data();
+}
+
+template <class Work>
+void BlockAccess<Work>::write(const Stretch& at, size_t operand, const Work* block) const {
+  if (is_direct(at, operand)) return write(at.offsets[operand], 1, at.count(), block);
+  for (int64_t i = 0; i < at.lines; ++i)
+    store_(data_, at.offsets[operand] + i * at.pitches[operand], at.strides[operand], at.length, block + i * at.length);
+}
+
+template <class Work>
+Lines<Work> BlockAccess<Work>::read_lines(const Stretch& at, size_t operand, Block<Work>& room) const {
+  const bool repeats = at.strides[operand] == 0;
+  if (holds_work_ && (repeats || at.strides[operand] == 1))
+    return {reinterpret_cast<const Work*>(data_) + at.offsets[operand], at.pitches[operand], repeats};
+  if (repeats) return {read(at.offsets[operand], at.pitches[operand], at.lines, room), 1, true};
+  return {read(at, operand, room), at.length, false};
+}
+
 template class BlockAccess<uint8_t>;
 template class BlockAccess<int32_t>;
 template class BlockAccess<int64_t>;
@@ -58,12 +87,15 @@ void for_each_block(llvm::ArrayRef<Tensor> operands, llvm::function_ref<void(con
   for (const Tensor& operand : operands) bytes_each += same(operand.numel(), 1) ? 0 : size_of(operand.dtype());
   parallel_parts(walk, bytes_each, [&](const Walk& part) {
     const Dim& line = part.dims.back();
-    Ints offsets;
-    part.for_each(1, [&](const Ints& start) {
-      offsets = start;
-      for (int64_t done = 0; done < line.size; done += kBlock) {
-        visit({offsets, line.strides, std::min(kBlock, line.size - done)});
-        for (size_t i = 0; i < offsets.size(); ++i) offsets[i] += kBlock * line.strides[i];
+    const Dim& run = part.dims.end()[-2];
+    const int64_t lines = std::max<int64_t>(kBlock / std::max<int64_t>(line.size, 1), 1);
+    Ints offsets = part.starts;
+    part.for_each(2, [&](const Ints& start) {
+      for (int64_t i = 0; i < run.size; i += lines) {
+        for (int64_t j = 0; j < line.size; j += kBlock) {
+          for (size_t k = 0; k < offsets.size(); ++k) offsets[k] = start[k] + i * run.strides[k] + j * line.strides[k];
+          visit({offsets, line.strides, run.strides, std::min(lines, run.size - i), std::min(kBlock, line.size - j)});
+        }
       }
     });
   });

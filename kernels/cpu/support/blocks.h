@@ -4,10 +4,11 @@
 
 #include "element_types.h"
 #include "walk.h"
+#include "widest.h"
 
 namespace primref::cpu {
 
-inline constexpr int64_t kBlock = 512;
+inline constexpr int64_t kBlock = 2048;
 
 template <class Work>
 using Block = std::array<Work, kBlock>;
@@ -20,6 +21,26 @@ void with_working_type(DType dtype, Function&& work) {
   if (is_integer(dtype)) return work(int32_t{});
   dtype == DType::float64 ? work(double{}) : work(float{});
 }
+
+/// Some *lines* of elements along the innermost dim of a walk, with at most `kBlock` elements in all.
+struct Stretch {
+  /// These three have one item for each operand. A pitch is the distance from line to line.
+  const Ints& offsets;
+  const Ints& strides;
+  const Ints& pitches;
+  int64_t lines;
+  int64_t length;
+
+  int64_t count() const { return lines * length; }
+};
+
+/// An operand's elements in a stretch. Each line is contiguous, or else repeats one element.
+template <class Work>
+struct Lines {
+  const Work* data;
+  int64_t pitch;
+  bool repeats;
+};
 
 /// Converts between a tensor's elements and blocks of `Work`.
 template <class Work>
@@ -44,8 +65,20 @@ class BlockAccess {
     store_(data_, offset, stride, count, block);
   }
 
- private:
+  // The same for an operand's part of a stretch, as one block.
+  const Work* read(const Stretch& at, size_t operand, Block<Work>& room) const;
+  Work* place(const Stretch& at, size_t operand, Block<Work>& room) const;
+  void write(const Stretch& at, size_t operand, const Work* block) const;
+  /// This copies less than `read` does.
+  Lines<Work> read_lines(const Stretch& at, size_t operand, Block<Work>& room) const;
+
+  /// Whether such elements are used in place.
   bool is_direct(int64_t stride) const { return holds_work_ && stride == 1; }
+
+ private:
+  bool is_direct(const Stretch& at, size_t operand) const {
+    return is_direct(at.strides[operand]) && (at.lines == 1 || at.pitches[operand] == at.length);
+  }
 
   std::byte* data_;
   bool holds_work_;
@@ -53,14 +86,20 @@ class BlockAccess {
   void (*store_)(std::byte* data, int64_t offset, int64_t stride, int64_t count, const Work* block);
 };
 
-/// Some elements along the innermost dim of a walk.
-struct Stretch {
-  const Ints& offsets;
-  const Ints& strides;
-  int64_t count;
-};
-
 /// Visits the elements of the first operand in blocks and on all threads, with the others broadcast to it.
 void for_each_block(llvm::ArrayRef<Tensor> operands, llvm::function_ref<void(const Stretch&)> visit);
+
+/// Has `loop(results, values, count)` fill `out` from `x`, a block at a time.
+template <class Work, class Loop>
+void map_elements(const Tensor& out, const Tensor& x, Loop loop) {
+  const BlockAccess<Work> results(out);
+  const BlockAccess<Work> inputs(x);
+  for_each_block({out, x}, [&](const Stretch& at) {
+    Block<Work> room, input_room;
+    Work* values = results.place(at, 0, room);
+    loop(values, inputs.read(at, 1, input_room), at.count());
+    results.write(at, 0, values);
+  });
+}
 
 }  // namespace primref::cpu

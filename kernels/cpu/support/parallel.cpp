@@ -1,5 +1,6 @@
 #include "parallel.h"
 
+#include <llvm/Support/SaveAndRestore.h>
 #include <omp.h>
 #include <primref/core/error.h>
 #include <primref/kernels/cpu/backend.h>
@@ -16,6 +17,9 @@ constexpr int64_t kPartsPerThread = 8;
 
 /// OpenMP's threads are gone after a fork, and a parallel region would wait for them for ever.
 std::atomic<bool> is_forked = false;
+
+/// The kernels that a task calls stay on its thread.
+thread_local bool is_in_task = false;
 
 std::atomic<int>& thread_limit() {
   static std::atomic<int> limit = omp_get_max_threads();
@@ -36,6 +40,7 @@ void use_one_thread_after_fork() {
 }
 
 int threads_for(int64_t bytes) {
+  if (is_in_task) return 1;
   return static_cast<int>(std::clamp<int64_t>(bytes / kBytesPerThread, 1, num_threads()));
 }
 
@@ -54,6 +59,7 @@ void run_tasks(int64_t count, int threads, llvm::function_ref<void(int64_t)> tas
 #pragma omp parallel for num_threads(threads) schedule(dynamic)
   for (int64_t i = 0; i < count; ++i) {
     try {
+      const llvm::SaveAndRestore<bool> in_task(is_in_task, true);
       task(i);
     } catch (...) {
 #pragma omp critical(primref_task_failure)

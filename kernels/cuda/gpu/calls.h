@@ -1,7 +1,9 @@
 // Checked calls of the CUDA runtime.
 #pragma once
 
+#include <cuda.h>
 #include <cuda_runtime_api.h>
+#include <dlfcn.h>
 #include <primref/core/error.h>
 
 namespace primref::cuda {
@@ -22,18 +24,35 @@ inline void dismiss(cudaError_t status) {
 /// Makes a GPU the calling thread's current one for a while.
 class CurrentGpu {
  public:
-  explicit CurrentGpu(int index) : index_(index) {
-    check(cudaGetDevice(&previous_), "asking for the current GPU");
-    if (previous_ != index_) check(cudaSetDevice(index_), "choosing a GPU");
+  explicit CurrentGpu(int index) {
+    int previous = 0;
+    check(cudaGetDevice(&previous), "asking for the current GPU");
+    if (previous == index) return;
+    if (driver().get_context(&previous_) != CUDA_SUCCESS)
+      fail(ErrorKind::system, "CUDA can't name the current context");
+    check(cudaSetDevice(index), "choosing a GPU");
+    has_switched_ = true;
   }
   CurrentGpu(const CurrentGpu&) = delete;
+  /// Choosing the previous GPU again would create a context there. This gives the thread back its own, or none.
   ~CurrentGpu() {
-    if (previous_ != index_) dismiss(cudaSetDevice(previous_));
+    if (has_switched_) driver().set_context(previous_);
   }
 
  private:
-  int index_;
-  int previous_ = 0;
+  /// The runtime has loaded the driver by now. To link it would keep the program from starting without one.
+  struct Driver {
+    void* library = dlopen("libcuda.so.1", RTLD_LAZY);
+    decltype(&cuCtxGetCurrent) get_context = reinterpret_cast<decltype(get_context)>(dlsym(library, "cuCtxGetCurrent"));
+    decltype(&cuCtxSetCurrent) set_context = reinterpret_cast<decltype(set_context)>(dlsym(library, "cuCtxSetCurrent"));
+  };
+  static const Driver& driver() {
+    static const Driver loaded;
+    return loaded;
+  }
+
+  CUcontext previous_ = nullptr;
+  bool has_switched_ = false;
 };
 
 class Event {

@@ -1,7 +1,13 @@
 # nvcc runs as a plain command. Meson's own CUDA language would take over linking, and pass the sanitizers' flags on.
 nvcc = find_program('nvcc', '/usr/local/cuda/bin/nvcc', required: get_option('cuda'))
 cudart = dependency('', required: false)
-if nvcc.found()
+# C++20 came with CUDA 12.
+is_recent = nvcc.found() and run_command(nvcc, '--help', check: false).stdout().contains('c++20')
+if nvcc.found() and not is_recent
+  complaint = '@0@ is too old for C++20. The CUDA backend needs CUDA 12 or later'.format(nvcc.full_path())
+  assert(not get_option('cuda').enabled(), complaint)
+  warning(complaint + ', so it is left out')
+elif nvcc.found()
   toolkit = import('fs').parent(import('fs').parent(nvcc.full_path()))
   cudart = cpp.find_library('cudart_static', dirs: [toolkit / 'lib64', toolkit / 'lib'], required: get_option('cuda'))
 endif

@@ -32,7 +32,9 @@ Graph passing(const Arguments& arguments, bool keeps_rows = false) {
 std::vector<Value> run_on_copy(Backend& on, Arguments arguments, bool keeps_rows = false) {
   EagerBuilder builder(reference_backend());
   arguments["sums"] = clone(builder, arguments["sums"].tensor());
-  return Executor(passing(arguments, keeps_rows), on).run(arguments);
+  Executor executor(passing(arguments, keeps_rows), on);
+  executor.fusion.block_bytes = 1024;
+  return executor.run(arguments);
 }
 
 TEST_CASE("cpu: gathered rows are summed without a copy, in the order of their indices", "[cpu]") {

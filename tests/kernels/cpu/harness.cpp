@@ -43,14 +43,11 @@ bool have_same_bits(const Op& op, const Tensor& a, const Tensor& b) {
          std::memcmp(a.data(), b.data(), a.numel().value() * size_of(a.dtype())) == 0;
 }
 
-void check_bits(const Op& op, const Args& args, const Results& expected) {
-  in_each_setting([&](Builder& b) {
-    const Results actual = run(b, op, args);
-    for (size_t i = 0; i < expected.size(); ++i) {
-      CAPTURE(i);
-      REQUIRE(have_same_bits(op, actual[i].tensor(), expected[i].tensor()));
-    }
-  });
+void require_bits(const Op& op, const Results& actual, const Results& expected) {
+  for (size_t i = 0; i < expected.size(); ++i) {
+    CAPTURE(i);
+    REQUIRE(have_same_bits(op, actual[i].tensor(), expected[i].tensor()));
+  }
 }
 
 std::string text_of(std::string_view op, const Args& args) { return fmt::format("{} {}", op, Value(args)); }
@@ -131,8 +128,8 @@ void in_each_setting(llvm::function_ref<void(Builder&)> work) {
   });
   static const std::vector<int64_t> kTargets = hwy::SupportedAndGeneratedTargets();
   EagerBuilder builder(backend());
-  for (const int threads : {1, 2, 3, 8}) {
-    for (const int64_t target : kTargets) {
+  for (const int64_t target : kTargets) {
+    for (const int threads : {1, 2, 3, 8}) {
       INFO(hwy::TargetName(target) << " with " << threads << " threads");
       set_num_threads(threads);
       hwy::SetSupportedTargetsForTest(target);
@@ -146,25 +143,28 @@ void check_exact(std::string_view name, const Args& args) {
   const Op& op = builtin_ops().at(name);
   EagerBuilder reference(reference_backend());
   if (op.loop) REQUIRE(backend().kernel_for(Call(reference, op, args)) != nullptr);
-  check_bits(op, args, run(reference, op, args));
+  const Results expected = run(reference, op, args);
+  in_each_setting([&](Builder& b) { require_bits(op, run(b, op, args), expected); });
 }
 
 void check_close(std::string_view name, const Args& args, double tolerance) {
   INFO(text_of(name, args));
   const Op& op = builtin_ops().at(name);
   EagerBuilder reference(reference_backend());
-  EagerBuilder tuned(backend());
-  const Results first = run(tuned, op, args);
-  const auto actual = values_of<double>(first[0].tensor());
   const auto expected = values_of<double>(run(reference, op, args)[0].tensor());
-  REQUIRE(actual.size() == expected.size());
-  for (size_t i = 0; i < actual.size(); ++i) {
-    const double a = actual[i];
-    const double e = expected[i];
-    if (a != e && !(std::isnan(a) && std::isnan(e)) && !(std::fabs(a - e) <= tolerance))
-      FAIL("element " << i << " is " << a << ", not " << e);
-  }
-  check_bits(op, args, first);
+  Results alone;
+  in_each_setting([&](Builder& b) {
+    if (num_threads() > 1) return require_bits(op, run(b, op, args), alone);
+    alone = run(b, op, args);
+    const auto actual = values_of<double>(alone[0].tensor());
+    REQUIRE(actual.size() == expected.size());
+    for (size_t i = 0; i < actual.size(); ++i) {
+      const double a = actual[i];
+      const double e = expected[i];
+      if (a != e && !(std::isnan(a) && std::isnan(e)) && !(std::fabs(a - e) <= tolerance))
+        FAIL("element " << i << " is " << a << ", not " << e);
+    }
+  });
 }
 
 void check_refused(std::string_view name, const Args& args) {

@@ -46,7 +46,7 @@ void in_each_setting(llvm::function_ref<void(Builder&)> work);
 
 /// In each setting, a kernel gives the reference's bits, in all of the storage that it writes to.
 void check_exact(std::string_view op, const Args& args);
-/// Every setting gives the same bits, and each value is NaN with the reference's or lies within `tolerance` of it.
+/// Each value is NaN with the reference's or lies within `tolerance` of it, and the threads don't change its bits.
 void check_close(std::string_view op, const Args& args, double tolerance);
 /// In each setting, the op is refused in the reference's words, and its first argument keeps its bits.
 void check_refused(std::string_view op, const Args& args);

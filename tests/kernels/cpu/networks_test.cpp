@@ -57,6 +57,8 @@ TEST_CASE("cpu: the vector loops of activations follow the C library", "[cpu]") 
     check_kernel("silu", {x}, 2e-6);
     for (const char* approximate : {"none", "tanh"}) check_kernel("gelu", {x, approximate}, 2e-6);
   }
+  check_kernel("expm1", {mul(in.b, sweep, 1e-7)}, 2e-13);
+  check_kernel("expm1", {sub(in.b, sweep, 11)}, 3e-7);
   check_kernel("gelu", {in.fractions(bfloat16, {1031})}, 2e-2);
 
   // Relative errors, from the subnormal results to the overflow.

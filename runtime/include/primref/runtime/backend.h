@@ -3,6 +3,7 @@
 #include <llvm/ADT/DenseMap.h>
 #include <primref/graph/range_check.h>
 #include <primref/graph/registry.h>
+#include <primref/runtime/chain.h>
 
 namespace primref {
 
@@ -57,6 +58,10 @@ class Backend {
                             const Tensor& /*from*/) {
     return false;
   }
+  virtual bool runs_chains() const { return false; }
+  /// Returns the bytes of scratch memory that it took, or nothing if it has written nothing and left the chain to the
+  /// executor. No index has been checked. After a refusal the executor runs the nodes one by one, for the exact error.
+  virtual std::optional<int64_t> run_chain(const Chain& /*chain*/, const Fusion& /*fusion*/) { return std::nullopt; }
   /// Runs a prim that has no kernel.
   virtual void run_plain_loop(Call& call) { call.op.loop(call); }
 

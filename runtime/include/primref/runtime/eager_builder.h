@@ -19,6 +19,9 @@ class EagerBuilder : public Builder {
 
   Backend& backend() const { return backend_; }
 
+  /// For the regions that it runs.
+  Fusion fusion;
+
  private:
   Results compute(const Op& op, Args args);
   void check_operands(const Call& call) const;

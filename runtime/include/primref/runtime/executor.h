@@ -12,6 +12,17 @@ using Arguments = std::map<std::string, Value, std::less<>>;
 
 class Program;
 
+/// What a node has cost in one run, or the nodes of a chain together.
+struct Cost {
+  std::vector<const Node*> nodes;
+  double seconds = 0;
+  /// The new memory of the results.
+  int64_t result_bytes = 0;
+  /// For a chain: the intermediate results that it has not stored, and the memory that it has used in their place.
+  int64_t spared_bytes = 0;
+  int64_t scratch_bytes = 0;
+};
+
 /// Runs a graph on a backend. It holds its own copy of the weights, so a buffer that the graph writes keeps its new
 /// value from one run to the next, as in a module. It belongs to one thread.
 class Executor {
@@ -27,11 +38,16 @@ class Executor {
   Backend& backend() const { return backend_; }
   const Graph& graph() const { return graph_; }
 
-  /// Sees each call, with its arguments, just before it runs, and also those within regions.
+  /// Sees each call, with its arguments, just before it runs, and also those within regions. With one, no
+  /// chains are formed.
   using Observer = std::function<void(const Node&, const Args&)>;
   Observer observer;
   /// With one, each run makes the same random draws. Without, it goes on with those of the calling thread.
   std::optional<uint64_t> seed;
+  Fusion fusion;
+  /// Hears of each node or chain after it has run. A node's cost includes that of its regions.
+  using Profiler = std::function<void(const Cost&)>;
+  Profiler profiler;
 
  private:
   Graph graph_;

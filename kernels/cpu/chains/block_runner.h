@@ -1,0 +1,64 @@
+// Runs a chain's steps on one block of rows after another, with the backend's ordinary kernels.
+#pragma once
+
+#include <primref/runtime/eager_builder.h>
+
+#include "prepared_chain.h"
+#include "support/walk.h"
+
+namespace primref::cpu {
+
+/// It belongs to one thread.
+class BlockRunner {
+ public:
+  explicit BlockRunner(const PreparedChain& prepared);
+
+  /// Fills these rows of the result. They lie within a period, and are at most one more than a block's.
+  void run(Range rows);
+  /// Computes any `block_rows` rows of the values that the chain scatters, and returns them.
+  std::byte* run(const int64_t* rows);
+
+  int64_t scratch_bytes() const { return scratch_bytes_; }
+
+ private:
+  /// A tensor that moves from block to block. It is made anew only when its layout changes.
+  struct Window {
+    /// For a tensor outside the chain: the walk over its rows, and where its picked rows are copied to.
+    std::optional<Walk> rows;
+    std::byte* copy = nullptr;
+    Tensor tensor;
+    int64_t dropped = 0;
+  };
+  struct Station {
+    llvm::SmallVector<Window, 2> operands;
+    Window result;
+    std::optional<Call> call;
+    const Kernel* kernel = nullptr;
+  };
+
+  std::byte* allocate(int64_t bytes);
+  bool is_narrow(size_t step) const;
+  /// False if a narrow block would have given a wrong result.
+  bool run_steps(bool may_narrow);
+  bool run_step(size_t index);
+  /// These two return whether the window has a new tensor.
+  bool aim_operand(size_t step, size_t operand);
+  bool aim(Window& window, std::byte* data, DType dtype, const Ints& row_shape, int64_t dropped, bool is_packed,
+           const Tensor& outside);
+  void make_call(size_t index);
+
+  const PreparedChain& prepared_;
+  const Chain& chain_;
+  EagerBuilder builder_;
+  std::vector<Storage> memory_;
+  int64_t scratch_bytes_ = 0;
+  std::vector<std::byte*> buffers_;
+  std::vector<Station> stations_;
+
+  /// The block: a range of rows, or as many picked ones. Its narrow values lack so many columns.
+  Range rows_;
+  const int64_t* picked_ = nullptr;
+  int64_t dropped_ = 0;
+};
+
+}  // namespace primref::cpu

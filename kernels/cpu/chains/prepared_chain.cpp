@@ -1,0 +1,117 @@
+#include "prepared_chain.h"
+
+#include <primref/internal/named_ops.h>
+
+#include "bag_sums.h"
+#include "simd/panels.h"
+#include "support/packed.h"
+#include "support/parallel.h"
+
+namespace primref::cpu {
+namespace {
+
+using Kind = Chain::Kind;
+using Role = MaskedColumns::Role;
+
+/// A product reads all of its matrix for each block, so it needs so many rows to keep the processor busy.
+constexpr int64_t kFewestProductRows = 4 * kPanelRows;
+constexpr int64_t kFewestBlocks = 16;
+constexpr int64_t kMostRows = 4096;
+
+int64_t rows_of_block(const PreparedChain& prepared, int64_t block_bytes) {
+  const Chain& chain = prepared.chain;
+  int64_t widest = 1;
+  for (const size_t i : prepared.order) widest = std::max(widest, chain.steps[i].row_bytes());
+  const int64_t rows = std::min({block_bytes / widest, chain.rows / kFewestBlocks, kMostRows});
+  const bool multiplies = llvm::any_of(chain.steps, [](const Chain::Step& step) { return step.kind == Kind::product; });
+  // In a block of one row, an operand could pass for a single number.
+  return std::min(
+      multiplies ? std::max(rows / kPanelRows * kPanelRows, kFewestProductRows) : std::max<int64_t>(rows, 2),
+      chain.period);
+}
+
+/// Gives each step a buffer that no later step still reads.
+void assign_buffers(PreparedChain& prepared) {
+  const std::vector<Chain::Step>& steps = prepared.chain.steps;
+  std::vector<int> readers(steps.size());
+  for (const Chain::Step& step : steps) {
+    for (const Chain::Operand& operand : step.operands) {
+      if (operand.step) ++readers[*operand.step];
+    }
+  }
+  const auto is_narrow = [&](size_t i) { return prepared.masked && prepared.masked->roles[i] == Role::narrow; };
+  std::vector<size_t> unused;
+  prepared.buffers.resize(steps.size());
+  for (const size_t i : prepared.order) {
+    if (i + 1 == steps.size()) break;
+    const Chain::Step& step = steps[i];
+    llvm::SmallVector<size_t, 2> ended;
+    for (const Chain::Operand& operand : step.operands) {
+      if (operand.step && --readers[*operand.step] == 0) ended.push_back(*operand.step);
+    }
+    const auto* overwritten = llvm::find_if(ended, [&](size_t source) {
+      const auto reads_in_step = [&](const Chain::Operand& operand) {
+        return operand.step != source || operand.row_shape == step.row_shape;
+      };
+      return step.op->kind == OpKind::elementwise && steps[source].dtype == step.dtype &&
+             is_narrow(source) == is_narrow(i) && llvm::all_of(step.operands, reads_in_step);
+    });
+    const auto fitting =
+        llvm::find_if(unused, [&](size_t buffer) { return prepared.buffer_row_bytes[buffer] == step.row_bytes(); });
+    if (overwritten != ended.end()) {
+      prepared.buffers[i] = prepared.buffers[*overwritten];
+      ended.erase(overwritten);
+    } else if (fitting != unused.end()) {
+      prepared.buffers[i] = *fitting;
+      unused.erase(fitting);
+    } else {
+      prepared.buffers[i] = prepared.buffer_row_bytes.size();
+      prepared.buffer_row_bytes.push_back(step.row_bytes());
+    }
+    for (const size_t source : ended) unused.push_back(prepared.buffers[source]);
+  }
+}
+
+/// A gather is quicker without gaps in its indices, and without gaps in a table that it reads again and again.
+/// Returns the bytes of the copies.
+int64_t close_gaps(Builder& b, Chain::Step& gather, int64_t rows) {
+  int64_t bytes = 0;
+  const auto pack = [&](const Tensor& tensor) {
+    if (is_contiguous(tensor) || is_expanded(tensor)) return tensor;
+    bytes += tensor.numel().value() * size_of(tensor.dtype());
+    return packed(b, tensor, tensor.dtype());
+  };
+  if (!gather.operands.front().indexed_dim) return 0;
+  const Tensor table = gather.args[0].tensor();
+  if (2 * table.numel().value() * size_of(table.dtype()) <= rows * gather.row_bytes()) gather.args[0] = pack(table);
+  for (Chain::Operand& index : gather.operands) {
+    if (!index.step && !index.row_shape.empty()) index.tensor = pack(index.tensor);
+  }
+  return bytes;
+}
+
+}  // namespace
+
+PreparedChain::PreparedChain(const Chain& given, int64_t block_bytes)
+    : chain(given),
+
+      masked(MaskedColumns::find(given)),
+      matrices(given.steps.size()) {
+  EagerBuilder builder(backend());
+  for (size_t i = 0; i < chain.steps.size(); ++i) {
+    Chain::Step& step = chain.steps[i];
+    traffic += 2 * chain.rows * step.row_bytes();
+    if (step.kind == Kind::product) scratch_bytes += matrices[i].emplace(builder, step.args[1].tensor()).bytes();
+    if (step.op == &aten().index) scratch_bytes += close_gaps(builder, step, chain.rows);
+    tables.push_back(masked ? Tensor() : join_bag_sum(chain, i));
+  }
+  for (size_t i = 0; i < chain.steps.size(); ++i) {
+    const Chain::Step& step = chain.steps[i];
+    if (step.kind != Kind::scatter && !(step.op == &aten().index && step.operands.empty())) order.push_back(i);
+  }
+  block_rows = rows_of_block(*this, block_bytes);
+  if (masked) std::ranges::stable_partition(order, [&](size_t i) { return masked->roles[i] == Role::condition; });
+  assign_buffers(*this);
+}
+
+}  // namespace primref::cpu

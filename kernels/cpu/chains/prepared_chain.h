@@ -1,0 +1,34 @@
+// What the threads that run a chain share: the size of a block, the order of the steps, and their buffers.
+#pragma once
+
+#include "masked_columns.h"
+#include "packed_matrices.h"
+
+namespace primref::cpu {
+
+struct PreparedChain {
+  PreparedChain(const Chain& chain, int64_t block_bytes);
+
+  Chain chain;
+  /// How many rows a block should have.
+  int64_t block_rows = 0;
+  std::optional<MaskedColumns> masked;
+  /// The steps to run, without a scatter. Those that a mask's condition needs come first.
+  std::vector<size_t> order;
+  /// For each step, the buffer that takes its result. Steps share them, so that few lines of the cache are in use.
+  std::vector<size_t> buffers;
+  std::vector<int64_t> buffer_row_bytes;
+  /// For each step that is a product.
+  std::vector<std::optional<PackedMatrices>> matrices;
+  /// For each step that sums bags.
+  Tensors tables;
+
+  /// About how much memory the steps move in all, or what takes as long.
+  int64_t traffic = 0;
+  /// What the copies of whole arguments take.
+  int64_t scratch_bytes = 0;
+
+  bool scatters() const { return chain.steps.back().kind == Chain::Kind::scatter; }
+};
+
+}  // namespace primref::cpu

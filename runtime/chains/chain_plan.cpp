@@ -1,0 +1,227 @@
+#include "chain_plan.h"
+
+#include <primref/graph/effects.h>
+
+#include "row_form.h"
+
+namespace primref {
+namespace {
+
+constexpr int64_t kFewestRows = 4;
+/// A mask is computed anew by each chain that reads it, if it has so many times the elements of what it is made from.
+constexpr int64_t kMaskGrowth = 8;
+constexpr int kDeepestMask = 4;
+
+int64_t bytes_of(const Tensor& tensor) { return (tensor.numel() * size_of(tensor.dtype())).value(); }
+
+class Planner {
+ public:
+  Planner(const Graph& graph, const Schedule& schedule, SizeMap symbols, int64_t block_bytes)
+      : graph_(graph), schedule_(schedule), symbols_(std::move(symbols)), block_bytes_(block_bytes) {}
+
+  std::vector<ChainPlan::Step> plan() {
+    for (size_t i = graph_.nodes.size(); i-- > 0;) {
+      if (schedule_.steps[i].is_skipped || (!steps_.empty() && steps_[i].is_put_off)) continue;
+      const Node& node = graph_.nodes[i];
+      if (copied_.contains(i) && uses_.lookup(node.results[0].tensor().id()) == 0) {
+        steps_[i].is_put_off = true;
+        count_uses(node, -1);
+      } else if (std::optional<GrownChain> best = best_chain(i)) {
+        adopt(std::move(*best));
+      }
+    }
+    if (!steps_.empty()) place_frees();
+    return std::move(steps_);
+  }
+
+ private:
+  Size guess(const Size& size) {
+    symbols_(size).for_each_symbol([&](const Size& symbol) {
+      // No two guesses are equal, so that no chain counts on that.
+      const auto large = block_bytes_ + 2 * static_cast<int64_t>(symbols_.size()) + 1;
+      const std::optional<Size> bound = symbol.symbolic_bound();
+      const int64_t most = std::min(symbol.range().high, bound ? guess(*bound).value() : INT64_MAX);
+      symbols_.add(symbol, std::max(std::min(large, most), symbol.range().low));
+    });
+    return symbols_(size);
+  }
+
+  Tensor sized(const Tensor& tensor) {
+    if (tensor.is_concrete()) return tensor;
+    Tensor& known = sized_[tensor.id()];
+    if (known) return known;
+    Shape shape = tensor.shape();
+    Shape strides = tensor.strides();
+    for (Size& size : llvm::concat<Size>(shape, strides)) size = guess(size);
+    return known = tensor.view(std::move(shape), std::move(strides), guess(tensor.offset()));
+  }
+
+  Value sized(const Value& value) {
+    return value.map_expressions([&](const Tensor& tensor) { return sized(tensor); },
+                                 [&](const Size& size) { return guess(size); });
+  }
+
+  void count_uses(const Node& node, int each) {
+    node.for_each_operand([&](const Tensor& operand) { uses_[operand.id()] += each; });
+  }
+
+  void count_all_uses() {
+    for (size_t i = 0; i < graph_.nodes.size(); ++i) {
+      if (!schedule_.steps[i].is_skipped) count_uses(graph_.nodes[i], 1);
+      if (const auto& check = graph_.nodes[i].range_check) ++uses_[check->index.id()];
+    }
+    for (const Output& output : graph_.outputs)
+      output.value.for_each_tensor([&](const Tensor& tensor) { ++uses_[tensor.id()]; });
+    for (const Mutation& mutation : graph_.mutations) ++uses_[mutation.value.id()];
+  }
+
+  /// Whether the node does the same when it runs just before the root does.
+  bool may_wait_for(size_t position, size_t root) const {
+    const Node& node = graph_.nodes[position];
+    const auto is_after = [](size_t at, const Schedule::Write& write) { return at < write.node; };
+    for (auto write = llvm::upper_bound(schedule_.writes, position, is_after);
+         write != schedule_.writes.end() && write->node <= root; ++write) {
+      // A root checks the chain's indices before it writes where the caller can see it.
+      bool is_spoilt = node.may_refuse && write->node < root && schedule_.is_visible(write->storage);
+      node.for_each_operand([&](const Tensor& operand) {
+        is_spoilt = is_spoilt || schedule_.may_be_one(operand.storage().get(), write->storage);
+      });
+      if (is_spoilt) return false;
+    }
+    return true;
+  }
+
+  bool is_read_only_by_chain(size_t position, int uses) const {
+    const Tensor& result = graph_.nodes[position].results[0].tensor();
+    return uses == uses_.lookup(result.id()) && !schedule_.written.contains(result.storage().get());
+  }
+
+  /// A product copies its second argument, and reads all of that for each block.
+  static bool repays_packing(const Chain::Step& step) {
+    if (step.kind != Chain::Kind::product) return true;
+    const Tensor& left = step.args[0].tensor();
+    return left.size(left.rank() - 2).value() >= 2 * std::min(step.operands.front().row_shape[0], step.row_shape[0]);
+  }
+
+  /// Whether the node is a cheap function of operands with at most `most` elements, or of other such nodes.
+  bool is_mask_from(size_t position, size_t root, int64_t most, int depth) {
+    const Node& node = graph_.nodes[position];
+    if (depth == kDeepestMask || !node.op->is_prim() || node.op->kind != OpKind::elementwise) return false;
+    const Tensor& result = node.results[0].tensor();
+    bool holds = (is_exact(result.dtype()) || !node.op->condition.empty()) && may_have_row_form(*node.op) &&
+                 !schedule_.written.contains(result.storage().get()) && may_wait_for(position, root) &&
+                 (steps_.empty() || !steps_[position].is_put_off);
+    node.for_each_operand([&](const Tensor& operand) {
+      const auto producer = schedule_.producers.find(operand.id());
+      holds =
+          holds && (sized(operand).numel().value() <= most ||
+                    (producer != schedule_.producers.end() && is_mask_from(producer->second, root, most, depth + 1)));
+    });
+    return holds;
+  }
+
+  bool is_large_mask(size_t position, size_t root) {
+    const auto* result = graph_.nodes[position].results[0].get_if<Tensor>();
+    const int64_t elements = result != nullptr ? sized(*result).numel().value() : 0;
+    return elements >= 4 * block_bytes_ && is_mask_from(position, root, elements / kMaskGrowth, 0);
+  }
+
+  /// About how many bytes the chain keeps out of memory, or 0 if its blocks would be too small.
+  int64_t gain_of(const Chain& chain) const {
+    int64_t gain = 0;
+    int64_t widest = 0;
+    for (const Chain::Step& step : llvm::ArrayRef<Chain::Step>(chain.steps).drop_back()) {
+      widest = std::max(widest, step.row_bytes());
+      gain += (Size(chain.rows) * step.row_bytes()).value() / (step.row_bytes() > block_bytes_ ? 2 : 1);
+    }
+    const Chain::Step& root = chain.steps.back();
+    const bool has_blocks = root.kind == Chain::Kind::scatter
+                                ? chain.period == chain.rows
+                                : chain.period > 1 && chain.period * widest >= block_bytes_ / 8;
+    return has_blocks && chain.rows >= kFewestRows && repays_packing(root) ? gain : 0;
+  }
+
+  bool has_large_operand(const Node& node) {
+    bool found = false;
+    node.for_each_operand([&](const Tensor& operand) {
+      found = found || (schedule_.producers.count(operand.id()) != 0 && bytes_of(sized(operand)) >= block_bytes_ / 8);
+    });
+    return found;
+  }
+
+  std::optional<GrownChain> best_chain(size_t root) {
+    const Node& node = graph_.nodes[root];
+    const bool scatters = is_scatter(*node.op);
+    if (node.results.size() != 1 || !(scatters || may_have_row_form(*node.op))) return std::nullopt;
+    std::optional<GrownChain> best;
+    try {
+      if (!has_large_operand(node)) return std::nullopt;
+      if (uses_.empty()) count_all_uses();
+      int64_t best_gain = 2 * block_bytes_ - 1;
+      for (int64_t row_rank = 1; row_rank <= (scatters ? 1 : node.results[0].tensor().rank()); ++row_rank) {
+        auto grown = grow_chain(graph_, schedule_, root, row_rank,
+                                {[&](const Value& value) { return sized(value); },
+                                 [&](size_t position, int uses) { return is_read_only_by_chain(position, uses); },
+                                 [&](size_t position, const Chain::Step& step) {
+                                   return may_wait_for(position, root) && repays_packing(step);
+                                 },
+                                 [&](size_t position) { return is_large_mask(position, root); }});
+        if (!grown || gain_of(grown->chain) <= best_gain) continue;
+        best_gain = gain_of(grown->chain);
+        best = std::move(grown);
+      }
+    } catch (const Error& error) {
+      // These sizes suit no run, or are guesses that don't suit the node. It says so itself when it runs.
+      if (!error.is_refusal()) throw;
+    }
+    return best;
+  }
+
+  void adopt(GrownChain grown) {
+    steps_.resize(graph_.nodes.size());
+    for (const Tensor& read : grown.copied_reads) --uses_[read.id()];
+    for (const size_t member : llvm::ArrayRef<size_t>(grown.nodes.members).drop_back()) {
+      if (!llvm::is_contained(grown.nodes.copies, member)) {
+        steps_[member].is_put_off = true;
+        continue;
+      }
+      copied_.insert(member);
+      graph_.nodes[member].for_each_operand([&](const Tensor& operand) {
+        const auto producer = schedule_.producers.find(operand.id());
+        if (producer == schedule_.producers.end() || !llvm::is_contained(grown.nodes.copies, producer->second))
+          ++uses_[operand.id()];
+      });
+    }
+    const size_t root = grown.nodes.root();
+    steps_[root].chain = std::move(grown.nodes);
+  }
+
+  void place_frees() {
+    llvm::DenseMap<const void*, size_t> last_roots;
+    for (size_t i = 0; i < steps_.size(); ++i) {
+      if (!steps_[i].chain) continue;
+      for (const size_t member : steps_[i].chain->members)
+        graph_.nodes[member].for_each_operand([&](const Tensor& operand) { last_roots[operand.id()] = i; });
+    }
+    for (size_t i = 0; i < steps_.size(); ++i) {
+      for (const void* id : schedule_.steps[i].frees) steps_[std::max(i, last_roots.lookup(id))].frees.push_back(id);
+    }
+  }
+
+  const Graph& graph_;
+  const Schedule& schedule_;
+  SizeMap symbols_;
+  int64_t block_bytes_;
+  std::vector<ChainPlan::Step> steps_;
+  llvm::DenseMap<const void*, Tensor> sized_;
+  /// How often each value is read by what will really run.
+  llvm::DenseMap<const void*, int> uses_;
+  llvm::DenseSet<size_t> copied_;
+};
+
+}  // namespace
+
+ChainPlan::ChainPlan(const Graph& graph, const Schedule& schedule, const SizeMap& symbols, int64_t block_bytes)
+    : steps(Planner(graph, schedule, symbols, block_bytes).plan()) {}
+
+}  // namespace primref

@@ -23,6 +23,8 @@ version_define = '-DPRIMREF_VERSION="@0@"'.format(meson.project_version())
 # A host may bring its own LLVM, so the one that is linked here stays out of sight.
 hide_static_libraries = '-Wl,--exclude-libs,ALL'
 
+subdir('packaging/requirements')
+
 # The archives are linked by their paths. LLVM's folder must stay off the search path, because its libgomp.so is another
 # OpenMP runtime than the one that PyTorch loads.
 llvm = dependency('llvm', method: 'config-tool', modules: ['support'], static: true, include_type: 'system')
@@ -81,5 +83,6 @@ primref_exe = executable(
   install: true,
   install_tag: 'runtime',
 )
+executable('demo', 'examples/demo.cpp', dependencies: [io_dep, runtime_dep], build_by_default: false)
 install_subdir('golden', install_dir: data_folder, install_tag: 'runtime')
 install_subdir('targets', install_dir: data_folder, install_tag: 'runtime')

@@ -22,7 +22,7 @@ COPIED_BYTES = 256 << 20
 
 def parse_options() -> argparse.Namespace:
     cli = argparse.ArgumentParser(description=__doc__)
-    default = ROOT.parent / "shared" / "bench" / "workloads.py"
+    default = ROOT / "bench" / "workloads.py"
     cli.add_argument("workloads", nargs="?", type=Path, default=default, help="a Python file that defines WORKLOADS")
     cli.add_argument("--threads", type=int, default=torch.get_num_threads())
     cli.add_argument("--only", default="", metavar="TEXT", help="the rows whose name contains this")

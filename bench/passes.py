@@ -17,6 +17,7 @@ from typing import Any
 import primref
 import primref.torch
 import torch
+from models import name_of, zoo_sample
 from torch._guards import detect_fake_mode
 from torch.fx.passes.fake_tensor_prop import FakeTensorProp
 
@@ -74,7 +75,7 @@ def compare(title: str, models: list[Path], ours: Callable[[Any], Any], theirs: 
     for model in models:
         graph, program = primref.load(model), torch.export.load(model)
         nodes = len(graph.nodes)
-        label = f"{model.stem} | {nodes}"
+        label = f"{name_of(model)} | {nodes}"
         ratios.append(print_row(label, partial(ours, graph), partial(theirs, program), 1e6 / nodes, ".2f"))
     print(f"| Geometric mean | | | | {statistics.geometric_mean(filter(None, ratios)):,.0f} |")
 
@@ -85,12 +86,12 @@ def compare_programs(models: list[Path]) -> None:
     for model in models:
         program = torch.export.load(model)
         ours = partial(primref.torch.decompose, program, "core-aten")
-        ratios.append(print_row(model.stem, ours, program.run_decompositions, 1e3, ".0f"))
+        ratios.append(print_row(name_of(model), ours, program.run_decompositions, 1e3, ".0f"))
     print(f"| Geometric mean | | | {statistics.geometric_mean(filter(None, ratios)):.0f} |")
 
 
 def compare_commands(model: Path, folder: Path) -> None:
-    print(f"\n| {model.name} to Core ATen, file to file | Seconds | Peak MiB |\n|---|---:|---:|")
+    print(f"\n| {name_of(model)} to Core ATen, file to file | Seconds | Peak MiB |\n|---|---:|---:|")
     for name, command in {
         "primref decompose": [COMMAND, "decompose", model, "--to", "core-aten", "-o", folder / "a.pt2"],
         "import torch, load, decompose, save": [sys.executable, "-c", PYTORCH_SCRIPT, model, folder / "b.pt2"],
@@ -180,15 +181,18 @@ def to_core_aten(graph: primref.Graph) -> primref.Graph:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    usual = sorted((ROOT.parent / "shared" / "models").glob("*.pt2")) or [ROOT / "examples" / "gin_int32.pt2"]
-    parser.add_argument("models", nargs="*", type=Path, default=usual)
-    models = parser.parse_args().models
+    parser.add_argument("models", nargs="*", type=Path, help="by default, a sample of the zoo")
+    parser.add_argument("--no-growth", action="store_true", help="leave out the large graphs")
+    options = parser.parse_args()
     warnings.simplefilter("ignore")
+    models = options.models or zoo_sample(20)
     compare_programs(models)
     compare("To Core ATen", models, to_core_aten, lambda program: program.run_decompositions())
     compare("Meta evaluator", models, primref.check, propagate)
     with tempfile.TemporaryDirectory() as folder:
-        compare_commands(next((model for model in models if model.stem == "bert"), models[0]), Path(folder))
+        compare_commands(models[0], Path(folder))
+        if options.no_growth:
+            return
         show_growth(Path(folder), write_chain, "layers")
         show_growth(Path(folder), write_views, "writes through views")
         show_symbolic_growth(Path(folder))

@@ -19,8 +19,7 @@ from unittest import mock
 import primref
 import torch
 import torch_mlir.fx
-import transformers.integrations.moe  # noqa: F401  PyTorch loads a mixture of experts only once its op is registered.
-from sweep.__main__ import ROOT, export_all
+from models import name_of, zoo_sample
 from sweep.exports import isolated
 from torch.fx.passes.shape_prop import _extract_tensor_metadata
 
@@ -78,17 +77,10 @@ def seconds_of(route: Callable[[Path], str], small: Path, model: Path) -> float:
     return min(times)
 
 
-def zoo_sample() -> list[Path]:
-    folder = ROOT / "build" / "sweep" / "zoo-0"
-    names = (ROOT / "tools" / "sweep" / "architectures.txt").read_text().split()[::10]
-    export_all("zoo", 0, f"^({'|'.join(names)})$", folder)
-    return [folder / name / "model.pt2" for name in names]
-
-
 def main() -> None:
     warnings.simplefilter("ignore")
     logging.disable(logging.CRITICAL)
-    models = list(map(Path, sys.argv[1:])) or zoo_sample()
+    models = list(map(Path, sys.argv[1:])) or zoo_sample(10)
     print(f"| Milliseconds | {' | '.join(ROUTES)} | Ratio to the faster |\n|---|--:|--:|--:|--:|")
     converted = dict.fromkeys(ROUTES, 0)
     ratios = []
@@ -107,7 +99,7 @@ def main() -> None:
                 ratios.append(min(others) / times[0])
                 ratio = f"{ratios[-1]:.0f}"
             cells = " | ".join("fails" if seconds is None else f"{seconds * 1e3:,.0f}" for seconds in times)
-            print(f"| {model.parent.name if model.stem == 'model' else model.stem} | {cells} | {ratio} |", flush=True)
+            print(f"| {name_of(model)} | {cells} | {ratio} |", flush=True)
     print(f"| Converted, of {len(models)} | {' | '.join(map(str, converted.values()))} | |")
     print(f"| Geometric mean | | | | {statistics.geometric_mean(ratios):.0f} |")
 

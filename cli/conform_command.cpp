@@ -101,7 +101,11 @@ void save_causes(const Options& options, const Settings& settings, Report& repor
 
 }  // namespace
 
-Path program_folder() { return std::filesystem::canonical("/proc/self/exe").parent_path(); }
+Path program_folder() {
+  const Path folder = std::filesystem::canonical("/proc/self/exe").parent_path();
+  // auditwheel moves the program into site-packages, and leaves a launcher in its place.
+  return folder.filename() == "primref.scripts" ? (folder / "../../../../bin").lexically_normal() : folder;
+}
 
 std::vector<Case> load_all_cases(const std::vector<std::string>& paths) {
   std::vector<Case> cases;

@@ -2,7 +2,6 @@ foreach part : ['report.css', 'report.html', 'report.js']
   configure_file(input: embedded_text, output: part + '.inc', configuration: {'TEXT': fs.read('report' / part)})
 endforeach
 
-cpp.has_header('dlpack/dlpack.h', required: true)
 dl_dep = dependency('dl')
 external_deps += dl_dep
 

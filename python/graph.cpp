@@ -108,18 +108,21 @@ void bind_node(nb::module_& module) {
           "The op's schema, or '' if that is not known.")
       .def_prop_ro("alias_of", bases_of,
                    "For each output, the name of the first value on its memory, or None if that is itself.")
-      .def_prop_ro("args", [](const PyNode& self) { return arguments_of(self).first; })
-      .def_prop_ro("kwargs", [](const PyNode& self) { return arguments_of(self).second; })
-      .def_prop_ro("outputs", [](const PyNode& self) { return self.owner.show(Value(self.node().results)); })
+      .def_prop_ro(
+          "args", [](const PyNode& self) { return arguments_of(self).first; }, "The positional arguments.")
+      .def_prop_ro(
+          "kwargs", [](const PyNode& self) { return arguments_of(self).second; }, "The keyword arguments.")
+      .def_prop_ro(
+          "outputs", [](const PyNode& self) { return self.owner.show(Value(self.node().results)); }, "Its results.")
       .def_prop_ro("origin", origin(&Origin::op), "The op that this node was lowered from, or ''.")
-      .def_prop_ro("module", origin(&Origin::module))
+      .def_prop_ro("module", origin(&Origin::module), "The path of the module that made it, or ''.")
       .def_prop_ro("source", origin(&Origin::source), "The model's 'file:line', or ''.")
       .def("__repr__", [](const PyNode& self) { return fmt::format("<{}: {}>", self.node(), self.node().op->name()); });
   nb::class_<PyInput>(module, "Input", "An input of a graph.")
-      .def_ro("name", &PyInput::name)
+      .def_ro("name", &PyInput::name, "Its name in the graph.")
       .def_ro("role", &PyInput::role, "'input', 'parameter', 'buffer' or 'constant'.")
       .def_ro("target", &PyInput::target, "A weight's name in its module.")
-      .def_ro("value", &PyInput::value)
+      .def_ro("value", &PyInput::value, "A tensor without data, a size, or a fixed value.")
       .def_ro("persistent", &PyInput::persistent, "False for a buffer that is not in the module's state dict.")
       .def_ro("layout_need", &PyInput::layout_need, "'any', 'strides', 'offset' or 'memory'.")
       .def_ro("host", &PyInput::host, "The tensor as the caller holds it, if the host has to convert that; or None.")
@@ -194,24 +197,30 @@ std::pair<nb::tuple, nb::dict> split_arguments(const Op& op, const Args& args,
 void bind_graph(nb::module_& module) {
   bind_node(module);
   nb::class_<PyGraph>(module, "Graph", "A program of ATen ops. Passes return a new one, which shares the weights.")
-      .def_prop_ro("inputs",
-                   [](const PyGraph& self) {
-                     std::vector<PyInput> inputs;
-                     for (const Input& input : self.graph().inputs) inputs.push_back(show_input(self, input));
-                     return inputs;
-                   })
-      .def_prop_ro("nodes",
-                   [](const PyGraph& self) {
-                     std::vector<PyNode> nodes;
-                     for (size_t i = 0; i < self.graph().nodes.size(); ++i) nodes.push_back({self, i});
-                     return nodes;
-                   })
-      .def_prop_ro("outputs",
-                   [](const PyGraph& self) {
-                     nb::list outputs;
-                     for (const Output& output : self.graph().outputs) outputs.append(self.show(output.value));
-                     return outputs;
-                   })
+      .def_prop_ro(
+          "inputs",
+          [](const PyGraph& self) {
+            std::vector<PyInput> inputs;
+            for (const Input& input : self.graph().inputs) inputs.push_back(show_input(self, input));
+            return inputs;
+          },
+          "The caller's inputs and the weights, in order.")
+      .def_prop_ro(
+          "nodes",
+          [](const PyGraph& self) {
+            std::vector<PyNode> nodes;
+            for (size_t i = 0; i < self.graph().nodes.size(); ++i) nodes.push_back({self, i});
+            return nodes;
+          },
+          "In the order in which they run.")
+      .def_prop_ro(
+          "outputs",
+          [](const PyGraph& self) {
+            nb::list outputs;
+            for (const Output& output : self.graph().outputs) outputs.append(self.show(output.value));
+            return outputs;
+          },
+          "What a run returns, in order.")
       .def_prop_ro(
           "symbols",
           [](const PyGraph& self) {
@@ -278,7 +287,7 @@ void bind_graph(nb::module_& module) {
           "A picture, for which Graphviz must be installed.")
       .def_static(
           "from_json", [](std::string_view text) { return PyGraph(graph_from_json(text, ".", read_options())); },
-          "text"_a)
+          "text"_a, "Reads the text of a graph file.")
       .def("__str__", [](const PyGraph& self) { return to_text(self.graph()); })
       .def("__repr__", [](const PyGraph& self) {
         return fmt::format("<primref.Graph of {}>", counted(self.graph().nodes.size(), "node"));

@@ -8,6 +8,9 @@ nanobind_root = run_command(
   '-c', 'import nanobind, os; print(os.path.dirname(nanobind.__file__))',
   check: true,
 ).stdout().strip()
+# nanobind can keep to the stable ABI from Python 3.12 on.
+has_stable_abi = get_option('python.allow_limited_api') and python.language_version().version_compare('>=3.12')
+has_stable_abi = has_stable_abi and python.get_variable('Py_GIL_DISABLED', 0) != 1
 nanobind_args = []
 foreach folder : ['include', 'ext/robin_map/include']
   nanobind_args += ['-isystem', nanobind_root / folder]
@@ -15,7 +18,7 @@ endforeach
 nanobind_lib = static_library(
   'nanobind',
   nanobind_root / 'src/nb_combined.cpp',
-  cpp_args: [nanobind_args, '-fno-strict-aliasing', '-DNDEBUG', '-w'],
+  cpp_args: [nanobind_args, '-fno-strict-aliasing', '-DNDEBUG', '-w', has_stable_abi ? ['-DPy_LIMITED_API=0x030c0000'] : []],
   dependencies: python.dependency(),
   gnu_symbol_visibility: 'hidden',
 )

@@ -35,7 +35,7 @@ void bind_all(nb::module_& module) {
   cpu::use_one_thread_after_fork();  // PyTorch may have started the threads that both share.
   module.attr("__version__") = PRIMREF_VERSION;
   module.def("set_num_threads", cpu::set_num_threads, nb::arg("count"), "Sets how many threads the CPU kernels use.");
-  module.def("get_num_threads", cpu::num_threads);
+  module.def("get_num_threads", cpu::num_threads, "How many threads the CPU kernels use at most.");
   module.def("release_cache", cpu::release_cache,
              "Gives the memory that the CPU backend keeps for reuse back to the system.");
   bind_tensor(module);

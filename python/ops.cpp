@@ -117,10 +117,16 @@ void bind_ops(nb::module_& module) {
   nb::class_<PyOp>(module, "Op", "One overload of an ATen op. Call it as its namesake in `torch.ops` is called.")
       .def("__call__", call)
       .def("accepts", accepts, "Whether the arguments have the types that this overload takes.")
-      .def_prop_ro("name", [](const PyOp& self) { return self.op->name(); })
-      .def_prop_ro("signature", [](const PyOp& self) { return describe(self.op->signature); })
-      .def_prop_ro("doc", [](const PyOp& self) { return self.op->doc; })
-      .def_prop_ro("is_prim", [](const PyOp& self) { return self.op->is_prim(); })
+      .def_prop_ro(
+          "name", [](const PyOp& self) { return self.op->name(); }, "Such as 'aten.index.Tensor'.")
+      .def_prop_ro(
+          "signature", [](const PyOp& self) { return describe(self.op->signature); },
+          "Its schema, as PyTorch writes it.")
+      .def_prop_ro(
+          "doc", [](const PyOp& self) { return self.op->doc; }, "What it does, in a sentence.")
+      .def_prop_ro(
+          "is_prim", [](const PyOp& self) { return self.op->is_prim(); },
+          "Whether lowering to prims leaves it as it is.")
       .def("__repr__", [](const PyOp& self) { return fmt::format("<primref op {}>", self.op->signature); });
   module.def(
       "all_ops",

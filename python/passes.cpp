@@ -186,9 +186,9 @@ Stage python_rule(nb::handle function) {
 
 void bind_passes(nb::module_& module) {
   nb::class_<PyMisfit>(module, "Misfit", "A way in which a node does not fit a target.")
-      .def_ro("node", &PyMisfit::node)
-      .def_ro("reason", &PyMisfit::reason)
-      .def_ro("remedy", &PyMisfit::remedy)
+      .def_ro("node", &PyMisfit::node, "The node that does not fit.")
+      .def_ro("reason", &PyMisfit::reason, "Why the target does not take it.")
+      .def_ro("remedy", &PyMisfit::remedy, "What would make it fit.")
       .def("__repr__", [](const PyMisfit& self) { return fmt::format("<{}: {}>", self.node.node(), self.reason); });
   nb::class_<PyExecutor>(module, "Executor",
                          "Runs a graph again and again. A buffer that the graph writes keeps its new value. With a "

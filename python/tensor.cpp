@@ -175,7 +175,9 @@ void bind_tensor(nb::module_& module) {
   nb::class_<PyTensor>(module, "Tensor", "A strided tensor that speaks DLPack; or, without data, a value of a graph.")
       .def_prop_ro(
           "dtype", [](const PyTensor& self) { return describe(self.value.dtype()); }, "Such as 'float32'.")
-      .def_prop_ro("shape", [](const PyTensor& self) { return nb::tuple(to_python(self.value.shape())); })
+      .def_prop_ro(
+          "shape", [](const PyTensor& self) { return nb::tuple(to_python(self.value.shape())); },
+          "The size of each dim.")
       .def_prop_ro(
           "strides", [](const PyTensor& self) { return nb::tuple(to_python(self.value.strides())); }, "In elements.")
       .def_prop_ro(
@@ -184,13 +186,15 @@ void bind_tensor(nb::module_& module) {
       .def(
           "storage", [](const PyTensor& self) { return PyTensor{all_of_storage(self.value)}; },
           "All of the memory that it is a window onto, as a vector.")
-      .def_prop_ro("ndim", [](const PyTensor& self) { return self.value.rank(); })
+      .def_prop_ro(
+          "ndim", [](const PyTensor& self) { return self.value.rank(); }, "The number of dims.")
       .def_prop_ro(
           "device",
           [](const PyTensor& self) {
             const Device device = self.value.storage()->device;
             return !self.value.has_data() ? "meta" : device == Device{} ? "cpu" : fmt::format("cuda:{}", device.index);
-          })
+          },
+          "'cpu', or a GPU such as 'cuda:0'.")
       .def_ro("name", &PyTensor::name, "Its name in the graph that it was read from, or ''.")
       .def("tolist", to_list, "The values as nested lists.")
       .def("__getitem__", get, "key"_a.none())

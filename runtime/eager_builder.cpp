@@ -43,9 +43,17 @@ void EagerBuilder::check_operands(const Call& call) const {
 }
 
 Results EagerBuilder::compute(const Op& op, Args args) {
-  Call call(*this, op, std::move(args));
+  // A composite's meta rule only rehearses its rule. That is needed just to refuse before anything is written.
+  const bool is_unplanned = op.form == Op::Form::composite && op.signature.writes.empty() && op.also_writes.empty() &&
+                            !backend_.has_kernel(op);
+  if (is_unplanned) op.signature.complete(args, op.takes_numbers);
+  Call call = is_unplanned ? Call(*this, op, std::move(args), Results()) : Call(*this, op, std::move(args));
   if (!is_nested_) check_operands(call);
   const llvm::SaveAndRestore<bool> nested(is_nested_, true);
+  if (is_unplanned) {
+    op.rule(call);
+    return std::move(call.results);
+  }
   const Kernel* kernel = backend_.kernel_for(call);
   const bool by_rule = kernel == nullptr && op.rule;
   const bool must_check = by_rule ? owns_range_checks(op) : kernel == nullptr || !kernel->checks_ranges;

@@ -227,6 +227,14 @@ bool has_tensor_without_dims(const Invocation& call) {
   return llvm::any_of(call.tensors(), [](const Tensor& tensor) { return tensor.rank() == 0; });
 }
 
+bool is_empty_and_no_wide_float(const Invocation& call) {
+  return has_empty_operand(call) && (is_not_floating(call) || is_in_half_precision(call));
+}
+
+bool is_single_and_unordered(const Invocation& call) {
+  return has_tensor_without_dims(call) && (call.dtype() == DType::boolean || has_complex(call));
+}
+
 bool has_two_ranks(const Invocation& call) {
   const Tensors tensors = call.tensors();
   return llvm::any_of(tensors, [&](const Tensor& each) {
@@ -244,7 +252,8 @@ bool zeta(const Invocation& call) { return has_huge(call) || has_huge_integer(ca
 
 /// It sorts with a comparison that puts a NaN nowhere.
 bool mode(const Invocation& call) {
-  return llvm::any_of(values_of<double>(call.tensors().front()), [](double x) { return std::isnan(x); });
+  return is_single_and_unordered(call) ||
+         llvm::any_of(values_of<double>(call.tensors().front()), [](double x) { return std::isnan(x); });
 }
 
 /// A bool whose byte is neither 0 nor 1 has no meaning.
@@ -348,6 +357,9 @@ Test test_for(llvm::StringRef family) {
       .Case("special_zeta", zeta)
       .Case("scaled_dot_product_attention", has_huge)
       .Case("mode", mode)
+      .Case("kthvalue", is_single_and_unordered)
+      .Cases("linalg_lu", "linalg_lu_factor", "linalg_lu_factor_ex", "randn_like", "normal_functional", "bernoulli",
+             "inner", "trapz", "trapezoid", "nms", is_empty_and_no_wide_float)
       .Cases("view", "view_copy", reads_bytes_as_bools)
       .Case("cov", cov)
       .Cases("median", "nanmedian", has_repeats)

@@ -5,6 +5,7 @@ python.extension_module(
   dependencies: [nanobind_dep, api_dep, conform_dep, cpu_dep, cuda_dep],
   cpp_args: version_define,
   link_args: hide_static_libraries,
+  kwargs: has_stable_abi ? {'limited_api': '3.12'} : {},
   install: true,
   subdir: 'primref',
 )

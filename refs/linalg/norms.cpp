@@ -17,9 +17,7 @@ Tensor matrix_norm(const Term& self, const Value& ord, const Ints& dim, bool kee
   if (std::abs(order) != 1 && !std::isinf(order)) fail("a matrix has no norm of order {}", ord);
   if (std::isinf(order)) std::swap(dims[0], dims[1]);
   const Term sums = self("linalg_vector_norm", 1, Ints{dims[0]}, true, dtype);
-  const Term extreme = order > 0 && same(sums.size(dims[1]), 0)
-                           ? sums.summed({dims[1]}, true)
-                           : sums(order > 0 ? "amax" : "amin", Ints{dims[1]}, true);
+  const Term extreme = order > 0 ? largest_or(sums, {dims[1]}, 0) : sums("amin", Ints{dims[1]}, true);
   return extreme.reshaped(reduced_shape(self, dims, keepdim));
 }
 

@@ -20,7 +20,12 @@ Tensor trapezoid(Builder& b, const Term& y, const Value& spacing, int64_t dim) {
   if (const auto* dx = spacing.get_if<Scalar>()) {
     if (dx->category() == Category::complex) fail("dx must be real, not {}", *dx);
     if (kAccumulates) return total(heights * (dx->as<double>() / 2));
-    return (y.summed({dim}) - (y.selected(dim, 0) + y.selected(dim, -1)) * 0.5) * dx->as<double>();
+    // A symbolic dim may turn out to be empty, and then its ends are sums of nothing.
+    const auto end = [&](int64_t at, const Value& stop) {
+      if (b.asserted.imply(y.size(dim) > 0)) return y.selected(dim, at);
+      return y("slice.Tensor", dim, at, stop).summed({dim}).to(y.dtype());
+    };
+    return (y.summed({dim}) - (end(0, 1) + end(-1, {})) * 0.5) * dx->as<double>();
   }
   const Term x = y.of(spacing.tensor());
   Shape shape = x.shape();

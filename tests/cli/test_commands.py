@@ -194,3 +194,20 @@ def test_there_are_at_most_72_prims():
 def test_the_op_reference_is_current():
     page = (ROOT / "docs" / "ops.md").read_text()
     assert page == primref("ops", "--markdown").stdout, "run: build/primref ops --markdown > docs/ops.md"
+
+
+def test_a_profile_shows_the_chains_unless_fusion_is_off(tmp_path):
+    nodes = [
+        {"op": "full", "args": [[4096, 64], 2.0], "outputs": ["x"]},
+        {"op": "neg", "args": [{"ref": "x"}], "outputs": ["negated"]},
+        {"op": "amax", "args": [{"ref": "negated"}, [1]], "outputs": ["y"]},
+    ]
+    graph = tmp_path / "graph.json"
+    graph.write_text(
+        json.dumps({"format": "primref.graph", "version": 1, "inputs": [], "nodes": nodes, "outputs": ["y"]})
+    )
+    fused, apart = (primref("run", graph, "--profile", *more).stdout for more in ([], ["--no-fusion"]))
+    (chain,) = (line.split() for line in fused.splitlines() if "chain to 'y': neg, amax" in line)
+    assert chain[3] == "1.0"
+    assert "chain" not in apart and "aten.neg.default, 1 node" in apart
+    assert all("y: float32[4096] = -2, -2" in output for output in (fused, apart))

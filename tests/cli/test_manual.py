@@ -8,7 +8,7 @@ from pathlib import Path
 import primref
 import pytest
 from manual import PAGES, examples
-from project import EXAMPLE, ROOT, primref_command
+from project import EXAMPLE, ROOT, primref_command, run
 
 
 @pytest.fixture
@@ -64,6 +64,34 @@ def test_links_lead_somewhere(page):
         assert (path := page.parent / target if target else page).exists()
         titles = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE) if heading else [""]
         assert heading in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+
+
+def test_the_python_reference_is_current():
+    printed = run(sys.executable, ROOT / "tools" / "python_reference.py")
+    page = ROOT / "docs" / "python_reference.md"
+    assert page.read_text() == printed, "run: python tools/python_reference.py > docs/python_reference.md"
+
+
+def test_each_error_in_the_manual_is_one_that_the_code_has():
+    folders = (
+        "cli",
+        "core",
+        "decomp",
+        "graph",
+        "io",
+        "kernels",
+        "meta",
+        "packaging",
+        "prims",
+        "python",
+        "refs",
+        "runtime",
+    )
+    files = [path for name in folders for path in (ROOT / name).rglob("*") if path.suffix in (".cpp", ".py", ".build")]
+    code = re.sub(r'"\s+"', "", "".join(path.read_text() for path in files))
+    messages = re.findall(r"^\| `(.*?)` \|", (ROOT / "docs" / "errors.md").read_text(), re.MULTILINE)
+    assert len(messages) > 10
+    assert [part for message in messages for part in message.split("…") if part.strip() not in code] == []
 
 
 def test_each_command_has_an_example():

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,8 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 SHARED = ROOT.parent / "shared"
 EXAMPLE = ROOT / "examples" / "gin_int32"
+# The examples of the first release, unchanged.
+RELEASED = ROOT / "tests" / "released" / "examples"
 PLANTED = ROOT / "build" / "tests" / "libplanted.so"
 TARGETS = sorted((ROOT / "targets").glob("*.json"))
 
@@ -22,6 +25,13 @@ def run(*command, cwd=None, **variables):
     )
     assert result.returncode == 0, (result.stdout + result.stderr)[-4000:]
     return result.stdout
+
+
+def environment_with(requirement, folder):
+    """Installs it into a new virtual environment, and returns that one's `bin` folder."""
+    run(sys.executable, "-m", "venv", folder / "venv")
+    run(folder / "venv" / "bin" / "pip", "install", requirement, cwd=folder)
+    return folder / "venv" / "bin"
 
 
 def primref_command(*args, status=0, **options):

@@ -40,17 +40,13 @@ bool mark_readers(const Chain& chain, MaskedColumns& masked) {
     };
     if ((step.op == &aten().amax || step.op == &aten().amin) && narrow->row_shape.size() == 1) {
       roles[i] = Role::ignores;
-    } else if (!llvm::all_of(step.operands, is_even)) {
-      return false;
-    } else if (step.op == &aten().sum || step.kind == Kind::product) {
-      roles[i] = Role::needs_zero;
-    } else if (step.kind == Kind::elementwise ||
-               (step.op == &aten().cat && llvm::count_if(step.operands, is_narrow) == 1 &&
-                step.row_shape[0] < 2 * masked.width)) {
-      roles[i] = Role::narrow;
-    } else {
-      return false;
+      continue;
     }
+    const bool adds = step.op == &aten().sum || step.kind == Kind::product;
+    const bool joins =
+        step.op == &aten().cat && llvm::count_if(step.operands, is_narrow) == 1 && step.row_shape[0] < 2 * masked.width;
+    if (!llvm::all_of(step.operands, is_even) || !(adds || joins || step.kind == Kind::elementwise)) return false;
+    roles[i] = adds ? Role::needs_zero : Role::narrow;
   }
   return roles.back() != Role::narrow;
 }

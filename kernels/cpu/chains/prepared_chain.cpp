@@ -110,7 +110,8 @@ PreparedChain::PreparedChain(const Chain& given, int64_t block_bytes)
     if (step.kind != Kind::scatter && !(step.op == &aten().index && step.operands.empty())) order.push_back(i);
   }
   block_rows = rows_of_block(*this, block_bytes);
-  if (masked) std::ranges::stable_partition(order, [&](size_t i) { return masked->roles[i] == Role::condition; });
+  if (masked)
+    std::stable_partition(order.begin(), order.end(), [&](size_t i) { return masked->roles[i] == Role::condition; });
   assign_buffers(*this);
 }
 

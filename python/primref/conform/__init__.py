@@ -31,6 +31,7 @@ class Report:
 
     @property
     def ok(self) -> bool:
+        """Whether the command would exit with 0."""
         return bool(self.data["passed"] > 0 and self.data["failed"] == 0)
 
 

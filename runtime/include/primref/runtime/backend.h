@@ -38,6 +38,7 @@ class Backend {
   Device device() const { return device_; }
   /// Null if there is none that takes the call.
   const Kernel* kernel_for(const Call& call) const;
+  bool has_kernel(const Op& op) const { return kernels_.count(&op) != 0; }
   bool trusts_rules() const { return trust_ == TrustsRules::yes; }
 
   virtual Storage allocate(int64_t bytes) { return Storage::on_host(bytes); }

@@ -76,8 +76,6 @@ def count_unclean(batch: list[Path], flags: tuple[str, ...], build: Path, settin
         print(result.stdout or result.stderr, flush=True)
         unclean = 1
     else:
-        if os.environ.get("DBG"):
-            print("SPLIT", len(batch), re.findall(r".*error.*", result.stdout)[:2], flush=True)
         half = len(batch) // 2
         unclean = sum(count_unclean(part, flags, build, settings) for part in (batch[:half], batch[half:]))
     if unclean == 0:

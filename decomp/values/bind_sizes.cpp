@@ -3,6 +3,7 @@
 #include <primref/internal/named_ops.h>
 #include <primref/prims/prims.h>
 
+#include "layouts/dependence.h"
 #include "rewriter.h"
 
 namespace primref {
@@ -162,7 +163,9 @@ class Binder : GraphBuilder, public Rewriter {
 }  // namespace
 
 Graph bind_sizes(const Graph& graph, const SizeBindings& sizes) {
-  return Binder(graph, values_of_symbols(graph, sizes)).run();
+  // At some sizes a copy of the graph would be a view, and the nodes after it count on the copy.
+  const std::optional<Graph> asserted = with_copies_asserted(graph);
+  return Binder(asserted ? *asserted : graph, values_of_symbols(graph, sizes)).run();
 }
 
 }  // namespace primref

@@ -119,6 +119,15 @@ TEST_CASE("binding sizes folds the asserts that it decides") {
   CHECK_THAT(error_of([&] { bind_sizes(graph, {.symbols = {{"n", 3}, {"m", 4}}}); }), mentions("cannot be multiplied"));
 }
 
+TEST_CASE("sizes at which a copy would be a view of a written tensor cannot be bound") {
+  const Graph graph = graph_of(R"({"name":"x","dtype":"float32","shape":["n",3,3],"strides":[9,1,3]})",
+                               R"({"op":"reshape","args":[{"ref":"x"},[{"size":"3*n"},3]],"outputs":["y"]},
+                                  {"op":"fill_.Scalar","args":[{"ref":"x"},3],"outputs":["z"]})",
+                               R"("y")");
+  CHECK(count_of(bind_sizes(graph, {.symbols = {{"n", 2}}}), "_assert_scalar") == 0);
+  CHECK_THAT(error_of([&] { bind_sizes(graph, {.symbols = {{"n", 1}}}); }), mentions("gives a view"));
+}
+
 TEST_CASE("a partial graph marks what the target lacks for the host") {
   const Graph graph = traced({kTable}, [](auto in) { return in[0].call("neg").call("exp"); });
   DecomposeOptions options = for_keys(R"("ops":["accelerator"],"without":["exp"])");

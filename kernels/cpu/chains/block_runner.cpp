@@ -21,8 +21,6 @@ Walk walk_over_rows(const Tensor& tensor, size_t trailing_rank) {
   return walk;
 }
 
-int64_t bytes_of(const Ints& shape, DType dtype) { return product(to_shape(shape)).value() * size_of(dtype); }
-
 /// Copies some of a tensor's evenly spaced rows into contiguous memory.
 void pick_rows(std::byte* to, const Tensor& tensor, const Ints& row_shape, int64_t pitch,
                llvm::ArrayRef<int64_t> rows) {
@@ -35,7 +33,7 @@ void pick_rows(std::byte* to, const Tensor& tensor, const Ints& row_shape, int64
   walk.pad_to(1);
   const Dim& line = walk.dims.back();
   std::array<int64_t, kBatchRows> ramp, offsets;
-  if (width > 1) fill_ramp(ramp.data(), std::ssize(rows), width);
+  fill_ramp(ramp.data(), std::ssize(rows), width);
   for (int64_t done = 0; done < std::ssize(rows); done += kBatchRows) {
     const int64_t count = std::min(kBatchRows, std::ssize(rows) - done);
     for (int64_t i = 0; i < count && pitch != 1; ++i) offsets[i] = rows[done + i] * pitch;

@@ -1,6 +1,7 @@
 #include "prepared_chain.h"
 
 #include <primref/internal/named_ops.h>
+#include <primref/meta/dims.h>
 
 #include "bag_sums.h"
 #include "simd/panels.h"
@@ -21,7 +22,14 @@ constexpr int64_t kMostRows = 4096;
 int64_t rows_of_block(const PreparedChain& prepared, int64_t block_bytes) {
   const Chain& chain = prepared.chain;
   int64_t widest = 1;
-  for (const size_t i : prepared.order) widest = std::max(widest, chain.steps[i].row_bytes());
+  for (const size_t i : prepared.order) {
+    widest = std::max(widest, chain.steps[i].row_bytes());
+    for (const Chain::Operand& operand : chain.steps[i].operands) {
+      // A scatter's rows are picked from all over, so its blocks hold copies of them.
+      if (prepared.scatters() && !operand.step)
+        widest = std::max(widest, bytes_of(operand.row_shape, operand.tensor.dtype()));
+    }
+  }
   const int64_t rows = std::min({block_bytes / widest, chain.rows / kFewestBlocks, kMostRows});
   const bool multiplies = llvm::any_of(chain.steps, [](const Chain::Step& step) { return step.kind == Kind::product; });
   // In a block of one row, an operand could pass for a single number.
@@ -92,11 +100,12 @@ int64_t close_gaps(Builder& b, Chain::Step& gather, int64_t rows) {
 
 }  // namespace
 
-PreparedChain::PreparedChain(const Chain& given, int64_t block_bytes)
-    : chain(given),
+int64_t bytes_of(const Ints& shape, DType dtype) { return product(to_shape(shape)).value() * size_of(dtype); }
 
-      masked(MaskedColumns::find(given)),
-      matrices(given.steps.size()) {
+PreparedChain::PreparedChain(const Chain& given, int64_t block_bytes)
+    : chain(given), matrices(given.steps.size()) {
+  // Which rows of a scatter share a block depends on the number of threads, and so would the columns that it skips.
+  if (!scatters()) masked = MaskedColumns::find(given);
   EagerBuilder builder(backend());
   for (size_t i = 0; i < chain.steps.size(); ++i) {
     Chain::Step& step = chain.steps[i];

@@ -31,4 +31,6 @@ struct PreparedChain {
   bool scatters() const { return chain.steps.back().kind == Chain::Kind::scatter; }
 };
 
+int64_t bytes_of(const Ints& shape, DType dtype);
+
 }  // namespace primref::cpu

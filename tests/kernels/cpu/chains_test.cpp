@@ -22,6 +22,7 @@ struct Outcome {
   /// The ops of each chain, without its views.
   std::vector<std::string> chains;
   int64_t largest_result = 0;
+  int64_t largest_scratch = 0;
 };
 
 Graph lowered(const Tensors& inputs, Body body, bool functional = false) {
@@ -41,6 +42,7 @@ Outcome outcome_of(const Graph& graph, Backend& on, const Tensors& inputs, Fusio
   executor.fusion = fusion;
   executor.profiler = [&](const Cost& cost) {
     outcome.largest_result = std::max(outcome.largest_result, cost.result_bytes);
+    outcome.largest_scratch = std::max(outcome.largest_scratch, cost.scratch_bytes);
     const auto steps =
         llvm::make_filter_range(cost.nodes, [](const Node* node) { return node->op->kind != OpKind::view; });
     if (cost.nodes.size() > 1)
@@ -126,6 +128,33 @@ TEST_CASE("cpu: a chain multiplies and reduces the rows that it scatters", "[cpu
     return x[0].index_put_(In{x[1]}, messages, true);
   };
   CHECK(check(inputs, layer).chains == Chains{"index mul mm amax sub exp sum div index_put"});
+}
+
+TEST_CASE("cpu: a chain that scatters copies few rows of a wide operand at a time", "[cpu]") {
+  Inputs in;
+  const Tensors inputs{in.whole_numbers(float32, {7}), in.ids(int32, {640}, 7), in.whole_numbers(float32, {640, 256})};
+  const auto totals = [](In x) { return x[0].index_put_(In{x[1]}, x[2].call("sum.dim_IntList", {Ints{1}}), true); };
+  const Outcome outcome = check(inputs, totals, 0);
+  CHECK(outcome.chains == Chains{"sum index_put"});
+  CHECK(outcome.largest_scratch < 8 * kSmallBlock);
+}
+
+TEST_CASE("cpu: the sign of a scattered zero doesn't depend on the number of threads", "[cpu]") {
+  Inputs in;
+  const Tensors inputs{in.fractions(float32, {256}), in.ids(int32, {256}, 256), in.b("tril", {in.mask({256, 150}, 0.9)}),
+                       in.b("full", {Ints{256, 150}, -0.0})};
+  const auto signs = [](In x) {
+    const Array largest = x[3].call("masked_fill.Scalar", {x[2].call("logical_not"), 0.0}).call("amax", {Ints{1}});
+    return x[0].index_put_(In{x[1]}, largest).call("reciprocal");
+  };
+  const Graph graph = lowered(inputs, signs);
+  Outcome alone;
+  in_each_setting([&](Builder&) {
+    const Outcome actual = outcome_of(graph, backend(), inputs, {true, 4 * kSmallBlock});
+    if (num_threads() == 1) alone = actual;
+    compare(alone, actual, 0);
+  });
+  CHECK(alone.chains == Chains{"logical_not where amax index_put"});
 }
 
 TEST_CASE("cpu: a chain sums and compares bags of gathered rows", "[cpu]") {

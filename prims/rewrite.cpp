@@ -30,7 +30,9 @@ Tensor conform(Call& call, const Tensor& plan, const Tensor& actual) {
     reject(call, "{} where {} is expected", phrase(found), phrase(expected));
   }
   const bool is_laid_out = has_strides(actual, planned.strides());
-  if (!expected) return is_laid_out ? actual : copy_as(call.builder, actual, planned);
+  if (!expected && !is_laid_out) return copy_as(call.builder, actual, planned);
+  // The stride of a dim of size 1 moves nothing, but tells later ops whether the channels come last.
+  if (!expected) return actual.has_data() ? actual.view(actual.shape(), planned.strides(), actual.offset()) : actual;
   const Condition is_in_place = actual.offset() == planned.offset() || actual.numel() == 0;
   if ((!is_laid_out && actual.is_concrete()) || !possibly(is_in_place)) {
     reject(call, "strides {} at offset {} where strides {} at offset {} are expected", actual.strides(),

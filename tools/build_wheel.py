@@ -4,6 +4,7 @@ It is for the Python that runs this script. From 3.12 on it uses the stable ABI,
 It has no CUDA backend, whose runtime comes under NVIDIA's own terms.
 """
 
+import os
 import re
 import subprocess
 import sys
@@ -33,7 +34,7 @@ def debian_licence(pattern: str) -> tuple[str, Path]:
 def licences(wheel: Path) -> dict[str, str]:
     # auditwheel puts a hash into each library's name.
     carried = [re.sub(r"-[0-9a-f]{8}(?=\.so)", "", path.name) for path in (wheel / "primref.libs").iterdir()]
-    llvm = f"{output_of('llvm-config', '--libdir')}/libLLVMSupport.a"
+    llvm = f"{output_of(os.environ.get('LLVM_CONFIG', 'llvm-config'), '--libdir')}/libLLVMSupport.a"
     found = dict(map(debian_licence, [llvm, *(f"*/{name}" for name in carried + BUILT_IN)]))
     # Debian's files point to these for their full text.
     for path in list(found.values()):

@@ -1,6 +1,7 @@
 #include "smaller_calls.h"
 
 #include <primref/core/elements.h>
+#include <primref/graph/schemas.h>
 #include <primref/meta/dims.h>
 #include <primref/runtime/eager_builder.h>
 
@@ -270,7 +271,7 @@ bool drop_dims(const Invocation& call, Offer offer) {
   std::vector<Extent> units = extents_of(call, 1);
   std::erase_if(units, [](const Extent& extent) { return extent.is_listed; });
   const Op* op = call.definition();
-  const auto dim_place = op != nullptr ? op->signature.position_of("dim") : std::nullopt;
+  const auto dim_place = op != nullptr ? dim_position(op->signature) : std::nullopt;
   for (const Extent& unit : units) {
     // That dim goes from one tensor, or from all that have it at the same place from the front or from the back.
     const size_t from_back = call.tensors()[unit.owner].shape().size() - unit.dim;

@@ -1,5 +1,6 @@
 #include "row_form.h"
 
+#include <primref/graph/schemas.h>
 #include <primref/internal/named_ops.h>
 #include <primref/meta/dims.h>
 #include <primref/meta/index_plan.h>
@@ -93,7 +94,7 @@ class Former {
 
   /// Renumbers the `dim` argument for a block. False if it names a dim of the rows.
   bool shift_dims(int64_t rank) {
-    const std::optional<size_t> position = step.op->signature.position_of("dim");
+    const std::optional<size_t> position = dim_position(step.op->signature);
     if (!position || step.args[*position].is_none() || rank <= row_rank_) return false;
     Value& given = step.args[*position];
     const bool is_list = given.get_if<Value::List>() != nullptr;

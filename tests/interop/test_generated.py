@@ -38,3 +38,15 @@ def test_a_failure_comes_with_pytorch_that_shows_what_is_expected(tmp_path, monk
     printed = []
     exec(cause["pytorch"], {"print": printed.append})
     assert printed[0].flatten().tolist() == cause["case"]["expect"]["outputs"][0]["data"]
+
+
+class NegatesConvolutions(Eager):
+    def call(self, op, args, kwargs):
+        return 1 - super().call(op, args, kwargs)
+
+
+def test_that_pytorch_spells_out_a_default_that_stands_for_a_list(tmp_path):
+    causes = primref.conform.run(NegatesConvolutions, generate=100, op=["conv2d"], failures=tmp_path).data["causes"]
+    assert any("conv2d.padding" in cause["pytorch"] for cause in causes)
+    for cause in causes:
+        exec(cause["pytorch"], {"print": lambda result: None})

@@ -301,3 +301,15 @@ def test_a_copy_of_a_view_at_an_offset_stays_if_its_new_value_is_read_by_address
     x = torch.arange(6.0).reshape(2, 3)
     graph = primref.decompose(primref.trace(lambda x: windows(primref.ops.aten, x), x), functional=True)
     assert primref.run(graph, x).tolist() == windows(torch.ops.aten, x).tolist()
+
+
+def test_the_stride_of_a_single_channel_decides_the_layout_of_a_later_convolution():
+    def function(x, weight):
+        return F.conv2d(F.pad(x, (0, 0, 0, 1)), weight)
+
+    inputs = counting(5, 1, 2, 2).as_strided((5, 1, 2, 2), (4, 1, 2, 1)), counting(2, 1, 2, 1)
+    expected = function(*inputs)
+    assert not expected.is_contiguous()
+    for route, prepare in routes(export(function, *inputs)):
+        actual = torch.from_dlpack(prepare()(*inputs))
+        assert (actual.stride(), actual.tolist()) == (expected.stride(), expected.tolist()), route

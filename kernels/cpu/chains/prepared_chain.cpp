@@ -102,8 +102,7 @@ int64_t close_gaps(Builder& b, Chain::Step& gather, int64_t rows) {
 
 int64_t bytes_of(const Ints& shape, DType dtype) { return product(to_shape(shape)).value() * size_of(dtype); }
 
-PreparedChain::PreparedChain(const Chain& given, int64_t block_bytes)
-    : chain(given), matrices(given.steps.size()) {
+PreparedChain::PreparedChain(const Chain& given, int64_t block_bytes) : chain(given), matrices(given.steps.size()) {
   // Which rows of a scatter share a block depends on the number of threads, and so would the columns that it skips.
   if (!scatters()) masked = MaskedColumns::find(given);
   EagerBuilder builder(backend());

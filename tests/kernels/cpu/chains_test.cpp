@@ -141,8 +141,8 @@ TEST_CASE("cpu: a chain that scatters copies few rows of a wide operand at a tim
 
 TEST_CASE("cpu: the sign of a scattered zero doesn't depend on the number of threads", "[cpu]") {
   Inputs in;
-  const Tensors inputs{in.fractions(float32, {256}), in.ids(int32, {256}, 256), in.b("tril", {in.mask({256, 150}, 0.9)}),
-                       in.b("full", {Ints{256, 150}, -0.0})};
+  const Tensors inputs{in.fractions(float32, {256}), in.ids(int32, {256}, 256),
+                       in.b("tril", {in.mask({256, 150}, 0.9)}), in.b("full", {Ints{256, 150}, -0.0})};
   const auto signs = [](In x) {
     const Array largest = x[3].call("masked_fill.Scalar", {x[2].call("logical_not"), 0.0}).call("amax", {Ints{1}});
     return x[0].index_put_(In{x[1]}, largest).call("reciprocal");
@@ -154,7 +154,7 @@ TEST_CASE("cpu: the sign of a scattered zero doesn't depend on the number of thr
     if (num_threads() == 1) alone = actual;
     compare(alone, actual, 0);
   });
-  CHECK(alone.chains == Chains{"logical_not where amax index_put"});
+  CHECK(alone.chains == Chains{"bitwise_not where amax index_put"});
 }
 
 TEST_CASE("cpu: a chain sums and compares bags of gathered rows", "[cpu]") {

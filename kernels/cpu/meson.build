@@ -60,7 +60,7 @@ cpu_lib = static_library(
     '-fno-math-errno',
     '-fno-trapping-math',
     # A block lies in the cache, so a loop's own instructions are a large part of its time.
-    '-funroll-loops',
+    get_option('optimization') in ['2', '3'] ? ['-funroll-loops'] : [],
   ],
 )
 cpu_dep = declare_dependency(link_with: cpu_lib, include_directories: cpu_include, dependencies: [runtime_dep])

@@ -19,7 +19,9 @@ Term gcd(const Term& x, const Term& y) {
 
 Term lcm(const Term& x, const Term& y) {
   const Term divisor = gcd(x, y);
-  return (x("div.Tensor_mode", divisor.is(0).pick(1, divisor), "trunc") * y)("abs");
+  const Term quotient = x("div.Tensor_mode", divisor.is(0).pick(1, divisor), "trunc");
+  // PyTorch multiplies narrow integers as int32, so a product loses its sign before it wraps.
+  return size_of(x.dtype()) < 4 ? quotient("abs") * y("abs") : (quotient * y)("abs");
 }
 
 }  // namespace

@@ -110,7 +110,8 @@ void define_activation_gradients(Registry& ops) {
       },
       kFloatsOrComplex);
   add("softplus", [](const Term& grad, const Term& x, double beta, double threshold) {
-    return (x * beta > threshold).pick(grad, grad * (x * beta)("sigmoid"));
+    const Term power = (x * beta)("exp");
+    return (x * beta > threshold).pick(grad, grad * power / (power + 1));
   });
   add("gelu", gelu);
   add("elu", elu);

@@ -97,7 +97,10 @@ Tensor cross_entropy(const Term& self, const Term& target, const Term& weight, i
             "probabilities {} need the shape of {}, and no ignore_index", target, self);
     const Term wanted =
         smoothing > 0 ? target.wide() * (1 - smoothing) + scaled.constant(smoothing) / classes : target.wide();
-    return reduced(-(scaled * wanted).summed({dim}), reduction).to(result_type({self, target}));
+    const Term loss = reduced(-(scaled * wanted).summed({dim}), reduction);
+    // Without classes, PyTorch counts no samples, and their mean is NaN.
+    const bool may_lack_samples = loss_reduction(reduction) == LossReduction::mean && possibly(classes == 0);
+    return (may_lack_samples ? loss * (loss.constant(1) * classes / classes) : loss).to(result_type({self, target}));
   }
   const Labels labels(self, target, weight, ignore_index);
   const Term losses = labels.likelihood_loss(logarithms);

@@ -27,7 +27,7 @@ void pick_rows(std::byte* to, const Tensor& tensor, const Ints& row_shape, int64
   const int64_t size = size_of(tensor.dtype());
   Walk walk(2);
   int64_t width = 1;
-  for (size_t i = 1; i <= row_shape.size(); width *= row_shape.end()[-i++])
+  for (int64_t i = 1; i <= std::ssize(row_shape); width *= row_shape.end()[-i++])
     walk.dims.insert(walk.dims.begin(), {row_shape.end()[-i], {width, tensor.strides().end()[-i].value()}});
   walk.collapse();
   walk.pad_to(1);

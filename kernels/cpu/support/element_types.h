@@ -52,11 +52,11 @@ inline constexpr auto kTimes = []<class T>(T a, T b) { return static_cast<T>(Wra
 // A NaN wins. Both tests are always made, which leaves no branch to predict.
 inline constexpr auto kLarger = []<class T>(T a, T b) {
   const auto x = static_cast<Widened<T>>(a);
-  return ((x > static_cast<Widened<T>>(b)) | std::isnan(x)) ? a : b;
+  return (int{x > static_cast<Widened<T>>(b)} | int{std::isnan(x)}) ? a : b;
 };
 inline constexpr auto kSmaller = []<class T>(T a, T b) {
   const auto x = static_cast<Widened<T>>(a);
-  return ((x < static_cast<Widened<T>>(b)) | std::isnan(x)) ? a : b;
+  return (int{x < static_cast<Widened<T>>(b)} | int{std::isnan(x)}) ? a : b;
 };
 
 }  // namespace primref::cpu

@@ -4,6 +4,7 @@
 
 #include <atomic>
 
+#include "simd/batch.h"
 #include "simd/panels.h"
 #include "support/packed.h"
 #include "support/parallel.h"
@@ -62,12 +63,13 @@ void PackedMatrices::multiply_as(const Tensor& out, const Tensor& left, int64_t 
   const auto panel = [&, each = panels_.stride(1).value()](int64_t k, int64_t j) {
     return first + j / loops.width * each + k * loops.width;
   };
-  for (int64_t k = 0; k < sizes.depth; k += kPanelDepth) {
+  for (int64_t k = 0; k < sizes.depth; k += loops.depth) {
     for (int64_t j = 0; j < sizes.columns; j += loops.width) {
-      const int64_t depth = std::min(kPanelDepth, sizes.depth - k);
+      const int64_t depth = std::min(loops.depth, sizes.depth - k);
       const T* next = j + loops.width < sizes.columns ? panel(k, j + loops.width) : panel(k + depth, 0);
       const ProductSizes tile{sizes.rows, depth, std::min(loops.width, sizes.columns - j)};
-      loops.multiply({results.at(0, j), factors.at(0, k), panel(k, j), tile, k > 0, {next, loops.width, 0}});
+      loops.multiply(
+          {results.at(0, j), factors.at(0, k), panel(k, j), tile, k > 0, {next, loops.width, kCacheLine / sizeof(T)}});
     }
   }
 }

@@ -7,7 +7,7 @@ namespace primref::cpu {
 template <class T>
 void multiply_tile(Matrix<T> out, Matrix<const T> left, Matrix<const T> right, ProductSizes sizes, bool adds) {
   const PanelLoops<T> loops = panel_loops<T>();
-  const int64_t parts = divide_up(sizes.depth, kPanelDepth);
+  const int64_t parts = divide_up(sizes.depth, loops.depth);
   const int64_t most_depth = divide_up(sizes.depth, parts);
   const bool copies_left = left.column_stride != 1 && sizes.depth > 1;
   const Scratch<T> panel(most_depth * loops.width);

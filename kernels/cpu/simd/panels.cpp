@@ -15,6 +15,9 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 /// The totals of a tile take three quarters of the registers, and AVX-512 and ARM have twice as many.
 constexpr int64_t kVectors = HWY_MAX_BYTES >= 64 || HWY_ARCH_ARM_A64 ? 4 : 2;
+constexpr int64_t kDepth = HWY_MAX_BYTES >= 64 ? 128 : 384;
+/// So many terms in a turn of the loop. With more, GCC spills the larger tile.
+[[maybe_unused]] constexpr int kSteps = 4 / kVectors;
 template <class T>
 constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(hn::ScalableTag<T>()));
 template <class T>
@@ -75,7 +78,7 @@ HWY_INLINE void multiply_tile(const PanelProduct<T>& product, Matrix<T> out, Mat
   const T* panel = product.panel;
   const uintptr_t upcoming_stride = product.upcoming.row_stride * sizeof(T);
   const int64_t depth = product.sizes.depth;
-#pragma GCC unroll 2
+#pragma GCC unroll kSteps
   for (int64_t k = 0; k < depth; ++k, panel += kWidth<T>, upcoming += upcoming_stride) {
     __builtin_prefetch(reinterpret_cast<const void*>(upcoming), 0, 2);  // NOLINT(performance-no-int-to-ptr)
 #pragma GCC unroll 24
@@ -116,9 +119,9 @@ void multiply(const PanelProduct<T>& product) {
   multiply_rows(product, 0);
 }
 
-PanelLoops<float> float_panel_loops() { return {kWidth<float>, pack<float>, multiply<float>}; }
+PanelLoops<float> float_panel_loops() { return {kWidth<float>, kDepth, pack<float>, multiply<float>}; }
 
-PanelLoops<double> double_panel_loops() { return {kWidth<double>, pack<double>, multiply<double>}; }
+PanelLoops<double> double_panel_loops() { return {kWidth<double>, kDepth, pack<double>, multiply<double>}; }
 
 }  // namespace primref::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

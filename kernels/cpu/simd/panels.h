@@ -6,8 +6,6 @@
 
 namespace primref::cpu {
 
-/// So many rows of a panel stay in the first-level cache.
-inline constexpr int64_t kPanelDepth = 384;
 /// Rows of the left operand are best taken in multiples of this.
 inline constexpr int64_t kPanelRows = 6;
 
@@ -44,6 +42,8 @@ template <class T>
 struct PanelLoops {
   /// How many columns a panel has.
   int64_t width;
+  /// So many rows of a panel stay in the first-level cache.
+  int64_t depth;
   /// Fills `depth` rows of a panel, with zeros beyond `columns`.
   void (*pack)(T* panel, Matrix<const T> right, int64_t depth, int64_t columns);
   void (*multiply)(const PanelProduct<T>&);

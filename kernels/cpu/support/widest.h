@@ -10,15 +10,21 @@ template <auto kLoop, class... Parameters>
 [[gnu::target("avx2"), gnu::flatten]] void with_avx2(Parameters... arguments) {
   kLoop(arguments...);
 }
+
+template <auto kLoop, class... Parameters>
+[[gnu::target("avx512f,avx512bw,avx512dq,avx512vl"), gnu::flatten]] void with_avx512(Parameters... arguments) {
+  kLoop(arguments...);
+}
 #endif
 
-/// The loop, in its quickest form. To keep the build short, only those over elements of four bytes have two.
+/// The loop, in its quickest form. To keep the build short, only those over elements of four bytes have several.
 template <class Element, auto kLoop>
 auto widest() {
 #if HWY_ARCH_X86
   if constexpr (sizeof(Element) == 4) {
-    static const bool kHasAvx2 = (hwy::SupportedTargets() & HWY_AVX2) != 0;
-    if (kHasAvx2) return static_cast<decltype(kLoop)>(with_avx2<kLoop>);
+    static const int64_t kTargets = hwy::SupportedTargets();
+    if ((kTargets & HWY_AVX3) != 0) return static_cast<decltype(kLoop)>(with_avx512<kLoop>);
+    if ((kTargets & HWY_AVX2) != 0) return static_cast<decltype(kLoop)>(with_avx2<kLoop>);
   }
 #endif
   return kLoop;

@@ -4,7 +4,6 @@
 
 #include <atomic>
 
-#include "simd/batch.h"
 #include "simd/panels.h"
 #include "support/packed.h"
 #include "support/parallel.h"
@@ -68,8 +67,7 @@ void PackedMatrices::multiply_as(const Tensor& out, const Tensor& left, int64_t 
       const int64_t depth = std::min(loops.depth, sizes.depth - k);
       const T* next = j + loops.width < sizes.columns ? panel(k, j + loops.width) : panel(k + depth, 0);
       const ProductSizes tile{sizes.rows, depth, std::min(loops.width, sizes.columns - j)};
-      loops.multiply(
-          {results.at(0, j), factors.at(0, k), panel(k, j), tile, k > 0, {next, loops.width, kCacheLine / sizeof(T)}});
+      loops.multiply({results.at(0, j), factors.at(0, k), panel(k, j), tile, k > 0, {next, loops.width, 1}});
     }
   }
 }

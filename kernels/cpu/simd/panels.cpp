@@ -23,16 +23,33 @@ constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(hn::ScalableTag<T>()))
 template <class T>
 constexpr int64_t kWidth = kVectors* kLanes<T>;
 
-/// Turns squares of four by four around, and returns whether there is a loop for that.
+#if HWY_TARGET != HWY_SCALAR
+/// Four floats from each of several places, `pitch` apart.
+template <class D>
+HWY_INLINE hn::Vec<D> load_fours(D d, const float* first, int64_t pitch) {
+  if constexpr (hn::MaxLanes(D()) == 4) {
+    return hn::LoadU(d, first);
+  } else {
+    const hn::Half<D> half;
+    constexpr auto kPlaces = static_cast<int64_t>(hn::MaxLanes(D()) / 8);
+    return hn::Combine(d, load_fours(half, first + kPlaces * pitch, pitch), load_fours(half, first, pitch));
+  }
+}
+#endif
+
+/// Turns squares of four by four around, a vector of columns at a time. Returns how many columns it has taken.
 template <class T>
-bool pack_squares([[maybe_unused]] T* panel, [[maybe_unused]] Matrix<const T> right, [[maybe_unused]] int64_t depth,
-                  [[maybe_unused]] int64_t columns) {
+int64_t pack_squares([[maybe_unused]] T* panel, [[maybe_unused]] Matrix<const T> right, [[maybe_unused]] int64_t depth,
+                     [[maybe_unused]] int64_t columns) {
+  int64_t j = 0;
 #if HWY_TARGET != HWY_SCALAR
   if constexpr (std::is_same_v<T, float>) {
-    const hn::FixedTag<float, 4> d;
-    for (int64_t k = 0; k + 4 <= depth; k += 4) {
-      for (int64_t j = 0; j + 4 <= columns; j += 4) {
-        const auto column = [&](int64_t i) { return hn::LoadU(d, right.data + (j + i) * right.column_stride + k); };
+    const hn::ScalableTag<float> d;
+    for (; j + kLanes<T> <= columns; j += kLanes<T>) {
+      for (int64_t k = 0; k + 4 <= depth; k += 4) {
+        const auto column = [&](int64_t i) {
+          return load_fours(d, right.data + (j + i) * right.column_stride + k, 4 * right.column_stride);
+        };
         const auto low_even = hn::InterleaveLower(d, column(0), column(2));
         const auto low_odd = hn::InterleaveLower(d, column(1), column(3));
         const auto high_even = hn::InterleaveUpper(d, column(0), column(2));
@@ -44,10 +61,9 @@ bool pack_squares([[maybe_unused]] T* panel, [[maybe_unused]] Matrix<const T> ri
         hn::StoreU(hn::InterleaveUpper(d, high_even, high_odd), d, to + 3 * kWidth<T>);
       }
     }
-    return true;
   }
 #endif
-  return false;
+  return j;
 }
 
 template <class T>
@@ -61,9 +77,9 @@ void pack(T* panel, Matrix<const T> right, int64_t depth, int64_t columns) {
     return;
   }
   if (columns < kWidth<T>) std::fill_n(panel, depth * kWidth<T>, T{0});
-  const bool has_squares = right.row_stride == 1 && pack_squares(panel, right, depth, columns);
+  const int64_t in_squares = right.row_stride == 1 ? pack_squares(panel, right, depth, columns) : 0;
   for (int64_t j = 0; j < columns; ++j) {
-    for (int64_t k = has_squares && j < columns / 4 * 4 ? depth / 4 * 4 : 0; k < depth; ++k)
+    for (int64_t k = j < in_squares ? depth / 4 * 4 : 0; k < depth; ++k)
       panel[k * kWidth<T> + j] = *right.at(k, j).data;
   }
 }
@@ -94,10 +110,12 @@ HWY_INLINE void multiply_tile(const PanelProduct<T>& product, Matrix<T> out, Mat
 /// Takes tiles of `kRows` rows from row `first` on, and leaves the rest to smaller tiles.
 template <class T, int64_t kRows = kPanelRows>
 void multiply_rows(const PanelProduct<T>& product, int64_t first) {
+  const int64_t tiles = std::max<int64_t>(product.sizes.rows / kPanelRows, 1);
+  const int64_t spacing = (kWidth<T> + tiles - 1) / tiles;
   for (; first + kRows <= product.sizes.rows; first += kRows) {
     // Each tile fetches one column. It may lie past the end, which is harmless for a prefetch but not for a pointer.
     const uintptr_t upcoming = reinterpret_cast<uintptr_t>(product.upcoming.data) +
-                               first / kPanelRows % kWidth<T> * product.upcoming.column_stride * sizeof(T);
+                               first / kPanelRows * spacing % kWidth<T> * product.upcoming.column_stride * sizeof(T);
     const Matrix<T> out = product.out.at(first, 0);
     const bool is_whole = product.sizes.columns == kWidth<T>;
     std::array<T, kRows * kWidth<T>> edge;

@@ -50,7 +50,8 @@ def mebibytes(field: str) -> float:
 
 
 def show_memory(path: Path) -> None:
-    print("\n| MiB | Inputs and output | Peak of a run | The same two at ten times the size | |\n|---|--:|--:|--:|--:|")
+    print("\n| MiB | Inputs and output | Peak of a run | Inputs and output, 10× | Peak of a run, 10× |")
+    print("|---|--:|--:|--:|--:|")
     for name, make in NETWORKS.items():
         cells = []
         for factor in (1, 10):

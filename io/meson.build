@@ -21,6 +21,7 @@ io_lib = static_library(
     'export/export_json.cpp',
     'export/export_operators.cpp',
     'export/export_reader.cpp',
+    'export/export_region_sizes.cpp',
     'export/export_schema.cpp',
     'export/export_sizes.cpp',
     'export/export_symbols.cpp',

@@ -147,13 +147,15 @@ Results run_as_graph(const Invocation& call, const std::optional<DecomposeOption
   });
 }
 
+GraphRunner runner_on(Backend& backend, const Graph& graph) {
+  return [executor = std::make_shared<Executor>(graph, backend)](const Tensors& inputs) {
+    return run_graph(*executor, inputs);
+  };
+}
+
 Subject decomposed_subject(Backend& backend, DecomposeOptions options) {
   return [&backend, lowering = std::optional(std::move(options))](const Invocation& call) {
-    const auto prepare = [&](const Graph& graph) -> GraphRunner {
-      return [executor = std::make_shared<Executor>(graph, backend)](const Tensors& inputs) {
-        return run_graph(*executor, inputs);
-      };
-    };
+    const auto prepare = [&](const Graph& graph) { return runner_on(backend, graph); };
     return on_device(backend, call, [&](const Invocation& moved) { return run_as_graph(moved, lowering, prepare); });
   };
 }

@@ -202,11 +202,7 @@ class MixedBackend : public Backend {
 
   /// Runs the call as a graph. It counts only if the backend had a part in the outcome.
   Results run_nodes(const Invocation& call, const std::optional<DecomposeOptions>& lowering) {
-    const auto prepare = [&](const Graph& graph) -> GraphRunner {
-      return [executor = std::make_shared<Executor>(graph, *this)](const Tensors& inputs) {
-        return run_graph(*executor, inputs);
-      };
-    };
+    const auto prepare = [&](const Graph& graph) { return runner_on(*this, graph); };
     Results results = sorter_.whole_case([&] { return run_as_graph(call, lowering, prepare); });
     if (!sorter_.has_called()) throw Undeclared("the graph has no call that the backend declares");
     return results;

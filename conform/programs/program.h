@@ -5,11 +5,15 @@
 
 namespace primref {
 
+class Backend;
+
 /// The positions of the inputs that the graph writes.
 llvm::SmallVector<size_t, 4> written_inputs(const Graph& graph);
 
 /// From a graph's inputs to its outputs.
 using GraphRunner = std::function<Results(const Tensors&)>;
+
+GraphRunner runner_on(Backend& backend, const Graph& graph);
 
 /// A program's results: for each run its outputs, and then the inputs that it has written.
 Results each_run(const Invocation& program, llvm::function_ref<Results(const Tensors&)> run);

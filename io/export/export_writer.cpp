@@ -10,6 +10,7 @@
 
 #include "export_forms.h"
 #include "export_json.h"
+#include "export_region_sizes.h"
 #include "export_schema.h"
 #include "export_sizes.h"
 #include "wrapped_calls.h"
@@ -57,44 +58,6 @@ std::string metadata_json(const Node& node) {
   return json.text();
 }
 
-/// The symbols from outside that a region computes with, and that no dim of its inputs is.
-std::vector<Size> symbols_to_pass(const Graph& region) {
-  llvm::StringMap<Size> outer;
-  const auto note = [&](const Size& symbol) { outer.try_emplace(describe(symbol), symbol); };
-  for_each_captured_symbol(region, note);
-  for (const Input& input : region.inputs)
-    input.value.for_each_tensor([&](const Tensor& t) { for_each_symbol_in(t, note); });
-  for (const Input& input : region.inputs) {
-    const auto* tensor = input.value.get_if<Tensor>();
-    for (const Size& size : tensor != nullptr ? tensor->shape() : Shape()) outer.erase(describe(size));
-  }
-  std::vector<Size> needed;
-  const auto use = [&](const Size& symbol) {
-    if (symbol.range().low >= 0 && outer.erase(describe(symbol))) needed.push_back(symbol);
-  };
-  for_each_node(region, [&](const Node& node) {
-    for (const Value& arg : node.args) arg.for_each_symbol(use);
-  });
-  for (const Output& output : region.outputs) output.value.for_each_symbol(use);
-  return needed;
-}
-
-/// Takes the sizes out of the operands that every run of a region sees as they are. The regions then capture them.
-void capture_size_operands(Node& node) {
-  Value::List operands = node.args.back().get<Value::List>();
-  // They are the last of the op's arguments, and of each region's inputs.
-  for (size_t from_end = operands.size(); from_end > 0; --from_end) {
-    if ((operands.end() - from_end)->size_if() == nullptr) continue;
-    operands.erase(operands.end() - from_end);
-    for_each_region(node, [&](size_t position, const Region*, const Graph& region) {
-      auto narrower = std::make_shared<Graph>(region);
-      narrower->inputs.erase(narrower->inputs.end() - static_cast<ptrdiff_t>(from_end));
-      node.args[position] = Value::Subgraph(narrower);
-    });
-  }
-  node.args.back() = operands;
-}
-
 /// One graph of the program.
 class GraphExporter {
  public:
@@ -114,7 +77,11 @@ class GraphExporter {
     llvm::ArrayRef<std::string> rest = names;
     for (const Node& node : graph.nodes) {
       const auto own = rest.take_front(node.names.size());
-      node.op->regions.empty() ? add_node(node, own) : add_node(with_sizes_as_operands(with_operands_apart(node)), own);
+      const auto add_carrier = [&](const Node& carrier, const std::string& name) {
+        add_node(carrier, pool_.take(name));
+      };
+      node.op->regions.empty() ? add_node(node, own)
+                               : add_node(with_sizes_as_operands(with_operands_apart(node), add_carrier), own);
       rest = rest.drop_front(node.names.size());
     }
   }
@@ -201,33 +168,6 @@ class GraphExporter {
     };
     for (Value& arg : node.args) {
       if (arg.get_if<Value::List>() != nullptr) arg = arg.map(apart, std::identity());
-    }
-    return node;
-  }
-
-  /// PyTorch's regions capture nothing, and an archive cannot list a size among tensors. So a size that a region needs
-  /// goes in as the first dim of an empty tensor.
-  Node with_sizes_as_operands(Node node) {
-    capture_size_operands(node);
-    std::map<std::string, Size> needed;
-    for_each_region(node, [&](size_t, const Region*, const Graph& region) {
-      for (const Size& symbol : symbols_to_pass(region)) needed.emplace(describe(symbol), symbol);
-    });
-    for (const auto& [name, symbol] : needed) {
-      const Shape shape{symbol, 0};
-      Args args{shape, false, DType::boolean};
-      aten().full.signature.complete(args, false);
-      const Tensor carrier = Tensor::fresh(DType::boolean, shape);
-      add_node({.op = {std::shared_ptr<const Op>(), &aten().full}, .args = args, .results = {carrier}},
-               pool_.take("size_" + name));
-      Value::List operands = node.args.back().get<Value::List>();
-      operands.emplace_back(carrier);
-      node.args.back() = operands;
-      for_each_region(node, [&, &name = name](size_t position, const Region*, const Graph& region) {
-        auto wider = std::make_shared<Graph>(region);
-        wider->inputs.push_back({"size_" + name, Tensor::fresh(DType::boolean, shape)});
-        node.args[position] = Value::Subgraph(wider);
-      });
     }
     return node;
   }

@@ -12,7 +12,7 @@ constexpr std::array kPartlyOnHost{
     "pointwise",    "reductions", "activations", "normalizations", "attention", "convolutions", "pooling",
     "resizing",     "functions",  "formulas",    "forms",          "summaries", "ordering",     "arrangements",
     "contractions", "precision",  "matrices",    "gradients",      "parts",     "signals",      "random",
-    "statistics",   "special",    "quantized",   "losses",         "vision",    "recurrent"};
+    "statistics",   "special",    "quantized",   "losses",         "vision",    "recurrent",    "rare"};
 
 void check_cases(CudaBackend& backend, const Subject& subject) {
   REQUIRE(golden_cases().size() > 1000);

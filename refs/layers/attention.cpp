@@ -151,9 +151,29 @@ Term scores_of(Builder& b, const Attention& a) {
   return {b, masked(b, a, b("matmul", {query, for_each_head(b, a, a.key).transposed()}))};
 }
 
+/// The fused kernel's way: it divides the weighted sums, of which there are far fewer than weights.
+struct WeightedSums {
+  WeightedSums(Builder& b, const Attention& a, const Term& scores)
+      : largest(largest_or(scores, {-1}, kMasked)),
+        is_blind(largest.is(kMasked)),
+        shift(is_blind.pick(0, largest)),
+        weights((scores - shift)("exp")),
+        total(is_blind.pick(1, weights.summed({-1}, true))),
+        output((weights("matmul", for_each_head(b, a, a.value)) / total).to(a.query.dtype())) {}
+
+  Term largest;
+  /// Whether a query may see no key.
+  Term is_blind;
+  Term shift;
+  Term weights;
+  Term total;
+  Term output;
+};
+
 Tensor attention(Call& call, Builder& b, const Result& out) {
   const Attention a(call);
   if (!is_floating(out.dtype())) return full(b, out.shape(), 0, out.dtype());
+  if (is_fused(a)) return WeightedSums(b, a, scores_of(b, a)).output;
   Term weights = scores_of(b, a)("_safe_softmax", -1);
   if (a.dropout_p > 0) weights = weights("dropout", a.dropout_p, true);
   return weights("matmul", for_each_head(b, a, a.value)).to(a.query.dtype());
@@ -178,10 +198,9 @@ Attention checked_for_fusion(const Call& call) {
 
 Tensors fused(Call& call, Builder& b) {
   const Attention a = checked_for_fusion(call);
-  const Term scores = scores_of(b, a);
-  const Term output = scores("_safe_softmax", -1)("matmul", for_each_head(b, a, a.value)).to(a.query.dtype());
-  const Term total = scores("logsumexp", Ints{-1});
-  return {copy_as(b, output, preserving_result(a.query)), with_heads_inside(total.is(kMasked).pick(0, total))};
+  const WeightedSums sums(b, a, scores_of(b, a));
+  const Term logsumexp = (sums.shift + sums.total("log")).selected(3, 0);
+  return {copy_as(b, sums.output, preserving_result(a.query)), with_heads_inside(logsumexp)};
 }
 
 Tensors fused_backward(Call& call, Builder& b, const Term& grad_out) {

@@ -1,6 +1,5 @@
 #include <llvm/ADT/StringExtras.h>
 #include <primref/graph/schemas.h>
-#include <primref/graph/signature.h>
 
 namespace primref {
 namespace {
@@ -51,7 +50,5 @@ bool has_tag(std::string_view schema, std::string_view tag) {
   return mark != std::string_view::npos &&
          llvm::is_contained(llvm::split(llvm::StringRef(schema).substr(mark + 1), ' '), llvm::StringRef(tag));
 }
-
-std::optional<size_t> dim_position(const Signature& signature) { return signature.position_of("dim"); }
 
 }  // namespace primref

@@ -204,7 +204,7 @@ void Signature::complete(Args& args, bool numbers_as_tensors) const {
   for (size_t i = 0; i < parameters.size(); ++i) {
     const Parameter& parameter = parameters[i];
     if (i == args.size()) args.push_back(default_of(parameter));
-    if (parameter.repeats > 0 && args[i].size_if() != nullptr) args[i] = Value::List(parameter.repeats, args[i]);
+    parameter.spell_out(args[i]);
     if (!suits(args[i], parameter, numbers_as_tensors)) {
       fail(ErrorKind::type, "'{}' must be {}, not {}", parameter.name, parameter.spelling, args[i]);
     }

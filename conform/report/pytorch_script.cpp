@@ -26,15 +26,15 @@ class Script {
     if (call_.program) return write_program();
     const Op* op = call_.definition();
     std::vector<std::string> args;
-    for (const Value& arg : call_.args) {
+    for (Value arg : call_.args) {
       if (op == nullptr || args.size() >= op->signature.parameters.size()) {
         args.push_back(literal(arg, args.empty() ? "x" : "value"));
         continue;
       }
       const Parameter& parameter = op->signature.parameters[args.size()];
       // `torch.ops` takes no single number for a `SymInt[2]`.
-      const bool is_short = parameter.repeats > 0 && arg.size_if() != nullptr;
-      args.push_back(literal(is_short ? Value::List(parameter.repeats, arg) : arg, parameter.name));
+      parameter.spell_out(arg);
+      args.push_back(literal(arg, parameter.name));
     }
     for (const auto& [name, arg] : call_.kwargs) args.push_back(fmt::format("{}={}", name, literal(arg, name)));
     if (!call_.is_subscript())

@@ -271,7 +271,7 @@ bool drop_dims(const Invocation& call, Offer offer) {
   std::vector<Extent> units = extents_of(call, 1);
   std::erase_if(units, [](const Extent& extent) { return extent.is_listed; });
   const Op* op = call.definition();
-  const auto dim_place = op != nullptr ? dim_position(op->signature) : std::nullopt;
+  const auto dim_place = op != nullptr ? op->signature.dim_position() : std::nullopt;
   for (const Extent& unit : units) {
     // That dim goes from one tensor, or from all that have it at the same place from the front or from the back.
     const size_t from_back = call.tensors()[unit.owner].shape().size() - unit.dim;

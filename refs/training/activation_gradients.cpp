@@ -110,8 +110,9 @@ void define_activation_gradients(Registry& ops) {
       },
       kFloatsOrComplex);
   add("softplus", [](const Term& grad, const Term& x, double beta, double threshold) {
-    const Term power = (x * beta)("exp");
-    return (x * beta > threshold).pick(grad, grad * power / (power + 1));
+    const Term scaled = x * beta;
+    const Term power = scaled("exp");
+    return (scaled > threshold).pick(grad, grad * power / (power + 1));
   });
   add("gelu", gelu);
   add("elu", elu);

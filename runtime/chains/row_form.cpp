@@ -1,6 +1,5 @@
 #include "row_form.h"
 
-#include <primref/graph/schemas.h>
 #include <primref/internal/named_ops.h>
 #include <primref/meta/dims.h>
 #include <primref/meta/index_plan.h>
@@ -94,7 +93,7 @@ class Former {
 
   /// Renumbers the `dim` argument for a block. False if it names a dim of the rows.
   bool shift_dims(int64_t rank) {
-    const std::optional<size_t> position = dim_position(step.op->signature);
+    const std::optional<size_t> position = step.op->signature.dim_position();
     if (!position || step.args[*position].is_none() || rank <= row_rank_) return false;
     Value& given = step.args[*position];
     const bool is_list = given.get_if<Value::List>() != nullptr;
@@ -169,6 +168,8 @@ std::optional<Chain::Step> scatter_form(const Op& op, const Args& args) {
   return std::move(former.step);
 }
 
-int64_t Chain::Step::row_bytes() const { return product(to_shape(row_shape)).value() * size_of(dtype); }
+int64_t Chain::bytes_of(const Ints& row_shape, DType dtype) {
+  return product(to_shape(row_shape)).value() * size_of(dtype);
+}
 
 }  // namespace primref

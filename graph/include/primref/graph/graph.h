@@ -134,6 +134,8 @@ struct Graph {
   bool is_explicit = false;
   /// What is to be written with it into an archive. May be null.
   std::shared_ptr<const ArchiveRest> archive;
+
+  bool has_verdict() const { return !outputs.empty() && outputs.back().is_verdict; }
 };
 
 /// The name of each tensor of a graph, which must outlive this.

@@ -85,6 +85,7 @@ struct Op {
 
   /// Also says which arguments the op writes, and which its results alias.
   Signature signature;
+  /// For an unknown op: if primref has its definition but cannot use it for this call, why not.
   std::string doc;
   IndexArgument indices;
   /// Whether a number may stand where the schema says Tensor, as in `add.Tensor(x, 2)`.

@@ -1,14 +1,11 @@
 // What PyTorch declares about its ops, including those that primref doesn't define.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace primref {
-
-struct Signature;
 
 // A schema is one line as PyTorch prints it, and then its tags:
 // "aten::relu(Tensor self) -> Tensor # core pointwise".
@@ -21,8 +18,5 @@ std::vector<std::string> pytorch_ops_tagged(std::string_view tag);
 /// "aten.relu.default".
 std::string name_in_schema(std::string_view schema);
 bool has_tag(std::string_view schema, std::string_view tag);
-
-/// Which argument holds the dim or the dims that an op works along, if it has one.
-std::optional<size_t> dim_position(const Signature& signature);
 
 }  // namespace primref

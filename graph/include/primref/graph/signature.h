@@ -33,6 +33,11 @@ struct Parameter {
   std::optional<Value> default_value;
   /// The "a" of `Tensor(a)` or `Tensor(a!)`. Results with the same letter alias this argument.
   std::string alias_set;
+
+  /// Makes a list of the single integer that stands for one.
+  void spell_out(Value& arg) const {
+    if (repeats > 0 && arg.size_if() != nullptr) arg = Value::List(repeats, arg);
+  }
 };
 
 /// An overload's name and parameters, read from its schema.
@@ -63,6 +68,8 @@ struct Signature {
   std::optional<size_t> position_of(std::string_view parameter) const;
   /// The position of the parameter that names a dtype, if any.
   std::optional<size_t> dtype_position() const;
+  /// The position of the dim or the dims that the op works along, if any.
+  std::optional<size_t> dim_position() const { return position_of("dim"); }
   /// The position of the argument that a result aliases, if any.
   std::optional<size_t> aliased_by(size_t result) const;
 

@@ -22,6 +22,8 @@ struct Chain {
     other,
   };
 
+  static int64_t bytes_of(const Ints& row_shape, DType dtype);
+
   /// An argument that is read row by row.
   struct Operand {
     size_t argument;
@@ -45,7 +47,7 @@ struct Chain {
     DType dtype;
     Ints row_shape;
 
-    int64_t row_bytes() const;
+    int64_t row_bytes() const { return bytes_of(row_shape, dtype); }
   };
 
   int64_t rows = 0;

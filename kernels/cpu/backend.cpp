@@ -54,7 +54,7 @@ class CpuBackend : public Backend {
         for (int64_t i = 0; i < run.size; ++i) {
           const IndexPointer later = first + at[0] + std::min(i + kLinesAhead, run.size - 1) * run.strides[0];
           for (const int64_t j : {int64_t{0}, line.size / 2, line.size - 1})
-            __builtin_prefetch((later + j * line.strides[0]).data);
+            prefetch((later + j * line.strides[0]).data);
           if (!all_within(first + at[0] + i * run.strides[0], line.strides[0], line.size, low, high - 1)) holds = false;
         }
       });

@@ -14,13 +14,13 @@ cpu_lib = static_library(
     'basic/pointwise.cpp',
     'basic/reductions.cpp',
     'basic/where.cpp',
-    'chains/bag_sums.cpp',
     'chains/block_runner.cpp',
     'chains/chained_rules.cpp',
     'chains/filled_rows.cpp',
     'chains/masked_columns.cpp',
     'chains/packed_matrices.cpp',
     'chains/prepared_chain.cpp',
+    'chains/rows_in_place.cpp',
     'chains/scattered_rows.cpp',
     'indexing/batches.cpp',
     'indexing/embedding_bag.cpp',
@@ -59,8 +59,9 @@ cpu_lib = static_library(
     # Nothing reads errno or the floating-point flags, and keeping them right stops loops from being vectorised.
     '-fno-math-errno',
     '-fno-trapping-math',
-    # A block lies in the cache, so a loop's own instructions are a large part of its time.
-    get_option('optimization') in ['2', '3'] ? ['-funroll-loops'] : [],
+    # A block lies in the cache, so a loop's own instructions are a large part of its time. The sanitized build keeps
+    # the containers' assertions.
+    get_option('optimization') in ['2', '3'] ? ['-funroll-loops', '-DNDEBUG', '-U_GLIBCXX_ASSERTIONS'] : [],
   ],
 )
 cpu_dep = declare_dependency(link_with: cpu_lib, include_directories: cpu_include, dependencies: [runtime_dep])

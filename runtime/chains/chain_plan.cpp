@@ -1,6 +1,7 @@
 #include "chain_plan.h"
 
 #include <primref/graph/effects.h>
+#include <primref/internal/named_ops.h>
 
 #include "row_form.h"
 
@@ -8,17 +9,24 @@ namespace primref {
 namespace {
 
 constexpr int64_t kFewestRows = 4;
-/// A mask is computed anew by each chain that reads it, if it has so many times the elements of what it is made from.
-constexpr int64_t kMaskGrowth = 8;
-constexpr int kDeepestMask = 4;
+/// A value may be computed anew by each chain that reads it, if it has so many times the elements of what it is made
+/// from, by at most so many steps.
+constexpr int64_t kLeastGrowth = 8;
+constexpr size_t kMostStepsAnew = 12;
+/// That pays for a mask with so many elements for each byte of a block. Any other value must be too large for a cache,
+/// with the bytes of so many blocks.
+constexpr int64_t kLargeMask = 4;
+constexpr int64_t kLargeValue = 256;
 
 int64_t bytes_of(const Tensor& tensor) { return (tensor.numel() * size_of(tensor.dtype())).value(); }
 
 class Planner {
  public:
-  Planner(const Graph& graph, const Schedule& schedule, SizeMap symbols, int64_t block_bytes)
-      : graph_(graph), schedule_(schedule), symbols_(std::move(symbols)), block_bytes_(block_bytes) {}
+  Planner(const Graph& graph, const Schedule& schedule, SizeMap symbols, int64_t block_bytes,
+          llvm::DenseSet<size_t>& stored)
+      : graph_(graph), schedule_(schedule), symbols_(std::move(symbols)), block_bytes_(block_bytes), stored_(stored) {}
 
+  /// Adds to `stored` the nodes that chains would compute anew in vain, since something else needs their results.
   std::vector<ChainPlan::Step> plan() {
     for (size_t i = graph_.nodes.size(); i-- > 0;) {
       if (schedule_.steps[i].is_skipped || (!steps_.empty() && steps_[i].is_put_off)) continue;
@@ -29,6 +37,9 @@ class Planner {
       } else if (std::optional<GrownChain> best = best_chain(i)) {
         adopt(std::move(*best));
       }
+    }
+    for (const size_t copy : copied_) {
+      if (!steps_[copy].is_put_off) stored_.insert(copy);
     }
     if (!steps_.empty()) place_frees();
     return std::move(steps_);
@@ -103,27 +114,45 @@ class Planner {
     return left.size(left.rank() - 2).value() >= 2 * std::min(step.operands.front().row_shape[0], step.row_shape[0]);
   }
 
-  /// Whether the node is a cheap function of operands with at most `most` elements, or of other such nodes.
-  bool is_mask_from(size_t position, size_t root, int64_t most, int depth) {
+  struct Recipe {
+    /// The most elements that what it starts from may have.
+    int64_t most;
+    /// Whether it may take gathers and floating arithmetic.
+    bool may_be_costly;
+    llvm::SmallDenseSet<size_t, 16> nodes;
+  };
+
+  /// Whether the node's result follows from small operands, by the nodes that this adds to the recipe.
+  bool extends(Recipe& recipe, size_t position, size_t root) {
+    if (!recipe.nodes.insert(position).second) return true;
     const Node& node = graph_.nodes[position];
-    if (depth == kDeepestMask || !node.op->is_prim() || node.op->kind != OpKind::elementwise) return false;
+    const bool gathers = node.op.get() == &aten().index;
+    if (recipe.nodes.size() > kMostStepsAnew || stored_.contains(position) || !node.op->is_prim() ||
+        !(gathers || node.op->kind == OpKind::elementwise))
+      return false;
     const Tensor& result = node.results[0].tensor();
-    bool holds = (is_exact(result.dtype()) || !node.op->condition.empty()) && may_have_row_form(*node.op) &&
+    const bool is_cheap = !gathers && (is_exact(result.dtype()) || !node.op->condition.empty());
+    bool holds = (is_cheap || recipe.may_be_costly) && may_have_row_form(*node.op) &&
                  !schedule_.written.contains(result.storage().get()) && may_wait_for(position, root) &&
                  (steps_.empty() || !steps_[position].is_put_off);
+    const auto is_small = [&](const Tensor& operand) { return sized(operand).numel().value() <= recipe.most; };
+    if (gathers) return holds && is_small(node.args[0].tensor());
     node.for_each_operand([&](const Tensor& operand) {
       const auto producer = schedule_.producers.find(operand.id());
-      holds =
-          holds && (sized(operand).numel().value() <= most ||
-                    (producer != schedule_.producers.end() && is_mask_from(producer->second, root, most, depth + 1)));
+      holds = holds &&
+              (is_small(operand) || (producer != schedule_.producers.end() && extends(recipe, producer->second, root)));
     });
     return holds;
   }
 
-  bool is_large_mask(size_t position, size_t root) {
-    const auto* result = graph_.nodes[position].results[0].get_if<Tensor>();
-    const int64_t elements = result != nullptr ? sized(*result).numel().value() : 0;
-    return elements >= 4 * block_bytes_ && is_mask_from(position, root, elements / kMaskGrowth, 0);
+  bool is_computed_anew(size_t position, size_t root, bool is_read_by_copy) {
+    const auto* declared = graph_.nodes[position].results[0].get_if<Tensor>();
+    if (declared == nullptr) return false;
+    const Tensor result = sized(*declared);
+    const int64_t elements = result.numel().value();
+    const bool is_shared = is_read_by_copy || copied_.contains(position) || uses_.lookup(declared->id()) > 1;
+    Recipe recipe{elements / kLeastGrowth, is_shared && bytes_of(result) >= kLargeValue * block_bytes_};
+    return elements >= kLargeMask * block_bytes_ && extends(recipe, position, root);
   }
 
   /// About how many bytes the chain keeps out of memory, or 0 if its blocks would be too small.
@@ -159,13 +188,14 @@ class Planner {
       if (uses_.empty()) count_all_uses();
       int64_t best_gain = 2 * block_bytes_ - 1;
       for (int64_t row_rank = 1; row_rank <= (scatters ? 1 : node.results[0].tensor().rank()); ++row_rank) {
-        auto grown = grow_chain(graph_, schedule_, root, row_rank,
-                                {[&](const Value& value) { return sized(value); },
-                                 [&](size_t position, int uses) { return is_read_only_by_chain(position, uses); },
-                                 [&](size_t position, const Chain::Step& step) {
-                                   return may_wait_for(position, root) && repays_packing(step);
-                                 },
-                                 [&](size_t position) { return is_large_mask(position, root); }});
+        auto grown = grow_chain(
+            graph_, schedule_, root, row_rank,
+            {[&](const Value& value) { return sized(value); },
+             [&](size_t position, int uses) { return is_read_only_by_chain(position, uses); },
+             [&](size_t position, const Chain::Step& step) {
+               return may_wait_for(position, root) && repays_packing(step);
+             },
+             [&](size_t position, bool is_read_by_copy) { return is_computed_anew(position, root, is_read_by_copy); }});
         if (!grown || gain_of(grown->chain) <= best_gain) continue;
         best_gain = gain_of(grown->chain);
         best = std::move(grown);
@@ -212,6 +242,7 @@ class Planner {
   const Schedule& schedule_;
   SizeMap symbols_;
   int64_t block_bytes_;
+  llvm::DenseSet<size_t>& stored_;
   std::vector<ChainPlan::Step> steps_;
   llvm::DenseMap<const void*, Tensor> sized_;
   /// How often each value is read by what will really run.
@@ -221,7 +252,13 @@ class Planner {
 
 }  // namespace
 
-ChainPlan::ChainPlan(const Graph& graph, const Schedule& schedule, const SizeMap& symbols, int64_t block_bytes)
-    : steps(Planner(graph, schedule, symbols, block_bytes).plan()) {}
+ChainPlan::ChainPlan(const Graph& graph, const Schedule& schedule, const SizeMap& symbols, int64_t block_bytes) {
+  llvm::DenseSet<size_t> stored;
+  size_t known = 0;
+  do {
+    known = stored.size();
+    steps = Planner(graph, schedule, symbols, block_bytes, stored).plan();
+  } while (stored.size() > known);
+}
 
 }  // namespace primref

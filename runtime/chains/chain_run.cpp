@@ -78,7 +78,7 @@ bool run_chain(const Graph& graph, const Schedule& schedule, const ChainNodes& n
                  {[&](const Value& value) { return frame.resolve(value); },
                   [&](size_t node, int /*uses*/) { return llvm::is_contained(nodes.members, node); },
                   [](size_t /*node*/, const Chain::Step&) { return true; },
-                  [&](size_t node) { return llvm::is_contained(nodes.copies, node); }});
+                  [&](size_t node, bool /*is_read_by_copy*/) { return llvm::is_contained(nodes.copies, node); }});
   if (!grown || grown->nodes.members != nodes.members || !has_all_data(grown->chain)) return false;
 
   Chain& chain = grown->chain;

@@ -98,12 +98,13 @@ class Grower {
     const auto producer = schedule_.producers.find(declared.id());
     if (producer == schedule_.producers.end()) return;
     const bool is_read_by_copy = members_[reader.first].is_copy;
-    if (const auto copy = copy_of(producer->second, operand, frame)) {
+    const bool has_all_rows = same(operand.tensor.numel(), product(to_shape(operand.row_shape)) * grown_.chain.rows);
+    const bool copies = rules_.copies(producer->second, is_read_by_copy);
+    if (const auto copy = copies ? copy_of(producer->second, operand, frame, has_all_rows) : std::nullopt) {
       operand_of(reader).step = copy;
       if (!is_read_by_copy) grown_.copied_reads.push_back(declared);
       return;
     }
-    const bool has_all_rows = same(operand.tensor.numel(), product(to_shape(operand.row_shape)) * grown_.chain.rows);
     if (is_read_by_copy || !has_all_rows) return;
     Wanted& wanted = wanted_[producer->second];
     ++wanted.uses;
@@ -111,17 +112,18 @@ class Grower {
   }
 
   /// The member that computes a node's result anew for these rows.
-  std::optional<size_t> copy_of(size_t position, const Chain::Operand& operand, const Shape& frame) {
-    if (!rules_.copies(position)) return std::nullopt;
+  std::optional<size_t> copy_of(size_t position, const Chain::Operand& operand, const Shape& frame, bool has_all_rows) {
     const auto* known = llvm::find_if(members_, [&](const Member& member) {
       return member.is_copy && member.node == position && same(member.frame, frame) &&
              member.step.row_shape == operand.row_shape;
     });
     if (known != members_.end()) return known - members_.begin();
     const Node& node = graph_.nodes[position];
-    auto step =
-        row_form(*node.op, args_of(node), operand.tensor, operand.tensor.rank() - std::ssize(operand.row_shape));
-    if (!step || step->kind != Chain::Kind::elementwise) return std::nullopt;
+    const int64_t row_rank = operand.tensor.rank() - std::ssize(operand.row_shape);
+    auto step = row_form(*node.op, args_of(node), operand.tensor, row_rank);
+    // Only an elementwise op can be broadcast to the rows.
+    if (!step || (step->kind != Chain::Kind::elementwise && !(has_all_rows && row_rank == std::ssize(frame))))
+      return std::nullopt;
     return add(position, std::move(*step), frame, true);
   }
 

@@ -36,7 +36,7 @@ struct GrowthRules {
   /// Whether it may do so as this step. A view makes none.
   llvm::function_ref<bool(size_t node, const Chain::Step& step)> admits_step;
   /// Whether the chain should compute a node's result for itself.
-  llvm::function_ref<bool(size_t node)> copies;
+  llvm::function_ref<bool(size_t node, bool is_read_by_copy)> copies;
 };
 
 /// Nothing if the root has no row form. A scatter ignores `row_rank`.

@@ -3,8 +3,8 @@
 #include <primref/meta/dims.h>
 #include <primref/prims/prims.h>
 
-#include "bag_sums.h"
 #include "indexing/movers.h"
+#include "rows_in_place.h"
 #include "support/block_cache.h"
 
 namespace primref::cpu {
@@ -59,7 +59,7 @@ BlockRunner::BlockRunner(const PreparedChain& prepared)
       if (operand.step) continue;
       window.rows = walk_over_rows(operand.tensor, operand.row_shape.size());
       if (prepared.scatters() && window.rows->dims.back().strides[0] != 0)
-        window.copy = allocate(most_rows * bytes_of(operand.row_shape, operand.tensor.dtype()));
+        window.copy = allocate(most_rows * Chain::bytes_of(operand.row_shape, operand.tensor.dtype()));
     }
   }
   if (!prepared.scatters())
@@ -76,10 +76,9 @@ void BlockRunner::run(Range rows) {
   if (!run_steps(true)) run_steps(false);
 }
 
-std::byte* BlockRunner::run(const int64_t* rows) {
+void BlockRunner::run(const int64_t* rows) {
   picked_ = rows;
   run(Range{0, prepared_.block_rows});
-  return buffers_[prepared_.buffers[*chain_.steps.back().operands.front().step]];
 }
 
 bool BlockRunner::is_narrow(size_t step) const { return dropped_ > 0 && prepared_.masked->roles[step] == Role::narrow; }
@@ -164,10 +163,12 @@ void BlockRunner::make_call(size_t index) {
 bool BlockRunner::run_step(size_t index) {
   const Chain::Step& step = chain_.steps[index];
   Station& station = stations_[index];
+  bool is_new = false;
+  for (size_t i = 0; i < step.operands.size(); ++i) is_new |= aim_operand(index, i);
+  if (step.kind == Kind::scatter) return true;
   const bool is_root = station.result.rows.has_value();
-  bool is_new = aim(station.result, is_root ? nullptr : buffers_[prepared_.buffers[index]], step.dtype, step.row_shape,
-                    is_narrow(index) ? dropped_ : 0, true, is_root ? chain_.result : Tensor());
-  for (size_t i = 0; i < step.operands.size(); ++i) is_new = aim_operand(index, i) || is_new;
+  is_new |= aim(station.result, is_root ? nullptr : buffers_[prepared_.buffers[index]], step.dtype, step.row_shape,
+                is_narrow(index) ? dropped_ : 0, true, is_root ? chain_.result : Tensor());
 
   const Tensor& result = station.result.tensor;
   const bool needs_zero = dropped_ > 0 && prepared_.masked->roles[index] == Role::needs_zero;

@@ -15,8 +15,9 @@ class BlockRunner {
 
   /// Fills these rows of the result. They lie within a period, and are at most one more than a block's.
   void run(Range rows);
-  /// Computes any `block_rows` rows of the values that the chain scatters, and returns them.
-  std::byte* run(const int64_t* rows);
+  /// Computes any `block_rows` rows of the operands of the chain's scatter.
+  void run(const int64_t* rows);
+  const Tensor& scattered(size_t operand) const { return stations_.back().operands[operand].tensor; }
 
   int64_t scratch_bytes() const { return scratch_bytes_; }
 

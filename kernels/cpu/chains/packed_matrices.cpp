@@ -44,6 +44,7 @@ void PackedMatrices::pack(const Tensor& matrices) {
       const Matrix<const T> matrix{matrices.data_as<T>() + i / across * strides[0], strides[1], strides[2]};
       const int64_t column = i % across * loops.width;
       T* panel = panels_.data_as<T>() + i * each;
+      if (column + loops.width > sizes[2]) std::fill_n(panel, each, 0);
       loops.pack(panel, matrix.at(0, column), sizes[1], std::min(loops.width, sizes[2] - column));
       if (all_finite(panel, each)) continue;
 #pragma omp atomic write

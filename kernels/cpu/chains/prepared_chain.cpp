@@ -3,7 +3,7 @@
 #include <primref/internal/named_ops.h>
 #include <primref/meta/dims.h>
 
-#include "bag_sums.h"
+#include "rows_in_place.h"
 #include "simd/panels.h"
 #include "support/packed.h"
 #include "support/parallel.h"
@@ -23,11 +23,11 @@ int64_t rows_of_block(const PreparedChain& prepared, int64_t block_bytes) {
   const Chain& chain = prepared.chain;
   int64_t widest = 1;
   for (const size_t i : prepared.order) {
-    widest = std::max(widest, chain.steps[i].row_bytes());
+    if (chain.steps[i].kind != Kind::scatter) widest = std::max(widest, chain.steps[i].row_bytes());
     for (const Chain::Operand& operand : chain.steps[i].operands) {
       // A scatter's rows are picked from all over, so its blocks hold copies of them.
       if (prepared.scatters() && !operand.step)
-        widest = std::max(widest, bytes_of(operand.row_shape, operand.tensor.dtype()));
+        widest = std::max(widest, Chain::bytes_of(operand.row_shape, operand.tensor.dtype()));
     }
   }
   const int64_t rows = std::min({block_bytes / widest, chain.rows / kFewestBlocks, kMostRows});
@@ -100,8 +100,6 @@ int64_t close_gaps(Builder& b, Chain::Step& gather, int64_t rows) {
 
 }  // namespace
 
-int64_t bytes_of(const Ints& shape, DType dtype) { return product(to_shape(shape)).value() * size_of(dtype); }
-
 PreparedChain::PreparedChain(const Chain& given, int64_t block_bytes) : chain(given), matrices(given.steps.size()) {
   // Which rows of a scatter share a block depends on the number of threads, and so would the columns that it skips.
   if (!scatters()) masked = MaskedColumns::find(given);
@@ -111,11 +109,11 @@ PreparedChain::PreparedChain(const Chain& given, int64_t block_bytes) : chain(gi
     traffic += 2 * chain.rows * step.row_bytes();
     if (step.kind == Kind::product) scratch_bytes += matrices[i].emplace(builder, step.args[1].tensor()).bytes();
     if (step.op == &aten().index) scratch_bytes += close_gaps(builder, step, chain.rows);
-    tables.push_back(masked ? Tensor() : join_bag_sum(chain, i));
+    if (step.kind == Kind::scatter) step.operands.truncate(1);
+    tables.push_back(masked ? Tensor() : take_over_gather(chain, i));
   }
   for (size_t i = 0; i < chain.steps.size(); ++i) {
-    const Chain::Step& step = chain.steps[i];
-    if (step.kind != Kind::scatter && !(step.op == &aten().index && step.operands.empty())) order.push_back(i);
+    if (!chain.steps[i].operands.empty()) order.push_back(i);
   }
   block_rows = rows_of_block(*this, block_bytes);
   if (masked)

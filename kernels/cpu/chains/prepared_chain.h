@@ -9,18 +9,19 @@ namespace primref::cpu {
 struct PreparedChain {
   PreparedChain(const Chain& chain, int64_t block_bytes);
 
+  /// A scatter's operands are here without its indices.
   Chain chain;
   /// How many rows a block should have.
   int64_t block_rows = 0;
   std::optional<MaskedColumns> masked;
-  /// The steps to run, without a scatter. Those that a mask's condition needs come first.
+  /// The steps to run. Those that a mask's condition needs come first.
   std::vector<size_t> order;
   /// For each step, the buffer that takes its result. Steps share them, so that few lines of the cache are in use.
   std::vector<size_t> buffers;
   std::vector<int64_t> buffer_row_bytes;
   /// For each step that is a product.
   std::vector<std::optional<PackedMatrices>> matrices;
-  /// For each step that sums bags.
+  /// For each step that has taken over a gather.
   Tensors tables;
 
   /// About how much memory the steps move in all, or what takes as long.
@@ -30,7 +31,5 @@ struct PreparedChain {
 
   bool scatters() const { return chain.steps.back().kind == Chain::Kind::scatter; }
 };
-
-int64_t bytes_of(const Ints& shape, DType dtype);
 
 }  // namespace primref::cpu

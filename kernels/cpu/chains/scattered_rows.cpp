@@ -8,6 +8,7 @@
 #include "indexing/movers.h"
 #include "indexing/transfer.h"
 #include "kernels.h"
+#include "rows_in_place.h"
 #include "support/block_cache.h"
 
 namespace primref::cpu {
@@ -52,11 +53,13 @@ class Owner {
         table_(table),
         mover_(mover),
         block_rows_(prepared.block_rows),
+        source_(prepared.tables.back()),
+        has_factors_(prepared.chain.steps.back().operands.size() > 1),
         runner_(prepared),
         destinations_(block_rows_ + kBatchRows),
         rows_(block_rows_ + kBatchRows),
-        ramp_(block_rows_) {
-    for (int64_t i = 0; i < block_rows_; ++i) ramp_[i] = i * plan.row().size;
+        origins_(block_rows_) {
+    for (int64_t i = 0; i < block_rows_; ++i) origins_[i] = i * plan.row().size;
   }
 
   /// Returns the bytes of its scratch memory.
@@ -88,11 +91,19 @@ class Owner {
  private:
   void flush(int64_t count) {
     const int64_t width = plan_.row().size;
+    runner_.run(rows_.data());
+    if (source_) find_rows(origins_.data(), source_, runner_.scattered(0));
     const Batch batch{{table_, destinations_.data(), plan_.row().strides[Plan::kTable]},
-                      {runner_.run(rows_.data()), ramp_.data(), 1, width == 1},
+                      {(source_ ? source_ : runner_.scattered(0)).data(), origins_.data(), 1, !source_ && width == 1},
                       count,
                       width};
-    mover_ != nullptr ? mover_(batch) : copy_batch(batch, size_of(plan_.dtype));
+    if (has_factors_) {
+      const Tensor& factors = runner_.scattered(1);
+      add_scaled_rows(batch, {factors.data_as<float>(), factors.stride(0).value(), factors.stride(1).value()},
+                      factors.size(1).value());
+    } else {
+      mover_ != nullptr ? mover_(batch) : copy_batch(batch, size_of(plan_.dtype));
+    }
     waiting_ -= count;
     for (std::vector<int64_t>* list : {&destinations_, &rows_}) std::copy_n(&(*list)[count], waiting_, list->begin());
   }
@@ -102,10 +113,14 @@ class Owner {
   /// Null where values replace the elements.
   Mover mover_;
   int64_t block_rows_;
+  /// Absent if the values are in the blocks.
+  Tensor source_;
+  bool has_factors_;
   BlockRunner runner_;
   std::vector<int64_t> destinations_;
   std::vector<int64_t> rows_;
-  std::vector<int64_t> ramp_;
+  /// Where the values of each row of a block lie.
+  std::vector<int64_t> origins_;
   int64_t waiting_ = 0;
 };
 

@@ -37,7 +37,7 @@ class Forecast {
     Upcoming upcoming;
     const auto add_following = [&](const void* data, size_t operand, int64_t size) {
       if (plan_.run().strides[operand] == 1)
-        upcoming.add(data, (at[operand] + first + kBatchRows) * size, kBatchRows * size);
+        upcoming.add(data, (at[operand] + first + kBatchesAhead * kBatchRows) * size, kBatchRows * size);
     };
     if (slab_share_ > 0) {
       const int64_t next_slab = (at[Plan::kTable] + slab_pitch_) * table_.element_size;
@@ -54,6 +54,7 @@ class Forecast {
   }
 
  private:
+  static constexpr int64_t kBatchesAhead = 2;
   /// Two of them fit in a core's own cache.
   static constexpr int64_t kLargestSlab = 128 << 10;
 

@@ -46,7 +46,7 @@ void embedding_bag_kernel(Call& call, const Result& out) {
   const int64_t bags = bag.bags.value();
   const int64_t size = size_of(out.dtype());
   const int64_t width = out.size(1).value();
-  const int64_t ahead = rows_ahead(width * size);
+  const int64_t ahead = rows_ahead(width * size, 1);
   const int64_t padding = bag.padding.value_or(-1).value();
   const auto members = [&, known = bag.offsets.numel().value()](int64_t i) {
     return Range{offsets[i], i + 1 < known ? offsets[i + 1] : count};

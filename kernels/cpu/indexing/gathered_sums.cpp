@@ -57,7 +57,7 @@ bool add_gathered_rows(const Tensor& self, const Tensor& to, const Tensor& table
 
   const int64_t size = size_of(self.dtype());
   const int64_t width = self.size(1).value();
-  const int64_t ahead = rows_ahead(width * size);
+  const int64_t ahead = rows_ahead(width * size, 1);
   const auto next_row = [&](int64_t i) {
     while (i > 0 && i < std::ssize(runs) && runs[i].row == runs[i - 1].row) ++i;
     return i;

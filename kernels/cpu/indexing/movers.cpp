@@ -37,8 +37,8 @@ void move_elements(const Batch& batch) {
     const int64_t ahead = rows_ahead(batch.width * sizeof(To));
     for (int64_t i = 0, width = batch.width; i < batch.count; ++i) {
       const int64_t next = std::min(i + ahead, batch.count - 1);
-      __builtin_prefetch(to.at<To>(next));
-      __builtin_prefetch(from.at<From>(next));
+      prefetch(to.at<To>(next));
+      prefetch(from.at<From>(next));
       To* targets = to.at<To>(i);
       const From* values = from.at<From>(i);
       for (int64_t j = 0; j < width; ++j) move(targets[j * to.step], values[j * from.step]);

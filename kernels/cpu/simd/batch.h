@@ -14,6 +14,12 @@ inline constexpr int64_t kCacheLine = 64;
 /// The offsets of so many rows stay in the first-level cache.
 inline constexpr int64_t kBatchRows = 512;
 
+/// GCC drops the calls of a function that does nothing but prefetch, unless it seems to have an effect.
+[[gnu::always_inline]] inline void prefetch(const void* address) {
+  __builtin_prefetch(address);
+  asm volatile("");
+}
+
 /// Element `j` of row `i` is `offsets[i] + j * step` elements from `data`.
 struct Rows {
   std::byte* data;
@@ -33,7 +39,7 @@ inline void fill_ramp(int64_t* offsets, int64_t count, int64_t stride) {
   for (int64_t i = 0; i < std::min(count, kBatchRows); ++i) offsets[i] = i * stride;
 }
 
-/// Memory that the next batch will read. Loops over single elements leave the memory bus idle, so they fetch it as they
+/// Memory that a later batch will read. Loops over single elements leave the memory bus idle, so they fetch it as they
 /// go, a slice at a time.
 class Upcoming {
  public:
@@ -50,7 +56,7 @@ class Upcoming {
     for (size_t i = 0; i < count_; ++i) {
       const auto [first, bytes] = stretches_[i];
       for (int64_t at = slice * bytes; at < (slice + 1) * bytes; at += kCacheLine) {
-        __builtin_prefetch(reinterpret_cast<const void*>(first + at));  // NOLINT(performance-no-int-to-ptr)
+        prefetch(reinterpret_cast<const void*>(first + at));  // NOLINT(performance-no-int-to-ptr)
       }
     }
   }
@@ -80,11 +86,12 @@ enum class Combine : uint8_t { replace, sum, prod, mean, amax, amin };
 /// Copies or combines each row of `from` into the same row of `to`, in order.
 using Mover = void (*)(const Batch&);
 
-/// Scattered rows are fetched so many rows ahead, each line as the same line of the current row is used.
-inline int64_t rows_ahead(int64_t row_bytes) {
-  constexpr int64_t kBytesInFlight = 4096;
-  constexpr int64_t kMostRows = 32;
-  return std::clamp<int64_t>(kBytesInFlight / row_bytes, 1, kMostRows);
+/// Scattered rows are fetched so many rows ahead, each line as the same line of the current row is used. A loop may
+/// have such rows on one side or on two.
+inline int64_t rows_ahead(int64_t row_bytes, int64_t sides = 2) {
+  constexpr int64_t kBytesInFlight = 16 << 10;
+  constexpr int64_t kMostRows = 64;
+  return std::clamp<int64_t>(kBytesInFlight / sides / row_bytes, 1, kMostRows);
 }
 
 /// Calls `work` with the size as a constant if it is a usual one for short rows, and returns whether it was. The fewer

@@ -30,8 +30,8 @@ void combine_short_rows(const Batch batch, int64_t ahead) {
     if (HWY_LIKELY(i + ahead < batch.count)) {
 #pragma GCC unroll 4
       for (size_t j = 0; j < kWidth; j += kCacheLine / sizeof(float)) {
-        __builtin_prefetch(batch.to.at<float>(i + ahead) + j);
-        __builtin_prefetch(batch.from.at<float>(i + ahead) + j);
+        prefetch(batch.to.at<float>(i + ahead) + j);
+        prefetch(batch.from.at<float>(i + ahead) + j);
       }
     }
 #pragma GCC unroll 8
@@ -54,8 +54,8 @@ void combine_rows(const Batch& given) {
     auto* to = batch.to.at<Total>(i);
     const T* from = batch.from.at<T>(i);
     const auto fetch = [&, next = std::min(i + ahead, batch.count - 1)](int64_t j) {
-      __builtin_prefetch(batch.to.at<Total>(next) + j);
-      __builtin_prefetch(batch.from.at<T>(next) + j);
+      prefetch(batch.to.at<Total>(next) + j);
+      prefetch(batch.from.at<T>(next) + j);
     };
     const hn::CappedTag<Total, kLine> wide;
     const hn::CappedTag<Total, 4> narrow;
@@ -72,6 +72,48 @@ void combine_rows(const Batch& given) {
       combine_vector<kCombine>(narrow, to + j, from + j);
     for (; j < batch.width; ++j) combine_vector<kCombine>(hn::CappedTag<Total, 1>(), to + j, from + j);
   }
+}
+
+template <class D>
+HWY_INLINE void add_scaled(D d, float* to, const float* from, float factor) {
+  hn::StoreU(hn::Add(hn::LoadU(d, to), hn::Mul(hn::LoadU(d, from), hn::Set(d, factor))), d, to);
+}
+
+/// The sizes may be constants.
+HWY_INLINE void add_scaled_groups(const Batch batch, Matrix<const float> factors, auto groups, auto each) {
+  constexpr int64_t kLine = kCacheLine / sizeof(float);
+  const hn::CappedTag<float, kLine> wide;
+  const hn::CappedTag<float, 4> narrow;
+  const int64_t width = groups * each;
+  const int64_t ahead = rows_ahead(width * sizeof(float));
+  const bool straddles = straddles_lines(batch.from.at<float>(0), width * sizeof(float));
+  for (int64_t i = 0; i < batch.count; ++i) {
+    const auto fetch = [&, next = std::min(i + ahead, batch.count - 1)](int64_t j) {
+      prefetch(batch.to.at<float>(next) + j);
+      prefetch(batch.from.at<float>(next) + j);
+    };
+    for (int64_t j = 0; j < width; j += kLine) fetch(j);
+    if (straddles) fetch(width - 1);
+    auto* to = batch.to.at<float>(i);
+    const float* from = batch.from.at<float>(i);
+    for (int64_t group = 0; group < groups; ++group, to += each, from += each) {
+      const float factor = *factors.at(i, group).data;
+      int64_t j = 0;
+      for (const int64_t lanes = hn::Lanes(wide); j + lanes <= each; j += lanes)
+        add_scaled(wide, to + j, from + j, factor);
+      for (const int64_t lanes = hn::Lanes(narrow); j + lanes <= each; j += lanes)
+        add_scaled(narrow, to + j, from + j, factor);
+      for (; j < each; ++j) add_scaled(hn::CappedTag<float, 1>(), to + j, from + j, factor);
+    }
+  }
+}
+
+void add_scaled_rows(const Batch& batch, Matrix<const float> factors, int64_t groups) {
+  const auto add_usual = [&](auto bytes) {
+    add_scaled_groups(batch, factors, groups, std::integral_constant<int64_t, bytes() / sizeof(float)>());
+  };
+  const int64_t each = batch.width / groups;
+  if (!with_usual_row_bytes(each * sizeof(float), add_usual)) add_scaled_groups(batch, factors, groups, each);
 }
 
 template <class T>
@@ -98,6 +140,11 @@ HWY_AFTER_NAMESPACE();
 namespace primref::cpu {
 
 HWY_EXPORT(row_combiner);
+HWY_EXPORT(add_scaled_rows);
+
+void add_scaled_rows(const Batch& batch, Matrix<const float> factors, int64_t groups) {
+  HWY_DYNAMIC_DISPATCH(add_scaled_rows)(batch, factors, groups);
+}
 
 Mover row_combiner(Combine combine, DType dtype) { return HWY_DYNAMIC_DISPATCH(row_combiner)(combine, dtype); }
 

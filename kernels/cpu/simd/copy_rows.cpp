@@ -44,8 +44,8 @@ void copy_in_pieces(const Batch batch, int64_t size) {
     std::byte* to = batch.to.data + batch.to.offsets[i] * size;
     const std::byte* next_to = batch.to.data + batch.to.offsets[next] * size;
     const auto fetch = [&](int64_t j) {
-      __builtin_prefetch(next_from + j);
-      if (kStores == Stores::cached) __builtin_prefetch(next_to + j);
+      prefetch(next_from + j);
+      if (kStores == Stores::cached) prefetch(next_to + j);
     };
     int64_t j = 0;
     for (; j + kCacheLine <= bytes; j += kCacheLine) {
@@ -74,8 +74,8 @@ void copy_short_rows(const Batch batch, int64_t size) {
     if (HWY_LIKELY(i + ahead < batch.count)) {
 #pragma GCC unroll 4
       for (int64_t j = 0; j < kBytes; j += kCacheLine) {
-        __builtin_prefetch(batch.from.data + batch.from.offsets[i + ahead] * size + j);
-        if (fetches_to) __builtin_prefetch(batch.to.data + batch.to.offsets[i + ahead] * size + j);
+        prefetch(batch.from.data + batch.from.offsets[i + ahead] * size + j);
+        if (fetches_to) prefetch(batch.to.data + batch.to.offsets[i + ahead] * size + j);
       }
     }
 #pragma GCC unroll 8

@@ -68,9 +68,8 @@ float largest_of(const float* values, int64_t count) {
 }
 
 /// Takes strips of columns whose totals stay in registers.
-template <class Total>
+template <int64_t kVectors = 8, class Total>
 int64_t fold_columns(Total* totals, const float* rows, int64_t pitch, int64_t count, int64_t columns) {
-  constexpr int64_t kVectors = 8;
   const hn::ScalableTag<Total> d;
   const hn::Rebind<float, decltype(d)> narrow;
   constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(d));
@@ -93,6 +92,7 @@ int64_t fold_columns(Total* totals, const float* rows, int64_t pitch, int64_t co
 #pragma GCC unroll 8
     for (int64_t v = 0; v < kVectors; ++v) hn::StoreU(strip[v], d, totals + j + v * kLanes);
   }
+  if constexpr (kVectors > 1) j += fold_columns<kVectors / 2>(totals + j, rows + j, pitch, count, columns - j);
   return j;
 }
 

@@ -102,7 +102,20 @@ void keep_rows(Batch& batch, int64_t begin, int64_t end, int64_t* to, int64_t* f
   const int64_t count = batch.count;
   int64_t i = 0;
   int64_t kept = 0;
-#if HWY_MAX_BYTES >= 32
+#if HWY_MAX_BYTES >= 64
+  const hn::FixedTag<int64_t, 8> d;
+  // Only for lanes of 32 bits is Highway's `Compress` one instruction.
+  const hn::Repartition<uint32_t, decltype(d)> halves;
+  for (; i + 8 <= count; i += 8) {
+    const auto offsets = hn::LoadU(d, all_to + i);
+    const auto sources = hn::LoadU(d, all_from + i);
+    const auto stays = hn::AndNot(hn::Lt(offsets, hn::Set(d, begin)), hn::Lt(offsets, hn::Set(d, end)));
+    const auto both_halves = hn::MaskFromVec(hn::BitCast(halves, hn::VecFromMask(d, stays)));
+    hn::StoreU(hn::BitCast(d, hn::Compress(hn::BitCast(halves, offsets), both_halves)), d, to + kept);
+    hn::StoreU(hn::BitCast(d, hn::Compress(hn::BitCast(halves, sources), both_halves)), d, from + kept);
+    kept += static_cast<int64_t>(hn::CountTrue(d, stays));
+  }
+#elif HWY_MAX_BYTES >= 32
   const hn::FixedTag<int64_t, 4> d;
   const hn::Repartition<uint32_t, decltype(d)> halves;
   for (; i + 4 <= count; i += 4) {

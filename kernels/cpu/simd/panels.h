@@ -44,7 +44,7 @@ struct PanelLoops {
   int64_t width;
   /// So many rows of a panel stay in the first-level cache.
   int64_t depth;
-  /// Fills `depth` rows of a panel, with zeros beyond `columns`.
+  /// Fills `depth` rows of a panel, with zeros as far beyond `columns` as `multiply` reads.
   void (*pack)(T* panel, Matrix<const T> right, int64_t depth, int64_t columns);
   void (*multiply)(const PanelProduct<T>&);
 };

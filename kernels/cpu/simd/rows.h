@@ -5,6 +5,7 @@
 
 #include "batch.h"
 #include "indices.h"
+#include "panels.h"
 
 namespace primref::cpu {
 
@@ -22,6 +23,9 @@ void finish_streaming();
 
 /// Combines rows of `dtype` into rows of its accumulator. Null where there is no vector loop.
 Mover row_combiner(Combine combine, DType dtype);
+
+/// `to += from * factors` for float32 rows that are cut into `groups` equal parts, each with a column of the factors.
+void add_scaled_rows(const Batch& batch, Matrix<const float> factors, int64_t groups);
 
 /// The sum of some rows of a floating dtype, carried in registers and rounded once.
 struct RowSum {

@@ -20,7 +20,7 @@ class Strip {
 
   static HWY_INLINE void fetch(const std::byte* first) {
 #pragma GCC unroll 8
-    for (size_t k = 0; k < kWidth * sizeof(T); k += kCacheLine) __builtin_prefetch(first + k);
+    for (size_t k = 0; k < kWidth * sizeof(T); k += kCacheLine) prefetch(first + k);
   }
 
   /// Starts from zero if there is no `first`.

@@ -8,6 +8,9 @@
 
 #include <atomic>
 #include <exception>
+#include <vector>
+
+#include "simd/batch.h"
 
 namespace primref::cpu {
 namespace {
@@ -55,12 +58,19 @@ void run_tasks(int64_t count, int threads, llvm::function_ref<void(int64_t)> tas
     return;
   }
   use_one_thread_after_fork();
+  // A thread starts on its own stretch of the tasks, whose data the last kernel is likely to have left in its cache.
+  struct alignas(kCacheLine) Stretch {
+    std::atomic<int64_t> taken;
+  };
+  std::vector<Stretch> stretches(threads);
   std::exception_ptr failure;
-#pragma omp parallel for num_threads(threads) schedule(dynamic)
-  for (int64_t i = 0; i < count; ++i) {
+#pragma omp parallel num_threads(threads)
+  for (int turn = 0; turn < threads; ++turn) {
+    const int owner = (omp_get_thread_num() + turn) % threads;
+    const Range tasks = Range{0, count}.part(owner, threads);
     try {
       const llvm::SaveAndRestore<bool> in_task(is_in_task, true);
-      task(i);
+      for (int64_t i = 0; (i = tasks.begin + stretches[owner].taken++) < tasks.end;) task(i);
     } catch (...) {
 #pragma omp critical(primref_task_failure)
       failure = std::current_exception();

@@ -118,6 +118,31 @@ TEST_CASE("cpu: a chain scatters its rows in the order of their indices", "[cpu]
   }
 }
 
+TEST_CASE("cpu: a chain scatters rows straight from their table, with a factor for each part", "[cpu]") {
+  Inputs in;
+  const auto factors_first = [](In x) {
+    return x[0].index_put_(In{x[1]}, x[4].call("mul.Tensor", {x[2].index(In{x[3]})}), true);
+  };
+  const auto unscaled = [](In x) { return x[0].index_put_(In{x[1]}, x[2].index(In{x[3]}), true); };
+  const auto strided = [](In x) {
+    const Array table = x[2].call("repeat", {Ints{2, 1, 1}}).index({Slice({}, {}, 2)});
+    const Array factors = x[4].call("transpose.int", {0, 1}).call("contiguous").call("transpose.int", {0, 1});
+    return pass_messages({x[0], x[1], table, x[3], factors});
+  };
+  for (const auto& [parts, each] : {std::pair(1, 64), std::pair(4, 16), std::pair(8, 4), std::pair(3, 23)}) {
+    Tensors inputs{in.fractions(float32, {31, parts, each}), in.ids(int64, {301}, 31, Spread::with_negatives),
+                   in.fractions(float32, {41, parts, each}), in.ids(int32, {301}, 41, Spread::with_negatives),
+                   in.fractions(float32, {301, parts, 1})};
+    for (const Body body : {Body(pass_messages), Body(factors_first), Body(unscaled), Body(strided)}) {
+      CHECK(joined(check_graph(lowered(inputs, body), inputs, 0).chains).ends_with("index_put"));
+    }
+    inputs[4] = in.fractions(float32, {parts, 1});
+    check_graph(lowered(inputs, pass_messages), inputs, 0);
+    inputs[4] = in.whole_numbers(int32, {301, parts, 1});
+    check_graph(lowered(inputs, pass_messages), inputs, 0);
+  }
+}
+
 TEST_CASE("cpu: a chain multiplies and reduces the rows that it scatters", "[cpu]") {
   Inputs in;
   Tensors inputs = graph_inputs(in, float32, 311);
@@ -166,6 +191,31 @@ TEST_CASE("cpu: a chain sums and compares bags of gathered rows", "[cpu]") {
       CHECK(check(inputs, bags, 0).chains.size() == 1);
     }
   }
+}
+
+/// `x0[x1] += ` the softmax of `x2[x3]` over the rows that share a destination.
+Array share_out(In x) {
+  const Array scores = x[2].index(In{x[3]}).call("neg").call("exp");
+  const Array totals = x[0].call("zeros_like").index_put_(In{x[1]}, scores, true);
+  return x[0].index_put_(In{x[1]}, scores.call("div.Tensor", {totals.index(In{x[1]})}), true);
+}
+
+TEST_CASE("cpu: chains compute a large value anew rather than store it", "[cpu]") {
+  Inputs in;
+  Tensors inputs = graph_inputs(in);
+  const int64_t scores_bytes = 2503 * 33 * 4;
+  const Outcome outcome = check(inputs, share_out);
+  CHECK(outcome.chains == Chains{"index neg exp index_put", "index neg exp index div index_put"});
+  CHECK(outcome.largest_result < scores_bytes / 8);
+
+  const auto needs_all_rows = [](In x) {
+    const Array scores = x[2].index(In{x[3]}).call("exp");
+    return scores.call("sub.Tensor", {scores.call("amax", {Ints{0}})}).call("amin", {Ints{1}});
+  };
+  CHECK(check(inputs, needs_all_rows).chains == Chains{"index exp", "sub amin"});
+
+  Elements(inputs[3]).set(Ints{2500}, int64_t{97});
+  CHECK_THAT(check(inputs, share_out).error, mentions("indices[0][2500] is 97"));
 }
 
 TEST_CASE("cpu: a chain refuses as its nodes do, and has then written nothing", "[cpu]") {

@@ -114,6 +114,15 @@ TEST_CASE("cpu: matrix products take any layout and repeat", "[cpu]") {
     check_exact("bmm", {transpose(in.b, left, 1, 2), expand(in.b, in.whole_numbers(dtype, {21, 1}), {3, 21, 5})});
     check_exact("mm", {every_other(select(in.b, left, 0, 1)), in.whole_numbers(dtype, {17, 1})});
   }
+  // Each width of a tile, and each way to fill a panel.
+  for (const int64_t columns : {4, 9, 16, 23, 32, 45, 64, 93}) {
+    for (const DType dtype : {float32, float64}) {
+      const Tensor left = in.whole_numbers(dtype, {13, 10});
+      check_exact("mm", {left, in.whole_numbers(dtype, {10, columns})});
+      check_exact("mm", {left, transpose(in.b, in.whole_numbers(dtype, {columns, 10}), 0, 1)});
+      check_exact("mm", {left, every_other(in.whole_numbers(dtype, {10, 2 * columns}))});
+    }
+  }
   check_close("mm", {in.fractions(float32, {263, 9}), in.fractions(float32, {9, 517})}, 1e-5);
   check_close("bmm", {in.fractions(float32, {4, 9, 3001}), in.fractions(float32, {4, 3001, 11})}, 2e-3);
   CHECK(omp_get_max_threads() == host_threads);

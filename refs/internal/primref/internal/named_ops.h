@@ -80,7 +80,7 @@ struct NamedOps {
     const Op& tensor;
     const Op& scalar;
   };
-  Binary add{"add"}, sub{"sub"}, eq{"eq"}, ne{"ne"}, lt{"lt"}, le{"le"}, gt{"gt"}, ge{"ge"};
+  Binary add{"add"}, sub{"sub"}, mul{"mul"}, eq{"eq"}, ne{"ne"}, lt{"lt"}, le{"le"}, gt{"gt"}, ge{"ge"};
 
   /// Whether the op reads its operand's bytes as another dtype, as a view or as the copy of one.
   bool reinterprets(const Op& op) const {

@@ -45,6 +45,9 @@ int dispatch(int argc, char** argv) {
   const auto add_graph = [&](CLI::App* sub) {
     sub->add_option("GRAPH", options.graph, "A .pt2 archive or a graph JSON file")->required();
     sub->add_option("--program", options.program, "Which of an archive's programs to take, by its name");
+    sub->add_option("--schema", options.schemas,
+                    "What a custom op writes and aliases, as 'mylib::swirl(Tensor x) -> Tensor'")
+        ->allow_extra_args(false);
   };
   const auto add_output = [&](CLI::App* sub) {
     sub->add_option("-o,--output", options.output,
@@ -66,9 +69,6 @@ int dispatch(int argc, char** argv) {
   const auto add_reading = [&](CLI::App* sub) {
     add_list(sub, "--input-shape", options.input_shapes, "Bind the sizes of inputs, as NAME=2x16");
     add_list(sub, "--size", options.sizes, "Bind symbolic sizes, as SYMBOL=N");
-    sub->add_option("--schema", options.schemas,
-                    "What a custom op writes and aliases, as 'mylib::swirl(Tensor x) -> Tensor'")
-        ->allow_extra_args(false);
   };
   const auto add_tested_backend = [&](CLI::App* sub) {
     sub->add_option("--backend", options.backend,

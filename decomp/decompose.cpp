@@ -106,6 +106,11 @@ Outcome run_remove_addresses(const Graph& graph, const Job& job) {
   return without_addresses(graph, job.target);
 }
 
+template <Outcome (*kRewrite)(const Graph&)>
+Outcome run_plain(const Graph& graph, const Job&) {
+  return kRewrite(graph);
+}
+
 constexpr Forms kReady = kLowered | kFunctional | kClean;
 constexpr Forms kStale = kLowered | kClean;
 
@@ -114,6 +119,13 @@ constexpr Pass kLower         {"lower",         always,          run_lower,     
 constexpr Pass kFunctionalize {"functionalize", has_no_mutation, run_functionalize, {},          kFunctional, kStale};
 constexpr Pass kLegalize      {"legalize",      has_no_mutation, run_legalize,      kFunctional, kLowered,    kClean};
 constexpr Pass kCleanUp       {"clean up",      always,          run_clean_up,      {},          kClean,      {}};
+
+/// These come before any other passes.
+constexpr auto kPreparation = std::to_array<Pass>({
+    {"assert copies",          always, run_plain<with_copies_asserted>},
+    {"remove in-place shapes", always, run_plain<without_in_place_shapes>},
+    {"apply signs",            always, run_plain<without_lazy_signs>},
+});
 
 constexpr auto kPipeline = std::to_array<Pass>({
     kLower,
@@ -135,11 +147,29 @@ constexpr auto kPipeline = std::to_array<Pass>({
 });
 // clang-format on
 
+/// An op that primref doesn't know can be kept if the graph has it.
+void add_kept_ops(Job& job, const Graph& graph) {
+  for (const std::string& name : job.keep) {
+    bool is_unknown = false;
+    for_each_node(graph, [&](const Node& node) {
+      const Signature& op = node.op->signature;
+      if (node.op->is_known() || (name != op.name && name != op.base && name != op.name_space + "." + op.base)) return;
+      job.target.unknown_ops.insert(op.name);
+      is_unknown = true;
+    });
+    try {
+      job.target.add(name);
+    } catch (const Error&) {
+      if (!is_unknown) throw;
+    }
+  }
+}
+
 Job job_for(const Graph& graph, const DecomposeOptions& options) {
   Job job = options;
   Target& target = job.target;
   if (target.registry == nullptr) target.registry = &ops_for(graph);
-  for (const std::string& op : options.keep) target.add(op);
+  add_kept_ops(job, graph);
   if (!options.checks) target.asserts = Asserts::drop;
   job.checks = target.asserts != Asserts::drop;
   if (target.is_explicit) {
@@ -159,11 +189,9 @@ Graph run_passes(llvm::ArrayRef<Pass> passes, const Graph& source, const Job& jo
     refuse_input_reshapes(source);
     refuse_addresses_around_written_inputs(source);
   }
-  Outcome latest = with_copies_asserted(source);
-  if (Outcome views = without_in_place_shapes(latest ? *latest : source)) latest = std::move(views);
-  if (Outcome plain = without_lazy_signs(latest ? *latest : source)) latest = std::move(plain);
+  Outcome latest;
   Forms forms = 0;
-  for (const Pass& pass : passes) {
+  for (const Pass& pass : llvm::concat<const Pass>(kPreparation, passes)) {
     if (!pass.is_wanted(job.target) || (pass.gives != 0 && (pass.gives & ~forms) == 0)) continue;
     if ((pass.needs & ~forms) != 0) fail(ErrorKind::defect, "the pass '{}' comes before one that it needs", pass.name);
     if (Outcome changed = pass.run(latest ? *latest : source, job)) {
@@ -195,7 +223,7 @@ Graph decompose(const Graph& graph, const DecomposeOptions& options) {
 
 Graph lower(const Graph& graph, const DecomposeOptions& options) {
   Job job = options;
-  for (const std::string& op : options.keep) job.target.add(op);
+  add_kept_ops(job, graph);
   return run_passes(kLower, graph, job);
 }
 

@@ -133,7 +133,8 @@ class SignResolver : GraphBuilder, public Rewriter {
     Results results = append(std::move(node));
     for (const Tensor& target : written) {
       const Tensor& copy = copies[target.id()];
-      plain("copy_", {target, applied(signs_.lookup(target.id()), copy)});
+      const Signs signs = signs_.lookup(target.id());
+      signed_as(signs, plain("copy_", {target, applied(signs, copy)}));
       for (Value& result : results) {
         if (result.get_if<Tensor>() != nullptr && same_window(result.tensor(), copy)) result = target;
       }

@@ -17,6 +17,7 @@ io_lib = static_library(
   files(
     'autocast.cpp',
     'export/export_forms.cpp',
+    'export/export_graph_writer.cpp',
     'export/export_guards.cpp',
     'export/export_json.cpp',
     'export/export_operators.cpp',
@@ -25,6 +26,7 @@ io_lib = static_library(
     'export/export_schema.cpp',
     'export/export_sizes.cpp',
     'export/export_symbols.cpp',
+    'export/export_values.cpp',
     'export/export_writer.cpp',
     'export/input_layouts.cpp',
     'export/input_paths.cpp',

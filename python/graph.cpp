@@ -266,9 +266,14 @@ void bind_graph(nb::module_& module) {
           },
           "For each padded output, by its name: for each dim, the name of the output with its true size, or None.")
       .def_prop_ro(
-          "has_verdict",
-          [](const PyGraph& self) { return !self.graph().outputs.empty() && self.graph().outputs.back().is_verdict; },
+          "has_verdict", [](const PyGraph& self) { return self.graph().has_verdict(); },
           "Whether the last output stands for the graph's asserts.")
+      .def_prop_ro(
+          "is_random",
+          [](const PyGraph& self) {
+            return any_node(self.graph(), [](const Node& node) { return effects_of(node).is_random; });
+          },
+          "Whether any node may draw random numbers.")
       .def_prop_ro(
           "may_write",
           [](const PyGraph& self) {

@@ -205,6 +205,7 @@ class Program::Run : public EagerBuilder {
 
 Program::Program(const Graph& graph, bool is_region) : graph_(graph), schedule_(graph, is_region) {
   for (const Node& node : graph.nodes) {
+    if (!node.op->is_known() && !node.op->doc.empty()) fail(ErrorKind::unsupported, "{}: {}", node, node.op->doc);
     if (!node.op->is_known())
       fail(ErrorKind::unsupported, "{}: primref has no definition of {}, so it cannot run it", node, node.op->name());
     for_each_region(node, [&](size_t, const Region*, const Graph& region) {

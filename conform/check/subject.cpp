@@ -117,7 +117,7 @@ Graph lower_call(const Invocation& call, const DecomposeOptions& options) {
 }
 
 Results without_verdict(const Graph& graph, Results results) {
-  if (graph.outputs.empty() || !graph.outputs.back().is_verdict) return results;
+  if (!graph.has_verdict()) return results;
   const size_t place = graph.outputs.size() - 1;
   const Tensor& verdict = results[place].tensor();
   if (!Elements(verdict).get<bool>({})) fail("one of the graph's checks has failed");

@@ -95,7 +95,9 @@ Generator::Generator(GeneratorOptions options) : options_(std::move(options)) {
     if (is_wanted(name)) families_.insert(families_.end(), kIndexingWeight, {name});
   }
   if (families_.empty())
-    fail(ErrorKind::value, "no op is selected that a single call can test; control flow needs --programs");
+    fail(ErrorKind::value,
+         "no op is left to draw: it must be both selected and declared by the backend, and control "
+         "flow needs --programs");
 }
 
 Case Generator::generate(uint64_t number) const {

@@ -7,6 +7,8 @@
 #include <primref/prims/convolution.h>
 #include <primref/prims/prims.h>
 
+#include "analysis/value_facts.h"
+
 namespace primref {
 namespace {
 
@@ -145,6 +147,13 @@ class RefusalFinder : public Builder {
   explicit RefusalFinder(const Graph& graph) : Builder(ops_for(graph)) {}
 
   Flaw flaw_in(const Node& node) {
+    const Flaw flaw = unstated_refusal(node);
+    facts_.learn(node, {});
+    return flaw;
+  }
+
+ private:
+  Flaw unstated_refusal(const Node& node) {
     if (node.op->is_assert()) {
       note_assertion(*node.op, node.args);
       node.for_each_operand([&](const Tensor& condition) { note_checked(condition); });
@@ -160,10 +169,11 @@ class RefusalFinder : public Builder {
     const void* value = node.args[*divisor].tensor().id();
     const Node* maker = makers_.lookup(value);
     const bool is_constant = maker != nullptr && maker->op.get() == &aten().full;
-    return is_constant || checked_.contains(value) ? "" : "no assert looks at its divisor";
+    const ValueRange range = facts_.range_of(node.args[*divisor]);
+    const bool lacks_zero = range.lies_within(1, INT64_MAX) || range.lies_within(INT64_MIN, -1);
+    return is_constant || lacks_zero || checked_.contains(value) ? "" : "no assert looks at its divisor";
   }
 
- private:
   Results call(const Op& op, Args args) override { return Call(*this, op, std::move(args)).results; }
 
   void note_checked(const Tensor& condition) {
@@ -177,6 +187,7 @@ class RefusalFinder : public Builder {
 
   llvm::DenseMap<const void*, const Node*> makers_;
   llvm::DenseSet<const void*> checked_;
+  ValueFacts facts_;
 };
 
 }  // namespace

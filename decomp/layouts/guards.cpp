@@ -158,7 +158,7 @@ class Guarder {
 std::optional<Graph> with_layout_guards(const Graph& graph) { return Guarder(graph).run(); }
 
 std::optional<LayoutNeed> guarded_need(const Origin& origin) {
-  if (!llvm::StringRef(origin.op).startswith(kGuardOrigin)) return std::nullopt;
+  if (!origin.op.starts_with(kGuardOrigin)) return std::nullopt;
   return layout_need_named(std::string_view(origin.op).substr(kGuardOrigin.size()));
 }
 

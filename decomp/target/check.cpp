@@ -60,8 +60,11 @@ class Inspector : Builder {
 
   void inspect_unknown(const Node& node) {
     if (must_fit(node) && !target_->lists(*node.op)) {
-      misfits_.push_back({position_of(node), fmt::format("{} is unknown to primref and to the target", node.op->name()),
-                          "give it a rule, or list it under \"unknown_ops\" in the target"});
+      const Op& op = *node.op;
+      misfits_.push_back(
+          {position_of(node),
+           op.doc.empty() ? fmt::format("{} is unknown to primref and to the target", op.name()) : op.doc,
+           "give it a rule, or list it under \"unknown_ops\" in the target"});
     }
     facts_.learn(node, {});
   }

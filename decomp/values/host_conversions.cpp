@@ -48,11 +48,17 @@ class HostConverter : FactBuilder, public Rewriter {
     return known;
   }
 
+  /// After a false verdict, each input keeps its value.
   std::vector<Mutation> mutations() override {
     std::vector<Mutation> written;
     for (const auto& [input, value] : source_.mutations) {
-      const Tensor host = hosts_.lookup(input.id());
-      written.push_back({host ? host : input, widened(mapped(value), (host ? host : input).dtype())});
+      const Tensor host = hosts_.lookup(input.id()) ? hosts_.lookup(input.id()) : input;
+      Tensor fresh = widened(mapped(value), host.dtype());
+      if (source_.has_verdict()) {
+        fresh = copy_as(*this, where(*this, mapped(source_.outputs.back().value).tensor(), fresh, host), fresh);
+        new_states_[value.id()] = fresh;
+      }
+      written.push_back({host, fresh});
     }
     return written;
   }
@@ -60,9 +66,12 @@ class HostConverter : FactBuilder, public Rewriter {
   std::vector<Output> outputs() override {
     std::vector<Output> results = Rewriter::outputs();
     Results values;
-    for (Output& output : results) {
+    for (auto [output, old] : llvm::zip(results, source_.outputs)) {
       const auto dtype = std::exchange(output.host_dtype, std::nullopt);
       values.push_back(dtype ? widened(output.value.tensor(), *dtype) : output.value);
+      const Tensor state =
+          old.value.get_if<Tensor>() != nullptr ? new_states_.lookup(old.value.tensor().id()) : Tensor();
+      if (state && state.dtype() == values.back().tensor().dtype()) values.back() = state;
     }
     values = as_host_outputs(*this, results, std::move(values));
     std::erase_if(results, [](const Output& output) { return output.is_size; });
@@ -73,6 +82,8 @@ class HostConverter : FactBuilder, public Rewriter {
 
   llvm::DenseMap<const void*, Tensor> hosts_;
   llvm::DenseMap<const void*, Tensor> widened_;
+  /// With a verdict, what is written in the place of each value of the source graph.
+  llvm::DenseMap<const void*, Tensor> new_states_;
 };
 
 }  // namespace
@@ -106,7 +117,7 @@ Graph with_host_conversions(Graph graph) {
                         llvm::any_of(graph.outputs, [](const Output& output) {
                           return output.host_dtype || output.is_size || output.is_number;
                         });
-  if (!converts) return graph;
+  if (!converts && !(graph.has_verdict() && !graph.mutations.empty())) return graph;
   return HostConverter(graph).run();
 }
 

@@ -89,6 +89,19 @@ class LayoutRemover : GraphBuilder, public Rewriter {
     return same(value.shape(), shape) ? value : (*this)("view_copy", {value, shape});
   }
 
+  /// Dropping copies can make one input's new value another input, which may be written first. That gets a copy.
+  std::vector<Mutation> mutations() override {
+    std::vector<Mutation> written = Rewriter::mutations();
+    origin = nullptr;
+    for (auto [now, old] : llvm::zip(written, source_.mutations)) {
+      const auto overwrites = [&now = now](const Mutation& other) {
+        return &other != &now && other.input.id() == now.value.id();
+      };
+      if (llvm::any_of(written, overwrites)) now.value = copy_for(old.value, now.value);
+    }
+    return written;
+  }
+
   /// Dropping copies can make an output an input, another output, or an input's new value. Such an output gets a copy,
   /// unless it was that value all along.
   std::vector<Output> outputs() override {

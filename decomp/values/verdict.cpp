@@ -130,10 +130,7 @@ class VerdictBuilder : FactBuilder, public Rewriter {
 
 Graph with_verdict(const Graph& graph) {
   const std::optional<Graph> rotated = rotate_loops(graph, [](const Node& node) { return node.may_refuse; });
-  Graph result = VerdictBuilder(rotated ? *rotated : graph).run();
-  // It describes outputs that are now one short.
-  if (result.outputs.size() > graph.outputs.size()) result.calling_convention.clear();
-  return result;
+  return VerdictBuilder(rotated ? *rotated : graph).run();
 }
 
 }  // namespace primref

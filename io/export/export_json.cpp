@@ -14,6 +14,16 @@ std::string source_line(llvm::StringRef trace) {
   return source;
 }
 
+constexpr std::string_view kLeafSpec = R"({"type":null,"context":null,"children_spec":[]})";
+
+std::string tuple_spec(const std::vector<std::string>& items) {
+  return fmt::format(R"({{"type":"builtins.tuple","context":"null","children_spec":[{}]}})", joined(items));
+}
+
+std::string flat_spec(size_t leaves) { return tuple_spec(std::vector(leaves, std::string(kLeafSpec))); }
+
+std::string versioned(std::string_view spec) { return fmt::format("[1, {}]", spec); }
+
 }  // namespace
 
 std::pair<std::string_view, Json> choice_in(const Json& json) {
@@ -115,6 +125,34 @@ std::string calling_convention(const Json& program, llvm::ArrayRef<std::string> 
   if (!frozen.empty()) json.raw("frozen", json_list(frozen, std::identity()));
   if (!hints.empty()) json.raw("hints", hints.text());
   return JsonDocument(json.text()).root().text();
+}
+
+std::string with_member(const Json& object, std::string_view key, std::string_view json) {
+  JsonObject changed;
+  for (const auto& [name, value] : object.members()) changed.raw(name, name == key ? json : value.text());
+  return changed.text();
+}
+
+std::string current_convention(const Graph& graph) {
+  if (!graph.has_verdict()) return graph.calling_convention;
+  const JsonDocument convention(graph.calling_convention);
+  const std::optional<Json> signature = convention.root().find("signature");
+  if (!signature) return graph.calling_convention;
+  const size_t outputs = llvm::count_if(graph.outputs, [](const Output& output) { return !output.is_size; });
+  return with_member(convention.root(), "signature",
+                     with_member(*signature, "out_spec", json_string(versioned(flat_spec(outputs)))));
+}
+
+std::string plain_signature(const Graph& graph) {
+  const size_t inputs = llvm::count_if(graph.inputs, [](const Input& input) { return input.role == Role::input; });
+  const std::string no_keywords = R"({"type":"builtins.dict","context":"[]","children_spec":[]})";
+  return JsonObject()
+      .raw("inputs", "[]")
+      .raw("outputs", "[]")
+      .string("in_spec", versioned(tuple_spec({flat_spec(inputs), no_keywords})))
+      .string("out_spec",
+              versioned(graph.outputs.size() == 1 ? std::string(kLeafSpec) : flat_spec(graph.outputs.size())))
+      .text();
 }
 
 }  // namespace primref

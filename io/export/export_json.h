@@ -8,6 +8,8 @@ namespace primref {
 
 /// The schema's unions are objects with one key.
 std::pair<std::string_view, Json> choice_in(const Json& json);
+/// The object, with another value for one of its keys.
+std::string with_member(const Json& object, std::string_view key, std::string_view json);
 double read_float(const Json& json);
 std::string device_name(const Json& device);
 /// The name of the symbol that a SymInt is, or nothing.
@@ -21,6 +23,10 @@ std::vector<std::string> names_in(const Json& argument);
 std::shared_ptr<const Origin> read_origin(const Json& node);
 /// What only PyTorch needs, kept for writing the program back.
 std::string calling_convention(const Json& program, llvm::ArrayRef<std::string> unchecked_guards);
+/// The graph's calling convention, which must not be empty. With a verdict, the outputs have become one flat tuple.
+std::string current_convention(const Graph& graph);
+/// For a graph that didn't come from PyTorch: positional inputs, and one output or a tuple of them.
+std::string plain_signature(const Graph& graph);
 /// Whether an output of this kind is one of the graph's, and neither a mutation nor a token.
 bool is_result_kind(std::string_view kind);
 

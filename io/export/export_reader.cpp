@@ -1,10 +1,10 @@
-#include <llvm/ADT/StringExtras.h>
 #include <primref/decomp/layouts.h>
 #include <primref/graph/regions.h>
 #include <primref/internal/named_ops.h>
 #include <primref/io/exported_program.h>
 #include <primref/io/json.h>
 #include <primref/meta/graph_builder.h>
+#include <primref/meta/overlap.h>
 
 #include "autocast.h"
 #include "export_forms.h"
@@ -12,6 +12,7 @@
 #include "export_json.h"
 #include "export_operators.h"
 #include "export_schema.h"
+#include "export_values.h"
 #include "input_layouts.h"
 #include "part_counts.h"
 #include "unknown_ops.h"
@@ -21,25 +22,18 @@ namespace primref {
 namespace {
 
 /// One graph of the program. An embedded graph has its own names, and may share the builder.
-class Scope {
+class Scope : public RecordedValues {
  public:
   Scope(const Json& graph, GraphBuilder& builder, const Json& program, llvm::StringMap<Size>& symbols,
         const ReadOptions& options)
-      : graph_(graph), builder_(builder), program_(program), symbols_(symbols), options_(options) {}
+      : RecordedValues(graph, program, symbols), builder_(builder), options_(options) {}
   Scope(const Json& graph, GraphBuilder& builder, llvm::StringMap<Size>& symbols, const Scope& outer)
       : Scope(graph, builder, outer.program_, symbols, outer.options_) {
     autocast_ = outer.autocast_;
   }
 
-  Value declare_input(const Json& argument) {
-    const auto [name, value] = declared(argument).front();
-    values_[name] = value;
-    return value;
-  }
   /// By a tensor's id.
   llvm::DenseMap<const void*, LayoutNeed> guarded_needs;
-
-  void define(const std::string& name, const Value& value) { values_[name] = value; }
 
   /// `keeps_names` is false where an embedded graph is inlined.
   void read_nodes(bool keeps_names) {
@@ -54,118 +48,7 @@ class Scope {
     for (const Json& node : nodes) read_node(node, keeps_names);
   }
 
-  Value argument(const Json& json) {
-    const auto [kind, content] = choice_in(json);
-    if (kind == "as_none") return {};
-    if (kind == "as_tensor") return lookup(content["name"]);
-    if (kind == "as_name") return lookup(content);
-    if (kind == "as_int") return content.integer();
-    if (kind == "as_float") return read_float(content);
-    if (kind == "as_bool") return content.boolean();
-    if (kind == "as_string" || kind == "as_operator") return content.string();
-    if (kind == "as_complex") return Complex(read_float(content["real"]), read_float(content["imag"]));
-    if (kind == "as_scalar_type") return dtype_from_code(content.integer());
-    if (kind == "as_memory_format") return memory_format_from_code(content.integer());
-    if (kind == "as_layout") return LayoutName{content.integer() == kStridedLayoutCode ? "strided" : "sparse"};
-    if (kind == "as_device") return DeviceName{device_name(content)};
-    if (kind == "as_sym_bool") return unpack<Size>(argument(content));
-    if (kind == "as_sym_int" || kind == "as_sym_float" || kind == "as_optional_tensor") return argument(content);
-    if (kind == "as_graph") return read_subgraph(content["graph"]);
-    if (kind == "as_string_to_argument") {
-      Kwargs entries;
-      for (const auto& [key, value] : content.members()) entries.emplace_back(key, argument(value));
-      return as_dictionary(entries);
-    }
-    if (!content.is_list()) fail(ErrorKind::unsupported, "primref has no argument of the kind {}", kind);
-    return list(content, kind);
-  }
-
  private:
-  Value list(const Json& json, std::string_view kind) {
-    Value::List items;
-    for (const Json& item : json.items()) {
-      if (item.is_list()) {
-        items.push_back(list(item, kind));
-      } else if (item.is_object()) {
-        items.push_back(item.find("name") ? lookup(item["name"]) : argument(item));
-      } else if (kind.starts_with("as_float")) {
-        items.emplace_back(read_float(item));
-      } else {
-        items.push_back(item.is_string()    ? Value(item.string())
-                        : item.is_boolean() ? Value(item.boolean())
-                                            : Value(item.integer()));
-      }
-    }
-    return items;
-  }
-
-  const Value& lookup(const Json& name) const {
-    if (const auto problem = disputed_.find(name.string()); problem != disputed_.end())
-      fail(ErrorKind::value, "{}", problem->second);
-    const auto found = values_.find(name.string());
-    if (found == values_.end()) name.refuse("no input or earlier node is named '{}'", name.string());
-    return found->second;
-  }
-
-  Size symbol(std::string_view name) {
-    if (const auto found = symbols_.find(name); found != symbols_.end()) return found->second;
-    if (name.empty() || llvm::isDigit(name.front()) ||
-        !llvm::all_of(name, [](char c) { return llvm::isAlnum(c) || c == '_'; }))
-      fail(ErrorKind::value, "'{}' cannot be the name of a symbol", name);
-    if (name.starts_with("zuf") || name.starts_with("zf"))
-      return symbols_[name] = Scalar::float_symbol(std::string(name)).encoded();
-    Interval range{name.starts_with('u') ? INT64_MIN : 0, INT64_MAX};
-    const auto constraint = program_["range_constraints"].find(name);
-    if (constraint && constraint->find("min_val")) range.low = (*constraint)["min_val"].integer();
-    if (constraint && constraint->find("max_val")) range.high = (*constraint)["max_val"].integer();
-    // Export assumes that a dynamic size is at least 2, but lets the program run on 0 and 1.
-    if (!name.starts_with('u') && range.low <= 2) range.low = std::min<int64_t>(range.low, 0);
-    if (range.high == INT64_MAX - 1) range.high = INT64_MAX;
-    return symbols_[name] = Size::symbol(std::string(name), range);
-  }
-
-  Scalar number(const Json& json) {
-    const auto [kind, content] = choice_in(json);
-    if (kind != "as_expr") return argument(json).get<Scalar>();
-    return parse_sympy(content["expr_str"].string(), [&](std::string_view name) { return symbol(name); });
-  }
-
-  Size size(const Json& json) { return unpack<Size>(number(json)); }
-
-  Tensor recorded_tensor(const std::string& name) {
-    const Json meta = graph_["tensor_values"][name];
-    if (meta["layout"].integer() != kStridedLayoutCode)
-      fail(ErrorKind::unsupported, "'{}' is sparse, and primref has only strided tensors", name);
-    Shape shape;
-    Shape strides;
-    for (const Json& item : meta["sizes"].items()) shape.push_back(size(item));
-    for (const Json& item : meta["strides"].items()) strides.push_back(size(item));
-    // PyTorch writes max(1, n) into strides for the sake of empty tensors, whose strides don't matter.
-    Shape padded = shape;
-    for (Size& extent : padded) extent = max(extent, 1);
-    if (same(strides, contiguous_strides(padded))) strides = contiguous_strides(shape);
-    return {dtype_from_code(meta["dtype"].integer()), shape, strides, size(meta["storage_offset"]),
-            std::make_shared<Storage>()};
-  }
-
-  /// The values of one output or input of the schema, with the metadata that the file records.
-  std::vector<std::pair<std::string, Value>> declared(const Json& json) {
-    std::vector<std::pair<std::string, Value>> values;
-    const std::string_view kind = choice_in(json).first;
-    for (const std::string& name : names_in(json)) {
-      if (name.empty()) {
-        values.emplace_back(name, kind == "as_optional_tensors" ? Value() : argument(json));
-      } else if (kind == "as_sym_int" || kind == "as_sym_bool") {
-        values.emplace_back(name, size(graph_[kind == "as_sym_int" ? "sym_int_values" : "sym_bool_values"][name]));
-      } else if (kind == "as_sym_float") {
-        values.emplace_back(name, *python_call("float", number(graph_["sym_float_values"][name])));
-      } else {
-        values.emplace_back(name, recorded_tensor(name));
-      }
-    }
-    return values;
-  }
-
   /// The region of a known op, whose inputs follow from its operands.
   Value read_region(const Json& graph, const Args& inputs) {
     const std::vector<Json> parameters = graph["inputs"].items();
@@ -187,7 +70,7 @@ class Scope {
   }
 
   /// The region of an unknown op, whose inputs are as the file declares them.
-  Value read_subgraph(const Json& graph) {
+  Value read_subgraph(const Json& graph) override {
     GraphBuilder builder(builder_.ops());
     builder.nest_in(builder_);
     llvm::StringMap<Size> symbols = symbols_;
@@ -211,26 +94,39 @@ class Scope {
     Node node{.origin = read_origin(json)};
     for (const std::string& name : names)
       node.names.push_back(keeps_names || name.empty() ? name : builder_.names.take(name));
-    if (const auto need = node.origin ? guarded_need(*node.origin) : std::nullopt)
-      return skip_guard(json, names, *need);
+    const auto need = node.origin ? guarded_need(*node.origin) : std::nullopt;
+    if (need && skip_guard(json, names, *need)) return;
     const Node label{.names = node.names, .origin = node.origin};
     try {
       const Results results = evaluate(json, std::move(node), keeps_names);
       if (results.size() < names.size() && !names.back().empty())
         fail(ErrorKind::value, "there are more outputs than the op has");
-      for (size_t i = 0; i < std::min(names.size(), results.size()); ++i) values_[names[i]] = results[i];
+      for (size_t i = 0; i < std::min(names.size(), results.size()); ++i) define(names[i], results[i]);
     } catch (const Error& error) {
       throw error.within(describe(label));
     }
   }
 
-  /// A layout guard does what the executor does anyway, so it is left out, and comes back on writing.
-  void skip_guard(const Json& json, llvm::ArrayRef<std::string> names, LayoutNeed need) {
-    if (names.empty() || names.front().empty()) return;
-    const Value operand = argument(json["inputs"].items().at(0)["arg"]);
-    LayoutNeed& known = guarded_needs[operand.tensor().id()];
+  /// A layout guard does what the executor does anyway, so it is left out, and comes back on writing. But PyTorch's
+  /// passes hand a guard's mark on to nodes that carry computed values. For those it returns false.
+  bool skip_guard(const Json& json, llvm::ArrayRef<std::string> names, LayoutNeed need) {
+    if (names.empty() || names.front().empty()) return true;
+    Args args;
+    for (const Json& input : json["inputs"].items()) args.push_back(argument(input["arg"]));
+    const Tensor* guarded = args.empty() ? nullptr : args.front().get_if<Tensor>();
+    if (guarded == nullptr) return false;
+    const bool gives_tensor = json["outputs"].items().front().find("as_tensor").has_value();
+    bool reads_only_input = llvm::any_of(builder_.graph().inputs, [&](const Input& input) {
+      return input.value.get_if<Tensor>() != nullptr && same_window(input.value.tensor(), *guarded);
+    });
+    Value(Value::List(args.begin(), args.end())).for_each_tensor([&](const Tensor& operand) {
+      reads_only_input &= same_window(operand, *guarded);
+    });
+    if (gives_tensor && !reads_only_input) return false;
+    LayoutNeed& known = guarded_needs[guarded->id()];
     known = std::max(known, need);
-    values_[names.front()] = json["outputs"].items().front().find("as_tensor") ? operand : Value(0);
+    define(names.front(), gives_tensor ? *guarded : Value(0));
+    return true;
   }
 
   AutocastState autocast_entered(llvm::ArrayRef<Json> inputs) {
@@ -261,11 +157,14 @@ class Scope {
     }
     if (target == "higher_order.with_effects" && inputs.size() >= 2) return without_token(json, std::move(node));
     const Op* op = builder_.ops().find(target);
+    // Why a use of a known op passes through.
+    std::string obstacle;
     if (op != nullptr && !op->regions.empty()) {
       try {
         return append_known(json, *op, control_flow_arguments(*op, inputs), node);
       } catch (const Error& error) {
         if (error.kind() != ErrorKind::unsupported) throw;
+        obstacle = error.what();
         op = nullptr;
       }
     }
@@ -306,13 +205,14 @@ class Scope {
         if (autocast_.empty() || autocast_.cast_arguments(builder_, device_of(json), *op, args, recorded_dtypes(json)))
           return append_known(json, *op, args, node);
       } catch (const Error& error) {
-        if (error.kind() != ErrorKind::unsupported) throw;  // Else this use of the op passes through.
+        if (error.kind() != ErrorKind::unsupported) throw;
+        obstacle = error.what();
       }
     }
     for (auto& keyword : keywords) node.args.push_back(std::move(keyword.second));
     const std::string schema =
         works_on_copies ? schema_without_effects(target, parameters) : given_schema(options_, target);
-    return append_unknown(json, target, std::move(parameters), std::move(node), schema);
+    return append_unknown(json, target, std::move(parameters), std::move(node), schema, std::move(obstacle));
   }
 
   /// A token only keeps effects in order, as the order of nodes does here. So the op is called without one.
@@ -341,29 +241,6 @@ class Scope {
       });
     }
     return args;
-  }
-
-  std::vector<std::optional<Json>> recorded_tensors(const Json& node) const {
-    std::vector<std::optional<Json>> tensors;
-    for (const Json& output : node["outputs"].items()) {
-      for (const std::string& name : names_in(output)) tensors.push_back(graph_["tensor_values"].find(name));
-    }
-    return tensors;
-  }
-
-  std::vector<std::optional<DType>> recorded_dtypes(const Json& node) const {
-    std::vector<std::optional<DType>> dtypes;
-    for (const auto& meta : recorded_tensors(node))
-      dtypes.push_back(meta ? std::optional(dtype_from_code((*meta)["dtype"].integer())) : std::nullopt);
-    return dtypes;
-  }
-
-  /// That of the node's first tensor, or nothing.
-  std::string device_of(const Json& node) const {
-    for (const auto& meta : recorded_tensors(node)) {
-      if (meta) return device_name((*meta)["device"]);
-    }
-    return "";
   }
 
   /// `inputs` are the embedded graph, and then its operands.
@@ -423,35 +300,15 @@ class Scope {
     return results;
   }
 
-  /// For each dim of a tensor, or for an integer, the name of the new symbol that it is, or nothing.
-  std::vector<std::string> unbound_symbols(const std::string& name, const std::optional<Json>& meta) const {
-    auto integer = meta ? std::nullopt : graph_["sym_int_values"].find(name);
-    if (const auto floats = meta || integer ? std::nullopt : graph_.find("sym_float_values"))
-      integer = floats->find(name);
-    std::vector<std::string> symbols;
-    for (const Json& item : meta ? (*meta)["sizes"].items() : integer ? std::vector{*integer} : std::vector<Json>()) {
-      const std::string symbol = bare_symbol(item);
-      symbols.push_back(symbols_.count(symbol) == 0 ? symbol : "");
-    }
-    return symbols;
-  }
-
-  static bool agrees(const Json& meta, const Tensor& tensor) {
-    const std::vector<Json> sizes = meta["sizes"].items();
-    if (meta["dtype"].integer() != code_of(tensor.dtype()) || std::ssize(sizes) != tensor.rank()) return false;
-    return llvm::all_of(iota(tensor.rank()), [&](int64_t dim) {
-      const auto fixed = sizes[dim].find("as_int");
-      return !fixed || possibly(tensor.size(dim) == fixed->integer());
-    });
-  }
-
   Results append_unknown(const Json& json, std::string_view name, std::vector<Parameter> parameters, Node node,
-                         std::string_view schema) {
+                         std::string_view schema, std::string obstacle) {
     const std::vector<Json> outputs = json["outputs"].items();
     const bool returns_list = outputs.size() == 1 && choice_in(outputs.front()).second.is_list();
     const bool wraps_one = json.find("is_hop_single_tensor_return") && outputs.size() == 1 &&
                            !json["is_hop_single_tensor_return"].boolean();
-    node.op = unknown_op(name, std::move(parameters), returns_list || wraps_one, schema);
+    Op op = *unknown_op(name, std::move(parameters), returns_list || wraps_one, schema);
+    op.doc = std::move(obstacle);
+    node.op = std::make_shared<const Op>(std::move(op));
     for (const Json& output : outputs) {
       for (auto& [ignored, value] : declared(output)) node.results.push_back(std::move(value));
     }
@@ -464,15 +321,10 @@ class Scope {
                              : autocast_.append_unknown(builder_, device_of(json), std::move(node));
   }
 
-  Json graph_;
   GraphBuilder& builder_;
-  Json program_;
-  llvm::StringMap<Size>& symbols_;
   const ReadOptions& options_;
   AutocastState autocast_;
   llvm::SmallVector<AutocastState, 0> outer_autocasts_;
-  llvm::StringMap<Value> values_;
-  llvm::StringMap<std::string> disputed_;
 };
 
 Input read_input(const Json& argument, const Json& spec, Scope& scope, GraphBuilder& builder) {
@@ -545,7 +397,9 @@ Graph read_program(const Json& program, FindWeight find_weight, const ReadOption
     const std::string name = name_of(results[i]);
     if (kind == "token") continue;
     if (is_result_kind(kind)) {
-      outputs.push_back({name.empty() ? builder.names.take("output") : name, scope.argument(results[i])});
+      Value value = scope.argument(results[i]);
+      if (results[i].find("as_sym_bool")) value = Scalar::boolean(unpack<Size>(value) != 0);
+      outputs.push_back({name.empty() ? builder.names.take("output") : name, std::move(value)});
       continue;
     }
     if (!kind.ends_with("_mutation"))

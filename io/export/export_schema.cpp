@@ -1,6 +1,8 @@
 #include "export_schema.h"
 
 #include <primref/core/error.h>
+#include <primref/io/exported_program.h>
+#include <primref/io/json.h>
 
 namespace primref {
 namespace {
@@ -26,5 +28,37 @@ MemoryFormat memory_format_from_code(int64_t code) {
   return decode<MemoryFormat>(kMemoryFormatCodes, code, "memory format");
 }
 int64_t code_of(MemoryFormat format) { return kMemoryFormatCodes[static_cast<size_t>(format)]; }
+
+std::string device_json(llvm::StringRef name) {
+  const auto [type, index] = name.split(':');
+  int64_t number = 0;
+  return JsonObject()
+      .string("type", type)
+      .raw("index", index.getAsInteger(10, number) ? "null" : std::to_string(number))
+      .text();
+}
+
+TensorTraits::TensorTraits(const Graph& graph) {
+  const JsonDocument convention(graph.calling_convention.empty() ? "{}" : graph.calling_convention);
+  device = convention.root().string_or("device", "cpu");
+  for (const Json& target : convention.root().items_or_none("frozen")) frozen.insert(target.string());
+}
+
+bool TensorTraits::is_trained(const Input& input) const {
+  return input.role == Role::parameter && !is_exact(input.value.tensor().dtype()) && !frozen.contains(input.target);
+}
+
+std::string tensor_meta(const Tensor& tensor, llvm::function_ref<std::string(const Size&)> sym_int, bool is_trained,
+                        std::string_view device) {
+  JsonObject json;
+  json.integer("dtype", code_of(tensor.dtype())).raw("sizes", json_list(tensor.shape(), sym_int));
+  json.boolean("requires_grad", is_trained).raw("device", device_json(device));
+  return json.raw("strides", json_list(tensor.strides(), sym_int))
+      .raw("storage_offset", sym_int(tensor.offset()))
+      .integer("layout", kStridedLayoutCode)
+      .text();
+}
+
+int64_t export_code_of(DType dtype) { return code_of(dtype); }
 
 }  // namespace primref

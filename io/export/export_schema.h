@@ -15,6 +15,9 @@ MemoryFormat memory_format_from_code(int64_t code);
 int64_t code_of(MemoryFormat format);
 inline constexpr int64_t kStridedLayoutCode = 7;
 
+/// The schema's Device, for a name such as "cuda:0".
+std::string device_json(llvm::StringRef name);
+
 /// What PyTorch knows of a program's tensors and primref has no use for, as the calling convention has kept it.
 struct TensorTraits {
   explicit TensorTraits(const Graph& graph);
@@ -24,7 +27,7 @@ struct TensorTraits {
   llvm::StringSet<> frozen;
 };
 
-/// The schema's TensorMeta. `sym_int` writes a size, and `device` is JSON.
+/// The schema's TensorMeta. `sym_int` writes a size.
 std::string tensor_meta(const Tensor& tensor, llvm::function_ref<std::string(const Size&)> sym_int, bool is_trained,
                         std::string_view device);
 

@@ -159,6 +159,16 @@ std::string SizeNodes::asserted(const Size& indicator) {
   return condition(indicator, !may_fix);
 }
 
+void SizeNodes::require_least(const Size& symbol, std::string_view input) {
+  const int64_t least = symbol.range().low;
+  if (least == INT64_MIN) return;
+  const std::string message = json_string(fmt::format("the input '{}' must be at least {}", input, least));
+  const std::array arguments{named_argument("self", emit("_operator.ge", {computed(symbol), computed(least)}, true)),
+                             named_argument("assert_msg", json_tagged("as_string", message))};
+  nodes_.push_back(
+      export_node("torch.ops.aten._assert_scalar.default", json_list(arguments, std::identity()), "[]", "{}"));
+}
+
 std::string SizeNodes::condition(const Size& indicator, bool is_told) {
   if (indicator.is_concrete()) return json_tagged("as_bool", json_boolean(indicator.value() != 0));
   const std::string key = brief(indicator);

@@ -20,6 +20,8 @@ class SizeNodes {
   std::string condition(const Size& indicator) { return condition(indicator, true); }
   /// For the condition of an assert.
   std::string asserted(const Size& indicator);
+  /// Asserts the lower bound of an input, which the graph counts on and PyTorch does not check.
+  void require_least(const Size& symbol, std::string_view input);
 
   JsonObject integer_values;
   JsonObject bool_values;

@@ -76,7 +76,10 @@ class Payloads {
  private:
   void add(const std::string& target, const Json& entry) {
     if (entry.boolean_or("use_pickle", false))
-      fail(ErrorKind::unsupported, "'{}' is stored as a pickle, which primref never reads", target);
+      fail(ErrorKind::unsupported,
+           "'{}' is stored as a pickle, which primref never reads; if it is a tensor subclass, save "
+           "program.run_decompositions({{}}) instead",
+           target);
     const Json meta = entry["tensor_meta"];
     const auto integers = [&](std::string_view key) {
       Shape sizes;

@@ -2,6 +2,7 @@
 #include <primref/internal/named_ops.h>
 #include <primref/io/value_json.h>
 
+#include "export/export_json.h"
 #include "formats.h"
 #include "graph_sizes.h"
 
@@ -66,7 +67,7 @@ class GraphWriter {
     json.raw("inputs", list(graph_.inputs, &GraphWriter::input)).raw("nodes", list(graph_.nodes, &GraphWriter::node));
     json.raw("outputs", json_list(graph_.outputs, [&](const Output& item) { return output(item); }));
     if (!graph_.mutations.empty()) json.raw("mutations", list(graph_.mutations, &GraphWriter::mutation));
-    if (!graph_.calling_convention.empty()) json.raw("calling_convention", graph_.calling_convention);
+    if (!graph_.calling_convention.empty()) json.raw("calling_convention", current_convention(graph_));
     return json.text();
   }
 

@@ -48,7 +48,7 @@ class ModuleWriter {
     module_ = {&ops_for(source), kept.ops};
     hlo::Ssas inputs;
     for (const Input& input : graph_.inputs) inputs.push_back(add_input(input));
-    const bool has_verdict = !graph_.outputs.empty() && graph_.outputs.back().is_verdict;
+    const bool has_verdict = graph_.has_verdict();
     const hlo::Ssas conditions = main_.bind_symbols(declared_, has_verdict);
     results_ = main_.add_graph(graph_, inputs);
     for (const Output& output : graph_.outputs) result_names_.push_back(output.name);
@@ -104,7 +104,7 @@ class ModuleWriter {
     Target fitting = wanted.target;
     fitting.registry = &ops_for(source);
     for (const std::string& op : options_.keep) fitting.add(op);
-    const bool has_verdict = !source.outputs.empty() && source.outputs.back().is_verdict;
+    const bool has_verdict = source.has_verdict();
     const bool is_lowered = source.is_explicit && has_verdict == options_.checks && check(source, fitting).empty();
     if (is_lowered) return source;
     Graph plain = source;

@@ -17,6 +17,7 @@ cpu_lib = static_library(
     'chains/block_runner.cpp',
     'chains/chained_rules.cpp',
     'chains/filled_rows.cpp',
+    'chains/mask_bands.cpp',
     'chains/masked_columns.cpp',
     'chains/packed_matrices.cpp',
     'chains/prepared_chain.cpp',

@@ -34,7 +34,7 @@ void map_blocks(const Tensor& out, const Tensor& x, const Tensor& y, Loop<Out, W
   const BlockAccess<Out> results(out);
   const BlockAccess<Work> left(x);
   const BlockAccess<Work> right(y);
-  for_each_block({out, x, y}, [&](const Stretch& at) {
+  const auto map = [&](const Stretch& at) {
     Block<Out> room;
     Block<Work> left_room, right_room;
     Out* values = results.place(at, 0, room);
@@ -42,6 +42,9 @@ void map_blocks(const Tensor& out, const Tensor& x, const Tensor& y, Loop<Out, W
                                                  : left.read_lines(at, 1, left_room);
     loop(values, first, right.read_lines(at, 2, right_room), at.lines, at.length);
     results.write(at, 0, values);
+  };
+  for_each_block({out, x, y}, map, [&](const Stretch& at) {
+    return results.is_direct(at, 0) && left.is_direct(at.strides[1]) && right.has_direct_lines(at, 2);
   });
 }
 

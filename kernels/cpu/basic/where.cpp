@@ -39,7 +39,7 @@ void choose_strided(T* out, const uint8_t* flags, const T* chosen, const T* othe
 template <class T>
 void choose(const std::array<Tensor, 4>& operands) {
   const std::array<std::byte*, 4> data{operands[0].data(), operands[1].data(), operands[2].data(), operands[3].data()};
-  for_each_block(operands, [&](const Stretch& at) {
+  const auto choose_lines = [&](const Stretch& at) {
     const bool is_dense = at.strides[kOut] == 1 && llvm::all_of(at.strides, [](int64_t stride) { return stride <= 1; });
     for (int64_t line = 0; line < at.lines; ++line) {
       const auto start = [&](Side side) { return at.offsets[side] + line * at.pitches[side]; };
@@ -65,7 +65,8 @@ void choose(const std::array<Tensor, 4>& operands) {
       }
       choose_strided(first(kOut), flags, first(kChosen), first(kOther), at.length, at.strides);
     }
-  });
+  };
+  for_each_block(operands, choose_lines, [](const Stretch&) { return true; });
 }
 
 void where_kernel(Builder& b, const Result& out, const Tensor& condition, const Tensor& self, const Tensor& other) {

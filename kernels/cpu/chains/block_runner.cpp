@@ -85,17 +85,46 @@ bool BlockRunner::is_narrow(size_t step) const { return dropped_ > 0 && prepared
 
 bool BlockRunner::run_steps(bool may_narrow) {
   const std::optional<MaskedColumns>& masked = prepared_.masked;
-  dropped_ = 0;
+  const auto band =
+      may_narrow && prepared_.bands ? prepared_.bands->find(rows_.begin % chain_.period) : MaskBands::Band();
+  dropped_ = band.dropped;
+  bool must_survey = masked && may_narrow && !band.flags;
   for (const size_t i : prepared_.order) {
-    if (masked && masked->roles[i] != Role::condition && std::exchange(may_narrow, false)) {
-      // The condition's window is aimed at all its columns here, so the call has to be made anew.
-      aim_operand(masked->step, 0);
-      stations_[masked->step].call.reset();
-      dropped_ = masked->droppable(stations_[masked->step].operands.front().tensor);
+    const bool is_condition = masked && masked->roles[i] == Role::condition;
+    if (!is_condition && std::exchange(must_survey, false)) survey_mask();
+    if (band.flags && (is_condition || i == masked->step)) {
+      if (!is_condition) mask_band(band);
+    } else if (!run_step(i)) {
+      return false;
     }
-    if (!run_step(i)) return false;
   }
   return true;
+}
+
+void BlockRunner::survey_mask() {
+  const MaskedColumns& masked = *prepared_.masked;
+  // The condition's window is aimed at all its columns here, so the call has to be made anew.
+  aim_operand(masked.step, 0);
+  stations_[masked.step].call.reset();
+  const Tensor& flags = stations_[masked.step].operands.front().tensor;
+  dropped_ = masked.droppable(flags);
+  if (prepared_.bands) prepared_.bands->keep(rows_.begin % chain_.period, flags, dropped_, masked.masks_if);
+}
+
+void BlockRunner::mask_band(const MaskBands::Band& band) {
+  const MaskedColumns& masked = *prepared_.masked;
+  const Chain::Step& step = chain_.steps[masked.step];
+  Station& station = stations_[masked.step];
+  for (size_t i = 1; i < step.operands.size(); ++i) {
+    if (i != masked.varying) aim_operand(masked.step, i);
+  }
+  const std::array windows{&station.operands.front(), &station.operands[masked.varying], &station.result};
+  const Tensor& values = stations_[*step.operands[masked.varying].step].result.tensor;
+  windows[0]->tensor = band.flags;
+  windows[1]->tensor = windows[2]->tensor = values.view(band.flags.shape(), values.strides(), band.first);
+  make_call(masked.step);
+  station.kernel->run(*station.call);
+  for (Window* window : windows) window->tensor = {};
 }
 
 bool BlockRunner::aim(Window& window, std::byte* data, DType dtype, const Ints& row_shape, int64_t dropped,

@@ -42,6 +42,9 @@ class BlockRunner {
   /// False if a narrow block would have given a wrong result.
   bool run_steps(bool may_narrow);
   bool run_step(size_t index);
+  /// Sets `dropped_` by the condition, which has just been computed.
+  void survey_mask();
+  void mask_band(const MaskBands::Band& band);
   /// These two return whether the window has a new tensor.
   bool aim_operand(size_t step, size_t operand);
   bool aim(Window& window, std::byte* data, DType dtype, const Ints& row_shape, int64_t dropped, bool is_packed,

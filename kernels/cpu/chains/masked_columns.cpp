@@ -74,13 +74,15 @@ std::optional<MaskedColumns> MaskedColumns::find(const Chain& chain) {
     const Chain::Step& step = chain.steps[i];
     if (step.op->condition.empty() || !step.op->is_prim() || step.row_shape.size() != 1 || step.row_shape[0] <= kGrain)
       continue;
-    const auto varies = [&](size_t argument) {
-      return llvm::any_of(step.operands, [&](const Chain::Operand& operand) {
+    const auto varying = [&](size_t argument) {
+      const auto* found = llvm::find_if(step.operands, [&](const Chain::Operand& operand) {
         return operand.argument == argument && operand.row_shape[0] > 1;
       });
+      return found != step.operands.end() ? std::optional<size_t>(found - step.operands.begin()) : std::nullopt;
     };
-    if (!varies(0) || varies(1) == varies(2)) continue;
-    MaskedColumns masked{i, !varies(1), step.row_shape[0], std::vector(chain.steps.size(), Role::whole)};
+    if (!varying(0) || varying(1).has_value() == varying(2).has_value()) continue;
+    MaskedColumns masked{i, varying(1) ? *varying(1) : *varying(2), !varying(1), step.row_shape[0],
+                         std::vector(chain.steps.size(), Role::whole)};
     mark_condition(chain, step.operands.front(), masked.roles);
     masked.roles[i] = Role::narrow;
     if (!mark_readers(chain, masked)) continue;
@@ -108,9 +110,10 @@ int64_t MaskedColumns::droppable(const Tensor& flags) const {
 
 bool ends_with_zeros(const Tensor& block) {
   const int64_t size = size_of(block.dtype());
-  for (int64_t row = 0; row < block.size(0).value(); ++row) {
-    const std::byte* last =
-        block.data() + (block.stride(0) * row + block.stride(1) * (block.size(1) - 1)).value() * size;
+  const int64_t pitch = block.stride(0).value() * size;
+  const std::byte* first = block.data() + block.stride(1).value() * (block.size(1).value() - 1) * size;
+  for (int64_t row = 0, rows = block.size(0).value(); row < rows; ++row) {
+    const std::byte* last = first + row * pitch;
     if (std::any_of(last, last + size, [](std::byte byte) { return byte != std::byte{0}; })) return false;
   }
   return true;

@@ -23,6 +23,8 @@ struct MaskedColumns {
 
   /// The step of the `where`, whose first operand is the condition.
   size_t step;
+  /// Which of its operands has the values that are not masked.
+  size_t varying;
   /// The condition's value where the result is the one value.
   bool masks_if;
   int64_t width;

@@ -80,6 +80,12 @@ void assign_buffers(PreparedChain& prepared) {
   }
 }
 
+bool masks_in_place(const PreparedChain& prepared) {
+  const MaskedColumns& masked = *prepared.masked;
+  const std::optional<size_t> source = prepared.chain.steps[masked.step].operands[masked.varying].step;
+  return source && prepared.buffers[*source] == prepared.buffers[masked.step];
+}
+
 /// A gather is quicker without gaps in its indices, and without gaps in a table that it reads again and again.
 /// Returns the bytes of the copies.
 int64_t close_gaps(Builder& b, Chain::Step& gather, int64_t rows) {
@@ -119,6 +125,7 @@ PreparedChain::PreparedChain(const Chain& given, int64_t block_bytes) : chain(gi
   if (masked)
     std::stable_partition(order.begin(), order.end(), [&](size_t i) { return masked->roles[i] == Role::condition; });
   assign_buffers(*this);
+  if (masked && masks_in_place(*this) && MaskBands::suit(chain, *masked)) bands = std::make_unique<MaskBands>();
 }
 
 }  // namespace primref::cpu

@@ -1,7 +1,7 @@
 // What the threads that run a chain share: the size of a block, the order of the steps, and their buffers.
 #pragma once
 
-#include "masked_columns.h"
+#include "mask_bands.h"
 #include "packed_matrices.h"
 
 namespace primref::cpu {
@@ -14,6 +14,8 @@ struct PreparedChain {
   /// How many rows a block should have.
   int64_t block_rows = 0;
   std::optional<MaskedColumns> masked;
+  /// Null unless the mask suits them, and its `where` works in place.
+  std::unique_ptr<MaskBands> bands;
   /// The steps to run. Those that a mask's condition needs come first.
   std::vector<size_t> order;
   /// For each step, the buffer that takes its result. Steps share them, so that few lines of the cache are in use.

@@ -64,7 +64,7 @@ void BlockAccess<Work>::write(const Stretch& at, size_t operand, const Work* blo
 template <class Work>
 Lines<Work> BlockAccess<Work>::read_lines(const Stretch& at, size_t operand, Block<Work>& room) const {
   const bool repeats = at.strides[operand] == 0;
-  if (holds_work_ && (repeats || at.strides[operand] == 1))
+  if (has_direct_lines(at, operand))
     return {reinterpret_cast<const Work*>(data_) + at.offsets[operand], at.pitches[operand], repeats};
   if (repeats) return {read(at.offsets[operand], at.pitches[operand], at.lines, room), 1, true};
   return {read(at, operand, room), at.length, false};
@@ -76,7 +76,8 @@ template class BlockAccess<int64_t>;
 template class BlockAccess<float>;
 template class BlockAccess<double>;
 
-void for_each_block(llvm::ArrayRef<Tensor> operands, llvm::function_ref<void(const Stretch&)> visit) {
+void for_each_block(llvm::ArrayRef<Tensor> operands, llvm::function_ref<void(const Stretch&)> visit,
+                    llvm::function_ref<bool(const Stretch&)> needs_no_room) {
   Walk walk = Walk::over(operands.front().shape(), operands);
   walk.follow(0);
   walk.collapse();
@@ -88,6 +89,10 @@ void for_each_block(llvm::ArrayRef<Tensor> operands, llvm::function_ref<void(con
   parallel_parts(walk, bytes_each, [&](const Walk& part) {
     const Dim& line = part.dims.back();
     const Dim& run = part.dims.end()[-2];
+    if (needs_no_room && needs_no_room({part.starts, line.strides, run.strides, run.size, line.size}))
+      return part.for_each(2, [&](const Ints& start) {
+        visit({start, line.strides, run.strides, run.size, line.size});
+      });
     const int64_t lines = std::max<int64_t>(kBlock / std::max<int64_t>(line.size, 1), 1);
     Ints offsets = part.starts;
     part.for_each(2, [&](const Ints& start) {

@@ -22,7 +22,7 @@ void with_working_type(DType dtype, Function&& work) {
   dtype == DType::float64 ? work(double{}) : work(float{});
 }
 
-/// Some *lines* of elements along the innermost dim of a walk, with at most `kBlock` elements in all.
+/// Some *lines* of elements along the innermost dim of a walk.
 struct Stretch {
   /// These three have one item for each operand. A pitch is the distance from line to line.
   const Ints& offsets;
@@ -74,32 +74,36 @@ class BlockAccess {
 
   /// Whether such elements are used in place.
   bool is_direct(int64_t stride) const { return holds_work_ && stride == 1; }
-
- private:
   bool is_direct(const Stretch& at, size_t operand) const {
     return is_direct(at.strides[operand]) && (at.lines == 1 || at.pitches[operand] == at.length);
   }
+  /// The same for `read_lines`.
+  bool has_direct_lines(const Stretch& at, size_t operand) const { return holds_work_ && at.strides[operand] <= 1; }
 
+ private:
   std::byte* data_;
   bool holds_work_;
   void (*load_)(const std::byte* data, int64_t offset, int64_t stride, int64_t count, Work* block);
   void (*store_)(std::byte* data, int64_t offset, int64_t stride, int64_t count, const Work* block);
 };
 
-/// Visits the elements of the first operand in blocks and on all threads, with the others broadcast to it.
-void for_each_block(llvm::ArrayRef<Tensor> operands, llvm::function_ref<void(const Stretch&)> visit);
+/// Visits the elements of the first operand in blocks and on all threads, with the others broadcast to it. A stretch
+/// has at most `kBlock` elements, unless the visitor needs no room for it.
+void for_each_block(llvm::ArrayRef<Tensor> operands, llvm::function_ref<void(const Stretch&)> visit,
+                    llvm::function_ref<bool(const Stretch&)> needs_no_room = nullptr);
 
 /// Has `loop(results, values, count)` fill `out` from `x`, a block at a time.
 template <class Work, class Loop>
 void map_elements(const Tensor& out, const Tensor& x, Loop loop) {
   const BlockAccess<Work> results(out);
   const BlockAccess<Work> inputs(x);
-  for_each_block({out, x}, [&](const Stretch& at) {
+  const auto map = [&](const Stretch& at) {
     Block<Work> room, input_room;
     Work* values = results.place(at, 0, room);
     loop(values, inputs.read(at, 1, input_room), at.count());
     results.write(at, 0, values);
-  });
+  };
+  for_each_block({out, x}, map, [&](const Stretch& at) { return results.is_direct(at, 0) && inputs.is_direct(at, 1); });
 }
 
 }  // namespace primref::cpu

@@ -292,6 +292,32 @@ TEST_CASE("cpu: masked columns are skipped only where that changes nothing", "[c
   }
 }
 
+TEST_CASE("cpu: a mask serves several matrices only if it is the same for all", "[cpu]") {
+  Inputs in;
+  const auto masks = [](In x) {
+    const Array scores = x[0].call("matmul", {x[1]});
+    return x[2].call("where.self", {scores, x[3]}).call("amax", {Ints{2}});
+  };
+  const auto masks_where_true = [](In x) {
+    return x[0]
+        .call("matmul", {x[1]})
+        .call("masked_fill.Scalar", {x[2].call("logical_not"), 0})
+        .call("sum.dim_IntList", {Ints{2}});
+  };
+  for (const Ints& shape : {Ints{61, 300}, Ints{3, 61, 300}}) {
+    for (const int64_t diagonal : {-5, 70, 280}) {
+      Tensor flags = in.b("tril", {in.b("full", {shape, true}), diagonal});
+      // These make one band wide, and one ragged.
+      Elements(flags).set(shape.size() == 2 ? Ints{30, 3} : Ints{1, 30, 3}, false);
+      Elements(flags).set(shape.size() == 2 ? Ints{5, 140} : Ints{2, 5, 140}, true);
+      const Tensors inputs{in.whole_numbers(float32, {3, 61, 4}), in.whole_numbers(float32, {3, 4, 300}), flags,
+                           in.whole_numbers(float32, {3, 61, 1})};
+      for (const Body body : {Body(masks), Body(masks_where_true)})
+        CHECK(joined(check_graph(lowered(inputs, body), inputs, 0).chains).find("bmm") != std::string::npos);
+    }
+  }
+}
+
 TEST_CASE("cpu: chains form over sizes that depend on data", "[cpu]") {
   Inputs in;
   const auto keeps_some = [](In x) {
@@ -347,10 +373,14 @@ Array random_steps(In x, std::mt19937& random) {
   return values.back();
 }
 
+int program_count() {
+  const char* wanted = std::getenv("PRIMREF_PROGRAMS");
+  return wanted != nullptr ? std::stoi(wanted) : 40;
+}
+
 TEST_CASE("cpu: random steps give the same in chains as on the reference", "[cpu]") {
   Inputs in;
-  const char* wanted = std::getenv("PRIMREF_PROGRAMS");
-  const int count = wanted != nullptr ? std::stoi(wanted) : 40;
+  const int count = program_count();
   int chains = 0;
   for (int seed = 0; seed < count; ++seed) {
     std::mt19937 random(seed);
@@ -367,6 +397,54 @@ TEST_CASE("cpu: random steps give the same in chains as on the reference", "[cpu
     chains += static_cast<int>(actual.chains.size());
   }
   CHECK(chains > count);
+}
+
+/// Draws values with a row for each edge, which several later steps read, between writes to the tables `x0` and `x1`.
+Array random_messages(In x, std::mt19937& random) {
+  const auto one_in = [&](size_t count) { return random() % count; };
+  const auto ends = [&] { return x[2 + one_in(2)]; };
+  std::vector<Array> tables{x[0], x[1]};
+  const auto gathered = [&] {
+    const Array table = tables[one_in(tables.size())];
+    return table.index(In{ends()});
+  };
+  std::vector<Array> values{gathered()};
+  const auto pick = [&] { return values[one_in(values.size())]; };
+  const auto scatter = [&](const Array& table) {
+    const Array at = ends();
+    const Array rows = pick();
+    return table.index_put_(In{at}, rows, one_in(4) != 0);
+  };
+  for (size_t count = 4 + one_in(9); count > 0; --count) {
+    const Array last = values.back();
+    const size_t kind = one_in(12);
+    if (kind < 2) values.push_back(last.call("sub.Tensor", {gathered()}));
+    if (kind == 2 || kind == 3) values.push_back(last.call("maximum", {pick()}).call("neg"));
+    if (kind == 4) values.push_back(gathered().call("mul.Tensor", {last.call("amax", {Ints{1}, true}).call("sign")}));
+    if (kind == 5) values.push_back(last.call("minimum", {pick().call("amin", {Ints{0}})}));
+    if (kind == 6) (one_in(2) == 0 ? pick() : tables[one_in(tables.size())]).call("neg_");
+    if (kind == 7) scatter(x[one_in(2)]).call("clamp_", {-3, 3});
+    if (kind > 7) tables.push_back(scatter(x[0].call("zeros_like")).call("clamp", {-3, 3}));
+  }
+  return one_in(4) == 0 ? values.back() : scatter(tables.back().call("neg"));
+}
+
+TEST_CASE("cpu: random messages give the same in chains as on the reference", "[cpu]") {
+  Inputs in;
+  int unstored = 0;
+  for (int seed = 0; seed < program_count(); ++seed) {
+    std::mt19937 random(seed);
+    Tensors inputs{in.whole_numbers(float32, {19, 16}), in.whole_numbers(float32, {19, 16}),
+                   in.ids(int32, {307}, 19, Spread::with_negatives), in.ids(int64, {307}, 19, Spread::with_negatives)};
+    if (seed % 5 == 4) Elements(inputs[2 + seed % 2]).set(Ints{300}, int64_t{19});
+    const Graph graph = lowered(
+        inputs, [&](In x) { return random_messages(x, random); }, seed % 3 == 0);
+    INFO("seed " << seed << "\n" << to_text(graph));
+    const Outcome actual = outcome_of(graph, backend(), inputs, {true, 64});
+    compare(outcome_of(graph, reference_backend(), inputs), actual, 0);
+    unstored += actual.error.empty() && actual.largest_result < 307 * 16 * 4 ? 1 : 0;
+  }
+  CHECK(unstored > program_count() / 10);
 }
 
 }  // namespace

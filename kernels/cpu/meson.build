@@ -24,6 +24,7 @@ cpu_lib = static_library(
     'chains/rows_in_place.cpp',
     'chains/scattered_rows.cpp',
     'indexing/batches.cpp',
+    'indexing/element_runs.cpp',
     'indexing/embedding_bag.cpp',
     'indexing/gather.cpp',
     'indexing/gathered_sums.cpp',

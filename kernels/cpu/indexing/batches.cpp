@@ -28,8 +28,23 @@ class Forecast {
     slab_pitch_ = plan.walk.dims.end()[-3].strides[Plan::kTable];
     // Random reads would bring in most of such a slab anyway, but one line at a time.
     if (slab_pitch_ >= reach && bytes <= std::min(kLargestSlab, run.size * kCacheLine / 2)) {
+      slab_bytes_ = bytes;
       slab_share_ = divide_up(bytes, divide_up(run.size, kBatchRows));
     }
+  }
+
+  ElementRun run_at(const Ints& at) const {
+    ElementRun run{.table = table_.data + at[Plan::kTable] * table_.element_size,
+                   .dense = plan_.dense + at[Plan::kDense] * size_of(plan_.dtype),
+                   .count = plan_.run().size,
+                   .twin = table_.twin,
+                   .slab_bytes = slab_bytes_};
+    run.next_slab = reinterpret_cast<uintptr_t>(run.table) + (slab_bytes_ > 0 ? slab_pitch_ * table_.element_size : 0);
+    for (size_t i = 0; i < plan_.lookups.size(); ++i) {
+      run.lookups[i] = plan_.lookups[i];
+      run.lookups[i].index = plan_.lookups[i].index + at[Plan::kFirstIndex + i];
+    }
+    return run;
   }
 
   /// For the batch that starts at row `first` of the run at `at`.
@@ -61,12 +76,14 @@ class Forecast {
   const Plan& plan_;
   const Destination& table_;
   int64_t slab_pitch_ = 0;
+  int64_t slab_bytes_ = 0;
   int64_t slab_share_ = 0;
 };
 
 }  // namespace
 
-bool for_each_batch(const Plan& plan, const Destination& table, llvm::function_ref<void(const Batch&)> visit) {
+bool for_each_batch(const Plan& plan, const Destination& table, llvm::function_ref<void(const Batch&)> visit,
+                    RunMover move_run) {
   const Dim& run = plan.run();
   const Dim& row = plan.row();
   const int64_t dense_size = size_of(plan.dtype);
@@ -81,7 +98,10 @@ bool for_each_batch(const Plan& plan, const Destination& table, llvm::function_r
   bool is_resolved = false;
   bool in_range = true;
   plan.walk.for_each(2, [&](const Ints& at) {
-    for (int64_t first = 0; in_range && first < run.size; first += kBatchRows) {
+    const int64_t moved = move_run != nullptr && in_range && !table.owned ? move_run(forecast.run_at(at)) : 0;
+    // Negative indices seldom come alone.
+    if (moved < run.size / 2) move_run = nullptr;
+    for (int64_t first = moved; in_range && first < run.size; first += kBatchRows) {
       const auto start = [&](size_t operand) { return at[operand] + first * run.strides[operand]; };
       const int64_t base = start(Plan::kTable);
       const Upcoming upcoming = forecast.after(at, first);
@@ -104,7 +124,7 @@ bool for_each_batch(const Plan& plan, const Destination& table, llvm::function_r
       }
       if (batch.count > 0) visit(batch);
     }
-    is_resolved = keeps_run;
+    is_resolved = keeps_run && moved == 0;
   });
   return in_range;
 }

@@ -1,7 +1,7 @@
 // Resolves a plan's indices into batches of rows, a few hundred at a time and on the stack.
 #pragma once
 
-#include "plan.h"
+#include "element_runs.h"
 #include "simd/batch.h"
 
 namespace primref::cpu {
@@ -19,8 +19,9 @@ struct Destination {
 };
 
 /// The batches go from the dense tensor to the table, in the plan's order. Stops at the first batch that has an index
-/// out of range, before visiting it, and then returns false.
-bool for_each_batch(const Plan& plan, const Destination& table, llvm::function_ref<void(const Batch&)> visit);
+/// out of range, before visiting it, and then returns false. What `move_run` takes of a run is in no batch.
+bool for_each_batch(const Plan& plan, const Destination& table, llvm::function_ref<void(const Batch&)> visit,
+                    RunMover move_run = nullptr);
 
 /// Cuts the table's offsets into `count` ranges that each receive about as many rows, judging by a sample.
 llvm::SmallVector<Range, 8> balanced_ranges(const Plan& plan, int64_t count);

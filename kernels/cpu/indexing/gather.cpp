@@ -15,7 +15,8 @@ void gather(const Plan& plan, IndexCheck check) {
     const auto copy_back = [&](const Batch& batch) {
       copy_batch({batch.from, batch.to, batch.count, batch.width, batch.upcoming}, size, stores);
     };
-    if (!for_each_batch(plan.with(part), Destination::table_of(plan), copy_back)) in_range = false;
+    const Plan own = plan.with(part);
+    if (!for_each_batch(own, Destination::table_of(plan), copy_back, run_gatherer(own))) in_range = false;
     if (stores == Stores::streamed) finish_streaming();
   });
   if (!in_range) check();

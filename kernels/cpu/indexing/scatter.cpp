@@ -128,8 +128,9 @@ void sum_in_partials(const Plan& plan, int64_t count, IndexCheck check) {
     std::atomic<bool> in_range = true;
     const size_t dim = plan.walk.dim_to_cut(count);
     run_tasks(count, threads_for(plan.walk.count() * plan.bytes_each()), [&](int64_t i) {
+      const Plan part = plan.with(plan.walk.part(dim, i, count));
       std::fill_n(&partials[i * twins * pitch], twins * pitch, nothing);
-      if (!for_each_batch(plan.with(plan.walk.part(dim, i, count)), partial(i), add)) in_range = false;
+      if (!for_each_batch(part, partial(i), add, run_adder(part))) in_range = false;
     });
     if (!in_range) check();
   }
@@ -188,7 +189,10 @@ void scatter(const Plan& plan, Combine combine, bool include_self, IndexCheck ch
   if (!include_self) reset_destinations(plan, combine);
   if (partials > 0) return with_real_type(plan.dtype, [&]<class T>(T) { sum_in_partials<T>(plan, partials, check); });
   if (combine == Combine::sum && is_half(plan.dtype)) return sum_sorted(plan, combine, true);
-  move_rows(plan, Destination::table_of(plan), combiner_for(plan, combine));
+  const Mover mover = combiner_for(plan, combine);
+  share_destinations(plan, Destination::table_of(plan), [&](const Plan& part, const Destination& own) {
+    for_each_batch(part, own, mover, combine == Combine::sum ? run_adder(part) : nullptr);
+  });
 }
 
 }  // namespace primref::cpu

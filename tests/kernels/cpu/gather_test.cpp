@@ -41,6 +41,31 @@ TEST_CASE("cpu: gathers take any dim and any strides", "[cpu]") {
   check_exact("index_select", {in.bits(float32, {131, 2053}), 1, in.ids(int64, {1100}, 2053)});
 }
 
+TEST_CASE("cpu: a run of single elements may meet a negative or a bad index anywhere", "[cpu]") {
+  Inputs in;
+  for (const auto& [dtype, index] : {std::pair(float32, int32), std::pair(float64, int64), std::pair(int64, int32)}) {
+    for (const int64_t place : {0, 13, 700, 1026}) {
+      const Tensor table = in.whole_numbers(dtype, {37, 50});
+      const Tensor rows = in.ids(index, {1027}, 37);
+      const Tensor columns = in.ids(index, {1027}, 50);
+      const auto check_both = [&](auto check) {
+        for (const Tensors& indices : {Tensors{rows, columns}, Tensors{{}, columns}, Tensors{columns, rows}}) {
+          const bool is_swapped = indices.back().id() == rows.id();
+          const Tensor self = is_swapped ? in.whole_numbers(dtype, {50, 37}) : table;
+          const Tensor values = in.whole_numbers(dtype, indices.front() ? Ints{1027} : Ints{37, 1027});
+          check("index.Tensor", Args{self, indices});
+          check("index_put_", Args{self, indices, values, true});
+        }
+      };
+      check_both(check_exact);
+      Elements(columns).set(Ints{place}, int64_t{-50});
+      check_both(check_exact);
+      Elements(columns).set(Ints{place}, int64_t{50});
+      check_both(check_refused);
+    }
+  }
+}
+
 TEST_CASE("cpu: an index is read in full even if it starts like an arange", "[cpu]") {
   Inputs in;
   const Tensor table = in.bits(float32, {3000, 5});

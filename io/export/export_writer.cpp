@@ -28,6 +28,17 @@ std::string spec_with_argument(const Json& spec, const std::string& argument) {
   return json_tagged(kind, with_member(content, "arg", argument));
 }
 
+/// PyTorch makes the writes one after another, so a value gets a copy if it lies in memory that another one writes.
+std::vector<Mutation> in_any_order(std::vector<Mutation> mutations, GraphExporter& exporter) {
+  for (Mutation& mutation : mutations) {
+    const auto overwrites = [&](const Mutation& other) {
+      return &other != &mutation && other.input.shares_storage(mutation.value);
+    };
+    if (llvm::any_of(mutations, overwrites)) mutation.value = exporter.copied(mutation.value, "new_value");
+  }
+  return mutations;
+}
+
 }  // namespace
 
 std::string write_exported_program(const Graph& unguarded) {
@@ -46,7 +57,8 @@ std::string write_exported_program(const Graph& unguarded) {
   for (size_t i = 0; i < graph.inputs.size(); ++i)
     input_specs.push_back(input_spec(graph.inputs[i], exporter, exporter.inputs[i]));
   std::vector<std::string> output_specs;
-  for (const Mutation& mutation : graph.mutations) {
+  const std::vector<Mutation> mutations = in_any_order(graph.mutations, exporter);
+  for (const Mutation& mutation : mutations) {
     const Input& input = *llvm::find_if(graph.inputs, [&](const Input& known) {
       return known.value.get_if<Tensor>() && known.value.tensor().id() == mutation.input.id();
     });
@@ -55,21 +67,17 @@ std::string write_exported_program(const Graph& unguarded) {
       const auto is_twin = [&](const Mutation& other) {
         return &other < &mutation && same_window(other.input, mutation.input);
       };
-      if (llvm::none_of(graph.mutations, is_twin)) exporter.add_copy(mutation);
+      if (llvm::none_of(mutations, is_twin)) exporter.add_copy(mutation);
       continue;
     }
     const std::string kind = input.role == Role::input ? "user_input" : std::string(describe(input.role));
     const std::string name = input.role == Role::input
                                  ? JsonDocument(exporter.reference(input.value)).root()["name"].string()
                                  : target_of(input);
-    // PyTorch makes the writes one after another, so no value may lie in the memory of another that is written.
-    const bool is_at_risk = llvm::any_of(graph.mutations, [&](const Mutation& other) {
-      return &other != &mutation && other.input.shares_storage(mutation.value);
-    });
-    const Tensor value = is_at_risk ? exporter.copied(mutation.value, "new_value") : mutation.value;
-    exporter.outputs.push_back(exporter.argument(value));
-    output_specs.push_back(json_tagged(
-        kind + "_mutation", JsonObject().raw("arg", exporter.reference(value)).string(kind + "_name", name).text()));
+    exporter.outputs.push_back(exporter.argument(mutation.value));
+    output_specs.push_back(
+        json_tagged(kind + "_mutation",
+                    JsonObject().raw("arg", exporter.reference(mutation.value)).string(kind + "_name", name).text()));
   }
   const std::vector<Json> original_specs = convention.items_or_none("output_specs");
   for (size_t i = 0; i < graph.outputs.size(); ++i) {

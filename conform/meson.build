@@ -65,6 +65,8 @@ conform_lib = static_library(
     'shrink/smaller_programs.cpp',
   ),
   cpp_pch: 'pch/precompiled.h',
+  # GCC 12 takes the variant of a drawn value for uninitialised.
+  cpp_args: cpp.get_id() == 'gcc' ? ['-Wno-maybe-uninitialized'] : [],
   include_directories: conform_include,
   dependencies: [runtime_dep, io_dep, dl_dep],
 )

@@ -123,8 +123,8 @@ constexpr Pass kCleanUp       {"clean up",      always,          run_clean_up,  
 /// These come before any other passes.
 constexpr auto kPreparation = std::to_array<Pass>({
     {"assert copies",          always, run_plain<with_copies_asserted>},
-    {"remove in-place shapes", always, run_plain<without_in_place_shapes>},
     {"apply signs",            always, run_plain<without_lazy_signs>},
+    {"remove in-place shapes", always, run_plain<without_in_place_shapes>},
 });
 
 constexpr auto kPipeline = std::to_array<Pass>({
@@ -147,29 +147,11 @@ constexpr auto kPipeline = std::to_array<Pass>({
 });
 // clang-format on
 
-/// An op that primref doesn't know can be kept if the graph has it.
-void add_kept_ops(Job& job, const Graph& graph) {
-  for (const std::string& name : job.keep) {
-    bool is_unknown = false;
-    for_each_node(graph, [&](const Node& node) {
-      const Signature& op = node.op->signature;
-      if (node.op->is_known() || (name != op.name && name != op.base && name != op.name_space + "." + op.base)) return;
-      job.target.unknown_ops.insert(op.name);
-      is_unknown = true;
-    });
-    try {
-      job.target.add(name);
-    } catch (const Error&) {
-      if (!is_unknown) throw;
-    }
-  }
-}
-
 Job job_for(const Graph& graph, const DecomposeOptions& options) {
   Job job = options;
   Target& target = job.target;
   if (target.registry == nullptr) target.registry = &ops_for(graph);
-  add_kept_ops(job, graph);
+  keep_ops(job.target, job.keep, graph);
   if (!options.checks) target.asserts = Asserts::drop;
   job.checks = target.asserts != Asserts::drop;
   if (target.is_explicit) {
@@ -211,6 +193,23 @@ Graph run_passes(llvm::ArrayRef<Pass> passes, const Graph& source, const Job& jo
 
 }  // namespace
 
+void keep_ops(Target& target, llvm::ArrayRef<std::string> names, const Graph& graph) {
+  for (const std::string& name : names) {
+    bool is_unknown = false;
+    for_each_node(graph, [&](const Node& node) {
+      const Signature& op = node.op->signature;
+      if (node.op->is_known() || (name != op.name && name != op.base && name != op.name_space + "." + op.base)) return;
+      target.unknown_ops.insert(op.name);
+      is_unknown = true;
+    });
+    try {
+      target.add(name);
+    } catch (const Error&) {
+      if (!is_unknown) throw;
+    }
+  }
+}
+
 Graph decompose(const Graph& graph, const DecomposeOptions& options) {
   const bool binds = !options.sizes.symbols.empty() || !options.sizes.shapes.empty();
   const Outcome bound = binds ? Outcome(bind_sizes(graph, options.sizes)) : std::nullopt;
@@ -223,7 +222,7 @@ Graph decompose(const Graph& graph, const DecomposeOptions& options) {
 
 Graph lower(const Graph& graph, const DecomposeOptions& options) {
   Job job = options;
-  add_kept_ops(job, graph);
+  keep_ops(job.target, job.keep, graph);
   return run_passes(kLower, graph, job);
 }
 

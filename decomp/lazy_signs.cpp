@@ -16,6 +16,7 @@ struct Signs {
   bool negates = false;
 
   explicit operator bool() const { return conjugates || negates; }
+  bool operator==(const Signs&) const = default;
 };
 
 struct SignOps {
@@ -24,6 +25,7 @@ struct SignOps {
   const Op& neg = ops.at("_neg_view");
   const Op& real = ops.at("real");
   const Op& imag = ops.at("imag");
+  const Op& set_ = ops.at("set_.source_Tensor");
   const Op& resolve_conj = ops.at("resolve_conj");
   const Op& resolve_neg = ops.at("resolve_neg");
   /// Those whose rules call `_conj`.
@@ -99,6 +101,11 @@ class SignResolver : GraphBuilder, public Rewriter {
     if (&op == &known.conj || &op == &known.neg)
       return signed_as({conjugates != (&op == &known.conj), negates != (&op == &known.neg)},
                        plain("permute", {*self, iota(self->rank())}));
+    if (&op == &known.set_ && signs_.lookup(args[1].tensor().id()) != Signs{conjugates, negates}) {
+      fail(ErrorKind::unsupported,
+           "set_ would give {} the memory of a tensor that is conjugated or negated otherwise; resolve both first",
+           *self);
+    }
     if (&op == &known.real) return signed_as({false, negates}, plain("real", args));
     if (&op == &known.imag) return signed_as({false, negates != conjugates}, plain("imag", args));
     if ((&op == &known.resolve_conj && conjugates) || (&op == &known.resolve_neg && negates))

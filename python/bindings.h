@@ -42,6 +42,8 @@ class Caller {
   Results run(llvm::function_ref<Results(Builder&)> work);
   /// Passes a write on to the caller's array if that was copied, and lets PyTorch's autograd know of it.
   void write_back(const Tensor& written);
+  /// The caller's memory that a converted tensor stands for: its own, unless it is a copy.
+  const Tensor& original(const Tensor& converted) const;
   bool has_copies() const { return !copies_.empty(); }
 
   /// DLPack lends only a tensor's own elements. With this, a PyTorch tensor comes with its whole storage and its
@@ -50,7 +52,12 @@ class Caller {
 
  private:
   Device device_;
-  std::vector<std::pair<Tensor, std::function<void()>>> copies_;
+  struct Copy {
+    Tensor tensor;
+    Tensor original;
+    std::function<void()> write_back;
+  };
+  std::vector<Copy> copies_;
   /// The caller's objects, by the storage that each has become. They outlive the call.
   llvm::SmallVector<std::pair<const Storage*, nb::handle>, 4> lent_;
 };

@@ -69,7 +69,7 @@ Tensor Caller::tensor(nb::handle object) {
     const nb::object plain = object.attr("detach")().attr("resolve_conj")().attr("resolve_neg")();
     Tensor copy = tensor(plain);
     lent_.pop_back();
-    copies_.emplace_back(copy, [object, plain] { object.attr("detach")().attr("copy_")(plain); });
+    copies_.push_back({copy, source->tensor, [object, plain] { object.attr("detach")().attr("copy_")(plain); }});
     return copy;
   }
   lent_.emplace_back(source->tensor.storage().get(), object);
@@ -91,16 +91,22 @@ Tensor Caller::tensor(nb::handle object) {
   EagerBuilder builder(backend());
   Tensor copy = index(builder, source->tensor, reversing_indices(builder, *source));
   copy.storage()->read_only = source->tensor.storage()->read_only;
-  copies_.emplace_back(copy, [&on = backend(), source = *source, copy] {
+  const auto write_back = [&on = backend(), source = *source, copy] {
     EagerBuilder writer(on);
     index_put_(writer, source.tensor, reversing_indices(writer, source), copy);
-  });
+  };
+  copies_.push_back({copy, source->tensor, write_back});
   return copy;
 }
 
+const Tensor& Caller::original(const Tensor& converted) const {
+  const auto found = llvm::find_if(copies_, [&](const Copy& copy) { return copy.tensor.shares_storage(converted); });
+  return found != copies_.end() ? found->original : converted;
+}
+
 void Caller::write_back(const Tensor& written) {
-  for (const auto& [copy, write] : copies_) {
-    if (copy.shares_storage(written)) write();
+  for (const Copy& copy : copies_) {
+    if (copy.tensor.shares_storage(written)) copy.write_back();
   }
   for (const auto& [storage, object] : lent_) {
     if (storage == written.storage().get()) note_write(object);

@@ -7,6 +7,7 @@
 #include <primref/io/pictures.h>
 #include <primref/io/stablehlo.h>
 #include <primref/meta/graph_builder.h>
+#include <primref/meta/overlap.h>
 #include <primref/refs/refs.h>
 #include <primref/runtime/executor.h>
 
@@ -151,6 +152,8 @@ class PyExecutor {
     if (llvm::any_of(rest, [](const Value& value) { return !value.is_none(); }))
       fail(ErrorKind::type, "there are more arguments than the graph has inputs");
 
+    if (caller.has_copies()) refuse_hidden_overlap(caller, arguments);
+
     std::vector<Value> outputs;
     {
       const nb::gil_scoped_release released;
@@ -164,6 +167,19 @@ class PyExecutor {
   }
 
  private:
+  /// The executor cannot see that an argument overlaps a written one, if either has been copied on its way in.
+  void refuse_hidden_overlap(const Caller& caller, const Arguments& arguments) const {
+    for (const auto& [name, value] : arguments) {
+      const auto* written = llvm::is_contained(written_, name) ? value.get_if<Tensor>() : nullptr;
+      for (const auto& [other_name, other_value] : arguments) {
+        const auto* other = other_value.get_if<Tensor>();
+        if (written == nullptr || other == nullptr || may_overlap(*written, *other)) continue;
+        if (may_overlap(caller.original(*written), caller.original(*other)))
+          fail("the graph writes to '{}', which shares memory with '{}'; pass a clone", name, other_name);
+      }
+    }
+  }
+
   Backend& backend_;
   Executor executor_;
   /// The names of the inputs that a run writes.

@@ -89,15 +89,19 @@ class LayoutRemover : GraphBuilder, public Rewriter {
     return same(value.shape(), shape) ? value : (*this)("view_copy", {value, shape});
   }
 
-  /// Dropping copies can make one input's new value another input, which may be written first. That gets a copy.
+  /// Dropping copies can make an input's new value another input, which may be written first, or that input's new
+  /// value. Such a value gets a copy.
   std::vector<Mutation> mutations() override {
     std::vector<Mutation> written = Rewriter::mutations();
     origin = nullptr;
-    for (auto [now, old] : llvm::zip(written, source_.mutations)) {
-      const auto overwrites = [&now = now](const Mutation& other) {
-        return &other != &now && other.input.id() == now.value.id();
+    llvm::DenseSet<const void*> taken;
+    for (size_t i = 0; i < written.size(); ++i) {
+      Tensor& value = written[i].value;
+      const auto overwrites = [&](const Mutation& other) {
+        return &other != &written[i] && other.input.id() == value.id();
       };
-      if (llvm::any_of(written, overwrites)) now.value = copy_for(old.value, now.value);
+      if (llvm::any_of(written, overwrites)) value = copy_for(source_.mutations[i].value, value);
+      if (!taken.insert(value.id()).second) value = (*this)("view_copy", {value, value.shape()});
     }
     return written;
   }

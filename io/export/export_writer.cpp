@@ -28,13 +28,15 @@ std::string spec_with_argument(const Json& spec, const std::string& argument) {
   return json_tagged(kind, with_member(content, "arg", argument));
 }
 
-/// PyTorch makes the writes one after another, so a value gets a copy if it lies in memory that another one writes.
-std::vector<Mutation> in_any_order(std::vector<Mutation> mutations, GraphExporter& exporter) {
+/// PyTorch makes the writes one after another, and tells them apart by their values. So a value gets a copy if it lies
+/// in memory that another one writes, or if an earlier one has it.
+std::vector<Mutation> kept_apart(std::vector<Mutation> mutations, GraphExporter& exporter) {
   for (Mutation& mutation : mutations) {
-    const auto overwrites = [&](const Mutation& other) {
-      return &other != &mutation && other.input.shares_storage(mutation.value);
+    const auto clashes = [&](const Mutation& other) {
+      return (&other != &mutation && other.input.shares_storage(mutation.value)) ||
+             (&other < &mutation && other.value.id() == mutation.value.id());
     };
-    if (llvm::any_of(mutations, overwrites)) mutation.value = exporter.copied(mutation.value, "new_value");
+    if (llvm::any_of(mutations, clashes)) mutation.value = exporter.copied(mutation.value, "new_value");
   }
   return mutations;
 }
@@ -57,7 +59,7 @@ std::string write_exported_program(const Graph& unguarded) {
   for (size_t i = 0; i < graph.inputs.size(); ++i)
     input_specs.push_back(input_spec(graph.inputs[i], exporter, exporter.inputs[i]));
   std::vector<std::string> output_specs;
-  const std::vector<Mutation> mutations = in_any_order(graph.mutations, exporter);
+  const std::vector<Mutation> mutations = kept_apart(graph.mutations, exporter);
   for (const Mutation& mutation : mutations) {
     const Input& input = *llvm::find_if(graph.inputs, [&](const Input& known) {
       return known.value.get_if<Tensor>() && known.value.tensor().id() == mutation.input.id();

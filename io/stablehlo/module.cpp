@@ -44,7 +44,7 @@ class ModuleWriter {
  public:
   ModuleWriter(const Graph& source, const StableHloOptions& options) : options_(options), graph_(lowered(source)) {
     Target kept{.registry = &ops_for(source)};
-    for (const std::string& op : options.keep) kept.add(op);
+    keep_ops(kept, options.keep, source);
     module_ = {&ops_for(source), kept.ops};
     hlo::Ssas inputs;
     for (const Input& input : graph_.inputs) inputs.push_back(add_input(input));
@@ -103,7 +103,7 @@ class ModuleWriter {
     DecomposeOptions wanted{.target = stablehlo_target(), .keep = options_.keep, .checks = options_.checks};
     Target fitting = wanted.target;
     fitting.registry = &ops_for(source);
-    for (const std::string& op : options_.keep) fitting.add(op);
+    keep_ops(fitting, options_.keep, source);
     const bool has_verdict = source.has_verdict();
     const bool is_lowered = source.is_explicit && has_verdict == options_.checks && check(source, fitting).empty();
     if (is_lowered) return source;

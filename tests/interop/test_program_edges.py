@@ -75,6 +75,47 @@ def test_a_buffer_gets_the_value_that_another_had_before_its_own_write(to):
         assert_close(module(x), eager(x))
 
 
+def test_two_inputs_may_get_one_value():
+    def function(total, last, x):
+        last.copy_(total.add_(x))
+        return last + x
+
+    given = tuple(torch.arange(12.0).view(3, 4))
+    program = export(module_of(function), tuple(x.clone() for x in given))
+    for to in ("explicit", "accelerator"):
+        lowered = primref.torch.decompose(program, to)
+        assert not primref.check(primref.torch.to_graph(lowered), to)
+        ours, theirs = ([x.clone() for x in given] for _ in range(2))
+        assert_close((lowered.module()(*ours), ours), (function(*theirs), theirs))
+
+
+def test_an_overlap_with_a_written_argument_is_refused_although_one_is_copied():
+    def function(a, b):
+        a.mul_(1j)
+        return b + 0
+
+    z = torch.tensor([1 + 2j, 3 - 1j])
+    program = export(module_of(function), (z.clone(), z.clone()))
+    for arguments in ((z, z.conj()), (z.conj(), z), (z.numpy(), z.numpy()[::-1])):
+        with pytest.raises(RuntimeError, match="shares memory"):
+            primref.run(primref.torch.to_graph(program), *arguments)
+    assert_close(primref.torch.Runner(program)(z.clone(), z.conj()), z.conj() + 0)
+
+
+@pytest.mark.parametrize("function", [lambda z: z.clone().set_(z.conj()) * 1, lambda z: z.clone().conj().set_(z) * 1])
+def test_set_is_refused_between_tensors_that_differ_in_conjugation(function):
+    program = export(module_of(function), (torch.tensor([1 + 2j, 3 - 1j]),))
+    for take in (primref.torch.Runner, primref.torch.decompose):
+        with pytest.raises(NotImplementedError, match="resolve both first"):
+            take(program)
+
+
+def test_a_runner_takes_a_dict_in_any_order():
+    a, b = torch.ones(2), torch.zeros(2)
+    run = primref.torch.Runner(export(module_of(lambda d: d["a"] - d["b"]), ({"a": a, "b": b},)))
+    assert_close(run({"b": b, "a": a}), a - b)
+
+
 def test_a_graph_file_may_swap_its_inputs(tmp_path):
     (tmp_path / "swap.json").write_text(
         """{"format": "primref.graph", "version": 1, "nodes": [], "outputs": [],
@@ -164,6 +205,8 @@ def test_an_unknown_op_of_the_graph_can_be_kept():
     program = export(module_of(lambda x: torch.linalg.svdvals(x) + 1), (torch.eye(3),))
     x = torch.rand(3, 3)
     assert_close(primref.torch.decompose(program, keep=["linalg_svdvals"]).module()(x), torch.linalg.svdvals(x) + 1)
+    with pytest.raises(NotImplementedError, match="has no StableHLO"):
+        primref.to_stablehlo(primref.torch.to_graph(program), keep=["linalg_svdvals"])
     with pytest.raises(ValueError, match="no op 'linalg_eigh'"):
         primref.torch.decompose(program, keep=["linalg_eigh"])
 
@@ -198,6 +241,19 @@ def test_a_compiled_function_may_return_its_one_output_bare():
     layer, x = torch.nn.Linear(3, 2).requires_grad_(False), torch.rand(4, 3)
     backend = primref.torch.compile_backend("explicit", lambda graph: primref.Executor(graph, "reference").run)
     assert_close(torch.compile(layer, backend=backend)(x), layer(x))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_compiled_output_has_its_eager_layout(dynamic):
+    def function(x):
+        y = x.T * 2
+        return y, y.T.view(-1)
+
+    torch.compiler.reset()
+    compiled = torch.compile(function, backend=primref.torch.compile_backend("explicit"), dynamic=dynamic)
+    for shape in ((3, 4), (6, 5)):
+        x = torch.rand(shape, requires_grad=True)
+        assert_close(compiled(x), function(x), check_stride=True)
 
 
 def test_a_compiled_function_with_too_few_outputs_is_refused():

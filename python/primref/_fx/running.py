@@ -12,6 +12,8 @@ from . import private
 from .describe import Origins, graph_of_module, graph_of_program
 
 Compiler = Callable[[_core.Graph], Callable[..., Any]]
+# Stands for every symbol, where only the order of strides is in question.
+TYPICAL_SIZE = 5040
 
 
 def as_torch(value: Any) -> Any:
@@ -48,11 +50,10 @@ class Runner:
         )
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        keywords = self._inputs.child(1).context
-        in_order = {name: kwargs[name] for name in keywords} if set(kwargs) == set(keywords) else kwargs
-        leaves, structure = private.pytree.tree_flatten((args, in_order))
-        if structure != self._inputs:
-            raise TypeError(f"the program takes arguments of the form {self._inputs}, not {structure}")
+        try:
+            leaves = self._inputs.flatten_up_to((args, kwargs))
+        except ValueError as error:
+            raise TypeError(f"the program takes arguments of the form {self._inputs}: {error}") from None
         if self._draws_from_torch:
             follow_torch_generator()
         results = self._executor.run(**self._weights, **dict(zip(self._names, leaves, strict=True)))
@@ -89,6 +90,38 @@ class Unpadder:
         return [named[name] if name in self.padded else result for name, result in pairs if name not in self.sizes]
 
 
+def dense_order(like: torch.Tensor) -> list[int] | None:
+    """The dims of a fake tensor from the outermost on, unless it has gaps or repeats."""
+
+    def typical(size: Any) -> int:
+        if isinstance(size, int):
+            return size
+        return int(size.node.expr.xreplace(dict.fromkeys(size.node.expr.free_symbols, TYPICAL_SIZE)))
+
+    shape, strides = [list(map(typical, sizes)) for sizes in (like.shape, like.stride())]
+    order = sorted(range(len(shape)), key=lambda dim: -strides[dim])
+    step = 1
+    for dim in reversed(order):
+        if shape[dim] != 1 and strides[dim] != step:
+            return None
+        step *= shape[dim]
+    return order
+
+
+def restorer(like: Any) -> Callable[[Any], Any]:
+    """Gives an output the dtype and the layout that PyTorch has recorded, and by which it takes views of it."""
+    if not isinstance(like, torch.Tensor):
+        return lambda output: output
+    dtype, order = like.dtype, dense_order(like)
+
+    def restore(output: torch.Tensor) -> torch.Tensor:
+        if order is None or output.permute(order).is_contiguous():
+            return output.to(dtype)
+        return torch.empty_permuted(output.shape, order, dtype=dtype, device=output.device).copy_(output)
+
+    return restore
+
+
 def compile_backend(to: Any = "prims", compiler: Compiler | None = None, **options: Any) -> Any:
     """A backend for `torch.compile` that lowers each graph to the target `to`, with the options of `decompose`.
 
@@ -100,8 +133,9 @@ def compile_backend(to: Any = "prims", compiler: Compiler | None = None, **optio
         graph = _core.decompose(graph_of_module(module), to, **options)
         run = (compiler or on_backend("cpu"))(graph)
         is_random, without_padding = graph.is_random, Unpadder(graph)
-        expected = [
-            node.meta["val"] if isinstance(node, torch.fx.Node) else node for node in module.graph.output_node().args[0]
+        restorers = [
+            restorer(node.meta["val"] if isinstance(node, torch.fx.Node) else node)
+            for node in module.graph.output_node().args[0]
         ]
 
         def call(*inputs: Any) -> list[Any]:
@@ -111,10 +145,7 @@ def compile_backend(to: Any = "prims", compiler: Compiler | None = None, **optio
             results = without_padding(list(map(as_torch, as_list(given))))
             if graph.has_verdict and not results[-1]:
                 raise RuntimeError("one of the compiled graph's checks has failed")
-            return [
-                y.to(like.dtype) if isinstance(like, torch.Tensor) else y
-                for like, y in zip(expected, results, strict=False)
-            ]
+            return [restore(output) for restore, output in zip(restorers, results, strict=False)]
 
         return call
 

@@ -39,6 +39,8 @@ struct DecomposeOptions {
 Graph decompose(const Graph& graph, const DecomposeOptions& options = {});
 
 // Its main steps.
+/// Adds ops to the target. One that primref doesn't know can be named if the graph has it.
+void keep_ops(Target& target, llvm::ArrayRef<std::string> names, const Graph& graph);
 /// An error if a value is outside its symbol's range, or breaks one of the graph's conditions.
 Graph bind_sizes(const Graph& graph, const SizeBindings& sizes);
 Graph lower(const Graph& graph, const DecomposeOptions& options = {});

@@ -2,6 +2,8 @@
 // So the band is kept from the first period, and in the others the condition is not computed at all.
 #pragma once
 
+#include <llvm/ADT/DenseMap.h>
+
 #include <mutex>
 
 #include "masked_columns.h"

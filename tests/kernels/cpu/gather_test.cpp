@@ -43,7 +43,8 @@ TEST_CASE("cpu: gathers take any dim and any strides", "[cpu]") {
 
 TEST_CASE("cpu: a run of single elements may meet a negative or a bad index anywhere", "[cpu]") {
   Inputs in;
-  for (const auto& [dtype, index] : {std::pair(float32, int32), std::pair(float64, int64), std::pair(int64, int32)}) {
+  for (const DType dtype : {float32, float64, int64}) {
+    const DType index = dtype == float64 ? int64 : int32;
     for (const int64_t place : {0, 13, 700, 1026}) {
       const Tensor table = in.whole_numbers(dtype, {37, 50});
       const Tensor rows = in.ids(index, {1027}, 37);

@@ -9,6 +9,10 @@ namespace primref {
 /// The range of the node's last result by its op's own rule, or nothing if the op has no such rule.
 std::optional<ValueRange> declared_range(const Node& node, llvm::function_ref<ValueRange(const Value&)> range_of);
 
+inline bool excludes_zero(const ValueRange& range) {
+  return range.lies_within(1, INT64_MAX) || range.lies_within(INT64_MIN, -1);
+}
+
 class ValueFacts {
  public:
   /// Takes in a node that has just run, with the index ranges that it has checked.

@@ -169,8 +169,7 @@ class RefusalFinder : public Builder {
     const void* value = node.args[*divisor].tensor().id();
     const Node* maker = makers_.lookup(value);
     const bool is_constant = maker != nullptr && maker->op.get() == &aten().full;
-    const ValueRange range = facts_.range_of(node.args[*divisor]);
-    const bool lacks_zero = range.lies_within(1, INT64_MAX) || range.lies_within(INT64_MIN, -1);
+    const bool lacks_zero = excludes_zero(facts_.range_of(node.args[*divisor]));
     return is_constant || lacks_zero || checked_.contains(value) ? "" : "no assert looks at its divisor";
   }
 

@@ -97,8 +97,7 @@ class VerdictBuilder : FactBuilder, public Rewriter {
       divisor = *number + is_zero.indicator();
     } else if (divisor.get_if<Tensor>() != nullptr) {
       const Tensor converted = cast(*this, divisor.tensor(), result.dtype());
-      const ValueRange range = facts.range_of(converted);
-      if (range.lies_within(1, INT64_MAX) || range.lies_within(INT64_MIN, -1)) return;
+      if (excludes_zero(facts.range_of(converted))) return;
       const Tensor is_legal = ne(*this, converted, 0);
       note(possibly(is_unused) ? logical_or(*this, all(*this, is_legal), truth_of(*this, is_unused))
                                : all(*this, is_legal));

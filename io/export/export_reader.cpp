@@ -119,9 +119,8 @@ class Scope : public RecordedValues {
     bool reads_only_input = llvm::any_of(builder_.graph().inputs, [&](const Input& input) {
       return input.value.get_if<Tensor>() != nullptr && same_window(input.value.tensor(), *guarded);
     });
-    Value(Value::List(args.begin(), args.end())).for_each_tensor([&](const Tensor& operand) {
-      reads_only_input &= same_window(operand, *guarded);
-    });
+    for (const Value& arg : args)
+      arg.for_each_tensor([&](const Tensor& operand) { reads_only_input &= same_window(operand, *guarded); });
     if (gives_tensor && !reads_only_input) return false;
     LayoutNeed& known = guarded_needs[guarded->id()];
     known = std::max(known, need);

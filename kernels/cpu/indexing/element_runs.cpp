@@ -11,10 +11,6 @@ constexpr int64_t kElementsAhead = 512;
 /// A shorter run leaves too much to the batches.
 constexpr int64_t kShortestRun = 8 * kTurn;
 
-void prefetch_at(uintptr_t address) {
-  prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
-}
-
 template <class T, bool kAdds, class Index, size_t kLookups>
 int64_t move_run(const ElementRun& given) {
   const ElementRun run = given;

@@ -59,8 +59,11 @@ Mover combiner_for(const Plan& plan, Combine combine) {
   return combiner(combine, plan.dtype, has_contiguous_rows(plan) && plan.row().size >= 4);
 }
 
-void move_rows(const Plan& plan, const Destination& table, llvm::function_ref<void(const Batch&)> mover) {
-  share_destinations(plan, table, [&](const Plan& part, const Destination& own) { for_each_batch(part, own, mover); });
+void move_rows(const Plan& plan, const Destination& table, llvm::function_ref<void(const Batch&)> mover,
+               RunMover (*run_mover_for)(const Plan&) = nullptr) {
+  share_destinations(plan, table, [&](const Plan& part, const Destination& own) {
+    for_each_batch(part, own, mover, run_mover_for != nullptr ? run_mover_for(part) : nullptr);
+  });
 }
 
 void replace(const Plan& plan) {
@@ -189,10 +192,8 @@ void scatter(const Plan& plan, Combine combine, bool include_self, IndexCheck ch
   if (!include_self) reset_destinations(plan, combine);
   if (partials > 0) return with_real_type(plan.dtype, [&]<class T>(T) { sum_in_partials<T>(plan, partials, check); });
   if (combine == Combine::sum && is_half(plan.dtype)) return sum_sorted(plan, combine, true);
-  const Mover mover = combiner_for(plan, combine);
-  share_destinations(plan, Destination::table_of(plan), [&](const Plan& part, const Destination& own) {
-    for_each_batch(part, own, mover, combine == Combine::sum ? run_adder(part) : nullptr);
-  });
+  move_rows(plan, Destination::table_of(plan), combiner_for(plan, combine),
+            combine == Combine::sum ? run_adder : nullptr);
 }
 
 }  // namespace primref::cpu

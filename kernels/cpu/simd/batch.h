@@ -20,6 +20,11 @@ inline constexpr int64_t kBatchRows = 512;
   asm volatile("");
 }
 
+/// An address may lie past the end of its tensor, which is harmless for a prefetch but undefined for a pointer.
+[[gnu::always_inline]] inline void prefetch_at(uintptr_t address) {
+  prefetch(reinterpret_cast<const void*>(address));  // NOLINT(performance-no-int-to-ptr)
+}
+
 /// Element `j` of row `i` is `offsets[i] + j * step` elements from `data`.
 struct Rows {
   std::byte* data;
@@ -55,14 +60,11 @@ class Upcoming {
   void fetch(int64_t slice) const {
     for (size_t i = 0; i < count_; ++i) {
       const auto [first, bytes] = stretches_[i];
-      for (int64_t at = slice * bytes; at < (slice + 1) * bytes; at += kCacheLine) {
-        prefetch(reinterpret_cast<const void*>(first + at));  // NOLINT(performance-no-int-to-ptr)
-      }
+      for (int64_t at = slice * bytes; at < (slice + 1) * bytes; at += kCacheLine) prefetch_at(first + at);
     }
   }
 
  private:
-  /// An address may lie past the end of its tensor, which is harmless for a prefetch but undefined for a pointer.
   struct Stretch {
     uintptr_t first;
     int64_t slice_bytes;

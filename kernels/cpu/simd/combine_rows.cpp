@@ -79,8 +79,8 @@ HWY_INLINE void add_scaled(D d, float* to, const float* from, float factor) {
   hn::StoreU(hn::Add(hn::LoadU(d, to), hn::Mul(hn::LoadU(d, from), hn::Set(d, factor))), d, to);
 }
 
-/// The sizes may be constants.
-HWY_INLINE void add_scaled_groups(const Batch batch, Matrix<const float> factors, auto groups, auto each) {
+/// The width of a group may be a constant.
+HWY_INLINE void add_scaled_groups(const Batch batch, Matrix<const float> factors, int64_t groups, auto each) {
   constexpr int64_t kLine = kCacheLine / sizeof(float);
   const hn::CappedTag<float, kLine> wide;
   const hn::CappedTag<float, 4> narrow;

@@ -95,6 +95,24 @@ alignas(kCacheLine) [[maybe_unused]] constexpr auto kPackingOrders = [] {
   return orders;
 }();
 
+#if HWY_MAX_BYTES >= 32
+/// Brings the 64-bit lanes that stay to the front.
+template <class D>
+HWY_INLINE hn::Vec<D> to_front(D d, hn::Vec<D> values, hn::Mask<D> stays) {
+  const hn::Repartition<uint32_t, D> halves;
+  if constexpr (hn::MaxLanes(D()) == 8) {
+    // Only for lanes of 32 bits is Highway's `Compress` one instruction.
+    const auto both_halves = hn::MaskFromVec(hn::BitCast(halves, hn::VecFromMask(d, stays)));
+    return hn::BitCast(d, hn::Compress(hn::BitCast(halves, values), both_halves));
+  } else {
+    std::array<uint8_t, 8> bits{};
+    hn::StoreMaskBits(d, stays, bits.data());
+    const auto order = hn::SetTableIndices(halves, kPackingOrders[bits[0]].data());
+    return hn::BitCast(d, hn::TableLookupLanes(hn::BitCast(halves, values), order));
+  }
+}
+#endif
+
 /// Every offset is written, and one that is not kept is overwritten by the next. A branch would be a coin toss.
 void keep_rows(Batch& batch, int64_t begin, int64_t end, int64_t* to, int64_t* from) {
   const int64_t* all_to = std::exchange(batch.to.offsets, to);
@@ -102,31 +120,15 @@ void keep_rows(Batch& batch, int64_t begin, int64_t end, int64_t* to, int64_t* f
   const int64_t count = batch.count;
   int64_t i = 0;
   int64_t kept = 0;
-#if HWY_MAX_BYTES >= 64
-  const hn::FixedTag<int64_t, 8> d;
-  // Only for lanes of 32 bits is Highway's `Compress` one instruction.
-  const hn::Repartition<uint32_t, decltype(d)> halves;
-  for (; i + 8 <= count; i += 8) {
+#if HWY_MAX_BYTES >= 32
+  constexpr int64_t kLanes = HWY_MAX_BYTES >= 64 ? 8 : 4;
+  const hn::FixedTag<int64_t, kLanes> d;
+  for (; i + kLanes <= count; i += kLanes) {
     const auto offsets = hn::LoadU(d, all_to + i);
     const auto sources = hn::LoadU(d, all_from + i);
     const auto stays = hn::AndNot(hn::Lt(offsets, hn::Set(d, begin)), hn::Lt(offsets, hn::Set(d, end)));
-    const auto both_halves = hn::MaskFromVec(hn::BitCast(halves, hn::VecFromMask(d, stays)));
-    hn::StoreU(hn::BitCast(d, hn::Compress(hn::BitCast(halves, offsets), both_halves)), d, to + kept);
-    hn::StoreU(hn::BitCast(d, hn::Compress(hn::BitCast(halves, sources), both_halves)), d, from + kept);
-    kept += static_cast<int64_t>(hn::CountTrue(d, stays));
-  }
-#elif HWY_MAX_BYTES >= 32
-  const hn::FixedTag<int64_t, 4> d;
-  const hn::Repartition<uint32_t, decltype(d)> halves;
-  for (; i + 4 <= count; i += 4) {
-    const auto offsets = hn::LoadU(d, all_to + i);
-    const auto sources = hn::LoadU(d, all_from + i);
-    const auto stays = hn::AndNot(hn::Lt(offsets, hn::Set(d, begin)), hn::Lt(offsets, hn::Set(d, end)));
-    std::array<uint8_t, 8> bits{};
-    hn::StoreMaskBits(d, stays, bits.data());
-    const auto order = hn::SetTableIndices(halves, kPackingOrders[bits[0]].data());
-    hn::StoreU(hn::BitCast(d, hn::TableLookupLanes(hn::BitCast(halves, offsets), order)), d, to + kept);
-    hn::StoreU(hn::BitCast(d, hn::TableLookupLanes(hn::BitCast(halves, sources), order)), d, from + kept);
+    hn::StoreU(to_front(d, offsets, stays), d, to + kept);
+    hn::StoreU(to_front(d, sources, stays), d, from + kept);
     kept += static_cast<int64_t>(hn::CountTrue(d, stays));
   }
 #endif

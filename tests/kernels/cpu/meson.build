@@ -1,5 +1,6 @@
 test_deps += [cpu_dep, declare_dependency(include_directories: '../../../kernels/cpu'), highway_dep, highway_targets_dep, dependency('openmp')]
 test_sources += files(
+  'chain_runs.cpp',
   'chains_test.cpp',
   'gather_test.cpp',
   'gathered_sums_test.cpp',
@@ -7,6 +8,7 @@ test_sources += files(
   'limits_test.cpp',
   'networks_test.cpp',
   'plan_test.cpp',
+  'random_chains_test.cpp',
   'scatter_test.cpp',
   'simple_prims_test.cpp',
 )

@@ -1,0 +1,71 @@
+// The work that NVIDIA's libraries do. A problem is prepared once for its layouts, and then run on any memory.
+#pragma once
+
+#include <primref/core/tensor.h>
+
+namespace primref::cuda {
+
+// The tensors of a problem are concrete and not empty, and give only dtypes, shapes and strides. An absent one is left
+// out. Every address will be a multiple of `alignment` bytes.
+
+/// `result = left @ right + bias`, for matrices or batches of them. It accumulates in float32 or wider.
+struct ProductProblem {
+  /// Contiguous. It has the operands' dtype, or float32 if they have half precision.
+  Tensor result;
+  Tensor left;
+  Tensor right;
+  /// One contiguous row, in the result's dtype. It is added before the result is rounded.
+  Tensor bias;
+  int64_t alignment = 16;
+};
+
+/// ATen's `convolution` without a bias, with an entry in each list for each spatial dim. It accumulates in float32 or
+/// wider. The three tensors have one dtype, and all are contiguous or all have their channels last.
+struct ConvolutionProblem {
+  Tensor result;
+  Tensor input;
+  Tensor weight;
+  Ints stride;
+  Ints padding;
+  Ints dilation;
+  bool transposed = false;
+  int64_t groups = 1;
+  int64_t alignment = 16;
+};
+
+/// ATen's `scaled_dot_product_attention` without dropout, on [batch, heads, length, width] tensors of half precision.
+/// The keys and values may have fewer heads. A query that sees no key gives zeros.
+struct AttentionProblem {
+  Tensor result;
+  Tensor query;
+  Tensor key;
+  Tensor value;
+  /// It is added to the scores. It has 4 dims and the query's dtype, and its first two sizes may be 1.
+  Tensor bias;
+  bool is_causal = false;
+  double scale = 1;
+  int64_t alignment = 16;
+};
+
+class LibraryCall {
+ public:
+  virtual ~LibraryCall() = default;
+  /// Queues it on the calling thread's stream, which may be recording. `tensors` has the address of each of the
+  /// problem's tensors in their order, and null for an absent one. `workspace` has `workspace_bytes`, aligned to 256.
+  virtual void run(llvm::ArrayRef<void*> tensors, void* workspace) const = 0;
+
+  int64_t workspace_bytes = 0;
+};
+
+/// Each gives null for a problem that the library does not take. Equal problems give the same call, whose results
+/// repeat bit for bit. A library that is not installed is an error that names its package.
+class Libraries {
+ public:
+  virtual ~Libraries() = default;
+
+  virtual std::shared_ptr<const LibraryCall> prepare(const ProductProblem& problem) = 0;
+  virtual std::shared_ptr<const LibraryCall> prepare(const ConvolutionProblem& problem) = 0;
+  virtual std::shared_ptr<const LibraryCall> prepare(const AttentionProblem& problem) = 0;
+};
+
+}  // namespace primref::cuda

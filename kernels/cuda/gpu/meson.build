@@ -16,7 +16,7 @@ gpu_sources = files('absent.cpp')
 gpu_deps = []
 if cudart.found()
   ccache = find_program('ccache', required: false)
-  gpu_sources = files('gpu.cpp')
+  gpu_sources = files('gpu.cpp', 'loader.cpp')
   foreach name, own_flags : {'kernels': ['-Xptxas=--warn-on-spills'], 'cub': []}
     gpu_sources += custom_target(
       input: name + '.cu',

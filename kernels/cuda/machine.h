@@ -6,6 +6,8 @@
 
 namespace primref::cuda {
 
+class Libraries;
+
 /// An alarm, and the host's way to learn whether it was raised.
 class Signal {
  public:
@@ -47,6 +49,7 @@ class Machine {
   /// Replaces each value by the sum up to and including it.
   virtual void running_sum(int64_t* values, int64_t count) = 0;
   virtual std::shared_ptr<Signal> new_signal() = 0;
+  virtual Libraries& libraries() = 0;
 
   virtual void* stream() { return nullptr; }
   virtual void set_stream(void* /*stream*/) {}

@@ -12,6 +12,8 @@ cuda_lib = static_library(
     'checks.cpp',
     'fold_plan.cpp',
     'indexing_ops.cpp',
+    'libraries/layouts.cpp',
+    'libraries/libraries.cpp',
     'masks.cpp',
     'pointwise_ops.cpp',
     'simple_ops.cpp',

@@ -4,6 +4,7 @@
 #include "../machine.h"
 #include "calls.h"
 #include "compiled.h"
+#include "nvidia/nvidia.h"
 
 namespace primref::cuda {
 namespace {
@@ -110,6 +111,8 @@ class Gpu final : public Machine {
             }};
   }
 
+  Libraries& libraries() override { return *libraries_; }
+
   void* stream() override { return own_stream(); }
   void set_stream(void* stream) override {
     // A tensor doesn't know which stream made it, so the latest one has to stand for all before it.
@@ -163,6 +166,7 @@ class Gpu final : public Machine {
   }
 
   cudaMemPool_t pool_ = nullptr;
+  std::unique_ptr<Libraries> libraries_ = nvidia_libraries(*this);
   std::mutex mutex_;
   std::vector<std::unique_ptr<GpuSignal>> idle_signals_;
 };

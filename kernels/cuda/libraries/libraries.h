@@ -3,6 +3,9 @@
 
 #include <primref/core/tensor.h>
 
+#include <map>
+#include <mutex>
+
 namespace primref::cuda {
 
 // The tensors of a problem are concrete and not empty, and give only dtypes, shapes and strides. An absent one is left
@@ -33,8 +36,8 @@ struct ConvolutionProblem {
   int64_t alignment = 16;
 };
 
-/// ATen's `scaled_dot_product_attention` without dropout, on [batch, heads, length, width] tensors of half precision.
-/// The keys and values may have fewer heads. A query that sees no key gives zeros.
+/// ATen's `scaled_dot_product_attention` without dropout, on [batch, heads, length, width] tensors of float32 or half
+/// precision. The keys and values may have fewer heads. A query that sees no key gives zeros.
 struct AttentionProblem {
   Tensor result;
   Tensor query;
@@ -44,6 +47,16 @@ struct AttentionProblem {
   Tensor bias;
   bool is_causal = false;
   double scale = 1;
+  int64_t alignment = 16;
+};
+
+/// Fourier transforms over all dims but the first, of which there are up to three. Nothing is normalized, and both
+/// tensors are contiguous. If one is real, the other has only the non-negative frequencies of the last dim. A real
+/// input goes forward. A real result goes backward, and spoils the input.
+struct TransformProblem {
+  Tensor result;
+  Tensor input;
+  bool forward = true;
   int64_t alignment = 16;
 };
 
@@ -63,9 +76,27 @@ class Libraries {
  public:
   virtual ~Libraries() = default;
 
-  virtual std::shared_ptr<const LibraryCall> prepare(const ProductProblem& problem) = 0;
-  virtual std::shared_ptr<const LibraryCall> prepare(const ConvolutionProblem& problem) = 0;
-  virtual std::shared_ptr<const LibraryCall> prepare(const AttentionProblem& problem) = 0;
+  std::shared_ptr<const LibraryCall> prepare(const ProductProblem& problem);
+  std::shared_ptr<const LibraryCall> prepare(const ConvolutionProblem& problem);
+  std::shared_ptr<const LibraryCall> prepare(const AttentionProblem& problem);
+  std::shared_ptr<const LibraryCall> prepare(const TransformProblem& problem);
+
+ protected:
+  /// These see each problem once, one at a time, and only if its dtypes and layouts suit the library (`layouts.h`).
+  virtual std::shared_ptr<const LibraryCall> make(const ProductProblem& problem) = 0;
+  virtual std::shared_ptr<const LibraryCall> make(const ConvolutionProblem& problem) = 0;
+  virtual std::shared_ptr<const LibraryCall> make(const AttentionProblem& problem) = 0;
+  virtual std::shared_ptr<const LibraryCall> make(const TransformProblem& problem) = 0;
+
+ private:
+  /// Every number that says a problem.
+  using Key = llvm::SmallVector<int64_t, 64>;
+
+  template <class Problem>
+  std::shared_ptr<const LibraryCall> cached(const Key& key, const Problem& problem);
+
+  std::mutex mutex_;
+  std::map<Key, std::shared_ptr<const LibraryCall>> calls_;
 };
 
 }  // namespace primref::cuda

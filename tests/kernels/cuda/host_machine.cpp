@@ -3,6 +3,8 @@
 #include <cstring>
 #include <numeric>
 
+#include "host_libraries.h"
+
 namespace primref::cuda {
 namespace {
 
@@ -66,9 +68,11 @@ class HostMachine final : public Machine {
     std::partial_sum(values, values + count, values, plus<int64_t>);
   }
   std::shared_ptr<Signal> new_signal() override { return std::make_shared<HostSignal>(); }
+  Libraries& libraries() override { return *libraries_; }
 
  private:
   std::vector<Launch>* log_;
+  std::unique_ptr<Libraries> libraries_ = host_libraries(*this);
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 test_sources += files(
   'cases_test.cpp',
+  'host_libraries.cpp',
   'host_machine.cpp',
   'offsets_test.cpp',
   'paths_test.cpp',

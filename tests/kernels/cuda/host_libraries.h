@@ -1,0 +1,12 @@
+// Stands in for NVIDIA's libraries with the reference's ops. It declines the layouts that they decline, and refuses
+// addresses that break a problem's promise. It says nothing about the calls into the real libraries.
+#pragma once
+
+#include "cuda/libraries/libraries.h"
+#include "cuda/machine.h"
+
+namespace primref::cuda {
+
+std::unique_ptr<Libraries> host_libraries(Machine& machine);
+
+}  // namespace primref::cuda

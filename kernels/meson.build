@@ -1,2 +1,3 @@
+subdir('functors')
 subdir('cpu')
 subdir('cuda')

@@ -56,7 +56,7 @@ cpu_lib = static_library(
   # Highway's intrinsics need their constants folded, which GCC does not do at -O0.
   override_options: get_option('optimization') == '0' ? ['optimization=1'] : [],
   include_directories: cpu_include,
-  dependencies: [runtime_dep, cpu_external_deps, highway_targets_dep],
+  dependencies: [runtime_dep, functors_dep, cpu_external_deps, highway_targets_dep],
   cpp_args: [
     # Nothing reads errno or the floating-point flags, and keeping them right stops loops from being vectorised.
     '-fno-math-errno',
@@ -66,5 +66,5 @@ cpu_lib = static_library(
     get_option('optimization') in ['2', '3'] ? ['-funroll-loops', '-DNDEBUG', '-U_GLIBCXX_ASSERTIONS'] : [],
   ],
 )
-cpu_dep = declare_dependency(link_with: cpu_lib, include_directories: cpu_include, dependencies: [runtime_dep])
+cpu_dep = declare_dependency(link_with: cpu_lib, include_directories: cpu_include, dependencies: [runtime_dep, functors_dep])
 layers += cpu_lib

@@ -21,7 +21,7 @@ cuda_lib = static_library(
   gpu_sources,
   cpp_pch: 'pch/precompiled.h',
   include_directories: cuda_include,
-  dependencies: [runtime_dep, gpu_deps],
+  dependencies: [runtime_dep, functors_dep, gpu_deps],
 )
-cuda_dep = declare_dependency(link_with: cuda_lib, include_directories: cuda_include, dependencies: [runtime_dep])
+cuda_dep = declare_dependency(link_with: cuda_lib, include_directories: cuda_include, dependencies: [runtime_dep, functors_dep])
 layers += cuda_lib

@@ -28,7 +28,7 @@ if cudart.found()
         nvcc,
         ['-std=c++20', '-O2', '--expt-relaxed-constexpr', '-fmad=false', '-Xcompiler=-fPIC,-fvisibility=hidden'],
         ['-gencode=arch=compute_80,code=sm_80', '-gencode=arch=compute_90,code=[sm_90,compute_90]'],
-        [own_flags, '-I@SOURCE_ROOT@/core/include'],
+        [own_flags, '-I@SOURCE_ROOT@/core/include', '-I@SOURCE_ROOT@/kernels/functors/include'],
         ['-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
       ],
     )

@@ -68,7 +68,8 @@ GeneratorOptions generator_options(const Options& options, const Selection& sele
       .index_dtypes = is_lowered ? DTypeSet() : declared.index_dtypes,
       .strided = declared.strided,
       // A pipe carries no storages, and the cuda backend would be sent the whole of one.
-      .huge_strides = declared.huge_strides && !options.backend.starts_with("run:") && options.backend != "cuda",
+      .huge_strides =
+          declared.huge_strides && !options.backend.starts_with("run:") && !options.backend.starts_with("cuda"),
       .max_elements = options.max_elements,
       .model = options.shapes_from.empty() ? nullptr : std::make_shared<Graph>(load_graph(options.shapes_from)),
   };

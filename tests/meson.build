@@ -51,4 +51,12 @@ tests_main_lib = static_library(
   build_by_default: false,
 )
 tests_exe = executable('primref_tests', link_whole: layers + [tests_lib, tests_main_lib], build_by_default: false)
+# The tests that also run on a real GPU, in a program that is small enough to carry there.
+executable(
+  'primref_machine_tests',
+  objects: tests_lib.extract_objects(machine_tests),
+  link_whole: tests_main_lib,
+  dependencies: test_deps,
+  build_by_default: false,
+)
 test('primref', tests_exe, workdir: meson.project_source_root(), timeout: 600)

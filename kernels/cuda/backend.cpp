@@ -2,12 +2,13 @@
 #include <mutex>
 
 #include "access_plans.h"
+#include "emulation/emulation.h"
 #include "families.h"
 
 namespace primref::cuda {
 
 CudaBackend::CudaBackend(std::unique_ptr<Machine> machine)
-    : Backend("cuda", machine->device, TrustsRules::yes),
+    : Backend(machine->device == Device{} ? "cuda-emulated" : "cuda", machine->device, TrustsRules::yes),
       machine_(std::move(machine)),
       pending_checks_(std::make_unique<PendingChecks>(*this)) {
   const auto add = [&](std::string_view op, Kernel kernel) { add_kernel(op, std::move(kernel)); };
@@ -71,6 +72,11 @@ CudaBackend& backend(int index) {
   std::unique_ptr<CudaBackend>& found = opened[index];
   if (!found) found = std::make_unique<CudaBackend>(open_gpu(index));
   return *found;
+}
+
+CudaBackend& emulated_backend() {
+  static CudaBackend& emulated = *new CudaBackend(emulated_machine());
+  return emulated;
 }
 
 }  // namespace primref::cuda

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <llvm/ADT/ArrayRef.h>
+#include <llvm/ADT/STLExtras.h>
 
 #include <cstdint>
+#include <memory>
 
 namespace primref::cuda {
 

@@ -3,6 +3,7 @@
 #include <primref/core/storage.h>
 
 #include "device/launch.h"
+#include "generated.h"
 
 namespace primref::cuda {
 
@@ -14,7 +15,8 @@ class Signal {
   virtual ~Signal() = default;
 
   virtual Alarm alarm() const = 0;
-  /// No kernel that is queued after this raises the alarm unless an earlier one has.
+  /// No kernel that is queued after this raises the alarm unless an earlier one has. The mark goes on the calling
+  /// thread's stream, and may be recorded.
   virtual void mark() = 0;
   /// Waits for the work before the mark, and for no more unless the answer is yes.
   virtual bool was_raised() = 0;
@@ -35,7 +37,7 @@ class Machine {
   explicit Machine(Device device, Thresholds thresholds = {}) : device(device), thresholds(thresholds) {}
   virtual ~Machine() = default;
 
-  /// Aligned for the widest word.
+  /// Aligned to 256 bytes.
   virtual Storage allocate(int64_t bytes) = 0;
   virtual void release_memory() {}
   virtual void upload(void* target, const void* host, int64_t bytes) = 0;
@@ -50,6 +52,12 @@ class Machine {
   virtual void running_sum(int64_t* values, int64_t count) = 0;
   virtual std::shared_ptr<Signal> new_signal() = 0;
   virtual Libraries& libraries() = 0;
+
+  /// The kernel of each generated source. They are compiled side by side, and kept in memory and on disk.
+  virtual std::vector<std::shared_ptr<const Function>> compile(llvm::ArrayRef<std::string> sources) = 0;
+  /// What `work` queues is recorded, and not run. Null if it cannot be recorded: if it waits for the stream, as
+  /// `upload`, `download` and `was_raised` do, if it throws an `Error`, or if a recording is under way.
+  virtual std::unique_ptr<Recording> record(llvm::function_ref<void()> work) = 0;
 
   virtual void* stream() { return nullptr; }
   virtual void set_stream(void* /*stream*/) {}

@@ -1,10 +1,11 @@
-// Checked calls of the CUDA runtime.
+// Checked calls of the CUDA runtime and the driver.
 #pragma once
 
 #include <cuda.h>
 #include <cuda_runtime_api.h>
-#include <dlfcn.h>
 #include <primref/core/error.h>
+
+#include "loader.h"
 
 namespace primref::cuda {
 
@@ -21,36 +22,44 @@ inline void dismiss(cudaError_t status) {
   if (status != cudaSuccess) cudaGetLastError();
 }
 
+/// To link the driver would keep the program from starting without one.
+struct Driver {
+  SharedLibrary library{"libcuda.so.1", ""};
+  PRIMREF_LOADED(cuCtxGetCurrent);
+  PRIMREF_LOADED(cuCtxSetCurrent);
+  PRIMREF_LOADED(cuGetErrorString);
+  PRIMREF_LOADED(cuLaunchKernel);
+  PRIMREF_LOADED(cuModuleGetFunction);
+  PRIMREF_LOADED(cuModuleLoadData);
+};
+inline const Driver& driver() { return loaded<Driver>(); }
+
+inline void check(CUresult status, std::string_view doing) {
+  if (status == CUDA_SUCCESS) return;
+  const char* reason = nullptr;
+  driver().cuGetErrorString(status, &reason);
+  fail(ErrorKind::system, "CUDA failed while {}: {}", doing, reason != nullptr ? reason : "an unknown error");
+}
+
 /// Makes a GPU the calling thread's current one for a while.
 class CurrentGpu {
  public:
   explicit CurrentGpu(int index) {
     int previous = 0;
     check(cudaGetDevice(&previous), "asking for the current GPU");
-    if (previous == index) return;
-    if (driver().get_context(&previous_) != CUDA_SUCCESS)
-      fail(ErrorKind::system, "CUDA can't name the current context");
+    check(driver().cuCtxGetCurrent(&previous_), "asking for the current context");
+    // A new thread has no context, and unlike the runtime's calls, the driver's do not take one by themselves.
+    if (previous == index && previous_ != nullptr) return;
     check(cudaSetDevice(index), "choosing a GPU");
-    has_switched_ = true;
+    has_switched_ = previous != index;
   }
   CurrentGpu(const CurrentGpu&) = delete;
   /// Choosing the previous GPU again would create a context there. This gives the thread back its own, or none.
   ~CurrentGpu() {
-    if (has_switched_) driver().set_context(previous_);
+    if (has_switched_) driver().cuCtxSetCurrent(previous_);
   }
 
  private:
-  /// The runtime has loaded the driver by now. To link it would keep the program from starting without one.
-  struct Driver {
-    void* library = dlopen("libcuda.so.1", RTLD_LAZY);
-    decltype(&cuCtxGetCurrent) get_context = reinterpret_cast<decltype(get_context)>(dlsym(library, "cuCtxGetCurrent"));
-    decltype(&cuCtxSetCurrent) set_context = reinterpret_cast<decltype(set_context)>(dlsym(library, "cuCtxSetCurrent"));
-  };
-  static const Driver& driver() {
-    static const Driver loaded;
-    return loaded;
-  }
-
   CUcontext previous_ = nullptr;
   bool has_switched_ = false;
 };
@@ -61,7 +70,9 @@ class Event {
   Event(const Event&) = delete;
   ~Event() { dismiss(cudaEventDestroy(event_)); }
 
-  void record(cudaStream_t stream) { check(cudaEventRecord(event_, stream), "recording an event"); }
+  void record(cudaStream_t stream, unsigned flags = cudaEventRecordDefault) {
+    check(cudaEventRecordWithFlags(event_, stream, flags), "recording an event");
+  }
   void wait() { check(cudaEventSynchronize(event_), "waiting for the GPU"); }
   void hold(cudaStream_t stream) { check(cudaStreamWaitEvent(stream, event_), "making a stream wait"); }
 

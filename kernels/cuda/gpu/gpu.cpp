@@ -1,13 +1,44 @@
 // A real GPU as a Machine.
+#include <llvm/ADT/ScopeExit.h>
+
 #include <mutex>
 
 #include "../machine.h"
 #include "calls.h"
 #include "compiled.h"
+#include "functions.h"
 #include "nvidia/nvidia.h"
+#include "recording.h"
 
 namespace primref::cuda {
 namespace {
+
+constexpr int kMostGpus = 64;
+
+/// Where one thread's work for one GPU goes.
+struct Queue {
+  cudaStream_t stream = nullptr;
+  /// While the thread records, its work goes to a stream of the recording's, since the default one cannot be captured.
+  GpuRecording* recording = nullptr;
+  cudaStream_t captured = nullptr;
+
+  cudaStream_t current() const { return recording != nullptr ? captured : stream; }
+};
+
+/// Memory may be freed while a thread ends, so the queues have no destructor that could have run by then.
+Queue& queue_of(int gpu) {
+  thread_local std::array<Queue, kMostGpus> by_gpu;
+  return by_gpu[gpu];
+}
+
+/// Makes `waiter` wait for the work that `awaited` has so far. Their GPU is the current one.
+void order(cudaStream_t awaited, cudaStream_t waiter) {
+  const auto named = [](cudaStream_t stream) { return stream == nullptr ? cudaStreamLegacy : stream; };
+  if (named(awaited) == named(waiter)) return;
+  Event done;
+  done.record(awaited);
+  done.hold(waiter);
+}
 
 /// Its two words are never freed: signals are few, and are used again and again.
 class GpuSignal final : public Signal {
@@ -19,8 +50,8 @@ class GpuSignal final : public Signal {
     *alarm_.on_host = 0;
   }
 
-  void arm(cudaStream_t stream) {
-    stream_ = stream;
+  void arm() {
+    cudaStream_t stream = queue_of(index_).stream;
     if (alarm_.ticket == 0) check(cudaMemsetAsync(alarm_.on_device, 0, sizeof(uint64_t), stream), "clearing an alarm");
     ++alarm_.ticket;
   }
@@ -28,14 +59,18 @@ class GpuSignal final : public Signal {
   Alarm alarm() const override { return alarm_; }
   void mark() override {
     const CurrentGpu current(index_);
-    marked_.record(stream_);
+    const Queue& queue = queue_of(index_);
+    // Only an external event becomes a node of the graph, for which the host can wait after a replay.
+    marked_.record(queue.current(), queue.recording != nullptr ? cudaEventRecordExternal : cudaEventRecordDefault);
   }
   bool was_raised() override {
     const CurrentGpu current(index_);
+    const Queue& queue = queue_of(index_);
+    if (queue.recording != nullptr) fail(ErrorKind::system, "the host cannot wait for work that is being recorded");
     marked_.wait();
     if (*alarm_.on_host != alarm_.ticket) return false;
     // The kernels that the alarm holds back must have seen it before its next user can overwrite it.
-    check(cudaStreamSynchronize(stream_), "waiting for the GPU");
+    check(cudaStreamSynchronize(queue.stream), "waiting for the GPU");
     return true;
   }
 
@@ -43,7 +78,6 @@ class GpuSignal final : public Signal {
   int index_;
   Alarm alarm_;
   Event marked_;
-  cudaStream_t stream_ = nullptr;
 };
 
 /// It lives as long as the process.
@@ -59,19 +93,8 @@ class Gpu final : public Machine {
   }
 
   Storage allocate(int64_t bytes) override {
-    const CurrentGpu current(device.index);
-    void* block = nullptr;
-    const cudaError_t status = cudaMallocFromPoolAsync(&block, std::max<int64_t>(bytes, 1), pool_, own_stream());
-    if (status != cudaSuccess) check(status, fmt::format("allocating {} bytes", bytes));
-    const auto give_back = [index = device.index, stream = own_stream()](std::byte* data) {
-      try {
-        const CurrentGpu owner(index);
-        dismiss(cudaFreeAsync(data, stream));
-      } catch (const Error&) {
-        // The runtime has shut down, and taken the memory with it.
-      }
-    };
-    return {.data = {static_cast<std::byte*>(block), give_back}, .bytes = bytes, .device = device};
+    GpuRecording* recording = queue_of(device.index).recording;
+    return recording != nullptr ? recording->allocate(bytes, [&] { return from_pool(bytes); }) : from_pool(bytes);
   }
 
   void release_memory() override {
@@ -104,7 +127,7 @@ class Gpu final : public Machine {
   std::shared_ptr<Signal> new_signal() override {
     const CurrentGpu current(device.index);
     std::unique_ptr<GpuSignal> signal = idle_signal();
-    signal->arm(own_stream());
+    signal->arm();
     return {signal.release(), [this](GpuSignal* used) {
               const std::lock_guard lock(mutex_);
               idle_signals_.emplace_back(used);
@@ -113,26 +136,58 @@ class Gpu final : public Machine {
 
   Libraries& libraries() override { return *libraries_; }
 
+  std::vector<std::shared_ptr<const Function>> compile(llvm::ArrayRef<std::string> sources) override {
+    return functions_.compile(sources);
+  }
+
+  std::unique_ptr<Recording> record(llvm::function_ref<void()> work) override {
+    Queue& queue = queue_of(device.index);
+    if (queue.recording != nullptr) return nullptr;
+    const CurrentGpu current(device.index);
+    auto recording = std::make_unique<GpuRecording>(*this);
+    queue.captured = idle_stream();
+    queue.recording = recording.get();
+    const auto restore = llvm::make_scope_exit([&] {
+      queue.recording = nullptr;
+      const std::lock_guard lock(mutex_);
+      idle_streams_.push_back(queue.captured);
+    });
+    return recording->capture(queue.captured, work) ? std::move(recording) : nullptr;
+  }
+
   void* stream() override { return own_stream(); }
   void set_stream(void* stream) override {
     // A tensor doesn't know which stream made it, so the latest one has to stand for all before it.
     make_wait(stream);
-    own_stream() = static_cast<cudaStream_t>(stream);
+    queue_of(device.index).stream = static_cast<cudaStream_t>(stream);
   }
   void make_wait(void* consumer_stream) override {
-    const auto named = [](void* stream) { return stream == nullptr ? cudaStreamLegacy : stream; };
-    if (named(consumer_stream) == named(own_stream())) return;
+    cudaStream_t own = queue_of(device.index).stream;
+    if (consumer_stream == own) return;
     const CurrentGpu current(device.index);
-    Event done;
-    done.record(own_stream());
-    done.hold(static_cast<cudaStream_t>(consumer_stream));
+    order(own, static_cast<cudaStream_t>(consumer_stream));
   }
 
  private:
-  cudaStream_t& own_stream() const {
-    thread_local std::vector<cudaStream_t> by_gpu;
-    if (std::ssize(by_gpu) <= device.index) by_gpu.resize(device.index + 1);
-    return by_gpu[device.index];
+  cudaStream_t own_stream() const { return queue_of(device.index).current(); }
+
+  Storage from_pool(int64_t bytes) {
+    const CurrentGpu current(device.index);
+    cudaStream_t home = queue_of(device.index).stream;
+    void* block = nullptr;
+    const cudaError_t status = cudaMallocFromPoolAsync(&block, std::max<int64_t>(bytes, 1), pool_, home);
+    if (status != cudaSuccess) check(status, fmt::format("allocating {} bytes", bytes));
+    const auto give_back = [index = device.index, home](std::byte* data) {
+      try {
+        const CurrentGpu owner(index);
+        // The thread may have gone on to another stream, and used the memory there.
+        order(queue_of(index).stream, home);
+        dismiss(cudaFreeAsync(data, home));
+      } catch (const Error&) {
+        // The runtime has shut down, and taken the memory with it.
+      }
+    };
+    return {.data = {static_cast<std::byte*>(block), give_back}, .bytes = bytes, .device = device};
   }
 
   void copy(void* target, const void* source, int64_t bytes) {
@@ -165,10 +220,21 @@ class Gpu final : public Machine {
     return signal;
   }
 
+  /// A library's handle remembers its last stream, so these are never destroyed.
+  cudaStream_t idle_stream() {
+    const std::lock_guard lock(mutex_);
+    if (!idle_streams_.empty()) return idle_streams_.pop_back_val();
+    cudaStream_t stream = nullptr;
+    check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream");
+    return stream;
+  }
+
   cudaMemPool_t pool_ = nullptr;
+  GpuFunctions functions_{*this};
   std::unique_ptr<Libraries> libraries_ = nvidia_libraries(*this);
   std::mutex mutex_;
   std::vector<std::unique_ptr<GpuSignal>> idle_signals_;
+  llvm::SmallVector<cudaStream_t> idle_streams_;
 };
 
 }  // namespace
@@ -179,6 +245,7 @@ std::unique_ptr<Machine> open_gpu(int index) {
   if (driver == 0) fail(ErrorKind::system, "the cuda backend needs an NVIDIA driver, and this machine has none");
   int count = 0;
   check(cudaGetDeviceCount(&count), "looking for a GPU");
+  count = std::min(count, kMostGpus);
   if (index < 0 || index >= count) fail(ErrorKind::system, "there is no GPU {}; the driver knows of {}", index, count);
   int generation = 0;
   check(cudaDeviceGetAttribute(&generation, cudaDevAttrComputeCapabilityMajor, index), "looking at the GPU");

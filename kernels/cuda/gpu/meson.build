@@ -16,7 +16,7 @@ gpu_sources = files('absent.cpp')
 gpu_deps = []
 if cudart.found()
   ccache = find_program('ccache', required: false)
-  gpu_sources = files('gpu.cpp', 'loader.cpp')
+  gpu_sources = files('functions.cpp', 'gpu.cpp', 'loader.cpp', 'nvrtc.cpp', 'recording.cpp')
   gpu_sources += files('nvidia/nvidia.cpp')
   foreach name, own_flags : {'kernels': ['-Xptxas=--warn-on-spills'], 'cub': []}
     gpu_sources += custom_target(

@@ -1,11 +1,12 @@
+machine_tests = files('machine_test.cpp')
 test_sources += files(
   'cases_test.cpp',
-  'host_libraries.cpp',
-  'host_machine.cpp',
+  'emulation_test.cpp',
   'offsets_test.cpp',
   'paths_test.cpp',
   'refusals_test.cpp',
   'rig.cpp',
   'simple_ops_test.cpp',
 )
+test_sources += machine_tests
 test_deps += [cuda_dep, declare_dependency(include_directories: include_directories('../../../kernels'))]

@@ -4,7 +4,7 @@
 
 namespace primref {
 
-/// "reference", "cpu" or "cuda". An error says why one is not to be had.
+/// "reference", "cpu", "cuda", "cuda:1" for another GPU, or "cuda-emulated". An error says why one is not to be had.
 Backend& backend_named(std::string_view name);
 /// The tuned backend for tensors on a device.
 Backend& backend_for(Device device);

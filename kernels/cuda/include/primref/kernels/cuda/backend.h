@@ -50,5 +50,7 @@ class CudaBackend final : public Backend {
 
 /// The backend of one GPU. The error says whether the toolkit, the driver or the card is missing.
 CudaBackend& backend(int index = 0);
+/// The same plans and kernels, run slowly on the host, on tensors in its memory. Graphs need the C++ compiler.
+CudaBackend& emulated_backend();
 
 }  // namespace primref::cuda

@@ -2,8 +2,8 @@
 // addresses that break a problem's promise. It says nothing about the calls into the real libraries.
 #pragma once
 
-#include "cuda/libraries/libraries.h"
-#include "cuda/machine.h"
+#include "../libraries/libraries.h"
+#include "../machine.h"
 
 namespace primref::cuda {
 

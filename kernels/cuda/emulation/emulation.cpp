@@ -1,9 +1,12 @@
-#include "host_machine.h"
+#include "emulation.h"
 
 #include <cstring>
 #include <numeric>
 
+#include "../libraries/libraries.h"
+#include "host_compiler.h"
 #include "host_libraries.h"
+#include "stream.h"
 
 namespace primref::cuda {
 namespace {
@@ -11,9 +14,14 @@ namespace {
 class HostSignal final : public Signal {
  public:
   Alarm alarm() const override { return {&on_device_, &on_host_, 1}; }
-  void mark() override { at_mark_ = on_host_; }
+  void mark() override {
+    queue_on_host([this] { at_mark_ = on_host_; });
+  }
   /// A real host sees only what came before the mark.
-  bool was_raised() override { return at_mark_.value() == 1; }
+  bool was_raised() override {
+    wait_for_stream();
+    return at_mark_.value() == 1;
+  }
 
  private:
   mutable uint64_t on_device_ = 0;
@@ -23,7 +31,7 @@ class HostSignal final : public Signal {
 
 /// Leaves the result in the spare buffer and spoils the other, as CUB may.
 template <class Offset>
-Entries<Offset> sorted(Entries<Offset> entries, Entries<Offset> spare, int64_t count, int bits) {
+void sort_into_spare(Entries<Offset> entries, Entries<Offset> spare, int64_t count, int bits) {
   std::vector<std::pair<uint64_t, int64_t>> order(count);
   for (int64_t i = 0; i < count; ++i) order[i] = {entries.keys[i] & ((uint64_t{1} << bits) - 1), i};
   std::sort(order.begin(), order.end());
@@ -31,31 +39,46 @@ Entries<Offset> sorted(Entries<Offset> entries, Entries<Offset> spare, int64_t c
     spare.keys[i] = std::exchange(entries.keys[order[i].second], ~Offset{0});
     spare.payloads[i] = std::exchange(entries.payloads[order[i].second], ~Offset{0});
   }
+}
+
+template <class Offset>
+Entries<Offset> sorted(Entries<Offset> entries, Entries<Offset> spare, int64_t count, int bits) {
+  queue_on_host([=] { sort_into_spare(entries, spare, count, bits); });
   return spare;
+}
+
+void copy_and_wait(void* target, const void* source, int64_t bytes) {
+  wait_for_stream();
+  std::memcpy(target, source, bytes);
 }
 
 class HostMachine final : public Machine {
  public:
-  HostMachine(Thresholds thresholds, std::vector<Launch>* log) : Machine({Device::Type::cuda}, thresholds), log_(log) {}
+  explicit HostMachine(Emulation settings)
+      : Machine(settings.device, settings.thresholds), settings_(std::move(settings)) {}
 
   /// Without slack, so that ASan sees the first byte out of bounds, and full of junk.
   Storage allocate(int64_t bytes) override {
-    auto* block = new std::byte[bytes];
+    static constexpr std::align_val_t kAlignment{256};
+    auto* block = static_cast<std::byte*>(operator new(bytes, kAlignment));
+    const auto give_back = [](std::byte* data) { operator delete(data, kAlignment); };
     std::memset(block, 0xa5, bytes);
-    return {.data = {block, std::default_delete<std::byte[]>()}, .bytes = bytes, .device = device};
+    Storage storage{.data = {block, give_back}, .bytes = bytes, .device = device};
+    keep_for_recording(storage);
+    return storage;
   }
-  void upload(void* target, const void* host, int64_t bytes) override { std::memcpy(target, host, bytes); }
-  void download(void* host, const void* source, int64_t bytes) override { std::memcpy(host, source, bytes); }
+  void upload(void* target, const void* host, int64_t bytes) override { copy_and_wait(target, host, bytes); }
+  void download(void* host, const void* source, int64_t bytes) override { copy_and_wait(host, source, bytes); }
 
   /// Backwards, so that a kernel that counts on the threads' order fails.
   void run(const Launch& launch) override {
-    if (log_ != nullptr) log_->push_back(launch);
+    if (settings_.on_launch) settings_.on_launch(launch);
     const auto each_thread = [](const auto& body, uint64_t blocks) {
       for (uint32_t block = blocks; block-- > 0;) {
         for (uint32_t lane = kBlockThreads; lane-- > 0;) body(Thread{block, lane});
       }
     };
-    std::visit([&](const auto& plan) { plan.launch(each_thread); }, launch);
+    queue_on_host([=] { std::visit([&](const auto& plan) { plan.launch(each_thread); }, launch); });
   }
 
   Entries<uint32_t> sort(Entries<uint32_t> entries, Entries<uint32_t> spare, int64_t count, int bits) override {
@@ -65,20 +88,26 @@ class HostMachine final : public Machine {
     return sorted(entries, spare, count, bits);
   }
   void running_sum(int64_t* values, int64_t count) override {
-    std::partial_sum(values, values + count, values, plus<int64_t>);
+    queue_on_host([=] { std::partial_sum(values, values + count, values, plus<int64_t>); });
   }
   std::shared_ptr<Signal> new_signal() override { return std::make_shared<HostSignal>(); }
   Libraries& libraries() override { return *libraries_; }
 
+  std::vector<std::shared_ptr<const Function>> compile(llvm::ArrayRef<std::string> sources) override {
+    if (settings_.on_compile) settings_.on_compile(sources);
+    return compile_for_host(sources);
+  }
+  std::unique_ptr<Recording> record(llvm::function_ref<void()> work) override { return record_on_host(work); }
+
  private:
-  std::vector<Launch>* log_;
+  Emulation settings_;
   std::unique_ptr<Libraries> libraries_ = host_libraries(*this);
 };
 
 }  // namespace
 
-std::unique_ptr<Machine> host_machine(Thresholds thresholds, std::vector<Launch>* log) {
-  return std::make_unique<HostMachine>(thresholds, log);
+std::unique_ptr<Machine> emulated_machine(Emulation settings) {
+  return std::make_unique<HostMachine>(std::move(settings));
 }
 
 }  // namespace primref::cuda

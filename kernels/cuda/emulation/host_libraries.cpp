@@ -5,6 +5,8 @@
 
 #include <cstring>
 
+#include "stream.h"
+
 namespace primref::cuda {
 namespace {
 
@@ -22,11 +24,13 @@ class HostCall final : public LibraryCall {
 
   void run(llvm::ArrayRef<void*> addresses, void* workspace) const override {
     if (addresses.size() != layouts_.size()) fail("a library call takes {} addresses", layouts_.size());
-    std::memset(workspace, 0x5a, workspace_bytes);
     Tensors tensors;
     for (const auto& [layout, address] : llvm::zip(layouts_, addresses)) tensors.push_back(placed(layout, address));
-    EagerBuilder b(reference_backend());
-    copy_(b, tensors.front(), formula_(b, tensors));
+    queue_on_host([tensors, formula = formula_, workspace, bytes = workspace_bytes] {
+      std::memset(workspace, 0x5a, bytes);
+      EagerBuilder b(reference_backend());
+      copy_(b, tensors.front(), formula(b, tensors));
+    });
   }
 
  private:

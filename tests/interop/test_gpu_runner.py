@@ -15,7 +15,7 @@ from project import ROOT, run
 @pytest.fixture(scope="module")
 def bundle(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bundle")
-    run(ROOT / "tools" / "gpu_bundle.sh", folder, BUILT=str(ROOT / "build"))
+    run(ROOT / "tools" / "gpu_bundle.sh", folder, GPU_PYTHON=sys.executable)
     return folder
 
 
@@ -65,7 +65,7 @@ def negation(of, gives, op="aten.neg.default"):
 def test_a_skip_is_counted_and_a_wrong_or_missing_result_fails(bundle, tmp_path):
     with_cases(bundle, tmp_path, negation(2, -2), negation(2, -2, op="aten.no_such_kernel.default"))
     (tmp_path / "checks.py").write_text("")
-    with (tmp_path / "workloads.py").open("a") as workloads:
+    with (tmp_path / "unpacked/bench/workloads.py").open("a") as workloads:
         workloads.write("import primref\nprimref.ops.aten.index_select.default = lambda x, dim, at: x[at] + 1\n")
     report = report_of(tmp_path, "cases", "behaviour", "workloads", status=1)
     assert report["cases"][0] == "ok" and "1 passed, 0 failed, 1 skipped" in report["cases"][1]

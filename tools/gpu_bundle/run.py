@@ -4,6 +4,7 @@ import argparse
 import dataclasses
 import os
 import re
+import shlex
 import subprocess
 import sys
 import tarfile
@@ -56,12 +57,18 @@ def steps_for(device: str, is_tiny: bool) -> dict[str, Step]:
     }
 
 
+def search_paths() -> dict[str, str]:
+    """The environment's, with the unpacked bundle in front."""
+    folders = {"PATH": ["bin"], "LD_LIBRARY_PATH": ["lib"], "PYTHONPATH": ["python", "bench", "tools"]}
+    return {
+        variable: ":".join(filter(None, [*(str(UNPACKED / name) for name in names), os.environ.get(variable)]))
+        for variable, names in folders.items()
+    }
+
+
 def run(name: str, step: Step, deadline: float) -> tuple[bool, str]:
     """Whether the step passed, and its part of the report."""
-    environment = os.environ | {
-        "LD_LIBRARY_PATH": f"{UNPACKED / 'lib'}:{os.environ.get('LD_LIBRARY_PATH', '')}".rstrip(":"),
-        "PYTHONPATH": str(UNPACKED / "python"),
-    }
+    environment = os.environ | search_paths()
     start = time.monotonic()
     try:
         done = subprocess.run(step.command, env=environment, capture_output=True, text=True, timeout=deadline - start)
@@ -82,6 +89,7 @@ def main() -> int:
     cli.add_argument("--device", choices=["cuda", "cpu"], default="cuda", help="cpu tries the runner without a GPU")
     cli.add_argument("--tiny", action="store_true", help="take seconds, at sizes whose times mean nothing")
     cli.add_argument("--report", type=Path, default=BUNDLE / "report.md")
+    cli.add_argument("--unpack", action="store_true", help="run nothing, and print a shell's command to use the bundle")
     cli.add_argument("steps", nargs="*", help=f"by default all of: {'; '.join(steps_for('cuda', False))}")
     options = cli.parse_args()
     steps = steps_for(options.device, options.tiny)
@@ -91,6 +99,9 @@ def main() -> int:
     with tarfile.open(BUNDLE / "primref.tar.gz") as archive:
         archive.extraction_filter = getattr(tarfile, "data_filter", None)
         archive.extractall(UNPACKED)
+    if options.unpack:
+        print(shlex.join(["export", *(f"{name}={value}" for name, value in search_paths().items())]))
+        return 0
 
     chosen = [name for name in steps if name in (options.steps or steps)]
     shared = [name for name in chosen if options.tiny or not steps[name].is_timing]

@@ -12,6 +12,7 @@ decomp_lib = static_library(
     'explicit/explicit_builder.cpp',
     'explicit/indexing.cpp',
     'explicit/make_explicit.cpp',
+    'explicit/products.cpp',
     'explicit/reductions.cpp',
     'explicit/shapes.cpp',
     'explicit/specifications.cpp',

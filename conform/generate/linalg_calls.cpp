@@ -23,10 +23,12 @@ Args product(Draw& d, const Op& op) {
   if (right_rank > 2)
     right.insert(right.begin(), left.size() > 2 && (left_rank > 0 || d.chance(0.8)) ? left.end()[-3] : 1);
   if (llvm::is_contained(left, 0) || llvm::is_contained(right, 0)) d.be_careful();
-  const DType dtype = d.dtype(Category::integer);
+  const bool has_out_dtype = op.signature.position_of("out_dtype").has_value();
+  const DType dtype = d.dtype(has_out_dtype ? Category::floating : Category::integer);
   Args args{d.tensor(left, dtype)};
   const DType other = d.like(dtype);
   args.emplace_back(d.tensor(d.near(right), other));
+  if (has_out_dtype) args.emplace_back(d.chance(0.8) ? accumulator(dtype) : d.like(dtype));
   if (!op.signature.position_of("beta")) return args;
 
   Ints result(left.begin(), left.end() - 1);

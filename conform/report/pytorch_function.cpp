@@ -1,5 +1,6 @@
 #include <llvm/ADT/StringSet.h>
 #include <primref/conform/report.h>
+#include <primref/decomp/products.h>
 #include <primref/graph/regions.h>
 
 #include "python_literal.h"
@@ -119,6 +120,9 @@ class FunctionWriter {
 
 }  // namespace
 
-std::string pytorch_function(const Graph& graph) { return FunctionWriter().write(graph); }
+std::string pytorch_function(const Graph& graph) {
+  const std::optional<Graph> widened = with_widened_products(graph);
+  return FunctionWriter().write(widened ? *widened : graph);
+}
 
 }  // namespace primref

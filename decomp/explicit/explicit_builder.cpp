@@ -21,7 +21,7 @@ Restatement restatement_of(const Call& call, const Target& target) {
                                 target.lists(overload_on_tensors(call.builder.ops(), op));
     return op.is_prim() || is_on_integers ? restate_elementwise : nullptr;
   }
-  for (const auto family : {shape_restatement, reduction_restatement, indexing_restatement}) {
+  for (const auto family : {shape_restatement, reduction_restatement, product_restatement, indexing_restatement}) {
     if (const Restatement found = family(op)) return found;
   }
   return nullptr;

@@ -44,6 +44,7 @@ Results restate_elementwise(ExplicitBuilder& b, const Call& call);
 // These give null for an op that is not theirs.
 Restatement shape_restatement(const Op& op);
 Restatement reduction_restatement(const Op& op);
+Restatement product_restatement(const Op& op);
 Restatement indexing_restatement(const Op& op);
 
 }  // namespace primref

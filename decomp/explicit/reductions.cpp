@@ -1,6 +1,5 @@
-// Reductions, scans and products, on sorted dims and in the dtype that they accumulate in.
+// Reductions and scans, on sorted dims and in the dtype that they accumulate in.
 #include <primref/internal/named_ops.h>
-#include <primref/prims/convolution.h>
 #include <primref/prims/prims.h>
 
 #include "explicit_builder.h"
@@ -11,9 +10,9 @@ namespace {
 const Tensor& planned(const Call& call) { return call.results.front().tensor(); }
 
 /// A term is first rounded to the result's dtype, and only then widened.
-Tensor terms_of(Builder& b, const Call& call, size_t position = 0) {
+Tensor terms_of(Builder& b, const Call& call) {
   const DType dtype = planned(call).dtype();
-  return cast(b, cast(b, call.args[position].tensor(), dtype), accumulator(dtype));
+  return cast(b, cast(b, call.args[0].tensor(), dtype), accumulator(dtype));
 }
 
 Results as_planned(Builder& b, const Call& call, const Tensor& result) {
@@ -67,24 +66,6 @@ Results restate_sort(ExplicitBuilder& b, const Call& call) {
   return b.emit(call.op, {self, dim, call.arg<bool>(2)});
 }
 
-Results restate_product(ExplicitBuilder& b, const Call& call) {
-  const Tensor left = terms_of(b, call);
-  if (same(left.numel(), 0)) return {full(b, planned(call).shape(), 0, planned(call).dtype())};
-  Shape shape = planned(call).shape();
-  shape[shape.size() - 2] = left.shape().back();
-  return as_planned(b, call, b.emit_one(call.op, {left, view(b, terms_of(b, call, 1), shape)}));
-}
-
-Results restate_convolution(ExplicitBuilder& b, const Call& call) {
-  const Convolution c(call);
-  const Ints extra = c.transposed ? c.output_padding : Ints(c.axes(), 0);
-  Tensor result = b.emit_one(
-      call.op,
-      {terms_of(b, call), terms_of(b, call, 1), {}, c.stride, c.padding, c.dilation, c.transposed, extra, c.groups});
-  if (c.bias) result = add(b, result, along_dim(b, terms_of(b, call, 2), 1, result.rank()));
-  return as_planned(b, call, result);
-}
-
 Results restate_transform(ExplicitBuilder& b, const Call& call) {
   auto dims = call.arg<Ints>(1);
   llvm::sort(dims);
@@ -99,9 +80,6 @@ Restatement reduction_restatement(const Op& op) {
   static const llvm::DenseMap<const Op*, Restatement> kOthers{
       {&ops.cumsum, restate_cumsum},
       {&ops.sort, restate_sort},
-      {&ops.mm, restate_product},
-      {&ops.bmm, restate_product},
-      {&ops.convolution, restate_convolution},
       {&ops.fft, restate_transform},
   };
   return kOthers.lookup(&op);

@@ -12,6 +12,7 @@ Tensor of(DType dtype, const Numbers& values, Shape shape) {
   return make_tensor(dtype, shape, values);
 }
 Tensor floats(const Numbers& values, Shape shape = {}) { return of(DType::float32, values, std::move(shape)); }
+Tensor halves(const Numbers& values, Shape shape) { return of(DType::float16, values, std::move(shape)); }
 Tensor ints(const Numbers& values, Shape shape = {}) { return of(DType::int32, values, std::move(shape)); }
 Tensor bools(const Numbers& values, Shape shape = {}) { return of(DType::boolean, values, std::move(shape)); }
 Tensor complexes(const Numbers& values) { return of(DType::complex64, values, {}); }
@@ -129,8 +130,13 @@ constexpr auto kPrims = std::to_array<ExplicitPrim>({
      "keep their order. NaN is the largest, and -0 equals 0.", [] { return Args{floats({2, NAN, 1, 2}), 0, false}; }},
     {"mm", "The product of two matrices. No bools and no half precision.", [] { return Args{matrix(), ints({1, 0, 1}, {3, 1})}; }},
     {"bmm", "`mm` for each position of the first dim.", [] { return Args{ints({1, 2}, {1, 1, 2}), ints({3, 4}, {1, 2, 1})}; }},
+    {"mm.dtype", "`mm` of half-precision matrices, whose products are added in float32. `out_dtype` is always float32.",
+     [] { return Args{halves({2048, 1}, {1, 2}), halves({1, 1}, {2, 1}), DType::float32}; }},
+    {"bmm.dtype", "`mm.dtype` for each position of the first dim.",
+     [] { return Args{halves({1, 2}, {1, 1, 2}), halves({3, 4}, {1, 2, 1}), DType::float32}; }},
     {"convolution",
-     "Over 1 to 3 dims, each with an entry in the lists, without a bias and not in half precision. `result[n, o, y]` is the "
+     "Over 1 to 3 dims, each with an entry in the lists, and without a bias. Half precision is added in float32, and "
+     "rounded once. `result[n, o, y]` is the "
      "sum over `c` and `k` of `input[n, g * C + c, y * stride + k * dilation - padding] * weight[o, c, k]`, where `g` is "
      "the group of `o`, a group has `C` inputs, and the input is 0 outside. If `transposed`, each `input[n, i, x] * "
      "weight[i, c, k]` is added to `result[n, g * C + c, x * stride + k * dilation - padding]` if that exists, where `g` "

@@ -120,7 +120,11 @@ Flaw flaw_in(const Node& node) {
   if (op.kind == OpKind::elementwise) return flaw_in_elementwise(node);
   if (op.kind == OpKind::reduction) return flaw_in_reduction(node);
   if (!op.indices.name.empty()) return flaw_in_indexing(node);
-  if (&op == &ops.convolution && !args[2].is_none()) return "it has a bias";
+  if (&op == &ops.convolution) return args[2].is_none() ? "" : "it has a bias";
+  if (ops.states_accumulator(op)) {
+    const bool widens = is_half(args[0].tensor().dtype()) && node.results[0].tensor().dtype() == DType::float32;
+    return widens ? "" : "it does not multiply half precision into float32";
+  }
   if (op.error.terms != nullptr) return flaw_in_accumulation(node);
   if (op.copies_view == &ops.slice) return flaw_in_slice(args[0].tensor(), args.drop_front());
   if (&op == &ops.slice_scatter)
@@ -199,8 +203,8 @@ std::vector<Misfit> implicit_nodes(const Graph& graph, const Target& target) {
     const Op& op = *node.op;
     if (!op.is_known()) continue;
     const Flaw unstated = target.asserts == Asserts::keep ? refusals.flaw_in(node) : "";
-    const bool is_prim =
-        op.is_prim() || stands_for_write(op) || (op.copies_view != nullptr && op.copies_view->is_prim());
+    const bool is_prim = op.is_prim() || is_explicit_prim(op) || stands_for_write(op) ||
+                         (op.copies_view != nullptr && op.copies_view->is_prim());
     if (node.on_host || !is_prim) continue;
     const Flaw flaw = flaw_in(node);
     if (!flaw.empty() || !unstated.empty())

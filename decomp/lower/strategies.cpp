@@ -6,6 +6,7 @@
 #include <primref/prims/prims.h>
 #include <primref/prims/reinterpret.h>
 #include <primref/prims/rewrite.h>
+#include <primref/refs/attention_rule.h>
 
 #include "equivalents.h"
 #include "passes.h"
@@ -117,15 +118,31 @@ Choice by_equivalent(const Problem& p) {
   return applies ? expand_by(by_other_prims(p.call, p.target, p.facts), true) : std::nullopt;
 }
 
+Choice by_listed_parts_of_attention(const Problem& p) {
+  if (!p.is(aten().attention)) return std::nullopt;
+  return expand_by(attention_rule({p.target.lists(aten().bmm_dtype), p.target.lists(aten().safe_softmax)}), true);
+}
+
 Choice by_own_rule(const Problem& p) {
   return p.op.rule ? Choice(Strategy{Action::expand, {}, rule_keeps_indices_in_range(p.op)}) : std::nullopt;
 }
 
 /// The first that applies is taken. A workaround emits only what is closer to the target, so none can lead back to
 /// its op.
-constexpr std::array kStrategies{
-    leave_to_later_pass, by_adapting_indices, by_positions_of_masks, by_one_axis,  by_restating,  by_widening, by_any,
-    by_arithmetic_sign,  by_real_transforms,  by_indexed_write,      by_index_put, by_equivalent, by_own_rule};
+constexpr std::array kStrategies{leave_to_later_pass,
+                                 by_adapting_indices,
+                                 by_positions_of_masks,
+                                 by_one_axis,
+                                 by_restating,
+                                 by_widening,
+                                 by_any,
+                                 by_arithmetic_sign,
+                                 by_real_transforms,
+                                 by_indexed_write,
+                                 by_index_put,
+                                 by_equivalent,
+                                 by_listed_parts_of_attention,
+                                 by_own_rule};
 
 /// A verdict or an assert can speak only for refusals that the meta rule spells out: of sizes, indices and divisors.
 bool has_unstated_refusal(const Call& call) {

@@ -299,6 +299,8 @@ Results pad_node(PaddingBuilder& b, const Node& node, Args operands) {
   static const llvm::DenseMap<const Op*, Results (*)(Padded&)> kRules{
       {&ops.mm, pad_product},
       {&ops.bmm, pad_product},
+      {&ops.mm_dtype, pad_product},
+      {&ops.bmm_dtype, pad_product},
       {&ops.sort, pad_sort},
       {&ops.convolution, pad_convolution},
       {&ops.fft, pad_transform},

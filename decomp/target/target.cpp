@@ -55,13 +55,17 @@ Target Target::accelerator() {
 Target Target::explicit_form() {
   Target target = prims();
   target.name = "explicit";
+  for (const Op* product : {&aten().mm_dtype, &aten().bmm_dtype}) target.ops.insert(product);
   target.is_explicit = target.widen_half_sums = true;
   target.layouts = target.masks = target.negative_indices = target.mutation = false;
   return target;
 }
 
 void Target::add(std::string_view op) {
-  for (const Op* covered : covered_by(*this, op)) {
+  const std::vector<const Op*> overloads = covered_by(*this, op);
+  for (const Op* covered : overloads) {
+    // A backend with `mm` need not have a result in another dtype, so `mm.dtype` goes only by its own name.
+    if (overloads.size() > 1 && aten().states_accumulator(*covered)) continue;
     ops.insert(covered);
     excluded.erase(covered);
     if (covered->is_form_of(aten().scatter_reduce_)) scatter_reduce_sums = true;

@@ -49,8 +49,13 @@ def sort(x: Any, dim: int, descending: bool) -> tuple[Any, Any]:
     return np.take_along_axis(x, order, dim), order
 
 
+def widened_product(x: Any, y: Any, dtype: str) -> Any:
+    return np.matmul(x, y, dtype=dtype)
+
+
 def convolution(x: Any, weight: Any, _: None, *geometry: Any) -> Any:
     stride, padding, dilation, transposed, extra, groups = geometry
+    x = x.astype(np.float32) if x.dtype == np.float16 else x
     x = x.reshape(x.shape[0], groups, x.shape[1] // groups, *x.shape[2:])
     weight = weight.reshape(groups, weight.shape[0] // groups, *weight.shape[1:])
     reach = (np.array(weight.shape[3:]) - 1) * dilation + 1
@@ -119,7 +124,8 @@ KERNELS: dict[str, Callable[..., Any]] = {
     "prod.dim_int": lambda x, dim, _, dtype: x.prod(dim, dtype),
     "amax": lambda x, dims, _: x.max(tuple(dims)), "amin": lambda x, dims, _: x.min(tuple(dims)),
     "all.dims": lambda x, dims, _: x.all(tuple(dims)),
-    "cumsum": np.cumsum, "sort": sort, "mm": np.matmul, "bmm": np.matmul, "convolution": convolution,
+    "cumsum": np.cumsum, "sort": sort, "mm": np.matmul, "bmm": np.matmul,
+    "mm.dtype": widened_product, "bmm.dtype": widened_product, "convolution": convolution,
     "_fft_c2c": transform, "_local_scalar_dense": lambda x: x.item() * 1,
     "_assert_async.msg": require, "_assert_scalar": require,
 }

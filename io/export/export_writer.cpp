@@ -1,6 +1,7 @@
 // The whole of an exported program: its signature and calling convention, around the graph.
 #include <primref/decomp/gradients.h>
 #include <primref/decomp/layouts.h>
+#include <primref/decomp/products.h>
 #include <primref/io/exported_program.h>
 #include <primref/meta/overlap.h>
 
@@ -46,9 +47,12 @@ std::vector<Mutation> kept_apart(std::vector<Mutation> mutations, GraphExporter&
   return mutations;
 }
 
-/// With the nodes that keep autocast, the default dtype and autograd from changing what the graph means.
-std::optional<Graph> for_autograd_and_ambient(const Graph& source) {
-  std::optional<Graph> graph = shielded_from_ambient(source, TensorTraits(source).device);
+/// With only products that the device has, and with the nodes that keep autocast, the default dtype and autograd from
+/// changing what the graph means.
+std::optional<Graph> for_pytorch(const Graph& source) {
+  const std::string device = TensorTraits(source).device;
+  std::optional<Graph> graph = device.starts_with("cuda") ? std::nullopt : with_widened_products(source);
+  if (auto shielded = shielded_from_ambient(graph ? *graph : source, device)) graph = std::move(shielded);
   if (!source.is_differentiable) graph = with_outputs_detached(graph ? *graph : source);
   return graph;
 }
@@ -65,7 +69,7 @@ std::string guards_code(const Graph& graph, const Json& convention) {
 }  // namespace
 
 std::string write_exported_program(const Graph& source) {
-  const std::optional<Graph> shielded = for_autograd_and_ambient(source);
+  const std::optional<Graph> shielded = for_pytorch(source);
   const Graph& whole = shielded ? *shielded : source;
   const std::optional<SeparatedCalls> calls = separate_calls(whole);
   const Graph& separated = calls ? calls->graph : whole;

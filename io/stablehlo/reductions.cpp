@@ -39,7 +39,8 @@ Ssa matrix_product(const Step& s) {
   const int64_t rank = s.x().rank();
   // IREE miscompiles a product over a dim of 1.
   if (same(s.x().shape.back(), 1))
-    return f.map("multiply", {f.broadcast(s.x(), s.shape(), iota(rank)), f.broadcast(s.x(1), s.shape(), iota(rank))});
+    return f.map("multiply", {f.broadcast(f.convert(s.x(), s.dtype()), s.shape(), iota(rank)),
+                              f.broadcast(f.convert(s.x(1), s.dtype()), s.shape(), iota(rank))});
   return f.op("dot_general", {s.x(), s.x(1)}, s.dtype(), s.shape(),
               fmt::format("dot_dimension_numbers = #stablehlo.dot<{}lhs_contracting_dimensions = [{}], "
                           "rhs_contracting_dimensions = [{}]>, {}",
@@ -78,8 +79,7 @@ void add_reductions(Table& table) {
   table.add("amax", [](const Step& s) { return extreme(s, true); });
   table.add("amin", [](const Step& s) { return extreme(s, false); });
   table.add_with_results("sort", sort);
-  table.add("mm", matrix_product);
-  table.add("bmm", matrix_product);
+  for (const char* op : {"mm", "bmm", "mm.dtype", "bmm.dtype"}) table.add(op, matrix_product);
   table.add("_fft_c2c", transform);
 }
 

@@ -1,8 +1,11 @@
-// Attention. Half precision is computed in float32 and rounded once.
+// Attention. The scores and the sums of half precision are in float32.
+#include <primref/refs/attention_rule.h>
+
 #include <cmath>
 
 #include "elementwise/formula.h"
 #include "families.h"
+#include "linalg/products.h"
 #include "positions.h"
 
 namespace primref {
@@ -43,6 +46,7 @@ struct Attention {
   bool is_causal;
   std::optional<double> scale;
   bool has_groups;
+  AttentionStyle style;
 };
 
 Size length(const Tensor& x) { return x.size(x.rank() - 2); }
@@ -122,10 +126,10 @@ Tensor with_heads(Builder& b, const Tensor& x, const Size& count) {
   return reshape(b, expand(b, unsqueeze(b, x, dim + 1), repeated), with_size(x.shape(), dim, count));
 }
 
-Tensor scaled_query(Builder& b, const Tensor& query, std::optional<double> scale) {
-  if (scale) return mul(b, query, *scale);
-  if (width(query).is_concrete()) return mul(b, query, 1 / std::sqrt(std::max(width(query).typical(), 1.0)));
-  return mul(b, query, b("rsqrt", {scalar_tensor(b, width(query), query.dtype())}));
+Tensor scaled(Builder& b, const Attention& a, const Tensor& x) {
+  if (a.scale) return mul(b, x, *a.scale);
+  if (width(a.query).is_concrete()) return mul(b, x, 1 / std::sqrt(std::max(width(a.query).typical(), 1.0)));
+  return mul(b, x, b("rsqrt", {scalar_tensor(b, width(a.query), x.dtype())}));
 }
 
 Tensor masked(Builder& b, const Attention& a, Tensor scores) {
@@ -140,15 +144,22 @@ Tensor masked(Builder& b, const Attention& a, Tensor scores) {
   return add(b, scores, where(b, mask, scalar_tensor(b, 0, scores.dtype()), kMasked));
 }
 
-/// The key or the value, widened, with a head for each of the query's.
+/// The key or the value as a factor, with a head for each of the query's.
 Term for_each_head(Builder& b, const Attention& a, const Tensor& x) {
-  const Tensor wide = cast(b, x, accumulator(x.dtype()));
-  return {b, a.has_groups ? with_heads(b, wide, heads(a.query)) : wide};
+  const Tensor factor = a.style.keeps_halves ? x : cast(b, x, accumulator(x.dtype()));
+  return {b, a.has_groups ? with_heads(b, factor, heads(a.query)) : factor};
 }
 
 Term scores_of(Builder& b, const Attention& a) {
-  const Tensor query = scaled_query(b, cast(b, a.query, accumulator(a.query.dtype())), a.scale);
-  return {b, masked(b, a, b("matmul", {query, for_each_head(b, a, a.key).transposed()}))};
+  // The query is smaller than the scores, but scaling it in half precision would round it.
+  const Tensor query = a.style.keeps_halves ? a.query : scaled(b, a, cast(b, a.query, accumulator(a.query.dtype())));
+  const Tensor products = unrounded_matmul(b, query, for_each_head(b, a, a.key).transposed());
+  return {b, masked(b, a, a.style.keeps_halves ? scaled(b, a, products) : products)};
+}
+
+Term weighted_values(Builder& b, const Attention& a, const Tensor& weights) {
+  const Tensor values = for_each_head(b, a, a.value);
+  return {b, unrounded_matmul(b, cast(b, weights, values.dtype()), values)};
 }
 
 /// The fused kernel's way: it divides the weighted sums, of which there are far fewer than weights.
@@ -159,7 +170,7 @@ struct WeightedSums {
         shift(is_blind.pick(0, largest)),
         weights((scores - shift)("exp")),
         total(is_blind.pick(1, weights.summed({-1}, true))),
-        output((weights("matmul", for_each_head(b, a, a.value)) / total).to(a.query.dtype())) {}
+        output((weighted_values(b, a, weights) / total).to(a.query.dtype())) {}
 
   Term largest;
   /// Whether a query may see no key.
@@ -170,13 +181,11 @@ struct WeightedSums {
   Term output;
 };
 
-Tensor attention(Call& call, Builder& b, const Result& out) {
-  const Attention a(call);
-  if (!is_floating(out.dtype())) return full(b, out.shape(), 0, out.dtype());
-  if (is_fused(a)) return WeightedSums(b, a, scores_of(b, a)).output;
+Tensor attention(Builder& b, const Attention& a) {
+  if (is_fused(a) && !a.style.calls_softmax) return WeightedSums(b, a, scores_of(b, a)).output;
   Term weights = scores_of(b, a)("_safe_softmax", -1);
   if (a.dropout_p > 0) weights = weights("dropout", a.dropout_p, true);
-  return weights("matmul", for_each_head(b, a, a.value)).to(a.query.dtype());
+  return weighted_values(b, a, weights).to(a.query.dtype());
 }
 
 /// The fused kernels keep the heads inside the positions.
@@ -216,12 +225,21 @@ Tensors fused_backward(Call& call, Builder& b, const Term& grad_out) {
     const Shape grouped = with_new_dim(operand.shape(), 2, floor_div(heads(a.query), max(heads(operand), 1)));
     return with_heads_inside(grad.of(each_head).reshaped(grouped).summed({2}).to(operand.dtype()));
   };
-  return {like(a.query, scaled_query(b, by_scores("matmul", for_each_head(b, a, a.key)), a.scale)),
-          like(a.key, scaled_query(b, by_scores.transposed()("matmul", grad.of(a.query).wide()), a.scale)),
+  return {like(a.query, scaled(b, a, by_scores("matmul", for_each_head(b, a, a.key)))),
+          like(a.key, scaled(b, a, by_scores.transposed()("matmul", grad.of(a.query).wide()))),
           like(a.value, weights.transposed()("matmul", grad))};
 }
 
 }  // namespace
+
+Stage attention_rule(AttentionStyle style) {
+  return [style](Call& call, Builder& b, const Result& out) {
+    if (!is_floating(out.dtype())) return full(b, out.shape(), 0, out.dtype());
+    Attention a(call);
+    a.style = {style.keeps_halves && is_half(out.dtype()), style.calls_softmax};
+    return attention(b, a);
+  };
+}
 
 void define_attention(Registry& ops) {
   ops.add({
@@ -235,7 +253,7 @@ void define_attention(Registry& ops) {
                    "float dropout_p=0.0, bool is_causal=False, *, float? scale=None, bool enable_gqa=False) -> Tensor",
       .doc = "`softmax(scale * query @ key.T + attn_mask) @ value`. A query that may see no key gives zeros.",
       .meta = attention_meta,
-      .rule = attention,
+      .rule = attention_rule({}),
       .is_random = [](const Args& args) { return unpack<double>(args[4]) > 0; },
   });
   Op kernel = declared("_scaled_dot_product_flash_attention_for_cpu",

@@ -1,8 +1,22 @@
 #include "families.h"
+#include "products.h"
 
 namespace primref {
 namespace {
 
+/// Makes a call of "mm" or "bmm".
+using Multiply = Tensor (*)(Builder& b, std::string_view op, const Tensor& left, const Tensor& right);
+
+Tensor rounded(Builder& b, std::string_view op, const Tensor& left, const Tensor& right) {
+  return b(op, {left, right});
+}
+
+Tensor unrounded(Builder& b, std::string_view op, const Tensor& left, const Tensor& right) {
+  if (!is_half(left.dtype())) return rounded(b, op, left, right);
+  return b(fmt::format("{}.dtype", op), {left, right, accumulator(left.dtype())});
+}
+
+template <Multiply kMultiply>
 Tensor matmul(Builder& b, const Tensor& self, const Tensor& other) {
   if (self.rank() == 0 || other.rank() == 0) fail("{} and {} must each have a dim", self, other);
   const Tensor left = self.rank() == 1 ? unsqueeze(b, self, 0) : self;
@@ -15,14 +29,21 @@ Tensor matmul(Builder& b, const Tensor& self, const Tensor& other) {
   if (self.rank() > 1) shape.push_back(left_matrix[0]);
   if (other.rank() > 1) shape.push_back(right_matrix[1]);
   if (right.rank() == 2) {
-    return view(b, b("mm", {reshape(b, left, {product(batch) * left_matrix[0], left_matrix[1]}), right}), shape);
+    return view(b, kMultiply(b, "mm", reshape(b, left, {product(batch) * left_matrix[0], left_matrix[1]}), right),
+                shape);
   }
   const auto batched = [&b, &batch = batch](const Tensor& operand, Sizes matrix) {
     Shape stretched = batch;
     stretched.append(matrix.begin(), matrix.end());
     return reshape(b, expand(b, operand, stretched), with_new_dim(matrix, 0, product(batch)));
   };
-  return view(b, b("bmm", {batched(left, left_matrix), batched(right, right_matrix)}), shape);
+  return view(b, kMultiply(b, "bmm", batched(left, left_matrix), batched(right, right_matrix)), shape);
+}
+
+template <int64_t kRank, Multiply kMultiply>
+Tensor times_vector(Builder& b, const Tensor& self, const Tensor& vector) {
+  if (self.rank() != kRank || vector.rank() != 1) fail("{} and {} must have {} and 1 dims", self, vector, kRank);
+  return matmul<kMultiply>(b, self, vector);
 }
 
 /// A product in half precision is scaled and added to in float32, and only then rounded.
@@ -36,7 +57,8 @@ Tensor add_product(Builder& b, std::string_view product, const Tensor& self, con
   const auto scaled = [&](const Tensor& term, const Scalar& factor) {
     return factor.equals(1) ? term : mul(b, term, factor.cast_to(term.dtype()));
   };
-  Tensor result = scaled(b(product, {widened(b, mat1), widened(b, mat2)}), alpha);
+  Tensor result =
+      scaled(product == "mv" ? times_vector<2, unrounded>(b, mat1, mat2) : unrounded(b, product, mat1, mat2), alpha);
   require(b, broadcasts_to(self.shape(), result.shape()), "self {} does not broadcast to the product {}", self, result);
   // With an alpha of 0, BLAS reads neither factor. Only `addmm` always uses BLAS, and not in half precision.
   if (alpha.equals(0) && product == "mm" && !is_half(self.dtype())) result = full(b, result.shape(), 0, result.dtype());
@@ -50,12 +72,6 @@ Stage adding(std::string_view product) {
                    const Scalar& alpha) { return add_product(b, product, self, mat1, mat2, beta, alpha); };
 }
 
-template <int64_t kRank>
-Tensor times_vector(Builder& b, const Tensor& self, const Tensor& vector) {
-  if (self.rank() != kRank || vector.rank() != 1) fail("{} and {} must have {} and 1 dims", self, vector, kRank);
-  return matmul(b, self, vector);
-}
-
 Tensor outer(Builder& b, const Tensor& self, const Tensor& vec2) {
   if (self.rank() != 1 || vec2.rank() != 1) fail("{} and {} must both be vectors", self, vec2);
   return mul(b, unsqueeze(b, self, 1), vec2);
@@ -63,21 +79,43 @@ Tensor outer(Builder& b, const Tensor& self, const Tensor& vec2) {
 
 Tensor linear(Builder& b, const Tensor& input, const Tensor& weight, const Tensor& bias) {
   if (weight.rank() > 2) fail("weight must be a matrix or a vector, not {}", weight);
-  if (!bias) return matmul(b, input, transpose(b, weight, 0, -1));
+  if (!bias) return matmul<rounded>(b, input, transpose(b, weight, 0, -1));
   require_same_dtype(weight, "input", input);
-  const Tensor rows = widened(b, input);
-  const Tensor result = matmul(b, rows, transpose(b, widened(b, weight), 0, -1));
+  const Tensor result = unrounded_matmul(b, input, transpose(b, weight, 0, -1));
   if (input.rank() == 2 && weight.rank() == 1) fail("with a bias, weight must be a matrix, not {}", weight);
   require_same_dtype(weight, "bias", bias);
   require(b, broadcasts_to(bias.shape(), result.shape()), "bias {} does not broadcast to the product {}", bias, result);
   return cast(b, add(b, result, widened(b, bias)), input.dtype());
 }
 
+/// The overload of `mm` or `bmm` that PyTorch has only on a GPU.
+void add_product_with_dtype(Registry& ops, const Op& plain) {
+  const auto meta = [&plain](Call& call, const Tensor& self, const Tensor& mat2, DType out_dtype) {
+    if (out_dtype != self.dtype() && out_dtype != accumulator(self.dtype()))
+      fail("out_dtype is {}, but must be that of {}, or float32 for half precision", out_dtype, self);
+    plain.meta(call);
+    return Tensor::fresh(out_dtype, call.results.front().tensor().shape());
+  };
+  const auto rule = [&plain](Builder& b, const Tensor& self, const Tensor& mat2, DType out_dtype) {
+    return b.call(plain, {cast(b, self, out_dtype), cast(b, mat2, out_dtype)});
+  };
+  add_planned(ops, plain.signature.base + ".dtype",
+              fmt::format("`{}`, with a float32 result for factors in half precision.", plain.signature.base), meta,
+              rule);
+}
+
 }  // namespace
 
+Tensor unrounded_matmul(Builder& b, const Tensor& self, const Tensor& other) {
+  return matmul<unrounded>(b, self, other);
+}
+
 void define_linear_algebra(Registry& ops) {
-  add_composite(ops, "dot(Tensor self, Tensor tensor) -> Tensor", "The inner product of two vectors.", times_vector<1>);
-  add_composite(ops, "mv(Tensor self, Tensor vec) -> Tensor", "The product of a matrix and a vector.", times_vector<2>);
+  for (const char* plain : {"mm", "bmm"}) add_product_with_dtype(ops, ops.at(plain));
+  add_composite(ops, "dot(Tensor self, Tensor tensor) -> Tensor", "The inner product of two vectors.",
+                times_vector<1, rounded>);
+  add_composite(ops, "mv(Tensor self, Tensor vec) -> Tensor", "The product of a matrix and a vector.",
+                times_vector<2, rounded>);
   add_composite(ops, "outer(Tensor self, Tensor vec2) -> Tensor", "The product of each pair from two vectors.", outer);
   add_composite(ops, "addmv(Tensor self, Tensor mat, Tensor vec, *, Scalar beta=1, Scalar alpha=1) -> Tensor",
                 "`beta * self + alpha * (mat @ vec)`.", adding("mv"));
@@ -86,7 +124,7 @@ void define_linear_algebra(Registry& ops) {
   add_composite(ops, {
                          .signature = "matmul(Tensor self, Tensor other) -> Tensor",
                          .doc = "The matrix product, with vectors promoted and batches broadcast.",
-                         .rule = matmul,
+                         .rule = matmul<rounded>,
                      });
   add_composite(
       ops, {

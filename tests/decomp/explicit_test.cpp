@@ -75,6 +75,44 @@ TEST_CASE("a node says when its indices are unique") {
   CHECK_FALSE(is_unique(R"("op":"repeat_interleave.self_int","args":[{"ref":"row"},2])"));
 }
 
+/// The op and the operands of each product in the explicit form of a graph.
+std::string products_in(const Graph& graph, const Target& target = Target::explicit_form()) {
+  std::vector<std::string> products;
+  for (const Node& node : decompose(graph, {.target = target}).nodes) {
+    if (node.op->family().ends_with("mm") || node.op->family() == "convolution")
+      products.push_back(fmt::format("{} {} {}", node.op->name(), node.args[0].tensor(), node.args[1].tensor()));
+  }
+  return joined(products, "; ");
+}
+
+TEST_CASE("a product takes half-precision factors as they are, and repeats none") {
+  const auto graph = [](std::string_view nodes) {
+    return graph_of(R"({"name":"h","dtype":"float16","shape":[2,3]}, {"name":"bias","dtype":"float16","shape":[2]},
+      {"name":"q","dtype":"bfloat16","shape":[1,6,5,8]}, {"name":"k","dtype":"bfloat16","shape":[1,2,7,8]})",
+                    nodes, R"("y")");
+  };
+  const Graph linear = graph(R"({"op":"linear","args":[{"ref":"h"},{"ref":"h"},{"ref":"bias"}],"outputs":["y"]})");
+  CHECK(products_in(linear) == "aten.mm.dtype float16[2, 3] float16[3, 2]");
+  CHECK(products_in(graph(
+            R"({"op":"_to_copy","args":[{"ref":"h"}],"kwargs":{"dtype":{"scalar_type":"float32"}},"outputs":["w"]},
+    {"op":"linear","args":[{"ref":"w"},{"ref":"w"}],"outputs":["y"]})")) ==
+        "aten.mm.dtype float16[2, 3] float16[3, 2]");
+  CHECK(products_in(graph(R"({"op":"scaled_dot_product_attention","args":[{"ref":"q"},{"ref":"k"},{"ref":"k"}],
+    "kwargs":{"enable_gqa":true},"outputs":["y"]})")) ==
+        "aten.bmm.dtype bfloat16[2, 15, 8] bfloat16[2, 8, 7]; aten.bmm.dtype bfloat16[2, 15, 7] bfloat16[2, 7, 8]");
+  CHECK(products_in(graph(R"({"op":"conv2d","args":[{"ref":"k"},{"ref":"k"}],"outputs":["y"]})")) ==
+        "aten.convolution.default bfloat16[1, 2, 7, 8] bfloat16[1, 2, 7, 8]");
+
+  // Only its own name adds `mm.dtype` to a target, and a limit on `mm` holds for it too.
+  Target by_name = Target::explicit_form();
+  by_name.remove("mm");
+  by_name.add("mm");
+  Target limited = Target::explicit_form();
+  limited.limits["mm"].dtypes = {DType::float32};
+  for (const Target& target : {by_name, limited})
+    CHECK(products_in(linear, target) == "aten.mm.default float32[2, 3] float32[3, 2]");
+}
+
 TEST_CASE("a size is also given as a tree") {
   const Graph graph = decompose(one_node(R"("op":"cat","args":[[{"ref":"a"},{"ref":"a"},{"ref":"b"}]])"),
                                 {.target = Target::explicit_form()});

@@ -141,6 +141,8 @@ class Eager:
     def function_for(self, op: str) -> Callable[..., Any]:
         """What a subclass replaces. It raises NotImplementedError to skip the op."""
         subscripts: dict[str, Callable[..., Any]] = {"getitem": lambda x, key: x[key], "setitem": set_item}
+        if self.device == "cpu" and op in ("aten.mm.dtype", "aten.bmm.dtype"):
+            return functools.partial(widened_product, overload_named(op.replace("dtype", "default")))
         return subscripts.get(op) or overload_named(op)
 
     def call(self, op: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -206,6 +208,14 @@ class Eager:
             loop = f'with torch.device("{self.device}"):\n{textwrap.indent(loop, "    ")}'
         eager = 'for inputs in runs():\n    print("eager, on the CPU:", program(*inputs))\n'
         return "\n".join(part for part in (pytorch, setup, loop + eager) if part)
+
+
+def widened_product(product: Program, left: Any, right: Any, out_dtype: Any) -> Any:
+    """PyTorch has `mm.dtype` and `bmm.dtype` only on a GPU."""
+    widens = left.dtype in (torch.float16, torch.bfloat16) and out_dtype == torch.float32
+    if left.dtype != right.dtype or not (widens or out_dtype == left.dtype):
+        raise RuntimeError(f"{left.dtype} times {right.dtype} cannot give {out_dtype}")
+    return product(left.to(out_dtype), right.to(out_dtype))
 
 
 def works_on(device: str, dtype: Any = torch.float32) -> bool:

@@ -16,8 +16,10 @@ struct NamedOps {
   const Op& as_strided = named("as_strided");
   const Op& assert_async = named("_assert_async.msg");
   const Op& assert_scalar = named("_assert_scalar");
+  const Op& attention = named("scaled_dot_product_attention");
   const Op& bitwise_and = named("bitwise_and.Tensor");
   const Op& bmm = named("bmm");
+  const Op& bmm_dtype = named("bmm.dtype");
   const Op& cat = named("cat");
   const Op& chunk = named("chunk");
   const Op& clone = named("clone");
@@ -45,6 +47,7 @@ struct NamedOps {
   const Op& item = named("_local_scalar_dense");
   const Op& ldexp = named("ldexp.Tensor");
   const Op& mm = named("mm");
+  const Op& mm_dtype = named("mm.dtype");
   const Op& nextafter = named("nextafter");
   const Op& nonzero = named("nonzero");
   const Op& permute = named("permute");
@@ -52,6 +55,7 @@ struct NamedOps {
   const Op& pow_by_number = named("pow.Tensor_Scalar");
   const Op& pow_of_number = named("pow.Scalar");
   const Op& prod = named("prod.dim_int");
+  const Op& safe_softmax = named("_safe_softmax");
   const Op& scatter_ = named("scatter_.src");
   const Op& scatter_add_ = named("scatter_add_");
   const Op& scatter_reduce_ = named("scatter_reduce_.two");
@@ -94,6 +98,9 @@ struct NamedOps {
     const Op* view = op.copies_view != nullptr ? op.copies_view : &op;
     return view == &view_dtype || view == &view_as_real || view == &view_as_complex;
   }
+
+  /// Whether the op is a product that names the dtype of its result.
+  bool states_accumulator(const Op& op) const { return &op == &mm_dtype || &op == &bmm_dtype; }
 
  private:
   static const Op& named(std::string_view name) { return builtin_ops().at(name); }

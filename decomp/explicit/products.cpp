@@ -1,0 +1,118 @@
+// Matrix products and convolutions. A factor goes in as it is stored: neither widened nor repeated.
+//
+//   before   k = expand(key[b, 1, s, d], [b, g, s, d]);  y = bmm(float32(q[b*g, n, d]), float32(k).mT)
+//   after    y = bmm.dtype(view(q, [b, g*n, d]), key.mT, float32)
+#include <primref/decomp/products.h>
+#include <primref/internal/named_ops.h>
+#include <primref/prims/convolution.h>
+#include <primref/prims/prims.h>
+
+#include "explicit_builder.h"
+#include "passes.h"
+
+namespace primref {
+namespace {
+
+/// The half-precision values that a float32 tensor was converted from, in its shape. Absent if there are none.
+Tensor before_widening(ExplicitBuilder& b, const Tensor& tensor) {
+  const Node* maker = b.producer(tensor);
+  if (maker == nullptr || tensor.dtype() != DType::float32) return {};
+  const Op& op = *maker->op;
+  if (&op == &aten().to_copy) return is_half(maker->args[0].tensor().dtype()) ? maker->args[0].tensor() : Tensor();
+  const std::array moves{&aten().view, &aten().permute, &aten().expand, &aten().slice, &aten().clone};
+  if (!llvm::is_contained(moves, &op)) return {};
+  Args args = maker->args;
+  const Tensor source = before_widening(b, args[0].tensor());
+  if (!source) return {};
+  args[0] = source;
+  return b.call(op, std::move(args)).front().tensor();
+}
+
+/// A batch in which each of `matrices` comes `count` times in a row, as the keys of grouped-query attention do.
+struct Repeats {
+  Tensor matrices;
+  Size count;
+};
+
+std::optional<Repeats> repeats_in(ExplicitBuilder& b, Tensor batch) {
+  bool is_transposed = false;
+  for (const Node* maker = b.producer(batch); maker != nullptr; maker = b.producer(batch)) {
+    const Op* op = maker->op.get();
+    if (op != &aten().view && op != &aten().clone && op != &aten().permute && op != &aten().expand) break;
+    const Tensor source = maker->args[0].tensor();
+    const int64_t rank = source.rank();
+    if (op == &aten().permute) {
+      const auto order = unpack<Ints>(maker->args[1]);
+      if (Ints(order.begin(), order.end() - 2) != iota(rank - 2)) break;
+      is_transposed = !is_transposed;
+    } else if (!same(Sizes(source.shape()).take_back(2), Sizes(batch.shape()).take_back(2))) {
+      break;
+    }
+    if (op == &aten().expand) {
+      const Sizes distinct = Sizes(source.shape()).drop_back(2);
+      int64_t dim = 0;
+      while (dim < rank - 2 && same(source.size(dim), batch.size(dim))) ++dim;
+      if (!same(product(distinct.drop_front(dim)), 1)) break;
+      const Tensor matrices = view(b, source, {product(distinct), source.size(rank - 2), source.size(rank - 1)});
+      return Repeats{is_transposed ? permute(b, matrices, {0, 2, 1}) : matrices,
+                     product(Sizes(batch.shape()).drop_back(2).drop_front(dim))};
+    }
+    batch = source;
+  }
+  return std::nullopt;
+}
+
+Tensor accumulated_product(ExplicitBuilder& b, const Tensor& left, const Tensor& right) {
+  const DType sums = accumulator(left.dtype());
+  const Op& stating = left.rank() == 2 ? aten().mm_dtype : aten().bmm_dtype;
+  const Args args{left, right, sums};
+  if (is_half(left.dtype()) && b.target.lists(stating) && !b.target.excess(stating, args))
+    return b.emit_one(stating, args);
+  return b.emit_one(left.rank() == 2 ? aten().mm : aten().bmm, {cast(b, left, sums), cast(b, right, sums)});
+}
+
+Results restate_product(ExplicitBuilder& b, const Call& call) {
+  const Tensor& result = call.results.front().tensor();
+  Tensor left = call.arg<Tensor>(0);
+  if (same(left.numel(), 0)) return {full(b, result.shape(), 0, result.dtype())};
+  const Size depth = left.shape().back();
+  Tensor right = view(b, call.arg<Tensor>(1), with_size(result.shape(), result.rank() - 2, depth));
+  const Tensor half_left = before_widening(b, left);
+  const Tensor half_right = half_left ? before_widening(b, right) : Tensor();
+  if (half_right && half_right.dtype() == half_left.dtype()) std::tie(left, right) = std::tie(half_left, half_right);
+  if (const auto repeats = right.rank() == 3 ? repeats_in(b, right) : std::nullopt) {
+    right = repeats->matrices;
+    left = view(b, left, {right.size(0), repeats->count * left.size(1), depth});
+  }
+  return {view(b, cast(b, accumulated_product(b, left, right), result.dtype()), result.shape())};
+}
+
+Results restate_convolution(ExplicitBuilder& b, const Call& call) {
+  const Convolution c(call);
+  const Tensor& planned = call.results.front().tensor();
+  const Ints extra = c.transposed ? c.output_padding : Ints(c.axes(), 0);
+  Tensor result = b.emit_one(call.op, {c.input,
+                                       cast(b, c.weight, planned.dtype()),
+                                       {},
+                                       c.stride,
+                                       c.padding,
+                                       c.dilation,
+                                       c.transposed,
+                                       extra,
+                                       c.groups});
+  if (c.bias) result = add(b, result, along_dim(b, cast(b, c.bias, planned.dtype()), 1, result.rank()));
+  return {view(b, result, planned.shape())};
+}
+
+}  // namespace
+
+Restatement product_restatement(const Op& op) {
+  if (&op == &aten().mm || &op == &aten().bmm || aten().states_accumulator(op)) return restate_product;
+  return &op == &aten().convolution ? restate_convolution : nullptr;
+}
+
+std::optional<Graph> with_widened_products(const Graph& graph) {
+  return expand_ops(graph, [](const Op& op) { return aten().states_accumulator(op); });
+}
+
+}  // namespace primref

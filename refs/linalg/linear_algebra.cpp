@@ -90,7 +90,7 @@ Tensor linear(Builder& b, const Tensor& input, const Tensor& weight, const Tenso
 
 /// The overload of `mm` or `bmm` that PyTorch has only on a GPU.
 void add_product_with_dtype(Registry& ops, const Op& plain) {
-  const auto meta = [&plain](Call& call, const Tensor& self, const Tensor& mat2, DType out_dtype) {
+  const auto meta = [&plain](Call& call, const Tensor& self, const Tensor& /*mat2*/, DType out_dtype) {
     if (out_dtype != self.dtype() && out_dtype != accumulator(self.dtype()))
       fail("out_dtype is {}, but must be that of {}, or float32 for half precision", out_dtype, self);
     plain.meta(call);

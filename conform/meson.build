@@ -42,6 +42,7 @@ conform_lib = static_library(
     'generate/matrix_calls.cpp',
     'generate/model_calls.cpp',
     'generate/open_calls.cpp',
+    'generate/operands.cpp',
     'generate/programs.cpp',
     'generate/quantized_calls.cpp',
     'generate/reduction_calls.cpp',

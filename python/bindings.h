@@ -97,6 +97,7 @@ void bind_ops(nb::module_& module);
 void bind_graph(nb::module_& module);
 void bind_passes(nb::module_& module);
 void bind_conform(nb::module_& module);
+void bind_testing(nb::module_& module);
 void bind_cuda(nb::module_& module);
 
 }  // namespace primref::python

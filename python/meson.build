@@ -35,5 +35,6 @@ extension_sources = files(
   'passes.cpp',
   'pytorch_memory.cpp',
   'tensor.cpp',
+  'testing.cpp',
 )
 subdir('primref')

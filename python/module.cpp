@@ -43,6 +43,7 @@ void bind_all(nb::module_& module) {
   bind_graph(module);
   bind_passes(module);
   bind_conform(module);
+  bind_testing(module);
   bind_cuda(module);
 }
 

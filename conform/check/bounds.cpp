@@ -6,16 +6,19 @@
 namespace primref {
 namespace {
 
-Tensors errors_of_results(ErrorTracker& tracker, const Invocation& call) {
-  const Invocation copy = call.on_storages(copy_of);
-  for (const Tensor& tensor : copy.tensors()) tracker.allow_flushing(tensor);
-  Tensors errors;
-  for (const Value& result : with_written_arguments(copy, tracker.run(copy))) {
-    const auto* tensor = result.get_if<Tensor>();
-    errors.push_back(tensor != nullptr ? tracker.errors_of(*tensor) : make_tensor(DType::float64, {}, {0}));
+/// Gives a computation's calls to the tracker one by one, as a program's nodes go.
+class TrackingBuilder : public EagerBuilder {
+ public:
+  explicit TrackingBuilder(ErrorTracker& tracker) : EagerBuilder(tracker), tracker_(tracker) {}
+
+  Results call(const Op& op, Args args) override {
+    op.signature.complete(args, op.takes_numbers);
+    return tracker_.run_step(Invocation::of(op, std::move(args)));
   }
-  return errors;
-}
+
+ private:
+  ErrorTracker& tracker_;
+};
 
 }  // namespace
 
@@ -30,11 +33,38 @@ bool is_same_element(const std::byte* a, const std::byte* b, DType dtype) {
 Bounds::Bounds(const Invocation& call, llvm::ArrayRef<BoundOverride> overrides, bool flushes_subnormals)
     : Bounds(Accuracy{overrides.vec(), flushes_subnormals}, call) {}
 
-Bounds::Bounds(Accuracy accuracy, Invocation call) : accuracy_(std::move(accuracy)), call_(std::move(call)) {
+Bounds::Bounds(Accuracy accuracy, Invocation call) : accuracy_(std::move(accuracy)) {
+  run_ = [call = std::move(call)](ErrorTracker& tracker) {
+    const Invocation copy = call.on_storages(copy_of);
+    for (const Tensor& tensor : copy.tensors()) tracker.allow_flushing(tensor);
+    return with_written_arguments(copy, tracker.run(copy));
+  };
+  derive();
+}
+
+Bounds::Bounds(Accuracy accuracy, Computation computation) : accuracy_(std::move(accuracy)) {
+  run_ = [computation = std::move(computation)](ErrorTracker& tracker) {
+    TrackingBuilder builder(tracker);
+    return computation(builder);
+  };
+  derive();
+}
+
+Tensors Bounds::errors_of_results(ErrorTracker& tracker) const {
+  Tensors errors;
+  for (const Value& result : run_(tracker)) {
+    const auto* tensor = result.get_if<Tensor>();
+    errors.push_back(tensor != nullptr ? tracker.errors_of(*tensor) : make_tensor(DType::float64, {}, {0}));
+  }
+  return errors;
+}
+
+void Bounds::derive() {
   for (const auto trusts : {ErrorTracker::TrustsExactSums::yes, ErrorTracker::TrustsExactSums::no}) {
     ErrorTracker tracker(accuracy_, Sum::Order::any, trusts);
-    errors_ = errors_of_results(tracker, call_);
+    errors_ = errors_of_results(tracker);
     contenders_ = std::move(tracker.contenders);
+    is_well_conditioned_ = tracker.has_held;
     has_long_sum_ = tracker.has_long_sum;
     if (!tracker.has_trusted_wrongly) break;
   }
@@ -75,7 +105,7 @@ std::optional<std::string> Bounds::spread_problem(size_t result, const Tensor& e
   if (2 * count_beyond(errors_[result], 1 / Sum::kMostNarrowing) <= count) return std::nullopt;
   if (usual_errors_.empty()) {
     ErrorTracker tracker(accuracy_, Sum::Order::usual);
-    usual_errors_ = errors_of_results(tracker, call_);
+    usual_errors_ = errors_of_results(tracker);
   }
   const int64_t beyond = count_beyond(usual_errors_[result], 1);
   if (2 * beyond <= count) return std::nullopt;

@@ -48,6 +48,52 @@ bool ErrorTracker::is_well_conditioned(const Invocation& call, const Results& re
   return !chooses || has_one_order(estimates);
 }
 
+bool ErrorTracker::uses_doubtful_positions(const Invocation& call) {
+  const Op& op = *call.definition();
+  const bool carries_errors = op.kind == OpKind::view || op.kind == OpKind::move || op.kind == OpKind::copy;
+  for (const auto& [tensor, is_index] : llvm::zip(call.tensors(), call.index_roles())) {
+    if (!is_integer(tensor.dtype()) || (carries_errors && !is_index)) continue;
+    for (const double error : values_of<double>(errors_of(tensor))) {
+      if (error < 0 ? contenders[static_cast<size_t>(-error) - 1].size() > 1 : is_index && error > kComputed)
+        return true;
+    }
+  }
+  return false;
+}
+
+/// A rule finds positions by comparing values with their own extreme, which leaves every one of them in doubt. So the
+/// op is tried on values at the ends of their intervals. Each bit of an element's place picks the end in one pair of
+/// trials, and so any two elements move both towards and away from each other.
+void ErrorTracker::track_positions(const Invocation& call, const Tensor& positions) {
+  const Tensor self = call.tensors().front();
+  if (!is_floating(self.dtype())) return;
+  const std::vector<double> shifts = values_of<double>(errors_of(self));
+  if (llvm::none_of(shifts, [](double error) { return error > kComputed; })) return;
+  const Tensor errors = errors_of(positions);
+  update(errors, [](Position, double error) { return std::min(error, 0.0); });
+  const Elements expected(positions);
+  for (int trial = 0; trial < 2 * static_cast<int>(std::bit_width(shifts.size())); ++trial) {
+    const Tensor moved = contiguous_copy(self, DType::float64);
+    for (size_t place = 0; place < shifts.size(); ++place) {
+      const bool rises = (place >> trial / 2 & 1) == static_cast<size_t>(trial % 2);
+      moved.data_as<double>()[place] += (rises ? 1 : -1) * std::clamp(shifts[place], 0.0, largest_finite(self.dtype()));
+    }
+    const Invocation again = call.map([&](const Tensor& tensor) {
+      if (tensor.id() == self.id()) return moved;
+      return is_floating(tensor.dtype()) ? widened(tensor, 0) : tensor;
+    });
+    const Tensor found = again.apply(plain_).back().tensor();
+    if (!same(found.shape(), positions.shape())) {
+      has_held = false;
+      return;
+    }
+    const Elements actual(found);
+    update(errors, [&](Position at, double error) {
+      return actual.get<int64_t>(at) == expected.get<int64_t>(at) ? error : kAnything;
+    });
+  }
+}
+
 bool is_well_conditioned(const Invocation& program) {
   ErrorTracker tracker;
   try {

@@ -18,6 +18,9 @@ namespace {
 
 using namespace rounding;
 
+/// A prim with at least this bound is approximated, where the others are rounded.
+constexpr double kUlpsOfFunctions = 4;
+
 Args mapped(Args args, llvm::function_ref<Tensor(const Tensor&)> replace) {
   for (Value& arg : args) arg = arg.map(replace, [](const Size& symbol) { return symbol; });
   return args;
@@ -107,7 +110,7 @@ Results ErrorTracker::run(const Invocation& call) {
       return outputs;
     });
   }
-  const Op* op = call.definition();
+  const Op* op = outer_op_ = call.definition();
   is_stable_ = llvm::any_of(call.kwargs, asks_for_stability);
   note_precision_of(call);
   EagerBuilder builder(*this);
@@ -123,6 +126,16 @@ Results ErrorTracker::run(const Invocation& call) {
     update(errors_of(result), [&](Position, double error) { return error + rounding; });
   }
   if (op != nullptr && has_own_terms(*op)) allow_one_sum(Call(builder, *op, call.completed().flattened(), results));
+  return results;
+}
+
+Results ErrorTracker::run_step(const Invocation& call) {
+  has_held = has_held && !uses_doubtful_positions(call);
+  Results results = run(call);
+  // A view finds its errors by its address, once the whole storage is known.
+  Value(results).for_each_tensor([&](const Tensor& result) { errors_of(result); });
+  const Op& op = *call.definition();
+  if (op.gives_positions && op.signature.writes.empty()) track_positions(call, results.back().tensor());
   return results;
 }
 
@@ -153,6 +166,7 @@ void ErrorTracker::allow_flushing(const Tensor& tensor) {
 void ErrorTracker::run_plain_loop(Call& call) {
   if (has_trusted_wrongly) return call.op.loop(call);
   track(call);
+  if (accuracy_.rounds_steps_to) allow_rounded_step(call);
   if (call.op.mutates() && paired_.contains(errors_of(call.args[0].tensor()).storage().get()))
     share_between_parts(call.args[0].tensor());
   Value(call.results).for_each_tensor([&](const Tensor& result) { allow_flushing(result); });
@@ -288,6 +302,49 @@ void ErrorTracker::track_function(const Call& call) {
   if (is_complex(result.dtype()) || is_of_complex(call)) ulps = bound.complex_ulps.value_or(4 * std::max(ulps, 1.0));
   if (bound.roundings != nullptr) ulps *= static_cast<double>(bound.roundings(call));
   add_rounding(call.op.family(), result, ulps);
+  if (accuracy_.approximates_functions && bound.ulps >= kUlpsOfFunctions && is_floating(result.dtype()))
+    allow_approximation(call);
+}
+
+void ErrorTracker::allow_approximation(const Call& call) {
+  const auto is_among = [&](std::initializer_list<const char*> names) {
+    return llvm::any_of(names, [&](const char* name) { return call.op.is_form_of(builtin_ops().at(name)); });
+  };
+  // Who calls these by name wants their precision near zero.
+  if (&call.op == outer_op_ && is_among({"log1p", "expm1"})) return;
+  const bool is_power = is_among({"exp", "pow.Tensor_Tensor", "pow.Tensor_Scalar", "pow.Scalar"});
+  const bool is_periodic = is_among({"sin", "cos"});
+  const Tensor& result = call.results[0].tensor();
+  const Elements values(result);
+  const Operand x = operand(call.args[0]);
+  update(errors_of(result), [&](Position at, double error) {
+    const double size = magnitude(values.get<double>(at));
+    const double of_power = size > 0 ? size * std::abs(std::log(size)) : 0;
+    return error + ulp(is_power ? of_power : std::max(is_periodic ? x.size(at) : 0, 1.0), accumulator(result.dtype()));
+  });
+}
+
+void ErrorTracker::allow_rounded_step(const Call& call) {
+  const auto* result = call.results.empty() ? nullptr : call.results[0].get_if<Tensor>();
+  if (result == nullptr || call.op.kind == OpKind::view || same(result->numel(), 0)) return;
+  bool is_statistic = true;
+  Value(call.args).for_each_tensor([&](const Tensor& tensor) {
+    const bool counts = !is_exact(tensor.dtype()) && !same(tensor.numel(), 0);
+    is_statistic = is_statistic && (!counts || statistics_.contains(errors_of(tensor).storage().get()));
+  });
+  const Tensor errors = errors_of(*result);
+  if (is_statistic || call.op.kind == OpKind::reduction) {
+    statistics_.insert(errors.storage().get());
+    return;
+  }
+  statistics_.erase(errors.storage().get());
+  const bool computes = call.op.kind != OpKind::move && call.op.kind != OpKind::copy && !call.op.mutates();
+  if (!computes || !call.op.condition.empty() || !is_floating(result->dtype())) return;
+  const Elements values(*result);
+  update(errors, [&](Position at, double error) {
+    const double size = magnitude(values.get<double>(at));
+    return error > kComputed && size > 0 ? error + std::min(ulp(size, *accuracy_.rounds_steps_to) / 2, size) : error;
+  });
 }
 
 /// Large calls spend their time in these three, and a formula takes a tenth as long as the trials.
@@ -404,7 +461,7 @@ void ErrorTracker::track_ties(const Call& call) {
 
 void ErrorTracker::add_rounding(std::string_view op, const Tensor& result, double ulps) {
   // Approximations of functions often flush what is near the least normal value.
-  double atol = ulps >= 4 ? 2 * least_normal(result.dtype()) : 0;
+  double atol = ulps >= kUlpsOfFunctions ? 2 * least_normal(result.dtype()) : 0;
   for (const BoundOverride& own : accuracy_.overrides) {
     if (own.op == op && (!own.rounds_each_step || own.ulps > 0 || own.atol > 0) &&
         own.dtype.value_or(result.dtype()) == result.dtype())

@@ -33,6 +33,9 @@ class ErrorTracker : public ZeroingReference {
 
   /// Makes the call on its own tensors. A program's nodes go one by one.
   Results run(const Invocation& call);
+  /// The same for one call of a computation, whose results come back later as views that another library has made.
+  /// Positions that rounding could change are left open, and `has_held` says whether any has been used.
+  Results run_step(const Invocation& call);
   /// False if the operands' errors could change a choice that the call makes: an index, a shape or a comparison. Of
   /// `results`, only the dtypes count.
   bool is_well_conditioned(const Invocation& call, const Results& results);
@@ -85,6 +88,11 @@ class ErrorTracker : public ZeroingReference {
   Tensor widened(const Tensor& tensor, Complex errors);
   Tensor zeroed_within_error(const Tensor& tensor);
   bool has_errors(const Call& call);
+  void allow_approximation(const Call& call);
+  void allow_rounded_step(const Call& call);
+  // In conditioning.cpp.
+  bool uses_doubtful_positions(const Invocation& call);
+  void track_positions(const Invocation& call, const Tensor& positions);
   // In tracked_sums.cpp.
   template <class T>
   class SumTracker;
@@ -102,6 +110,8 @@ class ErrorTracker : public ZeroingReference {
   std::optional<DType> half_dtype_;
   /// Whether a sort must keep equal values in their order.
   bool is_stable_ = false;
+  /// The op that was called, of whose rule the current prim may be a part.
+  const Op* outer_op_ = nullptr;
   /// What the backend rounds each step of the current op to, if it has declared that.
   std::optional<DType> step_dtype_;
   struct Block {
@@ -112,6 +122,8 @@ class ErrorTracker : public ZeroingReference {
   /// By address, the highest first, since the executor makes new storages of another's bytes or of a part of them.
   std::map<intptr_t, Block, std::greater<>> blocks_;
   std::set<const Storage*> paired_;
+  /// The errors' storages of the values that come from reductions and constants alone.
+  std::set<const Storage*> statistics_;
   EagerBuilder plain_{reference_backend()};
 };
 

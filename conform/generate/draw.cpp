@@ -3,6 +3,12 @@
 #include <primref/prims/random.h>
 
 namespace primref {
+namespace {
+
+/// The exponent of the longest dims.
+constexpr int64_t kHighest = 17;
+
+}  // namespace
 
 Draw::Draw(const GeneratorOptions& options, uint64_t number, std::string_view bytes)
     : options_(options), state_(options.seed) {
@@ -31,31 +37,31 @@ void Draw::restart(double rarity) {
 }
 
 /// Kernels change their ways at powers of two: vectors, blocks, tiles, threads, and the limits of a grid.
+int64_t Draw::size_around(int64_t low, int64_t high) {
+  const int64_t exponent = between(low, high);
+  const int64_t power = INT64_C(1) << exponent;
+  // The last block is sometimes well filled, so that to lose it is no small error.
+  return power + (exponent < kHighest && chance(0.25) ? between(2, power - 2) : one_of({-1, 0, 1, 1}));
+}
+
 Ints Draw::long_sizes(double rarity) {
-  constexpr int64_t kHighest = 17;
-  const auto around = [&](int64_t low, int64_t high) {
-    const int64_t exponent = between(low, high);
-    const int64_t power = INT64_C(1) << exponent;
-    // The last block is sometimes well filled, so that to lose it is no small error.
-    return power + (exponent < kHighest && chance(0.25) ? between(2, power - 2) : one_of({-1, 0, 1, 1}));
-  };
   if (rarity > 0) {
     // The larger they are, the longer they take.
     double scale = uniform() / rarity;
     const auto falls_in = [&](double share) { return (scale -= share) < 0; };
-    if (falls_in(0.007)) return {around(16, kHighest)};
-    if (falls_in(0.007)) return {around(13, 15)};
-    if (falls_in(0.02)) return {around(10, 12)};
-    if (falls_in(0.06)) return {around(7, 9)};
-    if (falls_in(0.02)) return {around(6, 8), around(6, 8)};
-    if (falls_in(0.005)) return {around(4, 7), around(4, 7), around(4, 6)};
+    if (falls_in(0.007)) return {size_around(16, kHighest)};
+    if (falls_in(0.007)) return {size_around(13, 15)};
+    if (falls_in(0.02)) return {size_around(10, 12)};
+    if (falls_in(0.06)) return {size_around(7, 9)};
+    if (falls_in(0.02)) return {size_around(6, 8), size_around(6, 8)};
+    if (falls_in(0.005)) return {size_around(4, 7), size_around(4, 7), size_around(4, 6)};
     if (falls_in(0.006)) {
       const int64_t first = between(3, kHighest - 3);
-      return {around(first, first), around(3, kHighest - first)};
+      return {size_around(first, first), size_around(3, kHighest - first)};
     }
   }
   if (chance(0.72)) return {};
-  return chance(0.7) ? Ints{around(3, 6)} : Ints{around(3, 5), around(3, 4)};
+  return chance(0.7) ? Ints{size_around(3, 6)} : Ints{size_around(3, 5), size_around(3, 4)};
 }
 
 void Draw::restart_at(Tensor anchor, llvm::ArrayRef<Tensor> pool) {

@@ -8,6 +8,9 @@ namespace primref {
 
 class Draw {
  public:
+  /// The kinds of floating values that real models have, and that kernels get wrong.
+  enum class Style : uint8_t { plain, large, large_mean, tiny, positive, duplicates, padded };
+
   /// The first choices are made by `bytes`, for as long as they last.
   Draw(const GeneratorOptions& options, uint64_t number, std::string_view bytes = {});
 
@@ -41,6 +44,8 @@ class Draw {
   /// Mostly tiny. In some cases, up to three lie around a power of two.
   int64_t size();
   int64_t small_size();
+  /// On or next to a power of two with an exponent from `low` to `high`, or sometimes between two.
+  int64_t size_around(int64_t low, int64_t high);
   Ints shape(int64_t least = 0, int64_t most = 3);
   /// The shape, unless it slips.
   Ints near(Ints shape);
@@ -60,6 +65,8 @@ class Draw {
   void tame() { has_extremes_ = false; }
   /// No large or tiny floating operands from here on.
   void keep_plain() { style_ = Style::plain; }
+  /// From here on, floating values lie on a grid so coarse that their sums are exact in any order.
+  void keep_sums_exact() { has_fractions_ = false; }
   Scalar number(DType dtype);
 
   Tensor tensor(const Ints& shape, DType dtype) { return operand(shape, dtype, true); }
@@ -81,17 +88,14 @@ class Draw {
   Tensor seeded(const Ints& shape, DType dtype, bool may_repeat, SeededData data);
   /// Floating values of the case's style.
   SeededData reals(const Ints& shape, DType dtype) { return reals(shape, dtype, style_); }
+  SeededData reals(const Ints& shape, DType dtype, Style style);
 
  private:
-  /// The kinds of floating values that real models have, and that kernels get wrong.
-  enum class Style : uint8_t { plain, large, large_mean, tiny, positive, duplicates, padded };
-
   uint64_t next();
   double uniform() { return static_cast<double>(next() >> 11) * 0x1p-53; }
   Ints long_sizes(double rarity);
   Scalar element(DType dtype);
   double extreme(DType dtype);
-  SeededData reals(const Ints& shape, DType dtype, Style style);
   Tensor operand(const Ints& shape, DType dtype, bool may_repeat);
   /// Full of zeros.
   Tensor laid_out(const Ints& shape, DType dtype, bool may_repeat);

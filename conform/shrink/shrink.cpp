@@ -1,6 +1,7 @@
 #include <llvm/ADT/DenseSet.h>
 #include <llvm/Support/Regex.h>
 #include <llvm/Support/xxhash.h>
+#include <primref/conform/operands.h>
 #include <primref/conform/shrink.h>
 #include <primref/core/elements.h>
 #include <primref/graph/regions.h>
@@ -56,20 +57,41 @@ bool on_inputs(const Invocation& program, Offer offer) {
   return kStep(program, [&](const Invocation& changed) { return offer_retraced(changed, offer); });
 }
 
+/// Whether the call is not among those that have been tried, which it then joins.
+bool is_new(const Invocation& call, llvm::DenseSet<uint64_t>& tried) {
+  WireWriter bytes;
+  bytes.put(Case{.call = call});
+  return tried.insert(llvm::xxHash64(bytes.framed()) >> 1).second;
+}
+
+/// Takes steps until `offer` accepts none, or the budget that it spends is gone.
+Invocation smallest_by(Invocation current, std::initializer_list<Step> steps, Offer offer, const int64_t& budget) {
+  Invocation taken;
+  const auto take = [&](const Invocation& call) {
+    if (!offer(call)) return false;
+    taken = call;
+    return true;
+  };
+  for (bool has_shrunk = true; std::exchange(has_shrunk, false);) {
+    for (const Step step : steps) {
+      while (budget > 0 && step(current, take)) {
+        current = taken;
+        has_shrunk = true;
+      }
+    }
+  }
+  return current;
+}
+
 Case shrink_by(const Case& failing, llvm::function_ref<bool(const Case&)> still_fails, int64_t budget,
                std::initializer_list<Step> steps) {
-  std::optional<Invocation> current = try_to_complete(failing.call);
+  const std::optional<Invocation> current = try_to_complete(failing.call);
   if (!current) return failing;
   const std::string reason = pattern_of(refusal_of(*current));
   Case smallest = failing;
   llvm::DenseSet<uint64_t> tried;
-  std::optional<Invocation> taken;
   const auto offer = [&](const Invocation& call) {
-    if (budget <= 0) return false;
-    WireWriter bytes;
-    bytes.put(Case{.call = call});
-    const bool is_new = tried.insert(llvm::xxHash64(bytes.framed()) >> 1).second;
-    if (!is_new) return false;
+    if (budget <= 0 || !is_new(call, tried)) return false;
     // A program may lose the node that is refused, since its fault can lie in another.
     const std::string refusal = pattern_of(refusal_of(call));
     if (refusal != reason && !(call.program && refusal.empty())) return false;
@@ -79,19 +101,10 @@ Case shrink_by(const Case& failing, llvm::function_ref<bool(const Case&)> still_
     if (call.program) inherit_tolerances(candidate, failing);
     if (!still_fails(candidate)) return false;
     smallest = std::move(candidate);
-    taken = call;
     return true;
   };
   // The reference may not share a recorded answer, and then it cannot say what is right for a smaller call either.
-  if (!offer(*current)) return failing;
-  for (bool has_shrunk = true; std::exchange(has_shrunk, false);) {
-    for (const Step step : steps) {
-      while (budget > 0 && step(*current, offer)) {
-        current = taken;
-        has_shrunk = true;
-      }
-    }
-  }
+  if (offer(*current)) smallest_by(*current, steps, offer, budget);
   return smallest;
 }
 
@@ -151,6 +164,19 @@ Case shrink(const Case& failing, llvm::function_ref<bool(const Case&)> still_fai
   return shrink_by(
       failing, still_fails, budget,
       {simplify_layouts, cut_dims, fill_empty_dims, simplify_arguments, drop_dims, simplify_dtypes, simplify_values});
+}
+
+Tensors shrink_operands(const Tensors& failing, llvm::function_ref<std::optional<bool>(const Tensors&)> still_fails) {
+  llvm::DenseSet<uint64_t> tried;
+  int64_t budget = 1;
+  const auto offer = [&](const Invocation& call) {
+    if (budget == 0 || !is_new(call, tried)) return false;
+    const std::optional<bool> fails = still_fails(call.tensors());
+    if (!fails) budget = 0;
+    return fails.value_or(false);
+  };
+  const Invocation call{.op = "function", .args = {failing.begin(), failing.end()}};
+  return smallest_by(call, {cut_dims, simplify_values}, offer, budget).tensors();
 }
 
 Case smallest_subgraph(const Case& failing, llvm::function_ref<bool(const Case&)> still_fails) {

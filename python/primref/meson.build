@@ -17,3 +17,4 @@ foreach file : ['__init__.py', '_core.pyi', '_schemas.py', 'cuda.py', 'ops.py', 
 endforeach
 subdir('_fx')
 subdir('conform')
+subdir('testing')

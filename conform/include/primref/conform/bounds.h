@@ -25,7 +25,19 @@ struct Accuracy {
   bool flushes_subnormals = false;
   /// Its float32 products and convolutions may cut their factors to TF32.
   bool uses_tf32 = false;
+  /// Its functions may be as rough as a GPU's quick ones: an exponential goes by way of a rounded product, and the
+  /// others are right to an ulp of 1, and not of a small result.
+  bool approximates_functions = false;
+  /// It may round any computed value to this half-precision dtype, but for partial sums and for statistics: what comes
+  /// from reductions alone, such as a mean or a log-sum-exp.
+  std::optional<DType> rounds_steps_to;
 };
+
+/// Makes calls through the builder, and returns some of their results. It is run more than once, so it must write only
+/// to tensors of its own.
+using Computation = std::function<Results(Builder&)>;
+
+class ErrorTracker;
 
 /// Works out each result element's bound from the arguments: it runs the call or the program on the reference, and
 /// carries an error beside each value through every prim.
@@ -35,6 +47,13 @@ class Bounds {
   explicit Bounds(const Invocation& call, llvm::ArrayRef<BoundOverride> overrides = {},
                   bool flushes_subnormals = false);
   Bounds(Accuracy accuracy, Invocation call);
+  Bounds(Accuracy accuracy, Computation computation);
+
+  /// False if rounding or a tie could change an index that a later call of a program or a computation uses.
+  bool is_well_conditioned() const { return is_well_conditioned_; }
+  /// Each element's `distance`, as float64. It is negative where one of several values may win: ask `admits`.
+  const Tensor& distances(size_t result) const { return errors_.data()[result]; }
+  size_t result_count() const { return errors_.size(); }
 
   /// Whether element `at` of a result may be `actual`, where `expected` was recorded and has the same dtype.
   bool admits(size_t result, Position at, const std::byte* expected, const std::byte* actual, DType dtype) const;
@@ -50,9 +69,12 @@ class Bounds {
 
  private:
   std::optional<double> error_at(size_t result, Position at) const;
+  Tensors errors_of_results(ErrorTracker& tracker) const;
+  void derive();
 
   Accuracy accuracy_;
-  Invocation call_;
+  std::function<Results(ErrorTracker&)> run_;
+  bool is_well_conditioned_ = true;
   /// For each result, as float64: 0 for moved data, a distance for computed data, or -1 - i for `contenders_[i]`.
   Tensors errors_;
   std::vector<std::vector<Element>> contenders_;

@@ -49,10 +49,11 @@ def row_allowance(exact: torch.Tensor, eager: torch.Tensor) -> torch.Tensor:
 def disagrees(actual: torch.Tensor, exact: torch.Tensor, allowed: torch.Tensor, largest: float) -> torch.Tensor:
     """Where the reference has an infinity, a kernel may give NaN or the largest numbers. Where it has NaN, anything."""
     wrong = ~((actual - exact).abs() <= allowed)
-    if not wrong.any() or exact.is_complex():
+    if exact.is_complex() or not wrong.any():
         return wrong & exact.isfinite() if exact.is_complex() else wrong
     is_open = exact.isnan() | (exact.isinf() & ~(actual * exact.sign() < largest / 4)) | allowed.isinf()
-    return wrong & ~is_open
+    may_overflow = actual.isinf() & (exact * actual.sign() + allowed >= largest)
+    return wrong & ~is_open & ~may_overflow
 
 
 class Comparison:

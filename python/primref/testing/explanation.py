@@ -85,18 +85,19 @@ class Explainer:
         if not self.has_time() or not self.repeats():
             return self.cause
         self.drop_traits()
+        self.keeps_state = self.depends_on_earlier_calls()
         # The traits are settled at the example's sizes if they can be. At the smallest sizes, chance has too much say.
         needs_sizes = not self.move_to_example_sizes()
-        self.drop_traits()
-        self.keeps_state = self.depends_on_earlier_calls()
-        if not needs_sizes:
-            self.cause.traits = self.other_traits()
-        for _ in range(2):
-            for symbol in sorted(self.recipe.sizes, key=lambda symbol: self.recipe.sizes[symbol]):
-                self.shrink_size(symbol)
         if needs_sizes:
+            self.shrink_sizes()
             self.drop_traits()
+            needs_sizes = not self.move_to_example_sizes()
+        if needs_sizes:
             self.cause.traits = self.size_traits() + self.other_traits()
+        else:
+            self.drop_traits()
+            self.cause.traits = self.other_traits()
+            self.shrink_sizes()
         if not self.has_time() and self.cause.traits:
             self.cause.remarks.append("Shrinking ran out of time, so some of these traits may not matter.")
         self.shrink_elements()
@@ -157,6 +158,15 @@ class Explainer:
         recipe = self.inputs.resized(self.recipe, symbol, size)
         is_smaller = recipe is not None and sum(recipe.sizes.values()) < sum(self.recipe.sizes.values())
         return is_smaller and self.adopt(recipe)
+
+    def shrink_sizes(self) -> None:
+        """The shortest first, which makes the cases for the others cheap."""
+        for _ in range(2):
+            before = self.recipe.sizes
+            for symbol in sorted(before, key=before.__getitem__):
+                self.shrink_size(symbol)
+            if sum(size > 3 for size in self.recipe.sizes.values()) < 2:
+                return
 
     def shrink_size(self, symbol: str) -> None:
         """A search among the sizes that are one more than a power of two, which are ragged for every block, and then

@@ -189,7 +189,7 @@ class Script:
             f"expected = {self.literal(finding.expected)}",
             f"bound = {self.literal(finding.allowed.masked_fill(is_open, torch.inf).float())}",
             "wrong = ~((actual.to(expected.dtype) - expected).abs() <= bound) & bound.isfinite()",
-            'assert not wrong.any(), f"at {wrong.nonzero()[:8].tolist()}: {actual[wrong][:8]} for {expected[wrong][:8]}"',
+            'assert not wrong.any(), f"{actual[wrong][:8].tolist()}, where {expected[wrong][:8].tolist()} is expected"',
         ]
 
     def text(self) -> str:

@@ -14,6 +14,9 @@ CudaBackend::CudaBackend(std::unique_ptr<Machine> machine)
   const auto add = [&](std::string_view op, Kernel kernel) { add_kernel(op, std::move(kernel)); };
   add_indexing_kernels(add);
   add_bag_kernels(add);
+  add_attention_kernels(add);
+  add_product_kernels(add);
+  add_transform_kernels(add);
   add_pointwise_kernels(add);
   add_simple_kernels(add);
 }

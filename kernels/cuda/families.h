@@ -11,6 +11,9 @@ namespace primref::cuda {
 
 void add_indexing_kernels(AddKernel add);
 void add_bag_kernels(AddKernel add);
+void add_attention_kernels(AddKernel add);
+void add_product_kernels(AddKernel add);
+void add_transform_kernels(AddKernel add);
 void add_pointwise_kernels(AddKernel add);
 void add_simple_kernels(AddKernel add);
 

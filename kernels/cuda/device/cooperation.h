@@ -73,6 +73,8 @@ inline uint32_t thread_number() { return running_thread->number; }
 inline void barrier(int line = __builtin_LINE()) { running_thread->barrier(line); }
 inline uint32_t shuffle_xor(uint32_t value, int lane_mask) { return running_thread->shuffle_xor(value, lane_mask); }
 
+// A precompiled kernel is part of primref, whose own sanitizer must not be replaced.
+#ifndef PRIMREF_PRECOMPILED
 /// Code that is compiled with -fsanitize=alignment calls this. A GPU faults on such an access, and the host would not.
 extern "C" __attribute__((visibility("hidden"))) void __ubsan_handle_type_mismatch_v1(void* place, void* /*address*/) {
   struct Place {
@@ -81,6 +83,7 @@ extern "C" __attribute__((visibility("hidden"))) void __ubsan_handle_type_mismat
   };
   running_thread->misaligned(static_cast<Place*>(place)->file, static_cast<Place*>(place)->line);
 }
+#endif
 
 }  // namespace primref::cuda
 

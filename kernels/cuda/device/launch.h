@@ -4,6 +4,7 @@
 
 #include "bags.h"
 #include "compact.h"
+#include "dense/plain_products.h"
 #include "fold.h"
 #include "move.h"
 #include "pointwise.h"
@@ -15,6 +16,6 @@ namespace primref::cuda {
 using Launch = std::variant<CheckIndices<uint32_t>, CheckIndices<uint64_t>, Move<uint32_t>, Move<uint64_t>,
                             MakeEntries<uint32_t>, MakeEntries<uint64_t>, FindRuns<uint32_t>, FindRuns<uint64_t>,
                             Fold<uint32_t>, Fold<uint64_t>, Compact<uint32_t>, Compact<uint64_t>, PackMask, SurveyBags,
-                            ReduceBags, Fill, Pointwise, Where, ClearAtZeros>;
+                            ReduceBags, PlainProduct, PlainConvolution, Fill, Pointwise, Where, ClearAtZeros>;
 
 }  // namespace primref::cuda

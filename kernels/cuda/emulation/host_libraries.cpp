@@ -15,7 +15,7 @@ using Formula = std::function<Tensor(Builder&, const Tensors&)>;
 
 class HostCall final : public LibraryCall {
  public:
-  HostCall(std::initializer_list<Tensor> tensors, int64_t alignment, Formula formula)
+  HostCall(const Tensors& tensors, int64_t alignment, Formula formula)
       : alignment_(alignment), formula_(std::move(formula)) {
     for (const Tensor& tensor : tensors)
       layouts_.push_back(tensor ? Tensor::fresh(tensor.dtype(), tensor.shape(), tensor.strides()) : Tensor());
@@ -23,9 +23,10 @@ class HostCall final : public LibraryCall {
   }
 
   void run(llvm::ArrayRef<void*> addresses, void* workspace) const override {
-    if (addresses.size() != layouts_.size()) fail("a library call takes {} addresses", layouts_.size());
+    if (addresses.size() > layouts_.size()) fail("a library call takes {} addresses", layouts_.size());
     Tensors tensors;
-    for (const auto& [layout, address] : llvm::zip(layouts_, addresses)) tensors.push_back(placed(layout, address));
+    for (size_t i = 0; i < layouts_.size(); ++i)
+      tensors.push_back(placed(layouts_[i], i < addresses.size() ? addresses[i] : nullptr));
     queue_on_host([tensors, formula = formula_, workspace, bytes = workspace_bytes] {
       std::memset(workspace, 0x5a, bytes);
       EagerBuilder b(reference_backend());
@@ -67,9 +68,15 @@ Tensor transform_of(Builder& b, const Tensor& result, const Tensor& input, bool 
 }
 
 class HostLibraries final : public Libraries {
-  std::shared_ptr<const LibraryCall> make(const ProductProblem& p) override {
-    return call_of({p.result, p.left, p.right, p.bias}, p.alignment, product_of);
-  }
+ public:
+  using Libraries::Libraries;
+
+  /// So few that small problems have tiles that blocks share.
+  int multiprocessors() override { return 2; }
+  void launch(const Attend& call) override { attend_on_host(call); }
+
+ private:
+  std::shared_ptr<const LibraryCall> make(const ProductProblem& p) override { return call_of(p, product_of); }
 
   std::shared_ptr<const LibraryCall> make(const ConvolutionProblem& p) override {
     Ints output_padding(p.stride.size());
@@ -78,8 +85,8 @@ class HostLibraries final : public Libraries {
       output_padding[axis] =
           last(p.result) + 2 * p.padding[axis] - last(p.input) * p.stride[axis] - last(p.weight) * p.dilation[axis];
     }
-    const Args options{Value(), p.stride, p.padding, p.dilation, p.transposed, output_padding, p.groups};
-    return call_of({p.result, p.input, p.weight}, p.alignment, [options](Builder& b, const Tensors& tensors) {
+    const Args options{p.stride, p.padding, p.dilation, p.transposed, output_padding, p.groups};
+    return call_of(p, [options](Builder& b, const Tensors& tensors) {
       Args args(tensors.begin() + 1, tensors.end());
       llvm::append_range(args, options);
       return b("convolution", args);
@@ -88,28 +95,27 @@ class HostLibraries final : public Libraries {
 
   std::shared_ptr<const LibraryCall> make(const AttentionProblem& p) override {
     const Args options{0.0, p.is_causal, p.scale, true};
-    return call_of({p.result, p.query, p.key, p.value, p.bias}, p.alignment,
-                   [options](Builder& b, const Tensors& tensors) {
-                     Args args(tensors.begin() + 1, tensors.end());
-                     llvm::append_range(args, options);
-                     return b("scaled_dot_product_attention", args);
-                   });
+    return call_of(p, [options](Builder& b, const Tensors& tensors) {
+      Args args(tensors.begin() + 1, tensors.end());
+      llvm::append_range(args, options);
+      return b("scaled_dot_product_attention", args);
+    });
   }
 
   std::shared_ptr<const LibraryCall> make(const TransformProblem& p) override {
-    return call_of({p.result, p.input}, p.alignment, [forward = p.forward](Builder& b, const Tensors& tensors) {
+    return call_of(p, [forward = p.forward](Builder& b, const Tensors& tensors) {
       return transform_of(b, tensors.front(), tensors.back(), forward);
     });
   }
 
-  static std::shared_ptr<const LibraryCall> call_of(std::initializer_list<Tensor> tensors, int64_t alignment,
-                                                    Formula formula) {
-    return std::make_shared<HostCall>(tensors, alignment, std::move(formula));
+  template <class Problem>
+  static std::shared_ptr<const LibraryCall> call_of(const Problem& problem, Formula formula) {
+    return std::make_shared<HostCall>(problem.tensors(), problem.alignment, std::move(formula));
   }
 };
 
 }  // namespace
 
-std::unique_ptr<Libraries> host_libraries(Machine& /*machine*/) { return std::make_unique<HostLibraries>(); }
+std::unique_ptr<Libraries> host_libraries(Machine& machine) { return std::make_unique<HostLibraries>(machine); }
 
 }  // namespace primref::cuda

@@ -9,4 +9,7 @@ namespace primref::cuda {
 
 std::unique_ptr<Libraries> host_libraries(Machine& machine);
 
+/// Queues primref's own attention kernel, whose real source runs with stand-ins for the tensor cores.
+void attend_on_host(const Attend& call);
+
 }  // namespace primref::cuda

@@ -17,8 +17,15 @@ gpu_deps = []
 if cudart.found()
   ccache = find_program('ccache', required: false)
   gpu_sources = files('functions.cpp', 'gpu.cpp', 'loader.cpp', 'nvrtc.cpp', 'recording.cpp')
-  gpu_sources += files('nvidia/nvidia.cpp')
-  foreach name, own_flags : {'kernels': ['-Xptxas=--warn-on-spills'], 'cub': []}
+  gpu_sources += files(
+    'nvidia/attention.cpp',
+    'nvidia/convolutions.cpp',
+    'nvidia/cudnn_graphs.cpp',
+    'nvidia/nvidia.cpp',
+    'nvidia/products.cpp',
+    'nvidia/transforms.cpp',
+  )
+  foreach name, own_flags : {'kernels': ['-Xptxas=--warn-on-spills'], 'attention': ['-Xptxas=--warn-on-spills'], 'cub': []}
     gpu_sources += custom_target(
       input: name + '.cu',
       output: name + '.o',

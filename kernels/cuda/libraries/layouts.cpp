@@ -70,10 +70,11 @@ bool suits_library(const ConvolutionProblem& problem) {
 
 bool suits_library(const AttentionProblem& problem) {
   if (!is_half(problem.query.dtype()) || problem.alignment < kVectorBytes) return false;
-  if (problem.bias && !has_aligned_rows(problem.bias)) return false;
+  if (problem.bias && (problem.bias.dtype() != problem.query.dtype() || !has_aligned_rows(problem.bias))) return false;
   return llvm::all_of(std::array{problem.result, problem.query, problem.key, problem.value}, [](const Tensor& tensor) {
     const int64_t width = tensor.size(3).value();
-    return width % 8 == 0 && width <= 256 && has_aligned_rows(tensor) && has_32_bit_offsets(tensor);
+    return width % 8 == 0 && width <= 256 && has_aligned_rows(tensor) && !is_expanded(tensor) &&
+           has_32_bit_offsets(tensor);
   });
 }
 

@@ -8,6 +8,9 @@
 
 namespace primref::cuda {
 
+class Machine;
+struct Attend;
+
 // The tensors of a problem are concrete and not empty, and give only dtypes, shapes and strides. An absent one is left
 // out. Every address will be a multiple of `alignment` bytes.
 
@@ -20,20 +23,26 @@ struct ProductProblem {
   /// One contiguous row, in the result's dtype. It is added before the result is rounded.
   Tensor bias;
   int64_t alignment = 16;
+
+  Tensors tensors() const { return {result, left, right, bias}; }
 };
 
-/// ATen's `convolution` without a bias, with an entry in each list for each spatial dim. It accumulates in float32 or
+/// ATen's `convolution`, with an entry in each list for each spatial dim. It accumulates in float32 or
 /// wider. The three tensors have one dtype, and all are contiguous or all have their channels last.
 struct ConvolutionProblem {
   Tensor result;
   Tensor input;
   Tensor weight;
+  /// Contiguous, and in the same dtype. It is added before the result is rounded.
+  Tensor bias;
   Ints stride;
   Ints padding;
   Ints dilation;
   bool transposed = false;
   int64_t groups = 1;
   int64_t alignment = 16;
+
+  Tensors tensors() const { return {result, input, weight, bias}; }
 };
 
 /// ATen's `scaled_dot_product_attention` without dropout, on [batch, heads, length, width] tensors of float32 or half
@@ -43,11 +52,13 @@ struct AttentionProblem {
   Tensor query;
   Tensor key;
   Tensor value;
-  /// It is added to the scores. It has 4 dims and the query's dtype, and its first two sizes may be 1.
+  /// It is added to the scores. It has 4 dims and the query's dtype or float32, and its first two sizes may be 1.
   Tensor bias;
   bool is_causal = false;
   double scale = 1;
   int64_t alignment = 16;
+
+  Tensors tensors() const { return {result, query, key, value, bias}; }
 };
 
 /// Fourier transforms over all dims but the first, of which there are up to three. Nothing is normalized, and both
@@ -58,13 +69,16 @@ struct TransformProblem {
   Tensor input;
   bool forward = true;
   int64_t alignment = 16;
+
+  Tensors tensors() const { return {result, input}; }
 };
 
 class LibraryCall {
  public:
   virtual ~LibraryCall() = default;
   /// Queues it on the calling thread's stream, which may be recording. `tensors` has the address of each of the
-  /// problem's tensors in their order, and null for an absent one. `workspace` has `workspace_bytes`, aligned to 256.
+  /// problem's tensors in their order, and null for an absent one, unless it is the last. `workspace` has
+  /// `workspace_bytes`, aligned to 256.
   virtual void run(llvm::ArrayRef<void*> tensors, void* workspace) const = 0;
 
   int64_t workspace_bytes = 0;
@@ -74,12 +88,20 @@ class LibraryCall {
 /// repeat bit for bit. A library that is not installed is an error that names its package.
 class Libraries {
  public:
+  explicit Libraries(Machine& machine) : machine(machine) {}
   virtual ~Libraries() = default;
 
   std::shared_ptr<const LibraryCall> prepare(const ProductProblem& problem);
   std::shared_ptr<const LibraryCall> prepare(const ConvolutionProblem& problem);
+  /// cuDNN gets large problems in half precision. primref's own kernel gets the rest, and needs no compiler.
   std::shared_ptr<const LibraryCall> prepare(const AttentionProblem& problem);
   std::shared_ptr<const LibraryCall> prepare(const TransformProblem& problem);
+
+  // What primref's own attention needs of the machine.
+  virtual int multiprocessors() = 0;
+  virtual void launch(const Attend& call) = 0;
+
+  Machine& machine;
 
  protected:
   /// These see each problem once, one at a time, and only if its dtypes and layouts suit the library (`layouts.h`).
@@ -93,7 +115,10 @@ class Libraries {
   using Key = llvm::SmallVector<int64_t, 64>;
 
   template <class Problem>
-  std::shared_ptr<const LibraryCall> cached(const Key& key, const Problem& problem);
+  std::shared_ptr<const LibraryCall> cached(Key key, const Problem& problem);
+  template <class Problem>
+  std::shared_ptr<const LibraryCall> choose(const Problem& problem);
+  std::shared_ptr<const LibraryCall> choose(const AttentionProblem& problem);
 
   std::mutex mutex_;
   std::map<Key, std::shared_ptr<const LibraryCall>> calls_;

@@ -8,8 +8,8 @@
 
 namespace primref::cuda {
 
-/// Makes even the smallest call use 64-bit offsets, and check a wide gather's indices first.
-inline constexpr Thresholds kEverythingIsLarge{.wide_offset = 0, .long_gather = 0};
+/// Makes even the smallest call use 64-bit offsets, check a wide gather's indices first, and go to a library.
+inline constexpr Thresholds kEverythingIsLarge{.wide_offset = 0, .long_gather = 0, .many_scores = 0};
 
 /// Each launch is appended to `log`, and each generated source to `sources`, if there is one. Where NVRTC is installed,
 /// it must compile each source for an H100 too.

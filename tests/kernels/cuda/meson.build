@@ -1,7 +1,9 @@
 machine_tests = files('machine_test.cpp')
 test_sources += files(
+  'attention_test.cpp',
   'cases_test.cpp',
   'emulation_test.cpp',
+  'libraries_test.cpp',
   'offsets_test.cpp',
   'paths_test.cpp',
   'refusals_test.cpp',

@@ -1,0 +1,95 @@
+#include "own_attention.h"
+
+#include <llvm/Support/MathExtras.h>
+
+#include "../device/dense/attention.h"
+#include "layouts.h"
+
+namespace primref::cuda {
+namespace {
+
+HeadMatrices matrices_of(const Tensor& tensor, const AttentionProblem& problem) {
+  if (!tensor) return {};
+  const auto size = [&](int64_t dim) { return static_cast<int32_t>(tensor.size(dim).value()); };
+  const auto stride = [&](int64_t dim) { return size(dim) == 1 ? 0 : tensor.stride(dim).value(); };
+  const bool has_quads = tensor.dtype() == DType::float32 && size(3) % 4 == 0 && has_aligned_rows(tensor) &&
+                         problem.alignment >= static_cast<int64_t>(alignof(Quad));
+  return {.first = {.dtype = tensor.dtype(),
+                    .has_quads = has_quads,
+                    .rows = size(2),
+                    .columns = size(3),
+                    .row_stride = stride(2),
+                    .column_stride = stride(3)},
+          .batch_stride = stride(0),
+          .head_stride = stride(1),
+          .group = static_cast<int32_t>(problem.query.size(1).value() / size(1))};
+}
+
+template <class Sizes>
+AttentionSchedule schedule_of(const AttentionProblem& problem, int multiprocessors) {
+  const auto parts = [](const Size& whole, int part) {
+    return static_cast<int32_t>(llvm::divideCeil(whole.value(), part));
+  };
+  AttentionSchedule schedule{.tile_rows = Sizes::kRows,
+                             .step_keys = Sizes::kKeys,
+                             .heads = static_cast<int32_t>(problem.query.size(1).value()),
+                             .tiles_per_head = parts(problem.query.size(2), Sizes::kRows),
+                             .most_steps = parts(problem.key.size(2), Sizes::kKeys)};
+  constexpr int kDiagonalSteps = Sizes::kRows / Sizes::kKeys;
+  if (problem.is_causal)
+    schedule.short_tiles = std::min(schedule.tiles_per_head, (schedule.most_steps - 1) / kDiagonalSteps);
+  schedule.all_steps = schedule.steps_before(schedule.tiles_per_head) * schedule.heads * problem.query.size(0).value();
+  // Sharing out fewer steps than this would not pay for the merge.
+  constexpr int64_t kLeastQuota = 4;
+  const bool is_short = schedule.most_steps <= kLeastQuota && schedule.short_tiles == 0;
+  const auto even_share =
+      static_cast<int64_t>(llvm::divideCeil(schedule.all_steps, multiprocessors * Sizes::kResidentBlocks));
+  schedule.quota = is_short ? schedule.most_steps : std::max(even_share, kLeastQuota);
+  return schedule;
+}
+
+class OwnAttention final : public LibraryCall {
+ public:
+  OwnAttention(Libraries& libraries, const Attend& call) : libraries_(libraries), call_(call) {
+    workspace_bytes = call.partial_quads() * static_cast<int64_t>(sizeof(Quad));
+  }
+
+  void run(llvm::ArrayRef<void*> tensors, void* workspace) const override {
+    Attend call = call_;
+    const std::array operands{&call.result, &call.query, &call.key, &call.value, &call.bias};
+    for (const auto& [operand, address] : llvm::zip(operands, tensors)) operand->first.data = address;
+    call.partials = static_cast<Quad*>(workspace);
+    libraries_.launch(call);
+  }
+
+ private:
+  Libraries& libraries_;
+  Attend call_;
+};
+
+}  // namespace
+
+std::shared_ptr<const LibraryCall> own_attention(Libraries& libraries, const AttentionProblem& problem) {
+  const int64_t width = std::max(problem.key.size(3).value(), problem.value.size(3).value());
+  const int64_t heads = problem.query.size(0).value() * problem.query.size(1).value();
+  const int64_t queries = problem.query.size(2).value();
+  if (width > 128 || std::max(heads * queries, problem.key.size(2).value()) > INT32_MAX / 2) return nullptr;
+  Attend call{.result = matrices_of(problem.result, problem),
+              .query = matrices_of(problem.query, problem),
+              .key = matrices_of(problem.key, problem),
+              .value = matrices_of(problem.value, problem),
+              .bias = matrices_of(problem.bias, problem),
+              .scale = static_cast<float>(problem.scale),
+              .is_causal = problem.is_causal,
+              .tiling = width > 64      ? 2
+                        : queries > 256 ? 1
+                                        : 0};
+  if (const char* forced = std::getenv("PRIMREF_TILING")) call.tiling = std::atoi(forced);
+  with_tiling(call.tiling, [&]<class Sizes>(Sizes) {
+    call.width = Sizes::kWidth;
+    call.schedule = schedule_of<Sizes>(problem, libraries.multiprocessors());
+  });
+  return std::make_shared<OwnAttention>(libraries, call);
+}
+
+}  // namespace primref::cuda

@@ -1,4 +1,4 @@
-machine_tests = files('machine_test.cpp')
+machine_tests = files('machine_test.cpp', 'recorded_calls_test.cpp')
 test_sources += files(
   'attention_test.cpp',
   'cases_test.cpp',

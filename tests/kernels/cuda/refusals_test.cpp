@@ -71,9 +71,9 @@ TEST_CASE("a deferred report comes later, and once", "[cuda]") {
 TEST_CASE("a prim without a kernel is named, unless the host may run it", "[cuda]") {
   Rig rig;
   const Args factors{rig.values(float32, {3, 4}), rig.values(float32, {4, 2})};
-  CHECK_THAT(rig.disagreement("mm", factors), mentions("no kernel for aten.mm.default"));
+  CHECK_THAT(rig.disagreement("floor", {factors[0]}), mentions("no kernel for aten.floor.default"));
   rig.backend.options.host_fallback = &reference_backend();
-  CHECK(rig.disagreement("mm", factors).empty());
+  CHECK(rig.disagreement("floor", {factors[0]}).empty());
   CHECK(rig.disagreement("copy_", {rig.values(float8_e5m2, {4, 6}).view({4, 2}, {6, 2}, 1), factors[1]}).empty());
 }
 

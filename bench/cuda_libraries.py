@@ -2,9 +2,9 @@
 
     python bench/cuda_libraries.py [--only PATTERN] [--kernels]
 
-The shapes are those of ResNet-50, MobileNetV2, BERT and a small Llama. A time is the sum of a call's kernels, as
-PyTorch's profiler sees them. An error is the norm of the difference from float64, relative to the result's norm. It
-fails if primref's error is over twice PyTorch's, or if a second run gives other bits.
+The shapes are those of ResNet-50, MobileNetV2, BERT and a small Llama. Each pair of figures is primref's and PyTorch's:
+the time of a call's kernels in PyTorch's profiler, the time of a call in a loop, and the relative distance from the
+result in float64. It fails if primref's error is over twice PyTorch's, or if a second run gives other bits.
 """
 
 import argparse
@@ -20,7 +20,8 @@ import torch
 
 Call = tuple[str, str, Callable[[], list[Any]]]
 BF16, F16, F32, F64 = torch.bfloat16, torch.float16, torch.float32, torch.float64
-TIMED_RUNS = 5
+PROFILED_RUNS = 5
+LOOPED_RUNS = 30
 
 
 def randn(dtype: torch.dtype, *shape: int) -> torch.Tensor:
@@ -143,12 +144,22 @@ def in_float64(value: Any) -> Any:
 def kernels_of(call: Callable[[], object]) -> tuple[float, str]:
     """The microseconds that one call's kernels take, and their names."""
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-        for _ in range(TIMED_RUNS):
+        for _ in range(PROFILED_RUNS):
             call()
         torch.cuda.synchronize()
     events = [event for event in profile.key_averages() if event.device_time_total > 0]
-    names = "; ".join(f"{event.device_time_total / TIMED_RUNS:.1f} {event.key[:90]}" for event in events)
-    return sum(event.device_time_total for event in events) / TIMED_RUNS, names
+    names = "; ".join(f"{event.device_time_total / PROFILED_RUNS:.1f} {event.key[:90]}" for event in events)
+    return sum(event.device_time_total for event in events) / PROFILED_RUNS, names
+
+
+def microseconds(call: Callable[[], object]) -> float:
+    """For each of many calls in a row."""
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    for _ in range(LOOPED_RUNS):
+        call()
+    torch.cuda.synchronize()
+    return (time.perf_counter() - start) / LOOPED_RUNS * 1e6
 
 
 def report(name: str, op: str, args: list[Any], shows_kernels: bool) -> bool:
@@ -162,7 +173,7 @@ def report(name: str, op: str, args: list[Any], shows_kernels: bool) -> bool:
     is_right = errors[0] <= max(2 * errors[1], 1e-14) and torch.equal(result, ours())
     (our_time, our_kernels), (peer_time, peer_kernels) = kernels_of(ours), kernels_of(peer)
     print(
-        f"{name:70}{our_time:8.1f}{peer_time:8.1f} us {peer_time / our_time:5.2f}x"
+        f"{name:70}{our_time:8.1f}{peer_time:8.1f} us  looped {microseconds(ours):7.1f}{microseconds(peer):7.1f}"
         f"  errors {errors[0]:.1e} {errors[1]:.1e}  first {first_ms:4.0f} ms{'' if is_right else '  WRONG'}",
         flush=True,
     )

@@ -81,6 +81,12 @@ struct Import {
 
 /// Nothing if the object doesn't speak DLPack.
 std::optional<Import> import_tensor(nb::handle object);
+/// Whether the object's memory and layout are still those of a tensor that was imported from it. False if its library
+/// has no quick way to tell.
+bool still_has(nb::handle object, const Tensor& imported);
+/// The tensor as an object of another library's `type`, ready for use on that library's current stream. Null if the
+/// type has no direct way to take it.
+nb::object export_directly(const Tensor& tensor, nb::handle type);
 nb::object export_tensor(const Tensor& tensor, nb::handle stream, nb::handle max_version, nb::handle dl_device,
                          nb::handle copy);
 nb::tuple dlpack_device(const Tensor& tensor);

@@ -109,15 +109,33 @@ Import import_directly(nb::handle object, const dl::ExchangeApi& api) {
   return result;
 }
 
+/// Lets go of a tensor after the work that its consumer has queued. PyTorch does not tell foreign memory which streams
+/// have used it. But autograd, and most other code, drops a tensor while the stream of its last use is the current one.
+void release_on_current_stream(Tensor tensor, const dl::ExchangeApi& consumer) {
+  const Device device = tensor.storage()->device;
+  void* stream = nullptr;
+  if (device == Device{} || !nb::is_alive() || consumer.current_stream(dl::kCuda, device.index, &stream) != 0) return;
+  try {
+    Backend& backend = backend_for(device);
+    void* own = backend.stream();
+    backend.set_stream(stream);
+    tensor = {};
+    backend.set_stream(own);
+  } catch (const Error&) {
+    // A failure of the device lasts, so the next call reports it.
+  }
+}
+
 template <class Managed>
-nb::object capsule_of(const Tensor& tensor, uint64_t flags) {
+Managed* exported(const Tensor& tensor, uint64_t flags, const dl::ExchangeApi* consumer = nullptr) {
   struct Export {
     Managed managed;
     Tensor tensor;
     Ints shape;
     Ints strides;
+    const dl::ExchangeApi* consumer;
   };
-  auto* held = new Export{{}, tensor, concrete(tensor.shape()), concrete(tensor.strides())};
+  auto* held = new Export{{}, tensor, concrete(tensor.shape()), concrete(tensor.strides()), consumer};
   dl::Tensor& target = held->managed.tensor;
   const Device device = tensor.storage()->device;
   target.data = same(tensor.numel(), 0) ? nullptr : tensor.data();
@@ -127,12 +145,20 @@ nb::object capsule_of(const Tensor& tensor, uint64_t flags) {
   target.shape = held->shape.data();
   target.strides = held->strides.data();
   held->managed.context = held;
-  held->managed.deleter = [](Managed* managed) { delete static_cast<Export*>(managed->context); };
+  held->managed.deleter = [](Managed* managed) {
+    const std::unique_ptr<Export> done(static_cast<Export*>(managed->context));
+    if (done->consumer != nullptr) release_on_current_stream(std::move(done->tensor), *done->consumer);
+  };
   if constexpr (requires { held->managed.flags; }) {
     held->managed.version = {1, 1};
     held->managed.flags = flags;
   }
-  return nb::steal(PyCapsule_New(&held->managed, Managed::kName, [](PyObject* capsule) {
+  return &held->managed;
+}
+
+template <class Managed>
+nb::object capsule_of(const Tensor& tensor, uint64_t flags) {
+  return nb::steal(PyCapsule_New(exported<Managed>(tensor, flags), Managed::kName, [](PyObject* capsule) {
     if (PyCapsule_IsValid(capsule, Managed::kName) == 0) return;  // A consumer has taken it.
     auto* managed = static_cast<Managed*>(PyCapsule_GetPointer(capsule, Managed::kName));
     managed->deleter(managed);
@@ -161,6 +187,36 @@ std::optional<Import> import_tensor(nb::handle object) {
   std::optional<Import> result = adopt_capsule<dl::Managed>(capsule);
   if (result) result->tensor.storage()->read_only = has_read_only_buffer(object);
   return result;
+}
+
+bool still_has(nb::handle object, const Tensor& imported) {
+  const dl::ExchangeApi* api = exchange_api_of(object.type());
+  if (api == nullptr || api->to_borrowed == nullptr) return false;
+  dl::Tensor now;
+  if (api->to_borrowed(object.ptr(), &now) != 0) {
+    PyErr_Clear();
+    return false;
+  }
+  if (static_cast<std::byte*>(now.data) + now.byte_offset != imported.data() || now.ndim != imported.rank() ||
+      now.strides == nullptr || now.dtype != to_dlpack<nb::dlpack::dtype>(imported.dtype()))
+    return false;
+  for (int32_t dim = 0; dim < now.ndim; ++dim) {
+    if (!same(imported.shape()[dim], now.shape[dim]) || !same(imported.strides()[dim], now.strides[dim])) return false;
+  }
+  return true;
+}
+
+nb::object export_directly(const Tensor& tensor, nb::handle type) {
+  const dl::ExchangeApi* api = exchange_api_of(type);
+  if (api == nullptr) return {};
+  if (const Device device = tensor.storage()->device; device != Device{}) {
+    void* stream = nullptr;
+    if (api->current_stream(dl::kCuda, device.index, &stream) != 0) throw nb::python_error();
+    backend_for(device).make_wait(stream);
+  }
+  void* object = nullptr;
+  if (api->from_managed(exported<dl::ManagedVersioned>(tensor, 0, api), &object) != 0) throw nb::python_error();
+  return nb::steal(static_cast<PyObject*>(object));
 }
 
 nb::tuple dlpack_device(const Tensor& tensor) {

@@ -45,8 +45,9 @@ struct ExchangeApi {
   const ExchangeApi* older;
   void* allocate;
   int (*to_managed)(void* object, ManagedVersioned** out);
-  void* from_managed;
-  void* to_borrowed;
+  int (*from_managed)(ManagedVersioned* tensor, void** object);
+  /// It may be null. What it gives is valid until Python code runs again.
+  int (*to_borrowed)(void* object, Tensor* out);
   int (*current_stream)(int32_t device_type, int32_t device_id, void** out);
 };
 

@@ -30,6 +30,7 @@ extension_sources = files(
   'cuda.cpp',
   'dlpack.cpp',
   'graph.cpp',
+  'lent_weights.cpp',
   'module.cpp',
   'ops.cpp',
   'passes.cpp',

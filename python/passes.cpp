@@ -14,6 +14,7 @@
 
 #include <mutex>
 
+#include "lent_weights.h"
 #include "py_graph.h"
 
 namespace primref::python {
@@ -169,13 +170,14 @@ class PyExecutor {
     if (llvm::any_of(rest, [](const Value& value) { return !value.is_none(); }))
       fail(ErrorKind::type, "there are more arguments than the graph has inputs");
 
+    const Tensors weights = lent_ ? lent_->current(caller, arguments) : Tensors();
     if (caller.has_copies()) refuse_hidden_overlap(caller, arguments);
 
     std::vector<Value> outputs;
     {
       const nb::gil_scoped_release released;
       const std::lock_guard lock(mutex_);
-      outputs = executor_.run(arguments);
+      outputs = executor_.run(arguments, weights);
     }
     for (const std::string& name : written_) {
       if (const auto given = arguments.find(name); given != arguments.end()) caller.write_back(given->second.tensor());
@@ -184,6 +186,9 @@ class PyExecutor {
       output.for_each_tensor([&](const Tensor& tensor) { caller.protect_copies(tensor); });
     return results_to_python(outputs);
   }
+
+  void lend(const nb::dict& weights) { lent_.emplace(executor_.graph(), weights, written_); }
+  const std::vector<std::string>& written() const { return written_; }
 
  private:
   /// The executor cannot see that an argument overlaps a written one, if either has been copied on its way in.
@@ -205,6 +210,7 @@ class PyExecutor {
   std::vector<std::string> written_;
   /// Whether an input is declared at an offset in its storage, or the values depend on that offset.
   bool needs_storages_ = false;
+  std::optional<LentWeights> lent_;
   std::mutex mutex_;
 };
 
@@ -232,6 +238,8 @@ void bind_passes(nb::module_& module) {
                          "seed, each run makes the same random draws. `fusion=False` runs each node by itself.")
       .def(nb::init<const PyGraph&, std::string_view, std::optional<uint64_t>, bool>(), "graph"_a, "backend"_a = "cpu",
            nb::kw_only(), "seed"_a = nb::none(), "fusion"_a = true)
+      .def("_lend", &PyExecutor::lend)
+      .def_prop_ro("_written", &PyExecutor::written)
       .def("run", &PyExecutor::run,
            "Takes the inputs in order or by name, and returns the output, or a tuple of several.");
   module.def(

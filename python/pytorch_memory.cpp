@@ -52,7 +52,8 @@ nb::object exported(const Tensor& tensor) {
   // The export must not hold the storage itself, which is about to hold the export.
   const Tensor apart(tensor.dtype(), tensor.shape(), tensor.strides(), tensor.offset(),
                      std::make_shared<Storage>(*tensor.storage()));
-  return imported_pytorch()->from_dlpack(PyTensor{apart});
+  const nb::object direct = export_directly(apart, imported_pytorch()->tensor_type);
+  return direct ? direct : imported_pytorch()->from_dlpack(PyTensor{apart});
 }
 
 nb::object pytorch_dtype(DType dtype) { return imported_pytorch()->module.attr(nb::cast(describe(dtype))); }

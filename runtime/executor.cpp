@@ -30,11 +30,15 @@ Executor::Executor(Graph graph, Backend& backend) : graph_(std::move(graph)), ba
 
 Executor::~Executor() = default;
 
-std::vector<Value> Executor::run(const Arguments& arguments) {
+std::vector<Value> Executor::run(const Arguments& arguments, llvm::ArrayRef<Tensor> in_order) {
   refuse_strangers(graph_, arguments);
   llvm::SmallVector<Value, 8> all;
   for (const Input& input : graph_.inputs) {
     const auto given = arguments.find(input.name);
+    if (const size_t place = all.size(); given == arguments.end() && place < in_order.size() && in_order[place]) {
+      all.push_back(in_order[place]);
+      continue;
+    }
     all.push_back(given != arguments.end() ? given->second : input.value);
     const auto* tensor = input.value.get_if<Tensor>();
     const bool is_fixed =

@@ -9,10 +9,11 @@ from torch.fx import GraphModule, Node
 from .. import _core
 from . import private
 from .aot_graphs import dense_order, nodes_for_pytorch
-from .crossing import executing, following_inputs, piece_function
+from .crossing import following_inputs, piece_function
 from .describe import graph_of_piece
 from .fallback import REFUSALS, Fallback, refuse_unknown_ops
 from .pieces import Cutter, Piece, PieceFunction
+from .placement import CPU, Placement
 
 Compiler = Callable[[_core.Graph], Callable[..., Any]]
 
@@ -93,7 +94,8 @@ class Backend:
         return cutter.replace(functions).forward
 
     def lowered(self, piece: Piece, to: Any, options: dict[str, Any]) -> Lowered:
-        source = graph_of_piece(piece, may_write=False)
+        gathers = self.compiler is None and Placement.of_piece(piece, None).gathers
+        source = graph_of_piece(piece, may_write=False, gathers=gathers)
         graph = _core.decompose(source, to, **options)
         refuse_unknown_ops(_core.unknown_ops(graph, self.to, self.options.get("keep", ())))
         return Lowered(source, graph)
@@ -103,7 +105,11 @@ class Backend:
 
     def compiled(self, piece: Piece, lowered: Lowered | None = None) -> PieceFunction:
         source, graph = lowered or self.lowered(piece, self.to, self.options)
-        run = piece_function(piece, graph, self.users_function(graph) if self.compiler else executing(graph, "cpu"))
+        if self.compiler:
+            run = piece_function(piece, graph, self.users_function(graph), CPU)
+        else:
+            placement = Placement.of_piece(piece, None)
+            run = piece_function(piece, graph, placement.function_of(graph), placement.device)
         has_verdict, without_padding = graph.has_verdict, Unpadder(graph)
         restorers = list(map(restorer, piece.outputs, source.outputs))
 
@@ -128,7 +134,7 @@ def compile_backend(
     """A backend for `torch.compile` that lowers each graph to the target `to`, with the options of `decompose`.
 
     `compiler(graph)` returns a function from the graph's inputs to its output, or a list or tuple of several. They are
-    DLPack tensors or numbers. By default the `cpu` backend runs the graph. PyTorch runs the ops that primref cannot
-    lower, and a warning names them. With `fallback=False` they are an error.
+    DLPack tensors or numbers. By default the backend of the tensors' device runs the graph. PyTorch runs the ops that
+    primref cannot lower, and a warning names them. With `fallback=False` they are an error.
     """
     return Backend(to, compiler, fallback, options)

@@ -2,7 +2,7 @@
 
 import collections
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any
 
 import torch
@@ -28,13 +28,15 @@ def places_of_views(outputs: Sequence[Any]) -> list[int]:
     return [place for place, node in enumerate(outputs) if isinstance(node, Node) and viewed_by(node)]
 
 
-def with_views_apart(results: list[Any], views: Sequence[int], inputs: Iterable[Any]) -> list[Any]:
+def with_views_apart(
+    results: list[Any], views: Sequence[int], inputs: Iterable[Any], weight_ids: Container[int] = ()
+) -> list[Any]:
     """A view in its base's own layout crosses as the base itself. In eager PyTorch it is another object, which `t_` or
     `requires_grad_` can change alone."""
     if views:
         uses = collections.Counter(map(id, (*inputs, *results)))
         for place in views:
-            if uses[id(results[place])] > 1:
+            if uses[id(results[place])] > 1 or id(results[place]) in weight_ids:
                 results[place] = results[place].view_as(results[place])
     return results
 
@@ -42,12 +44,6 @@ def with_views_apart(results: list[Any], views: Sequence[int], inputs: Iterable[
 def follow_torch_generator() -> None:
     """Seeds this thread's draws from PyTorch's, which `torch.manual_seed` and checkpoints repeat."""
     _core.manual_seed(int(torch.randint(2**62, (), device="cpu")))
-
-
-def executing(graph: _core.Graph, backend: str) -> Callable[..., Any]:
-    executor = _core.Executor(graph, backend)
-    names = [one.name for one in graph.inputs]
-    return lambda *inputs: executor.run(**dict(zip(names, inputs, strict=True)))
 
 
 def is_as_recorded(given: Any, node: Node) -> bool:
@@ -88,8 +84,8 @@ def following_inputs(
     return primref_piece
 
 
-def piece_function(piece: Piece, graph: _core.Graph, run: Callable[..., Any]) -> PieceFunction:
-    """`run` computes `graph`, which is the piece or what that was lowered to."""
+def piece_function(piece: Piece, graph: _core.Graph, run: Callable[..., Any], device: torch.device) -> PieceFunction:
+    """`run` computes `graph`, which is the piece or what that was lowered to, on `device`."""
     is_random = graph.is_random
     kinds = (type(node.meta.get("val")) for node in piece.inputs)
     numbers = {place: NUMBERS_AS_TENSORS[kind] for place, kind in enumerate(kinds) if kind in NUMBERS_AS_TENSORS}
@@ -99,7 +95,7 @@ def piece_function(piece: Piece, graph: _core.Graph, run: Callable[..., Any]) ->
             follow_torch_generator()
         inputs = list(given)
         for place, dtype in numbers.items():
-            inputs[place] = torch.tensor(inputs[place], dtype=dtype, device="cpu")
+            inputs[place] = torch.full((), inputs[place], dtype=dtype, device=device)
         return results_in_pytorch(run(*inputs))
 
     return primref_piece

@@ -106,11 +106,11 @@ class Origins:
 
 
 class GraphDescriber:
-    """One graph. `mixes_devices` makes each move between devices a node of its own."""
+    """One graph. With a `move` op, each move between devices becomes a node of its own."""
 
-    def __init__(self, origins: Origins, mixes_devices: bool) -> None:
+    def __init__(self, origins: Origins, move: str | None) -> None:
         self.origins = origins
-        self.mixes_devices = mixes_devices
+        self.move = move
         self.nodes: list[Description] = []
         self.values: dict[str, Description] = {
             f"{kind}_values": {} for kind in ("tensor", "sym_int", "sym_float", "sym_bool")
@@ -146,7 +146,7 @@ class GraphDescriber:
             region = operator.attrgetter(str(node.target))(node.graph.owning_module)
             if not isinstance(region, GraphModule):
                 raise NotImplementedError(f"primref has no argument of the type {type(region).__name__}")
-            graph = GraphDescriber(self.origins, self.mixes_devices).describe_module(region)
+            graph = GraphDescriber(self.origins, self.move).describe_module(region)
             self.references[node] = {"as_graph": {"name": node.target, "graph": graph}}
         reference: Description | list[Description] = self.references[node]
         return {"as_list": reference} if isinstance(reference, list) else reference
@@ -221,7 +221,7 @@ class GraphDescriber:
 
     def add_call(self, node: Node) -> None:
         op = node.target
-        args, kwargs = devices.with_operands_moved(node, self.moved) if self.mixes_devices else (node.args, node.kwargs)
+        args, kwargs = devices.with_operands_moved(node, self.moved) if self.move else (node.args, node.kwargs)
         if private.indexes_within_flex_attention(node):
             op, args = torch.ops.aten.index.Tensor, (args[3], args[4:])
         target, names = parameters_of(op)
@@ -244,10 +244,13 @@ class GraphDescriber:
     def moved(self, operand: Node, device: torch.device, user: Node) -> Node:
         stand_in = Node(torch.fx.Graph(), f"{operand.name}_for_{user.name}", "placeholder", "", (), {})
         if stand_in.name not in self.values["tensor_values"]:
-            result = self.define(stand_in.name, operand.meta["val"].to(device))
-            inputs = [{"name": "self", "arg": self.argument(operand)}, {"name": "device", "arg": self.argument(device)}]
+            # Unlike the method `to`, the op needs no driver for a fake tensor.
+            result = self.define(stand_in.name, torch.ops.aten._to_copy.default(operand.meta["val"], device=device))
+            inputs = [{"name": "self", "arg": self.argument(operand)}]
+            if self.move == devices.MOVE:
+                inputs.append({"name": "device", "arg": self.argument(device)})
             self.nodes.append(
-                {"target": devices.MOVE, "inputs": inputs, "outputs": [result], "metadata": self.origins.describe(user)}
+                {"target": self.move, "inputs": inputs, "outputs": [result], "metadata": self.origins.describe(user)}
             )
         self.references[stand_in] = {"as_tensor": {"name": stand_in.name}}
         return stand_in
@@ -327,7 +330,8 @@ def weights_of(program: torch.export.ExportedProgram) -> dict[str, Any]:
     return {**program.state_dict, **program.constants}
 
 
-def graph_of_program(program: torch.export.ExportedProgram, origins: Origins) -> _core.Graph:
+def graph_of_program(program: torch.export.ExportedProgram, origins: Origins, gathers: bool = False) -> _core.Graph:
+    """With `gathers`, the graph is to run on one device, wherever its tensors are recorded."""
     signature = program.graph_signature
     named_tuples: dict[str, Description] = {}
     calls: list[Description] = [{"fqn": entry.fqn} for entry in program.module_call_graph]
@@ -344,7 +348,7 @@ def graph_of_program(program: torch.export.ExportedProgram, origins: Origins) ->
     parts = {"signature": specs, "module_call_graph": calls, "treespec_namedtuple_fields": named_tuples}
     weights = weights_of(program)
     module = program.graph_module
-    graph = GraphDescriber(origins, len(devices.used_by(module)) > 1).describe_module(module)
+    graph = GraphDescriber(origins, devices.move_among(devices.used_by(module), gathers)).describe_module(module)
     return graph_from(
         graph, parts, program.range_constraints, private.guards_of(program), weights, origins.keeps_submodules
     )
@@ -353,9 +357,9 @@ def graph_of_program(program: torch.export.ExportedProgram, origins: Origins) ->
 class PieceDescriber(GraphDescriber):
     """With `may_write`, it tells which inputs share memory, since a write to one shows in the others."""
 
-    def __init__(self, piece: Piece, may_write: bool) -> None:
+    def __init__(self, piece: Piece, may_write: bool, gathers: bool) -> None:
         used = {devices.device_of(node) for node in (*piece.inputs, *piece.nodes)} - {None}
-        super().__init__(Origins(by_number=False), len(used) > 1)
+        super().__init__(Origins(by_number=False), devices.move_among(used, gathers))
         self.may_write = may_write
         self.actual_inputs = piece.actual_inputs
 
@@ -375,7 +379,7 @@ class PieceDescriber(GraphDescriber):
         return described
 
 
-def graph_of_piece(piece: Piece, may_write: bool) -> _core.Graph:
+def graph_of_piece(piece: Piece, may_write: bool, gathers: bool) -> _core.Graph:
     if any(isinstance(node.meta.get("val"), tuple | list) for node in (*piece.inputs, *piece.outputs)):
         raise NotImplementedError("a list of tensors cannot pass between PyTorch and primref")
     specs: Description = {
@@ -387,5 +391,5 @@ def graph_of_piece(piece: Piece, may_write: bool) -> _core.Graph:
         if isinstance(number, torch.SymInt):
             known = number.node.shape_env.var_to_range
             ranges |= {symbol: known[symbol] for symbol in number.node.expr.free_symbols if symbol in known}
-    graph = PieceDescriber(piece, may_write).describe(piece.inputs, piece.nodes, piece.outputs)
+    graph = PieceDescriber(piece, may_write, gathers).describe(piece.inputs, piece.nodes, piece.outputs)
     return graph_from(graph, {"signature": specs}, ranges, [], {}, is_piece=True)

@@ -1,6 +1,7 @@
-"""primref's graphs have no devices. So in a program with several, each move becomes an op that passes leave alone."""
+"""primref's graphs have no devices. So in a program with several, each move becomes an op that passes leave alone,
+or a plain copy if the whole graph is to run on one of them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ from torch.fx.node import map_arg
 from . import private
 
 MOVE = "torch.ops.primref.to_device.default"
+COPY = "torch.ops.aten.clone.default"
 MOVE_SCHEMA = "primref::to_device(Tensor self, Device device) -> Tensor"
 
 
@@ -24,6 +26,11 @@ def device_of(node: Node) -> torch.device | None:
 def used_by(module: GraphModule) -> set[torch.device]:
     regions = (part for part in module.modules() if isinstance(part, GraphModule))
     return {device for region in regions for node in region.graph.nodes if (device := device_of(node))}
+
+
+def move_among(used: Collection[torch.device | None], gathers: bool) -> str | None:
+    """The op that stands for a move, if there can be any."""
+    return None if len(used) < 2 else COPY if gathers else MOVE
 
 
 def with_operands_moved(node: Node, move: Callable[[Node, torch.device, Node], Node]) -> Any:

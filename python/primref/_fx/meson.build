@@ -9,6 +9,7 @@ foreach file : [
   'fallback.py',
   'literals.py',
   'pieces.py',
+  'placement.py',
   'private.py',
   'retracing.py',
   'runner.py',

@@ -10,34 +10,27 @@ from torch.export.graph_signature import OutputKind
 from torch.fx import GraphModule, Node
 
 from .. import _core
-from . import private
-from .crossing import (
-    executing,
-    follow_torch_generator,
-    following_inputs,
-    piece_function,
-    places_of_views,
-    results_in_pytorch,
-    with_views_apart,
-)
+from . import devices, private
+from .crossing import follow_torch_generator, following_inputs, piece_function, places_of_views, with_views_apart
 from .describe import Origins, graph_of_piece, graph_of_program, weights_of
 from .fallback import REFUSALS, Fallback, refuse_unknown_ops
 from .pieces import Cutter, Piece, PieceFunction
+from .placement import Placement
 from .retracing import has_transforms, retraced
 
 
 class Runner:
-    """Runs an export on a primref backend. It is called as `program.module()` is.
+    """Runs an export on a primref backend, by default that of its tensors' device.
 
-    It reads and writes the program's own weights and the caller's tensors, without copies. There is no autograd.
-    Random ops follow `torch.manual_seed`, or with a `seed`, draw the same in each call. PyTorch runs the ops that
-    primref cannot, and a warning names them. With `fallback=False` they are an error.
+    It is called as `program.module()` is, and reads and writes the program's own weights and the caller's tensors,
+    without copies. There is no autograd. Random ops follow `torch.manual_seed`, or with a `seed`, draw the same in each
+    call. PyTorch runs the ops that primref cannot, and a warning names them. With `fallback=False` they are an error.
     """
 
     def __init__(
-        self, program: ExportedProgram, backend: str = "cpu", *, seed: int | None = None, fallback: bool = True
+        self, program: ExportedProgram, backend: str | None = None, *, seed: int | None = None, fallback: bool = True
     ) -> None:
-        _core.require_backend(backend)
+        _core.require_backend(backend or "cpu")
         try:
             self._run = run_whole(program, backend, seed)
         except REFUSALS:
@@ -61,19 +54,32 @@ def has_lazy_sign(node: Node) -> bool:
     return not isinstance(op, private.OpOverload) or any(one.alias_info for one in private.schema_of(op).returns)
 
 
-def run_whole(program: ExportedProgram, backend: str, seed: int | None) -> Callable[..., Any]:
+def literals_of(program: ExportedProgram) -> set[str]:
+    """The inputs that stand for a `torch.tensor(...)` in the model's code."""
+    calls = program.graph.find_nodes(op="call_function", target=torch.ops.aten.lift_fresh_copy.default)
+    return {call.args[0].name for call in calls} & program.graph_signature.inputs_to_lifted_tensor_constants.keys()
+
+
+def run_whole(program: ExportedProgram, backend: str | None, seed: int | None) -> Callable[..., Any]:
     if any(map(has_lazy_sign, program.graph.output_node().all_input_nodes)):
         raise NotImplementedError("only PyTorch can return a view that is conjugated or negated")
-    graph = graph_of_program(program, Origins(by_number=False))
-    executor = _core.Executor(graph, backend, seed=seed)
+    results = zip(program.graph.output_node().args[0], program.graph_signature.output_specs, strict=True)
+    returned = [node for node, spec in results if not spec.kind.name.endswith(("_MUTATION", "TOKEN"))]
+    placement = Placement.of_module(program.graph_module, returned, backend)
+    graph = graph_of_program(program, Origins(by_number=False), placement.gathers)
+    executor = placement.executor(graph, seed)
     draws_from_torch = seed is None and graph.is_random
     state = weights_of(program)
     weights = {one.name: state[one.target] for one in graph.inputs if one.role != "input"}
+    weight_ids = set(map(id, weights.values()))
+    # Nobody can change a literal, so one copy on the GPU serves all calls.
+    for name in literals_of(program).intersection(placement.moved_inputs):
+        weights[name] = placement.moved(weights[name])
+        placement.moved_inputs.remove(name)
+    moved_weights = {name: weights[name] for name in placement.moved_inputs if name in weights}
+    executor._lend({name: weight for name, weight in weights.items() if name not in moved_weights})
     names = [one.name for one in graph.inputs if one.role == "input"]
-    output_count = len(graph.outputs)
-    # The new values of written tensors come before the outputs.
-    returned: Any = program.graph.output_node().args[0]
-    views = places_of_views(returned[len(returned) - output_count :])
+    views = places_of_views(returned)
     input_form, output_form = program.call_spec
     is_training_step = any(spec.kind == OutputKind.LOSS_OUTPUT for spec in program.graph_signature.output_specs)
 
@@ -84,32 +90,38 @@ def run_whole(program: ExportedProgram, backend: str, seed: int | None) -> Calla
             raise TypeError(f"the program takes arguments of the form {input_form}: {error}") from None
         if draws_from_torch:
             follow_torch_generator()
-        inputs = weights | dict(zip(names, leaves, strict=True))
-        outputs = with_views_apart(results_in_pytorch(executor.run(**inputs))[:output_count], views, inputs.values())
+        outputs = placement.run(executor, dict(zip(names, leaves, strict=True), **moved_weights))
+        outputs = with_views_apart(outputs, views, leaves, weight_ids)
         return tuple(outputs) if is_training_step else private.pytree.tree_unflatten(outputs, output_form)
 
     return run
 
 
-def run_in_pieces(program: ExportedProgram, backend: str, seed: int | None, fallback: Fallback) -> Callable[..., Any]:
+def run_in_pieces(
+    program: ExportedProgram, backend: str | None, seed: int | None, fallback: Fallback
+) -> Callable[..., Any]:
     whole = program.module()
     module = in_pieces(whole, backend, fallback)
     private.copy_calling_hooks(whole, module)
+    gpus = [device.index for device in devices.used_by(whole) if device.type == "cuda"]
 
     def run(*args: Any, **kwargs: Any) -> Any:
-        with torch.no_grad(), torch.random.fork_rng(devices=[], enabled=seed is not None):
+        with torch.no_grad(), torch.random.fork_rng(devices=gpus, enabled=seed is not None):
             if seed is not None:
-                torch.default_generator.manual_seed(seed)
+                for generator in (torch.default_generator, *(torch.cuda.default_generators[gpu] for gpu in gpus)):
+                    generator.manual_seed(seed)
             return module(*args, **kwargs)
 
     return run
 
 
-def in_pieces(module: GraphModule, backend: str, fallback: Fallback) -> GraphModule:
+def in_pieces(module: GraphModule, backend: str | None, fallback: Fallback) -> GraphModule:
     def compiled(piece: Piece) -> PieceFunction:
-        graph = graph_of_piece(piece, may_write=True)
+        placement = Placement.of_piece(piece, backend)
+        graph = graph_of_piece(piece, may_write=True, gathers=placement.gathers)
         refuse_unknown_ops(_core.unknown_ops(graph))
-        run, views = piece_function(piece, graph, executing(graph, backend)), places_of_views(piece.outputs)
+        run = piece_function(piece, graph, placement.function_of(graph), placement.device)
+        views = places_of_views(piece.outputs)
         return lambda *inputs: with_views_apart(list(run(*inputs)), views, inputs)
 
     outside = {node for node in module.graph.nodes if private.is_glue(node) or has_lazy_sign(node)}

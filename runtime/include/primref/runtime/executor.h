@@ -33,7 +33,9 @@ class Executor {
   ~Executor();
 
   /// The outputs, in the graph's order. Arguments are on the backend's device, and may also stand in for weights.
-  std::vector<Value> run(const Arguments& arguments);
+  /// `in_order` may have a tensor at an input's place, which serves if `arguments` has none. That spares a search by
+  /// name.
+  std::vector<Value> run(const Arguments& arguments, llvm::ArrayRef<Tensor> in_order = {});
 
   Backend& backend() const { return backend_; }
   const Graph& graph() const { return graph_; }

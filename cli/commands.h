@@ -25,6 +25,10 @@ struct Options {
   std::string output;
   bool no_weights = false;
   bool embed_weights = false;
+  bool donate = false;
+  bool key = false;
+  std::optional<std::string> precision;
+  std::optional<std::string> compiler;
 
   std::string target;
   std::vector<std::string> keep;

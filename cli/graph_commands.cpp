@@ -93,7 +93,21 @@ DecomposeOptions pass_options(const Options& options) {
 }
 
 StableHloOptions module_options(const Options& options) {
-  return {.keep = options.keep, .checks = !options.no_checks, .embed_weights = options.embed_weights};
+  StableHloOptions wanted{options.keep, !options.no_checks, options.embed_weights, options.donate, options.key};
+  if (options.precision) wanted.precision = *options.precision;
+  if (options.compiler) wanted.compiler = *options.compiler;
+  return wanted;
+}
+
+void refuse_module_options(const Options& options) {
+  const std::string_view given = options.embed_weights ? "--embed-weights"
+                                 : options.donate      ? "--donate"
+                                 : options.key         ? "--key"
+                                 : options.precision   ? "--precision"
+                                 : options.compiler    ? "--compiler"
+                                                       : "";
+  if (!given.empty())
+    fail(ErrorKind::value, "{} is for StableHLO, and the output is {}", given, output_format(options));
 }
 
 /// Progress is counted in the bytes of weights that have been fetched.
@@ -162,8 +176,7 @@ Graph read_graph_to_run(const Options& options) {
 int decompose_command(const Options& options) {
   DecomposeOptions wanted = pass_options(options);
   wanted.keeps_gradient_stops = output_format(options) == "pt2";
-  if (options.embed_weights && output_format(options) != "mlir")
-    fail(ErrorKind::value, "--embed-weights is for StableHLO, and the output is {}", output_format(options));
+  if (output_format(options) != "mlir") refuse_module_options(options);
   if (options.embed_weights && options.no_weights)
     fail(ErrorKind::value, "--embed-weights writes the weights, and --no-weights leaves them out; choose one");
   const Graph graph = load(options);

@@ -90,6 +90,12 @@ int dispatch(int argc, char** argv) {
   add_list(sub, "--keep", options.keep, "Ops to leave as they are, or in StableHLO to make composites of");
   sub->add_flag("--embed-weights", options.embed_weights,
                 "In StableHLO, make constants of the weights that are only read");
+  sub->add_flag("--donate", options.donate, "In StableHLO, mark each written input as the buffer of its new value");
+  sub->add_flag("--key", options.key, "In StableHLO, take a last argument that fixes the random draws");
+  sub->add_option("--precision", options.precision,
+                  "In StableHLO, of float32 products: default, high or highest (the default)");
+  sub->add_option("--compiler", options.compiler,
+                  "In StableHLO: xla, iree, or auto (the default), which is IREE if a shape is dynamic");
   sub->add_flag("--functional", options.functional, "Leave no in-place node");
   sub->add_flag("--no-checks", options.no_checks, "Drop every assert; you guarantee the inputs");
   sub->add_flag("--partial", options.partial,

@@ -82,7 +82,8 @@ Result<std::vector<std::string>> Graph::true_sizes(const std::string& output) co
 
 Result<std::string> Graph::stablehlo(const StableHloOptions& options) const noexcept {
   return guarded([&] {
-    return to_stablehlo(Bridge::unwrap(*this), {options.keep, options.checks, options.embed_weights});
+    return to_stablehlo(Bridge::unwrap(*this), {options.keep, options.checks, options.embed_weights, options.donate,
+                                                options.key, options.precision, options.compiler});
   });
 }
 

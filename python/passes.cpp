@@ -255,16 +255,20 @@ void bind_passes(nb::module_& module) {
              "A self-contained page that shows the graph before and after `decompose` with these options.");
   module.def(
       "to_stablehlo",
-      [](const PyGraph& graph, std::vector<std::string> keep, bool checks, bool embed_weights) {
-        return to_stablehlo(graph.graph(), {std::move(keep), checks, embed_weights});
+      [](const PyGraph& graph, std::vector<std::string> keep, bool checks, bool embed_weights, bool donate, bool key,
+         std::string precision, std::string compiler) {
+        return to_stablehlo(graph.graph(), {std::move(keep), checks, embed_weights, donate, key, std::move(precision),
+                                            std::move(compiler)});
       },
       "graph"_a, nb::kw_only(), "keep"_a = nb::tuple(), "checks"_a = true, "embed_weights"_a = false,
+      "donate"_a = false, "key"_a = false, "precision"_a = "highest", "compiler"_a = "auto",
       nb::call_guard<nb::gil_scoped_release>(),
       "Lowers a graph, and gives it as the text of a StableHLO module.\n\n"
       "`@main` takes the graph's inputs, and returns its outputs, the values of its mutations and a verdict, which\n"
-      "`checks=False` leaves out. The ops in `keep` become composites. With `embed_weights`, the weights that are "
-      "only\n"
-      "read become constants.");
+      "`checks=False` leaves out. The ops in `keep` become composites. With `embed_weights`, the weights that are\n"
+      "only read become constants. `donate` marks each written input as the buffer of its new value. With `key`, a\n"
+      "last argument fixes the random draws. `precision` is that of float32 products: 'default', 'high' or 'highest'.\n"
+      "`compiler` is 'xla', 'iree', or 'auto', which is IREE if a shape is dynamic.");
   module.def("bind_sizes", bound, "graph"_a, nb::kw_only(), "shapes"_a = nb::dict(), "symbols"_a = nb::dict(),
              "Gives symbolic sizes their values, by the shapes of inputs or by name, and folds what that decides.");
   module.def("check", check_graph, "graph"_a, "target"_a = nb::none(),

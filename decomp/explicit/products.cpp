@@ -34,32 +34,34 @@ struct Repeats {
   Size count;
 };
 
-std::optional<Repeats> repeats_in(ExplicitBuilder& b, Tensor batch) {
+/// Any transposition of the matrices comes last, where a product can absorb it.
+Repeats repeats_in(ExplicitBuilder& b, const Tensor& factor) {
+  Tensor batch = factor;
+  Size count = 1;
   bool is_transposed = false;
-  for (const Node* maker = b.producer(batch); maker != nullptr; maker = b.producer(batch)) {
+  for (const Node* maker = b.producer(batch); maker != nullptr && same(count, 1); maker = b.producer(batch)) {
     const Op* op = maker->op.get();
     if (op != &aten().view && op != &aten().clone && op != &aten().permute && op != &aten().expand) break;
     const Tensor source = maker->args[0].tensor();
-    const int64_t rank = source.rank();
+    const int64_t batch_dims = source.rank() - 2;
     if (op == &aten().permute) {
       const auto order = unpack<Ints>(maker->args[1]);
-      if (Ints(order.begin(), order.end() - 2) != iota(rank - 2)) break;
+      if (Ints(order.begin(), order.end() - 2) != iota(batch_dims)) break;
       is_transposed = !is_transposed;
     } else if (!same(Sizes(source.shape()).take_back(2), Sizes(batch.shape()).take_back(2))) {
       break;
-    }
-    if (op == &aten().expand) {
-      const Sizes distinct = Sizes(source.shape()).drop_back(2);
-      int64_t dim = 0;
-      while (dim < rank - 2 && same(source.size(dim), batch.size(dim))) ++dim;
-      if (!same(product(distinct.drop_front(dim)), 1)) break;
-      const Tensor matrices = view(b, source, {product(distinct), source.size(rank - 2), source.size(rank - 1)});
-      return Repeats{is_transposed ? permute(b, matrices, {0, 2, 1}) : matrices,
-                     product(Sizes(batch.shape()).drop_back(2).drop_front(dim))};
+    } else if (op == &aten().expand) {
+      int64_t first = 0;
+      while (first < batch_dims && same(source.size(first), batch.size(first))) ++first;
+      if (!same(product(Sizes(source.shape()).slice(first, batch_dims - first)), 1)) break;
+      count = product(Sizes(batch.shape()).slice(first, batch_dims - first));
     }
     batch = source;
   }
-  return std::nullopt;
+  if (same(count, 1) && !is_transposed) return {factor, 1};
+  const Sizes shape = batch.shape();
+  const Tensor matrices = view(b, batch, with_new_dim(shape.take_back(2), 0, product(shape.drop_back(2))));
+  return {is_transposed ? permute(b, matrices, {0, 2, 1}) : matrices, count};
 }
 
 Tensor accumulated_product(ExplicitBuilder& b, const Tensor& left, const Tensor& right) {
@@ -80,9 +82,10 @@ Results restate_product(ExplicitBuilder& b, const Call& call) {
   const Tensor half_left = before_widening(b, left);
   const Tensor half_right = half_left ? before_widening(b, right) : Tensor();
   if (half_right && half_right.dtype() == half_left.dtype()) std::tie(left, right) = std::tie(half_left, half_right);
-  if (const auto repeats = right.rank() == 3 ? repeats_in(b, right) : std::nullopt) {
-    right = repeats->matrices;
-    left = view(b, left, {right.size(0), repeats->count * left.size(1), depth});
+  if (right.rank() == 3) {
+    const Repeats repeats = repeats_in(b, right);
+    right = repeats.matrices;
+    if (!same(repeats.count, 1)) left = view(b, left, {right.size(0), repeats.count * left.size(1), depth});
   }
   return {view(b, cast(b, accumulated_product(b, left, right), result.dtype()), result.shape())};
 }

@@ -4,6 +4,7 @@
 #include <primref/internal/named_ops.h>
 #include <primref/prims/control_flow.h>
 #include <primref/prims/prims.h>
+#include <primref/refs/error_function.h>
 
 #include <bit>
 
@@ -166,6 +167,8 @@ constexpr auto kEquivalents = std::to_array<Equivalent>({
     {"expm1", "exp log sub.Tensor mul.Tensor div.Tensor eq.Tensor lt.Tensor where.self", expm1_by_exp, kFloat, kFloat},
     {"log1p", "log add.Tensor sub.Tensor mul.Tensor div.Tensor eq.Tensor where.self", log1p_by_log, kFloat, kFloat},
     {"tanh", "expm1 minimum add.Tensor mul.Tensor div.Tensor", tanh_by_expm1, kFloat, kFloat},
+    {"erf", "exp abs neg add.Tensor sub.Tensor mul.Tensor div.Tensor lt.Tensor where.self",
+     [](G g) { return approximated_erf(g.b, g.widened().x); }, kFloat, kFloat},
     {"pow.Tensor_Tensor", "mul.Tensor bitwise_and.Tensor ne.Tensor lt.Tensor where.self", integer_power, kBool, kInteger},
     {"cumsum", "add.Tensor slice.Tensor cat", cumsum_by_doubling},
     {"amin", "amax neg bitwise_not", [](G g) { return by_opposite_extreme(g, "amax"); }},

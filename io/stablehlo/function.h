@@ -1,87 +1,120 @@
 // Writes the body of one function. Its helpers pick the static or the dynamic form of an op, as the shapes need.
 #pragma once
 
-#include <llvm/ADT/DenseSet.h>
-#include <llvm/ADT/StringMap.h>
-
 #include "syntax.h"
 
 namespace primref::hlo {
-
-using Ssas = llvm::SmallVector<Ssa, 2>;
 
 /// What the functions of one module share.
 struct Module {
   /// Those of the graph.
   const Registry* ops = nullptr;
-  /// These become composites.
-  llvm::DenseSet<const Op*> kept;
+  /// Whether to avoid the forms that IREE refuses or miscompiles.
+  bool is_for_iree = false;
+  /// Of the products in float32 and wider dtypes: "DEFAULT", "HIGH" or "HIGHEST".
+  std::string precision;
   /// The name of each composite's function, by the JSON of its call.
   llvm::StringMap<std::string> decompositions;
   std::string private_functions;
 };
 
-class Function {
- public:
-  explicit Function(Module& module) : module(module) {}
+/// A value that only moves the dims of another, or adds or drops dims of size 1.
+struct Rearrangement {
+  Ssa source;
+  /// For each dim, that of the source, or `kNewDim`.
+  Ints dims;
+};
+inline constexpr int64_t kNewDim = -1;
 
-  Ssa fresh(DType dtype, Sizes shape);
-  /// A value for an input that is a tensor or a symbolic number.
-  Ssa argument_for(const Value& input);
+/// Windows of one shape that are written into a tensor.
+struct Write {
+  Ssa target;
+  /// Where the windows start in each dim: absent for 0, a 0-dim value for all of them, or a 1-D value.
+  Ssas starts;
+  /// The first dim counts the windows, and the others are the target's.
+  Ssa windows;
+  Combine how = Combine::replace;
+  bool is_unique = true;
+};
+
+class Function final : public emit::Function {
+ public:
+  explicit Function(Module& module);
+
+  // In function.cpp.
   /// Adds an op in MLIR's generic syntax. A name without a dialect is StableHLO's. `results` give the types.
   Ssas op(std::string_view name, llvm::ArrayRef<Ssa> operands, Ssas results, std::string_view attributes = "",
           std::string_view regions = "");
   Ssa op(std::string_view name, llvm::ArrayRef<Ssa> operands, DType dtype, Sizes shape,
          std::string_view attributes = "", std::string_view regions = "");
-  /// An op whose result has the type of its last operand.
-  Ssa map(std::string_view name, llvm::ArrayRef<Ssa> operands);
   /// The text of a region, whose block takes values of these types.
   std::string region(llvm::ArrayRef<Ssa> arguments, llvm::function_ref<Ssas(llvm::ArrayRef<Ssa>)> body);
+  /// The text of a region that joins two elements.
+  std::string combiner(Combine how, DType dtype);
+  /// Ends the function, and gives the text of its body.
+  std::string finish(llvm::ArrayRef<Ssa> results);
 
-  /// A 0-dim constant.
-  Ssa constant(const Scalar& number, DType dtype);
-  Ssa filled(const Scalar& number, DType dtype, Sizes shape);
-  Ssa like(const Ssa& value, const Scalar& number) { return filled(number, value.dtype, value.shape); }
-  /// `direction` is "EQ", "LT" and so on.
-  Ssa compare(std::string_view direction, const Ssa& x, const Ssa& y);
-  Ssa convert(const Ssa& x, DType dtype);
-  Ssa reshape(const Ssa& x, Sizes shape);
-  Ssa transpose(const Ssa& x, const Ints& order);
-  /// Dim `i` of x becomes dim `dims[i]`. A dim of x that is not 1 must have the size of that dim.
-  Ssa broadcast(const Ssa& x, Sizes shape, const Ints& dims);
-  Ssa slice(const Ssa& x, int64_t dim, const Size& start, const Size& count, const Size& step = 1);
-  Ssa concatenate(llvm::ArrayRef<Ssa> parts, int64_t dim);
-  Ssa iota(DType dtype, Sizes shape, int64_t dim);
+  Ssas emit(const Node& node) override;
+  Ssa embedded(const Input& weight) override;
+  Ssa constant(const Scalar& number, DType dtype) override;
+  Ssa constant_list(const Ints& numbers) override;
+  Ssa basic(Basic name, llvm::ArrayRef<Ssa> operands, DType dtype) override;
+  Ssa reduce(const Ssa& x, const Ints& dims, Combine how) override;
+  Ssa arbitrary_key() override;
 
-  /// A number as a 0-dim tensor: float64 for a float, and else int64.
-  Ssa number(const Scalar& value);
-  /// Sizes as a 1-D tensor.
-  Ssa vector_of(Sizes sizes);
-  /// Reads the symbols from the function's arguments. With `checks`, it returns whether those fit their declarations.
-  Ssas bind_symbols(llvm::ArrayRef<std::pair<Value, Ssa>> arguments, bool checks);
+  // In shapes.cpp.
+  Ssa reshape(const Ssa& x, Sizes shape) override;
+  Ssa broadcast(const Ssa& x, Sizes shape, const Ints& dims) override;
+  Ssa slice(const Ssa& x, int64_t dim, const Size& start, const Size& count, const Size& step) override;
+  Ssa concatenate(llvm::ArrayRef<Ssa> parts, int64_t dim) override;
+  Ssa iota(DType dtype, Sizes shape, int64_t dim) override;
+  Ssa length_of(const Ssa& x, int64_t dim) override;
+  /// Dim `i` of the result is dim `dims[i]` of x. Rearrangements that undo each other leave no op.
+  Ssa rearrange(const Ssa& x, const Ints& dims);
+  /// What x is a rearrangement of, which may be x itself.
+  Rearrangement origin_of(const Ssa& x) const;
+  /// The values side by side along a new last dim.
+  Ssa stack(Ssas values);
 
-  /// Adds a graph's nodes, and returns its outputs and then the values of its mutations. `inputs` has an entry for
-  /// each input, which counts only for a tensor.
-  Ssas add_graph(const Graph& graph, llvm::ArrayRef<Ssa> inputs);
-  Ssa value_of(const Tensor& tensor) const;
+  // In indexing.cpp.
+  Ssa gather(const Ssa& x, Ssas indices) override;
+  Ssa scatter(const Ssa& x, Ssas indices, const Ssa& rows, Combine how, bool is_unique) override;
+  Ssa update_slice(const Ssa& x, const Ssa& update, int64_t dim, const Size& start);
 
-  std::string text;
-  /// For each constant tensor of a dynamic size, by its name: its element, and how many scatters have written to it.
-  llvm::StringMap<std::pair<Scalar, int64_t>> dynamic_fills;
   Module& module;
+  /// The weights that `embedded` has been given. The caller writes their constants ahead of the body.
+  std::vector<std::pair<const Input*, Ssa>> weights;
 
  private:
-  void add_line(std::string_view line);
-  Ssa computed(const Size& size);
-  Ssa by_prims(const Size& size);
-  Ssa output_value(const Value& value);
+  struct Line {
+    std::string text;
+    llvm::SmallVector<int64_t, 1> results;
+    llvm::SmallVector<int64_t, 3> operands;
+  };
+  struct Slice {
+    int64_t source;
+    int64_t dim;
+    Size start;
+  };
 
-  llvm::DenseMap<const void*, Ssa> tensors_;
-  /// Sizes and constants that the current region can see, by their text.
-  llvm::StringMap<Ssa> known_;
-  std::string location_;
-  int64_t count_ = 0;
+  void add_line(std::string_view text, llvm::ArrayRef<Ssa> results, llvm::ArrayRef<Ssa> operands);
+  std::string live_lines();
+  Ssa plain_reshape(const Ssa& x, Sizes shape);
+  Ssa gather_along(const Ssa& x, const Ints& dims, const Ssas& indices);
+  Ssa write(const Write& wanted);
+  Ssa write_by_scatter(const Write& wanted);
+
+  /// Of the innermost region.
+  std::vector<Line> lines_;
+  llvm::StringMap<Ssa> constants_;
   size_t depth_ = 2;
+  llvm::DenseSet<int64_t> used_;
+  // How values were made, by their ids.
+  llvm::DenseMap<int64_t, Rearrangement> rearrangements_;
+  llvm::DenseMap<int64_t, Slice> slices_;
+  llvm::DenseMap<int64_t, Write> writes_;
+  /// For each constant tensor of a dynamic size, how many scatters have written to it.
+  llvm::DenseMap<int64_t, int64_t> scatters_into_;
 };
 
 }  // namespace primref::hlo

@@ -14,6 +14,17 @@ constexpr auto kElementTypes =
                                      "ui64", "f8E4M3FN", "f8E5M2", "f8E4M3FNUZ",   "f8E5M2FNUZ",   "f8E8M0FNU"});
 static_assert(kElementTypes.size() == static_cast<size_t>(DType::complex32));
 
+/// In the order of `Basic`.
+// clang-format off
+constexpr auto kBasicOps = std::to_array<std::string_view>({
+    "add", "subtract", "multiply", "power", "atan2", "negate", "abs", "divide", "remainder", "maximum", "minimum",
+    "and", "or", "xor", "not", "shift_left", "shift_right_logical", "shift_right_arithmetic",
+    "floor", "ceil", "round_nearest_even", "exponential", "exponential_minus_one", "log", "log_plus_one", "sqrt",
+    "rsqrt", "logistic", "sine", "cosine", "tanh", "convert", "bitcast_convert", "real", "imag", "complex", "select",
+    "EQ", "NE", "LT", "LE", "GT", "GE"});
+// clang-format on
+static_assert(kBasicOps.size() == static_cast<size_t>(Basic::ge) + 1);
+
 std::string float_attribute(double number) {
   return std::isfinite(number) ? fmt::format("{:#} : f64", number)
                                : fmt::format("0x{:016X} : f64", std::bit_cast<uint64_t>(number));
@@ -33,8 +44,12 @@ std::string types_of(llvm::ArrayRef<Ssa> values) {
 }
 
 std::string names_of(llvm::ArrayRef<Ssa> values) {
-  return joined(values, ", ", [](const Ssa& value) { return value.name; });
+  return joined(values, ", ", [](const Ssa& value) { return fmt::format("%{}", value.id); });
 }
+
+std::string declaration_of(const Ssa& value) { return names_of(value) + ": " + type_of(value); }
+
+std::string_view name_of(Basic op) { return kBasicOps[static_cast<size_t>(op)]; }
 
 std::string quoted(std::string_view text) {
   std::string literal = "\"";
@@ -64,7 +79,6 @@ std::string literal_of(const Scalar& number, DType dtype) {
 }
 
 std::string attribute_of(const Value& value) {
-  if (value.is_none()) return "unit";
   if (const auto* list = value.get_if<Value::List>()) return "[" + joined(*list, ", ", attribute_of) + "]";
   if (const auto* text = value.get_if<std::string>()) return hlo::quoted(*text);
   const auto* number = value.get_if<Scalar>();

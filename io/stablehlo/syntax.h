@@ -1,24 +1,26 @@
 // MLIR's spelling of types, attributes and locations.
 #pragma once
 
-#include <primref/graph/graph.h>
+#include "emit/expr.h"
 
 namespace primref::hlo {
 
-/// A value of the module.
-struct Ssa {
-  int64_t rank() const { return std::ssize(shape); }
-
-  std::string name;
-  DType dtype = DType::boolean;
-  Shape shape;
-};
+using emit::Basic;
+using emit::Combine;
+using emit::Expr;
+using emit::Ssa;
+using emit::Ssas;
 
 /// "tensor<?x4xf32>".
 std::string type_of(DType dtype, Sizes shape);
 inline std::string type_of(const Ssa& value) { return type_of(value.dtype, value.shape); }
 std::string types_of(llvm::ArrayRef<Ssa> values);
 std::string names_of(llvm::ArrayRef<Ssa> values);
+/// "%0: tensor<f32>".
+std::string declaration_of(const Ssa& value);
+
+/// StableHLO's op, or for a comparison its direction.
+std::string_view name_of(Basic op);
 
 /// A string literal, which any text is safe in.
 std::string quoted(std::string_view text);

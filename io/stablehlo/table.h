@@ -1,56 +1,29 @@
 // The table from op to StableHLO. Each family of ops fills in its rows.
 #pragma once
 
-#include <primref/decomp/target.h>
-
+#include "emit/table.h"
 #include "function.h"
 
 namespace primref::hlo {
 
-/// One node on its way out.
-struct Step {
-  Ssa x(size_t position = 0) const { return f.value_of(node.args[position].tensor()); }
-  Ssas list(size_t position) const;
-  template <class T>
-  T arg(size_t position) const {
-    return unpack<T>(node.args[position]);
-  }
-  /// Of the first result.
-  DType dtype() const { return node.results.front().tensor().dtype(); }
-  const Shape& shape() const { return node.results.front().tensor().shape(); }
+using Step = emit::Step<Function>;
+using Table = emit::Table<Function>;
 
-  Function& f;
-  const Node& node;
-};
+const Table& table();
 
-/// Without this, a GPU or a TPU multiplies float32 in fewer bits.
-inline constexpr std::string_view kFullPrecision =
-    "precision_config = [#stablehlo<precision HIGHEST>, #stablehlo<precision HIGHEST>]";
-
-using Emitter = std::function<Ssas(const Step&)>;
-
-struct Table {
-  /// For a prim of the explicit form.
-  void add(std::string_view op, std::function<Ssa(const Step&)> emitter);
-  void add_with_results(std::string_view op, Emitter emitter);
-  /// For an op that stays because StableHLO has its like, as long as the call is within the limit.
-  void add_own(std::string_view op, std::function<Ssa(const Step&)> emitter, OpLimit limit = {});
-
-  llvm::DenseMap<const Op*, Emitter> emitters;
-  Target target = Target::explicit_form();
-};
-
-void add_elementwise(Table& table);
 void add_movements(Table& table);
-void add_reductions(Table& table);
+void add_products(Table& table);
 void add_windows(Table& table);
 void add_control_flow(Table& table);
+void add_composites(Table& table);
 
-/// The node's tensor results. An op that is kept, or that has no row, becomes a composite.
-Ssas emit(const Step& step);
-Ssas emit_composite(const Step& step);
+/// For an op that is kept, or that has no row.
+Ssas composite(const Step& step);
+/// The explicit form moves indexed dims to the front. This puts them back for a composite of `index` or `index_put`,
+/// which should be the model's own call. Nothing if neither is kept.
+std::optional<Graph> with_kept_indexing_in_place(const Graph& graph, const llvm::DenseSet<const Op*>& kept);
 
-/// The text of a region that combines two elements by one op.
-std::string combiner(Function& f, std::string_view op, DType dtype);
+/// The attribute that says how many bits a product's operands keep.
+std::string precision_config(const Step& step);
 
 }  // namespace primref::hlo

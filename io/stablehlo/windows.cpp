@@ -4,6 +4,7 @@
 #include <primref/refs/pool_call.h>
 #include <primref/refs/refs.h>
 
+#include "emit/arithmetic.h"
 #include "table.h"
 
 namespace primref::hlo {
@@ -22,7 +23,7 @@ Ssa mirrored(Function& f, const Ssa& weight, int64_t groups) {
   Ints order = iota(weight.rank() + 1);
   std::swap(order[1], order[2]);
   const Ssa swapped =
-      f.transpose(f.reshape(weight, with_new_dim(with_size(weight.shape, 0, inputs), 0, groups)), order);
+      f.rearrange(f.reshape(weight, with_new_dim(with_size(weight.shape, 0, inputs), 0, groups)), order);
   const Ssa plain = f.reshape(swapped, with_size(with_size(weight.shape, 0, weight.shape[1] * groups), 1, inputs));
   Ints taps = iota(weight.rank());
   taps.erase(taps.begin(), taps.begin() + 2);
@@ -31,30 +32,32 @@ Ssa mirrored(Function& f, const Ssa& weight, int64_t groups) {
 
 Ssa convolution(const Step& s) {
   Function& f = s.f;
-  const auto stride = s.arg<Ints>(3);
-  const auto dilation = s.arg<Ints>(5);
-  const bool is_transposed = s.arg<bool>(6);
+  const auto stride = s.arg<Ints>("stride");
+  const auto dilation = s.arg<Ints>("dilation");
+  const bool is_transposed = s.arg<bool>("transposed");
   const int64_t axes = std::ssize(stride);
-  Ssa x = s.x();
+  const auto groups = s.arg<int64_t>("groups");
+  const Ssa weight = s.operand("weight");
+  Ssa x = s.self();
   Margins margins;
   for (int64_t axis = 0; axis < axes; ++axis) {
-    int64_t before = s.arg<Ints>(4)[axis];
-    if (is_transposed) before = (s.x(1).shape[axis + 2].value() - 1) * dilation[axis] - before;
+    int64_t before = s.arg<Ints>("padding")[axis];
+    if (is_transposed) before = (weight.shape[axis + 2].value() - 1) * dilation[axis] - before;
     // IREE cannot pad a tensor with dynamic sizes.
-    if (!is_transposed && before > 0 && !is_concrete(x.shape)) {
+    if (f.module.is_for_iree && !is_transposed && before > 0 && !is_concrete(x.shape)) {
       const Ssa zeros = f.filled(0, x.dtype, with_size(x.shape, axis + 2, std::exchange(before, 0)));
       x = f.concatenate({zeros, x, zeros}, axis + 2);
     }
-    margins.emplace_back(before, before + s.arg<Ints>(7)[axis]);
+    margins.emplace_back(before, before + s.arg<Ints>("output_padding")[axis]);
   }
   const Ints ones(axes, 1);
   return f.op(
-      "convolution", {x, is_transposed ? mirrored(f, s.x(1), s.arg<int64_t>(8)) : s.x(1)}, s.dtype(), s.shape(),
+      "convolution", {x, is_transposed ? mirrored(f, weight, groups) : weight}, s.dtype(), s.shape(),
       fmt::format("dimension_numbers = #stablehlo.conv<[b, f, {0}]x[o, i, {0}]->[b, f, {0}]>, window_strides = {1}, "
                   "{2}, lhs_dilation = {3}, rhs_dilation = {4}, feature_group_count = {5} : i64, "
                   "batch_group_count = 1 : i64, {6}",
                   joined(iota(axes)), array_of(is_transposed ? ones : stride), padding_attribute(margins),
-                  array_of(is_transposed ? stride : ones), array_of(dilation), s.arg<int64_t>(8), kFullPrecision));
+                  array_of(is_transposed ? stride : ones), array_of(dilation), groups, precision_config(s)));
 }
 
 llvm::SmallVector<PoolAxis, 3> axes_of(const Step& s) {
@@ -62,8 +65,8 @@ llvm::SmallVector<PoolAxis, 3> axes_of(const Step& s) {
   return pool_axes(Call(unused, *s.node.op, s.node.args, s.node.results));
 }
 
-Ssa pooled(const Step& s, std::string_view combine, const Scalar& start) {
-  const int64_t rank = s.x().rank();
+Ssa pooled(const Step& s, Combine how) {
+  const int64_t rank = s.self().rank();
   Ints window(rank, 1);
   Ints strides(rank, 1);
   Ints dilations(rank, 1);
@@ -74,32 +77,30 @@ Ssa pooled(const Step& s, std::string_view combine, const Scalar& start) {
     const Size end = (axis.count - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1 - axis.padding;
     margins[axis.dim] = {axis.padding, max(end - axis.length, 0).value()};
   }
-  return s.f.op("reduce_window", {s.x(), s.f.constant(start, s.dtype())}, s.dtype(), s.shape(),
+  return s.f.op("reduce_window", {s.self(), s.f.constant(identity_of(how, s.dtype()), s.dtype())}, s.dtype(), s.shape(),
                 fmt::format("window_dimensions = {}, window_strides = {}, window_dilations = {}, {}", array_of(window),
                             array_of(strides), array_of(dilations), padding_attribute(margins)),
-                combiner(s.f, combine, s.dtype()));
+                s.f.combiner(how, s.dtype()));
 }
 
 /// How many taps of each window count, along one dim.
-Ssa taps_along(Function& f, const PoolAxis& axis, bool counts_padding) {
-  const Ssa windows = f.iota(DType::int64, axis.count, 0);
-  const auto number = [&](const Size& value) { return f.like(windows, value); };
+Expr taps_along(Function& f, const PoolAxis& axis, bool counts_padding) {
   const int64_t margin = counts_padding ? axis.padding : 0;
-  const Ssa start = f.map("subtract", {f.map("multiply", {windows, number(axis.stride)}), number(axis.padding)});
-  const Ssa end = f.map("minimum", {f.map("add", {start, number(axis.kernel)}), number(axis.length + margin)});
-  return f.map("subtract", {end, f.map("maximum", {start, number(-margin)})});
+  const Expr start = Expr(f, f.iota(DType::int64, axis.count, 0)) * axis.stride - axis.padding;
+  return (start + axis.kernel)(Basic::minimum, Scalar(axis.length + margin)) - start(Basic::maximum, -margin);
 }
 
 Ssa average_pool(const Step& s) {
   Function& f = s.f;
-  const Ssa sums = pooled(s, "add", 0);
-  if (!s.node.args[6].is_none()) return f.map("divide", {sums, f.like(sums, s.arg<Scalar>(6))});
-  Ssa divisor;
+  const Expr sums(f, pooled(s, Combine::add));
+  const auto given = s.arg<std::optional<int64_t>>("divisor_override");
+  Expr divisor = sums.of(given.value_or(1));
   for (const PoolAxis& axis : axes_of(s)) {
-    const Ssa taps = f.broadcast(f.convert(taps_along(f, axis, s.arg<bool>(5)), s.dtype()), s.shape(), {axis.dim});
-    divisor = divisor.name.empty() ? taps : f.map("multiply", {divisor, taps});
+    if (!given)
+      divisor = divisor *
+                f.broadcast(taps_along(f, axis, s.arg<bool>("count_include_pad")).to(s.dtype()), s.shape(), {axis.dim});
   }
-  return f.map("divide", {sums, divisor});
+  return quotient(sums, divisor, f.sensitivity().is_decisive(s.result()));
 }
 
 }  // namespace
@@ -111,7 +112,7 @@ void add_windows(Table& table) {
   const OpLimit limit{.dtypes = {DType::float32, DType::float64}, .first_static_dim = 0};
   for (const char* op : {"max_pool1d", "max_pool2d", "max_pool3d"})
     table.add_own(
-        op, [](const Step& s) { return pooled(s, "maximum", -HUGE_VAL); }, limit);
+        op, [](const Step& s) { return pooled(s, Combine::maximum); }, limit);
   for (const char* op : {"avg_pool2d", "avg_pool3d"}) table.add_own(op, average_pool, limit);
 }
 

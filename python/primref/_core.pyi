@@ -202,7 +202,15 @@ def to_html(
     keep_detach: bool = False,
 ) -> str: ...
 def to_stablehlo(
-    graph: Graph, *, keep: Sequence[str] = (), checks: bool = True, embed_weights: bool = False
+    graph: Graph,
+    *,
+    keep: Sequence[str] = (),
+    checks: bool = True,
+    embed_weights: bool = False,
+    donate: bool = False,
+    key: bool = False,
+    precision: str = "highest",
+    compiler: str = "auto",
 ) -> str: ...
 def bind_sizes(graph: Graph, *, shapes: dict[str, Sequence[int]] = ..., symbols: dict[str, int] = ...) -> Graph: ...
 def check(graph: Graph, target: _Target | None = None) -> list[Misfit]: ...

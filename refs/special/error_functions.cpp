@@ -1,4 +1,6 @@
 // The error function's complement and inverse, and the normal distribution's. They keep their digits in the tails.
+#include <primref/refs/error_function.h>
+
 #include <cmath>
 #include <numbers>
 
@@ -65,6 +67,17 @@ Term log_ndtr(const Term& x) {
 }
 
 }  // namespace
+
+Tensor approximated_erf(Builder& b, const Tensor& x) {
+  const Term value(b, x);
+  const Term size = value("abs");
+  const Term square = value * value;
+  const Term near_zero = value * power_series(square, by_precision(value, 10, 18), [](int k) {
+                           return (k % 2 == 0 ? 2 : -2) * inv_sqrtpi / (std::tgamma(k + 1) * (2 * k + 1));
+                         });
+  const Term farther = 1 - (-square)("exp") * erfcx_of_positive(size);
+  return (size < 1).pick(near_zero, (value < 0).pick(-farther, farther));
+}
 
 void define_error_functions(Registry& ops) {
   const auto add = [&](std::string_view name, std::string doc, Stage formula) -> const Op& {

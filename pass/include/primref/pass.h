@@ -206,6 +206,14 @@ struct StableHloOptions {
   bool checks = true;
   /// The weights that are only read become constants.
   bool embed_weights = false;
+  /// Each written input is marked as the buffer of its new value.
+  bool donate = false;
+  /// `@main` takes a `tensor<2xui32>` last, which fixes its random draws.
+  bool key = false;
+  /// Of the products in float32: "default", "high" or "highest".
+  std::string precision = "highest";
+  /// "xla", "iree", or "auto", which is IREE if a shape is dynamic.
+  std::string compiler = "auto";
 };
 
 /// A cheap handle to a graph that never changes. Any thread may use it.

@@ -26,6 +26,7 @@ def load(text: str) -> "Module":
 
 class Iree(StableHloBackend):
     name = "IREE"
+    compiler = "iree"
     takes_dynamic_shapes = True
 
     def load(self, text: str) -> Module:

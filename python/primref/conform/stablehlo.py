@@ -40,6 +40,7 @@ class StableHloBackend:
     flushes_subnormals = True
     timeout = 120
     takes_dynamic_shapes = False
+    compiler = "auto"
 
     def __init_subclass__(cls) -> None:
         """An inherited `driver` would not call a subclass's own `load`."""
@@ -48,6 +49,9 @@ class StableHloBackend:
 
     def load(self, text: str) -> Module:
         raise NotImplementedError
+
+    def text_of(self, graph: Graph) -> str:
+        return to_stablehlo(graph, checks=graph.has_verdict, compiler=self.compiler)
 
     def driver(self) -> str:
         """Python that defines `load` as a function, and imports only the backend's own system."""
@@ -60,23 +64,19 @@ class StableHloBackend:
         for inputs in runs:
             shapes: dict[str, Any] = {one.name: x.shape for one, x in zip(graph.inputs, inputs, strict=True)}
             bound = graph if self.takes_dynamic_shapes else bind_sizes(graph, shapes=shapes)
-            text += f"\nmodule = r'''\n{to_stablehlo(bound, checks=graph.has_verdict)}'''\n"
+            text += f"\nmodule = r'''\n{self.text_of(bound)}'''\n"
             text += f"print(load(module)([{', '.join(map(array_literal, inputs))}]))\n"
         return text
 
     def compile(self, graph: Graph) -> Callable[..., list[Any]]:
         modules: dict[str, Module] = {}
         is_static = all(isinstance(size, int) for one in graph.inputs for size in one.value.shape)
-        whole = (
-            self.load(to_stablehlo(graph, checks=graph.has_verdict)) if is_static or self.takes_dynamic_shapes else None
-        )
+        whole = self.load(self.text_of(graph)) if is_static or self.takes_dynamic_shapes else None
 
         def module_for(inputs: tuple[Tensor, ...]) -> Module:
             shapes: dict[str, Any] = {one.name: x.shape for one, x in zip(graph.inputs, inputs, strict=True)}
             if str(shapes) not in modules:
-                modules[str(shapes)] = self.load(
-                    to_stablehlo(bind_sizes(graph, shapes=shapes), checks=graph.has_verdict)
-                )
+                modules[str(shapes)] = self.load(self.text_of(bind_sizes(graph, shapes=shapes)))
             return modules[str(shapes)]
 
         def run(*inputs: Tensor) -> list[Any]:

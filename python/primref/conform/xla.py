@@ -13,10 +13,7 @@ def load(text: str, platform: str) -> "Module":
     """Compiles a module with static shapes. The result takes its arguments, and gives its results, as arrays."""
     client = jax.extend.backend.get_backend(platform)
     device = client.devices()[0]
-    options = jax.extend.backend.get_compile_options(num_replicas=1, num_partitions=1)
-    # By default, XLA's maximum and minimum may drop a NaN.
-    options.env_option_overrides = [("xla_cpu_enable_fast_min_max", False)]
-    program = client.compile_and_load(text, [device], options)
+    program = client.compile_and_load(text, [device])
 
     def run(arrays: list[np.ndarray]) -> list[np.ndarray]:
         with jax.enable_x64(True):
@@ -27,6 +24,7 @@ def load(text: str, platform: str) -> "Module":
 
 class Xla(StableHloBackend):
     name = f"XLA of JAX {jax.__version__}"
+    compiler = "xla"
 
     def __init__(self, platform: str = "cpu") -> None:
         jax.extend.backend.get_backend(platform)  # A missing one is an error at the start.

@@ -16,6 +16,15 @@ struct StableHloOptions {
   bool checks = true;
   /// The weights that are only read become constants, and are no arguments.
   bool embed_weights = false;
+  /// Each written input is marked as the buffer of its new value.
+  bool donate = false;
+  /// `@main` takes a `tensor<2xui32>` last, which fixes its random draws.
+  bool key = false;
+  /// Of the products in float32: "default", "high" or "highest".
+  std::string precision = "highest";
+  /// "iree" avoids what IREE cannot compile, and "xla" writes plain StableHLO. "auto" goes by whether a shape is
+  /// dynamic.
+  std::string compiler = "auto";
 };
 
 /// A module whose public `@main` takes the graph's inputs, and returns its outputs, the values of its mutations and the

@@ -1,12 +1,13 @@
 // Symbolic sizes as 0-dim tensors, worked out from the shapes of a function's arguments.
+#include <llvm/Support/SaveAndRestore.h>
+#include <primref/decomp/decompose.h>
 #include <primref/decomp/explicit_form.h>
-#include <primref/io/stablehlo.h>
 #include <primref/meta/graph_builder.h>
 #include <primref/refs/refs.h>
 
-#include "function.h"
+#include "expr.h"
 
-namespace primref::hlo {
+namespace primref::emit {
 namespace {
 
 using Kind = Size::Kind;
@@ -26,37 +27,36 @@ Ssa Function::argument_for(const Value& input) {
 
 Ssa Function::number(const Scalar& value) {
   if (value.is_concrete()) return constant(value, dtype_of(value));
-  const auto is_new = [&](const Size& part) { return known_.count(brief(part)) == 0; };
+  const auto is_new = [&](const Size& part) { return sizes_.count(brief(part)) == 0; };
   value.expression()->walk(is_new, [&](const Size& part) {
     const Ssa result = computed(part);
-    known_[brief(part)] = result;
+    sizes_[brief(part)] = result;
   });
-  return known_[brief(*value.expression())];
+  return sizes_[brief(*value.expression())];
 }
 
 Ssa Function::computed(const Size& size) {
-  static const std::map<Kind, std::string_view> kOps{
-      {Kind::sum, "add"},
-      {Kind::product, "multiply"},
-      {Kind::floor_div, "divide"},
-      {Kind::mod, "remainder"},
-      {Kind::min, "minimum"},
-      {Kind::max, "maximum"},
-      {Kind::ge, "GE"},
-      {Kind::eq, "EQ"},
-      {Kind::ne, "NE"},
+  static const std::map<Kind, Basic> kOps{
+      {Kind::sum, Basic::add},
+      {Kind::product, Basic::multiply},
+      {Kind::floor_div, Basic::divide},
+      {Kind::mod, Basic::remainder},
+      {Kind::min, Basic::minimum},
+      {Kind::max, Basic::maximum},
+      {Kind::ge, Basic::ge},
+      {Kind::eq, Basic::eq},
+      {Kind::ne, Basic::ne},
   };
   if (size.is_symbol())
     fail(ErrorKind::unsupported, "the size {} follows from no argument's shape; bind it with --size", size);
   const Kind kind = size.kind();
   const Sizes operands = size.operands();
   const bool divides = kind == Kind::floor_div || kind == Kind::mod;
-  // StableHLO's division agrees with Python's only without signs.
+  // A division that cuts towards zero agrees with Python's only without signs.
   if (kind == Kind::call || (divides && !surely(operands[0] >= 0 && operands[1] > 0))) return by_prims(size);
-  Ssa result = number(operands.front());
-  if (kind >= Kind::ge) return convert(compare(kOps.at(kind), result, number(operands[1])), kSize);
-  for (const Size& operand : operands.drop_front()) result = map(kOps.at(kind), {result, number(operand)});
-  return result;
+  Expr result(*this, number(operands.front()));
+  for (const Size& operand : operands.drop_front()) result = result(kOps.at(kind), number(operand));
+  return result.to(kSize);
 }
 
 /// Lowers the one step as a graph of its own.
@@ -68,28 +68,24 @@ Ssa Function::by_prims(const Size& size) {
     inputs.push_back(number(as_scalar(part)));
     return b.add_input(b.names.take("operand"), inputs.back().dtype, {});
   });
-  const Graph step = decompose(b.finish(b.numbered_outputs({result})), {.target = stablehlo_target(), .checks = false});
-  const llvm::DenseSet<const Op*> kept = std::exchange(module.kept, {});
-  Ssa value = add_graph(step, inputs).front();
-  module.kept = kept;
-  return value;
+  const Graph step = decompose(b.finish(b.numbered_outputs({result})), {.target = target_, .checks = false});
+  const llvm::SaveAndRestore<llvm::DenseSet<const Op*>> none_kept(kept, {});
+  return add_graph(step, inputs).front();
 }
 
 Ssa Function::vector_of(Sizes sizes) {
-  const Shape length{std::ssize(sizes)};
   const std::string key = describe(sizes);
-  if (const auto found = known_.find(key); found != known_.end()) return found->second;
+  if (const auto found = sizes_.find(key); found != sizes_.end()) return found->second;
   Ssas parts;
   if (is_concrete(sizes)) {
-    parts.push_back(op("constant", {}, kSize, length,
-                       fmt::format("value = dense<{}> : {}", sizes.empty() ? "" : key, type_of(kSize, length))));
+    parts.push_back(constant_list(concrete(sizes)));
   } else if (sizes.size() == 1) {
-    parts.push_back(reshape(number(sizes.front()), length));
+    parts.push_back(reshape(number(sizes.front()), Size(1)));
   } else {
     for (const Size& size : sizes) parts.push_back(vector_of(size));
   }
   const Ssa vector = concatenate(parts, 0);
-  return known_[key] = vector;
+  return sizes_[key] = vector;
 }
 
 Ssas Function::bind_symbols(llvm::ArrayRef<std::pair<Value, Ssa>> arguments, bool checks) {
@@ -99,8 +95,7 @@ Ssas Function::bind_symbols(llvm::ArrayRef<std::pair<Value, Ssa>> arguments, boo
       given.emplace_back(*size, convert(value, dtype_of(declared.get<Scalar>())));
     for (int64_t dim = 0; dim < value.rank(); ++dim) {
       if (value.shape[dim].is_concrete()) continue;
-      const Ssa length = op("get_dimension_size", value, DType::int32, {}, fmt::format("dimension = {} : i64", dim));
-      given.emplace_back(value.shape[dim], convert(length, kSize));
+      given.emplace_back(value.shape[dim], convert(length_of(value, dim), kSize));
     }
   }
   std::stable_partition(given.begin(), given.end(), [](const auto& entry) { return entry.first.is_symbol(); });
@@ -108,21 +103,20 @@ Ssas Function::bind_symbols(llvm::ArrayRef<std::pair<Value, Ssa>> arguments, boo
   std::vector<std::pair<Size, Ssa>> repeated;
   for (const auto& [size, actual] : given) {
     const auto linear = size.is_symbol() ? LinearSize{size, 1, 0} : as_linear(size);
-    const bool binds = linear && known_.count(brief(linear->symbol)) == 0;
+    const bool binds = linear && sizes_.count(brief(linear->symbol)) == 0;
     if (!binds || !size.is_symbol()) repeated.emplace_back(size, actual);
     if (!binds) continue;
-    const Ssa value =
-        size.is_symbol() ? actual
-                         : map("divide", {map("subtract", {actual, number(linear->intercept)}), number(linear->slope)});
-    known_[brief(linear->symbol)] = value;
+    Expr value(*this, actual);
+    if (!size.is_symbol()) value = (value - number(linear->intercept))(Basic::divide, number(linear->slope));
+    sizes_[brief(linear->symbol)] = value;
     const auto [low, high] = linear->symbol.range();
-    if (checks && low != INT64_MIN) conditions.push_back(compare("GE", value, number(low)));
-    if (checks && high != INT64_MAX) conditions.push_back(compare("LE", value, number(high)));
+    if (checks && low != INT64_MIN) conditions.push_back(value >= number(low));
+    if (checks && high != INT64_MAX) conditions.push_back(value <= number(high));
   }
   for (const auto& [size, actual] : repeated) {
-    if (checks) conditions.push_back(compare("EQ", actual, number(as_scalar(size))));
+    if (checks) conditions.push_back(Expr(*this, actual).is(number(as_scalar(size))));
   }
   return conditions;
 }
 
-}  // namespace primref::hlo
+}  // namespace primref::emit

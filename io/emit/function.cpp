@@ -1,0 +1,59 @@
+#include <llvm/Support/SaveAndRestore.h>
+
+#include "arithmetic.h"
+
+namespace primref::emit {
+
+Ssa Function::filled(const Scalar& number, DType dtype, Sizes shape) {
+  Ssa element = constant(number, dtype);
+  element.fill = number;
+  Ssa tensor = broadcast(element, shape, {});
+  tensor.fill = number;
+  return tensor;
+}
+
+/// What is no tensor and no number keeps its place as a tensor without elements.
+Ssa Function::output_value(const Value& value) {
+  if (const auto* tensor = value.get_if<Tensor>()) return value_of(*tensor);
+  const auto* scalar = value.get_if<Scalar>();
+  if (scalar == nullptr) return filled(false, DType::boolean, Size(0));
+  return scalar->category() == Category::boolean ? convert(number(*scalar), DType::boolean) : number(*scalar);
+}
+
+void Function::add_node(const Node& node) {
+  const llvm::SaveAndRestore<const Node*> source(source_, node.origin || source_ == nullptr ? &node : source_);
+  const Ssas results = emit(node);
+  const Ssa* next = results.begin();
+  for (const Value& result : node.results) {
+    result.for_each_tensor([&](const Tensor& tensor) {
+      Ssa value = *next++;
+      // Two symbolic sizes may be equal without having one spelling.
+      const auto agree = [](const Size& x, const Size& y) {
+        return same(x, y) || !(x.is_concrete() || y.is_concrete());
+      };
+      if (!std::ranges::equal(value.shape, tensor.shape(), agree)) value = reshape(value, tensor.shape());
+      value.shape = tensor.shape();
+      tensors_[tensor.id()] = sensitivity_->must_pin(tensor) ? pinned({*this, value}) : value;
+    });
+  }
+}
+
+Ssas Function::add_graph(const Graph& graph, llvm::ArrayRef<Ssa> inputs) {
+  const Sensitivity own(graph);
+  const llvm::SaveAndRestore<const Sensitivity*> sensitivity(sensitivity_, &own);
+  for (size_t i = 0; i < inputs.size(); ++i)
+    graph.inputs[i].value.for_each_tensor([&](const Tensor& tensor) { tensors_[tensor.id()] = inputs[i]; });
+  for (const Node& node : graph.nodes) {
+    try {
+      add_node(node);
+    } catch (const Error& error) {
+      throw error.within(describe(node));
+    }
+  }
+  Ssas results;
+  for (const Output& output : graph.outputs) results.push_back(output_value(output.value));
+  for (const Mutation& mutation : graph.mutations) results.push_back(value_of(mutation.value));
+  return results;
+}
+
+}  // namespace primref::emit

@@ -1,0 +1,160 @@
+// Gathers and writes. The explicit form indexes only leading dims, and writes through a view by way of a copy. Here
+// they go to the tensor itself, so that a compiler can update a cache in place.
+//
+//   before   layer = slice(cache, 0, 3);  slice_scatter(cache, permute(index_put(permute(layer), [at], new)), 0, 3)
+//   after    scatter(cache, [3, 0, at], new)
+#include <primref/meta/dims.h>
+
+#include "function.h"
+
+namespace primref::hlo {
+namespace {
+
+/// The dims of the `Rearrangement` that leads back to a source of this rank, after `leading` dims that stay.
+Ints undoing(const Ints& dims, int64_t rank, int64_t leading) {
+  Ints back = iota(leading);
+  back.append(rank, kNewDim);
+  for (int64_t dim = 0; dim < std::ssize(dims); ++dim) {
+    if (dims[dim] != kNewDim) back[leading + dims[dim]] = leading + dim;
+  }
+  return back;
+}
+
+}  // namespace
+
+/// The result has the dims of the indices, and then the other dims of x. `dims` is sorted.
+Ssa Function::gather_along(const Ssa& x, const Ints& dims, const Ssas& indices) {
+  Shape shape = indices.front().shape;
+  Shape window = x.shape;
+  Ints window_dims;
+  for (int64_t dim = 0; dim < x.rank(); ++dim) {
+    if (llvm::is_contained(dims, dim)) {
+      window[dim] = 1;
+    } else {
+      window_dims.push_back(std::ssize(shape));
+      shape.push_back(x.shape[dim]);
+    }
+  }
+  const std::string numbers = fmt::format(
+      "dimension_numbers = #stablehlo.gather<offset_dims = [{0}], collapsed_slice_dims = [{1}], "
+      "start_index_map = [{1}], index_vector_dim = {2}>",
+      joined(window_dims), joined(dims), indices.front().rank());
+  if (is_concrete(x.shape) && is_concrete(shape))
+    return op("gather", {x, stack(indices)}, x.dtype, shape, numbers + ", slice_sizes = " + array_of(concrete(window)));
+  return op("dynamic_gather", {x, stack(indices), vector_of(window)}, x.dtype, shape, numbers);
+}
+
+Ssa Function::gather(const Ssa& x, Ssas indices) {
+  const int64_t block = indices.front().rank();
+  const int64_t count = std::ssize(indices);
+  const Rearrangement origin = origin_of(x);
+  Ints dims(origin.dims.begin(), origin.dims.begin() + count);
+  if (!module.is_for_iree && llvm::is_sorted(dims) && dims.front() != kNewDim) {
+    Ints order = primref::iota(block);
+    for (const int64_t dim : llvm::drop_begin(origin.dims, count))
+      order.push_back(dim == kNewDim ? kNewDim : block + dim - (llvm::lower_bound(dims, dim) - dims.begin()));
+    return rearrange(gather_along(origin.source, dims, indices), order);
+  }
+  // IREE gathers only windows of a static size, so the dims up to the last dynamic one get indices too.
+  Shape shape = indices.front().shape;
+  for (Sizes rest = Sizes(x.shape).drop_front(count); module.is_for_iree && !is_concrete(rest);
+       rest = rest.drop_front())
+    shape.push_back(rest.front());
+  for (Ssa& index : indices) index = broadcast(index, shape, primref::iota(block));
+  for (int64_t dim = block; dim < std::ssize(shape); ++dim) indices.push_back(iota(indices.front().dtype, shape, dim));
+  return gather_along(x, primref::iota(std::ssize(indices)), indices);
+}
+
+Ssa Function::write_by_scatter(const Write& wanted) {
+  Ssa x = wanted.target;
+  // IREE lets scatters into one dynamic constant share its memory, so each after the first gets a longer one.
+  const int64_t spare = module.is_for_iree && x.fill && !is_concrete(x.shape) ? scatters_into_[x.id]++ : 0;
+  if (spare > 0) x = filled(*x.fill, x.dtype, with_size(x.shape, 0, x.shape.front() + spare));
+
+  const Size count = wanted.windows.shape.front();
+  const bool is_huge = llvm::any_of(x.shape, [](const Size& size) { return surely(size > INT32_MAX); });
+  const DType dtype = is_huge ? DType::int64 : DType::int32;
+  Ssas starts;
+  Ints indexed;
+  Ints inserted;
+  Ints kept_dims{0};
+  for (int64_t dim = 0; dim < x.rank(); ++dim) {
+    // With no start at all, each window covers the whole target, from a start of 0.
+    const bool has_start = wanted.starts[dim] || (starts.empty() && dim == x.rank() - 1);
+    if (has_start) {
+      const Ssa start = wanted.starts[dim] ? convert(wanted.starts[dim], dtype) : constant(0, dtype);
+      starts.push_back(broadcast(start, count, {}));
+      indexed.push_back(dim);
+    }
+    has_start&& same(wanted.windows.shape[dim + 1], 1) ? inserted.push_back(dim) : kept_dims.push_back(dim + 1);
+  }
+  Ints window_dims = primref::iota(std::ssize(kept_dims));
+  window_dims.erase(window_dims.begin());
+  const Ssa written =
+      op("scatter", {x, stack(starts), rearrange(wanted.windows, kept_dims)}, x.dtype, x.shape,
+         fmt::format("scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = [{}], inserted_window_dims = "
+                     "[{}], scatter_dims_to_operand_dims = [{}], index_vector_dim = 1>, unique_indices = {}",
+                     joined(window_dims), joined(inserted), joined(indexed), wanted.is_unique),
+         combiner(wanted.how, x.dtype));
+  return spare > 0 ? slice(written, 0, 0, wanted.target.shape.front(), 1) : written;
+}
+
+Ssa Function::write(const Write& wanted) {
+  const Ssa& x = wanted.target;
+  // IREE takes an update only if its size is static, and a scatter only along the leading dims.
+  const bool is_one_update = wanted.how == Combine::replace && same(wanted.windows.shape.front(), 1) &&
+                             (!module.is_for_iree || is_concrete(wanted.windows.shape));
+  const Rearrangement origin = origin_of(x);
+  const int64_t rank = origin.source.rank();
+  if (origin.source.id != x.id && rank > 0 && (is_one_update || !module.is_for_iree)) {
+    Ssas starts;
+    for (const int64_t dim : undoing(origin.dims, rank, 0))
+      starts.push_back(dim == kNewDim ? Ssa() : wanted.starts[dim]);
+    const Ssa windows = rearrange(wanted.windows, undoing(origin.dims, rank, 1));
+    return rearrange(write({origin.source, starts, windows, wanted.how, wanted.is_unique}), origin.dims);
+  }
+  Ssa written;
+  if (is_one_update) {
+    Ssas operands{x, reshape(wanted.windows, Sizes(wanted.windows.shape).drop_front())};
+    for (const Ssa& start : wanted.starts)
+      operands.push_back(start ? convert(reshape(start, {}), DType::int64) : number(0));
+    written = op("dynamic_update_slice", operands, x.dtype, x.shape);
+  } else {
+    written = write_by_scatter(wanted);
+  }
+  if (is_one_update || !module.is_for_iree) writes_[written.id] = wanted;
+  return written;
+}
+
+Ssa Function::scatter(const Ssa& x, Ssas indices, const Ssa& rows, Combine how, bool is_unique) {
+  Ints dims = primref::iota(rows.rank());
+  dims.insert(dims.begin() + 1, indices.size(), kNewDim);
+  indices.resize(x.rank());
+  return write({x, indices, rearrange(rows, dims), how, is_unique});
+}
+
+Ssa Function::update_slice(const Ssa& x, const Ssa& update, int64_t dim, const Size& start) {
+  // If the update is that very slice after a write, only the write itself has to be made.
+  const auto inner = writes_.find(update.id);
+  const auto part = inner != writes_.end() ? slices_.find(inner->second.target.id) : slices_.end();
+  if (part != slices_.end() && part->second.source == x.id && part->second.dim == dim &&
+      same(part->second.start, start)) {
+    Write outer = inner->second;
+    outer.target = x;
+    Ssa& offset = outer.starts[dim];
+    offset = offset ? Expr(*this, offset).to(DType::int64) + broadcast(number(start), offset.shape, {}) : number(start);
+    return write(outer);
+  }
+  if (module.is_for_iree && !is_concrete(update.shape)) {
+    const Size end = start + update.shape[dim];
+    Ssas parts{update};
+    if (!same(start, 0)) parts.insert(parts.begin(), slice(x, dim, 0, start, 1));
+    if (!same(end, x.shape[dim])) parts.push_back(slice(x, dim, end, x.shape[dim] - end, 1));
+    return concatenate(parts, dim);
+  }
+  Ssas starts(x.rank());
+  starts[dim] = number(start);
+  return write({x, starts, reshape(update, with_new_dim(update.shape, 0, 1))});
+}
+
+}  // namespace primref::hlo

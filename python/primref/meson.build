@@ -16,5 +16,6 @@ foreach file : ['__init__.py', '_core.pyi', '_schemas.py', 'cuda.py', 'ops.py', 
   python.install_sources(file, subdir: 'primref')
 endforeach
 subdir('_fx')
+subdir('_jax')
 subdir('conform')
 subdir('testing')

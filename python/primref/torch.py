@@ -13,7 +13,7 @@ from ._fx.compiling import compile_backend
 from ._fx.retracing import readable
 from ._fx.runner import Runner
 
-__all__ = ["Runner", "assert_rule_matches", "compile_backend", "decompose", "to_graph"]
+__all__ = ["Runner", "assert_rule_matches", "compile_backend", "decompose", "to_graph", "to_jax"]
 
 private.register_backend("primref", compile_backend())
 
@@ -49,6 +49,27 @@ def decompose(
         keep_detach=True,
     )
     return program_from(lowered, source.program, source.origins)
+
+
+def to_jax(
+    program: torch.export.ExportedProgram,
+    *,
+    checks: bool = True,
+    precision: str = "highest",
+    donate: bool = False,
+    seed: int = 0,
+) -> tuple[Callable[..., Any], dict[str, Any]]:
+    """The program as a function of JAX arrays, and its weights and buffers by name. It needs JAX.
+
+    `function(state, *args, **kwargs)` gives the outputs and the new state, also under `jax.jit`. If the program writes
+    to an argument, a third result is `(args, kwargs)` with the new values. A call that PyTorch would refuse raises an
+    error, unless `checks=False`. `precision` is that of float32 products. With `donate`, the arrays that a call writes
+    are updated in place, and the old ones must not be used again. `seed` starts the random draws.
+    """
+    from ._jax.function import Function
+
+    function = Function(program, checks, precision, donate)
+    return function, function.initial_state(seed)
 
 
 def assert_rule_matches(op: Any, *args: Any, **kwargs: Any) -> None:

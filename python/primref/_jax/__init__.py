@@ -1,0 +1,1 @@
+"""Programs as functions of JAX. Only this package and the adapter for XLA import it."""

@@ -1,8 +1,10 @@
 """Times whole networks in eager PyTorch, `torch.compile` and primref, and measures primref's memory as they grow.
 
-primref runs the graph lowered to prims. Its result is compared with eager PyTorch's before it is timed.
+primref runs the graph lowered to prims. Its result is compared with eager PyTorch's before it is timed. On a GPU
+the networks are larger and run under `Runner`, and each turn has other indices.
 """
 
+import argparse
 import ctypes
 import statistics
 import sys
@@ -14,7 +16,8 @@ from typing import Any
 import primref
 import torch
 from cpu_timing import median_seconds
-from network_models import NETWORKS
+from network_models import NETWORKS, for_cpu, for_gpu, tiny
+from network_runs import show_first_results, show_runner_times
 
 
 def lowered(net: Any, inputs: tuple[Any, ...], path: Path) -> primref.Graph:
@@ -26,7 +29,7 @@ def show_times(path: Path) -> None:
     print("| Milliseconds | Eager | torch.compile | primref | Without chains | × eager |\n|---|--:|--:|--:|--:|--:|")
     ratios = []
     for name, make in NETWORKS.items():
-        net, inputs = make(1)
+        net, inputs = make(1, for_cpu)
         graph = lowered(net, inputs, path)
         runs = {
             "eager": net,
@@ -55,7 +58,7 @@ def show_memory(path: Path) -> None:
     for name, make in NETWORKS.items():
         cells = []
         for factor in (1, 10):
-            net, inputs = make(factor)
+            net, inputs = make(factor, for_cpu)
             executor = primref.Executor(lowered(net, inputs, path))
             # The first run loads the weights.
             ends = sum(x.nbytes for x in (*inputs, torch.from_dlpack(executor.run(*inputs))))
@@ -69,8 +72,27 @@ def show_memory(path: Path) -> None:
         print(f"| {name} | {' | '.join(f'{cell:.0f}' for cell in cells)} |", flush=True)
 
 
+def main() -> None:
+    cli = argparse.ArgumentParser(description=__doc__)
+    cli.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    cli.add_argument("--compile", action="store_true", help="time torch.compile beside `Runner`")
+    cli.add_argument("--goal", type=float, default=0, help="fail under this geometric mean, or if a row is under 1")
+    cli.add_argument("--first", action="store_true", help="time each first result, with a cold and a warm cache")
+    cli.add_argument("--tiny", action="store_true", help="take sizes whose times mean nothing")
+    options = cli.parse_args()
+    sizes = tiny if options.tiny else for_gpu if options.device == "cuda" else for_cpu
+    if options.first:
+        show_first_results(options.device, sizes)
+    elif options.device == "cuda" or options.compile or options.goal or options.tiny:
+        ratios = show_runner_times(options.device, sizes, options.compile)
+        sys.exit(options.goal > 0 and (statistics.geometric_mean(ratios) < options.goal or min(ratios) < 1))
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            show_times(Path(folder, "network.pt2"))
+            show_memory(Path(folder, "network.pt2"))
+
+
 if __name__ == "__main__":
     torch.manual_seed(0)
-    with torch.no_grad(), tempfile.TemporaryDirectory() as folder:
-        show_times(Path(folder, "network.pt2"))
-        show_memory(Path(folder, "network.pt2"))
+    with torch.no_grad():
+        main()

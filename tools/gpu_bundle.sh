@@ -36,7 +36,7 @@ module=$(python3 tools/module_for_python.py build "$python")
 
 staging=$(mktemp -d)
 trap 'rm -r "$staging"' EXIT
-mkdir "$staging"/{bin,lib,python,cases,tools}
+mkdir "$staging"/{bin,lib,python,cases}
 cp build/primref build/tests/primref_machine_tests "$staging/bin"
 tar -C build/python --dereference --exclude '*.p' --exclude '*.so' -c primref | tar -C "$staging/python" -x
 cp "$module" "$staging/python/primref"
@@ -45,8 +45,7 @@ strip "${binaries[@]}"
 shared_libraries "${binaries[@]}" | xargs cp -L --target-directory "$staging/lib"
 cp -rL golden/* "$staging/cases"
 [[ -z $more_cases ]] || cp -rL "$more_cases" "$staging/cases/more"
-cp -r bench examples "$staging"
-cp -r tools/sweep "$staging/tools"
+cp -r --parents bench examples/findings tools tests/interop "$staging"
 
 mkdir -p "$bundle"
 rm -rf "$bundle/unpacked"

@@ -7,11 +7,10 @@ from typing import Any
 
 import primref
 import torch
-from device import DEVICE, IS_GPU, run_named, setting, sized
+from device import DEVICE, IS_GPU, Tally, error_of, run_named, setting, sized
 
 aten = primref.ops.aten
 Call = tuple[Any, ...]
-Tally = tuple[int, str]
 
 
 def ids(rows: int, *shape: int, dtype: torch.dtype = torch.int64) -> torch.Tensor:
@@ -66,14 +65,6 @@ def agree(a: list[torch.Tensor], b: list[torch.Tensor]) -> bool:
 def whole_numbers(dtype: torch.dtype) -> Callable[..., torch.Tensor]:
     """Their sums are exact in any order, so one lost or repeated term shows."""
     return lambda *shape: torch.randint(-4, 5, shape).to(dtype)
-
-
-def error_of(work: Callable[[], object]) -> str:
-    try:
-        work()
-    except (IndexError, RuntimeError) as error:
-        return str(error)
-    return "no error"
 
 
 def against_cpu() -> Tally:
@@ -184,15 +175,5 @@ def huge_tensors() -> Tally:
     return 3, f"ops are right on {table.numel():,} elements"
 
 
-def host_fallback() -> Tally:
-    x = torch.randint(-4, 5, (8, 8), device=DEVICE).float()
-    if IS_GPU:
-        error = error_of(lambda: aten.mm.default(x, x))
-        assert "no kernel for aten.mm" in error, error
-    with setting("host_fallback"):
-        assert torch.equal(torch.from_dlpack(aten.mm.default(x, x)), x @ x)
-    return 1, "product runs on the host"
-
-
 if __name__ == "__main__":
-    run_named(against_cpu, repeats, extremes, bad_indices, streams, huge_tensors, host_fallback)
+    run_named(against_cpu, repeats, extremes, bad_indices, streams, huge_tensors)

@@ -2,6 +2,8 @@
 
 import argparse
 import contextlib
+import sys
+import traceback
 from collections.abc import Callable, Iterator
 
 import primref
@@ -16,6 +18,8 @@ options = cli.parse_args()
 DEVICE: str = options.device
 IS_GPU = DEVICE == "cuda"
 IS_TINY: bool = options.tiny
+# A count, and what it counts.
+Tally = tuple[int, str]
 
 
 def sized(count: int) -> int:
@@ -33,12 +37,26 @@ def setting(name: str, value: bool = True) -> Iterator[None]:
         configure(**{name: False})
 
 
-def run_named(*functions: Callable[[], tuple[int, str]]) -> None:
-    """Each function returns a count and what it counts. `run.py` looks for a count above 0 after each name."""
+def error_of(work: Callable[[], object]) -> str:
+    try:
+        work()
+    except (IndexError, RuntimeError) as error:
+        return str(error)
+    return "no error"
+
+
+def run_named(*functions: Callable[[], Tally]) -> None:
+    """`run.py` looks for a count above 0 after each name. After a function that fails, the others still run."""
     by_name = {function.__name__: function for function in functions}
     machine = torch.cuda.get_device_name() if IS_GPU else "the CPU, which says nothing about a GPU"
     print(f"On {machine}, with PyTorch {torch.__version__} and primref {primref.__version__}")
     torch.manual_seed(0)
+    has_failed = False
     for name in options.names:
-        count, what = by_name[name]()
-        print(f"{name}: {count} {what}", flush=True)
+        try:
+            count, what = by_name[name]()
+            print(f"{name}: {count} {what}", flush=True)
+        except Exception:
+            traceback.print_exc(limit=-4)
+            has_failed = True
+    sys.exit(has_failed)

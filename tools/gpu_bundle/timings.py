@@ -10,7 +10,7 @@ from typing import Any
 
 import primref
 import torch
-from device import DEVICE, IS_GPU, IS_TINY, run_named, setting, sized
+from device import DEVICE, IS_GPU, IS_TINY, Tally, run_named, setting, sized
 
 Call = Callable[[], Any]
 
@@ -54,7 +54,7 @@ def require_same_result(name: str, theirs: Any, ours: Any, args: list[Any]) -> N
     assert want.shape == got.shape and (got - want).norm() <= limit * want.norm(), f"{name} differs from PyTorch"
 
 
-def summary(ratios: list[float], peer: str) -> tuple[int, str]:
+def summary(ratios: list[float], peer: str) -> Tally:
     if not ratios:
         return 0, "timed"
     return len(
@@ -62,7 +62,7 @@ def summary(ratios: list[float], peer: str) -> tuple[int, str]:
     ), f"timed: {statistics.geometric_mean(ratios):.2f}x {peer} (geometric mean), worst {min(ratios):.2f}x"
 
 
-def workloads() -> tuple[int, str]:
+def workloads() -> Tally:
     print(f"{'ms':34}{'PyTorch':>9}{'primref':>9}")
     ratios = []
     for name, theirs, ours, args in each_workload():
@@ -81,7 +81,7 @@ def in_mode(mode: str, call: Call) -> float:
     return taken
 
 
-def modes() -> tuple[int, str]:
+def modes() -> Tally:
     print(f"{'ms':34}{'primref':>9}{'deferred':>9}{'atomics':>9}{'PyTorch, deterministic':>24}")
     ratios = []
     for name, theirs, ours, args in each_workload():
@@ -98,7 +98,7 @@ def modes() -> tuple[int, str]:
     return summary(ratios, "deterministic PyTorch")
 
 
-def bandwidth() -> tuple[int, str]:
+def bandwidth() -> Tally:
     """Each row is read once, so the cache gives the gather nothing that it doesn't give the copy."""
     widths = [64, 256, 768, 4096]
     for width in widths:

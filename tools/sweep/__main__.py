@@ -46,6 +46,7 @@ def main() -> int:
     cli.add_argument("suite", choices=["opinfo", "zoo", "zoo-dynamic", *compiled.SUITES])
     cli.add_argument("pattern", nargs="?", default="", help="only the names that this regular expression finds")
     cli.add_argument("--to", action="append", help="a target; prims by default")
+    cli.add_argument("--backend", default="cpu", help="that runs the lowered exports: cpu, reference or cuda-emulated")
     cli.add_argument("--seed", type=int, default=0)
     cli.add_argument("--saved", action="store_true", help="export nothing new")
     cli.add_argument("--no-fallback", action="store_true", help="under torch.compile, an undefined op is a failure")
@@ -63,12 +64,16 @@ def main() -> int:
         export_all(options.suite, options.seed, options.pattern, folder)
     chosen = [place for place in sorted(folder.glob("*")) if re.search(options.pattern, place.name)]
     exported = [place for place in chosen if any(place.glob("*.answer"))]
-    judge.compare(torch.ones(1), torch.ones(1), scales=False)  # Its imports are slow, so the children share them.
+    # Both are slow the first time, so the children share them.
+    judge.compare(torch.ones(1), torch.ones(1), scales=False)
+    judge.prims()
     is_sound = bool(exported)
     for target in options.to or ["prims"]:
         counts: collections.Counter[str] = collections.Counter()
         for place in exported:
-            verdict = isolated(functools.partial(judge.verdict, place, target, options.suite != "opinfo"), seconds=120)
+            verdict = isolated(
+                functools.partial(judge.verdict, place, target, options.backend, options.suite != "opinfo"), seconds=120
+            )
             counts[(verdict or "crash").split()[0]] += 1
             if verdict != "ok":
                 print(f"{place.name}: {verdict or 'crash'}", flush=True)

@@ -1,5 +1,6 @@
-"""Lowers saved exports, runs them on the cpu backend, and compares with eager PyTorch."""
+"""Lowers saved exports, runs them on a backend, and compares with eager PyTorch."""
 
+import functools
 import json
 import subprocess
 from pathlib import Path
@@ -10,8 +11,13 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 COMMAND = Path(__file__).resolve().parents[2] / "build" / "primref"
-OPS = json.loads(subprocess.check_output([COMMAND, "ops", "--json"]))
-PRIMS = {op["name"] for op in OPS if op["kind"] == "prim"}
+
+
+@functools.cache
+def prims() -> set[str]:
+    return {
+        op["name"] for op in json.loads(subprocess.check_output([COMMAND, "ops", "--json"])) if op["kind"] == "prim"
+    }
 
 
 def compare(actual: Any, expected: Any, scales: bool) -> None:
@@ -23,16 +29,16 @@ def compare(actual: Any, expected: Any, scales: bool) -> None:
     torch.testing.assert_close(actual, expected, equal_nan=True, **tolerance)
 
 
-def problem_with(path: Path, target: str, scales: bool) -> str:
+def problem_with(path: Path, target: str, backend: str, scales: bool) -> str:
     """Empty if there is none."""
     inputs, expected = torch.load(path.with_suffix(".answer"))
     try:
         graph = primref.decompose(primref.load(path), target)
-        left = {node.op for node in graph.nodes} - PRIMS if target == "prims" else set()
+        left = {node.op for node in graph.nodes} - prims() if target == "prims" else set()
         left |= {misfit.node.op for misfit in primref.check(graph, target)}
         if left:
             return "unknown " + " ".join(sorted(left))
-        outputs = [torch.from_dlpack(x) for x in tree_leaves(primref.run(graph, *inputs))]
+        outputs = [torch.from_dlpack(x) for x in tree_leaves(primref.run(graph, *inputs, backend=backend))]
     except Exception as error:
         return f"refused {error}"
     try:
@@ -43,7 +49,7 @@ def problem_with(path: Path, target: str, scales: bool) -> str:
     return ""
 
 
-def verdict(folder: Path, target: str, scales: bool) -> str:
+def verdict(folder: Path, target: str, backend: str, scales: bool) -> str:
     """The worst over the folder's exports: a wrong result sorts first."""
-    problems = filter(None, (problem_with(path, target, scales) for path in folder.glob("*.pt2")))
+    problems = filter(None, (problem_with(path, target, backend, scales) for path in folder.glob("*.pt2")))
     return " ".join(min(problems, default="ok").split())[:250]

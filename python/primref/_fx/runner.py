@@ -57,7 +57,7 @@ def has_lazy_sign(node: Node) -> bool:
 def literals_of(program: ExportedProgram) -> set[str]:
     """The inputs that stand for a `torch.tensor(...)` in the model's code."""
     calls = program.graph.find_nodes(op="call_function", target=torch.ops.aten.lift_fresh_copy.default)
-    return {call.args[0].name for call in calls} & program.graph_signature.inputs_to_lifted_tensor_constants.keys()
+    return {call.args[0].name for call in calls}.intersection(program.graph_signature.inputs_to_lifted_tensor_constants)
 
 
 def run_whole(program: ExportedProgram, backend: str | None, seed: int | None) -> Callable[..., Any]:

@@ -5,14 +5,6 @@
 namespace primref::cli {
 namespace {
 
-std::string describe_chain(const Cost& cost) {
-  std::vector<std::string_view> ops;
-  for (const Node* node : cost.nodes) {
-    if (node->op->kind != OpKind::view) ops.push_back(node->op->signature.base);
-  }
-  return fmt::format("chain to '{}': {}", cost.nodes.back()->names.front(), joined(ops));
-}
-
 void print_line(const Cost& cost, std::string_view subject) {
   const auto mebibytes = [](int64_t bytes) { return static_cast<double>(bytes) / (1 << 20); };
   fmt::print("{:9.3f} {:11.1f} {:12.1f} {:11.1f}  {}\n", cost.seconds * 1e3, mebibytes(cost.result_bytes),
@@ -35,8 +27,8 @@ void print_profile(llvm::ArrayRef<Cost> costs) {
   Cost total;
   for (const Cost& cost : costs) {
     add(total, cost);
-    if (cost.nodes.size() > 1) {
-      lines.emplace_back(cost, describe_chain(cost));
+    if (cost.nodes.size() != 1) {
+      lines.emplace_back(cost, describe(cost));
     } else {
       add(by_op[cost.nodes.front()->op.get()], cost);
     }

@@ -48,8 +48,6 @@ void refuse_other_names(const TensorMap& expected, const Graph& graph, const std
 int run_command(const Options& options) {
   if (options.host_fallback && options.backend != "cuda")
     fail(ErrorKind::value, "--host-fallback needs --backend cuda");
-  if (options.profile && options.backend == "cuda")
-    fail(ErrorKind::value, "--profile times the host, which doesn't wait for a GPU; use Nsight Systems for cuda");
   Backend& backend = backend_named(options.backend);
   if (options.host_fallback) cuda::backend().options.host_fallback = &backend_named("cpu");
   Executor executor(read_graph_to_run(options), backend);

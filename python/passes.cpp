@@ -148,7 +148,18 @@ class PyExecutor {
     }
   }
 
-  nb::object run(const nb::args& args, const nb::kwargs& kwargs) {
+  /// What each step, chain or node of one run does, and its seconds.
+  nb::list profile(const nb::args& args, const nb::kwargs& kwargs) {
+    std::vector<Cost> costs;
+    run_with(args, kwargs, [&](const Cost& cost) { costs.push_back(cost); });
+    nb::list steps;
+    for (const Cost& cost : costs) steps.append(nb::make_tuple(describe(cost), cost.seconds));
+    return steps;
+  }
+
+  nb::object run(const nb::args& args, const nb::kwargs& kwargs) { return run_with(args, kwargs, nullptr); }
+
+  nb::object run_with(const nb::args& args, const nb::kwargs& kwargs, const Executor::Profiler& profiler) {
     Caller caller;
     caller.needs_storages = needs_storages_;
     Arguments arguments;
@@ -177,6 +188,7 @@ class PyExecutor {
     {
       const nb::gil_scoped_release released;
       const std::lock_guard lock(mutex_);
+      executor_.profiler = profiler;
       outputs = executor_.run(arguments, weights);
     }
     for (const std::string& name : written_) {
@@ -241,7 +253,9 @@ void bind_passes(nb::module_& module) {
       .def("_lend", &PyExecutor::lend)
       .def_prop_ro("_written", &PyExecutor::written)
       .def("run", &PyExecutor::run,
-           "Takes the inputs in order or by name, and returns the output, or a tuple of several.");
+           "Takes the inputs in order or by name, and returns the output, or a tuple of several.")
+      .def("profile", &PyExecutor::profile,
+           "Runs as `run` does, and returns what each node, chain or step of a plan does, with its seconds.");
   module.def(
       "decompose", with_options<lowered>, "graph"_a, "to"_a = "prims", nb::kw_only(), "keep"_a = nb::tuple(),
       "rules"_a = nb::none(), "functional"_a = false, "checks"_a = true, "partial"_a = false, "keep_detach"_a = false,

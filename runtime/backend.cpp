@@ -1,6 +1,7 @@
 #include <primref/core/elements.h>
 #include <primref/refs/refs.h>
 #include <primref/runtime/backend.h>
+#include <primref/runtime/plan.h>
 
 namespace primref {
 namespace {
@@ -27,6 +28,10 @@ void Backend::add_kernel(std::string_view name, Kernel kernel) {
 
 bool Backend::in_range(const Tensor& index, int64_t low, int64_t high) {
   return !RangeCheck{.low = low, .high = high}.first_failure(to_host(index));
+}
+
+std::unique_ptr<Plan> Backend::plan(const PlanRequest& /*request*/) {
+  fail(ErrorKind::unsupported, "the {} backend plans no graphs", name_);
 }
 
 const Tensor& Backend::allocate_for(const Tensor& planned) {

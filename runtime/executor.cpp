@@ -22,6 +22,15 @@ void refuse_strangers(const Graph& graph, const Arguments& arguments) {
 
 }  // namespace
 
+std::string describe(const Cost& cost) {
+  if (cost.nodes.size() < 2) return cost.nodes.empty() ? cost.step : cost.nodes.front()->op->name();
+  std::vector<std::string_view> ops;
+  for (const Node* node : cost.nodes) {
+    if (node->op->kind != OpKind::view) ops.push_back(node->op->signature.base);
+  }
+  return fmt::format("chain to '{}': {}", cost.nodes.back()->names.front(), joined(ops));
+}
+
 Executor::Executor(Graph graph, Backend& backend) : graph_(std::move(graph)), backend_(backend) {
   verify(graph_);
   graph_ = with_primitive_control_flow(with_host_conversions(std::move(graph_)));

@@ -11,6 +11,7 @@ runtime_lib = static_library(
     'executor.cpp',
     'frame.cpp',
     'input_views.cpp',
+    'planned_graph.cpp',
     'program.cpp',
     'schedule.cpp',
   ),

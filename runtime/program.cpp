@@ -107,6 +107,18 @@ class Program::Run : public EagerBuilder {
     return found->second->run(inputs, {backend(), ops(), context_.observer, fusion}, &frame, owned);
   }
 
+  /// Whether the backend has done all nodes and mutations by a plan.
+  bool run_planned() {
+    if (!fusion.is_on || context_.observer || backend().plan_target() == nullptr) return false;
+    if (!program_.planned_) program_.planned_.emplace(program_.graph_, program_.schedule_, program_.is_region_);
+    Clock::time_point start;
+    const auto listener = [&](const std::string& step, int64_t result_bytes) {
+      if (!step.empty()) report({.step = step, .result_bytes = result_bytes}, start);
+      start = start_timing();
+    };
+    return program_.planned_->run(frame, backend(), context_.profiler ? Plan::Listener(listener) : nullptr);
+  }
+
   void run_nodes() {
     for (size_t i = 0; i < nodes_.size(); ++i) {
       const Schedule::Step& step = program_.schedule_.steps[i];
@@ -126,9 +138,14 @@ class Program::Run : public EagerBuilder {
  private:
   using Clock = std::chrono::steady_clock;
 
-  Clock::time_point start_timing() const { return context_.profiler ? Clock::now() : Clock::time_point(); }
+  Clock::time_point start_timing() const {
+    if (!context_.profiler) return {};
+    backend().wait();
+    return Clock::now();
+  }
 
   void report(Cost cost, Clock::time_point start) const {
+    backend().wait();
     cost.seconds = std::chrono::duration<double>(Clock::now() - start).count();
     context_.profiler(cost);
   }
@@ -203,7 +220,8 @@ class Program::Run : public EagerBuilder {
   size_t latest_ = 0;
 };
 
-Program::Program(const Graph& graph, bool is_region) : graph_(graph), schedule_(graph, is_region) {
+Program::Program(const Graph& graph, bool is_region)
+    : graph_(graph), is_region_(is_region), schedule_(graph, is_region) {
   for (const Node& node : graph.nodes) {
     if (!node.op->is_known() && !node.op->doc.empty()) fail(ErrorKind::unsupported, "{}: {}", node, node.op->doc);
     if (!node.op->is_known())
@@ -227,12 +245,13 @@ const ChainPlan& Program::chains_for(const Frame& frame, const Fusion& fusion) c
 
 Results Program::run(llvm::ArrayRef<Value> arguments, const Context& context, const Frame* outer, size_t owned) const {
   Run builder(*this, arguments, context, outer, owned);
-  builder.run_nodes();
+  const bool is_planned = builder.run_planned();
+  if (!is_planned) builder.run_nodes();
   Frame& frame = builder.frame;
   const bool has_failed = llvm::any_of(graph_.outputs, [&](const Output& output) {
     return output.is_verdict && !Elements(context.backend.to_host(frame.resolve(output.value).tensor())).get<bool>({});
   });
-  if (!has_failed) apply_mutations(graph_, frame, builder);
+  if (!has_failed && !is_planned) apply_mutations(graph_, frame, builder);
   frame.write_back();
 
   Results outputs;

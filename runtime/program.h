@@ -5,6 +5,7 @@
 
 #include "chains/chain_plan.h"
 #include "frame.h"
+#include "planned_graph.h"
 #include "schedule.h"
 
 namespace primref {
@@ -34,7 +35,9 @@ class Program {
   const ChainPlan& chains_for(const Frame& frame, const Fusion& fusion) const;
 
   const Graph& graph_;
+  bool is_region_;
   Schedule schedule_;
+  mutable std::optional<PlannedGraph> planned_;
   llvm::DenseMap<const Graph*, std::unique_ptr<const Program>> regions_;
   mutable std::vector<Size> symbols_;
   mutable std::optional<ChainPlan> chains_;

@@ -2,6 +2,7 @@
 #include <mutex>
 
 #include "access_plans.h"
+#include "compiler/compiled_plan.h"
 #include "emulation/emulation.h"
 #include "families.h"
 
@@ -43,6 +44,15 @@ Storage CudaBackend::download(Storage stored) {
 void* CudaBackend::stream() { return machine_->stream(); }
 void CudaBackend::set_stream(void* stream) { machine_->set_stream(stream); }
 void CudaBackend::make_wait(void* consumer_stream) { machine_->make_wait(consumer_stream); }
+
+void CudaBackend::wait() {
+  const std::shared_ptr<Signal> signal = machine_->new_own_signal();
+  signal->mark();
+  signal->was_raised();
+}
+
+const Target* CudaBackend::plan_target() const { return &compiler::compiled_target(); }
+std::unique_ptr<Plan> CudaBackend::plan(const PlanRequest& request) { return compiler::compiled_plan(request, *this); }
 
 bool CudaBackend::in_range(const Tensor& index, int64_t low, int64_t high) {
   if (same(index.numel(), 0)) return true;

@@ -22,6 +22,18 @@ class Signal {
   virtual bool was_raised() = 0;
 };
 
+/// While it lives, all of the calling thread's kernels raise and heed one alarm, and no call waits to hear of it.
+class SharedAlarm {
+ public:
+  explicit SharedAlarm(Alarm alarm);
+  SharedAlarm(const SharedAlarm&) = delete;
+  ~SharedAlarm();
+
+ private:
+  Alarm alarm_;
+  const Alarm* outer_;
+};
+
 /// The sizes at which launch plans change their ways.
 struct Thresholds {
   /// Counts and offsets from here on need 64 bits.
@@ -52,7 +64,9 @@ class Machine {
   virtual Entries<uint64_t> sort(Entries<uint64_t> entries, Entries<uint64_t> spare, int64_t count, int bits) = 0;
   /// Replaces each value by the sum up to and including it.
   virtual void running_sum(int64_t* values, int64_t count) = 0;
-  virtual std::shared_ptr<Signal> new_signal() = 0;
+  /// Within a `SharedAlarm`, it has that alarm and never waits.
+  std::shared_ptr<Signal> new_signal();
+  virtual std::shared_ptr<Signal> new_own_signal() = 0;
   virtual Libraries& libraries() = 0;
 
   /// The kernel of each generated source. They are compiled side by side, and kept in memory and on disk.

@@ -1,23 +1,10 @@
 // Reading and checking indices.
 #pragma once
 
+#include "alarm.h"
 #include "offset_map.h"
 
 namespace primref::cuda {
-
-/// How a kernel tells later kernels, and the host, that a call is refused. Each use has a new ticket, so the two words
-/// never need to be cleared.
-struct Alarm {
-  uint64_t* on_device = nullptr;
-  uint64_t* on_host = nullptr;
-  uint64_t ticket = 0;
-
-  PRIMREF_DEVICE bool is_raised() const { return on_device != nullptr && *on_device == ticket; }
-  /// The test keeps a tensor full of bad indices from flooding the bus.
-  PRIMREF_DEVICE void raise() const {
-    if (!is_raised()) *on_device = *on_host = ticket;
-  }
-};
 
 /// An int32 or int64 tensor, read as it is.
 struct Indices {

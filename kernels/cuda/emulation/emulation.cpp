@@ -90,7 +90,7 @@ class HostMachine final : public Machine {
   void running_sum(int64_t* values, int64_t count) override {
     queue_on_host([=] { std::partial_sum(values, values + count, values, plus<int64_t>); });
   }
-  std::shared_ptr<Signal> new_signal() override { return std::make_shared<HostSignal>(); }
+  std::shared_ptr<Signal> new_own_signal() override { return std::make_shared<HostSignal>(); }
   Libraries& libraries() override { return *libraries_; }
 
   std::vector<std::shared_ptr<const Function>> compile(llvm::ArrayRef<std::string> sources) override {

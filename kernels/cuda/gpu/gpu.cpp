@@ -124,7 +124,7 @@ class Gpu final : public Machine {
     });
   }
 
-  std::shared_ptr<Signal> new_signal() override {
+  std::shared_ptr<Signal> new_own_signal() override {
     const CurrentGpu current(device.index);
     std::unique_ptr<GpuSignal> signal = idle_signal();
     signal->arm();

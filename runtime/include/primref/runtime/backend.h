@@ -7,6 +7,10 @@
 
 namespace primref {
 
+class Plan;
+struct PlanRequest;
+struct Target;
+
 /// A backend's own way to compute an op. When it runs, the meta rule has passed, the indices have been checked, no
 /// argument overlaps the one being written, and each new result whose shape is known has been allocated in its planned
 /// layout. A result whose shape depends on data is the kernel's to allocate and return.
@@ -51,6 +55,8 @@ class Backend {
   virtual void set_stream(void* /*stream*/) {}
   /// Makes another stream wait for the work that the calling thread has queued so far.
   virtual void make_wait(void* /*consumer_stream*/) {}
+  /// Returns when that work is done.
+  virtual void wait() {}
 
   /// Whether every element of an integer tensor lies in [low, high).
   virtual bool in_range(const Tensor& index, int64_t low, int64_t high);
@@ -63,6 +69,10 @@ class Backend {
   /// Returns the bytes of scratch memory that it took, or nothing if it has written nothing and left the chain to the
   /// executor. No index has been checked. After a refusal the executor runs the nodes one by one, for the exact error.
   virtual std::optional<int64_t> run_chain(const Chain& /*chain*/, const Fusion& /*fusion*/) { return std::nullopt; }
+  /// The form in which the backend takes whole graphs to plan them, or null if it takes none.
+  virtual const Target* plan_target() const { return nullptr; }
+  /// An `unsupported` error if it has no plan for this graph.
+  virtual std::unique_ptr<Plan> plan(const PlanRequest& request);
   /// Runs a prim that has no kernel.
   virtual void run_plain_loop(Call& call) { call.op.loop(call); }
 

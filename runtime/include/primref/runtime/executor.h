@@ -12,9 +12,11 @@ using Arguments = std::map<std::string, Value, std::less<>>;
 
 class Program;
 
-/// What a node has cost in one run, or the nodes of a chain together.
+/// What a node has cost in one run, or the nodes of a chain together, or a step of a plan.
 struct Cost {
   std::vector<const Node*> nodes;
+  /// What the step does. It has no nodes.
+  std::string step;
   double seconds = 0;
   /// The new memory of the results.
   int64_t result_bytes = 0;
@@ -22,6 +24,9 @@ struct Cost {
   int64_t spared_bytes = 0;
   int64_t scratch_bytes = 0;
 };
+
+/// The step, the chain's ops, or the node's op.
+std::string describe(const Cost& cost);
 
 /// Runs a graph on a backend. It holds its own copy of the weights, so a buffer that the graph writes keeps its new
 /// value from one run to the next, as in a module. It belongs to one thread.

@@ -35,6 +35,9 @@ class CudaBackend final : public Backend {
   void* stream() override;
   void set_stream(void* stream) override;
   void make_wait(void* consumer_stream) override;
+  void wait() override;
+  const Target* plan_target() const override;
+  std::unique_ptr<Plan> plan(const PlanRequest& request) override;
   bool in_range(const Tensor& index, int64_t low, int64_t high) override;
   void run_plain_loop(Call& call) override;
 

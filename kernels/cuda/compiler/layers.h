@@ -1,0 +1,31 @@
+// Products, convolutions and attention: calls of a library, with their operands put into layouts that it takes.
+#pragma once
+
+#include <primref/graph/graph.h>
+
+#include "expr_graph.h"
+
+namespace primref::cuda::compiler {
+
+/// Of matrices or of batches of them. A product with a thin side becomes a reduction, which fuses.
+Expr* product(ExprGraph& graph, Expr* left, Expr* right, DType dtype);
+/// `x + addend` or `x` as another dtype, done by the product that makes x. Null if that cannot be.
+Expr* product_plus(ExprGraph& graph, Expr* x, Expr* addend);
+Expr* product_as(ExprGraph& graph, Expr* x, DType dtype);
+
+Expr* convolution(ExprGraph& graph, const Node& node, Expr* input, Expr* weight);
+
+struct Attention {
+  Expr* query;
+  Expr* key;
+  Expr* value;
+  /// Added to the scores, to whose shape it has been broadcast. It may be null.
+  Expr* bias;
+  bool is_causal;
+  double scale;
+};
+
+/// Null if no library takes it.
+Expr* fused_attention(ExprGraph& graph, Libraries& libraries, Attention attention);
+
+}  // namespace primref::cuda::compiler

@@ -1,0 +1,53 @@
+// Runs a whole graph by a backend's plan. A plan sees only values, so this keeps the layouts and the aliasing.
+#pragma once
+
+#include <primref/runtime/plan.h>
+
+#include <list>
+
+#include "frame.h"
+
+namespace primref {
+
+class PlannedGraph {
+ public:
+  /// The graph and the schedule must outlive this.
+  PlannedGraph(const Graph& graph, const Schedule& schedule, bool is_region);
+
+  /// Applies the mutations and binds the outputs in the frame. False if there is no plan for the frame's sizes or the
+  /// plan refuses the data: then nothing has been written, and the nodes have to run one by one. The listener hears why
+  /// there is no plan.
+  bool run(Frame& frame, Backend& backend, Plan::Listener listener);
+
+ private:
+  /// An output, as a layout on the memory of an input or on a result of the plan.
+  struct Place {
+    size_t output;
+    Tensor layout;
+    bool is_on_input;
+    size_t holder;
+  };
+  struct Entry {
+    /// The symbols' values, and then the inputs' alignments.
+    std::vector<int64_t> key;
+    /// Null if there can be none, for this reason.
+    std::unique_ptr<Plan> plan;
+    std::string obstacle;
+    Tensors results;
+    std::vector<Place> places;
+  };
+
+  Entry& entry_for(const Frame& frame, const Tensors& inputs, Backend& backend);
+  void prepare(Entry& entry, const Tensors& inputs, Backend& backend) const;
+  /// Gives the graph one output for each new storage that its outputs lie on.
+  void keep_storages_as_outputs(Graph& bound, Entry& entry) const;
+
+  const Graph& graph_;
+  /// Why there can be no plan at any sizes, or nothing.
+  std::string_view obstacle_;
+  std::vector<Size> symbols_;
+  /// The most recently used comes first.
+  std::list<Entry> entries_;
+};
+
+}  // namespace primref

@@ -34,7 +34,6 @@ struct Repeats {
   Size count;
 };
 
-/// Any transposition of the matrices comes last, where a product can absorb it.
 Repeats repeats_in(ExplicitBuilder& b, const Tensor& factor) {
   Tensor batch = factor;
   Size count = 1;
@@ -58,7 +57,7 @@ Repeats repeats_in(ExplicitBuilder& b, const Tensor& factor) {
     }
     batch = source;
   }
-  if (same(count, 1) && !is_transposed) return {factor, 1};
+  if (same(count, 1)) return {factor, 1};
   const Sizes shape = batch.shape();
   const Tensor matrices = view(b, batch, with_new_dim(shape.take_back(2), 0, product(shape.drop_back(2))));
   return {is_transposed ? permute(b, matrices, {0, 2, 1}) : matrices, count};

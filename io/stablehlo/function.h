@@ -73,6 +73,9 @@ class Function final : public emit::Function {
   Ssa rearrange(const Ssa& x, const Ints& dims);
   /// What x is a rearrangement of, which may be x itself.
   Rearrangement origin_of(const Ssa& x) const;
+  /// Whether x is a rearrangement that has swapped the last two dims.
+  bool has_transposed_matrices(const Ssa& x) const;
+  Ssa transpose_matrices(const Ssa& x);
   /// The values side by side along a new last dim.
   Ssa stack(Ssas values);
 

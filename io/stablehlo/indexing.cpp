@@ -20,6 +20,17 @@ Ints undoing(const Ints& dims, int64_t rank, int64_t leading) {
   return back;
 }
 
+/// The dims in which a scatter gets an index for each element. It is any one dim, or else the leading ones, since
+/// those are the forms that every compiler takes.
+Ints indexed_dims(const Write& write) {
+  Ints started;
+  for (int64_t dim = 0; dim < write.target.rank(); ++dim) {
+    if (write.starts[dim]) started.push_back(dim);
+  }
+  if (started.size() == 1 && same(write.windows.shape[started.front() + 1], 1)) return started;
+  return iota(started.empty() ? 1 : started.back() + 1);
+}
+
 }  // namespace
 
 /// The result has the dims of the indices, and then the other dims of x. `dims` is sorted.
@@ -71,31 +82,32 @@ Ssa Function::write_by_scatter(const Write& wanted) {
   const int64_t spare = module.is_for_iree && x.fill && !is_concrete(x.shape) ? scatters_into_[x.id]++ : 0;
   if (spare > 0) x = filled(*x.fill, x.dtype, with_size(x.shape, 0, x.shape.front() + spare));
 
-  const Size count = wanted.windows.shape.front();
+  const Ints indexed = indexed_dims(wanted);
+  Shape block{wanted.windows.shape.front()};
+  Shape window;
+  for (int64_t dim = 0; dim < x.rank(); ++dim)
+    (llvm::is_contained(indexed, dim) ? block : window).push_back(wanted.windows.shape[dim + 1]);
+  const Size rows = product(block);
   const bool is_huge = llvm::any_of(x.shape, [](const Size& size) { return surely(size > INT32_MAX); });
   const DType dtype = is_huge ? DType::int64 : DType::int32;
-  Ssas starts;
-  Ints indexed;
-  Ints inserted;
-  Ints kept_dims{0};
-  for (int64_t dim = 0; dim < x.rank(); ++dim) {
-    // With no start at all, each window covers the whole target, from a start of 0.
-    const bool has_start = wanted.starts[dim] || (starts.empty() && dim == x.rank() - 1);
-    if (has_start) {
-      const Ssa start = wanted.starts[dim] ? convert(wanted.starts[dim], dtype) : constant(0, dtype);
-      starts.push_back(broadcast(start, count, {}));
-      indexed.push_back(dim);
-    }
-    has_start&& same(wanted.windows.shape[dim + 1], 1) ? inserted.push_back(dim) : kept_dims.push_back(dim + 1);
+  Ssas indices;
+  for (const int64_t dim : indexed) {
+    const Ssa start = wanted.starts[dim] ? convert(wanted.starts[dim], dtype) : constant(0, dtype);
+    const bool has_one_a_row = same(product(Sizes(block).drop_front()), 1);
+    Expr index(*this, broadcast(start, Sizes(block).take_front(has_one_a_row ? 1 : block.size()),
+                                primref::iota(start.rank())));
+    if (const int64_t along = std::ssize(indices) + 1; !same(block[along], 1))
+      index = index + iota(dtype, block, along);
+    indices.push_back(reshape(index, rows));
   }
-  Ints window_dims = primref::iota(std::ssize(kept_dims));
+  Ints window_dims = primref::iota(std::ssize(window) + 1);
   window_dims.erase(window_dims.begin());
-  const Ssa written =
-      op("scatter", {x, stack(starts), rearrange(wanted.windows, kept_dims)}, x.dtype, x.shape,
-         fmt::format("scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = [{}], inserted_window_dims = "
-                     "[{}], scatter_dims_to_operand_dims = [{}], index_vector_dim = 1>, unique_indices = {}",
-                     joined(window_dims), joined(inserted), joined(indexed), wanted.is_unique),
-         combiner(wanted.how, x.dtype));
+  const Ssa written = op(
+      "scatter", {x, stack(indices), reshape(wanted.windows, with_new_dim(window, 0, rows))}, x.dtype, x.shape,
+      fmt::format("scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = [{0}], inserted_window_dims = "
+                  "[{1}], scatter_dims_to_operand_dims = [{1}], index_vector_dim = 1>, unique_indices = {2}",
+                  joined(window_dims), joined(indexed), wanted.is_unique),
+      combiner(wanted.how, x.dtype));
   return spare > 0 ? slice(written, 0, 0, wanted.target.shape.front(), 1) : written;
 }
 

@@ -8,12 +8,9 @@ namespace {
 
 /// A factor as it is stored, and the dim that the product sums over.
 std::pair<Ssa, int64_t> untransposed(Function& f, const Ssa& factor, int64_t summed) {
+  if (!f.has_transposed_matrices(factor)) return {factor, summed};
   const int64_t last = factor.rank() - 1;
-  const Ints dims = f.origin_of(factor).dims;
-  if (dims[last] == kNewDim || dims[last] > dims[last - 1]) return {factor, summed};
-  Ints order = iota(factor.rank());
-  std::swap(order[last], order[last - 1]);
-  return {f.rearrange(factor, order), order[summed]};
+  return {f.transpose_matrices(factor), summed == last ? last - 1 : last};
 }
 
 Ssa matrix_product(const Step& s) {

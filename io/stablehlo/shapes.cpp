@@ -42,7 +42,24 @@ Ssa Function::plain_reshape(const Ssa& x, Sizes shape) {
 Ssa Function::reshape(const Ssa& x, Sizes shape) {
   if (same(x.shape, shape)) return x;
   const std::optional<Ints> dims = matching_dims(x.shape, shape);
-  return dims ? rearrange(x, *dims) : plain_reshape(x, shape);
+  if (dims) return rearrange(x, *dims);
+  // Where only the batch changes its shape, the matrices are transposed last, so that a product can absorb that.
+  if (!has_transposed_matrices(x) || !same(Sizes(x.shape).take_back(2), shape.take_back(2)))
+    return plain_reshape(x, shape);
+  Shape stored = to_shape(shape);
+  std::swap(stored.end()[-1], stored.end()[-2]);
+  return transpose_matrices(plain_reshape(transpose_matrices(x), stored));
+}
+
+bool Function::has_transposed_matrices(const Ssa& x) const {
+  const Ints dims = origin_of(x).dims;
+  return x.rank() >= 2 && dims.back() != kNewDim && dims.back() < dims.end()[-2];
+}
+
+Ssa Function::transpose_matrices(const Ssa& x) {
+  Ints order = primref::iota(x.rank());
+  std::swap(order.end()[-1], order.end()[-2]);
+  return rearrange(x, order);
 }
 
 Rearrangement Function::origin_of(const Ssa& x) const {

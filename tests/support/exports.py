@@ -31,7 +31,7 @@ class Function(torch.nn.Module):
 def export(function, *inputs, dynamic=False):
     """With `dynamic`, every dim of every input that is longer than 1 is."""
     module = function if isinstance(function, torch.nn.Module) else Function(function)
-    dims = tuple({dim: torch.export.Dim.AUTO for dim in range(x.dim())} for x in inputs)
+    dims = tuple({dim: torch.export.Dim.AUTO for dim in range(x.dim())} for x in inputs if dynamic)
     shapes = ((dims,) if isinstance(module, Function) else dims) if dynamic else None
     return torch.export.export(module, copy.deepcopy(inputs), dynamic_shapes=shapes)
 

@@ -27,6 +27,9 @@ Elements::Elements(const Tensor& tensor) : dtype_(tensor.dtype()) {
 void Elements::assign(Position position, const Elements& source, Position from) const {
   if (dtype_ == source.dtype_) {
     std::memmove(at(position), source.at(from), size_of(dtype_));
+  } else if (source.dtype_ == DType::uint64 && !is_exact(dtype_)) {
+    // As an int64, the upper half of its range would be negative.
+    set(position, source.get<double>(from));
   } else {
     with_wide_type(source.dtype_, [&]<class Wide>(Wide) { set(position, source.get<Wide>(from)); });
   }

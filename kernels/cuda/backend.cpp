@@ -19,7 +19,9 @@ CudaBackend::CudaBackend(std::unique_ptr<Machine> machine)
   add_product_kernels(add);
   add_transform_kernels(add);
   add_pointwise_kernels(add);
+  add_reduction_kernels(add);
   add_simple_kernels(add);
+  add_sort_kernels(add);
 }
 
 CudaBackend::~CudaBackend() = default;

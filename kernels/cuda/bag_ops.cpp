@@ -13,10 +13,6 @@ Indices as_indices(const Tensor& list) {
   return {same(list.numel(), 0) ? nullptr : list.data(), list.dtype() == DType::int32};
 }
 
-void clear(Machine& machine, const Tensor& result) {
-  machine.run(Fill{.target = result.data(), .bytes = static_cast<uint64_t>(result.bytes_needed())});
-}
-
 int64_t word_bytes_for(const BagCall& bag) {
   const Tensor& weight = bag.weight;
   const int64_t bytes = size_of(weight.dtype());
@@ -60,8 +56,8 @@ void embedding_bag_kernel(Call& call, Builder& b) {
       .winners = bag.mode == Mode::max ? as_indices(result(3)) : Indices(),
   });
   if (bag.mode == Mode::sum) {
-    clear(machine, result(2));
-    clear(machine, result(3));
+    fill(machine, result(2), 0);
+    fill(machine, result(3), 0);
   }
   if (bag.mode == Mode::mean) copy_(b, result(3), result(2));
   report(call, std::move(signal));

@@ -1,4 +1,7 @@
-// The copies, factories, reductions and asserts that the indexing rules need.
+// Copies, factories, random draws and asserts.
+#include <primref/core/element.h>
+#include <primref/prims/random.h>
+
 #include "access_plans.h"
 #include "families.h"
 #include "operands.h"
@@ -6,21 +9,19 @@
 namespace primref::cuda {
 namespace {
 
-void copy_into(Call& call, const Tensor& target, const Tensor& source) {
+void copy_into(Call& call, Builder& b, const Tensor& target, const Tensor& source) {
   if (same(target.numel(), 0)) return;
-  if (target.dtype() == source.dtype())
-    return scatter(call, Access(target.shape(), target, target.strides(), source), Combine::last);
-  const Walk walk(target);
-  machine_of(call.builder)
-      .run(Pointwise{Operation::convert, category(source.dtype()), walk.count(), walk.over(target), walk.over(source)});
+  Access access(target.shape(), target, target.strides(), source);
+  if (target.dtype() == source.dtype()) return scatter(call, std::move(access), Combine::last);
+  // Only a scatter sees to it that the last of several writes to an element wins.
+  if (access.indexed_overlaps()) return copy_into(call, b, target, cast(b, source, target.dtype()));
+  with_converting_type(source.dtype(), target.dtype(), [&]<class Work>(Work) {
+    const Walk walk(target, Value(source), kConvertedWidth<Work>);
+    machine_of(b).run(Convert{walk.groups(), walk.grouping(), walk.over(target), walk.over(source)});
+  });
 }
 
-void copy_kernel(Call& call, const Result& out, const Tensor& self) { copy_into(call, out, self); }
-
-bool moves_or_converts(const Call& call) {
-  const Tensor& source = call.args[call.op.mutates() ? 1 : 0].tensor();
-  return source.dtype() == call.results.front().tensor().dtype() || has_convertible_dtypes(call);
-}
+void copy_kernel(Call& call, Builder& b, const Result& out, const Tensor& self) { copy_into(call, b, out, self); }
 
 void cat_kernel(Builder& b, const Result& out, const Tensors& parts, int64_t dim) {
   if (same(out.numel(), 0)) return;
@@ -33,47 +34,35 @@ void cat_kernel(Builder& b, const Result& out, const Tensors& parts, int64_t dim
   }
 }
 
-void fill(Machine& machine, const Tensor& fresh, const Scalar& value) {
-  Fill plan{.target = fresh.data(), .bytes = static_cast<uint64_t>(fresh.bytes_needed())};
-  for (int64_t at = 0; at < kWidestWord; at += size_of(fresh.dtype()))
-    store_scalar(reinterpret_cast<std::byte*>(&plan.pattern) + at, fresh.dtype(), value);
-  machine.run(plan);
-}
-
 void full_kernel(Builder& b, const Result& out, const Value& /*size*/, const Scalar& value) {
   fill(machine_of(b), out, value);
 }
 
+/// Each part of a complex number is an element.
+Fresh real_elements(const Tensor& out) {
+  const DType dtype = real_dtype(out.dtype());
+  return {out.data(), dtype, static_cast<uint64_t>(size_of(dtype)),
+          static_cast<uint64_t>(out.numel().value() * (is_complex(out.dtype()) ? 2 : 1))};
+}
+
 void arange_kernel(Builder& b, const Result& out, const Scalar& start, const Scalar& /*end*/, const Scalar& step) {
-  if (same(out.numel(), 0)) return;
-  const DType wide = is_exact(out.dtype()) ? DType::int64 : DType::float64;
-  const Walk walk(out);
-  machine_of(b).run(Pointwise{Operation::ramp, category(wide), walk.count(), walk.over(out), constant(start, wide),
-                              constant(step, wide)});
+  const auto in = [&]<class Wide>(Wide) {
+    machine_of(b).run(Ramp<Wide>{real_elements(out), start.as<Wide>(), step.as<Wide>()});
+  };
+  is_exact(out.dtype()) ? in(int64_t{}) : in(double{});
 }
 
-void all_kernel(Call& call, Builder& b, const Result& out, const Tensor& self) {
-  fill(machine_of(b), out, true);
-  if (same(self.numel(), 0)) return;
-  const Shape kept = reduced_shape(self, all_dims(call), true);
-  const Walk walk(self);
-  machine_of(b).run(
-      ClearAtZeros{walk.count(), walk.over(self), walk.over(out.view(kept, contiguous_strides(kept), 0))});
+/// The thread's stream gives the key, and an element's number is its counter.
+void draw(Builder& b, const Tensor& out, double deviation) {
+  const Fresh result = real_elements(out);
+  const uint64_t key = RandomStream::draw();
+  if (result.dtype == DType::float64) return machine_of(b).run(Draw<double>{result, key, deviation, 53});
+  const int digits = result.dtype == DType::float32 ? 24 : result.dtype == DType::float16 ? 11 : 8;
+  machine_of(b).run(Draw<float>{result, key, static_cast<float>(deviation), digits});
 }
 
-void cumsum_kernel(Builder& b, const Result& out, const Tensor& self) {
-  if (same(out.numel(), 0)) return;
-  const Tensor sums = out.dtype() == DType::int64 ? Tensor(out) : empty(b, out.shape(), DType::int64);
-  copy_(b, sums, self);
-  machine_of(b).running_sum(sums.data_as<int64_t>(), sums.numel().value());
-  if (out.dtype() != DType::int64) copy_(b, out, sums);
-}
-
-bool sums_one_line_of_integers(const Call& call) {
-  const Tensor& self = call.args[0].tensor();
-  return is_exact(self.dtype()) && is_integer(call.results.front().tensor().dtype()) &&
-         same(self.numel(), self.size(wrap_dim(call.arg<int64_t>(1), self)));
-}
+void rand_kernel(Builder& b, const Result& out) { draw(b, out, 0); }
+void randn_kernel(Builder& b, const Result& out) { draw(b, out, is_complex(out.dtype()) ? std::sqrt(0.5) : 1); }
 
 /// For the prims that hand one element to the host.
 void read_back(Call& call, const Tensor& self) {
@@ -85,16 +74,22 @@ void read_back(Call& call, const Tensor& self) {
 
 }  // namespace
 
+void fill(Machine& machine, const Tensor& fresh, const Scalar& value) {
+  Fill plan{.target = fresh.data(), .bytes = static_cast<uint64_t>(fresh.bytes_needed())};
+  for (int64_t at = 0; at < kWidestWord; at += size_of(fresh.dtype()))
+    store_scalar(reinterpret_cast<std::byte*>(&plan.pattern) + at, fresh.dtype(), value);
+  machine.run(plan);
+}
+
 void add_simple_kernels(AddKernel add) {
   add("clone", {copy_kernel});
-  add("_to_copy", {copy_kernel, moves_or_converts});
-  add("copy_", {copy_into, moves_or_converts});
+  add("_to_copy", {copy_kernel});
+  add("copy_", {copy_into});
   add("cat", {cat_kernel});
   add("full", {full_kernel});
   add("arange.start_step", {arange_kernel});
-  add("all", {all_kernel, has_convertible_dtypes});
-  add("all.dims", {all_kernel, has_convertible_dtypes});
-  add("cumsum", {cumsum_kernel, sums_one_line_of_integers});
+  add("rand", {rand_kernel});
+  add("randn", {randn_kernel});
   add("_assert_async.msg", {read_back});
   add("_local_scalar_dense", {read_back});
 }

@@ -101,14 +101,14 @@ void float_kernel(Call& call, const Result& out) {
   map_elements<float>(out, x, widest<float, unary_loop<Function, float>>());
 }
 
-constexpr auto kPower = []<std::floating_point T>(T x, T y) { return std::pow(x, y); };
+constexpr auto kPower = []<std::floating_point T>(T x, T y) { return functors::pow(x, y); };
 
 /// The small powers that models use are products or roots.
 void power_kernel(Call& call, const Result& out, const Value& /*self*/, const Scalar& exponent) {
   constexpr auto kSquare = [](auto x) { return x * x; };
   constexpr auto kCube = [](auto x) { return x * x * x; };
-  constexpr auto kRoot = [](auto x) { return std::sqrt(x); };
-  constexpr auto kInverseRoot = []<class T>(T x) { return static_cast<T>(1 / std::sqrt(static_cast<double>(x))); };
+  constexpr auto kRoot = [](auto x) { return functors::sqrt(x); };
+  constexpr auto kInverseRoot = []<class T>(T x) { return static_cast<T>(1 / functors::sqrt(static_cast<double>(x))); };
   // PyTorch takes no root for float16, which shows at -0 and at minus infinity.
   if (const auto power = exponent.as<double>(); std::abs(power) == 0.5 && out.dtype() != DType::float16)
     return power > 0 ? float_kernel<decltype(kRoot)>(call, out) : float_kernel<decltype(kInverseRoot)>(call, out);
@@ -159,45 +159,46 @@ void add_float(AddKernel add, std::string_view name, Function /*function*/, Curv
 
 void add_pointwise(AddKernel add) {
   add_binary(add, "add", kPlus, is_plain_sum);
-  add_binary(add, "sub", kMinus, is_plain_sum);
+  add_binary(
+      add, "sub", [](auto x, auto y) { return functors::sub(x, y); }, is_plain_sum);
   add_binary<Numbers::widened>(add, "mul", kTimes);
-  add_binary<Numbers::widened>(add, "div", []<std::floating_point T>(T x, T y) { return x / y; });
+  add_binary<Numbers::widened>(add, "div", []<std::floating_point T>(T x, T y) { return functors::div(x, y); });
   add("pow.Tensor_Scalar", {.run = power_kernel, .accepts = gives_floats});
   for (const char* op : {"pow.Tensor_Tensor", "pow.Scalar"})
     add(op, {.run = binary_kernel<decltype(kPower)>, .accepts = gives_floats});
-  constexpr auto kAngle = []<std::floating_point T>(T y, T x) { return std::atan2(y, x); };
+  constexpr auto kAngle = []<std::floating_point T>(T y, T x) { return functors::atan2(y, x); };
   add("atan2", {.run = binary_kernel<decltype(kAngle)>});
   add("maximum", {.run = binary_kernel<decltype(kLarger)>, .accepts = has_real_operands});
   add("minimum", {.run = binary_kernel<decltype(kSmaller)>, .accepts = has_real_operands});
 
-  add_binary(add, "eq", std::equal_to());
-  add_binary(add, "ne", std::not_equal_to());
-  add_binary(add, "lt", std::less());
-  add_binary(add, "le", std::less_equal());
-  add_binary(add, "gt", std::greater());
-  add_binary(add, "ge", std::greater_equal());
-  add_binary(add, "bitwise_and", []<std::integral T>(T x, T y) -> T { return x & y; });
-  add_binary(add, "bitwise_or", []<std::integral T>(T x, T y) -> T { return x | y; });
-  add_binary(add, "bitwise_xor", []<std::integral T>(T x, T y) -> T { return x ^ y; });
+  add_binary(add, "eq", [](auto x, auto y) { return functors::eq(x, y); });
+  add_binary(add, "ne", [](auto x, auto y) { return functors::ne(x, y); });
+  add_binary(add, "lt", [](auto x, auto y) { return functors::lt(x, y); });
+  add_binary(add, "le", [](auto x, auto y) { return functors::le(x, y); });
+  add_binary(add, "gt", [](auto x, auto y) { return functors::gt(x, y); });
+  add_binary(add, "ge", [](auto x, auto y) { return functors::ge(x, y); });
+  add_binary(add, "bitwise_and", []<std::integral T>(T x, T y) { return functors::bitwise_and(x, y); });
+  add_binary(add, "bitwise_or", []<std::integral T>(T x, T y) { return functors::bitwise_or(x, y); });
+  add_binary(add, "bitwise_xor", []<std::integral T>(T x, T y) { return functors::bitwise_xor(x, y); });
   add("bitwise_not", {.run = inversion_kernel});
 
-  add_float(add, "neg", [](auto x) { return -x; });
+  add_float(add, "neg", [](auto x) { return functors::neg(x); });
   add_float(
-      add, "exp", [](auto x) { return std::exp(x); }, Curve::exp);
-  add_float(add, "log", [](auto x) { return std::log(x); });
-  add_float(add, "sqrt", [](auto x) { return std::sqrt(x); });
-  add_float(add, "rsqrt", [](auto x) { return 1 / std::sqrt(x); });
+      add, "exp", [](auto x) { return functors::exp(x); }, Curve::exp);
+  add_float(add, "log", [](auto x) { return functors::log(x); });
+  add_float(add, "sqrt", [](auto x) { return functors::sqrt(x); });
+  add_float(add, "rsqrt", [](auto x) { return 1 / functors::sqrt(x); });
   add_float(
-      add, "expm1", [](auto x) { return std::expm1(x); }, Curve::expm1);
-  add_float(add, "log1p", [](auto x) { return std::log1p(x); });
-  add_float(add, "floor", [](auto x) { return std::floor(x); });
-  add_float(add, "sin", [](auto x) { return std::sin(x); });
-  add_float(add, "cos", [](auto x) { return std::cos(x); });
-  add("abs", {.run = float_kernel<decltype([](auto x) { return std::fabs(x); })>, .accepts = takes_floats});
+      add, "expm1", [](auto x) { return functors::expm1(x); }, Curve::expm1);
+  add_float(add, "log1p", [](auto x) { return functors::log1p(x); });
+  add_float(add, "floor", [](auto x) { return functors::floor(x); });
+  add_float(add, "sin", [](auto x) { return functors::sin(x); });
+  add_float(add, "cos", [](auto x) { return functors::cos(x); });
+  add("abs", {.run = float_kernel<decltype([](auto x) { return functors::abs(x); })>, .accepts = takes_floats});
   add_float(
-      add, "tanh", [](auto x) { return std::tanh(x); }, Curve::tanh);
+      add, "tanh", [](auto x) { return functors::tanh(x); }, Curve::tanh);
   add_float(
-      add, "erf", [](auto x) { return std::erf(x); }, Curve::erf);
+      add, "erf", [](auto x) { return functors::erf(x); }, Curve::erf);
 }
 
 }  // namespace primref::cpu

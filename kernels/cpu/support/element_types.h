@@ -3,6 +3,7 @@
 
 #include <primref/core/dtype.h>
 #include <primref/core/element.h>
+#include <primref/functors/functors.h>
 
 #include <array>
 
@@ -41,22 +42,13 @@ decltype(auto) with_real_type(DType dtype, Work&& work) {
 template <class T>
 using Widened = std::conditional_t<kIsHalf<T>, float, T>;
 
-/// In this type, integer arithmetic wraps around and is never undefined.
-template <class T>
-using Wrapping = std::conditional_t<std::is_integral_v<T>, std::conditional_t<sizeof(T) <= 4, uint32_t, uint64_t>, T>;
-
-inline constexpr auto kPlus = []<class T>(T a, T b) { return static_cast<T>(Wrapping<T>(a) + Wrapping<T>(b)); };
-inline constexpr auto kMinus = []<class T>(T a, T b) { return static_cast<T>(Wrapping<T>(a) - Wrapping<T>(b)); };
-inline constexpr auto kTimes = []<class T>(T a, T b) { return static_cast<T>(Wrapping<T>(a) * Wrapping<T>(b)); };
-
-// A NaN wins. Both tests are always made, which leaves no branch to predict.
+inline constexpr auto kPlus = []<class T>(T a, T b) { return functors::plus(a, b); };
+inline constexpr auto kTimes = []<class T>(T a, T b) { return functors::mul(a, b); };
 inline constexpr auto kLarger = []<class T>(T a, T b) {
-  const auto x = static_cast<Widened<T>>(a);
-  return (int{x > static_cast<Widened<T>>(b)} | int{std::isnan(x)}) ? a : b;
+  return functors::wins_maximum(static_cast<Widened<T>>(a), static_cast<Widened<T>>(b)) ? a : b;
 };
 inline constexpr auto kSmaller = []<class T>(T a, T b) {
-  const auto x = static_cast<Widened<T>>(a);
-  return (int{x < static_cast<Widened<T>>(b)} | int{std::isnan(x)}) ? a : b;
+  return functors::wins_minimum(static_cast<Widened<T>>(a), static_cast<Widened<T>>(b)) ? a : b;
 };
 
 }  // namespace primref::cpu

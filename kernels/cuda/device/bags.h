@@ -126,7 +126,7 @@ struct ReduceBagWords {
 };
 
 void ReduceBags::launch(auto run) const {
-  with_floating_type(dtype, [&]<class T>(T) {
+  FloatingTypes::with(dtype, [&]<class T>(T) {
     if (winners.data != nullptr) return run(ReduceBagWords<T, 1, true>{*this}, blocks_for(threads));
     if (word_bytes == sizeof(T)) return run(ReduceBagWords<T, 1, false>{*this}, blocks_for(threads));
     run(ReduceBagWords<T, kWidestWord / sizeof(T), false>{*this}, blocks_for(threads));

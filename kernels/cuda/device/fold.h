@@ -95,9 +95,10 @@ struct Tally {
     } else if (kOnlySums || combine == Combine::sum || combine == Combine::mean) {
       apply([](auto a, auto b) { return plus(a, b); });
     } else if (combine == Combine::prod) {
-      apply([](auto a, auto b) { return times(a, b); });
+      apply([](auto a, auto b) { return functors::mul(a, b); });
     } else if constexpr (!kHasParts<T>) {
-      apply([&](auto a, auto b) { return combine == Combine::amax ? larger(a, b) : smaller(a, b); });
+      apply(
+          [&](auto a, auto b) { return combine == Combine::amax ? functors::maximum(a, b) : functors::minimum(a, b); });
     }
     is_empty = false;
   }
@@ -127,7 +128,7 @@ struct Tally {
   }
   static PRIMREF_DEVICE Carried<T> average(Carried<T> sum, int64_t count) {
     if constexpr (std::is_integral_v<T>) {
-      return static_cast<T>(floored_quotient(sum, count));
+      return static_cast<T>(functors::div_floor<int64_t>(sum, count));
     } else if constexpr (kHasParts<T>) {
       return {sum.real / count, sum.imag / count};
     } else {
@@ -216,7 +217,7 @@ void Fold<Offset>::launch(auto run) const {
     }
     run(FoldRuns<Offset, T, kWidth>{*this}, blocks);
   };
-  if (is_floating(dtype)) return with_floating_type(dtype, in_packs);
+  if (is_floating(dtype)) return FloatingTypes::with(dtype, in_packs);
   dtype == DType::int32 ? in_packs(int32_t{}) : in_packs(int64_t{});
 }
 

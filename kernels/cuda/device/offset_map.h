@@ -16,7 +16,7 @@ class Divisor {
     multiplier_ = static_cast<Offset>((excess << 8 * sizeof(Offset)) / value + 1);
   }
 
-  PRIMREF_DEVICE Offset value() const { return value_; }
+  constexpr Offset value() const { return value_; }
   PRIMREF_DEVICE Offset divide(Offset n) const { return (high_product(n, multiplier_) + n) >> shift_; }
 
  private:

@@ -11,9 +11,11 @@
 #ifdef __CUDACC__
 #define PRIMREF_DEVICE __device__ __forceinline__
 #define PRIMREF_KEEP_LOOP _Pragma("unroll 1")
+#define PRIMREF_UNROLL_ALL _Pragma("unroll")
 #else
 #define PRIMREF_DEVICE inline
 #define PRIMREF_KEEP_LOOP
+#define PRIMREF_UNROLL_ALL
 #endif
 
 namespace primref::cuda {
@@ -53,7 +55,7 @@ inline uint64_t blocks_for_batches(uint64_t items) { return blocks_for((items + 
 
 /// `kCount` values that are loaded or stored together.
 template <class T, int kCount>
-struct alignas(kCount == 1 ? alignof(T) : 16) Pack {
+struct alignas(kCount == 1 ? alignof(T) : std::min<size_t>(sizeof(T) * kCount, 16)) Pack {
   std::array<T, kCount> values;
 };
 

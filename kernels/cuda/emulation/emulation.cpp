@@ -33,7 +33,7 @@ class HostSignal final : public Signal {
 template <class Offset>
 void sort_into_spare(Entries<Offset> entries, Entries<Offset> spare, int64_t count, int bits) {
   std::vector<std::pair<uint64_t, int64_t>> order(count);
-  for (int64_t i = 0; i < count; ++i) order[i] = {entries.keys[i] & ((uint64_t{1} << bits) - 1), i};
+  for (int64_t i = 0; i < count; ++i) order[i] = {entries.keys[i] & (UINT64_MAX >> (64 - bits)), i};
   std::sort(order.begin(), order.end());
   for (int64_t i = 0; i < count; ++i) {
     spare.keys[i] = std::exchange(entries.keys[order[i].second], ~Offset{0});

@@ -3,11 +3,13 @@
 
 #include <cuda_runtime_api.h>
 
-#include "../device/launch.h"
+#include "../device/runs.h"
 
 namespace primref::cuda {
 
-cudaError_t queue(const Launch& launch, cudaStream_t stream);
+/// For each alternative of `Launch`.
+template <class Plan>
+cudaError_t queue(const Plan& plan, cudaStream_t stream);
 
 /// Swaps the two buffers if the result is in `spare`.
 template <class Offset>

@@ -108,7 +108,7 @@ class Gpu final : public Machine {
 
   void run(const Launch& launch) override {
     const CurrentGpu current(device.index);
-    check(queue(launch, own_stream()), "launching a kernel");
+    check(std::visit([&](const auto& plan) { return queue(plan, own_stream()); }, launch), "launching a kernel");
   }
 
   Entries<uint32_t> sort(Entries<uint32_t> entries, Entries<uint32_t> spare, int64_t count, int bits) override {

@@ -25,7 +25,8 @@ if cudart.found()
     'nvidia/products.cpp',
     'nvidia/transforms.cpp',
   )
-  foreach name, own_flags : {'kernels': ['-Xptxas=--warn-on-spills'], 'attention': ['-Xptxas=--warn-on-spills'], 'cub': []}
+  foreach name : ['attention', 'cub', 'folds', 'lines', 'moves', 'plain_products', 'pointwise']
+    own_flags = name == 'cub' ? [] : ['-Xptxas=--warn-on-spills']
     gpu_sources += custom_target(
       input: name + '.cu',
       output: name + '.o',

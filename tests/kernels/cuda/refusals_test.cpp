@@ -1,6 +1,7 @@
 #include <primref/core/elements.h>
 #include <primref/kernels/cuda/backend.h>
 #include <primref/prims/prims.h>
+#include <primref/refs/refs.h>
 #include <primref/runtime/eager_builder.h>
 
 #include "cuda/checks.h"
@@ -68,13 +69,11 @@ TEST_CASE("a deferred report comes later, and once", "[cuda]") {
   CHECK(report() == "no error");
 }
 
-TEST_CASE("a prim without a kernel is named, unless the host may run it", "[cuda]") {
-  Rig rig;
-  const Args factors{rig.values(float32, {3, 4}), rig.values(float32, {4, 2})};
-  CHECK_THAT(rig.disagreement("floor", {factors[0]}), mentions("no kernel for aten.floor.default"));
-  rig.backend.options.host_fallback = &reference_backend();
-  CHECK(rig.disagreement("floor", {factors[0]}).empty());
-  CHECK(rig.disagreement("copy_", {rig.values(float8_e5m2, {4, 6}).view({4, 2}, {6, 2}, 1), factors[1]}).empty());
+TEST_CASE("no prim needs the host", "[cuda]") {
+  const Rig rig;
+  for (const Op& op : builtin_ops().all()) {
+    if (op.loop && !op.rule && op.regions.empty() && !rig.backend.has_kernel(op)) FAIL_CHECK(op.name());
+  }
 }
 
 TEST_CASE("a GPU that cannot be had is a system error", "[cuda]") {

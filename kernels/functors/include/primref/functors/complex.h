@@ -52,7 +52,10 @@ PRIMREF_LONG_FUNCTOR Number log(Number z) {
   const int exponent = safe_exponent(z);
   const double length = scaled_length(z, exponent);
   // Rounding a length near 1 would lose most of its logarithm.
-  if (length > 0.7 && length < 1.5) return {libm::log1p((x - 1) * (x + 1) + y * y) / 2, angle};
+  if (length > 0.7 && length < 1.5) {
+    const auto [larger, smaller] = libm::fabs(x) < libm::fabs(y) ? Number{y, x} : z;
+    return {libm::log1p((larger - 1) * (larger + 1) + smaller * smaller) / 2, angle};
+  }
   return {libm::log(length) - exponent * 0.6931471805599453, angle};
 }
 

@@ -1,15 +1,16 @@
-#include "compiled.h"
+// Turns a plan's body into a kernel. Each .cu file instantiates `queue` for a few plans, so that a change to one
+// recompiles little.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "../device/thread.h"
 
 namespace primref::cuda {
-namespace {
 
-/// Caps a thread at 64 registers, or at 128 for the bodies that would spill.
+/// Caps a thread at 64 registers. A body that would spill has a lower number.
 template <class Body>
 constexpr int kResidentBlocks = 4;
-template <class T, int kWidth>
-constexpr int kResidentBlocks<FoldRuns<uint64_t, T, kWidth>> = 2;
-template <>
-constexpr int kResidentBlocks<MakeEntries<uint64_t>> = 2;
 
 // As a grid constant the body is read where it lies, even by a run-time subscript, and never copied to the stack.
 template <class Body>
@@ -32,11 +33,10 @@ struct Launcher {
   }
 };
 
-}  // namespace
-
-cudaError_t queue(const Launch& launch, cudaStream_t stream) {
+template <class Plan>
+cudaError_t queue(const Plan& plan, cudaStream_t stream) {
   cudaError_t status = cudaSuccess;
-  std::visit([&](const auto& plan) { plan.launch(Launcher{stream, status}); }, launch);
+  plan.launch(Launcher{stream, status});
   return status;
 }
 

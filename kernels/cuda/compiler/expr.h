@@ -105,6 +105,8 @@ struct Expr {
   bool skips_chunks = false;
   /// For a ranged reduction: most of its ranges are empty.
   bool is_rare = false;
+  /// For a ranged reduction: sorted keys that are equal throughout each range, so that one load does for all entries.
+  const Expr* keys = nullptr;
   std::shared_ptr<ExternalCall> call;
   /// For the result of a library's product: its two factors, and its bias if it has one.
   std::vector<Expr*> product_of;

@@ -151,7 +151,8 @@ Expr* SortedScatters::totals(Sort& sort, std::string_view functor, Expr* values,
                        .operands = {values, neutral, from, to},
                        .functor = functor,
                        .skips_chunks = skips_chunks,
-                       .is_rare = is_rare});
+                       .is_rare = is_rare,
+                       .keys = unit == 1 ? sort.keys : nullptr});
   };
   const int64_t chunks = values->shape[0] / kChunkEntries;
   if (chunks < (unit == 1 ? 4 : 16) || unit > kChunkEntries) return over_ranges(begin, end, false, unit > 1);

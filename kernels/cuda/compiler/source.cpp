@@ -1,5 +1,7 @@
 #include "source.h"
 
+#include <llvm/Support/SaveAndRestore.h>
+
 #include <bit>
 #include <numeric>
 
@@ -140,6 +142,7 @@ class Writer {
   }
 
   Text value(const Expr& x, const Position& at) {
+    if (&x == run_.keys && at[0] == run_.entry) return value(x, {code_.define_index(run_.first, x.count())});
     if (!x.is(Kind::constant) && !group_.members.contains(&x)) return code_.load(x.home.value(), at);
     std::pair key(x.id, x.is(Kind::constant) ? Position() : at);
     if (const auto known = values_.find(key); known != values_.end()) return known->second;
@@ -278,6 +281,9 @@ class Writer {
     code_.add(fmt::format("const Span<{}> {}({}, {});", x.skips_chunks, span, begin.text, end.text));
     code_.open_loop();
     at[0] = code_.define_index({fmt::format("{}.entry(taken + more)", span), Code::kOfLoop}, x.operands[0]->shape[0]);
+    const std::string entries = code_.number(x.operands[0]->shape[0]);
+    const llvm::SaveAndRestore<Run> run(run_,
+                                        {x.keys, at[0], {fmt::format("clamped<Offset>({}, {})", begin.text, entries)}});
     const Text term = value(*x.operands[0], at);
     Text total = start_total(x, term.tags);
     const std::string step = fmt::format("{0} = where(taken + more < {3}.count(), functors::{1}({0}, {2}), {0});",
@@ -290,6 +296,14 @@ class Writer {
     return total;
   }
 
+  /// The run whose loop is open.
+  struct Run {
+    const Expr* keys = nullptr;
+    Index entry;
+    Text first;
+  };
+
+  Run run_;
   const Group& group_;
   Code code_;
   std::map<std::pair<size_t, Position>, Text> values_;

@@ -400,11 +400,17 @@ void ErrorTracker::inherit_by_trial(const Call& call) {
   };
   const Tensor middle = at([&](const Tensor& tensor, int) { return widened(tensor, 0); });
   const Elements centre(middle);
+  // The zero that a sum of squares gives has an error only for underflow, which cannot take it out of a root's domain.
+  const std::optional<Operand> first =
+      call.op.kind == OpKind::elementwise ? std::optional(operand(call.args[0])) : std::nullopt;
+  const double underflow = std::sqrt(least_normal(accumulator(call.results[0].tensor().dtype())));
   const auto reach = [&](const Tensor& moved) {
     const Elements edge(moved);
     update(errors, [&](Position place, double error) {
       const auto from = centre.get<Complex>(place);
       const auto to = edge.get<Complex>(place);
+      if (from == 0.0 && std::isnan(modulus(to)) && first && first->size(place) == 0 && first->error(place) < underflow)
+        return error;
       return std::isnan(modulus(from)) != std::isnan(modulus(to)) ? kAnything : std::fmax(error, modulus(to - from));
     });
   };
@@ -417,21 +423,25 @@ void ErrorTracker::inherit_by_trial(const Call& call) {
   reach(at([&](const Tensor& tensor, int) { return zeroed_within_error(tensor); }));
 }
 
-/// A value that has overflowed need not have in a wider or a fused step, and what is open stays so.
+/// A value that has overflowed need not have in a wider or a fused step, and what is open stays so. Trials don't move
+/// bools and integers, so what comes from one that is in doubt is open too.
 void ErrorTracker::open_overflows(const Call& call) {
   const Tensor& result = call.results[0].tensor();
   const Elements values(result);
   const bool may_overflow = is_complex(result.dtype()) || (call.op.error.may_be_fused && !is_exact(result.dtype()));
-  std::vector<std::pair<Elements, Elements>> operands;
+  std::vector<std::tuple<Elements, Elements, bool>> operands;
   mapped(call.args, [&](const Tensor& operand) {
-    if (surely(broadcasts_to(operand.shape(), result.shape()))) operands.emplace_back(operand, errors_of(operand));
+    const bool is_discrete = is_exact(operand.dtype()) && call.op.kind == OpKind::elementwise;
+    if (surely(broadcasts_to(operand.shape(), result.shape())))
+      operands.emplace_back(operand, errors_of(operand), is_discrete);
     return operand;
   });
   update(errors_of(result), [&](Position at, double error) {
     const bool has_overflowed = may_overflow && !std::isfinite(modulus(values.get<Complex>(at)));
     bool were_finite = true;
-    for (const auto& [operand, errors] : operands) {
+    for (const auto& [operand, errors, is_discrete] : operands) {
       if (error_at(errors, at) == kAnything) return kAnything;
+      if (is_discrete && error_at(errors, at) > kComputed) return result.dtype() == DType::boolean ? 1 : kAnything;
       were_finite = were_finite && (!has_overflowed || std::isfinite(modulus(operand.get<Complex>(at))));
     }
     return has_overflowed && were_finite ? kAnything : error;

@@ -32,7 +32,7 @@ from .trials import CHECKS, Trials
 __all__ = ["Report", "assert_matches", "check", "check_custom_op", "guarded"]
 
 # Shrinking gets as long as the search, but at least this, in seconds.
-LEAST_SHRINKING = 5
+LEAST_SHRINKING = 10
 
 
 def check(
@@ -158,7 +158,7 @@ def _report(search: Search, cause: Cause | None, notes: list[str], folder: Path,
         path, command = save_script(search.trials, cause, folder)
         text = failure_text(search.trials, cause, command, notes)
         arguments = subject.arguments(list(cause.case.values.values()))
-        return Report(False, text, passed, cause.finding.check, cause.traits, arguments, path)
+        return Report(False, text, passed, cause.finding.check, cause.traits, arguments, path, cause.skip)
     run = f"{search.elapsed:.0f} s on {subject.device}, seed {seed}"
     title = f"matches its reference on {counted(passed, 'input')}" if passed else "could not be judged on any input"
     return Report(passed > 0, f"{subject.name} {title} ({run})\n{coverage_text(search, notes)}", passed)

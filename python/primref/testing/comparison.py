@@ -15,6 +15,8 @@ EAGER_ERRORS = 4
 BOUND_MARGIN = 2
 # For a reference with an op that primref cannot bound, the allowances above have to do.
 UNTRACKED_MARGIN = 8
+# A result within so many allowances, by the bytes of its dtype, is more likely right than not.
+NEAR = {1: 2, 2: 8, 4: 64}
 # GPUs flush what is below this.
 LEAST_FLOAT32 = 2.0**-126
 
@@ -34,31 +36,67 @@ class Finding:
     excess: float = 0
 
 
-def widened(values: torch.Tensor) -> torch.Tensor:
-    return values.to(torch.complex128 if values.is_complex() else torch.float64)
+@dataclass
+class Compared:
+    """One result, as float64 or int64."""
 
+    actual: torch.Tensor
+    eager: torch.Tensor
+    exact: torch.Tensor
+    dtype: torch.dtype
 
-def row_allowance(exact: torch.Tensor, eager: torch.Tensor) -> torch.Tensor:
-    limits = torch.finfo(eager.dtype)
-    roundings = ROUNDINGS[limits.bits // 8] * limits.eps / 2
-    each = torch.maximum(roundings * exact.abs(), EAGER_ERRORS * (widened(eager) - exact).abs()).nan_to_num_(0, 0, 0)
-    least = max(roundings * limits.smallest_normal, 0 if limits.bits == 64 else 4 * LEAST_FLOAT32)
-    return (each.amax(-1, keepdim=True) if each.ndim else each) + least
+    @property
+    def is_rounded(self) -> bool:
+        return bool(self.dtype.is_floating_point or self.dtype.is_complex)
 
+    def allowance(self) -> torch.Tensor:
+        """What each element gets beside its bound."""
+        if not self.is_rounded:
+            return torch.zeros((), device="cpu")
+        limits = torch.finfo(self.dtype)
+        roundings = ROUNDINGS[limits.bits // 8] * limits.eps / 2
+        each = torch.maximum(roundings * self.exact.abs(), EAGER_ERRORS * (self.eager - self.exact).abs())
+        each.nan_to_num_(0, 0, 0)
+        least = max(roundings * limits.smallest_normal, 0 if limits.bits == 64 else 4 * LEAST_FLOAT32)
+        return (each.amax(-1, keepdim=True) if each.ndim else each) + least
 
-def disagrees(actual: torch.Tensor, exact: torch.Tensor, allowed: torch.Tensor, largest: float) -> torch.Tensor:
-    """Where the reference has an infinity, a kernel may give NaN or the largest numbers. Where it has NaN, anything."""
-    wrong = ~((actual - exact).abs() <= allowed)
-    if exact.is_complex() or not wrong.any():
-        return wrong & exact.isfinite() if exact.is_complex() else wrong
-    is_open = exact.isnan() | (exact.isinf() & ~(actual * exact.sign() < largest / 4)) | allowed.isinf()
-    may_overflow = actual.isinf() & (exact * actual.sign() + allowed >= largest)
-    return wrong & ~is_open & ~may_overflow
+    def wrong(self, allowed: torch.Tensor) -> torch.Tensor:
+        """Where the reference has an infinity, a kernel may give NaN or the largest numbers. For NaN, anything."""
+        actual, exact = self.actual, self.exact
+        if not self.is_rounded:
+            return (actual != self.eager) & (actual != exact) & ((actual - self.eager).double().abs() > allowed)
+        wrong = ~((actual - exact).abs() <= allowed)
+        if exact.is_complex():
+            return wrong & exact.isfinite()
+        if not wrong.any():
+            return wrong
+        largest = torch.finfo(self.dtype).max
+        is_open = exact.isnan() | (exact.isinf() & ~(actual * exact.sign() < largest / 4)) | allowed.isinf()
+        may_overflow = actual.isinf() & (exact * actual.sign() + allowed >= largest)
+        return wrong & ~is_open & ~may_overflow
+
+    def finding(self, name: str, wrong: torch.Tensor, allowed: torch.Tensor) -> Finding:
+        allowed = allowed.double().expand(wrong.shape)
+        excess = ((self.actual - self.exact).abs() / (allowed + LEAST_FLOAT32)).nan_to_num(torch.inf)
+        worst = tuple(int(i) for i in torch.unravel_index(excess.masked_fill(~wrong, -1).argmax(), wrong.shape))
+        detail = (
+            f"element {list(worst)} is {number(self.actual[worst])}, where {number(self.exact[worst])} is expected "
+            f"({int(wrong.sum()):,} of {wrong.numel():,} differ)"
+        )
+        if allowed[worst] > 0:
+            detail += f"; the bound is {float(allowed[worst]):.2g}"
+        return Finding(
+            "values", f"{name} is wrong", detail, name, self.exact, self.actual, allowed, float(excess[worst])
+        )
 
 
 class Comparison:
-    def __init__(self, expected: Expected, uses_tf32: bool, untracked: set[str]) -> None:
+    """Most results are within the allowances alone, and the bounds are worked out only for those that are not. If they
+    are not `affordable`, they are also spared for a result that is nearly within, which is then not judged."""
+
+    def __init__(self, expected: Expected, uses_tf32: bool, untracked: set[str], are_bounds_affordable: bool) -> None:
         self.expected, self.uses_tf32, self.untracked = expected, uses_tf32, untracked
+        self.are_bounds_affordable = are_bounds_affordable
         # Whether some result has passed a check that zeros would have failed, or has no other values.
         self.is_conclusive = False
 
@@ -75,62 +113,58 @@ class Comparison:
         return None
 
     def values_finding(self, position: int, name: str, actual: torch.Tensor) -> Finding | None:
-        eager, exact = self.expected.eager[name], self.expected.exact[name]
+        eager = self.expected.eager[name]
         if eager.numel() == 0:
             self.is_conclusive = True
             return None
-        is_rounded = eager.is_floating_point() or eager.is_complex()
-        if is_rounded:
-            got, exact = widened(actual), widened(exact)
-            allowed = row_allowance(exact, eager)
-            # Data that is only moved gets no allowance, and only then is eager's result sure to be exact.
-            may_be_moved = widened(eager).equal(exact)
-        else:
-            got, eager, exact = actual.long(), eager.long(), exact.long()
-            allowed, may_be_moved = torch.zeros((), device="cpu"), False
-
-        def wrong_beyond(limit: torch.Tensor) -> torch.Tensor:
-            if is_rounded:
-                return disagrees(got, exact, limit, torch.finfo(eager.dtype).max)
-            return (got != eager) & (got != exact) & ((got - eager).abs().double().abs() > limit)
-
-        wrong = wrong_beyond(allowed * 0 if may_be_moved else allowed)
-        if wrong.any():
-            bounds = self.expected.bounds(self.uses_tf32)
-            if self.untracked:
-                allowed = allowed * UNTRACKED_MARGIN
-            if bounds is not None:
-                if not bounds.is_well_conditioned:
-                    return None
-                distances = torch.from_dlpack(bounds.distances(position))
-                if distances.shape != exact.shape:
-                    return None
-                if may_be_moved and not self.untracked and not (distances > 0).any():
-                    allowed = allowed * 0
-                allowed = allowed + (BOUND_MARGIN if is_rounded else 1) * distances.nan_to_num(
-                    torch.inf, torch.inf
-                ).clamp(min=0)
-                if (is_contested := distances < 0).any():
-                    own = self.expected.eager[name]
-                    has_won = torch.from_dlpack(bounds.admits(position, own, actual.to(own.dtype)))
-                    allowed = allowed.masked_fill(is_contested & has_won, torch.inf)
-            wrong = wrong_beyond(allowed)
-        if not wrong.any():
-            self.is_conclusive = self.is_conclusive or bool(
-                (exact.abs() > allowed).any() or not (exact.any() or got.any())
-            )
-            return None
-
-        allowed = allowed.double().expand(exact.shape)
-        excess = ((got - exact).abs() / (allowed + LEAST_FLOAT32)).nan_to_num(torch.inf).masked_fill(~wrong, -1)
-        worst = tuple(int(i) for i in torch.unravel_index(excess.argmax(), exact.shape))
-        detail = (
-            f"element {list(worst)} is {number(got[worst])}, where {number(exact[worst])} is expected "
-            f"({int(wrong.sum()):,} of {wrong.numel():,} differ)"
+        wide = torch.complex128 if eager.is_complex() else torch.float64 if eager.is_floating_point() else torch.int64
+        # A kernel that may have another dtype is held to the coarser of the two.
+        dtype = (
+            min(eager.dtype, actual.dtype, key=lambda x: x.itemsize)
+            if actual.is_floating_point() and eager.is_floating_point()
+            else eager.dtype
         )
-        if allowed[worst] > 0:
-            detail += f"; the bound is {float(allowed[worst]):.2g}"
-        return Finding("values", f"{name} is wrong", detail, name, exact, got, allowed, float(excess[worst]))
+        result = Compared(actual.to(wide), eager.to(wide), self.expected.exact[name].to(wide), dtype)
+        allowed = result.allowance()
+        # Data that is only moved gets no allowance. If eager's result is not exact, it was computed.
+        may_be_moved = result.eager.equal(result.exact)
+        wrong = result.wrong(allowed * 0 if may_be_moved else allowed)
+        if wrong.any():
+            is_near = not result.wrong(allowed * NEAR[min(dtype.itemsize, 4)]).any()
+            bounded = (
+                None
+                if is_near and not self.are_bounds_affordable
+                else self.with_bounds(position, result, allowed, may_be_moved)
+            )
+            if bounded is None:
+                return None
+            allowed, wrong = bounded, result.wrong(bounded)
+        if wrong.any():
+            return result.finding(name, wrong, allowed)
+        if (result.exact.abs() > allowed).any() or not (result.exact.any() or result.actual.any()):
+            self.is_conclusive = True
+        return None
+
+    def with_bounds(
+        self, position: int, result: Compared, allowed: torch.Tensor, may_be_moved: bool
+    ) -> torch.Tensor | None:
+        """None if no bound holds, because rounding could change an index or a shape."""
+        bounds = self.expected.bounds(self.uses_tf32)
+        if self.untracked:
+            allowed = allowed * UNTRACKED_MARGIN
+        if bounds is None:
+            return allowed
+        distances = torch.from_dlpack(bounds.distances(position)).nan_to_num(torch.inf, torch.inf)
+        if not bounds.is_well_conditioned or distances.shape != result.exact.shape:
+            return None
+        if may_be_moved and not self.untracked and not (distances > 0).any():
+            allowed = allowed * 0
+        allowed = allowed + (BOUND_MARGIN if result.is_rounded else 1) * distances.clamp(min=0)
+        if (is_contested := distances < 0).any():
+            own = list(self.expected.eager.values())[position]
+            has_won = torch.from_dlpack(bounds.admits(position, own, result.actual.to(own.dtype)))
+            allowed = allowed.masked_fill(is_contested & has_won, torch.inf)
+        return allowed
 
 
 def number(element: torch.Tensor) -> str:

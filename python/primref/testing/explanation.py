@@ -11,9 +11,9 @@ from .. import Tensor, _core
 from .cases import AFTER, REUSED, Case, Recipe
 from .comparison import Finding
 from .memory import Poison, dtype_name
-from .plan import SMALL_SIZES
+from .plan import SMALL_SIZES, TRAITS
 from .search import Search
-from .trials import Outcome, Status
+from .trials import CHECKS, Outcome, Status
 
 # A smaller input gets new values, which may happen not to show the fault. So a cheap one gets more tries.
 TRIES, LITTLE_WORK = 4, 3e5
@@ -29,6 +29,16 @@ class Cause:
     remarks: list[str] = field(default_factory=list)
     # Whether the fault shows only if unset memory is poisoned or guarded.
     needs_guards: bool = False
+    # False if there was no time to try the input without each of its traits.
+    is_settled: bool = True
+
+    @property
+    def skip(self) -> list[str]:
+        """What `skip` would have to name to leave this failure out."""
+        recipe = self.case.recipe
+        names = [self.finding.check, *recipe.layouts.values(), *recipe.styles.values(), recipe.history]
+        names += ["frozen arguments"] * bool(recipe.frozen) + ["empty"] * (0 in recipe.sizes.values())
+        return [name for name in dict.fromkeys(names) if name in (*CHECKS, *TRAITS)]
 
 
 class Explainer:
@@ -60,8 +70,8 @@ class Explainer:
         for attempt in range(tries if recipe and self.space.work(recipe.sizes) < LITTLE_WORK else 1):
             if recipe is None or not self.has_time():
                 break
-            self.tried.append(recipe)
-            outcome = self.trials.run_recipe(replace(recipe, seed=recipe.seed + 2 * attempt))
+            self.tried.append(replace(recipe, seed=recipe.seed + 2 * attempt))
+            outcome = self.trials.run_recipe(self.tried[-1])
             if self.is_same_fault(outcome):
                 return outcome
             if outcome.status is Status.RAISED:
@@ -82,8 +92,26 @@ class Explainer:
         return True
 
     def explain(self) -> Cause:
-        if not self.has_time() or not self.repeats():
+        # Each try at a large input takes long.
+        if self.space.work(self.recipe.sizes) > LITTLE_WORK:
+            self.shrink_sizes()
+        if self.has_time() and not self.repeats():
             return self.cause
+        traits = self.necessary_traits()
+        if traits is None:
+            unusual = [symbol for symbol, size in self.recipe.sizes.items() if size > self.space.example[symbol]]
+            traits = [
+                f"{self.space.label(name)} is {self.space.shown(name, self.recipe.sizes[name]):,}" for name in unusual
+            ]
+            traits += [trait.phrase for trait in self.inputs.traits(self.recipe)]
+            self.cause.is_settled = False
+        self.cause.traits = traits
+        self.shrink_elements()
+        self.add_remarks()
+        return self.cause
+
+    def necessary_traits(self) -> list[str] | None:
+        """It shrinks the input on the way. None if the time has not been enough."""
         self.drop_traits()
         self.keeps_state = self.depends_on_earlier_calls()
         # The traits are settled at the example's sizes if they can be. At the smallest sizes, chance has too much say.
@@ -92,17 +120,14 @@ class Explainer:
             self.shrink_sizes()
             self.drop_traits()
             needs_sizes = not self.move_to_example_sizes()
-        if needs_sizes:
-            self.cause.traits = self.size_traits() + self.other_traits()
-        else:
+        if not needs_sizes:
             self.drop_traits()
-            self.cause.traits = self.other_traits()
+        traits = (self.size_traits() if needs_sizes else []) + self.other_traits()
+        if (traits or needs_sizes) and not self.has_time():
+            return None
+        if not needs_sizes:
             self.shrink_sizes()
-        if not self.has_time() and self.cause.traits:
-            self.cause.remarks.append("Shrinking ran out of time, so some of these traits may not matter.")
-        self.shrink_elements()
-        self.add_remarks()
-        return self.cause
+        return traits
 
     def move_to_example_sizes(self) -> bool:
         """Few elements may be close or equal by chance, where more are only if their style makes them so."""
@@ -119,9 +144,10 @@ class Explainer:
     def repeats(self) -> bool:
         if any(self.is_same_fault(self.trials.run(self.cause.case)) for _ in range(2)):
             return True
-        earlier = self.tried[-2] if len(self.tried) > 1 else None
+        place = max(i for i, recipe in enumerate(self.tried) if recipe == self.recipe)
+        earlier = self.tried[place - 1] if place else None
         if earlier is not None and self.adopt(
-            replace(self.recipe, history=AFTER, earlier=replace(earlier, history=""))
+            replace(self.recipe, history=AFTER, earlier=replace(earlier, history="", earlier=None))
         ):
             return True
         self.cause.remarks.append("The same input then passed, so the kernel has a race, or keeps state between calls.")
@@ -169,18 +195,16 @@ class Explainer:
                 return
 
     def shrink_size(self, symbol: str) -> None:
-        """A search among the sizes that are one more than a power of two, which are ragged for every block, and then
-        between two of those."""
+        """It climbs through sizes that are ragged for every block, the cheap ones first, and then bisects."""
         if any(size < self.recipe.sizes[symbol] and self.adopt_size(symbol, size) for size in (1, 2, 3)):
             return
-        ladder = [2**power + 1 for power in range(2, 31) if 2**power + 1 < self.recipe.sizes[symbol]]
         passing = 3
-        while ladder:
-            middle = len(ladder) // 2
-            if self.adopt_size(symbol, ladder[middle]):
-                ladder = ladder[:middle]
-            else:
-                passing, ladder = ladder[middle], ladder[middle + 1 :]
+        for power in range(2, 32, 2):
+            if 2**power + 1 >= self.recipe.sizes[symbol] or self.adopt_size(symbol, 2**power + 1):
+                break
+            passing = 2**power + 1
+        if (skipped := 2 * passing - 1) < self.recipe.sizes[symbol] and not self.adopt_size(symbol, skipped):
+            passing = skipped
         size = self.recipe.sizes[symbol] - 1
         while passing < size < self.recipe.sizes[symbol] and self.has_time():
             passing = passing if self.adopt_size(symbol, size) else size
@@ -292,7 +316,9 @@ class Explainer:
     def add_remarks(self) -> None:
         case, finding, remarks = self.cause.case, self.cause.finding, self.cause.remarks
         self.cause.needs_guards = finding.check == "guards"
-        if finding.check != "values" or finding.actual is None:
+        if not self.cause.is_settled and finding.check != "crash":
+            remarks.append("Shrinking ran out of time, so some of these traits may not matter.")
+        if finding.check != "values" or finding.actual is None or self.space.work(self.recipe.sizes) > 10 * LITTLE_WORK:
             return
 
         def changes_with(poison: Poison) -> bool:
@@ -310,5 +336,3 @@ class Explainer:
         is_float32 = any(x.dtype == torch.float32 for x in case.values.values())
         if is_float32 and not self.trials.uses_tf32 and self.trials.run(case, uses_tf32=True).status is Status.PASSED:
             remarks.append("TF32 in a product would explain that, and is the default of `tl.dot`. tf32=True allows it.")
-        if self.cause.traits and self.recipe.styles:
-            remarks.append("If the kernel is not meant for such values, `prepare` or `skip` leaves them out.")

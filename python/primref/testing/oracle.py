@@ -92,7 +92,12 @@ class Tracked(OnHost):
         if schema.returns and schema.returns[0].alias_info is not None:
             written = [kwargs[each.name] for each in schema.arguments if each.is_out] or [args[0]]
             return written[0] if len(written) == 1 else tuple(written)
-        return tree_map_only(Tensor, torch.from_dlpack, results)
+        results = tree_map_only(Tensor, torch.from_dlpack, results)
+        if len(schema.returns) > 1 and len(given := tree_leaves(results)) < len(schema.returns):
+            # The tracker leaves out the gradients that the op's mask has not asked for.
+            mask = next(arg for arg in reversed([*args, *kwargs.values()]) if isinstance(arg, list))
+            return tuple(given.pop(0) if is_wanted else None for is_wanted in mask)
+        return results
 
 
 def gradients_of(
@@ -216,7 +221,8 @@ class Oracle:
             exact = self.in_float64(case, eager) if self.has_float64 else eager
         except RuntimeError as error:
             raise Unsuitable(f"in float64: {error}") from error
-        if case.recipe != self.inputs.example and not all(is_meaningful(eager[name], exact[name]) for name in eager):
+        is_masked = any(x.is_floating_point() and x.itemsize > 1 and x.isinf().any() for x in case.values.values())
+        if case.recipe != self.inputs.example and not all(is_meaningful(eager[x], exact[x], is_masked) for x in eager):
             raise Unsuitable("it gives NaN, or overflows")
         return Expected(eager, exact, functools.cache(functools.partial(self.bounds, case)))
 
@@ -236,8 +242,10 @@ class Oracle:
             return None
 
 
-def is_meaningful(eager: torch.Tensor, exact: torch.Tensor) -> bool:
-    """Kernels spread a NaN in their own ways, and overflow at other points than the reference does."""
+def is_meaningful(eager: torch.Tensor, exact: torch.Tensor, is_masked: bool) -> bool:
+    """Kernels spread a NaN in their own ways, and overflow at other points than the reference does. An infinite loss,
+    as for a masked target, has no gradient."""
     if not eager.is_floating_point() or (eager := eager.double()).sum().isfinite():
         return True
-    return not (eager.isnan() | (eager.isinf() & exact.double().isfinite())).any()
+    has_overflowed = eager.isinf() & exact.double().isfinite()
+    return not (eager.isnan().any() or has_overflowed.any() or (is_masked and eager.isposinf().any()))

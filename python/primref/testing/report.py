@@ -34,6 +34,8 @@ class Report:
     traits: list[str] = field(default_factory=list)
     inputs: tuple[Any, ...] = ()
     script: Path | None = None
+    # What the option `skip` would have to name to look past the failure. It is empty if that cannot be done.
+    skip: list[str] = field(default_factory=list)
 
     def __bool__(self) -> bool:
         return self.ok
@@ -52,7 +54,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def headline(inputs: Inputs, cause: Cause) -> str:
-    condition = f", only when {listed(cause.traits)}" if cause.traits else ""
+    condition = f", {'only ' * cause.is_settled}when {listed(cause.traits)}" if cause.traits else ""
     return f"{inputs.subject.name} fails: {cause.finding.headline}{condition}"
 
 
@@ -73,6 +75,7 @@ def failure_text(trials: Trials, cause: Cause, script: str, notes: list[str]) ->
     case = cause.case
     lines = [cause.finding.detail, *cause.remarks] if cause.finding.detail else [*cause.remarks]
     lines += ["", *(trials.describe(case, operand) + elements(values) for operand, values in case.values.items())]
+    notes = [f"If the kernel is not meant for this, skip={cause.skip} leaves it out."] * bool(cause.skip) + notes
     lines += ["", script, *(["", *notes] if notes else [])]
     return f"{headline(trials.inputs, cause)}\n{textwrap.indent(chr(10).join(lines), '    ')}"
 

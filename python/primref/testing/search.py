@@ -1,6 +1,7 @@
 """Runs the plan until the time is up or a case fails, and works around the inputs that the kernel refuses."""
 
 import functools
+import math
 import time
 from collections import Counter
 from dataclasses import dataclass, field, replace
@@ -13,6 +14,8 @@ from .trials import Outcome, Status, Trials
 
 # A recipe loses at most so many traits to suit the kernel.
 MOST_REMEDIES = 8
+# Of the time of a run, for the bounds of a case that is probably right.
+SHARE_FOR_BOUNDS = 0.04
 # A case that takes longer than these give may have been compiling, and is timed again. In seconds.
 SUSPECT_TIME, SECONDS_PER_ELEMENT = 0.05, 5e-8
 # If so many in a row are no quicker the second time, the kernel is simply slow.
@@ -54,6 +57,7 @@ class Search:
             self.try_example()
             self.follow_plan()
         except Found as found:
+            self.trials.time_for_bounds = math.inf
             return found.outcome
         return None
 
@@ -72,6 +76,7 @@ class Search:
             self.attempt(replace(example, dtype=dtype, seed=3))
 
     def follow_plan(self) -> None:
+        self.trials.time_for_bounds = SHARE_FOR_BOUNDS * self.plan.seconds
         while (before := self.elapsed) < self.plan.seconds:
             lane = self.plan.next_lane(before)
             recipe = next(lane.recipes, None)

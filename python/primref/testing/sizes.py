@@ -123,17 +123,34 @@ class SizeSpace:
                 groups.setdefault(example.shape[dim], []).append((operand, dim))
         for size, places in groups.items():
             symbol = self.guessed[size] = f"fixed{size}"
-            for operand, dim in places:
-                self.dims[operand][dim] = Expression(symbol)
+            # Of a tensor that the loop only indexes, the export says that it is at least that long.
+            followers = [
+                name
+                for name, value in self.example.items()
+                if value == size > 1
+                and (self.solve(self.example | {name: size - 1}, [name]) or self.example)[name] >= size
+            ]
+            dims = [list(shape) for shape in self.dims]
+            for operand, dim in self.places():
+                text = symbol if (operand, dim) in places else self.dims[operand][dim].text
+                self.dims[operand][dim] = Expression(text, dict.fromkeys(followers, symbol))
             if accepts(self.example | {symbol: 2 * size if size > 1 else 7}):
                 spec = self.specs[places[0][0]][places[0][1]]
                 low, high = getattr(spec, "min", None) or 1, getattr(spec, "max", None) or NO_LIMIT
                 self.example[symbol], self.homes[symbol] = size, places[0]
                 self.ranges[symbol] = range(low, int(min(high, NO_LIMIT)) + 1)
+                self.replace_symbols(followers, symbol)
             else:
                 del self.guessed[size]
-                for operand, dim in places:
-                    self.dims[operand][dim] = Expression(size)
+                self.dims = dims
+
+    def replace_symbols(self, old: list[str], new: str) -> None:
+        self.aliases = {name: new if alias in old else alias for name, alias in self.aliases.items()}
+        self.aliases |= dict.fromkeys(old, new)
+        self.conditions = [each for each in self.conditions if not set(old) & set(each.symbols)]
+        self.tensors, self.terms = ([self.expression(x.text) for x in counts] for counts in (self.tensors, self.terms))
+        for symbol in old:
+            del self.example[symbol], self.homes[symbol], self.ranges[symbol]
 
     def shapes(self, sizes: Sizes) -> Shapes:
         return [tuple(dim(sizes) for dim in shape) for shape in self.dims]

@@ -3,6 +3,7 @@
 import contextlib
 import enum
 import functools
+import math
 import time
 import traceback
 from collections.abc import Callable, Collection
@@ -22,6 +23,8 @@ from .subject import tensors_in
 
 # Those that `skip` can name.
 CHECKS = ("dtype", "inputs", "guards", "fake kernel")
+# For each element of work.
+SECONDS_TO_BOUND = 2e-7
 USUAL_POISON = Poison()
 
 
@@ -111,6 +114,8 @@ class Trials:
         self.subject = inputs.subject
         # What the last call took, with the reference's but without its bounds.
         self.seconds = 0.0
+        # The seconds that the bounds of one case may take.
+        self.time_for_bounds = math.inf
         self.can_guard_allocations = True
         self.checks_fake_kernel = is_custom_op(self.subject.kernel) and "fake kernel" not in skipped
 
@@ -142,7 +147,8 @@ class Trials:
         finally:
             self.seconds = time.monotonic() - start
 
-        comparison = Comparison(expected, uses_tf32 or self.uses_tf32, self.oracle.untracked)
+        is_affordable = self.inputs.space.work(case.recipe.sizes) * SECONDS_TO_BOUND < self.time_for_bounds
+        comparison = Comparison(expected, uses_tf32 or self.uses_tf32, self.oracle.untracked, is_affordable)
         finding = self.stray_write(call, allocations)
         if finding is None and not call.has_every_result():
             detail = f"it returns {len(call.results)}, and the reference {len(self.oracle.result_names)}"

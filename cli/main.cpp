@@ -72,9 +72,10 @@ int dispatch(int argc, char** argv) {
     add_list(sub, "--size", options.sizes, "Bind symbolic sizes, as SYMBOL=N");
   };
   const auto add_tested_backend = [&](CLI::App* sub) {
-    sub->add_option("--backend", options.backend,
-                    "cpu (the default), cuda, reference, meta or decomposed; torch:DEVICE; a shared library; "
-                    "run:COMMAND; or python:MODULE:OBJECT");
+    sub->add_option(
+        "--backend", options.backend,
+        "cpu (the default), cuda, cuda-emulated, reference, meta or decomposed; torch:DEVICE; a shared library; "
+        "run:COMMAND; or python:MODULE:OBJECT");
     add_list(sub, "--import", options.imports, "Python modules or files to import first, such as a device's");
     sub->add_option("--python", options.python, "The interpreter for a backend in Python");
     sub->add_option("--target", options.target, "Lower each call first, for a target's name or file");
@@ -114,7 +115,7 @@ int dispatch(int argc, char** argv) {
                 run_command);
   add_graph(sub);
   add_inputs(sub);
-  sub->add_option("--backend", options.backend, "reference, cpu (the default) or cuda");
+  sub->add_option("--backend", options.backend, "reference, cpu (the default), cuda or cuda-emulated");
   sub->add_flag("--host-fallback", options.host_fallback, "With cuda, run the ops that have no kernel on the host");
   sub->add_flag("--no-fusion", options.no_fusion, "Run each node by itself, and store all its results");
   sub->add_flag("--profile", options.profile, "Print the time and memory of each chain, and of the other ops");

@@ -29,6 +29,17 @@ def test_the_wheel_carries_its_libraries_and_their_licences(wheel_scripts, tmp_p
     assert all(name in licences for name in ("fmt", "hwy", "zip", "gomp", "llvm", "nlohmann", "nanobind", "GPL-3"))
 
 
+def test_the_wheel_has_the_cuda_backend(wheel_scripts, tmp_path):
+    if "kernels/cuda/gpu/gpu.cpp" not in (ROOT / "build" / "compile_commands.json").read_text():
+        pytest.skip("there is no CUDA toolkit")
+    command = [wheel_scripts / "primref", "run", f"{EXAMPLE}.pt2", *with_inputs_and_outputs(EXAMPLE), "--backend"]
+    assert "matches" in run(*command, "cuda-emulated", XDG_CACHE_HOME=str(tmp_path))
+    on_gpu = subprocess.run([*command, "cuda"], capture_output=True, text=True)
+    assert re.search("matches|needs an NVIDIA driver|looking for a GPU", on_gpu.stdout + on_gpu.stderr)
+    licences = wheel_scripts.parent.glob("lib/*/site-packages/primref-*/licenses/third-party/*")
+    assert {"cuda-runtime", "cub"} <= {path.stem for path in licences}
+
+
 @pytest.mark.builds_again
 def test_pip_install_from_git(tmp_path):
     check_install(environment_with(f"git+file://{ROOT}", tmp_path), tmp_path)

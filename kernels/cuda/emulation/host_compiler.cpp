@@ -1,9 +1,7 @@
 #include "host_compiler.h"
 
 #include <dlfcn.h>
-#include <llvm/ADT/SmallString.h>
 #include <llvm/ADT/StringExtras.h>
-#include <llvm/Support/FileSystem.h>
 #include <llvm/Support/Program.h>
 #include <primref/core/error.h>
 #include <primref/io/files.h>
@@ -12,6 +10,7 @@
 #include <mutex>
 
 #include "../toolchain/disk_cache.h"
+#include "../toolchain/temporary_folder.h"
 #include "../toolchain/translation_unit.h"
 #include "grid.h"
 #include "stream.h"
@@ -24,27 +23,12 @@ namespace {
 constexpr llvm::StringLiteral kFlags =
     "-std=c++20 -O0 -w -pipe -ffp-contract=off -fno-exceptions -fno-rtti -fvisibility=hidden -fsanitize=alignment "
 #if LLVM_ADDRESS_SANITIZER_BUILD
-    "-fsanitize=address -g1 "
+    "-fsanitize=address "
 #endif
     "-fPIC -shared -nostdlib -Wl,-z,noseparate-code,-z,norelro -lgcc";
 
 /// A loaded shared library, which is closed along with the last of its functions.
 using Library = std::shared_ptr<void>;
-
-class TemporaryFolder {
- public:
-  TemporaryFolder() {
-    if (const std::error_code error = llvm::sys::fs::createUniqueDirectory("primref", path_))
-      fail(ErrorKind::system, "cannot make a temporary folder for generated kernels: {}", error.message());
-  }
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  ~TemporaryFolder() { std::ignore = llvm::sys::fs::remove_directories(path_); }
-
-  std::string operator/(std::string_view name) const { return Path(path_.str().str()) / name; }
-
- private:
-  llvm::SmallString<128> path_;
-};
 
 std::string built(const std::string& text) {
   const auto compiler = llvm::sys::findProgramByName(PRIMREF_HOST_COMPILER);

@@ -15,6 +15,8 @@ endif
 gpu_sources = files('absent.cpp')
 gpu_deps = []
 if cudart.found()
+  # A relative path lets checkouts share ccache's entries.
+  root = fs.relative_to(meson.project_source_root(), meson.global_build_root())
   ccache = find_program('ccache', required: false)
   gpu_sources = files('functions.cpp', 'gpu.cpp', 'loader.cpp', 'nvrtc.cpp', 'recording.cpp')
   gpu_sources += files(
@@ -36,7 +38,7 @@ if cudart.found()
         nvcc,
         ['-std=c++20', '-O2', '--expt-relaxed-constexpr', '-fmad=false', '-Xcompiler=-fPIC,-fvisibility=hidden'],
         ['-gencode=arch=compute_80,code=sm_80', '-gencode=arch=compute_90,code=[sm_90,compute_90]'],
-        [own_flags, '-I@SOURCE_ROOT@/core/include', '-I@SOURCE_ROOT@/kernels/functors/include'],
+        [own_flags, f'-I@root@/core/include', f'-I@root@/kernels/functors/include'],
         ['-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
       ],
     )

@@ -16,7 +16,7 @@ constexpr size_t kKeyDigits = 32;
 std::optional<Path> place_of(const std::string& key) {
   llvm::SmallString<128> folder;
   if (!llvm::sys::path::cache_directory(folder) || !llvm::sys::path::is_absolute(folder)) return std::nullopt;
-  return Path(folder.c_str()) / "primref" / key;
+  return Path(folder.c_str()) / "primref/kernels" / key;
 }
 
 }  // namespace

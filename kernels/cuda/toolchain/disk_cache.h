@@ -1,4 +1,4 @@
-// Compiled code in the user's cache folder, $XDG_CACHE_HOME/primref or ~/.cache/primref. The cache never causes an
+// Compiled code in primref/kernels of the user's cache folder, $XDG_CACHE_HOME or ~/.cache. The cache never causes an
 // error: an entry that is damaged is missing, and one that cannot be written is not kept.
 #pragma once
 

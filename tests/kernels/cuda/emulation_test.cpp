@@ -1,9 +1,8 @@
 // The emulation must expose the faults that a GPU would punish, and the compilers must survive a bad cache.
-#include <llvm/ADT/SmallString.h>
-#include <llvm/Support/FileSystem.h>
 #include <primref/io/files.h>
 
 #include "cuda/toolchain/disk_cache.h"
+#include "cuda/toolchain/temporary_folder.h"
 #include "host_machine.h"
 #include "sample_kernels.h"
 #include "support/catch.h"
@@ -42,22 +41,12 @@ class Variable {
 
 class EmptyCache {
  public:
-  EmptyCache() = default;
-  EmptyCache(const EmptyCache&) = delete;
-  ~EmptyCache() { std::filesystem::remove_all(home_); }
-
-  Path folder() const { return home_ / "primref"; }
+  Path folder() const { return home_ / "primref/kernels"; }
   std::vector<Path> files() const { return {std::filesystem::directory_iterator(folder()), {}}; }
 
  private:
-  static Path new_folder() {
-    llvm::SmallString<128> path;
-    REQUIRE_FALSE(llvm::sys::fs::createUniqueDirectory("primref-test", path));
-    return path.c_str();
-  }
-
-  Path home_ = new_folder();
-  Variable variable_{"XDG_CACHE_HOME", home_};
+  TemporaryFolder home_;
+  Variable variable_{"XDG_CACHE_HOME", home_ / ""};
 };
 
 TEST_CASE("the emulation exposes a missing barrier, and shared memory that nobody wrote", "[cuda]") {
@@ -81,7 +70,7 @@ TEST_CASE("the emulation reports what would hang or fault a GPU", "[cuda]") {
   CHECK_THAT(error_in(R"(
     struct alignas(16) Four { uint32_t words[4]; };
     Four* fours = reinterpret_cast<Four*>(arguments.values[0] + (thread_number() == 7 ? 4 : 0));
-    fours[0] = fours[1];
+    fours->words[0] = 1;
   )"),
              mentions("thread 7 of block 0 uses a misaligned address in line 5"));
   CHECK(error_in("", 65) == "a kernel for up to 64 threads cannot run as 1 blocks of 65");

@@ -13,4 +13,7 @@ test_sources += files(
   'simple_ops_test.cpp',
 )
 test_sources += machine_tests
+if cudart.found()
+  test_sources += files('loader_test.cpp')
+endif
 test_deps += [cuda_dep, declare_dependency(include_directories: include_directories('../../../kernels'))]

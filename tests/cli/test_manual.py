@@ -22,7 +22,9 @@ def folder(tmp_path):
 
 
 # The pages left out need a GPU, downloads or other systems.
-@pytest.mark.parametrize("blocks", examples("sh", but=["cuda.md", "models.md", "scoreboard.md", "tutorial.md"]))
+@pytest.mark.parametrize(
+    "blocks", examples("sh", but=["cuda.md", "language_model.md", "models.md", "scoreboard.md", "tutorial.md"])
+)
 def test_commands_run(blocks, folder):
     script = "\n".join(line for line in "".join(blocks).splitlines() if not line.startswith("./dev"))
     path = os.pathsep.join([str(ROOT / "build"), str(Path(sys.executable).parent), os.environ["PATH"]])

@@ -161,6 +161,7 @@ def test_bad_calls_name_their_cause():
         r"'batch_bias' must be float32\[7\], and is float32\[1\]": lambda: function(
             state, batch | {"bias": jnp.ones(1)}, scale=scale
         ),
+        r"'counts' must be int64\[7\]": lambda: function(state | {"counts": scale}, batch, scale=scale),
         "'batch_ids' must be int64": lambda: function(state, batch | {"ids": jnp.ones(1)}, scale=scale),
         "'scale' must be an array": lambda: function(state, batch, scale="two"),
         "10": lambda: function(state, batch | {"ids": jnp.zeros(10, int)}, scale=scale),

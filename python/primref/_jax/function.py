@@ -87,6 +87,7 @@ class Specialization:
         self.outputs = graph.outputs[: -1 if checks else None]
         self.host_sizes = graph.host_sizes
         self.arguments = [one.name for one in graph.inputs if isinstance(one.value, _core.Tensor | _core.Size)]
+        self.weights = [one for one in graph.inputs if one.role != "input"]
         self.written = list(graph.mutations)
         self.draws = graph.is_random
         constants = {node.outputs[0].name: node.args[1] for node in graph.nodes if node.op == "aten.full.default"}
@@ -97,6 +98,8 @@ class Specialization:
     def traced(self, read: dict[str, Any], written: dict[str, Any]) -> tuple[list[Any], dict[str, Any], dict[str, Any]]:
         """The outputs, the new values by name, and what has to hold, by the message for when it does not."""
         values = read | written
+        for weight in self.weights:
+            require_type(values[weight.name], weight.target, weight.value)
         arguments = [values[name] for name in self.arguments]
         new_values = {}
         if self.draws:
@@ -136,7 +139,7 @@ class Function:
         self._program, graph, _ = readable(program, by_number=False)
         self._draws = graph.is_random
         self._inputs = [(one.name, one.value) for one in graph.inputs if one.role == "input"]
-        self._weights = {one.name: (one.target, one.value) for one in graph.inputs if one.role != "input"}
+        self._weights = {one.name: one.target for one in graph.inputs if one.role != "input"}
         self._input_form, self._output_form = self._program.call_spec
         kinds = {spec.kind for spec in self._program.graph_signature.output_specs}
         self._output_count = len(graph.outputs)
@@ -157,7 +160,7 @@ class Function:
         tensors, state = weights_of(self._program), {}
         # Tied weights share an array, unless a call may donate it.
         shared: dict[Any, Any] = {}
-        for name, (target, _) in self._weights.items():
+        for name, target in self._weights.items():
             identity = name if name in self._written else id(tensors[target])
             if identity not in shared:
                 shared[identity] = as_array(tensors[target], target)
@@ -177,7 +180,8 @@ class Function:
         for (name, declared), given in zip(self._inputs, leaves, strict=True):
             values[name] = given
             if isinstance(declared, _core.Tensor):
-                values[name] = checked_array(given, name, declared)
+                values[name] = as_array(given, name)
+                require_type(values[name], name, declared)
                 shapes.append((name, values[name].shape))
             elif isinstance(declared, _core.Size):
                 symbols += [(str(declared), given)] if isinstance(given, int) else []
@@ -189,7 +193,7 @@ class Function:
                 raise ValueError(f"'{name}' is {given!r}, but the export fixed it at {declared!r}")
 
         outputs, new_values = self._specialized(tuple(shapes), tuple(symbols))(values)
-        new_state = dict(state) | {self._weights[name][0]: x for name, x in new_values.items() if name in self._weights}
+        new_state = dict(state) | {self._weights[name]: x for name, x in new_values.items() if name in self._weights}
         if KEY in new_values:
             new_state[KEY] = new_values[KEY]
         results = private.pytree.tree_unflatten(outputs[: self._output_count], self._output_form), new_state
@@ -202,21 +206,16 @@ class Function:
         if not isinstance(state, Mapping):
             raise TypeError(f"the first argument must be the state, and is {type(state).__name__}")
         try:
-            values = {
-                name: checked_array(state[target], target, declared)
-                for name, (target, declared) in self._weights.items()
-            }
+            values = {name: as_array(state[target], target) for name, target in self._weights.items()}
             return values | {KEY: state[KEY]} if self._draws else values
         except KeyError as error:
             raise ValueError(f"the state lacks {error}") from None
 
 
-def checked_array(value: Any, name: str, declared: _core.Tensor) -> Any:
-    array = as_array(value, name)
+def require_type(array: Any, name: str, declared: _core.Tensor) -> None:
     lengths = zip(array.shape, declared.shape, strict=False)
     has_shape = array.ndim == len(declared.shape) and all(x == y for x, y in lengths if isinstance(y, int))
     if not has_shape or array.dtype != jax_dtype(declared.dtype, f"'{name}'"):
         raise TypeError(
             f"'{name}' must be {declared.dtype}{list(declared.shape)}, and is {array.dtype}{list(array.shape)}"
         )
-    return array

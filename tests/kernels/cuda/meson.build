@@ -1,4 +1,10 @@
-machine_tests = files('machine_test.cpp', 'recorded_calls_test.cpp')
+machine_tests = files(
+  'compiler_test.cpp',
+  'machine_test.cpp',
+  'planned_runs.cpp',
+  'random_plans_test.cpp',
+  'recorded_calls_test.cpp',
+)
 test_sources += files(
   'attention_test.cpp',
   'cases_test.cpp',

@@ -111,7 +111,10 @@ TEST_CASE("other sizes need no other kernels", "[cuda]") {
 }
 
 TEST_CASE("the hot kernels load 16 bytes at a time, and do not spill", "[cuda]") {
-  if (!has_nvrtc()) return WARN("NVRTC is not installed, so no kernel's instructions were looked at");
+  if (!has_nvrtc()) {
+    WARN("NVRTC is not installed, so no kernel's instructions were looked at");
+    return;
+  }
   std::mt19937 random(1);
   const auto check_last_kernel = [](const Tensors& inputs, llvm::function_ref<Array(In)> program, int wide_loads) {
     Watched watched;

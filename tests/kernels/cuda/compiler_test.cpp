@@ -106,7 +106,7 @@ TEST_CASE("other sizes need no other kernels", "[cuda]") {
     return std::set(watched.sources.begin(), watched.sources.end()).size();
   };
   const size_t at_first = kernels_after(37, 1001);
-  CHECK(kernels_after(59, 1507) == at_first);
+  CHECK(kernels_after(61, 1507) == at_first);
   CHECK(kernels_after(1, 0) > at_first);
 }
 
@@ -147,11 +147,11 @@ TEST_CASE("a long chain is cut into kernels of a few kinds", "[cuda]") {
   Executor executor(traced(declared_like(inputs),
                            [](In x) {
                              Array sum = x[0];
-                             for (int i = 0; i < 3000; ++i) sum = sum.call("add.Tensor", {x[1]});
+                             for (int i = 0; i < 1300; ++i) sum = sum.call("add.Tensor", {x[1]});
                              return sum;
                            }),
                     watched.backend);
-  CHECK(check_runs(executor, inputs).size() <= 10);
+  CHECK(check_runs(executor, inputs).size() <= 5);
   CHECK(std::set(watched.sources.begin(), watched.sources.end()).size() <= 2);
 }
 

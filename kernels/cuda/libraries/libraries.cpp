@@ -56,7 +56,7 @@ std::shared_ptr<const LibraryCall> Libraries::prepare(const ProductProblem& prob
 }
 
 std::shared_ptr<const LibraryCall> Libraries::prepare(const ConvolutionProblem& problem) {
-  Key key{kConvolution, problem.transposed, problem.groups};
+  Key key{kConvolution, problem.transposed, problem.groups, problem.is_widened};
   for (const Ints* list : {&problem.stride, &problem.padding, &problem.dilation}) key.append(*list);
   return cached(key, problem);
 }

@@ -40,6 +40,8 @@ struct ConvolutionProblem {
   Ints dilation;
   bool transposed = false;
   int64_t groups = 1;
+  /// Whether float32 operands were widened from half precision, so that TF32 holds them exactly.
+  bool is_widened = false;
   int64_t alignment = 16;
 
   Tensors tensors() const { return {result, input, weight, bias}; }

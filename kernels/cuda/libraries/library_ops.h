@@ -15,10 +15,10 @@ inline int64_t alignment_of(llvm::ArrayRef<Tensor> tensors) {
   return static_cast<int64_t>(bits & -bits);
 }
 
-/// The tensor itself if it has these strides and is fully aligned, and otherwise a copy that is so.
-inline Tensor laid_out(Builder& b, const Tensor& tensor, const Shape& strides) {
-  if (has_strides(tensor, strides) && alignment_of(tensor) == kFullAlignment) return tensor;
-  return copy_as(b, tensor, Tensor::fresh(tensor.dtype(), tensor.shape(), strides));
+/// The tensor itself if it is fully aligned and has the dtype and strides of `layout`, and otherwise a copy that is so.
+inline Tensor laid_out(Builder& b, const Tensor& tensor, const Tensor& layout) {
+  const bool fits = tensor.dtype() == layout.dtype() && has_strides(tensor, layout.strides());
+  return fits && alignment_of(tensor) == kFullAlignment ? tensor : copy_as(b, tensor, layout);
 }
 
 /// Runs a problem on its own tensors. False if the library declines it.

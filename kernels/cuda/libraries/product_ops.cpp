@@ -87,28 +87,31 @@ bool has_a_bias_row(const Call& call) {
          is_row_of(unpack<Tensor>(call.named("bias")), call.results.front().tensor());
 }
 
-/// The library wants all three tensors in one format, which need not be that of `out`.
+/// The library wants all three tensors in one dtype and one format. The dtype is that of `out`, and the format need not
+/// be.
 bool convolved_in_library(Builder& b, const Tensor& out, const Convolution& c, const Tensor& bias,
                           bool is_channels_last) {
   const auto in_format = [&](const Tensor& tensor) {
     const Sizes shape = tensor.shape();
-    return Tensor::fresh(tensor.dtype(), shape,
+    return Tensor::fresh(out.dtype(), shape,
                          is_channels_last ? channels_last_strides(shape) : contiguous_strides(shape));
   };
   ConvolutionProblem problem{.result = in_format(out),
                              .input = in_format(c.input),
                              .weight = in_format(c.weight),
-                             .bias = bias ? laid_out(b, bias, {1}) : bias,
+                             .bias = bias ? laid_out(b, bias, contiguous_result(bias)) : bias,
                              .stride = c.stride,
                              .padding = c.padding,
                              .dilation = c.dilation,
                              .transposed = c.transposed,
-                             .groups = c.groups};
+                             .groups = c.groups,
+                             .is_widened = out.dtype() != c.input.dtype()};
+  // Nothing is copied for a problem that is declined.
   if (machine_of(b).libraries().prepare(problem) == nullptr) return false;
   const bool is_direct = has_strides(out, problem.result.strides());
   problem.result = is_direct ? out : backend_of(b).allocate_for(problem.result);
-  problem.input = laid_out(b, c.input, problem.input.strides());
-  problem.weight = laid_out(b, c.weight, problem.weight.strides());
+  problem.input = laid_out(b, c.input, problem.input);
+  problem.weight = laid_out(b, c.weight, problem.weight);
   if (!ran_in_library(b, problem)) return false;
   if (!is_direct) copy_(b, out, problem.result);
   return true;
@@ -121,22 +124,22 @@ void convolve_plainly(Builder& b, const Tensor& out, const Convolution& c) {
     std::ranges::copy_backward(given, values.end());
     return values;
   };
+  const Tensor input = widened(b, c.input);
+  const Tensor weight = widened(b, c.weight);
   machine_of(b).run(PlainConvolution{out.dtype(), out.numel().value(), strided<2 + kAxes>(out, 2),
-                                     strided<2 + kAxes>(c.input, 2), strided<2 + kAxes>(c.weight, 2),
+                                     strided<2 + kAxes>(input, 2), strided<2 + kAxes>(weight, 2),
                                      each_axis(c.stride, 1), each_axis(c.padding, 0), each_axis(c.dilation, 1),
                                      c.transposed, c.groups});
 }
 
 void convolution_kernel(Call& call, Builder& b, const Result& out) {
   if (same(out.numel(), 0)) return;
-  Convolution c(call);
+  const Convolution c(call);
   const bool is_channels_last = !is_contiguous(out) || has_strides(c.input, channels_last_strides(c.input.shape()));
   if (is_half(out.dtype())) {
     // The bias must be added before the rounding. Most engines that can do so want the channels last.
     if (convolved_in_library(b, out, c, c.bias, is_channels_last)) return;
     if (!is_channels_last && convolved_in_library(b, out, c, c.bias, true)) return;
-    c.input = widened(b, c.input);
-    c.weight = widened(b, c.weight);
   }
   const Tensor sums = sums_for(b, out);
   if (!convolved_in_library(b, sums, c, {}, is_channels_last)) convolve_plainly(b, sums, c);

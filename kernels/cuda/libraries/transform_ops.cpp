@@ -46,7 +46,7 @@ void transform(Builder& b, const Tensor& out, const Tensor& self, const Ints& di
     shape.front() = floor_div(dense.numel(), product(shape));
     return dense.view(shape, contiguous_strides(shape), dense.offset());
   };
-  const Tensor input = laid_out(b, self, dense_strides(self.shape(), order));
+  const Tensor input = laid_out(b, self, Tensor::fresh(self.dtype(), self.shape(), dense_strides(self.shape(), order)));
   const bool is_direct = has_strides(out, dense_strides(out.shape(), order));
   const Tensor result = is_direct ? out : room_for_signals(b, out, dims);
   if (!ran_in_library(b, TransformProblem{signals_of(result), signals_of(input), forward}))

@@ -83,7 +83,7 @@ std::shared_ptr<const LibraryCall> library_call(Machine& gpu, const ConvolutionP
 
   // Enough to pad and transpose all three tensors, but not to write out every window of a large input.
   const Size elements = problem.result.numel() + problem.input.numel() + problem.weight.numel();
-  return graph.call(gpu, {.may_use_tensor_cores = dtype != DType::float32,
+  return graph.call(gpu, {.may_use_tensor_cores = dtype != DType::float32 || problem.is_widened,
                           .most_workspace = (int64_t{64} << 20) + 4 * elements.value() * size_of(dtype)});
 }
 

@@ -32,10 +32,19 @@ def test_the_backend_follows_the_tensors():
     assert placement_of(export(torch.sin, x), "reference").backend == "reference"
     for name in ("cuda:0", "cuda:1"):
         program = on_fake_gpu(lambda _, x: x.sin(), x, device=name)
-        assert placement_of(program).backend == placement_of(program, "cuda").backend == name
+        assert placement_of(program).backend == name
     if not torch.cuda.is_available():
         with pytest.raises(OSError, match="cuda backend"):
             primref.torch.Runner(program)
+
+
+def test_a_program_may_return_nothing():
+    def function(x):
+        x.add_(1)
+        return ()
+
+    x = torch.zeros(2)
+    assert primref.torch.Runner(export(function, x))(x) == () and x.tolist() == [1, 1]
 
 
 def moved_and_written(device, x, scale):

@@ -21,7 +21,7 @@ class Fiber {
 
  private:
 #ifdef __x86_64__
-  /// The stack pointer. `swapcontext` would make a system call at each switch, and take 50 times as long.
+  /// The stack pointer. `swapcontext` would make a system call at each switch, and take 20 times as long.
   using Context = void*;
 #else
   using Context = ucontext_t;

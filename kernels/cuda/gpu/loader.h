@@ -43,6 +43,8 @@ const Table& loaded() {
 
 // The headers rename some functions by macros, to cuMemAlloc_v2 and the like. The second step quotes the new name.
 #define PRIMREF_QUOTED(name) #name
+// NOLINTBEGIN(bugprone-macro-parentheses)
 /// Declares a member that points to the function of that name in the member `library`.
 #define PRIMREF_LOADED(name) \
   decltype(&::name) name = reinterpret_cast<decltype(&::name)>(library.symbol(PRIMREF_QUOTED(name)))
+// NOLINTEND(bugprone-macro-parentheses)

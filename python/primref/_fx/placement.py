@@ -26,7 +26,8 @@ def is_on_cpu(value: Any) -> bool:
 
 
 def is_small(node: Node) -> bool:
-    count = node.meta["val"].numel()
+    value = node.meta["val"]
+    count = value.numel() if isinstance(value, torch.Tensor) else None
     return isinstance(count, int) and count <= MOST_MOVED_ELEMENTS
 
 
@@ -37,7 +38,7 @@ def base_on_cpu(node: Node) -> Node:
 
 
 class Placement:
-    """`backend` is the one that the caller has named, if any. "cuda" stands for whichever GPU has the tensors."""
+    """`backend` is the one that the caller has named, if any."""
 
     def __init__(
         self, inputs: Sequence[Node], outputs: Sequence[Any], used: Iterable[torch.device | None], backend: str | None
@@ -46,7 +47,7 @@ class Placement:
         gpus = sorted(str(device) for device in places if device.type == "cuda")
         if len(gpus) > 1:
             raise NotImplementedError(f"primref runs a graph on one GPU, and this has tensors on {' and '.join(gpus)}")
-        self.backend = gpus[0] if gpus and backend in (None, "cuda") else backend or "cpu"
+        self.backend = gpus[0] if gpus and not backend else backend or "cpu"
         self.device = torch.device(self.backend) if self.backend.partition(":")[0] == "cuda" else CPU
         self.gathers = bool(gpus) and places == {CPU, torch.device(gpus[0])}
         self.moved_inputs = [node.name for node in inputs if self.gathers and is_on_cpu(node)]

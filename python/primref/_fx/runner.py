@@ -30,6 +30,10 @@ class Runner:
     def __init__(
         self, program: ExportedProgram, backend: str | None = None, *, seed: int | None = None, fallback: bool = True
     ) -> None:
+        gpus = {str(device) for device in devices.used_by(program.graph_module) if device.type == "cuda"}
+        if gpus and backend in ("cuda", *gpus):
+            # Each piece then runs where its tensors are.
+            backend = None
         _core.require_backend(backend or "cpu")
         try:
             self._run = run_whole(program, backend, seed)
@@ -90,7 +94,7 @@ def run_whole(program: ExportedProgram, backend: str | None, seed: int | None) -
             raise TypeError(f"the program takes arguments of the form {input_form}: {error}") from None
         if draws_from_torch:
             follow_torch_generator()
-        outputs = placement.run(executor, dict(zip(names, leaves, strict=True), **moved_weights))
+        outputs = placement.run(executor, dict(zip(names, leaves, strict=True), **moved_weights))[: len(returned)]
         outputs = with_views_apart(outputs, views, leaves, weight_ids)
         return tuple(outputs) if is_training_step else private.pytree.tree_unflatten(outputs, output_form)
 

@@ -227,13 +227,6 @@ class ErrorTracker::SumTracker {
           terms_.add(input[flat_place(in_input, input_shape)], weight[flat_place(in_weight, weight_shape)]);
       });
     });
-    if (!c.bias || !is_half(dtype_)) return;
-    // The explicit form rounds the sum before it adds the bias, as PyTorch does on a GPU.
-    const Elements values(result_);
-    update(tracker_.errors_of(result_), [&](Position at, double error) {
-      const double sum = magnitude(values.get<T>(at) - bias[at[1]].value) + error;
-      return sum > largest_finite(dtype_) ? kAnything : error + after_steps(1, sum, dtype_);
-    });
   }
 
   ErrorTracker& tracker_;

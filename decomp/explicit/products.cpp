@@ -89,21 +89,18 @@ Results restate_product(ExplicitBuilder& b, const Call& call) {
   return {view(b, cast(b, accumulated_product(b, left, right), result.dtype()), result.shape())};
 }
 
+/// ATen has no convolution with a wider result. So one with a bias is widened, since the sum must be rounded only once.
 Results restate_convolution(ExplicitBuilder& b, const Call& call) {
   const Convolution c(call);
   const Tensor& planned = call.results.front().tensor();
+  const DType dtype = c.bias ? accumulator(planned.dtype()) : planned.dtype();
+  const auto operand = [&](const Tensor& x) { return cast(b, cast(b, x, planned.dtype()), dtype); };
   const Ints extra = c.transposed ? c.output_padding : Ints(c.axes(), 0);
-  Tensor result = b.emit_one(call.op, {c.input,
-                                       cast(b, c.weight, planned.dtype()),
-                                       {},
-                                       c.stride,
-                                       c.padding,
-                                       c.dilation,
-                                       c.transposed,
-                                       extra,
-                                       c.groups});
-  if (c.bias) result = add(b, result, along_dim(b, cast(b, c.bias, planned.dtype()), 1, result.rank()));
-  return {view(b, result, planned.shape())};
+  Tensor result = b.emit_one(
+      call.op,
+      {operand(c.input), operand(c.weight), {}, c.stride, c.padding, c.dilation, c.transposed, extra, c.groups});
+  if (c.bias) result = add(b, result, along_dim(b, operand(c.bias), 1, result.rank()));
+  return {view(b, cast(b, result, planned.dtype()), planned.shape())};
 }
 
 }  // namespace

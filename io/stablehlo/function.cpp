@@ -113,9 +113,18 @@ Ssa Function::constant_list(const Ints& numbers) {
 
 Ssa Function::basic(Basic name, llvm::ArrayRef<Ssa> operands, DType dtype) {
   const Shape& shape = operands.back().shape;
-  if (name < Basic::eq) return op(name_of(name), operands, dtype, shape);
-  return op("compare", operands, dtype, shape,
-            fmt::format("comparison_direction = #stablehlo<comparison_direction {}>", name_of(name)));
+  const bool compares = name >= Basic::eq;
+  Ssa result =
+      op(compares ? "compare" : name_of(name), operands, dtype, shape,
+         compares ? fmt::format("comparison_direction = #stablehlo<comparison_direction {}>", name_of(name)) : "");
+  if (name == Basic::convert && is_half(operands.front().dtype) && dtype == DType::float32)
+    widenings_[result.id] = operands.front();
+  return result;
+}
+
+Ssa Function::before_widening(const Ssa& x) const {
+  const auto found = widenings_.find(x.id);
+  return found != widenings_.end() ? found->second : x;
 }
 
 Ssa Function::reduce(const Ssa& x, const Ints& dims, Combine how) {

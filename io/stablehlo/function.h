@@ -61,6 +61,8 @@ class Function final : public emit::Function {
   Ssa basic(Basic name, llvm::ArrayRef<Ssa> operands, DType dtype) override;
   Ssa reduce(const Ssa& x, const Ints& dims, Combine how) override;
   Ssa arbitrary_key() override;
+  /// The half-precision value that x is the conversion of, or else x.
+  Ssa before_widening(const Ssa& x) const;
 
   // In shapes.cpp.
   Ssa reshape(const Ssa& x, Sizes shape) override;
@@ -114,6 +116,7 @@ class Function final : public emit::Function {
   llvm::DenseSet<int64_t> used_;
   // How values were made, by their ids.
   llvm::DenseMap<int64_t, Rearrangement> rearrangements_;
+  llvm::DenseMap<int64_t, Ssa> widenings_;
   llvm::DenseMap<int64_t, Slice> slices_;
   llvm::DenseMap<int64_t, Write> writes_;
   /// For each constant tensor of a dynamic size, how many scatters have written to it.

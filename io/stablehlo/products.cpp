@@ -29,7 +29,7 @@ Ssa matrix_product(const Step& s) {
               fmt::format("dot_dimension_numbers = #stablehlo.dot<{}lhs_contracting_dimensions = [{}], "
                           "rhs_contracting_dimensions = [{}]>, {}",
                           rank == 3 ? "lhs_batching_dimensions = [0], rhs_batching_dimensions = [0], " : "", left_dim,
-                          right_dim, precision_config(s)));
+                          right_dim, precision_config(f, left.dtype)));
 }
 
 /// StableHLO transforms last dims, and its inverse divides by the length.
@@ -57,9 +57,9 @@ Ssa transform(const Step& s) {
 }  // namespace
 
 /// Half precision has no bits to lose, and a higher setting would keep XLA from fusing the product.
-std::string precision_config(const Step& s) {
+std::string precision_config(const Function& f, DType operands) {
   return fmt::format("precision_config = [#stablehlo<precision {0}>, #stablehlo<precision {0}>]",
-                     is_half(s.self().dtype) ? "DEFAULT" : s.f.module.precision);
+                     is_half(operands) ? "DEFAULT" : f.module.precision);
 }
 
 void add_products(Table& table) {

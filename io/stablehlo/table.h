@@ -24,6 +24,6 @@ Ssas composite(const Step& step);
 std::optional<Graph> with_kept_indexing_in_place(const Graph& graph, const llvm::DenseSet<const Op*>& kept);
 
 /// The attribute that says how many bits a product's operands keep.
-std::string precision_config(const Step& step);
+std::string precision_config(const Function& f, DType operands);
 
 }  // namespace primref::hlo

@@ -37,8 +37,10 @@ Ssa convolution(const Step& s) {
   const bool is_transposed = s.arg<bool>("transposed");
   const int64_t axes = std::ssize(stride);
   const auto groups = s.arg<int64_t>("groups");
-  const Ssa weight = s.operand("weight");
-  Ssa x = s.self();
+  // The explicit form widens half precision where it needs the sums unrounded. Here the result's type can say that.
+  Ssa x = f.before_widening(s.self());
+  Ssa weight = f.before_widening(s.operand("weight"));
+  if (x.dtype != weight.dtype) std::tie(x, weight) = std::pair(s.self(), s.operand("weight"));
   Margins margins;
   for (int64_t axis = 0; axis < axes; ++axis) {
     int64_t before = s.arg<Ints>("padding")[axis];
@@ -51,13 +53,16 @@ Ssa convolution(const Step& s) {
     margins.emplace_back(before, before + s.arg<Ints>("output_padding")[axis]);
   }
   const Ints ones(axes, 1);
-  return f.op(
-      "convolution", {x, is_transposed ? mirrored(f, weight, groups) : weight}, s.dtype(), s.shape(),
+  // IREE adds in the dtype of the result. XLA adds in float32, and is slower on a GPU if the result is wider.
+  const DType dtype = f.module.is_for_iree ? accumulator(s.dtype()) : s.dtype();
+  const Ssa sums = f.op(
+      "convolution", {x, is_transposed ? mirrored(f, weight, groups) : weight}, dtype, s.shape(),
       fmt::format("dimension_numbers = #stablehlo.conv<[b, f, {0}]x[o, i, {0}]->[b, f, {0}]>, window_strides = {1}, "
                   "{2}, lhs_dilation = {3}, rhs_dilation = {4}, feature_group_count = {5} : i64, "
                   "batch_group_count = 1 : i64, {6}",
                   joined(iota(axes)), array_of(is_transposed ? ones : stride), padding_attribute(margins),
-                  array_of(is_transposed ? stride : ones), array_of(dilation), groups, precision_config(s)));
+                  array_of(is_transposed ? stride : ones), array_of(dilation), groups, precision_config(f, x.dtype)));
+  return f.convert(sums, s.dtype());
 }
 
 llvm::SmallVector<PoolAxis, 3> axes_of(const Step& s) {

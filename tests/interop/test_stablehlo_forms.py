@@ -33,20 +33,29 @@ def test_half_precision_factors_go_in_as_they_are(dtype):
             weight.float() @ x.float().T,
             attention(heads, heads, heads[..., :4], is_causal=True),
             functional.conv2d(image, image[..., :2, :2], x[0, :1]),
+            functional.conv_transpose2d(image, image.transpose(0, 1)),
         )
 
     inputs = [torch.randn(shape).to(dtype) for shape in [(8, 8), (8, 8), (1, 3, 4, 4)]]
     text = module_of(products, *inputs)
     operands = operands_of_products(text)
-    assert len(operands) == 7 and not any("f32" in types for types in operands) and "HIGHEST" not in text
+    assert len(operands) == 8 and not any("f32" in types for types in operands) and "HIGHEST" not in text
     assert all("xf32> loc" in line for line in lines_with(text, "dot_general"))
     torch.testing.assert_close(results_of(text, *inputs), list(products(*inputs)), rtol=0.02, atol=0.02)
 
 
-def test_a_half_precision_product_adds_in_float32():
-    ones = torch.ones(2, 1001, dtype=torch.bfloat16)
-    text = module_of(lambda x, bias: functional.linear(x, x, bias), ones, ones[0, :2])
-    assert results_of(text, ones, torch.full([2], -1000.0).bfloat16())[0].tolist() == [[1, 1], [1, 1]]
+@pytest.mark.parametrize("backend", [Xla, Iree])
+def test_a_half_precision_product_adds_in_float32_and_rounds_once(backend):
+    def products(x, bias):
+        return (
+            functional.linear(x, x, bias),
+            functional.conv1d(x[:1], x[:, None], bias),
+            functional.conv1d(x[:1], x[:, None]),
+        )
+
+    inputs = torch.ones(2, 1001).bfloat16(), torch.full([2], -1000.0).bfloat16()
+    results = results_of(module_of(products, *inputs, compiler=backend.compiler), *inputs, backend=backend)
+    assert [y.unique().tolist() for y in results] == [[1], [1], [1000]]
 
 
 def test_float32_has_the_highest_precision_unless_another_is_asked_for():

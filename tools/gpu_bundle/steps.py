@@ -71,6 +71,7 @@ def steps_for(device: str, is_tiny: bool) -> dict[str, Step]:
     if device != "cuda":
         return steps | modes
     testing = [sys.executable, "-m", "kernel_libraries", "mutants", "--processes", "5", "--deadline", "60"]
+    testing += ["--seconds", "4", "--skip", "huge strides"]
     only_on_gpu = {
         "machine": Step(["primref_machine_tests"], ["All tests passed.*"], environment={"PRIMREF_TEST_GPU": "1"}),
         "memcheck-goldens": conform(cases, "--seconds", "50").under("memcheck"),

@@ -32,9 +32,69 @@ void move(Machine& machine, Access access, Motion motion, int64_t Access::Dim::*
   });
 }
 
+/// The dims as one, if every stride steps evenly through them.
+std::optional<Access::Dim> merged(llvm::ArrayRef<Access::Dim> dims) {
+  Access::Dim whole{1, 0, 0};
+  for (const Access::Dim& dim : llvm::reverse(dims)) {
+    if (whole.size == 1) {
+      whole = dim;
+    } else if (dim.plain == whole.size * whole.plain && dim.indexed == whole.size * whole.indexed &&
+               dim.in_indices[0] == whole.size * whole.in_indices[0]) {
+      whole.size *= dim.size;
+    } else {
+      return std::nullopt;
+    }
+  }
+  return whole;
+}
+
+/// Nothing if the access has another form, or is too large.
+std::optional<MoveRows> as_rows(const Machine& machine, Access access, Motion motion) {
+  if (access.axes.size() != 1 || is_atomic(motion)) return std::nullopt;
+  const int64_t row_bytes = access.take_contiguous_bytes();
+  const int64_t word = access.widest_word(row_bytes);
+  llvm::erase_if(access.dims, [](const Access::Dim& dim) { return dim.size == 1; });
+  llvm::stable_sort(access.dims, [](const Access::Dim& a, const Access::Dim& b) { return a.plain > b.plain; });
+  const auto table_dims =
+      llvm::ArrayRef<Access::Dim>(access.dims).take_until(std::mem_fn(&Access::Dim::moves_an_index));
+  const auto tables = merged(table_dims);
+  const auto list = merged(llvm::ArrayRef<Access::Dim>(access.dims).drop_front(table_dims.size()));
+  if (!tables || !list || list->indexed != 0 || (motion == Motion::scatter && list->size > 1)) return std::nullopt;
+  access.dims.push_back({row_bytes / word, word, word});
+  if (access.largest_number(word) >= machine.thresholds.wide_offset) return std::nullopt;
+
+  const auto in_words = [&](int64_t bytes) { return static_cast<uint32_t>(bytes / word); };
+  const Access::Axis& axis = access.axes.front();
+  return MoveRows{.gathers = motion == Motion::gather,
+                  .word_bytes = static_cast<int>(word),
+                  .count = in_words(tables->size * list->size * row_bytes),
+                  .words = Divisor<uint32_t>(in_words(row_bytes)),
+                  .index_count = Divisor<uint32_t>(list->size),
+                  .indices = axis.indices,
+                  .index_stride = static_cast<uint32_t>(list->in_indices[0]),
+                  .low = axis.low,
+                  .high = axis.high,
+                  .indexed = {access.indexed, in_words(tables->indexed), in_words(axis.stride)},
+                  .plain = {access.plain, in_words(tables->plain), in_words(list->plain)}};
+}
+
+/// Reading the indices twice pays where they are few, or are a small part of what moves.
+void move_rows(Machine& machine, MoveRows rows, Signal& signal) {
+  constexpr int64_t kFewIndices = 1 << 16;
+  constexpr int64_t kManyBytesPerIndex = 64;
+  const int64_t indices = rows.index_count.value();
+  const bool checks_first = indices <= kFewIndices || rows.count / indices * rows.word_bytes >= kManyBytesPerIndex;
+  const std::optional<Answer> answer = checks_first ? signal.ask() : std::nullopt;
+  if (answer) rows.ask_for(*answer);
+  rows.alarm = signal.alarm();
+  machine.run(rows);
+  if (!answer) signal.mark();
+}
+
 /// Moves, and marks the signal: after a pass over the indices alone if `checks_first`, or else after the move.
 void move_checked(Machine& machine, Access access, Motion motion, int64_t Access::Dim::*order, bool checks_first,
                   Signal& signal) {
+  if (const std::optional<MoveRows> rows = as_rows(machine, access, motion)) return move_rows(machine, *rows, signal);
   if (checks_first) {
     check_indices(machine, access, signal.alarm());
     signal.mark();
@@ -95,7 +155,7 @@ void scatter(Call& call, Access access, Combine combine, bool include_self) {
   } else if (const auto motion = atomic_motion(access, combine, backend.options); motion && include_self) {
     move_checked(machine, std::move(access), *motion, &Access::Dim::plain, checks_first, *signal);
   } else {
-    sort_and_fold(machine, std::move(access), combine, include_self, *signal);
+    scatter_repeatably(machine, std::move(access), combine, include_self, *signal);
   }
   if (has_indices) report(call, std::move(signal));
 }

@@ -17,7 +17,7 @@ void scatter(Call& call, Access access, Combine combine, bool include_self = tru
 /// overlap itself.
 inline bool can_collide(const Access::Dim& dim) { return dim.size > 1 && (dim.moves_an_index() || dim.indexed == 0); }
 
-/// A scatter that sorts the writes by target, and so repeats bit for bit. It marks the signal.
-void sort_and_fold(Machine& machine, Access access, Combine combine, bool include_self, Signal& signal);
+/// A scatter that sorts the writes by target, or adds them exactly, and so repeats bit for bit. It marks the signal.
+void scatter_repeatably(Machine& machine, Access access, Combine combine, bool include_self, Signal& signal);
 
 }  // namespace primref::cuda

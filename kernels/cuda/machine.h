@@ -18,7 +18,9 @@ class Signal {
   /// No kernel that is queued after this raises the alarm unless an earlier one has. The mark goes on the calling
   /// thread's stream, and may be recorded.
   virtual void mark() = 0;
-  /// Waits for the work before the mark, and for no more unless the answer is yes.
+  /// In place of a mark, if it gives anything: the next kernel must give the answer, which reaches the host sooner.
+  virtual std::optional<Answer> ask() { return std::nullopt; }
+  /// Waits for the answer, or for the work before the mark, and for no more unless the answer is yes.
   virtual bool was_raised() = 0;
 };
 

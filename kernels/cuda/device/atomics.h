@@ -1,11 +1,24 @@
-// Atomic updates of float32 elements. On the host, where threads take turns, they are plain ones.
+// Atomic updates. On the host, where threads take turns, they are plain ones.
 #pragma once
+
+#include <utility>
 
 #include "numbers.h"
 
 namespace primref::cuda {
 
 #ifdef __CUDACC__
+PRIMREF_DEVICE uint32_t load_atomically(const uint32_t* from) { return *static_cast<const volatile uint32_t*>(from); }
+PRIMREF_DEVICE void set_bits_atomically(uint32_t* to, uint32_t bits) { atomicOr(to, bits); }
+/// These give the value from before.
+PRIMREF_DEVICE uint32_t compare_and_swap(uint32_t* to, uint32_t expected, uint32_t value) {
+  return atomicCAS(to, expected, value);
+}
+PRIMREF_DEVICE uint32_t fetch_and_add(uint32_t* to, uint32_t term) { return atomicAdd(to, term); }
+PRIMREF_DEVICE uint64_t fetch_and_add(uint64_t* to, uint64_t term) {
+  return atomicAdd(reinterpret_cast<unsigned long long*>(to), term);
+}
+
 template <int kCount>
 PRIMREF_DEVICE void add_atomically(Pack<float, kCount>* to, Pack<float, kCount> term) {
   for (int i = 0; i < kCount; ++i) atomicAdd(&to->values[i], term.values[i]);
@@ -22,6 +35,16 @@ PRIMREF_DEVICE void bound_bits(float* to, Integer bits, bool raises) {
   raises ? atomicMax(reinterpret_cast<Integer*>(to), bits) : atomicMin(reinterpret_cast<Integer*>(to), bits);
 }
 #else
+inline uint32_t load_atomically(const uint32_t* from) { return *from; }
+inline void set_bits_atomically(uint32_t* to, uint32_t bits) { *to |= bits; }
+inline uint32_t compare_and_swap(uint32_t* to, uint32_t expected, uint32_t value) {
+  return *to == expected ? std::exchange(*to, value) : *to;
+}
+template <class Integer>
+Integer fetch_and_add(Integer* to, Integer term) {
+  return std::exchange(*to, *to + term);
+}
+
 template <int kCount>
 void add_atomically(Pack<float, kCount>* to, Pack<float, kCount> term) {
   for (int i = 0; i < kCount; ++i) to->values[i] += term.values[i];

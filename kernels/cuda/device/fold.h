@@ -15,6 +15,8 @@ enum class Combine : uint8_t { last, sum, prod, mean, amax, amin };
 inline constexpr int kChunkBits = 5;
 inline constexpr int kMaxLevels = 5;
 
+using SummedApart = Types<float, BFloat16, Float16>;
+
 /// Offsets are in words.
 template <class Offset>
 struct Fold {
@@ -37,13 +39,20 @@ struct Fold {
 
   /// Runs or chunks.
   Divisor<Offset> slots;
-  /// The words of a slice.
+  Offset slice_words;
+  /// The threads that share a slice.
   Divisor<Offset> words;
   /// Whether neighbouring threads take neighbouring slots, because those lie closer in memory than a slice's words.
   bool slots_are_inner;
   Offset threads;
   OffsetMap<Offset> in_source_slice;
   OffsetMap<Offset> in_target_slice;
+
+  /// Where the words of a slice lie far apart, a thread that adds up several of them reads the run only once.
+  int words_at_once() const {
+    const bool is_common = sizeof(Offset) == 4 && combine == Combine::sum && SummedApart::has(dtype);
+    return is_common && slots_are_inner && word_bytes == size_of(dtype) ? kBatchItems : 1;
+  }
 
   struct Task {
     Offset slot;
@@ -103,16 +112,17 @@ struct Tally {
     is_empty = false;
   }
 
-  /// Takes `terms[place_of(i)]` for each i in [begin, end), loading several before it needs the first.
-  template <class Term, class Offset, class PlaceOf>
-  PRIMREF_DEVICE void take(const Term* terms, Offset begin, Offset end, PlaceOf place_of) {
+  /// Takes `term_at(place_of(i))` for each i in [begin, end), loading several before it needs the first.
+  template <class Offset, class PlaceOf, class TermAt>
+  PRIMREF_DEVICE void take(Offset begin, Offset end, PlaceOf place_of, TermAt term_at) {
+    using Term = decltype(term_at(begin));
     constexpr int kAtOnce = sizeof(Term) > kWidestWord ? 2 : 4;
     PRIMREF_KEEP_LOOP
     for (Offset at = begin; at < end; at += kAtOnce) {
       std::array<Offset, kAtOnce> places;
       std::array<Term, kAtOnce> loaded;
       for (int k = 0; k < kAtOnce; ++k) places[k] = place_of(std::min<Offset>(at + k, end - 1));
-      for (int k = 0; k < kAtOnce; ++k) loaded[k] = terms[places[k]];
+      for (int k = 0; k < kAtOnce; ++k) loaded[k] = term_at(places[k]);
       for (int k = 0; k < kAtOnce; ++k) {
         if (at + k < end) take(loaded[k]);
       }
@@ -137,9 +147,45 @@ struct Tally {
   }
 };
 
-template <class Offset, class T, int kWidth, bool kOnlySums = false>
-struct FoldRuns {
+/// A thread's part of each slice: one word of `kWidth` elements, or as many elements that lie apart.
+template <class Offset, class T, int kWidth, bool kApart>
+class SlicePart {
+ public:
   using Word = Pack<T, kWidth>;
+
+  /// The last element stands in for those past the slice's end.
+  PRIMREF_DEVICE SlicePart(Offset part, Offset slice_words, const OffsetMap<Offset>& in_slice) {
+    for (int i = 0; i < kPlaces; ++i)
+      offsets_[i] = kApart ? std::min<Offset>(part * kWidth + i, slice_words - 1) : part;
+    offsets_ = in_slice(offsets_);
+  }
+
+  PRIMREF_DEVICE Word load(const void* data, Offset slice) const {
+    if constexpr (kApart) {
+      Word word;
+      for (int i = 0; i < kPlaces; ++i) word.values[i] = static_cast<const T*>(data)[slice + offsets_[i]];
+      return word;
+    } else {
+      return static_cast<const Word*>(data)[slice + offsets_[0]];
+    }
+  }
+
+  PRIMREF_DEVICE void store(void* data, Offset slice, const Word& word) const {
+    if constexpr (kApart) {
+      for (int i = 0; i < kPlaces; ++i) static_cast<T*>(data)[slice + offsets_[i]] = word.values[i];
+    } else {
+      static_cast<Word*>(data)[slice + offsets_[0]] = word;
+    }
+  }
+
+ private:
+  static constexpr int kPlaces = kApart ? kWidth : 1;
+  std::array<Offset, kPlaces> offsets_;
+};
+
+template <class Offset, class T, int kWidth, bool kOnlySums = false, bool kApart = false>
+struct FoldRuns {
+  using Part = SlicePart<Offset, T, kWidth, kApart>;
   using Sum = Tally<T, kWidth, kOnlySums>;
   using Total = typename Sum::Total;
 
@@ -153,13 +199,14 @@ struct FoldRuns {
     if (run.begin == run.end) return;
 
     Sum tally{fold.combine};
-    Word* target = static_cast<Word*>(fold.target) + (run.key * fold.key_stride + fold.in_target_slice(word));
-    if (!is_chunk && fold.include_self) tally.take(Word(*target));
+    const Part target(word, fold.slice_words, fold.in_target_slice);
+    if (!is_chunk && fold.include_self) tally.take(target.load(fold.target, run.key * fold.key_stride));
     take_run(tally, run, word);
     if (is_chunk) {
       static_cast<Total*>(fold.chunk_totals[fold.levels])[slot * fold.words.value() + word] = tally.total;
     } else if (!fold.alarm.is_raised()) {
-      *target = tally.result(run.end - run.begin + (fold.include_self ? 1 : 0));
+      target.store(fold.target, run.key * fold.key_stride,
+                   tally.result(run.end - run.begin + (fold.include_self ? 1 : 0)));
     }
   }
 
@@ -171,7 +218,7 @@ struct FoldRuns {
   }
 
   PRIMREF_DEVICE void take_run(Sum& tally, Run<Offset> run, Offset word) const {
-    const Word* source = static_cast<const Word*>(fold.source) + fold.in_source_slice(word);
+    const Part source(word, fold.slice_words, fold.in_source_slice);
     PRIMREF_KEEP_LOOP
     for (Offset at = run.begin; at < run.end;) {
       // Climb while a larger chunk starts here, and stop where the next larger one does.
@@ -189,10 +236,14 @@ struct FoldRuns {
       }
       const int bits = level * kChunkBits;
       if (level == 0) {
-        tally.take(source, at, stop, [&](Offset entry) { return fold.source_of(entry); });
+        tally.take(
+            at, stop, [&](Offset entry) { return fold.source_of(entry); },
+            [&](Offset slice) { return source.load(fold.source, slice); });
       } else {
-        tally.take(static_cast<const Total*>(fold.chunk_totals[level - 1]) + word, at >> bits, stop >> bits,
-                   [&](Offset number) { return number * fold.words.value(); });
+        const Total* totals = static_cast<const Total*>(fold.chunk_totals[level - 1]) + word;
+        tally.take(
+            at >> bits, stop >> bits, [&](Offset number) { return number * fold.words.value(); },
+            [&](Offset place) { return totals[place]; });
       }
       at = stop >> bits << bits;
     }
@@ -207,6 +258,10 @@ void Fold<Offset>::launch(auto run) const {
   const uint64_t blocks = blocks_for(threads);
   if (combine == Combine::last)
     return with_word(word_bytes, [&]<class Word>(Word) { run(KeepLast<Offset, Word>{*this}, blocks); });
+  if constexpr (sizeof(Offset) == 4) {
+    const auto apart = [&]<class T>(T) { run(FoldRuns<Offset, T, kBatchItems, true, true>{*this}, blocks); };
+    if (words_at_once() > 1) return SummedApart::with(dtype, apart);
+  }
   if (word_bytes == size_of(dtype))
     return with_arithmetic_type(dtype, [&]<class T>(T) { run(FoldRuns<Offset, T, 1>{*this}, blocks); });
   const auto in_packs = [&]<class T>(T) {

@@ -1,5 +1,5 @@
-// What a kernel's body may assume. Threads never wait for each other and share no memory but the tensors', so the same
-// source runs on a GPU and, one thread after another, on the host.
+// What a kernel's body may assume. Its threads may run in any order, so the same source runs on a GPU and, one thread
+// after another, on the host.
 #pragma once
 
 #include <algorithm>
@@ -48,6 +48,13 @@ struct Thread {
     for (int k = 0; k < kBatchItems; ++k) items[k] = std::min<Offset>(batch_item<Offset>(k), count - 1);
     return items;
   }
+};
+
+/// The threads of a block of such a body have one `Shared`. All of them `prepare` it before any runs the body, and all
+/// have run the body before any calls `finish`.
+template <class Body>
+concept SharesMemory = requires {
+  typename Body::Shared;
 };
 
 inline uint64_t blocks_for(uint64_t items) { return (items + kBlockThreads - 1) / kBlockThreads; }

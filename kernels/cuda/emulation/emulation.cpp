@@ -17,15 +17,18 @@ class HostSignal final : public Signal {
   void mark() override {
     queue_on_host([this] { at_mark_ = on_host_; });
   }
+  std::optional<Answer> ask() override { return Answer{&arrivals_, &answer_, 1}; }
   /// A real host sees only what came before the mark.
   bool was_raised() override {
     wait_for_stream();
-    return at_mark_.value() == 1;
+    return answer_ != 0 ? answer_ == ask()->word_for(true) : at_mark_.value() == 1;
   }
 
  private:
   mutable uint64_t on_device_ = 0;
   mutable uint64_t on_host_ = 0;
+  uint64_t arrivals_ = 0;
+  uint64_t answer_ = 0;
   std::optional<uint64_t> at_mark_;
 };
 
@@ -52,6 +55,23 @@ void copy_and_wait(void* target, const void* source, int64_t bytes) {
   std::memcpy(target, source, bytes);
 }
 
+/// Threads and blocks run backwards, so that a kernel that counts on their order fails.
+template <class Body>
+void run_block(const Body& body, uint32_t block) {
+  const auto each_thread = [&](const auto& work) {
+    for (uint32_t lane = kBlockThreads; lane-- > 0;) work(Thread{block, lane});
+  };
+  if constexpr (SharesMemory<Body>) {
+    typename Body::Shared shared;
+    std::memset(&shared, 0xa5, sizeof shared);
+    each_thread([&](Thread thread) { body.prepare(thread, shared); });
+    each_thread([&](Thread thread) { body(thread, shared); });
+    each_thread([&](Thread thread) { body.finish(thread, shared); });
+  } else {
+    each_thread(body);
+  }
+}
+
 class HostMachine final : public Machine {
  public:
   explicit HostMachine(Emulation settings)
@@ -70,13 +90,10 @@ class HostMachine final : public Machine {
   void upload(void* target, const void* host, int64_t bytes) override { copy_and_wait(target, host, bytes); }
   void download(void* host, const void* source, int64_t bytes) override { copy_and_wait(host, source, bytes); }
 
-  /// Backwards, so that a kernel that counts on the threads' order fails.
   void run(const Launch& launch) override {
     if (settings_.on_launch) settings_.on_launch(launch);
     const auto each_thread = [](const auto& body, uint64_t blocks) {
-      for (uint32_t block = blocks; block-- > 0;) {
-        for (uint32_t lane = kBlockThreads; lane-- > 0;) body(Thread{block, lane});
-      }
+      for (uint32_t block = blocks; block-- > 0;) run_block(body, block);
     };
     queue_on_host([=] { std::visit([&](const auto& plan) { plan.launch(each_thread); }, launch); });
   }

@@ -1,3 +1,4 @@
+#include "../device/exact_sums.h"
 #include "../device/fold.h"
 #include "launcher.cuh"
 
@@ -8,6 +9,8 @@ constexpr int kResidentBlocks<FoldRuns<uint64_t, T, kWidth>> = 2;
 template <>
 constexpr int kResidentBlocks<MakeEntries<uint64_t>> = 2;
 
+template cudaError_t queue(const AddToLimbs&, cudaStream_t);
+template cudaError_t queue(const AddLimbsToTargets&, cudaStream_t);
 template cudaError_t queue(const MakeEntries<uint32_t>&, cudaStream_t);
 template cudaError_t queue(const MakeEntries<uint64_t>&, cudaStream_t);
 template cudaError_t queue(const FindRuns<uint32_t>&, cudaStream_t);

@@ -1,6 +1,7 @@
 // A real GPU as a Machine.
 #include <llvm/ADT/ScopeExit.h>
 
+#include <cstring>
 #include <mutex>
 
 #include "../machine.h"
@@ -40,20 +41,20 @@ void order(cudaStream_t awaited, cudaStream_t waiter) {
   done.hold(waiter);
 }
 
-/// Its two words are never freed: signals are few, and are used again and again.
+/// Its words are never freed: signals are few, and are used again and again.
 class GpuSignal final : public Signal {
  public:
   explicit GpuSignal(int index) : index_(index) {
-    check(cudaMalloc(reinterpret_cast<void**>(&alarm_.on_device), sizeof(uint64_t)), "allocating an alarm");
-    check(cudaHostAlloc(reinterpret_cast<void**>(&alarm_.on_host), sizeof(uint64_t), cudaHostAllocMapped),
-          "allocating an alarm");
-    *alarm_.on_host = 0;
+    check(cudaMalloc(reinterpret_cast<void**>(&alarm_.on_device), kBytes), "allocating an alarm");
+    check(cudaHostAlloc(reinterpret_cast<void**>(&alarm_.on_host), kBytes, cudaHostAllocMapped), "allocating an alarm");
+    std::memset(alarm_.on_host, 0, kBytes);
   }
 
   void arm() {
     cudaStream_t stream = queue_of(index_).stream;
-    if (alarm_.ticket == 0) check(cudaMemsetAsync(alarm_.on_device, 0, sizeof(uint64_t), stream), "clearing an alarm");
+    if (alarm_.ticket == 0) check(cudaMemsetAsync(alarm_.on_device, 0, kBytes, stream), "clearing an alarm");
     ++alarm_.ticket;
+    answer_.reset();
   }
 
   Alarm alarm() const override { return alarm_; }
@@ -63,20 +64,45 @@ class GpuSignal final : public Signal {
     // Only an external event becomes a node of the graph, for which the host can wait after a replay.
     marked_.record(queue.current(), queue.recording != nullptr ? cudaEventRecordExternal : cudaEventRecordDefault);
   }
+  std::optional<Answer> ask() override {
+    // A replay would find the answer of the run before.
+    if (queue_of(index_).recording == nullptr) answer_ = {alarm_.on_device + 1, alarm_.on_host + 1, alarm_.ticket};
+    return answer_;
+  }
   bool was_raised() override {
     const CurrentGpu current(index_);
     const Queue& queue = queue_of(index_);
     if (queue.recording != nullptr) fail(ErrorKind::system, "the host cannot wait for work that is being recorded");
-    marked_.wait();
-    if (*alarm_.on_host != alarm_.ticket) return false;
+    if (!answer_) marked_.wait();
+    if (answer_ ? !is_answer_a_refusal(queue.stream) : *alarm_.on_host != alarm_.ticket) return false;
     // The kernels that the alarm holds back must have seen it before its next user can overwrite it.
     check(cudaStreamSynchronize(queue.stream), "waiting for the GPU");
     return true;
   }
 
  private:
+  /// On each side, a word for the alarm and one for an answer.
+  static constexpr size_t kBytes = 2 * sizeof(uint64_t);
+
+  bool is_answer_a_refusal(cudaStream_t stream) const {
+    constexpr int kLooksBetweenQueries = 1 << 16;
+    const std::atomic_ref word(*answer_->on_host);
+    for (bool is_idle = false;;) {
+      for (int look = 0; look < kLooksBetweenQueries; ++look) {
+        const uint64_t seen = word.load(std::memory_order_acquire);
+        if (seen == answer_->word_for(false) || seen == answer_->word_for(true)) return seen == answer_->word_for(true);
+      }
+      if (is_idle) fail(ErrorKind::defect, "a kernel has ended without its answer");
+      // If the GPU has failed, no answer will come.
+      const cudaError_t status = cudaStreamQuery(stream);
+      is_idle = status == cudaSuccess;
+      status == cudaErrorNotReady ? dismiss(status) : check(status, "waiting for the GPU");
+    }
+  }
+
   int index_;
   Alarm alarm_;
+  std::optional<Answer> answer_;
   Event marked_;
 };
 

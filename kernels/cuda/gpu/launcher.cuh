@@ -15,7 +15,17 @@ constexpr int kResidentBlocks = 4;
 // As a grid constant the body is read where it lies, even by a run-time subscript, and never copied to the stack.
 template <class Body>
 __global__ __launch_bounds__(kBlockThreads, kResidentBlocks<Body>) void kernel(const __grid_constant__ Body body) {
-  body(Thread{blockIdx.x, threadIdx.x});
+  const Thread thread{blockIdx.x, threadIdx.x};
+  if constexpr (SharesMemory<Body>) {
+    __shared__ typename Body::Shared shared;
+    body.prepare(thread, shared);
+    __syncthreads();
+    body(thread, shared);
+    __syncthreads();
+    body.finish(thread, shared);
+  } else {
+    body(thread);
+  }
 }
 
 struct Launcher {

@@ -21,8 +21,8 @@ TEST_CASE("rows move in the widest word that their alignment allows", "[cuda]") 
   const Tensor index = rig.values(int32, {700}, 0, 50);
   const auto word_for = [&](const Tensor& table) {
     CHECK(rig.disagreement("index_select", {table, 0, index}).empty());
-    const Move<uint32_t> move = rig.launches<Move<uint32_t>>().at(0);
-    CHECK(move.in_indexed.axes[0].indices.is_int32);
+    const MoveRows move = rig.launches<MoveRows>().at(0);
+    CHECK(move.indices.is_int32);
     return move.word_bytes;
   };
   CHECK(word_for(rig.values(float32, {50, 4, 3})) == 16);
@@ -49,12 +49,51 @@ TEST_CASE("gathers of every kind span several blocks", "[cuda]") {
 TEST_CASE("a long gather of wide rows checks its indices first", "[cuda]") {
   Rig rig({.long_gather = 4000});
   const auto early_checks = [&](int64_t count, int64_t width) {
-    CHECK(rig.disagreement("embedding", {rig.values(float32, {5, width}), rig.values(int64, {count}, 0, 5)}).empty());
+    const Tensor index = rig.values(int64, {count}, 0, 5);
+    CHECK(rig.disagreement("index.Tensor", {rig.values(float32, {5, 5, width}), Tensors{index, index}}).empty());
     return rig.launches<CheckIndices<uint32_t>>().size();
   };
   CHECK(early_checks(20, 100) == 1);
   CHECK(early_checks(2, 100) == 0);
   CHECK(early_checks(2000, 1) == 0);
+}
+
+TEST_CASE("a gather of rows answers for all its indices from its first blocks", "[cuda]") {
+  Rig rig;
+  const Tensor tables = rig.values(float32, {3, 6, 2});
+  const Tensor index = rig.values(int32, {9000}, 0, 6);
+  CHECK(rig.disagreement("index_select", {tables, 1, index}).empty());
+  CHECK(rig.launches<MoveRows>().at(0).checking_blocks == 3);
+  index.data_as<int32_t>()[GENERATE(0, 5000, 8999)] = 6;
+  CHECK(rig.disagreement("index_select", {tables, 1, index}).starts_with("both refuse"));
+}
+
+TEST_CASE("many single terms for few targets are added exactly, without a sort", "[cuda]") {
+  Rig rig;
+  // More targets than a block has slots, with gaps between them, and terms in several windows.
+  const Tensor self = rig.values(float32, {12'000}).view({6000}, {2}, 0);
+  const Tensor index = rig.hot_indices(int32, {600'000}, 6000);
+  const Tensor terms = rig.values(float32, {600'000});
+  for (int i = 0; i < 600'000; ++i) terms.data_as<float>()[i] *= i % 3 == 0 ? 0x1p-12F : 1;
+  CHECK(rig.disagreement("index_add_", {self, 0, index, terms}).empty());
+  CHECK(rig.launches<AddToLimbs>().size() == 1);
+  index.data_as<int32_t>()[77] = -1;
+  CHECK(rig.disagreement("index_add_", {self, 0, index, terms}).starts_with("both refuse"));
+}
+
+TEST_CASE("exact sums keep small targets small, and take every kind of float", "[cuda]") {
+  Rig rig;
+  constexpr float kMost = std::numeric_limits<float>::max();
+  const std::array kinds{NAN, INFINITY, -INFINITY, kMost, -kMost, 1e30F, -1.5F, 1e-30F, -1e-44F, 0.0F};
+  // Each target gets one pair of them, and zeros.
+  const Tensor index = Tensor::on_host(int64, Size(800));
+  const Tensor terms = Tensor::on_host(float32, Size(800));
+  for (int i = 0; i < 800; ++i) {
+    index.data_as<int64_t>()[i] = i % 100;
+    terms.data_as<float>()[i] = i < 100 ? kinds[i % 10] : i < 200 ? kinds[i / 10 % 10] : 0;
+  }
+  CHECK(rig.disagreement("index_add_", {rig.values(float32, {100}, 0, 1), 0, index, terms}) == "");
+  CHECK(rig.launches<AddToLimbs>().size() == 1);
 }
 
 TEST_CASE("hot rows are folded in chunks, for every dtype and reduction", "[cuda]") {
@@ -81,7 +120,7 @@ TEST_CASE("hot rows are folded in chunks, for every dtype and reduction", "[cuda
 TEST_CASE("a very long run climbs and descends three levels of chunks", "[cuda]") {
   Rig rig;
   const Tensor index = rig.hot_indices(int64, {140'000}, 5);
-  CHECK(rig.disagreement("index_add_", {rig.values(float32, {5}), 0, index, rig.values(float32, {140'000})}).empty());
+  CHECK(rig.disagreement("index_add_", {rig.values(int32, {5}), 0, index, rig.values(int32, {140'000})}).empty());
   const Fold<uint32_t> last = rig.launches<Fold<uint32_t>>().back();
   CHECK(last.levels == 3);
   CHECK(last.entries.payloads == nullptr);
@@ -92,8 +131,8 @@ TEST_CASE("scatters find their runs among few or many targets, in any layout", "
   const int64_t targets = GENERATE(3, 5000);
   const DType dtype = GENERATE(bfloat16, float32, int64);
   const Tensor index = rig.hot_indices(int64, {4200}, targets);
-  const Tensor columns = rig.values(dtype, {2, targets});
-  const Tensor source = rig.values(dtype, {2, 4200});
+  const Tensor columns = rig.values(dtype, {5, targets});
+  const Tensor source = rig.values(dtype, {5, 4200});
   const Tensor overlapping = columns.view({2, targets}, {1, 1}, 0);
   const Tensor each = rig.hot_indices(int32, {2, 600}, targets);
   CHECK(rig.disagreement("index_add_", {columns, 1, index, source}).empty());

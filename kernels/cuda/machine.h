@@ -43,7 +43,7 @@ struct Thresholds {
   /// A gather of this many bytes takes long enough for the host to prefer not to wait for it.
   int64_t long_gather = int64_t{32} << 20;
   /// Attention with this many scores is worth the time that cuDNN takes to compile a kernel for its sizes.
-  int64_t many_scores = int64_t{1} << 21;
+  int64_t many_scores = int64_t{1} << 23;
 };
 
 /// All that the launch plans need of a GPU, so that tests can stand in for one. Work is queued on the calling thread's

@@ -5,8 +5,6 @@
 namespace primref::cuda {
 namespace {
 
-constexpr int64_t kVectorBytes = 16;
-
 bool has_32_bit_offsets(const Tensor& tensor) { return tensor.span().value() <= INT32_MAX; }
 
 }  // namespace
@@ -38,7 +36,7 @@ bool has_channels_last(const ConvolutionProblem& problem) {
 bool has_aligned_rows(const Tensor& tensor) {
   const int64_t last = tensor.rank() - 1;
   for (int64_t dim = 0; dim < last; ++dim) {
-    if (!same(tensor.size(dim), 1) && tensor.stride(dim).value() * size_of(tensor.dtype()) % kVectorBytes != 0)
+    if (!same(tensor.size(dim), 1) && tensor.stride(dim).value() * size_of(tensor.dtype()) % kFullAlignment != 0)
       return false;
   }
   return same(tensor.size(last), 1) || same(tensor.stride(last), 1);
@@ -69,7 +67,7 @@ bool suits_library(const ConvolutionProblem& problem) {
 }
 
 bool suits_library(const AttentionProblem& problem) {
-  if (!is_half(problem.query.dtype()) || problem.alignment < kVectorBytes) return false;
+  if (!is_half(problem.query.dtype()) || problem.alignment < kFullAlignment) return false;
   if (problem.bias && (problem.bias.dtype() != problem.query.dtype() || !has_aligned_rows(problem.bias))) return false;
   return llvm::all_of(std::array{problem.result, problem.query, problem.key, problem.value}, [](const Tensor& tensor) {
     const int64_t width = tensor.size(3).value();

@@ -11,6 +11,9 @@ namespace primref::cuda {
 class Machine;
 struct Attend;
 
+/// In bytes. No library gains by more.
+inline constexpr int64_t kFullAlignment = 16;
+
 // The tensors of a problem are concrete and not empty, and give only dtypes, shapes and strides. An absent one is left
 // out. Every address will be a multiple of `alignment` bytes.
 
@@ -22,7 +25,7 @@ struct ProductProblem {
   Tensor right;
   /// One contiguous row, in the result's dtype. It is added before the result is rounded.
   Tensor bias;
-  int64_t alignment = 16;
+  int64_t alignment = kFullAlignment;
 
   Tensors tensors() const { return {result, left, right, bias}; }
 };
@@ -42,7 +45,7 @@ struct ConvolutionProblem {
   int64_t groups = 1;
   /// Whether float32 operands were widened from half precision, so that TF32 holds them exactly.
   bool is_widened = false;
-  int64_t alignment = 16;
+  int64_t alignment = kFullAlignment;
 
   Tensors tensors() const { return {result, input, weight, bias}; }
 };
@@ -58,7 +61,7 @@ struct AttentionProblem {
   Tensor bias;
   bool is_causal = false;
   double scale = 1;
-  int64_t alignment = 16;
+  int64_t alignment = kFullAlignment;
 
   Tensors tensors() const { return {result, query, key, value, bias}; }
 };
@@ -70,7 +73,7 @@ struct TransformProblem {
   Tensor result;
   Tensor input;
   bool forward = true;
-  int64_t alignment = 16;
+  int64_t alignment = kFullAlignment;
 
   Tensors tensors() const { return {result, input}; }
 };

@@ -6,8 +6,6 @@
 
 namespace primref::cuda {
 
-inline constexpr int64_t kFullAlignment = 16;
-
 /// The largest power of 2, up to `kFullAlignment`, that divides the address of each tensor that is present.
 inline int64_t alignment_of(llvm::ArrayRef<Tensor> tensors) {
   uintptr_t bits = kFullAlignment;

@@ -12,8 +12,7 @@ HeadMatrices matrices_of(const Tensor& tensor, const AttentionProblem& problem) 
   if (!tensor) return {};
   const auto size = [&](int64_t dim) { return static_cast<int32_t>(tensor.size(dim).value()); };
   const auto stride = [&](int64_t dim) { return size(dim) == 1 ? 0 : tensor.stride(dim).value(); };
-  const bool has_quads = tensor.dtype() == DType::float32 && size(3) % 4 == 0 && has_aligned_rows(tensor) &&
-                         problem.alignment >= static_cast<int64_t>(alignof(Quad));
+  const bool has_quads = size(3) % 4 == 0 && has_aligned_rows(tensor) && problem.alignment >= kFullAlignment;
   return {.first = {.dtype = tensor.dtype(),
                     .has_quads = has_quads,
                     .rows = size(2),
@@ -48,6 +47,20 @@ AttentionSchedule schedule_of(const AttentionProblem& problem, int multiprocesso
   return schedule;
 }
 
+/// A single query would leave a tile nearly empty, so the heads that share their keys become rows of one tile.
+AttentionProblem with_groups_as_rows(AttentionProblem problem) {
+  const Size heads = problem.key.size(1);
+  if (!same(problem.query.size(2), 1) || problem.is_causal || !same(problem.value.size(1), heads)) return problem;
+  const Size group = floor_div(problem.query.size(1), heads);
+  for (Tensor* tensor : {&problem.result, &problem.query, &problem.bias}) {
+    if (!*tensor) continue;
+    const Size step = same(tensor->size(1), 1) ? 0 : tensor->stride(1);
+    *tensor = Tensor::fresh(tensor->dtype(), {tensor->size(0), heads, group, tensor->size(3)},
+                            {tensor->stride(0), step * group, step, tensor->stride(3)});
+  }
+  return problem;
+}
+
 class OwnAttention final : public LibraryCall {
  public:
   OwnAttention(Libraries& libraries, const Attend& call) : libraries_(libraries), call_(call) {
@@ -69,7 +82,8 @@ class OwnAttention final : public LibraryCall {
 
 }  // namespace
 
-std::shared_ptr<const LibraryCall> own_attention(Libraries& libraries, const AttentionProblem& problem) {
+std::shared_ptr<const LibraryCall> own_attention(Libraries& libraries, const AttentionProblem& given) {
+  const AttentionProblem problem = with_groups_as_rows(given);
   const int64_t width = std::max(problem.key.size(3).value(), problem.value.size(3).value());
   const int64_t heads = problem.query.size(0).value() * problem.query.size(1).value();
   const int64_t queries = problem.query.size(2).value();

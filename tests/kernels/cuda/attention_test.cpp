@@ -74,6 +74,9 @@ TEST_CASE("attention reads strided operands, groups of heads and half precision"
   };
   const double limit = dtype == float32 ? kFloat32Error : dtype == float16 ? 0x1p-10 : 0x1p-7;
   CHECK(rig.error({heads(0, 4), heads(4, 2), heads(6, 1), rig.normal({2, 1, 1, 20})}) <= limit);
+  const Tensor single = rig.normal({2, 6, 1, 8}, dtype);
+  CHECK(rig.error({single, heads(4, 2), heads(6, 2), rig.normal({1, 6, 1, 20})}) <= limit);
+  CHECK(rig.error({single, heads(4, 2), heads(6, 2), rig.normal({2, 1, 1, 20})}) <= limit);
 }
 
 TEST_CASE("attention treats masked rows, infinities and NaN as the reference does", "[cuda]") {

@@ -13,8 +13,6 @@ namespace {
 
 using enum DType;
 
-const bool kIsOnGpu = std::getenv("PRIMREF_TEST_GPU") != nullptr;
-
 Tensor uniform(DType dtype, const Shape& shape) {
   static std::mt19937_64 random(1);
   const Tensor tensor = Tensor::on_host(dtype, shape);
@@ -26,7 +24,7 @@ Tensor uniform(DType dtype, const Shape& shape) {
 /// The largest difference from the reference after each of two replays. The first argument changes between them.
 double error_of_replays(const std::string& op, Args args) {
   static CudaBackend emulated(host_machine());
-  CudaBackend& tested = kIsOnGpu ? backend() : emulated;
+  CudaBackend& tested = std::getenv("PRIMREF_TEST_GPU") != nullptr ? backend() : emulated;
   Args uploaded;
   for (const Value& arg : args)
     uploaded.push_back(arg.map([&](const Tensor& tensor) { return tested.from_host(tensor); }, std::identity()));
@@ -55,9 +53,9 @@ TEST_CASE("each library's call can be prepared and run in a recording", "[cuda]"
                                          uniform(float32, {6}), ones, ones, ones, false, Ints{0}, 2}) < 1e-5);
   CHECK(error_of_replays("_fft_r2c", {uniform(float32, {3, 262}), ones, 1, true}) < 1e-5);
   CHECK(error_of_replays("_fft_c2r", {uniform(complex128, {5, 6, 9}), Ints{0, 2}, 2, 16}) < 1e-14);
-  // On a GPU, half precision at this length goes to cuDNN.
-  const Shape heads{1, 2, kIsOnGpu ? 1024 : 160, 16};
   for (const DType dtype : {float32, float16}) {
+    // Only cuDNN takes the larger width.
+    const Shape heads{1, 2, 160, dtype == float32 ? 16 : 136};
     const Args args{uniform(dtype, heads), uniform(dtype, heads), uniform(dtype, heads), Value(), 0.0, true};
     CHECK(error_of_replays("scaled_dot_product_attention", args) < (dtype == float32 ? 1e-6 : 2e-3));
   }

@@ -18,7 +18,7 @@ using Quad = Pack<float, 4>;
 struct HeadMatrix {
   void* data = nullptr;
   DType dtype = DType::float32;
-  /// Whether it is float32, and each row is whole aligned quads.
+  /// Whether each row is whole groups of four contiguous elements, which are aligned as a group.
   bool has_quads = false;
   int32_t rows = 0;
   int32_t columns = 0;
@@ -29,7 +29,10 @@ struct HeadMatrix {
   PRIMREF_DEVICE float load(int32_t row, int32_t column) const {
     const int64_t at = offset + row * row_stride + column * column_stride;
     if (dtype == DType::float32) return static_cast<const float*>(data)[at];
-    const uint16_t bits = static_cast<const uint16_t*>(data)[at];
+    return value_of(static_cast<const uint16_t*>(data)[at]);
+  }
+
+  PRIMREF_DEVICE float value_of(uint16_t bits) const {
     return dtype == DType::float16 ? widened(functors::Float16{bits}) : widened(functors::BFloat16{bits});
   }
 
@@ -43,8 +46,11 @@ struct HeadMatrix {
     }
   }
 
-  PRIMREF_DEVICE Quad* quad(int32_t row, int32_t column) const {
-    return reinterpret_cast<Quad*>(static_cast<float*>(data) + offset + row * row_stride + column);
+  /// A `Four` has the size of four elements.
+  template <class Four>
+  PRIMREF_DEVICE Four* quad(int32_t row, int32_t column) const {
+    const int64_t at = offset + row * row_stride + column;
+    return reinterpret_cast<Four*>(static_cast<std::byte*>(data) + at * (sizeof(Four) / 4));
   }
 };
 

@@ -30,8 +30,8 @@ class TileResult {
       sum *= factor;
       is_finite = is_finite && functors::libm::fabs(sum) < functors::infinity();
     }
-    if (target.has_quads && is_finite) {
-      *target.quad(row, column) = sums;
+    if (target.has_quads && target.dtype == DType::float32 && is_finite) {
+      *target.quad<Quad>(row, column) = sums;
       return;
     }
     PRIMREF_KEEP_LOOP

@@ -7,6 +7,13 @@
 
 namespace primref::cuda {
 
+/// The loop is unrolled, so that the arrays that it subscripts stay in registers.
+template <int kCount, class Visit>
+PRIMREF_DEVICE void repeat(Visit visit) {
+  PRIMREF_UNROLL
+  for (int i = 0; i < kCount; ++i) visit(i);
+}
+
 /// One lane's share of its warp's queries. The order of a sum's terms and of the value's columns is free, and is chosen
 /// so that a lane reads whole quads, and so that the scores are already where `multiply_tiles` wants its left operand.
 template <class Sizes>
@@ -75,12 +82,6 @@ class WarpRows {
   PRIMREF_DEVICE static int t() { return static_cast<int>(thread_number() % 4); }
   PRIMREF_DEVICE static int row_of(int band, int half) { return 16 * band + 8 * half + g(); }
 
-  /// The loop is unrolled, so that the arrays that it subscripts stay in registers.
-  template <int kCount, class Visit>
-  PRIMREF_DEVICE static void repeat(Visit visit) {
-    PRIMREF_UNROLL
-    for (int i = 0; i < kCount; ++i) visit(i);
-  }
   template <class Visit>
   PRIMREF_DEVICE static void for_each_row(Visit visit) {
     repeat<2 * Sizes::kBands>([&](int i) { visit(i / 2, i % 2); });
@@ -220,23 +221,34 @@ struct AttendTiles : Sizes {
     const auto own_row = static_cast<int32_t>(thread_number() / kRowQuads);
     const auto column = static_cast<int32_t>(thread_number() % kRowQuads * 4);
     target += own_row * kPitch + column / 4;
-    if (matrix.has_quads) {
-      PRIMREF_UNROLL
-      for (int i = 0; i < kCount; i += kRowsAtOnce) {
-        const int32_t row = first_row + own_row + i;
-        const bool is_present = row < matrix.rows && column < matrix.columns;
-        start_copy(target + i * kPitch, is_present ? matrix.quad(row, column) : matrix.quad(0, 0), is_present);
+    const auto row = [&](int turn) { return first_row + own_row + turn * kRowsAtOnce; };
+    const auto is_present = [&](int turn) { return row(turn) < matrix.rows && column < matrix.columns; };
+    const auto place = [&](int turn) { return target + turn * kRowsAtOnce * kPitch; };
+    constexpr int kTurns = kCount / kRowsAtOnce;
+    if (matrix.has_quads && matrix.dtype == DType::float32) {
+      repeat<kTurns>([&](int turn) {
+        const Quad* source = is_present(turn) ? matrix.quad<Quad>(row(turn), column) : matrix.quad<Quad>(0, 0);
+        start_copy(place(turn), source, is_present(turn));
+      });
+    } else if (matrix.has_quads) {
+      // All the loads are under way before the first is needed.
+      std::array<uint64_t, kTurns> halves;
+      repeat<kTurns>(
+          [&](int turn) { halves[turn] = is_present(turn) ? *matrix.quad<uint64_t>(row(turn), column) : 0; });
+      repeat<kTurns>([&](int turn) {
+        Quad quad;
+        repeat<4>([&](int i) { quad.values[i] = matrix.value_of(static_cast<uint16_t>(halves[turn] >> 16 * i)); });
+        *place(turn) = quad;
+      });
+    } else {
+      PRIMREF_KEEP_LOOP
+      for (int turn = 0; turn < kTurns; ++turn) {
+        Quad quad{};
+        repeat<4>([&](int i) {
+          if (is_present(turn) && column + i < matrix.columns) quad.values[i] = matrix.load(row(turn), column + i);
+        });
+        *place(turn) = quad;
       }
-      return;
-    }
-    PRIMREF_KEEP_LOOP
-    for (int i = 0; i < kCount; i += kRowsAtOnce) {
-      const int32_t row = first_row + own_row + i;
-      Quad quad{};
-      for (int j = 0; j < 4; ++j) {
-        if (row < matrix.rows && column + j < matrix.columns) quad.values[j] = matrix.load(row, column + j);
-      }
-      target[i * kPitch] = quad;
     }
   }
 

@@ -31,6 +31,7 @@ cuda_lib = static_library(
     'compiler/fusion.cpp',
     'compiler/import.cpp',
     'compiler/index.cpp',
+    'compiler/known_values.cpp',
     'compiler/layers.cpp',
     'compiler/lowered_attention.cpp',
     'compiler/ordering.cpp',

@@ -32,7 +32,6 @@ def steps_of(module, *args, lowers=False, tolerance=1e-4, dynamic_shapes=None):
     graph, weights = primref.torch.to_graph(program), {**program.state_dict, **program.constants}
     state = {one.name: weights[one.target].detach() for one in graph.inputs if one.role != "input"}
     steps = [step for step, _ in primref.Executor(graph, "cuda-emulated").profile(*copies(args), **state)]
-    print(*steps, sep="\n")
     assert not steps[0].startswith(("no plan", "aten."))
     with torch.no_grad():
         run = primref.torch.Runner(program, "cuda-emulated", fallback=False)
@@ -132,6 +131,19 @@ def test_attention_stores_no_scores(lowers, dtype, mask):
     assert count(steps, "attention to") == 1
     # The prims widen half precision, so a lowered graph has conversions too.
     assert len(steps) == (3 if mask == "padding" else 2) or (lowers and dtype == torch.bfloat16)
+
+
+@pytest.mark.parametrize(("shift", "kernels"), [(0, 0), (1, 1), (40, 1)])
+def test_a_causal_mask_and_repeated_heads_are_never_built(shift, kernels):
+    def body(q, k, v):
+        positions = torch.arange(40) + 0
+        sequence = (torch.diff(positions, prepend=positions[:1] - 1) != 1).cumsum(0)
+        is_seen = (positions <= positions[:, None] + shift) & (sequence == sequence[:, None])
+        k, v = (x[:, :, None].expand(2, 2, 3, 40, 16).reshape(2, 6, 40, 16) for x in (k, v))
+        return F.scaled_dot_product_attention(q, k, v, is_seen).transpose(1, 2).contiguous()
+
+    steps = steps_of(body, torch.randn(2, 6, 40, 16), torch.randn(2, 2, 40, 16), torch.randn(2, 2, 40, 16))
+    assert (count(steps, "attention to"), count(steps, "kernel")) == (1, kernels)
 
 
 @pytest.mark.parametrize("tokens", [1, 24])

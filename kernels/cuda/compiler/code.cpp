@@ -5,6 +5,11 @@
 namespace primref::cuda::compiler {
 namespace {
 
+constexpr int kManyArguments = 128;
+constexpr int64_t kNearbyElements = 4096;
+/// The 4 KiB that any driver lets a launch have.
+constexpr int kMostArguments = 512;
+
 /// Memory may hold any byte where a bool is meant, so a bool moves as a byte.
 std::string_view stored_type(DType dtype) { return type_name(dtype == DType::boolean ? DType::uint8 : dtype); }
 
@@ -115,12 +120,23 @@ Code::Text Code::constant(const Expr& x) {
   return define(type, {fmt::format("from_bits<{}>({:#x}u{})", type, x.bits[0], high)});
 }
 
-std::string Code::pointer(const Window& home, bool is_written) {
-  std::string& name = pointers_[{home.buffer->resolved(), home.dtype, is_written}];
+std::string Code::pointer(const Window& home, int64_t element, bool is_written) {
+  std::map<int64_t, std::string>& known = pointers_[{home.buffer->resolved(), home.dtype, is_written}];
+  // A pointer shortly before the element serves too, which keeps the arguments within what a launch takes.
+  const int64_t reach = words_ < kManyArguments ? kNearbyElements : INT64_MAX;
+  if (const auto after = known.upper_bound(element);
+      after != known.begin() && element - std::prev(after)->first < reach) {
+    const auto& [earlier, name] = *std::prev(after);
+    return earlier == element ? name : fmt::format("({} + {})", name, number(element - earlier));
+  }
   const std::string type = fmt::format("{}{}*", is_written ? "" : "const ", stored_type(home.dtype));
-  if (name.empty())
-    name = new_argument(home.buffer->resolved(), type, fmt::format("static_cast<{}>(pointer(arguments, {{}}))", type));
-  return name;
+  const KernelSource::Address address{home.buffer->resolved(), element * size_of(home.dtype)};
+  return known[element] = new_argument(address, type, fmt::format("static_cast<{}>(pointer(arguments, {{}}))", type));
+}
+
+std::pair<std::string, Code::Text> Code::address(const Window& home, Index offset, bool is_written) {
+  std::string start = pointer(home, std::exchange(offset.offset, 0), is_written);
+  return {std::move(start), print(offset)};
 }
 
 std::string Code::alarm() { return new_argument(KernelSource::AlarmWords(), "const Alarm", "alarm_at(arguments, {})"); }
@@ -163,10 +179,9 @@ std::optional<std::pair<Index, int64_t>> Code::as_wide_access(const Window& home
 Code::Text Code::load(const Window& home, const Position& at) {
   const Index offset = offset_in(home, at);
   const std::string_view type = stored_type(home.dtype);
-  const std::string from = pointer(home, false);
   Text value;
   if (const auto wide = as_wide_access(home, offset)) {
-    const Text first = print(wide->first);
+    const auto [from, first] = address(home, wide->first, false);
     Text& known = defined_[fmt::format("{} + {}", from, first.text)];
     if (known.text.empty()) {
       const std::string name = new_name();
@@ -177,7 +192,7 @@ Code::Text Code::load(const Window& home, const Position& at) {
     }
     value = known;
   } else {
-    const Text each = print(offset);
+    const auto [from, each] = address(home, offset, false);
     value = define(type, {fmt::format("{}[{}]", from, each.text), each.tags});
   }
   return home.dtype == DType::boolean ? define("bool", {value.text + " != 0", value.tags}) : value;
@@ -185,18 +200,19 @@ Code::Text Code::load(const Window& home, const Position& at) {
 
 std::string Code::store(const Window& home, const Position& at, const Text& value) {
   const Index offset = offset_in(home, at);
-  const std::string to = pointer(home, true);
   if (const auto wide = as_wide_access(home, offset)) {
+    const auto [to, first] = address(home, wide->first, true);
     const Text all = define(stored_type(home.dtype), {value.text, value.tags | kOfLane});
-    return fmt::format("store_lanes<{}>({} + ({}), {});", wide->second, to, print(wide->first).text,
+    return fmt::format("store_lanes<{}>({} + ({}), {});", wide->second, to, first.text,
                        all.text.substr(0, all.text.find('[')));
   }
-  const Text each = print(offset);
+  const auto [to, each] = address(home, offset, true);
   return for_lanes(fmt::format("{}[{}] = {};", to, each.text, value.text), each.tags);
 }
 
 KernelSource Code::finish(int64_t blocks, int64_t threads, int64_t largest) {
   if (blocks > INT32_MAX) fail(ErrorKind::unsupported, "a kernel cannot have {} blocks", blocks);
+  if (words_ > kMostArguments) fail(ErrorKind::unsupported, "a kernel cannot have {} arguments", words_);
   const bool is_wide = std::max({largest, largest_, blocks * threads}) >= options_.wide_offset;
   return {fmt::format("#include \"device/generated.h\"\nPRIMREF_KERNEL({}, {}) {{\n  using Offset = {};\n{}{}}}\n",
                       threads, words_, is_wide ? "uint64_t" : "uint32_t", declarations_, bodies_.front()),

@@ -14,7 +14,11 @@ namespace primref::cuda::compiler {
 struct KernelSource {
   /// Stands for the three words of the run's alarm.
   struct AlarmWords {};
-  using Argument = std::variant<Buffer*, uint64_t, AlarmWords>;
+  struct Address {
+    Buffer* buffer;
+    int64_t byte_offset;
+  };
+  using Argument = std::variant<Address, uint64_t, AlarmWords>;
 
   std::string text;
   std::vector<Argument> arguments;
@@ -63,7 +67,8 @@ class Code {
   Text print(const Index& x);
   std::string number(int64_t value);
   Text constant(const Expr& x);
-  std::string pointer(const Window& home, bool is_written);
+  /// The address of an element. It is an argument, so kernels that differ only in their windows have one source.
+  std::string pointer(const Window& home, int64_t element, bool is_written);
   std::string alarm();
   Text load(const Window& home, const Position& at);
   std::string store(const Window& home, const Position& at, const Text& value);
@@ -79,6 +84,8 @@ class Code {
  private:
   /// The offset of the first lane, and how many bytes can move at once, if the lanes are neighbours in memory.
   std::optional<std::pair<Index, int64_t>> as_wide_access(const Window& home, const Index& offset) const;
+  /// A pointer, and the part of the offset that is to be added to it.
+  std::pair<std::string, Text> address(const Window& home, Index offset, bool is_written);
   Index offset_in(const Window& home, const Position& at);
   std::string new_argument(KernelSource::Argument argument, std::string_view type, std::string_view conversion);
 
@@ -92,7 +99,8 @@ class Code {
   std::vector<std::string> bodies_{1};
   llvm::StringMap<Text> defined_;
   std::map<size_t, Text> atoms_;
-  std::map<std::tuple<Buffer*, DType, bool>, std::string> pointers_;
+  /// For each use of a buffer, the arguments that point into it, by their elements.
+  std::map<std::tuple<Buffer*, DType, bool>, std::map<int64_t, std::string>> pointers_;
   std::map<int64_t, std::string> numbers_;
 };
 

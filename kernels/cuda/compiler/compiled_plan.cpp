@@ -65,8 +65,8 @@ class Execution {
   void launch(const Step& step) const {
     llvm::SmallVector<uint64_t, 16> words;
     for (const KernelSource::Argument& argument : step.kernel.arguments) {
-      if (const auto* buffer = std::get_if<Buffer*>(&argument)) {
-        words.push_back(reinterpret_cast<uint64_t>(address_of(**buffer)));
+      if (const auto* address = std::get_if<KernelSource::Address>(&argument)) {
+        words.push_back(reinterpret_cast<uint64_t>(address_of(*address->buffer) + address->byte_offset));
       } else if (const auto* number = std::get_if<uint64_t>(&argument)) {
         words.push_back(*number);
       } else {

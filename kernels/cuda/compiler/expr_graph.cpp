@@ -263,6 +263,7 @@ Expr* ExprGraph::reinterpret(Expr* x, DType dtype, const Ints& shape) {
 }
 
 Expr* ExprGraph::map(std::string_view functor, std::vector<Expr*> operands, std::optional<DType> dtype) {
+  if (functor == "where" && operands[0]->is(Kind::constant)) return operands[is_constant(*operands[0], 0) ? 2 : 1];
   const Expr& last = *operands.back();
   return add({Kind::map, dtype.value_or(last.dtype), last.shape, std::move(operands), functor});
 }

@@ -21,7 +21,7 @@ constexpr size_t kMostRecomputed = 96;
 constexpr size_t kMostStores = 8;
 
 // Costs are in bytes that memory could have moved in the same time.
-constexpr double kInstructionCost = 0.05;
+constexpr double kInstructionCost = 0.035;
 constexpr double kLaunchCost = 4e6;
 
 /// A group while it grows.
@@ -53,6 +53,7 @@ double instructions_of(const Expr& x) {
                                                           "log", "expm1",     "log1p",     "sqrt", "sin",
                                                           "cos", "tanh",      "erf",       "atan2"};
   if (x.only_moves() || x.is(Kind::constant)) return 0;
+  if (x.is_map("div_trunc") && x.operands[1]->is(Kind::constant)) return 2;
   if (x.is(Kind::map)) return llvm::is_contained(kSlow, x.functor) ? 12 : 1;
   return x.is(Kind::gather) ? 3 : 1;
 }
@@ -66,6 +67,7 @@ struct Recomputation {
       const Expr& part = *seen[next];
       if (part.home || part.is_reduction()) {
         instructions += 2;
+        ends_reduction = ends_reduction || (!part.home && part.count() == x.count());
         bytes += static_cast<double>(size_of(part.dtype)) * std::min(1.0, 1.0 * part.count() / x.count());
         continue;
       }
@@ -78,6 +80,8 @@ struct Recomputation {
   double instructions = 0;
   double bytes = 0;
   bool is_too_long;
+  /// It follows from a reduction of its own size. If it is read twice, one of the two has to be stored anyway.
+  bool ends_reduction = false;
 };
 
 class Fuser {
@@ -184,9 +188,11 @@ class Fuser {
     if (x.only_moves() || x.is(Kind::constant) || x.is(Kind::iota)) return true;
     if (!have_room(uses)) return false;
     if (x.is_reduction()) return joins_as_reduction(x, uses);
-    if (x.follows_rows && joins_rows(x, uses)) return true;
     const auto [repeats, kernels] = repeats_of(x, uses);
     if (repeats < 1.5 && kernels <= 1) return true;
+    if (x.follows_rows && joins_rows(x, uses)) return true;
+    // If anything is stored, it should be the narrower value.
+    if (x.is(Kind::convert) && size_of(x.dtype) > size_of(x.operands[0]->dtype)) return true;
     const Recomputation again(x);
     const double to_repeat = (repeats - 1) * again.instructions * kInstructionCost + (kernels - 1) * again.bytes;
     // Storing a comparison spares no load, since the kernels read its operands too.
@@ -194,7 +200,7 @@ class Fuser {
     const bool needs_launch = kernels == 1 || first_reader(uses).count() != x.count();
     const double to_store = static_cast<double>(element * (1 + kernels)) +
                             (needs_launch ? kLaunchCost / static_cast<double>(x.count()) : 0);
-    return !again.is_too_long && to_repeat < to_store;
+    return !again.is_too_long && !again.ends_reduction && to_repeat < to_store;
   }
 
   bool is_stored_by_first_reader(Expr& x, const Uses& uses) {

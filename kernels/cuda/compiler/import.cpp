@@ -9,6 +9,7 @@
 #include <primref/runtime/eager_builder.h>
 
 #include "compiled_plan.h"
+#include "known_values.h"
 #include "lowered_attention.h"
 #include "reductions.h"
 
@@ -53,6 +54,7 @@ class Importer::Reader {
       if (!is_static(node) || graph_.size() > kMostExprs) fail(ErrorKind::unsupported, "{} cannot be planned", node);
       node_ = &node;
       const std::vector<Expr*> results = read_node();
+      known_.add(node);
       for (const auto& [declared, value] : llvm::zip(node.results, results)) {
         values_[declared.tensor().id()] = value;
         producers_[declared.tensor().id()] = &node;
@@ -170,11 +172,9 @@ class Importer::Reader {
     const Op& op = *node_->op;
     const Values x = operands();
     if (&op == &aten().pow && is_constant(*x[1], 2) && !is_complex(dtype())) return graph_.map("mul", {x[0], x[0]});
-    if (!op.condition.empty() && x[0]->is(Kind::constant)) return is_constant(*x[0], 0) ? x[2] : x[1];
-    if (&op == &aten().add.tensor) {
-      for (const int side : {0, 1}) {
-        if (Expr* sum = product_plus(graph_, x[side], x[1 - side])) return sum;
-      }
+    for (const int side : {0, 1}) {
+      if (&op == &aten().bitwise_and && dtype() == DType::boolean && is_constant(*x[side], 1)) return x[1 - side];
+      if (Expr* sum = &op == &aten().add.tensor ? product_plus(graph_, x[side], x[1 - side]) : nullptr) return sum;
     }
     Expr* result = graph_.map(&op == &aten().div_rounded ? "div_trunc" : op.family(), x, dtype());
     Expr* fused = with_attention_fused(result);
@@ -192,11 +192,16 @@ class Importer::Reader {
   Expr* arange() { return graph_.iota(shape()[0], dtype()); }
   Expr* reshaped() { return graph_.reshape(self(), shape()); }
   Expr* permuted() { return graph_.permute(self(), unpack<Ints>(named("dims"))); }
-  Expr* expanded() { return graph_.broadcast(self(), shape(), iota(self()->rank())); }
   Expr* reinterpreted() { return graph_.reinterpret(self(), dtype(), shape()); }
   Expr* joined() { return graph_.cat(operands(), number("dim")); }
   Expr* gathered() { return graph_.gather(self(), values_of(named("indices").get<Value::List>())); }
   Expr* multiplied() { return product(graph_, self(), arg("mat2"), dtype()); }
+
+  Expr* expanded() {
+    const bool is_simple = base_of(self())->operands.empty();
+    Expr* simpler = is_simple ? nullptr : known_.simplest_form(graph_, node_->args[0].tensor());
+    return graph_.broadcast(simpler != nullptr ? simpler : self(), shape(), iota(self()->rank()));
+  }
 
   Expr* sliced() {
     const int64_t dim = number("dim");
@@ -407,6 +412,7 @@ class Importer::Reader {
   ExprGraph& graph_;
   const Graph& source_;
   const Node* node_ = nullptr;
+  KnownValues known_;
   llvm::DenseMap<const void*, Expr*> values_;
   llvm::DenseMap<const void*, const Node*> producers_;
 };

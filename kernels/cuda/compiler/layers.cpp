@@ -85,7 +85,48 @@ Ints channels_last(const Ints& shape) {
   return concrete(dense_strides(to_shape(shape), order));
 }
 
+/// The heads that x repeats for each query head of a group, or x itself.
+Expr* distinct_heads(ExprGraph& graph, Expr* x) {
+  Expr* grouped = x->is(Kind::reshape) ? x->operands[0] : nullptr;
+  if (grouped == nullptr || grouped->rank() != 5) return x;
+  const Ints distinct{x->shape[0], grouped->shape[1], x->shape[2], x->shape[3]};
+  Ints without_group = grouped->shape;
+  without_group.erase(without_group.begin() + 2);
+  return without_group == distinct && grouped->repeats_along(2) ? graph.reshape(graph.slice(grouped, 2, 0, 1), distinct)
+                                                                : x;
+}
+
+/// Says the same with fewer operands, or smaller ones.
+void simplify(ExprGraph& graph, Attention& attention) {
+  auto& [query, key, value, bias, is_causal, scale] = attention;
+  if (distinct_heads(graph, key)->shape[1] == distinct_heads(graph, value)->shape[1]) {
+    key = distinct_heads(graph, key);
+    value = distinct_heads(graph, value);
+  }
+  if (bias == nullptr) return;
+  const Expr& choice = *base_of(bias);
+  is_causal =
+      (choice.is_map("where") && is_constant(*choice.operands[1], 0) && is_constant(*choice.operands[2], -HUGE_VAL) &&
+       is_causal_mask(graph, graph.with_base(bias, choice.operands[0])));
+  Expr* narrow = before_widening(graph, bias);
+  if (is_causal || is_constant(*bias, 0)) {
+    bias = nullptr;
+  } else if (narrow != nullptr && narrow->dtype == query->dtype) {
+    bias = narrow;
+  }
+}
+
 }  // namespace
+
+bool is_causal_mask(ExprGraph& graph, Expr* mask) {
+  const Expr& comparison = *base_of(mask);
+  const auto counts_along = [&](size_t operand, int64_t dim) {
+    Expr* positions = graph.iota(mask->shape[dim], comparison.operands[operand]->dtype);
+    return graph.with_base(mask, comparison.operands[operand]) == graph.broadcast(positions, mask->shape, {dim});
+  };
+  if (comparison.is_map("ge")) return counts_along(0, 2) && counts_along(1, 3);
+  return comparison.is_map("le") && counts_along(0, 3) && counts_along(1, 2);
+}
 
 Expr* product(ExprGraph& graph, Expr* left, Expr* right, DType dtype) {
   if (is_thin(*left, *right)) return product_by_reduction(graph, left, right, dtype);
@@ -150,13 +191,11 @@ Expr* convolution(ExprGraph& graph, const Node& node, Expr* input, Expr* weight)
 }
 
 Expr* fused_attention(ExprGraph& graph, Libraries& libraries, Attention attention) {
+  simplify(graph, attention);
   auto& [query, key, value, bias, is_causal, scale] = attention;
   // For one query and few keys, the products become reductions and are as quick.
   constexpr int64_t kFewKeys = 512;
   if (query->shape[2] == 1 && key->shape[2] <= kFewKeys) return nullptr;
-  if (Expr* narrow = bias != nullptr ? before_widening(graph, bias) : nullptr;
-      narrow != nullptr && narrow->dtype == query->dtype)
-    bias = narrow;
 
   const auto has_dense_rows = [](const Window& window) {
     const auto is_aligned = [&](int64_t stride) { return stride * size_of(window.dtype) % kWidestAccess == 0; };

@@ -19,12 +19,14 @@ struct Attention {
   Expr* query;
   Expr* key;
   Expr* value;
-  /// Added to the scores, to whose shape it has been broadcast. It may be null.
+  /// Added to the scores, to whose shape it has been broadcast. It is null if there is none, as with `is_causal`.
   Expr* bias;
   bool is_causal;
   double scale;
 };
 
+/// Whether a mask of the scores lets each query see the keys up to its own position, and no others.
+bool is_causal_mask(ExprGraph& graph, Expr* mask);
 /// Null if no library takes it.
 Expr* fused_attention(ExprGraph& graph, Libraries& libraries, Attention attention);
 

@@ -39,15 +39,6 @@ bool is_softmax(ExprGraph& graph, Expr* scores, Expr* weights, Expr* totals) {
          totals == stretched(graph, graph.map("where", {is_blind, number(1), sums}), totals->shape);
 }
 
-bool is_causal_mask(ExprGraph& graph, Expr* mask) {
-  Expr* comparison = base_of(mask);
-  const Ints square{mask->shape[2], mask->shape[3]};
-  if (!comparison->is_map("le") || comparison->shape != square) return false;
-  const DType dtype = comparison->operands[0]->dtype;
-  const auto positions = [&](int64_t dim) { return graph.broadcast(graph.iota(square[dim], dtype), square, {dim}); };
-  return mask == graph.broadcast(graph.map("le", {positions(1), positions(0)}, DType::boolean), mask->shape, {2, 3});
-}
-
 /// Takes a positive constant factor out of x.
 void take_scale(Expr*& x, double& scale) {
   if (!x->is_map("mul") || !x->operands[1]->is(Expr::Kind::constant)) return;

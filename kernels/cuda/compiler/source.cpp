@@ -45,7 +45,10 @@ int64_t lanes_of(const Group& group) {
     note(*member);
     for (const Expr* operand : member->operands) note(*operand);
   }
-  int64_t lanes = kWidestAccess / narrowest;
+  // A long formula is bound by its arithmetic, and each lane would be another copy to compile.
+  constexpr int64_t kLongFormula = 150;
+  const bool is_long = llvm::count_if(group.members, [](const Expr* x) { return x->is(Kind::map); }) > kLongFormula;
+  int64_t lanes = is_long ? 1 : kWidestAccess / narrowest;
   for (const int64_t length : group.mode == Mode::rows ? row_lengths(group) : Ints{root.count()})
     lanes = std::gcd(lanes, length);
   return lanes;
@@ -170,7 +173,7 @@ class Writer {
       case Kind::run_start: {
         const Expr& keys = *x.operands[0];
         return applied(type, "run_start",
-                       {{code_.pointer(*keys.home, false)}, {code_.number(keys.count())}, code_.print(at[0])});
+                       {{code_.pointer(*keys.home, 0, false)}, {code_.number(keys.count())}, code_.print(at[0])});
       }
       default:
         break;

@@ -46,7 +46,7 @@ Step call_step(const Expr& x, ExprGraph& graph, Machine& machine) {
 
 void for_each_buffer(Step& step, llvm::function_ref<void(Buffer*&)> visit) {
   for (KernelSource::Argument& argument : step.kernel.arguments) {
-    if (auto* buffer = std::get_if<Buffer*>(&argument)) visit(*buffer);
+    if (auto* address = std::get_if<KernelSource::Address>(&argument)) visit(address->buffer);
   }
   if (step.workspace != nullptr) visit(step.workspace);
   if (!step.call) return;

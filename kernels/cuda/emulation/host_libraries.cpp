@@ -98,7 +98,11 @@ class HostLibraries final : public Libraries {
     return call_of(p, [options](Builder& b, const Tensors& tensors) {
       Args args(tensors.begin() + 1, tensors.end());
       llvm::append_range(args, options);
-      return b("scaled_dot_product_attention", args);
+      Tensor result = b("scaled_dot_product_attention", args);
+      const Tensor& bias = tensors.back();
+      if (!bias) return result;
+      // The real library promises nothing for a query whose keys are all masked.
+      return where(b, le(b, b("amax", {bias, Ints{3}, true}), -65504.0), NAN, result);
     });
   }
 

@@ -68,6 +68,8 @@ bool suits_library(const ConvolutionProblem& problem) {
 
 bool suits_library(const AttentionProblem& problem) {
   if (!is_half(problem.query.dtype()) || problem.alignment < kFullAlignment) return false;
+  // cuDNN's release notes list wrong results for a single causal query, and PyTorch gives it no single key.
+  if (same(problem.key.size(2), 1) || (problem.is_causal && same(problem.query.size(2), 1))) return false;
   if (problem.bias && (problem.bias.dtype() != problem.query.dtype() || !has_aligned_rows(problem.bias))) return false;
   return llvm::all_of(std::array{problem.result, problem.query, problem.key, problem.value}, [](const Tensor& tensor) {
     const int64_t width = tensor.size(3).value();

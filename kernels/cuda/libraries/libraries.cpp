@@ -38,7 +38,9 @@ std::shared_ptr<const LibraryCall> Libraries::choose(const AttentionProblem& pro
   const Size scores = product(Sizes(problem.query.shape()).drop_back()) * problem.key.size(2);
   if (own != nullptr && scores.value() < machine.thresholds.many_scores) return own;
   std::shared_ptr<const LibraryCall> fused = choose<AttentionProblem>(problem);
-  return fused != nullptr ? fused : own;
+  if (fused == nullptr) return own;
+  // cuDNN does not say what a query gets whose scores are all minus infinity, or so low that they overflow when scaled.
+  return problem.bias ? own_attention(*this, problem, fused) : fused;
 }
 
 template <class Problem>

@@ -25,7 +25,7 @@ HeadMatrices matrices_of(const Tensor& tensor, const AttentionProblem& problem) 
 }
 
 template <class Sizes>
-AttentionSchedule schedule_of(const AttentionProblem& problem, int multiprocessors) {
+AttentionSchedule schedule_of(const AttentionProblem& problem, int multiprocessors, bool keeps_tiles_whole) {
   const auto parts = [](const Size& whole, int part) {
     return static_cast<int32_t>(llvm::divideCeil(whole.value(), part));
   };
@@ -35,7 +35,7 @@ AttentionSchedule schedule_of(const AttentionProblem& problem, int multiprocesso
                              .tiles_per_head = parts(problem.query.size(2), Sizes::kRows),
                              .most_steps = parts(problem.key.size(2), Sizes::kKeys)};
   constexpr int kDiagonalSteps = Sizes::kRows / Sizes::kKeys;
-  if (problem.is_causal)
+  if (problem.is_causal && !keeps_tiles_whole)
     schedule.short_tiles = std::min(schedule.tiles_per_head, (schedule.most_steps - 1) / kDiagonalSteps);
   schedule.all_steps = schedule.steps_before(schedule.tiles_per_head) * schedule.heads * problem.query.size(0).value();
   // Sharing out fewer steps than this would not pay for the merge.
@@ -43,7 +43,7 @@ AttentionSchedule schedule_of(const AttentionProblem& problem, int multiprocesso
   const bool is_short = schedule.most_steps <= kLeastQuota && schedule.short_tiles == 0;
   const auto even_share =
       static_cast<int64_t>(llvm::divideCeil(schedule.all_steps, multiprocessors * Sizes::kResidentBlocks));
-  schedule.quota = is_short ? schedule.most_steps : std::max(even_share, kLeastQuota);
+  schedule.quota = is_short || keeps_tiles_whole ? schedule.most_steps : std::max(even_share, kLeastQuota);
   return schedule;
 }
 
@@ -63,11 +63,13 @@ AttentionProblem with_groups_as_rows(AttentionProblem problem) {
 
 class OwnAttention final : public LibraryCall {
  public:
-  OwnAttention(Libraries& libraries, const Attend& call) : libraries_(libraries), call_(call) {
-    workspace_bytes = call.partial_quads() * static_cast<int64_t>(sizeof(Quad));
+  OwnAttention(Libraries& libraries, const Attend& call, std::shared_ptr<const LibraryCall> mended)
+      : libraries_(libraries), call_(call), mended_(std::move(mended)) {
+    workspace_bytes = mended_ ? mended_->workspace_bytes : call.partial_quads() * static_cast<int64_t>(sizeof(Quad));
   }
 
   void run(llvm::ArrayRef<void*> tensors, void* workspace) const override {
+    if (mended_) mended_->run(tensors, workspace);
     Attend call = call_;
     const std::array operands{&call.result, &call.query, &call.key, &call.value, &call.bias};
     for (const auto& [operand, address] : llvm::zip(operands, tensors)) operand->first.data = address;
@@ -78,11 +80,13 @@ class OwnAttention final : public LibraryCall {
  private:
   Libraries& libraries_;
   Attend call_;
+  std::shared_ptr<const LibraryCall> mended_;
 };
 
 }  // namespace
 
-std::shared_ptr<const LibraryCall> own_attention(Libraries& libraries, const AttentionProblem& given) {
+std::shared_ptr<const LibraryCall> own_attention(Libraries& libraries, const AttentionProblem& given,
+                                                 std::shared_ptr<const LibraryCall> mended) {
   const AttentionProblem problem = with_groups_as_rows(given);
   const int64_t width = std::max(problem.key.size(3).value(), problem.value.size(3).value());
   const int64_t heads = problem.query.size(0).value() * problem.query.size(1).value();
@@ -95,15 +99,16 @@ std::shared_ptr<const LibraryCall> own_attention(Libraries& libraries, const Att
               .bias = matrices_of(problem.bias, problem),
               .scale = static_cast<float>(problem.scale),
               .is_causal = problem.is_causal,
+              .only_masked_tiles = mended != nullptr,
               .tiling = width > 64      ? 2
                         : queries > 256 ? 1
                                         : 0};
   if (const char* forced = std::getenv("PRIMREF_TILING")) call.tiling = std::atoi(forced);
   with_tiling(call.tiling, [&]<class Sizes>(Sizes) {
     call.width = Sizes::kWidth;
-    call.schedule = schedule_of<Sizes>(problem, libraries.multiprocessors());
+    call.schedule = schedule_of<Sizes>(problem, libraries.multiprocessors(), call.only_masked_tiles);
   });
-  return std::make_shared<OwnAttention>(libraries, call);
+  return std::make_shared<OwnAttention>(libraries, call, std::move(mended));
 }
 
 }  // namespace primref::cuda

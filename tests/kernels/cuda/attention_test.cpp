@@ -16,6 +16,8 @@ using enum DType;
 
 class AttentionRig {
  public:
+  explicit AttentionRig(Thresholds thresholds = {}) : backend_(host_machine(thresholds)) {}
+
   Tensor normal(const Shape& shape, DType dtype = float32) {
     const Tensor tensor = Tensor::on_host(dtype, shape);
     for_each_position(shape, [&](Position at) { Elements(tensor).set(at, normal_(random_)); });
@@ -45,7 +47,7 @@ class AttentionRig {
   }
 
  private:
-  CudaBackend backend_{host_machine()};
+  CudaBackend backend_;
   std::mt19937_64 random_{1};
   std::normal_distribution<double> normal_;
 };
@@ -96,6 +98,17 @@ TEST_CASE("attention treats masked rows, infinities and NaN as the reference doe
   CHECK(rig.error(operands) < kFloat32Error);
   set(1, {0, 0, 9, 5}, -HUGE_VAL);
   CHECK(rig.error(operands) < kFloat32Error);
+}
+
+TEST_CASE("the queries whose keys are all masked are computed again after the library", "[cuda]") {
+  AttentionRig rig(kEverythingIsLarge);
+  const Tensors operands{rig.normal({2, 2, 140, 8}, bfloat16), rig.normal({2, 1, 13, 8}, bfloat16),
+                         rig.normal({2, 1, 13, 8}, bfloat16), rig.normal({2, 1, 140, 13}, bfloat16)};
+  for (int key = 0; key < 13; ++key) {
+    Elements(operands.back()).set({0, 0, 45, key}, -HUGE_VAL);
+    Elements(operands.back()).set({1, 0, 139, key}, -largest_finite(bfloat16));
+  }
+  CHECK(rig.error(operands) <= 0x1p-7);
 }
 
 }  // namespace

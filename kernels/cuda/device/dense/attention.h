@@ -143,6 +143,9 @@ void with_tiling(int32_t number, Work work) {
   std::apply([&](auto... each) { ((number-- == 0 ? work(each) : void()), ...); }, Tilings());
 }
 
+/// Far below what a model learns, and above the least float16.
+inline constexpr float kMaskingBias = -0x1p15;
+
 struct Attend {
   HeadMatrices result;
   HeadMatrices query;
@@ -152,6 +155,8 @@ struct Attend {
   HeadMatrices bias;
   float scale = 1;
   bool is_causal = false;
+  /// Whether to leave alone each tile in which every query has a key whose bias is above `kMaskingBias`.
+  bool only_masked_tiles = false;
   AttentionSchedule schedule;
   /// The width to which rows are padded, and the choice of tile sizes.
   int32_t width = 0;

@@ -203,16 +203,37 @@ struct AttendTiles : Sizes {
     for (int64_t step = block_number() * schedule.quota; step < end;) {
       const QueryTile tile = schedule.tile_at(step);
       const int64_t stop = std::min(tile.end, end);
-      sum_steps(tile, static_cast<int32_t>(step - tile.begin), static_cast<int32_t>(stop - tile.begin), shared);
-      barrier();
-      hand_on(tile, step == tile.begin && stop == tile.end, shared);
-      barrier();
+      if (!call.only_masked_tiles || has_masked_row(tile)) {
+        sum_steps(tile, static_cast<int32_t>(step - tile.begin), static_cast<int32_t>(stop - tile.begin), shared);
+        barrier();
+        hand_on(tile, step == tile.begin && stop == tile.end, shared);
+        barrier();
+      }
       step = stop;
     }
   }
 
  private:
   static constexpr int kRowQuads = Sizes::kWidth / 4;
+
+  /// Each warp looks at all the rows, so that all agree without a barrier.
+  PRIMREF_DEVICE bool has_masked_row(const QueryTile& tile) const {
+    const HeadMatrix bias = call.bias.of(tile.batch, tile.head);
+    const int32_t end = std::min(tile.first_row + Sizes::kRows, bias.rows);
+    uint32_t found = 0;
+    PRIMREF_KEEP_LOOP
+    for (auto row = static_cast<int32_t>(tile.first_row + thread_number() % kWarpLanes); row < end; row += kWarpLanes) {
+      const int32_t last = call.is_causal ? std::min(row, bias.columns - 1) : bias.columns - 1;
+      const auto hides = [&](int32_t key) { return !(bias.load(row, key) > kMaskingBias); };
+      // Nearly every mask shows a query its own position, or a key at one end.
+      bool is_masked = hides(0) && hides(last) && hides(std::min(row, last));
+      PRIMREF_KEEP_LOOP
+      for (int32_t key = 1; is_masked && key < last; ++key) is_masked = hides(key);
+      found |= is_masked ? 1 : 0;
+    }
+    repeat<5>([&](int bit) { found |= shuffle_xor(found, 1 << bit); });
+    return found != 0;
+  }
 
   /// Rows and columns that the matrix lacks are zeros.
   template <int kCount, int kPitch>

@@ -9,7 +9,7 @@ namespace {
 
 enum Position : int64_t { kResult, kQuery, kKey, kValue, kBias };
 
-/// Older releases cannot mask with minus infinity, and so cannot tell that a query sees no key.
+/// Older releases cannot mask with minus infinity, and take fewer widths and lengths.
 constexpr size_t kOldestVersion = 91000;
 
 /// cuDNN checks the strides of dims of size 1 too.

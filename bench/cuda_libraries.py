@@ -188,17 +188,18 @@ def main() -> None:
     cli.add_argument("--kernels", action="store_true", help="name the kernels that each call runs")
     options = cli.parse_args()
     torch.backends.cudnn.allow_tf32 = False
-    failures = 0
+    outcomes = []
     for name, op, operands in [*products(), *convolutions(), *transforms(), *attentions()]:
         if not re.search(options.only, name):
             continue
         torch.manual_seed(0)
         try:
-            failures += not report(name, op, operands(), options.kernels)
+            outcomes.append(report(name, op, operands(), options.kernels))
         except (OSError, RuntimeError) as error:
-            failures += 1
+            outcomes.append(False)
             print(f"{name}: {error}", flush=True)
-    sys.exit(failures > 0)
+    print(f"{len(outcomes)} calls, {outcomes.count(False)} wrong")
+    sys.exit(not all(outcomes))
 
 
 if __name__ == "__main__":

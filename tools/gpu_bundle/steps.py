@@ -72,17 +72,20 @@ def steps_for(device: str, is_tiny: bool) -> dict[str, Step]:
         return steps | modes
     testing = [sys.executable, "-m", "kernel_libraries", "mutants", "--processes", "5", "--deadline", "60"]
     testing += ["--seconds", "4", "--skip", "huge strides"]
+    attention = ["--op", "scaled_dot_product_attention", "--generate", "300", "--seconds", "20"]
     only_on_gpu = {
         "machine": Step(["primref_machine_tests"], ["All tests passed.*"], environment={"PRIMREF_TEST_GPU": "1"}),
         "memcheck-goldens": conform(cases, "--seconds", "50").under("memcheck"),
         "memcheck-programs": generated("--programs", 2000, jobs=2, seconds=40).under("memcheck"),
         "racecheck-programs": generated("--programs", 2000, jobs=2, seconds=40).under("racecheck"),
+        "racecheck-attention": conform(*attention).under("racecheck"),
         "memcheck-networks": script("programs.py", "networks").under("memcheck"),
         "racecheck-networks": script("programs.py", "networks").under("racecheck"),
         "memcheck-large": script("checks.py", "against_cpu", "bad_indices").under("memcheck"),
         "initcheck-large": script("checks.py", "against_cpu").under("initcheck"),
         "kernel-testing": Step(testing, [r"mutants: .*[1-9]\d* found.*"], Phase.LONG_KERNELS),
         "models": bench("ordinary_models.py", "--device", device),
+        "libraries": bench("cuda_libraries.py", result=r"[1-9]\d* calls, 0 wrong"),
         "xla": bench("decoder_on_xla.py"),
     }
     return steps | only_on_gpu | modes

@@ -135,8 +135,8 @@ struct Tiling {
 };
 
 /// `Attend::tiling` counts these. The first that is wide enough suits few queries, and the last many.
-using Tilings = std::tuple<Tiling<64, 4, 1, 32, 3>, Tiling<64, 4, 2, 32, 2>, Tiling<128, 4, 1, 16, 3>,
-                           Tiling<64, 4, 1, 64, 2>, Tiling<64, 8, 1, 32, 2>, Tiling<128, 4, 1, 32, 2>>;
+using Tilings = std::tuple<Tiling<64, 4, 1, 32, 2>, Tiling<64, 4, 2, 32, 2>, Tiling<128, 4, 1, 16, 2>,
+                           Tiling<64, 4, 1, 64, 2>, Tiling<64, 4, 1, 32, 3>, Tiling<128, 4, 1, 32, 2>>;
 
 template <class Work>
 void with_tiling(int32_t number, Work work) {

@@ -19,7 +19,7 @@ def on_fake_gpu(function, *inputs, on_cpu=(), device=GPU):
             torch.empty(x.shape, dtype=x.dtype, device="cpu" if place in on_cpu else device)
             for place, x in enumerate(inputs)
         ]
-        return torch.export.export(Function(lambda *given: function(device, *given)), tuple(fakes))
+    return torch.export.export(Function(lambda *given: function(device, *given)), tuple(fakes))
 
 
 def placement_of(program, backend=None):
@@ -59,6 +59,7 @@ def moved_and_written(device, x, scale):
         (lambda device, x, scale: (x * (scale + 1).neg(), scale * 2), [1]),
         (lambda device, x, scale: x + torch.arange(4).to(device) * scale, []),
         (lambda device, x, scale: (x * x).cpu() + scale, [0]),
+        (lambda device, x, scale: x * torch.tensor(2.5) + torch.tensor([1.0, 2, 3, 4]).to(device), []),
         (moved_and_written, []),
     ],
 )

@@ -9,7 +9,14 @@ if nvcc.found() and not is_recent
   warning(complaint + ', so it is left out')
 elif nvcc.found()
   toolkit = import('fs').parent(import('fs').parent(nvcc.full_path()))
-  cudart = cpp.find_library('cudart_static', dirs: [toolkit / 'lib64', toolkit / 'lib'], required: get_option('cuda'))
+  cudart = cpp.find_library(
+    'cudart_static',
+    dirs: [toolkit / 'lib64', toolkit / 'lib'],
+    # A toolkit can be installed in parts.
+    has_headers: ['cublasLt.h', 'cufftXt.h', 'nvrtc.h'],
+    header_args: ['-isystem', toolkit / 'include'],
+    required: get_option('cuda'),
+  )
 endif
 
 gpu_sources = files('absent.cpp')

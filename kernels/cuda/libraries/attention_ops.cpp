@@ -16,13 +16,13 @@ Tensor with_all_dims(Builder& b, Tensor tensor) {
   return tensor;
 }
 
-/// Gives an operand the result's batch. Only keys and values may have fewer heads.
+/// Gives the key or the value the result's batch. It keeps its own heads.
 Tensor for_each_batch(Builder& b, const Tensor& operand, const Size& batch) {
   const Tensor tensor = with_all_dims(b, operand);
   return expand(b, tensor, with_size(tensor.shape(), 0, batch));
 }
 
-/// A bool mask is converted before it is expanded, into rows that are aligned as the library wants them.
+/// The mask as numbers, in rows that are aligned as cuDNN wants them. Rows that repeat are never copied.
 Tensor bias_of(Builder& b, const Tensor& given, const Tensor& query, const Size& keys) {
   if (!given) return {};
   const Tensor whole = with_all_dims(b, given);

@@ -68,6 +68,9 @@ bool suits_library(const ConvolutionProblem& problem) {
 
 bool suits_library(const AttentionProblem& problem) {
   if (!is_half(problem.query.dtype()) || problem.alignment < kFullAlignment) return false;
+  // A flash kernel may find the largest score before it scales, and may give batches and heads a dim of its grid each.
+  if (!(problem.scale > 0) || std::max(problem.query.size(0).value(), problem.query.size(1).value()) > UINT16_MAX)
+    return false;
   // cuDNN's release notes list wrong results for a single causal query, and PyTorch gives it no single key.
   if (same(problem.key.size(2), 1) || (problem.is_causal && same(problem.query.size(2), 1))) return false;
   if (problem.bias && (problem.bias.dtype() != problem.query.dtype() || !has_aligned_rows(problem.bias))) return false;

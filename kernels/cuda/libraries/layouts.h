@@ -1,4 +1,4 @@
-// The dtypes and layouts that NVIDIA's libraries take, as their manuals state them. A library may still decline a
+// The dtypes and layouts that NVIDIA's libraries take. A library may still decline a
 // problem for which it has no repeatable algorithm.
 #pragma once
 

@@ -30,8 +30,8 @@ struct ProductProblem {
   Tensors tensors() const { return {result, left, right, bias}; }
 };
 
-/// ATen's `convolution`, with an entry in each list for each spatial dim. It accumulates in float32 or
-/// wider. The three tensors have one dtype, and all are contiguous or all have their channels last.
+/// ATen's `convolution`, with an entry in each list for each spatial dim. It accumulates in float32 or wider. The
+/// three tensors have one dtype, and all are contiguous or all have their channels last.
 struct ConvolutionProblem {
   Tensor result;
   Tensor input;
@@ -116,7 +116,7 @@ class Libraries {
   virtual std::shared_ptr<const LibraryCall> make(const TransformProblem& problem) = 0;
 
  private:
-  /// Every number that says a problem.
+  /// All the numbers that describe a problem.
   using Key = llvm::SmallVector<int64_t, 64>;
 
   template <class Problem>

@@ -87,8 +87,7 @@ bool has_a_bias_row(const Call& call) {
          is_row_of(unpack<Tensor>(call.named("bias")), call.results.front().tensor());
 }
 
-/// The library wants all three tensors in one dtype and one format. The dtype is that of `out`, and the format need not
-/// be.
+/// The library wants all three tensors in one dtype and one format. The dtype is that of `out`.
 bool convolved_in_library(Builder& b, const Tensor& out, const Convolution& c, const Tensor& bias,
                           bool is_channels_last) {
   const auto in_format = [&](const Tensor& tensor) {

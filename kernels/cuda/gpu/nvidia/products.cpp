@@ -2,6 +2,8 @@
 // `result.T = right.T @ left.T`.
 #include <cublasLt.h>
 
+#include <numeric>
+
 #include "../../libraries/layouts.h"
 #include "../loader.h"
 #include "gpu_call.h"
@@ -104,9 +106,14 @@ Operation operation_of(const ProductProblem& problem) {
 Preference preference_of(const ProductProblem& problem) {
   Preference preference = created(lt().cublasLtMatmulPreferenceCreate, lt().cublasLtMatmulPreferenceDestroy);
   set<uint64_t>(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kMostWorkspace);
-  for (const auto operand : {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
-                             CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES})
-    set<uint32_t>(preference, operand, problem.alignment);
+  const auto alignment = [&](const Tensor& matrices) {
+    const MatrixLayout stored = *matrix_layout(matrices);
+    return std::gcd(problem.alignment, std::gcd(stored.pitch, stored.batch_stride) * size_of(matrices.dtype()));
+  };
+  set<uint32_t>(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment(problem.right));
+  set<uint32_t>(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment(problem.left));
+  set<uint32_t>(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment(problem.result));
+  set<uint32_t>(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment(problem.result));
   // The other ways to split a sum round its parts to the result's dtype. All of them add the parts in a fixed order.
   if (is_half(problem.result.dtype()))
     set<uint32_t>(preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);

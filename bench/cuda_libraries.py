@@ -79,8 +79,8 @@ def convolutions() -> Iterator[Call]:
     resnet = [(3, 224, 64, 7, 2), (64, 56, 256, 1, 1), (64, 56, 64, 3, 1), (128, 56, 128, 3, 2), (256, 14, 256, 3, 1)]
     resnet += [(1024, 14, 256, 1, 1), (512, 7, 512, 3, 1), (1024, 14, 2048, 1, 2)]
     mobilenet = [(3, 224, 32, 3, 2), (16, 112, 96, 1, 1), (144, 56, 24, 1, 1)]
-    for channels, side, *rest in resnet + mobilenet:
-        yield convolution(BF16, (32, channels, side, side), *rest)
+    for channels, side, outputs, taps, stride in resnet + mobilenet:
+        yield convolution(BF16, (32, channels, side, side), outputs, taps, stride)
     for channels, side, stride in [(32, 112, 1), (96, 112, 2), (384, 14, 1)]:
         yield convolution(BF16, (32, channels, side, side), channels, 3, stride, channels)
     for dtype, how in [(BF16, "contiguous"), (BF16, "bias"), (F16, "bias contiguous"), (F32, "contiguous"), (F32, "")]:

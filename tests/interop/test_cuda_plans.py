@@ -173,6 +173,7 @@ def test_a_convolution_is_followed_by_one_kernel(dtype):
     net = nn.Sequential(*block(3, 3), nn.MaxPool2d(3, 2, 1), *block(8, 1), *block(8, 1), *pools).to(dtype)
     steps = steps_of(net, torch.randn(2, 3, 12, 12, dtype=dtype), tolerance=1e-4 if dtype == torch.float32 else 3e-2)
     assert len(steps) <= 10
+    assert count(steps, f"convolution to {str(dtype)[6:]}") == 3
 
 
 def test_a_recurrence_takes_two_launches_a_step():

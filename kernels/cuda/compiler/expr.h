@@ -3,6 +3,7 @@
 #pragma once
 
 #include <primref/graph/builder.h>
+#include <primref/graph/graph.h>
 
 #include "../libraries/libraries.h"
 #include "index.h"
@@ -110,6 +111,12 @@ struct Expr {
   std::shared_ptr<ExternalCall> call;
   /// For the result of a library's product: its two factors, and its bias if it has one.
   std::vector<Expr*> product_of;
+  /// For the result of a convolution whose operands are float32 copies of halves: its node, and those halves.
+  struct {
+    const Node* node = nullptr;
+    Expr* input = nullptr;
+    Expr* weight = nullptr;
+  } widened_convolution;
 
   /// Rising in the order of creation.
   size_t id = 0;

@@ -184,6 +184,7 @@ class Importer::Reader {
   Expr* converted() {
     Expr* result = folded();
     if (result == nullptr) result = product_as(graph_, self(), dtype());
+    if (result == nullptr) result = convolution_as(graph_, self(), dtype());
     if (result == nullptr) result = with_attention_fused(self());
     return result != nullptr ? result : graph_.convert(self(), dtype());
   }
@@ -232,7 +233,7 @@ class Importer::Reader {
 
   Expr* convolved() {
     if (self()->count() == 0 || arg("weight")->count() == 0) return graph_.constant(0, dtype(), shape());
-    return convolution(graph_, *node_, self(), arg("weight"));
+    return convolution(graph_, *node_, {self(), arg("weight")});
   }
 
   bool is_state(Expr* x) const { return importer_.state.contains(base_of(x)); }

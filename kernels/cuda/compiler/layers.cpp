@@ -25,6 +25,14 @@ bool is_matrix_layout(const Window& window) {
   return lies_along(last, last - 1) || lies_along(last - 1, last);
 }
 
+template <class Problem>
+auto preparing(Problem problem) {
+  return [problem](Libraries& libraries, int64_t alignment) mutable {
+    problem.alignment = alignment;
+    return libraries.prepare(problem);
+  };
+}
+
 Expr* product_by_library(ExprGraph& graph, std::vector<Expr*> parts, DType dtype) {
   std::vector<Placed> operands;
   for (Expr* part : parts) {
@@ -36,17 +44,12 @@ Expr* product_by_library(ExprGraph& graph, std::vector<Expr*> parts, DType dtype
   const Window result = graph.new_window(dtype, shape, strides_without_gaps(shape));
   const ProductProblem problem{result.on(), operands[0].window.on(), operands[1].window.on(),
                                parts.size() > 2 ? operands[2].window.on() : Tensor()};
-  const auto prepare = [problem](Libraries& libraries, int64_t alignment) {
-    ProductProblem aligned = problem;
-    aligned.alignment = alignment;
-    return is_exact(problem.result.dtype()) ? nullptr : libraries.prepare(aligned);
-  };
   const auto compute = [wide = accumulator(dtype)](Builder& b, const Tensors& given) {
     const Op& op = given[0].rank() == 2 ? aten().mm : aten().bmm;
     const Tensor sums = b.call(op, {cast(b, given[0], wide), cast(b, given[1], wide)}).front().tensor();
     return Tensors{given.size() > 2 ? add(b, sums, given[2]) : sums};
   };
-  Expr* made = graph.call({"product", {result}, {}, prepare, compute}, operands).front();
+  Expr* made = graph.call({"product", {result}, {}, preparing(problem), compute}, operands).front();
   made->product_of = std::move(parts);
   return made;
 }
@@ -156,38 +159,51 @@ Expr* product_as(ExprGraph& graph, Expr* x, DType dtype) {
   return graph.with_base(x, product_by_library(graph, std::move(parts), dtype));
 }
 
-Expr* convolution(ExprGraph& graph, const Node& node, Expr* input, Expr* weight) {
-  const Tensor& planned = node.results[0].tensor();
+Expr* convolution(ExprGraph& graph, const Node& node, const std::vector<Expr*>& parts) {
+  const Expr& input = *parts[0];
+  const std::array narrow{before_widening(graph, parts[0]), before_widening(graph, parts[1])};
+  const bool is_widened = narrow[0] != nullptr && narrow[1] != nullptr && narrow[0]->dtype == narrow[1]->dtype;
   // Tensor cores want the channels last.
-  const bool has_channels_last = is_half(input->dtype) || (input->shape[1] > 1 && input->natural_strides[1] == 1);
+  const bool has_channels_last =
+      is_widened || is_half(input.dtype) || (input.shape[1] > 1 && input.natural_strides[1] == 1);
   const auto layout = [&](const Ints& shape) {
-    return has_channels_last ? channels_last(shape) : strides_without_gaps(shape);
+    return has_channels_last && shape.size() > 1 ? channels_last(shape) : strides_without_gaps(shape);
   };
-  const Ints shape = concrete(planned.shape());
-  const Window result = graph.new_window(planned.dtype(), shape, layout(shape));
-  const std::array operands{graph.place(input, layout(input->shape)), graph.place(weight, layout(weight->shape))};
+  const Ints shape = concrete(node.results[0].tensor().shape());
+  const Window result = graph.new_window(input.dtype, shape, layout(shape));
+  std::vector<Placed> operands;
+  for (Expr* part : parts) operands.push_back(graph.place(part, layout(part->shape)));
   const auto named = [&](std::string_view name) -> const Value& {
     return node.args[*node.op->signature.position_of(name)];
   };
   const ConvolutionProblem problem{.result = result.on(),
                                    .input = operands[0].window.on(),
                                    .weight = operands[1].window.on(),
+                                   .bias = parts.size() > 2 ? operands[2].window.on() : Tensor(),
                                    .stride = unpack<Ints>(named("stride")),
                                    .padding = unpack<Ints>(named("padding")),
                                    .dilation = unpack<Ints>(named("dilation")),
                                    .transposed = unpack<bool>(named("transposed")),
-                                   .groups = unpack<int64_t>(named("groups"))};
-  const auto prepare = [problem](Libraries& libraries, int64_t alignment) {
-    ConvolutionProblem aligned = problem;
-    aligned.alignment = alignment;
-    return is_floating(problem.result.dtype()) ? libraries.prepare(aligned) : nullptr;
-  };
+                                   .groups = unpack<int64_t>(named("groups")),
+                                   .is_widened = is_widened};
   const auto compute = [op = node.op, args = node.args](Builder& b, const Tensors& given) {
     Args filled = args;
     llvm::copy(given, filled.begin());
     return Tensors{b.call(*op, std::move(filled)).front().tensor()};
   };
-  return graph.call({"convolution", {result}, {}, prepare, compute}, operands).front();
+  Expr* made = graph.call({"convolution", {result}, {}, preparing(problem), compute}, operands).front();
+  if (is_widened) made->widened_convolution = {&node, narrow[0], narrow[1]};
+  return made;
+}
+
+Expr* convolution_as(ExprGraph& graph, Expr* x, DType dtype) {
+  if (!x->is_map("add") || x->is_shared || x->operands[0]->is_shared) return nullptr;
+  const auto& [node, input, weight] = x->operands[0]->widened_convolution;
+  Expr* bias = node != nullptr ? before_widening(graph, x->operands[1]) : nullptr;
+  if (bias == nullptr || bias->dtype != dtype || input->dtype != dtype) return nullptr;
+  for (int64_t dim = 0; dim < x->rank(); ++dim) bias = dim == 1 ? bias : graph.without_repeats(bias, dim);
+  if (bias->count() != x->shape[1]) return nullptr;
+  return convolution(graph, *node, {input, weight, graph.reshape(bias, {bias->count()})});
 }
 
 Expr* fused_attention(ExprGraph& graph, Libraries& libraries, Attention attention) {

@@ -13,7 +13,11 @@ Expr* product(ExprGraph& graph, Expr* left, Expr* right, DType dtype);
 Expr* product_plus(ExprGraph& graph, Expr* x, Expr* addend);
 Expr* product_as(ExprGraph& graph, Expr* x, DType dtype);
 
-Expr* convolution(ExprGraph& graph, const Node& node, Expr* input, Expr* weight);
+/// `parts` are the input, the weight and perhaps a bias.
+Expr* convolution(ExprGraph& graph, const Node& node, const std::vector<Expr*>& parts);
+/// A convolution of halves in float32, plus a bias, rounded to their dtype again: that is one in half precision. Null
+/// if x is anything else.
+Expr* convolution_as(ExprGraph& graph, Expr* x, DType dtype);
 
 struct Attention {
   Expr* query;

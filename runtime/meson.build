@@ -6,6 +6,7 @@ runtime_lib = static_library(
     'chains/chain_plan.cpp',
     'chains/chain_run.cpp',
     'chains/growth.cpp',
+    'chains/pattern.cpp',
     'chains/row_form.cpp',
     'eager_builder.cpp',
     'executor.cpp',

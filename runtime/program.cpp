@@ -166,7 +166,7 @@ class Program::Run : public EagerBuilder {
     if (context_.profiler) report({.nodes = {&node}, .result_bytes = new_bytes(node, frame)}, start);
   }
 
-  void run_together(const ChainNodes& chain) {
+  void run_together(const PlannedChain& chain) {
     const Clock::time_point start = start_timing();
     const bool donates = may_donate(program_.schedule_.steps[chain.root()], owned_);
     Cost cost;

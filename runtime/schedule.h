@@ -27,9 +27,6 @@ struct Schedule {
 
   Schedule(const Graph& graph, bool is_region);
 
-  bool may_be_one(const Storage* a, const Storage* b) const {
-    return a == b || (maybe_shared.contains(a) && maybe_shared.contains(b));
-  }
   /// Whether the caller could see a write to it.
   bool is_visible(const Storage* storage) const {
     return inputs_on.count(storage) != 0 || maybe_shared.contains(storage);

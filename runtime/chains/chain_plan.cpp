@@ -3,7 +3,9 @@
 #include <primref/graph/effects.h>
 #include <primref/internal/named_ops.h>
 
+#include "effort.h"
 #include "row_form.h"
+#include "writes.h"
 
 namespace primref {
 namespace {
@@ -18,7 +20,25 @@ constexpr size_t kMostStepsAnew = 12;
 constexpr int64_t kLargeMask = 4;
 constexpr int64_t kLargeValue = 256;
 
+/// Each round of planning may find more values that are computed anew in vain. That costs time, and is never wrong.
+constexpr int kMostRounds = 4;
+
 int64_t bytes_of(const Tensor& tensor) { return (tensor.numel() * size_of(tensor.dtype())).value(); }
+
+/// The widest step decides how many rows a block has. Where the average operand is far narrower, as when a `cat` joins
+/// hundreds of parts, most work on a block would take longer to start than to do.
+bool is_even_enough(const Chain& chain) {
+  constexpr int64_t kMostRatio = 64;
+  int64_t widest = 0;
+  int64_t bytes = 0;
+  int64_t operands = 0;
+  for (const Chain::Step& step : chain.steps) {
+    widest = std::max(widest, step.row_bytes());
+    bytes += step.row_bytes();
+    operands += std::ssize(step.operands);
+  }
+  return widest * operands <= kMostRatio * bytes;
+}
 
 class Planner {
  public:
@@ -29,6 +49,7 @@ class Planner {
   /// Adds to `stored` the nodes that chains would compute anew in vain, since something else needs their results.
   std::vector<ChainPlan::Step> plan() {
     for (size_t i = graph_.nodes.size(); i-- > 0;) {
+      effort_.pass_node();
       if (schedule_.steps[i].is_skipped || (!steps_.empty() && steps_[i].is_put_off)) continue;
       const Node& node = graph_.nodes[i];
       if (copied_.contains(i) && uses_.lookup(node.results[0].tensor().id()) == 0) {
@@ -89,17 +110,12 @@ class Planner {
   /// Whether the node does the same when it runs just before the root does.
   bool may_wait_for(size_t position, size_t root) const {
     const Node& node = graph_.nodes[position];
-    const auto is_after = [](size_t at, const Schedule::Write& write) { return at < write.node; };
-    for (auto write = llvm::upper_bound(schedule_.writes, position, is_after);
-         write != schedule_.writes.end() && write->node <= root; ++write) {
-      // A root checks the chain's indices before it writes where the caller can see it.
-      bool is_spoilt = node.may_refuse && write->node < root && schedule_.is_visible(write->storage);
-      node.for_each_operand([&](const Tensor& operand) {
-        is_spoilt = is_spoilt || schedule_.may_be_one(operand.storage().get(), write->storage);
-      });
-      if (is_spoilt) return false;
-    }
-    return true;
+    // A root checks the chain's indices before it writes where the caller can see it.
+    bool is_spoilt = node.may_refuse && writes_.are_visible(position, root - 1);
+    node.for_each_operand([&](const Tensor& operand) {
+      is_spoilt = is_spoilt || writes_.reach(operand.storage().get(), position, root);
+    });
+    return !is_spoilt;
   }
 
   bool is_read_only_by_chain(size_t position, int uses) const {
@@ -167,7 +183,7 @@ class Planner {
     const bool has_blocks = root.kind == Chain::Kind::scatter
                                 ? chain.period == chain.rows
                                 : chain.period > 1 && chain.period * widest >= block_bytes_ / 8;
-    return has_blocks && chain.rows >= kFewestRows && repays_packing(root) ? gain : 0;
+    return has_blocks && chain.rows >= kFewestRows && repays_packing(root) && is_even_enough(chain) ? gain : 0;
   }
 
   bool has_large_operand(const Node& node) {
@@ -178,20 +194,28 @@ class Planner {
     return found;
   }
 
+  bool has_enough_rows(const Node& root, int64_t row_rank) {
+    return product(Sizes(sized(root.results[0].tensor()).shape()).take_front(row_rank)).value() >= kFewestRows;
+  }
+
   std::optional<GrownChain> best_chain(size_t root) {
     const Node& node = graph_.nodes[root];
     const bool scatters = is_scatter(*node.op);
     if (node.results.size() != 1 || !(scatters || may_have_row_form(*node.op))) return std::nullopt;
     std::optional<GrownChain> best;
     try {
-      if (!has_large_operand(node)) return std::nullopt;
+      if (!has_large_operand(node) || !effort_.may_try(root)) return std::nullopt;
       if (uses_.empty()) count_all_uses();
       int64_t best_gain = 2 * block_bytes_ - 1;
       for (int64_t row_rank = 1; row_rank <= (scatters ? 1 : node.results[0].tensor().rank()); ++row_rank) {
+        if (!scatters && !has_enough_rows(node, row_rank)) continue;
+        effort_.start_growth();
         auto grown = grow_chain(
             graph_, schedule_, root, row_rank,
             {[&](const Value& value) { return sized(value); },
-             [&](size_t position, int uses) { return is_read_only_by_chain(position, uses); },
+             [&](size_t position, int uses) {
+               return is_read_only_by_chain(position, uses) && effort_.may_visit(position);
+             },
              [&](size_t position, const Chain::Step& step) {
                return may_wait_for(position, root) && repays_packing(step);
              },
@@ -211,19 +235,18 @@ class Planner {
     steps_.resize(graph_.nodes.size());
     for (const Tensor& read : grown.copied_reads) --uses_[read.id()];
     for (const size_t member : llvm::ArrayRef<size_t>(grown.nodes.members).drop_back()) {
-      if (!llvm::is_contained(grown.nodes.copies, member)) {
+      if (!grown.nodes.is_copy(member)) {
         steps_[member].is_put_off = true;
         continue;
       }
       copied_.insert(member);
       graph_.nodes[member].for_each_operand([&](const Tensor& operand) {
         const auto producer = schedule_.producers.find(operand.id());
-        if (producer == schedule_.producers.end() || !llvm::is_contained(grown.nodes.copies, producer->second))
-          ++uses_[operand.id()];
+        if (producer == schedule_.producers.end() || !grown.nodes.is_copy(producer->second)) ++uses_[operand.id()];
       });
     }
     const size_t root = grown.nodes.root();
-    steps_[root].chain = std::move(grown.nodes);
+    steps_[root].chain = {std::move(grown.nodes)};
   }
 
   void place_frees() {
@@ -243,6 +266,8 @@ class Planner {
   SizeMap symbols_;
   int64_t block_bytes_;
   llvm::DenseSet<size_t>& stored_;
+  Writes writes_{schedule_};
+  Effort effort_{graph_};
   std::vector<ChainPlan::Step> steps_;
   llvm::DenseMap<const void*, Tensor> sized_;
   /// How often each value is read by what will really run.
@@ -254,11 +279,11 @@ class Planner {
 
 ChainPlan::ChainPlan(const Graph& graph, const Schedule& schedule, const SizeMap& symbols, int64_t block_bytes) {
   llvm::DenseSet<size_t> stored;
-  size_t known = 0;
-  do {
-    known = stored.size();
+  for (int round = 0; round < kMostRounds; ++round) {
+    const size_t known = stored.size();
     steps = Planner(graph, schedule, symbols, block_bytes, stored).plan();
-  } while (stored.size() > known);
+    if (stored.size() == known) break;
+  }
 }
 
 }  // namespace primref

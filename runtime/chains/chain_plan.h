@@ -1,16 +1,21 @@
 // Which chains a graph forms at some sizes. A chain runs where its root stands, so its other nodes are put off.
 #pragma once
 
-#include "growth.h"
+#include "pattern.h"
 
 namespace primref {
+
+struct PlannedChain : ChainNodes {
+  /// What its last run has grown.
+  mutable std::optional<ChainPattern> pattern;
+};
 
 struct ChainPlan {
   struct Step {
     /// Only chains compute it.
     bool is_put_off = false;
     /// The chain of which it is the root.
-    std::optional<ChainNodes> chain;
+    std::optional<PlannedChain> chain;
     /// As in the schedule, but what a chain reads lives until its root.
     llvm::SmallVector<const void*, 2> frees;
   };

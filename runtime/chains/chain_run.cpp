@@ -52,7 +52,7 @@ bool add_gathered(const Chain& chain, Backend& backend) {
 
 }  // namespace
 
-bool run_chain(const Graph& graph, const Schedule& schedule, const ChainNodes& nodes, bool donates, Frame& frame,
+bool run_chain(const Graph& graph, const Schedule& schedule, const PlannedChain& nodes, bool donates, Frame& frame,
                EagerBuilder& builder, Cost& cost) {
   Backend& backend = builder.backend();
   const Node& root = graph.nodes[nodes.root()];
@@ -60,28 +60,32 @@ bool run_chain(const Graph& graph, const Schedule& schedule, const ChainNodes& n
   const bool is_in_place = scatters && (root.op->mutates() || donates);
   const bool is_visible = is_in_place && schedule.is_visible(root.args[0].tensor().storage().get());
 
-  // The meta rules give the layouts that the nodes would have, and make the checks on their sizes.
-  llvm::SmallVector<const void*, 16> planned;
+  llvm::DenseSet<const void*> planned;
   const auto forget = llvm::make_scope_exit([&] {
     for (const void* id : planned) frame.free(id);
   });
-  for (const size_t member : nodes.members) {
-    const Node& node = graph.nodes[member];
-    if (frame.has(node.results[0].tensor())) continue;
-    const Call call(builder, *node.op, frame.resolve(node.args).get<Value::List>());
-    if (is_visible && &node != &root && !check_beforehand(call, backend)) return false;
-    planned.push_back(node.results[0].tensor().id());
-    frame.bind(node.results[0], call.results[0]);
+  const auto plan = [&](const Node& node, const Value& result) {
+    planned.insert(node.results[0].tensor().id());
+    frame.bind(node.results[0], result);
+  };
+  const bool is_known = nodes.pattern && nodes.pattern->suits(frame);
+  if (is_known && !is_visible) {
+    plan(root, root.op->mutates() ? frame.resolve(root.args[0]) : nodes.pattern->planned_result());
+  } else {
+    // The meta rules give the layouts that the nodes would have, and make the checks on their sizes.
+    for (const size_t member : nodes.members) {
+      const Node& node = graph.nodes[member];
+      if (frame.has(node.results[0].tensor())) continue;
+      const Call call(builder, *node.op, frame.resolve(node.args).get<Value::List>());
+      if (is_visible && &node != &root && !check_beforehand(call, backend)) return false;
+      plan(node, call.results[0]);
+    }
   }
-  std::optional<GrownChain> grown =
-      grow_chain(graph, schedule, nodes.root(), nodes.row_rank,
-                 {[&](const Value& value) { return frame.resolve(value); },
-                  [&](size_t node, int /*uses*/) { return llvm::is_contained(nodes.members, node); },
-                  [](size_t /*node*/, const Chain::Step&) { return true; },
-                  [&](size_t node, bool /*is_read_by_copy*/) { return llvm::is_contained(nodes.copies, node); }});
-  if (!grown || grown->nodes.members != nodes.members || !has_all_data(grown->chain)) return false;
+  if (!is_known) nodes.pattern = ChainPattern(graph, schedule, nodes, frame, planned);
+  std::optional<Chain> grown = nodes.pattern->chain_on(frame);
+  if (!grown || !has_all_data(*grown)) return false;
 
-  Chain& chain = grown->chain;
+  Chain& chain = *grown;
   chain.result = frame.resolve(scatters ? root.args[0] : root.results[0]).tensor();
   if (is_in_place && (chain.result.storage()->read_only || reads_result(chain))) return false;
   if (!root.op->mutates()) {
@@ -99,7 +103,7 @@ bool run_chain(const Graph& graph, const Schedule& schedule, const ChainNodes& n
   cost.scratch_bytes = *scratch;
   for (const Chain::Step& step : llvm::ArrayRef<Chain::Step>(chain.steps).drop_back())
     cost.spared_bytes += chain.rows * step.row_bytes();
-  planned.pop_back();
+  planned.erase(root.results[0].tensor().id());
   return true;
 }
 

@@ -37,6 +37,13 @@ int64_t period_of(const Tensor& tensor, int64_t row_rank) {
   return period;
 }
 
+/// Copies only the shorter list, so that a long run of views does not copy its lists again and again.
+template <class List>
+void merge(List& into, List other) {
+  if (into.size() < other.size()) into.swap(other);
+  into.append(other);
+}
+
 class Grower {
  public:
   Grower(const Graph& graph, const Schedule& schedule, const GrowthRules& rules)
@@ -87,6 +94,7 @@ class Grower {
     // A scatter's threads share the rows by its indices, so it needs those beforehand.
     const size_t open_operands = is_scatter ? 1 : step.operands.size();
     members_.push_back({position, std::move(step), frame, is_copy});
+    if (is_copy) copies_of_[position].push_back(member);
     for (size_t i = 0; i < open_operands; ++i) follow({member, i}, frame);
     return member;
   }
@@ -113,11 +121,9 @@ class Grower {
 
   /// The member that computes a node's result anew for these rows.
   std::optional<size_t> copy_of(size_t position, const Chain::Operand& operand, const Shape& frame, bool has_all_rows) {
-    const auto* known = llvm::find_if(members_, [&](const Member& member) {
-      return member.is_copy && member.node == position && same(member.frame, frame) &&
-             member.step.row_shape == operand.row_shape;
-    });
-    if (known != members_.end()) return known - members_.begin();
+    for (const size_t known : copies_of_[position]) {
+      if (same(members_[known].frame, frame) && members_[known].step.row_shape == operand.row_shape) return known;
+    }
     const Node& node = graph_.nodes[position];
     const int64_t row_rank = operand.tensor.rank() - std::ssize(operand.row_shape);
     auto step = row_form(*node.op, args_of(node), operand.tensor, row_rank);
@@ -135,8 +141,8 @@ class Grower {
       if (base == schedule_.producers.end()) return;
       Wanted& passed = wanted_[base->second];
       ++passed.uses;
-      passed.readers.append(wanted.readers);
-      passed.views.append(wanted.views);
+      merge(passed.readers, std::move(wanted.readers));
+      merge(passed.views, std::move(wanted.views));
       passed.views.push_back(position);
       return;
     }
@@ -203,6 +209,8 @@ class Grower {
   const GrowthRules& rules_;
   GrownChain grown_;
   llvm::SmallVector<Member, 0> members_;
+  /// The members that compute a node anew, by its position.
+  llvm::DenseMap<size_t, llvm::SmallVector<size_t, 1>> copies_of_;
   /// By the position of the producer.
   std::map<size_t, Wanted> wanted_;
 };

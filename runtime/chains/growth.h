@@ -11,12 +11,13 @@ namespace primref {
 struct ChainNodes {
   /// In order, so the root is the last. Views are among them, although they make no step.
   std::vector<size_t> members;
-  /// The members that the chain computes for itself, whoever else reads them.
+  /// The members that the chain computes for itself, whoever else reads them. In order too.
   std::vector<size_t> copies;
   /// How many leading dims of the root's result are rows.
   int64_t row_rank = 0;
 
   size_t root() const { return members.back(); }
+  bool is_copy(size_t node) const { return std::ranges::binary_search(copies, node); }
 };
 
 struct GrownChain {

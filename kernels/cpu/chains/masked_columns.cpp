@@ -70,7 +70,9 @@ void mark_sources(const Chain& chain, MaskedColumns& masked) {
 }  // namespace
 
 std::optional<MaskedColumns> MaskedColumns::find(const Chain& chain) {
-  for (size_t i = 0; i < chain.steps.size(); ++i) {
+  // Each try reads the whole chain.
+  int tries_left = 8;
+  for (size_t i = 0; i < chain.steps.size() && tries_left > 0; ++i) {
     const Chain::Step& step = chain.steps[i];
     if (step.op->condition.empty() || !step.op->is_prim() || step.row_shape.size() != 1 || step.row_shape[0] <= kGrain)
       continue;
@@ -81,6 +83,7 @@ std::optional<MaskedColumns> MaskedColumns::find(const Chain& chain) {
       return found != step.operands.end() ? std::optional<size_t>(found - step.operands.begin()) : std::nullopt;
     };
     if (!varying(0) || varying(1).has_value() == varying(2).has_value()) continue;
+    --tries_left;
     MaskedColumns masked{i, varying(1) ? *varying(1) : *varying(2), !varying(1), step.row_shape[0],
                          std::vector(chain.steps.size(), Role::whole)};
     mark_condition(chain, step.operands.front(), masked.roles);

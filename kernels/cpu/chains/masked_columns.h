@@ -15,7 +15,7 @@ struct MaskedColumns {
     needs_zero,  ///< It adds up narrow rows, which is right only if the last column is zero.
   };
 
-  /// Nothing if no `where` of the chain allows this.
+  /// Nothing if none of the chain's first few `where`s allows this.
   static std::optional<MaskedColumns> find(const Chain& chain);
 
   /// How many columns a block can do without, given that of the condition.

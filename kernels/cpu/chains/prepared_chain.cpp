@@ -38,15 +38,20 @@ int64_t rows_of_block(const PreparedChain& prepared, int64_t block_bytes) {
       chain.period);
 }
 
-/// Gives each step a buffer that no later step still reads.
-void assign_buffers(PreparedChain& prepared) {
-  const std::vector<Chain::Step>& steps = prepared.chain.steps;
-  std::vector<int> readers(steps.size());
-  for (const Chain::Step& step : steps) {
+std::vector<int> count_readers(const Chain& chain) {
+  std::vector<int> readers(chain.steps.size());
+  for (const Chain::Step& step : chain.steps) {
     for (const Chain::Operand& operand : step.operands) {
       if (operand.step) ++readers[*operand.step];
     }
   }
+  return readers;
+}
+
+/// Gives each step a buffer that no later step still reads.
+void assign_buffers(PreparedChain& prepared) {
+  const std::vector<Chain::Step>& steps = prepared.chain.steps;
+  std::vector<int> readers = count_readers(prepared.chain);
   const auto is_narrow = [&](size_t i) { return prepared.masked && prepared.masked->roles[i] == Role::narrow; };
   std::vector<size_t> unused;
   prepared.buffers.resize(steps.size());
@@ -110,13 +115,14 @@ PreparedChain::PreparedChain(const Chain& given, int64_t block_bytes) : chain(gi
   // Which rows of a scatter share a block depends on the number of threads, and so would the columns that it skips.
   if (!scatters()) masked = MaskedColumns::find(given);
   EagerBuilder builder(backend());
+  const std::vector<int> readers = count_readers(given);
   for (size_t i = 0; i < chain.steps.size(); ++i) {
     Chain::Step& step = chain.steps[i];
     traffic += 2 * chain.rows * step.row_bytes();
     if (step.kind == Kind::product) scratch_bytes += matrices[i].emplace(builder, step.args[1].tensor()).bytes();
     if (step.op == &aten().index) scratch_bytes += close_gaps(builder, step, chain.rows);
     if (step.kind == Kind::scatter) step.operands.truncate(1);
-    tables.push_back(masked ? Tensor() : take_over_gather(chain, i));
+    tables.push_back(masked ? Tensor() : take_over_gather(chain, readers, i));
   }
   for (size_t i = 0; i < chain.steps.size(); ++i) {
     if (!chain.steps[i].operands.empty()) order.push_back(i);

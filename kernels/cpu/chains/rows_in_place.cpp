@@ -15,17 +15,14 @@ namespace {
 constexpr int64_t kLargestBag = 128;
 
 /// The step that makes an operand, if it is a call of `op` and nothing else reads it.
-Chain::Step* made_only_for(Chain& chain, const Chain::Operand& operand, const Op& op) {
-  if (!operand.step || chain.steps[*operand.step].op != &op) return nullptr;
-  int64_t readers = 0;
-  for (const Chain::Step& step : chain.steps)
-    readers += std::ranges::count(step.operands, operand.step, &Chain::Operand::step);
-  return readers == 1 ? &chain.steps[*operand.step] : nullptr;
+Chain::Step* made_only_for(Chain& chain, Readers readers, const Chain::Operand& operand, const Op& op) {
+  if (!operand.step || readers[*operand.step] != 1) return nullptr;
+  return chain.steps[*operand.step].op == &op ? &chain.steps[*operand.step] : nullptr;
 }
 
 /// The gather that makes an operand, if it picks whole contiguous rows by one index.
-Chain::Step* gather_of(Chain& chain, const Chain::Operand& operand) {
-  Chain::Step* gather = made_only_for(chain, operand, aten().index);
+Chain::Step* gather_of(Chain& chain, Readers readers, const Chain::Operand& operand) {
+  Chain::Step* gather = made_only_for(chain, readers, operand, aten().index);
   if (gather == nullptr || gather->operands.size() != 1 || gather->operands.front().indexed_dim != 0) return nullptr;
   const Tensor& table = gather->args[0].tensor();
   const Tensor row = table.view(to_shape(Sizes(table.shape()).drop_front()),
@@ -38,8 +35,8 @@ Tensor take_over(Chain::Step& reader, Chain::Step& gather) {
   return gather.args[0].tensor();
 }
 
-Tensor join_bag_sum(Chain& chain, Chain::Step& sum) {
-  Chain::Step* gather = gather_of(chain, sum.operands.front());
+Tensor join_bag_sum(Chain& chain, Readers readers, Chain::Step& sum) {
+  Chain::Step* gather = gather_of(chain, readers, sum.operands.front());
   if (gather == nullptr || unpack<Ints>(sum.args[1]) != Ints{1}) return {};
   const Ints& bag = gather->operands.front().row_shape;
   const bool has_bags = bag.size() == 1 && bag[0] <= kLargestBag && sum.operands.front().row_shape == gather->row_shape;
@@ -56,19 +53,19 @@ bool scales_groups(const Chain& chain, const Chain::Step& mul, const Chain::Oper
          mul.row_bytes() / factors.row_shape[0] >= kSmallestVector;
 }
 
-Tensor join_scatter(Chain& chain, Chain::Step& scatter) {
+Tensor join_scatter(Chain& chain, Readers readers, Chain::Step& scatter) {
   const auto picks_one_row = [](const Chain::Step* gather) {
     return gather != nullptr && gather->operands.front().row_shape.empty();
   };
-  if (Chain::Step* gather = gather_of(chain, scatter.operands.front()); picks_one_row(gather))
+  if (Chain::Step* gather = gather_of(chain, readers, scatter.operands.front()); picks_one_row(gather))
     return take_over(scatter, *gather);
 
-  Chain::Step* mul = made_only_for(chain, scatter.operands.front(), aten().mul.tensor);
+  Chain::Step* mul = made_only_for(chain, readers, scatter.operands.front(), aten().mul.tensor);
   if (mul == nullptr || mul->operands.size() != 2 || combine_of(*scatter.op, scatter.args) != Combine::sum ||
       !is_contiguous(chain.result))
     return {};
   for (const size_t side : {0, 1}) {
-    Chain::Step* gather = gather_of(chain, mul->operands[side]);
+    Chain::Step* gather = gather_of(chain, readers, mul->operands[side]);
     const Chain::Operand factors = mul->operands[1 - side];
     if (!picks_one_row(gather) || gather->dtype != DType::float32 || gather->row_bytes() != mul->row_bytes() ||
         !scales_groups(chain, *mul, factors))
@@ -83,10 +80,10 @@ Tensor join_scatter(Chain& chain, Chain::Step& scatter) {
 
 }  // namespace
 
-Tensor take_over_gather(Chain& chain, size_t step) {
+Tensor take_over_gather(Chain& chain, Readers readers, size_t step) {
   Chain::Step& reader = chain.steps[step];
-  if (reader.kind == Chain::Kind::scatter) return join_scatter(chain, reader);
-  return reader.op == &aten().sum ? join_bag_sum(chain, reader) : Tensor();
+  if (reader.kind == Chain::Kind::scatter) return join_scatter(chain, readers, reader);
+  return reader.op == &aten().sum ? join_bag_sum(chain, readers, reader) : Tensor();
 }
 
 void find_rows(int64_t* offsets, const Tensor& table, const Tensor& indices) {

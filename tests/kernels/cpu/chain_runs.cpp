@@ -14,11 +14,19 @@ Graph lowered(const Tensors& inputs, Body body, bool functional) {
 Outcome outcome_of(const Graph& graph, Backend& on, const Tensors& inputs, Fusion fusion) {
   EagerBuilder b(reference_backend());
   Outcome outcome;
-  Arguments arguments;
-  for (size_t i = 0; i < inputs.size(); ++i)
-    arguments[graph.inputs[i].name] = outcome.tensors.emplace_back(clone(b, inputs[i]));
   Executor executor(graph, on);
   executor.fusion = fusion;
+  const auto run = [&] {
+    outcome = {};
+    Arguments arguments;
+    for (size_t i = 0; i < inputs.size(); ++i)
+      arguments[graph.inputs[i].name] = outcome.tensors.emplace_back(clone(b, inputs[i]));
+    try {
+      outcome.tensors.insert(outcome.tensors.begin(), executor.run(arguments).front().tensor());
+    } catch (const Error& error) {
+      outcome.error = error.what();
+    }
+  };
   executor.profiler = [&](const Cost& cost) {
     outcome.largest_result = std::max(outcome.largest_result, cost.result_bytes);
     outcome.largest_scratch = std::max(outcome.largest_scratch, cost.scratch_bytes);
@@ -27,10 +35,13 @@ Outcome outcome_of(const Graph& graph, Backend& on, const Tensors& inputs, Fusio
     if (cost.nodes.size() > 1)
       outcome.chains.push_back(joined(steps, " ", [](const Node* node) { return node->op->family(); }));
   };
-  try {
-    outcome.tensors.insert(outcome.tensors.begin(), executor.run(arguments).front().tensor());
-  } catch (const Error& error) {
-    outcome.error = error.what();
+  run();
+  if (!outcome.chains.empty()) {
+    // A second run takes its chains from the first, with other memory.
+    const Outcome first = outcome;
+    run();
+    compare(first, outcome, 0);
+    CHECK(outcome.chains == first.chains);
   }
   return outcome;
 }

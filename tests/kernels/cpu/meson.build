@@ -1,5 +1,6 @@
 test_deps += [cpu_dep, declare_dependency(include_directories: '../../../kernels/cpu'), highway_dep, highway_targets_dep, dependency('openmp')]
 test_sources += files(
+  'chain_planning_test.cpp',
   'chain_runs.cpp',
   'chains_test.cpp',
   'gather_test.cpp',

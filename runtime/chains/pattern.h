@@ -1,0 +1,36 @@
+// A chain as it has been grown for some sizes, without the memory of any run.
+#pragma once
+
+#include "frame.h"
+#include "growth.h"
+
+namespace primref {
+
+class ChainPattern {
+ public:
+  /// The frame must have a value for each member. Those in `planned` are only layouts.
+  ChainPattern(const Graph& graph, const Schedule& schedule, const ChainNodes& nodes, const Frame& frame,
+               const llvm::DenseSet<const void*>& planned);
+
+  /// Whether what the members read has the same layouts and sizes in this frame.
+  bool suits(const Frame& frame) const;
+  /// With the frame's tensors, and without a result. Nothing if the members make no chain at these sizes.
+  std::optional<Chain> chain_on(const Frame& frame) const;
+  /// A new tensor without data, laid out as the root's result.
+  Tensor planned_result() const;
+
+ private:
+  /// A value from outside the chain. Its stand-in has a storage of its own, so every view of that is a view of it.
+  struct Source {
+    Tensor declared;
+    Tensor stand_in;
+  };
+
+  llvm::DenseMap<const Storage*, Source> sources_;
+  /// The symbols in the members' arguments, with their values.
+  std::vector<std::pair<Size, Size>> symbols_;
+  std::optional<Chain> chain_;
+  Tensor result_;
+};
+
+}  // namespace primref

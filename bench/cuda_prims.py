@@ -27,6 +27,10 @@ def matrix(dtype: torch.dtype, rows: int = ROWS, columns: int = COLUMNS) -> torc
 
 def calls_in(dtype: torch.dtype) -> Iterator[Call]:
     x = functools.partial(matrix, dtype)
+
+    def with_dims(dims: list[int]) -> list[Any]:
+        return [x(), dims]
+
     yield "add", "add.Tensor", lambda: [x(), x()]
     yield "add a row, 1,001 wide", "add.Tensor", lambda: [x(ROWS, 1001), x(1, 1001)]
     yield "mul by a column", "mul.Tensor", lambda: [x(), x(ROWS, 1)]
@@ -34,7 +38,7 @@ def calls_in(dtype: torch.dtype) -> Iterator[Call]:
     yield "where", "where.self", lambda: [x() > 0, x(), x()]
     yield "convert", "copy_.default", lambda: [matrix(torch.float16), x()]
     for dims in ([0], [1], [0, 1]):
-        yield f"sum over {dims}", "sum.dim_IntList", lambda dims=dims: [x(), dims]  # type: ignore[misc]
+        yield f"sum over {dims}", "sum.dim_IntList", functools.partial(with_dims, dims)
     yield "amax of rows, 64 wide", "amax.default", lambda: [x(12 * ROWS, 64), [1]]
     yield "cumsum of rows", "cumsum.default", lambda: [x(), 1]
     yield "sort of rows", "sort.default", lambda: [x(4000)]
@@ -92,12 +96,13 @@ def main() -> None:
     cli.add_argument("--kernels", action="store_true", help="name the kernels that each call runs")
     options = cli.parse_args()
     torch.manual_seed(0)
-    failures = sum(not report_draws(dtype) for dtype in (F32, BF16, F64))
+    verdicts = [report_draws(dtype) for dtype in (F32, BF16, F64)]
     for dtype in (F32, BF16, torch.int64):
         for name, op, operands in calls_in(dtype):
             if re.search(options.only, title := f"{name} {dtype}"):
-                failures += not report(title, op, operands(), options.kernels)
-    sys.exit(failures > 0)
+                verdicts.append(report(title, op, operands(), options.kernels))
+    print(f"{len(verdicts)} calls, {verdicts.count(False)} wrong")
+    sys.exit(not all(verdicts))
 
 
 if __name__ == "__main__":

@@ -86,6 +86,7 @@ def steps_for(device: str, is_tiny: bool) -> dict[str, Step]:
         "kernel-testing": Step(testing, [r"mutants: .*[1-9]\d* found.*"], Phase.LONG_KERNELS),
         "models": bench("ordinary_models.py", "--device", device),
         "libraries": bench("cuda_libraries.py", result=r"[1-9]\d* calls, 0 wrong"),
+        "prims": bench("cuda_prims.py", result=r"[1-9]\d* calls, 0 wrong"),
         "xla": bench("decoder_on_xla.py"),
     }
     return steps | only_on_gpu | modes

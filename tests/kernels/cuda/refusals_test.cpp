@@ -76,6 +76,20 @@ TEST_CASE("no prim needs the host", "[cuda]") {
   }
 }
 
+TEST_CASE("an op with only a plain loop is named, unless the host may run it", "[cuda]") {
+  Registry ops(&builtin_ops());
+  ops.add({.signature = "own::same(Tensor self) -> Tensor",
+           .doc = "A copy.",
+           .meta = [](const Tensor& self) { return Tensor::fresh(self.dtype(), self.shape()); },
+           .loop = [](const Result& out, const Tensor& self) { copy_elements(out, self); }});
+  CudaBackend backend(host_machine());
+  EagerBuilder b(backend, ops);
+  const auto run = [&] { return b.call(ops.at("own.same.default"), {full(b, Size(2), 7, int64)}).front().tensor(); };
+  CHECK_THAT(error_of(run), mentions("no kernel for own.same.default"));
+  backend.options.host_fallback = &reference_backend();
+  CHECK(values_of<int64_t>(backend.to_host(run())) == std::vector<int64_t>{7, 7});
+}
+
 TEST_CASE("a GPU that cannot be had is a system error", "[cuda]") {
   CHECK_THAT(error_of([] { backend(1000); }),
              mentions("without the CUDA toolkit") || mentions("driver") || mentions("looking for a GPU"));

@@ -15,6 +15,7 @@ runtime_lib = static_library(
     'planned_graph.cpp',
     'program.cpp',
     'schedule.cpp',
+    'stretches.cpp',
   ),
   cpp_pch: 'pch/precompiled.h',
   include_directories: runtime_include,

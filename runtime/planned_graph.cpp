@@ -53,6 +53,7 @@ void PlannedGraph::keep_storages_as_outputs(Graph& bound, Entry& entry) const {
   for (size_t i = 0; i < bound.inputs.size(); ++i)
     bound.inputs[i].value.for_each_tensor([&](const Tensor& input) { inputs[input.storage().get()] = i; });
   llvm::MapVector<const Storage*, Tensor> holders;
+  llvm::DenseMap<const Storage*, int64_t> reaches;
   for (size_t i = 0; i < bound.outputs.size(); ++i) {
     const auto* output = bound.outputs[i].value.get_if<Tensor>();
     const auto is_new_value = [&](const Mutation& mutation) {
@@ -63,11 +64,17 @@ void PlannedGraph::keep_storages_as_outputs(Graph& bound, Entry& entry) const {
       entry.places.push_back({i, *output, true, input->second});
       continue;
     }
-    const auto [holder, is_new] = holders.insert({output->storage().get(), *output});
-    if (!is_new || !fills_storage(*output)) holder->second = {};
+    const auto holder = holders.insert({output->storage().get(), {}}).first;
+    int64_t& reach = reaches[holder->first];
+    if (output->bytes_needed() >= reach && fills_storage(*output)) {
+      holder->second = *output;
+    } else if (output->bytes_needed() > reach) {
+      holder->second = {};
+    }
+    reach = std::max(reach, output->bytes_needed());
     entry.places.push_back({i, *output, false, static_cast<size_t>(holder - holders.begin())});
   }
-  // Where one output is not all there is to a storage, the value that brought the storage in stands for it.
+  // Where no output covers the others on its storage, the value that brought the storage in stands for it.
   const bool reshapes_handles = any_node(bound, [](const Node& node) { return node.op->reshapes_handle; });
   for (const Node& node : bound.nodes) {
     for (const Value& result : node.results) {
@@ -122,14 +129,14 @@ PlannedGraph::Entry& PlannedGraph::entry_for(const Frame& frame, const Tensors& 
   return entries_.emplace_front(std::move(entry));
 }
 
-bool PlannedGraph::run(Frame& frame, Backend& backend, Plan::Listener listener) {
+PlannedGraph::Outcome PlannedGraph::run(Frame& frame, Backend& backend, Plan::Listener listener) {
   const auto is_known = [&](const Size& symbol) { return frame.symbols().contains(symbol); };
   const auto give_up = [&](std::string_view obstacle) {
     if (listener) {
       listener("", 0);
       listener(fmt::format("no plan: {}", obstacle), 0);
     }
-    return false;
+    return Outcome::no_plan;
   };
   if (!obstacle_.empty()) return give_up(obstacle_);
   if (!llvm::all_of(symbols_, is_known)) return give_up("a size depends on data");
@@ -141,13 +148,13 @@ bool PlannedGraph::run(Frame& frame, Backend& backend, Plan::Listener listener) 
   Tensors results;
   for (const Tensor& layout : entry.results)
     results.push_back(backend.allocate_for(Tensor::fresh(layout.dtype(), layout.shape(), layout.strides())));
-  if (!entry.plan->run(inputs, results, listener)) return false;
+  if (!entry.plan->run(inputs, results, listener)) return Outcome::refused;
   for (const auto& [output, layout, is_on_input, holder] : entry.places) {
     const Tensor& memory = (is_on_input ? inputs : results)[holder];
     frame.bind(graph_.outputs[output].value,
                Tensor(layout.dtype(), layout.shape(), layout.strides(), layout.offset(), memory.storage()));
   }
-  return true;
+  return Outcome::done;
 }
 
 }  // namespace primref

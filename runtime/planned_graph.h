@@ -14,10 +14,10 @@ class PlannedGraph {
   /// The graph and the schedule must outlive this.
   PlannedGraph(const Graph& graph, const Schedule& schedule, bool is_region);
 
-  /// Applies the mutations and binds the outputs in the frame. False if there is no plan for the frame's sizes or the
-  /// plan refuses the data: then nothing has been written, and the nodes have to run one by one. The listener hears why
-  /// there is no plan.
-  bool run(Frame& frame, Backend& backend, Plan::Listener listener);
+  enum class Outcome : uint8_t { done, refused, no_plan };
+  /// Applies the mutations and binds the outputs in the frame. Unless it is done, nothing has been written, and the
+  /// nodes have to run in another way. The listener hears why there is no plan.
+  Outcome run(Frame& frame, Backend& backend, Plan::Listener listener);
 
  private:
   /// An output, as a layout on the memory of an input or on a result of the plan.

@@ -111,20 +111,23 @@ class Program::Run : public EagerBuilder {
   bool run_planned() {
     if (!fusion.is_on || context_.observer || backend().plan_target() == nullptr) return false;
     if (!program_.planned_) program_.planned_.emplace(program_.graph_, program_.schedule_, program_.is_region_);
-    Clock::time_point start;
-    const auto listener = [&](const std::string& step, int64_t result_bytes) {
-      if (!step.empty()) report({.step = step, .result_bytes = result_bytes}, start);
-      start = start_timing();
-    };
-    return program_.planned_->run(frame, backend(), context_.profiler ? Plan::Listener(listener) : nullptr);
+    const auto outcome =
+        with_listener([&](Plan::Listener listener) { return program_.planned_->run(frame, backend(), listener); });
+    if (outcome == PlannedGraph::Outcome::no_plan) {
+      if (!program_.stretches_) program_.stretches_ = stretches_of(program_.graph_, program_.schedule_);
+      stretches_ = *program_.stretches_;
+    }
+    return outcome == PlannedGraph::Outcome::done;
   }
 
   void run_nodes() {
+    size_t planned_until = 0;
     for (size_t i = 0; i < nodes_.size(); ++i) {
+      if (!stretches_.empty() && stretches_.front()->begin == i) planned_until = run_next_stretch();
       const Schedule::Step& step = program_.schedule_.steps[i];
       if (step.is_skipped || (!chains_.empty() && chains_[i].is_put_off)) continue;
       try {
-        !chains_.empty() && chains_[i].chain ? run_together(*chains_[i].chain) : run_alone(i);
+        if (i >= planned_until) !chains_.empty() && chains_[i].chain ? run_together(*chains_[i].chain) : run_alone(i);
       } catch (const Error& error) {
         if (error.is_refusal()) refuse_earlier(i);
         throw;
@@ -148,6 +151,26 @@ class Program::Run : public EagerBuilder {
     backend().wait();
     cost.seconds = std::chrono::duration<double>(Clock::now() - start).count();
     context_.profiler(cost);
+  }
+
+  /// Calls `work` with a listener that tells the profiler of each step, or with none.
+  template <class Work>
+  std::invoke_result_t<Work, Plan::Listener> with_listener(Work work) const {
+    Clock::time_point start;
+    const auto listener = [&](const std::string& step, int64_t result_bytes) {
+      if (!step.empty()) report({.step = step, .result_bytes = result_bytes}, start);
+      start = start_timing();
+    };
+    return work(context_.profiler ? Plan::Listener(listener) : nullptr);
+  }
+
+  /// Returns the position up to which the nodes are done.
+  size_t run_next_stretch() {
+    Stretch& stretch = *stretches_.front();
+    stretches_ = stretches_.drop_front();
+    const bool has_run =
+        with_listener([&](Plan::Listener listener) { return stretch.run(frame, backend(), fusion, listener); });
+    return has_run ? stretch.end : stretch.begin;
   }
 
   void run_alone(size_t position) {
@@ -216,6 +239,8 @@ class Program::Run : public EagerBuilder {
   const Context& context_;
   size_t owned_;
   llvm::ArrayRef<ChainPlan::Step> chains_;
+  /// Those that are still to come.
+  llvm::ArrayRef<std::unique_ptr<Stretch>> stretches_;
   /// The last node that has started to run by itself.
   size_t latest_ = 0;
 };

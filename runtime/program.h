@@ -5,8 +5,8 @@
 
 #include "chains/chain_plan.h"
 #include "frame.h"
-#include "planned_graph.h"
 #include "schedule.h"
+#include "stretches.h"
 
 namespace primref {
 
@@ -38,6 +38,7 @@ class Program {
   bool is_region_;
   Schedule schedule_;
   mutable std::optional<PlannedGraph> planned_;
+  mutable std::optional<std::vector<std::unique_ptr<Stretch>>> stretches_;
   llvm::DenseMap<const Graph*, std::unique_ptr<const Program>> regions_;
   mutable std::vector<Size> symbols_;
   mutable std::optional<ChainPlan> chains_;

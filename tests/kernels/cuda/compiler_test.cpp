@@ -168,12 +168,22 @@ TEST_CASE("an input at any alignment is read by a plan", "[cuda]") {
   }
 }
 
-TEST_CASE("a graph whose sizes depend on data says so, and runs node by node", "[cuda]") {
+TEST_CASE("where sizes depend on data, the large stretches between those nodes have plans", "[cuda]") {
   std::mt19937 random(1);
-  const Tensors inputs{whole_numbers(random, float32, {40})};
-  const auto positives = [](In x) { return x[0].index(In{x[0].call("gt.Scalar", {0})}); };
-  Executor executor(traced(declared_like(inputs), positives), planning_backend());
-  CHECK(check_runs(executor, inputs).front() == "no plan: a size depends on data");
+  const Tensors inputs{whole_numbers(random, float32, {20, 16}), whole_numbers(random, int64, {300}, 0, 20),
+                       whole_numbers(random, int64, {300}, 0, 20), whole_numbers(random, float32, {300})};
+  const auto without_loops = [](In x) {
+    const Array keeps = x[1].call("ne.Tensor", {x[2]});
+    return message_passing({x[0], x[1].index(In{keeps}), x[2].index(In{keeps}), x[3].index(In{keeps})});
+  };
+  Executor executor(traced(declared_like(inputs), without_loops), planning_backend());
+  CHECK(check_runs(executor, inputs).back() == "aten.relu.default");
+  executor.fusion.block_bytes = 1024;
+  const std::vector<std::string> steps = check_runs(executor, inputs);
+  CHECK(steps.front() == "no plan: a size depends on data");
+  CHECK_THAT(steps.back(), mentions("kernel to float32[20, 16]") && mentions("gather") && mentions("scatter"));
+  inputs[2].data_as<int64_t>()[7] = 20;
+  CHECK(check_runs(executor, inputs).back() != steps.back());
 }
 
 }  // namespace

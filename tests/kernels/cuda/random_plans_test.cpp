@@ -12,12 +12,12 @@ using enum DType;
 /// numbers in [-3, 3].
 class RandomProgram {
  public:
-  RandomProgram(std::mt19937& random, In inputs)
-      : random_(random), values_(inputs.begin(), inputs.end() - 1), ids_(inputs.back()) {}
+  RandomProgram(std::mt19937& random, In inputs, bool has_masks)
+      : random_(random), values_(inputs.begin(), inputs.end() - 1), ids_(inputs.back()), has_masks_(has_masks) {}
 
   std::vector<Array> outputs() {
     for (size_t count = 3 + below(10); count > 0; --count) {
-      const Array made = step(pick());
+      const Array made = has_masks_ && count % 4 == 0 ? through_mask(pick()) : step(pick());
       if (made.value().numel().value() <= 40'000 && made.value().rank() <= 5) values_.push_back(made);
     }
     std::vector<Array> chosen{values_.back()};
@@ -98,6 +98,14 @@ class RandomProgram {
     return x;
   }
 
+  /// On the way there is a value whose size depends on data.
+  Array through_mask(const Array& x) {
+    const Array flat = wide(x).call("reshape", {Ints{-1}});
+    const Array chosen = flat.index(In{flat.call("gt.Scalar", {0})});
+    return small(
+        wide(x).call("add.Tensor", {chosen.call("mul.Scalar", {2}).call("sum").call("to.dtype", {flat.dtype()})}));
+  }
+
   Array step(const Array& x) {
     const int64_t rank = x.value().rank();
     if (rank == 0) return x.call("expand", {Ints{1 + below(9), 8}});
@@ -153,6 +161,7 @@ class RandomProgram {
   std::mt19937& random_;
   std::vector<Array> values_;
   Array ids_;
+  bool has_masks_;
 };
 
 int from_environment(const char* name, int otherwise) {
@@ -175,11 +184,18 @@ TEST_CASE("random programs give the same by a plan as on the reference", "[cuda]
     inputs.push_back(whole_numbers(random, int64, {2000}, -3000, 3000));
     for (int64_t& id : std::span(inputs.back().data_as<int64_t>(), 2000)) id = std::max<int64_t>(id, 0);
 
-    const Graph graph = trace(declared_like(inputs), [&](In x) { return RandomProgram(random, x).outputs(); });
+    const bool has_masks = seed % 4 == 2;
+    const Graph graph =
+        trace(declared_like(inputs), [&](In x) { return RandomProgram(random, x, has_masks).outputs(); });
     INFO("seed " << seed << "\n" << to_text(graph));
     Executor executor(seed % 3 == 0 ? decompose(graph) : graph, planning_backend(seed % 8 == 7));
+    executor.fusion.block_bytes = 16;
     const std::vector<std::string> steps = check_runs(executor, inputs);
-    planned += steps.empty() || !steps.front().starts_with("no plan") ? 1 : 0;
+    const auto is_node = [](const std::string& step) { return step.starts_with("aten."); };
+    planned += (has_masks ? llvm::any_of(steps, [](const std::string& step) { return step.starts_with("kernel"); })
+                          : llvm::none_of(steps, is_node))
+                   ? 1
+                   : 0;
   }
   CHECK(planned >= count * 9 / 10);
 }

@@ -92,6 +92,8 @@ std::shared_ptr<const LibraryCall> own_attention(Libraries& libraries, const Att
   const int64_t heads = problem.query.size(0).value() * problem.query.size(1).value();
   const int64_t queries = problem.query.size(2).value();
   if (width > 128 || std::max(heads * queries, problem.key.size(2).value()) > INT32_MAX / 2) return nullptr;
+  // A tall tile reads each key for twice as many queries, but leaves few queries with too few blocks.
+  const TileShape narrow = queries > 256 ? TileShape::tall_and_narrow : TileShape::short_and_narrow;
   Attend call{.result = matrices_of(problem.result, problem),
               .query = matrices_of(problem.query, problem),
               .key = matrices_of(problem.key, problem),
@@ -100,10 +102,7 @@ std::shared_ptr<const LibraryCall> own_attention(Libraries& libraries, const Att
               .scale = static_cast<float>(problem.scale),
               .is_causal = problem.is_causal,
               .only_masked_tiles = mended != nullptr,
-              .tiling = width > 64      ? 2
-                        : queries > 256 ? 1
-                                        : 0};
-  if (const char* forced = std::getenv("PRIMREF_TILING")) call.tiling = std::atoi(forced);
+              .tiling = width > 64 ? TileShape::wide : narrow};
   with_tiling(call.tiling, [&]<class Sizes>(Sizes) {
     call.width = Sizes::kWidth;
     call.schedule = schedule_of<Sizes>(problem, libraries.multiprocessors(), call.only_masked_tiles);

@@ -4,8 +4,6 @@
 #include <primref/core/dtype.h>
 #include <primref/functors/functors.h>
 
-#include <tuple>
-
 #include "../thread.h"
 
 namespace primref::cuda {
@@ -116,15 +114,16 @@ struct AttentionSchedule {
 };
 
 /// Rows are padded to `kWidth`. A warp has `kBands` bands of 16 queries, and takes `kKeys` keys in a step.
-template <int kPaddedWidth, int kWarps, int kBandsPerWarp, int kStepKeys, int kResident>
+template <int kPaddedWidth, int kBandsPerWarp, int kStepKeys>
 struct Tiling {
+  static constexpr int kWarps = 4;
   static constexpr int kWidth = kPaddedWidth;
   static constexpr int kBands = kBandsPerWarp;
   static constexpr int kKeys = kStepKeys;
   static constexpr int kThreads = kWarps * kWarpLanes;
   static constexpr int kRows = kWarps * kBands * 16;
   /// How many blocks share a multiprocessor.
-  static constexpr int kResidentBlocks = kResident;
+  static constexpr int kResidentBlocks = 2;
 
   // The distances between rows, in quads, put the eight quads that are read together into different banks.
   static constexpr int kKeyPitch = kWidth / 4 + 4;
@@ -134,13 +133,14 @@ struct Tiling {
   static constexpr int kSharedQuads = kRows * kKeyPitch + 2 * kStepQuads;
 };
 
-/// `Attend::tiling` counts these. The first that is wide enough suits few queries, and the last many.
-using Tilings = std::tuple<Tiling<64, 4, 1, 32, 2>, Tiling<64, 4, 2, 32, 2>, Tiling<128, 4, 1, 16, 2>,
-                           Tiling<64, 4, 1, 64, 2>, Tiling<64, 4, 1, 32, 3>, Tiling<128, 4, 1, 32, 2>>;
+enum class TileShape : uint8_t { short_and_narrow, tall_and_narrow, wide };
 
+/// These sizes fill a thread's registers without spilling, and fit the 99 KiB of shared memory that every GPU allows.
 template <class Work>
-void with_tiling(int32_t number, Work work) {
-  std::apply([&](auto... each) { ((number-- == 0 ? work(each) : void()), ...); }, Tilings());
+void with_tiling(TileShape shape, Work work) {
+  if (shape == TileShape::short_and_narrow) return work(Tiling<64, 1, 32>());
+  if (shape == TileShape::tall_and_narrow) return work(Tiling<64, 2, 32>());
+  work(Tiling<128, 1, 16>());
 }
 
 /// Far below what a model learns, and above the least float16.
@@ -158,9 +158,9 @@ struct Attend {
   /// Whether to leave alone each tile in which every query has a key whose bias is above `kMaskingBias`.
   bool only_masked_tiles = false;
   AttentionSchedule schedule;
-  /// The width to which rows are padded, and the choice of tile sizes.
+  TileShape tiling = TileShape::wide;
+  /// The width to which that tiling pads the rows.
   int32_t width = 0;
-  int32_t tiling = 0;
   /// Each block has room for two tiles: the one in which it starts, and the one in which it ends.
   Quad* partials = nullptr;
 

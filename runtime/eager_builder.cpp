@@ -18,7 +18,7 @@ Results EagerBuilder::call(const Op& op, Args args) {
 }
 
 Results EagerBuilder::call_region(const Graph& region, const Args& inputs, size_t owned) {
-  return Program(region, true).run(inputs, {backend_, ops(), {}, fusion}, nullptr, owned);
+  return Program(region, true).run(inputs, {backend_, ops(), {}, fusion, {}, false}, nullptr, owned);
 }
 
 Results EagerBuilder::call_donating(const Op& op, Args args) {

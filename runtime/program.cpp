@@ -104,12 +104,13 @@ class Program::Run : public EagerBuilder {
     const auto found = program_.regions_.find(&region);
     // A rule has just built any other region.
     if (found == program_.regions_.end()) return EagerBuilder::call_region(region, inputs, owned);
-    return found->second->run(inputs, {backend(), ops(), context_.observer, fusion}, &frame, owned);
+    return found->second->run(inputs, {backend(), ops(), context_.observer, fusion, {}, context_.may_plan}, &frame,
+                              owned);
   }
 
   /// Whether the backend has done all nodes and mutations by a plan.
   bool run_planned() {
-    if (!fusion.is_on || context_.observer || backend().plan_target() == nullptr) return false;
+    if (!fusion.is_on || !context_.may_plan || context_.observer || backend().plan_target() == nullptr) return false;
     if (!program_.planned_) program_.planned_.emplace(program_.graph_, program_.schedule_, program_.is_region_);
     const auto outcome =
         with_listener([&](Plan::Listener listener) { return program_.planned_->run(frame, backend(), listener); });

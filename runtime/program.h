@@ -19,6 +19,8 @@ class Program {
     const Executor::Observer& observer;
     Fusion fusion;
     Executor::Profiler profiler;
+    /// False for a program that runs only once, which would make a plan in vain.
+    bool may_plan = true;
   };
 
   /// The graph must outlive this.

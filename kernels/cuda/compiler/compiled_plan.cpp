@@ -14,8 +14,25 @@ namespace {
 constexpr size_t kFewestRecorded = 4;
 /// An allocator takes turns among a few addresses.
 constexpr size_t kMostRecordings = 8;
-/// A recording keeps its loose buffers for good. A plan with large ones does not wait for its launches anyway.
+/// To record costs as much as a few runs save, so the addresses must first have come so often.
+constexpr int kRunsBeforeRecording = 2;
+/// A recording keeps the scratch memory of ordinary kernels for good. A plan with much of that does not wait for its
+/// launches anyway.
 constexpr int64_t kMostRecordedBytes = 32 << 20;
+
+/// The bytes that ordinary kernels take and give, which their scratch memory is in proportion to.
+int64_t ordinary_bytes(const Steps& steps) {
+  int64_t bytes = 0;
+  for (const Step& step : steps.all) {
+    if (!step.call || step.library) continue;
+    // An update touches only a part of its first operand, which is also its result.
+    const bool updates = step.call->updates;
+    for (const Window& window : llvm::drop_begin(step.call->operands, updates ? 1 : 0))
+      bytes += count_of(window.shape) * size_of(window.dtype);
+    bytes += updates ? 0 : step.result_bytes;
+  }
+  return bytes;
+}
 
 /// The memory of one run, and the queueing of its steps.
 class Execution {
@@ -114,14 +131,11 @@ class CompiledPlan final : public Plan {
  public:
   CompiledPlan(const PlanRequest& request, CudaBackend& backend)
       : backend_(backend), steps_(request, backend.machine()) {
-    int64_t scratch_bytes = 0;
-    for (const Step& step : steps_.all)
-      scratch_bytes += step.call && !step.library && !step.call->updates ? step.result_bytes : 0;
     // A scatter checks even indices that were promised to be in range, and its alarm must not silence later runs.
     waits_ = steps_.checking > 0 ||
              llvm::any_of(steps_.all, [](const Step& step) { return step.call && step.call->updates; });
     // A replay would draw the same numbers again.
-    may_record_ = !steps_.draws && steps_.all.size() >= kFewestRecorded && scratch_bytes <= kMostRecordedBytes;
+    may_record_ = !steps_.draws && steps_.all.size() >= kFewestRecorded && ordinary_bytes(steps_) <= kMostRecordedBytes;
   }
 
   bool run(llvm::ArrayRef<Tensor> inputs, llvm::ArrayRef<Tensor> outputs, Listener listener) override {
@@ -168,7 +182,8 @@ class CompiledPlan final : public Plan {
       return nullptr;
     }
     replays_.splice(replays_.begin(), replays_, found);
-    if (++found->runs > 2) return &*found;
+    if (found->runs > kRunsBeforeRecording) return &*found;
+    if (++found->runs <= kRunsBeforeRecording) return nullptr;
     for (const size_t phase : {0, 1}) {
       if (steps_of(phase).empty()) continue;
       found->phases[phase] = backend_.machine().record([&] { execution.queue(steps_of(phase)); });

@@ -1,3 +1,6 @@
+#include <primref/refs/refs.h>
+#include <primref/runtime/eager_builder.h>
+
 #include <set>
 
 #include "cuda/compiler/arena.h"
@@ -153,6 +156,14 @@ TEST_CASE("a long chain is cut into kernels of a few kinds", "[cuda]") {
                     watched.backend);
   CHECK(check_runs(executor, inputs).size() <= 5);
   CHECK(std::set(watched.sources.begin(), watched.sources.end()).size() <= 2);
+}
+
+TEST_CASE("a single op whose rule has a loop compiles nothing", "[cuda]") {
+  std::mt19937 random(1);
+  Watched watched;
+  const Tensor matrix = watched.backend.from_host(whole_numbers(random, float32, {40, 40}));
+  CHECK(EagerBuilder(watched.backend).call(builtin_ops().at("linalg_lu_factor_ex"), {matrix}).size() == 3);
+  CHECK(watched.sources.empty());
 }
 
 TEST_CASE("an input at any alignment is read by a plan", "[cuda]") {

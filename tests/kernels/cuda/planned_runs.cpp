@@ -67,7 +67,7 @@ std::vector<std::string> check_runs(Executor& planned, const Tensors& inputs) {
   const Tensors memory = memory_for(planned.backend(), inputs);
   std::vector<std::string> steps;
   planned.profiler = [&](const Cost& cost) { steps.push_back(describe(cost)); };
-  for (int run = 0; run < 4; ++run, planned.profiler = nullptr) {
+  for (int run = 0; run < 5; ++run, planned.profiler = nullptr) {
     const Outcome actual = outcome_of(planned, inputs, memory);
     INFO("run " << run << " of\n" << joined(steps, "\n", std::identity()));
     REQUIRE(actual.refusal == wanted.refusal);

@@ -17,7 +17,7 @@ std::vector<TracedInput> declared_like(const Tensors& inputs);
 
 CudaBackend& planning_backend(bool has_wide_offsets = false);
 
-/// Runs the executor four times, so that the last run may be a replay. Each must give the reference's outputs, layouts,
+/// Runs the executor five times, so that the last run may be a replay. Each must give the reference's outputs, layouts,
 /// final inputs and refusal. Returns what each step does.
 std::vector<std::string> check_runs(Executor& planned, const Tensors& inputs);
 

@@ -79,6 +79,7 @@ io_lib = static_library(
     'stablehlo/module.cpp',
     'stablehlo/movements.cpp',
     'stablehlo/products.cpp',
+    'stablehlo/scans.cpp',
     'stablehlo/shapes.cpp',
     'stablehlo/syntax.cpp',
     'stablehlo/table.cpp',

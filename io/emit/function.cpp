@@ -1,4 +1,5 @@
 #include <llvm/Support/SaveAndRestore.h>
+#include <primref/decomp/decompose.h>
 
 #include "arithmetic.h"
 
@@ -21,7 +22,8 @@ Ssa Function::output_value(const Value& value) {
 }
 
 void Function::add_node(const Node& node) {
-  const llvm::SaveAndRestore<const Node*> source(source_, node.origin || source_ == nullptr ? &node : source_);
+  const bool has_own_place = source_ == nullptr || (node.origin && !node.origin->source.empty());
+  const llvm::SaveAndRestore<const Node*> source(source_, has_own_place ? &node : source_);
   const Ssas results = emit(node);
   const Ssa* next = results.begin();
   for (const Value& result : node.results) {
@@ -54,6 +56,11 @@ Ssas Function::add_graph(const Graph& graph, llvm::ArrayRef<Ssa> inputs) {
   for (const Output& output : graph.outputs) results.push_back(output_value(output.value));
   for (const Mutation& mutation : graph.mutations) results.push_back(value_of(mutation.value));
   return results;
+}
+
+Ssa Function::add_lowered(const Graph& graph, const Target& target, llvm::ArrayRef<Ssa> inputs) {
+  const llvm::SaveAndRestore<llvm::DenseSet<const Op*>> none_kept(kept, {});
+  return add_graph(decompose(graph, {.target = target, .checks = false}), inputs).front();
 }
 
 }  // namespace primref::emit

@@ -108,6 +108,8 @@ class Function {
   /// Adds a graph's nodes, and returns its outputs and then the values of its mutations. `inputs` has an entry for
   /// each input, which counts only for a tensor.
   Ssas add_graph(const Graph& graph, llvm::ArrayRef<Ssa> inputs);
+  /// Lowers a small graph for the target first, with no checks and no kept ops. It has one output.
+  Ssa add_lowered(const Graph& graph, const Target& target, llvm::ArrayRef<Ssa> inputs);
   Ssa value_of(const Tensor& tensor) const { return tensors_.find(tensor.id())->second; }
   /// Of the graph whose nodes are being added.
   const Sensitivity& sensitivity() const { return *sensitivity_; }

@@ -1,6 +1,4 @@
 // Symbolic sizes as 0-dim tensors, worked out from the shapes of a function's arguments.
-#include <llvm/Support/SaveAndRestore.h>
-#include <primref/decomp/decompose.h>
 #include <primref/decomp/explicit_form.h>
 #include <primref/meta/graph_builder.h>
 #include <primref/refs/refs.h>
@@ -68,9 +66,7 @@ Ssa Function::by_prims(const Size& size) {
     inputs.push_back(number(as_scalar(part)));
     return b.add_input(b.names.take("operand"), inputs.back().dtype, {});
   });
-  const Graph step = decompose(b.finish(b.numbered_outputs({result})), {.target = target_, .checks = false});
-  const llvm::SaveAndRestore<llvm::DenseSet<const Op*>> none_kept(kept, {});
-  return add_graph(step, inputs).front();
+  return add_lowered(b.finish(b.numbered_outputs({result})), target_, inputs);
 }
 
 Ssa Function::vector_of(Sizes sizes) {

@@ -119,8 +119,8 @@ class Function final : public emit::Function {
   llvm::DenseMap<int64_t, Ssa> widenings_;
   llvm::DenseMap<int64_t, Slice> slices_;
   llvm::DenseMap<int64_t, Write> writes_;
-  /// For each constant tensor of a dynamic size, how many scatters have written to it.
-  llvm::DenseMap<int64_t, int64_t> scatters_into_;
+  /// For the constant tensors of a dynamic size, by their element and type: how many scatters have written to one.
+  llvm::StringMap<int64_t> scatters_into_;
 };
 
 }  // namespace primref::hlo

@@ -79,7 +79,8 @@ Ssa Function::gather(const Ssa& x, Ssas indices) {
 Ssa Function::write_by_scatter(const Write& wanted) {
   Ssa x = wanted.target;
   // IREE lets scatters into one dynamic constant share its memory, so each after the first gets a longer one.
-  const int64_t spare = module.is_for_iree && x.fill && !is_concrete(x.shape) ? scatters_into_[x.id]++ : 0;
+  const bool may_be_shared = module.is_for_iree && x.fill && !is_concrete(x.shape);
+  const int64_t spare = may_be_shared ? scatters_into_[literal_of(*x.fill, x.dtype) + type_of(x)]++ : 0;
   if (spare > 0) x = filled(*x.fill, x.dtype, with_size(x.shape, 0, x.shape.front() + spare));
 
   const Ints indexed = indexed_dims(wanted);

@@ -32,11 +32,15 @@ std::string float_attribute(double number) {
 
 }  // namespace
 
-std::string type_of(DType dtype, Sizes shape) {
+std::string_view element_type_of(DType dtype) {
   if (dtype == DType::complex32) fail(ErrorKind::unsupported, "StableHLO has no {}", dtype);
+  return kElementTypes[static_cast<size_t>(dtype)];
+}
+
+std::string type_of(DType dtype, Sizes shape) {
   std::string text = "tensor<";
   for (const Size& size : shape) (text += size.is_concrete() ? std::to_string(size.value()) : "?") += 'x';
-  return (text += kElementTypes[static_cast<size_t>(dtype)]) += '>';
+  return (text += element_type_of(dtype)) += '>';
 }
 
 std::string types_of(llvm::ArrayRef<Ssa> values) {

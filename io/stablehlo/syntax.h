@@ -11,6 +11,8 @@ using emit::Expr;
 using emit::Ssa;
 using emit::Ssas;
 
+/// "f32".
+std::string_view element_type_of(DType dtype);
 /// "tensor<?x4xf32>".
 std::string type_of(DType dtype, Sizes shape);
 inline std::string type_of(const Ssa& value) { return type_of(value.dtype, value.shape); }

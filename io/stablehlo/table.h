@@ -13,6 +13,7 @@ const Table& table();
 
 void add_movements(Table& table);
 void add_products(Table& table);
+void add_scans(Table& table);
 void add_windows(Table& table);
 void add_control_flow(Table& table);
 void add_composites(Table& table);

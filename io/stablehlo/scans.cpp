@@ -1,0 +1,44 @@
+// `cumsum`, for which StableHLO has no op.
+#include <primref/meta/graph_builder.h>
+#include <primref/prims/prims.h>
+
+#include "table.h"
+
+namespace primref::hlo {
+namespace {
+
+/// About log n additions, which along a dynamic dim are a loop.
+Ssa by_doubling(const Step& s, int64_t dim) {
+  GraphBuilder b(*s.f.module.ops);
+  const Tensor sums = cumsum(b, b.add_input("terms", s.dtype(), s.shape()), dim, s.dtype());
+  Target without = table().target;
+  without.remove("cumsum");
+  return s.f.add_lowered(b.finish(b.numbered_outputs({sums})), without, s.self());
+}
+
+/// IREE can miscompile a loop that carries a tensor of a dynamic size.
+Ssa by_irees_scan(const Step& s, int64_t dim) {
+  // The op overwrites these two. They are no constants, since IREE would let equal ones share their memory.
+  const Ssas outputs{s.self(), s.f.reduce(s.self(), {dim}, Combine::add)};
+  const std::string body = fmt::format(
+      "{{ ^bb0(%sum: {0}, %term: {0}): %next = arith.add{1} %sum, %term : {0} iree_linalg_ext.yield %next : {0} }}",
+      element_type_of(s.dtype()), is_floating(s.dtype()) ? 'f' : 'i');
+  return s.f
+      .op("iree_linalg_ext.scan", {s.self(), outputs[0], outputs[1]}, outputs,
+          fmt::format("dimension = {} : i64, inclusive = true, operandSegmentSizes = array<i32: 1, 2>", dim), body)
+      .front();
+}
+
+Ssa running_sum(const Step& s) {
+  using enum DType;
+  const auto dim = s.arg<int64_t>("dim");
+  const bool scans = s.f.module.is_for_iree && !s.shape()[dim].is_concrete() &&
+                     DTypeSet{int32, int64, float32, float64}.contains(s.dtype());
+  return scans ? by_irees_scan(s, dim) : by_doubling(s, dim);
+}
+
+}  // namespace
+
+void add_scans(Table& table) { table.add("cumsum", running_sum); }
+
+}  // namespace primref::hlo

@@ -1,4 +1,5 @@
 // `cumsum`, for which StableHLO has no op.
+#include <primref/meta/dims.h>
 #include <primref/meta/graph_builder.h>
 #include <primref/prims/prims.h>
 
@@ -6,6 +7,9 @@
 
 namespace primref::hlo {
 namespace {
+
+/// A model is unlikely to fill a tensor with a number from here on, and float32 holds each exactly.
+constexpr int64_t kUnusualNumber = 1'234'567;
 
 /// About log n additions, which along a dynamic dim are a loop.
 Ssa by_doubling(const Step& s, int64_t dim) {
@@ -18,8 +22,12 @@ Ssa by_doubling(const Step& s, int64_t dim) {
 
 /// IREE can miscompile a loop that carries a tensor of a dynamic size.
 Ssa by_irees_scan(const Step& s, int64_t dim) {
-  // The op overwrites these two. They are no constants, since IREE would let equal ones share their memory.
-  const Ssas outputs{s.self(), s.f.reduce(s.self(), {dim}, Combine::add)};
+  // The op overwrites its two outputs. IREE would let equal constants share their memory, so each gets a number of its
+  // own.
+  const auto output = [&](Sizes shape) {
+    return s.f.filled(kUnusualNumber + s.f.fresh(s.dtype(), {}).id, s.dtype(), shape);
+  };
+  const Ssas outputs{output(s.shape()), output(without_dim(s.shape(), dim))};
   const std::string body = fmt::format(
       "{{ ^bb0(%sum: {0}, %term: {0}): %next = arith.add{1} %sum, %term : {0} iree_linalg_ext.yield %next : {0} }}",
       element_type_of(s.dtype()), is_floating(s.dtype()) ? 'f' : 'i');

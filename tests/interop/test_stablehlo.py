@@ -77,7 +77,7 @@ def test_one_module_serves_every_size_on_iree():
 
 def test_running_sums_of_a_dynamic_length_are_right_on_iree():
     def beside_a_repeat(x, other):
-        return torch.cat([(-x).cumsum(0), torch.arange(len(other)).repeat(2)]), x.cumsum(0) - (x * x).cumsum(0) + x
+        return torch.cat([(-x).cumsum(0), torch.arange(other.shape[0]).repeat(2)]), x.cumsum(0) - (x * x).cumsum(0) + x
 
     calls = [(torch.arange(20) + 3, torch.ones(length)) for length in (8, 40)]
     assert_matches(beside_a_repeat, *calls, backend=Iree, dynamic=True)

@@ -41,6 +41,7 @@ void Function::add_node(const Node& node) {
 }
 
 Ssas Function::add_graph(const Graph& graph, llvm::ArrayRef<Ssa> inputs) {
+  look_ahead(graph);
   const Sensitivity own(graph);
   const llvm::SaveAndRestore<const Sensitivity*> sensitivity(sensitivity_, &own);
   for (size_t i = 0; i < inputs.size(); ++i)

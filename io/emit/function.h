@@ -120,6 +120,9 @@ class Function {
   Ssa random_state;
 
  protected:
+  /// Called before the nodes of a graph or a region are added.
+  virtual void look_ahead(const Graph& /*graph*/) {}
+
   /// The node that the ops being added stand for. Null between nodes.
   const Node* source_ = nullptr;
   /// The sizes that have been worked out, by their text. Those from within a region must be forgotten at its end.

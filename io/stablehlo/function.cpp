@@ -83,6 +83,7 @@ Ssas Function::emit(const Node& node) {
   const Op& op = *node.op;
   if (!op.is_known())
     fail(ErrorKind::unsupported, "{} is unknown to primref, so it has no StableHLO; give it a rule", op.name());
+  writes_cache_ = cache_writers_.erase(&node);
   const auto row = table().rows.find(&op);
   const bool is_composite = row == table().rows.end() || (kept.contains(&op) && op.regions.empty());
   return is_composite ? composite({*this, node}) : row->second({*this, node});

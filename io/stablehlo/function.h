@@ -105,6 +105,7 @@ class Function final : public emit::Function {
   void add_line(std::string_view text, llvm::ArrayRef<Ssa> results, llvm::ArrayRef<Ssa> operands);
   std::string live_lines();
   Ssa plain_reshape(const Ssa& x, Sizes shape);
+  void look_ahead(const Graph& graph) override;
   Ssa gather_along(const Ssa& x, const Ints& dims, const Ssas& indices);
   Ssa write(const Write& wanted);
   Ssa write_by_scatter(const Write& wanted);
@@ -114,6 +115,9 @@ class Function final : public emit::Function {
   llvm::StringMap<Ssa> constants_;
   size_t depth_ = 2;
   llvm::DenseSet<int64_t> used_;
+  /// The nodes whose result is both an input's new value and a factor of a product, as a written cache is.
+  llvm::DenseSet<const Node*> cache_writers_;
+  bool writes_cache_ = false;
   // How values were made, by their ids.
   llvm::DenseMap<int64_t, Rearrangement> rearrangements_;
   llvm::DenseMap<int64_t, Ssa> widenings_;

@@ -3,6 +3,7 @@
 //
 //   before   layer = slice(cache, 0, 3);  slice_scatter(cache, permute(index_put(permute(layer), [at], new)), 0, 3)
 //   after    scatter(cache, [3, 0, at], new)
+#include <primref/internal/named_ops.h>
 #include <primref/meta/dims.h>
 
 #include "function.h"
@@ -31,7 +32,34 @@ Ints indexed_dims(const Write& write) {
   return iota(started.empty() ? 1 : started.back() + 1);
 }
 
+/// The same write, with its one window repeated if a scatter would otherwise have only one row.
+Write with_several_rows(Function& f, Write write) {
+  const Ints indexed = indexed_dims(write);
+  if (llvm::any_of(indexed, [&](int64_t dim) { return !same(write.windows.shape[dim + 1], 1); })) return write;
+  write.windows = f.concatenate({write.windows, write.windows}, 0);
+  write.is_unique = false;
+  return write;
+}
+
 }  // namespace
+
+void Function::look_ahead(const Graph& graph) {
+  llvm::DenseSet<const void*> new_values;
+  llvm::DenseSet<const void*> factors;
+  for (const Mutation& mutation : graph.mutations) new_values.insert(mutation.value.id());
+  for (const Node& node : llvm::reverse(graph.nodes)) {
+    const Op& op = *node.op;
+    if (&op == &aten().mm || &op == &aten().bmm || aten().states_accumulator(op))
+      node.for_each_operand([&](const Tensor& factor) { factors.insert(factor.id()); });
+    if (node.results.empty() || node.results.front().get_if<Tensor>() == nullptr) continue;
+    const void* result = node.results.front().tensor().id();
+    if (new_values.contains(result) && factors.contains(result)) cache_writers_.insert(&node);
+    if (op.copies_view != &aten().view && op.copies_view != &aten().permute) continue;
+    for (auto* values : {&new_values, &factors}) {
+      if (values->contains(result)) values->insert(node.args.front().tensor().id());
+    }
+  }
+}
 
 /// The result has the dims of the indices, and then the other dims of x. `dims` is sorted.
 Ssa Function::gather_along(const Ssa& x, const Ints& dims, const Ssas& indices) {
@@ -127,7 +155,11 @@ Ssa Function::write(const Write& wanted) {
     return rearrange(write({origin.source, starts, windows, wanted.how, wanted.is_unique}), origin.dims);
   }
   Ssa written;
-  if (is_one_update) {
+  if (is_one_update && writes_cache_ && !module.is_for_iree && x.rank() > 0 && !is_half(x.dtype)) {
+    // XLA on a CPU would make a `dynamic_update_slice` once for the result and once for the product, on copies of the
+    // cache. A scatter stays in place, unless it has only one row, or has to convert half precision.
+    written = write_by_scatter(with_several_rows(*this, wanted));
+  } else if (is_one_update) {
     Ssas operands{x, reshape(wanted.windows, Sizes(wanted.windows.shape).drop_front())};
     for (const Ssa& start : wanted.starts)
       operands.push_back(start ? convert(reshape(start, {}), DType::int64) : number(0));

@@ -121,6 +121,21 @@ def test_a_write_goes_to_the_cache_itself(write, backend):
     torch.testing.assert_close(written, cache, rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("key", [torch.tensor([5]), torch.tensor([5, 9]), slice(5, 6), slice(5, 7)], ids=str)
+def test_xla_makes_no_copy_of_a_cache_that_a_product_reads(key):
+    def step(x, cache, at):
+        cache[:, :, key if isinstance(key, slice) else at] = x
+        return x @ cache.mT
+
+    cache, at = torch.randn(1, 2, 512, 8), torch.arange(512)[key]
+    x = torch.randn(1, 2, len(at), 8)
+    text = module_of(step, x, cache, at, donate=True)
+    client = jax.extend.backend.get_backend("cpu")
+    (optimized,) = client.compile_and_load(text, client.devices()[:1]).hlo_modules()
+    assert not lines_with(optimized.to_string(), " copy(", "512,8")
+    torch.testing.assert_close(results_of(text, x, cache, at), [step(x, cache, at), cache])
+
+
 def test_a_donated_cache_is_updated_without_a_copy():
     def step(x, caches, at):
         caches[1].index_copy_(2, at, x)

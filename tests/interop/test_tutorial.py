@@ -23,7 +23,7 @@ def test_a_language_model_answers_on_xla_and_on_the_cpu_backend(tmp_path):
     _, on_xla, on_cpu, _ = printed_by_steps("language_model.md", tmp_path)
     assert "Paris" in on_xla and on_xla == on_cpu
     module = (tmp_path / "decode.mlir").read_text()
-    assert module.count("tf.aliasing_output") == module.count('"stablehlo.dynamic_update_slice"') == 60
+    assert module.count("tf.aliasing_output") == module.count('"stablehlo.scatter"') == 60
     assert "stablehlo.transpose" not in module
     for large in [tmp_path / "step.pt2", *tmp_path.glob("*.safetensors")]:
         large.unlink()

@@ -81,16 +81,17 @@ bool rounds_up(T a, T b) {
   return rest != 0 && (rest < 0) != (b < 0);
 }
 
-/// With the sign of the divisor.
+/// With the sign of the divisor, but a zero has that of the dividend.
 template <Real T>
 T floored_remainder(T a, T b) {
-  return truncated_remainder(a, b) + (rounds_up(a, b) ? b : 0);
+  return rounds_up(a, b) ? truncated_remainder(a, b) + b : truncated_remainder(a, b);
 }
 
 inline int64_t floored_quotient(int64_t a, int64_t b) { return truncated_quotient(a, b) - (rounds_up(a, b) ? 1 : 0); }
 inline double floored_quotient(double a, double b) {
   // Dividing first could round up to an integer that the true quotient stays short of.
-  return b == 0 ? a / b : std::round((a - std::fmod(a, b)) / b) - (rounds_up(a, b) ? 1 : 0);
+  const double whole = b == 0 ? a / b : std::round((a - std::fmod(a, b)) / b) - (rounds_up(a, b) ? 1 : 0);
+  return whole == 0 ? std::copysign(0.0, a / b) : whole;
 }
 
 inline int64_t floor(int64_t a) { return a; }

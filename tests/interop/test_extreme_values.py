@@ -188,3 +188,16 @@ def test_isin_rounds_a_single_element_only_for_a_few_test_elements():
     few, many = ((torch.full((count,), 0.1), torch.full((count,), 44, dtype=torch.int8)) for count in (9, 10))
     assert_keeps_meaning(function, few, many, dynamic=True, routes=("prims",))
     assert_keeps_meaning(function, many, routes=("prims",))
+
+
+@pytest.mark.parametrize("backend", ["reference", "cpu", "cuda-emulated"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_floored_quotient_or_remainder_of_zero_has_eagers_sign(backend, dtype):
+    values = tensor([0.0, -0.0, 0.5, -0.5, 1, -1, 2, -2, inf, -inf], dtype=dtype)
+    a, b = (column.clone() for column in torch.cartesian_prod(values, values).T)
+    graph = primref.trace(lambda x, y: (aten.div(x, y, rounding_mode="floor"), aten.remainder(x, y)), a, b)
+    for fusion in False, True:
+        for ours, theirs in zip(
+            primref.Executor(graph, backend, fusion=fusion).run(a, b), (a // b, a % b), strict=True
+        ):
+            assert torch.equal(torch.from_dlpack(ours)[theirs == 0].signbit(), theirs[theirs == 0].signbit())

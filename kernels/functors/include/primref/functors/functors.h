@@ -131,7 +131,7 @@ PRIMREF_FUNCTOR bool was_rounded_up(T rest, T divisor) {
 template <class T>
 PRIMREF_FUNCTOR T remainder(T a, T b) {
   const Carried<T> rest = truncated_remainder(a, b);
-  return narrowed<T>(plus(rest, was_rounded_up(rest, widened(b)) ? widened(b) : Carried<T>{}));
+  return narrowed<T>(was_rounded_up(rest, widened(b)) ? plus(rest, widened(b)) : rest);
 }
 
 template <class T>
@@ -142,7 +142,9 @@ PRIMREF_FUNCTOR T div_floor(T a, T b) {
     return sub(div_trunc(a, b), excess);
   } else {
     // `a / b` itself may round up to an integer that the true quotient stays below.
-    return widened(b) == 0 ? div(a, b) : narrowed<T>(libm::round((widened(a) - rest) / widened(b)) - excess);
+    const Carried<T> plain = widened(a) / widened(b);
+    const Carried<T> whole = widened(b) == 0 ? plain : libm::round((widened(a) - rest) / widened(b)) - excess;
+    return narrowed<T>(whole == 0 ? libm::copysign(whole, plain) : whole);
   }
 }
 

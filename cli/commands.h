@@ -35,6 +35,7 @@ struct Options {
   bool functional = false;
   bool no_checks = false;
   bool partial = false;
+  std::optional<std::string> fold;
   std::vector<std::string> sizes;
   std::vector<std::string> input_shapes;
   std::vector<std::string> schemas;

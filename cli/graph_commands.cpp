@@ -66,10 +66,11 @@ void report_caveats(std::FILE* stream, const Graph& graph) {
   OpCounts hosted;
   for (const Node& node : graph.nodes) {
     if (node.on_host) ++hosted[node.op->name()];
-    if (node.may_overflow && !node.op->is_assert())
+    if (node.may_overflow && !node.op->is_assert() && is_exact(node.results.front().tensor().dtype()))
       fmt::print(stream, "Not proved to fit in int32: {}, {}\n", node, node.op->name());
   }
   print_counts(stream, "Marked for the host", hosted);
+  print_counts(stream, "In half precision, where PyTorch computes in float32", Summary(graph, graph).less_precise);
 }
 
 Graph lower_showing_progress(const Graph& graph, const DecomposeOptions& wanted) {
@@ -89,7 +90,8 @@ DecomposeOptions pass_options(const Options& options) {
           .keep = options.keep,
           .functional = options.functional,
           .checks = !options.no_checks,
-          .partial = options.partial};
+          .partial = options.partial,
+          .fold = options.fold ? std::optional(parse_folding(*options.fold)) : std::nullopt};
 }
 
 StableHloOptions module_options(const Options& options) {

@@ -99,6 +99,8 @@ int dispatch(int argc, char** argv) {
                   "In StableHLO: xla, iree, or auto (the default), which is IREE if a shape is dynamic");
   sub->add_flag("--functional", options.functional, "Leave no in-place node");
   sub->add_flag("--no-checks", options.no_checks, "Drop every assert; you guarantee the inputs");
+  sub->add_option("--fold", options.fold,
+                  "What to compute once and store: none, constants, or weights, which also merges batch norms");
   sub->add_flag("--partial", options.partial,
                 "Write the graph even if some nodes don't fit, and mark those for the host");
   add_reading(sub);

@@ -50,6 +50,7 @@ conform_lib = static_library(
     'generate/shape_calls.cpp',
     'generate/signal_calls.cpp',
     'generate/statistics_calls.cpp',
+    'generate/targets.cpp',
     'generate/thrifty_reference.cpp',
     'generate/vision_calls.cpp',
     'plugins/declaration.cpp',

@@ -76,8 +76,6 @@ void require_within_weights(const Input& input) {
        tensor, tensor.strides(), tensor.offset(), tensor.bytes_needed(), input.weights->bytes);
 }
 
-Graph load_graph(const Path& path) { return load_graph(path, {}); }
-
 Graph load_graph(const Path& path, const ReadOptions& options) {
   const auto file = read_file(path);
   return within(path.string(), [&] {

@@ -19,10 +19,6 @@ Target target_of(const std::string& text) {
 
 }  // namespace
 
-Result<Graph> Graph::load(const std::string& path) noexcept {
-  return guarded([&] { return owning(load_graph(path)); });
-}
-
 Result<Graph> Graph::load(const std::string& path, const std::vector<std::string>& schemas) noexcept {
   return guarded([&] { return owning(load_graph(path, {.schemas = schemas})); });
 }
@@ -38,6 +34,7 @@ Result<Graph> Graph::decompose(const Options& options) const noexcept {
                             .functional = options.functional,
                             .checks = options.checks,
                             .partial = options.partial};
+    if (!options.fold.empty()) wanted.fold = parse_folding(options.fold);
     for (const auto& [op, rule] : options.rules) wanted.rules[op] = to_stage(rule);
     for (const auto& [input, shape] : options.input_shapes)
       wanted.sizes.shapes[input].assign(shape.begin(), shape.end());

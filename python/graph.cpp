@@ -87,7 +87,7 @@ void bind_node(nb::module_& module) {
           "in_range", [](const PyNode& self) { return self.node().in_range; }, "Whether its indices lie in [0, size).")
       .def_prop_ro(
           "may_overflow", [](const PyNode& self) { return self.node().may_overflow; },
-          "Whether it was narrowed to int32 without a proof that its result fits.")
+          "Whether it was narrowed to int32 or to half precision without a proof that its result fits.")
       .def_prop_ro("range_check", range_check_of,
                    "For an assert that stands for an op's check of its indices, a dict; or None.")
       .def_prop_ro(

@@ -1,5 +1,6 @@
 // Tracing, decomposing, checking and running graphs.
 #include <llvm/Support/SaveAndRestore.h>
+#include <primref/core/elements.h>
 #include <primref/decomp/check.h>
 #include <primref/decomp/decompose.h>
 #include <primref/graph/effects.h>
@@ -49,10 +50,12 @@ Results call_with(Builder& builder, nb::handle function, const nb::tuple& args, 
 /// Takes the pass's options from Python, for a function that runs it.
 template <auto kRun>
 auto with_options(const PyGraph& graph, nb::handle to, std::vector<std::string> keep,
-                  const std::optional<nb::dict>& rules, bool functional, bool checks, bool partial, bool keep_detach) {
+                  const std::optional<nb::dict>& rules, bool functional, bool checks, bool partial, bool keep_detach,
+                  std::optional<std::string> fold) {
   DecomposeOptions options{
       .target = to_target(to), .keep = std::move(keep), .functional = functional, .checks = checks, .partial = partial};
   options.keeps_gradient_stops = keep_detach;
+  if (fold) options.fold = parse_folding(*fold);
   for (const auto [op, function] : rules.value_or(nb::dict())) {
     const nb::object name = nb::isinstance<nb::str>(op) ? nb::borrow(op) : op.attr("name");
     options.rules[nb::cast<std::string>(name)] = python_rule(function);
@@ -61,7 +64,34 @@ auto with_options(const PyGraph& graph, nb::handle to, std::vector<std::string> 
   return kRun(graph.graph(), options);
 }
 
-PyGraph lowered(const Graph& graph, const DecomposeOptions& options) { return PyGraph(decompose(graph, options)); }
+PyGraph lowered(const Graph& graph, const DecomposeOptions& options) {
+  Graph result = decompose(graph, options);
+  const OpCounts ops = options.target.holds(DType::float32) ? OpCounts() : Summary(graph, result).less_precise;
+  if (!ops.empty()) {
+    const nb::gil_scoped_acquire held;
+    const std::string message =
+        fmt::format("the target has no float32, so these ops lose precision and may overflow: {}",
+                    joined(llvm::make_first_range(ops)));
+    if (PyErr_WarnEx(PyExc_UserWarning, message.c_str(), 1) != 0) throw nb::python_error();
+  }
+  return PyGraph(std::move(result));
+}
+
+/// `by_target` has tensors on the host. They are read only if a pass needs them.
+PyGraph with_weights(const PyGraph& source, const nb::dict& by_target) {
+  Graph graph = source.graph();
+  Caller caller;
+  for (Input& input : graph.inputs) {
+    if (input.role == Role::input || !by_target.contains(input.target.c_str())) continue;
+    const auto load = [held = input.held(), given = caller.tensor(by_target[input.target.c_str()])] {
+      const auto storage = std::make_shared<Storage>(Storage::on_host(held.bytes_needed()));
+      copy_elements(Tensor(held.dtype(), held.shape(), held.strides(), held.offset(), storage), given);
+      return *storage;
+    };
+    input.weights = std::make_shared<Weights>(Weights{input.held().bytes_needed(), load});
+  }
+  return PyGraph(std::move(graph));
+}
 
 std::string page(const Graph& graph, const DecomposeOptions& options) { return to_html(graph, options); }
 
@@ -259,13 +289,16 @@ void bind_passes(nb::module_& module) {
   module.def(
       "decompose", with_options<lowered>, "graph"_a, "to"_a = "prims", nb::kw_only(), "keep"_a = nb::tuple(),
       "rules"_a = nb::none(), "functional"_a = false, "checks"_a = true, "partial"_a = false, "keep_detach"_a = false,
+      "fold"_a = nb::none(),
       "Lowers a graph until it fits `to`: 'prims', a target file, or a dict with a target file's keys.\n\n"
       "`keep` names ops to leave alone. `rules` maps an overload or its name to a function that takes the op's\n"
       "arguments and calls `primref.ops`; its results are checked against the op's. `checks=False` drops every "
-      "assert.\n`keep_detach` is for a graph that goes back to PyTorch: it keeps each `detach` that stops a gradient.");
+      "assert.\n`keep_detach` is for a graph that goes back to PyTorch: it keeps each `detach` that stops a gradient.\n"
+      "`fold` is 'none', 'constants' or 'weights', and says which values are computed once and stored.");
+  module.def("with_weights", with_weights);
   module.def("to_html", with_options<page>, "graph"_a, "to"_a = "prims", nb::kw_only(), "keep"_a = nb::tuple(),
              "rules"_a = nb::none(), "functional"_a = false, "checks"_a = true, "partial"_a = false,
-             "keep_detach"_a = false,
+             "keep_detach"_a = false, "fold"_a = nb::none(),
              "A self-contained page that shows the graph before and after `decompose` with these options.");
   module.def(
       "to_stablehlo",

@@ -17,6 +17,7 @@ test_sources = files(
   'core/core_test.cpp',
   'core/size_test.cpp',
   'decomp/accelerator_test.cpp',
+  'decomp/drawn_targets_test.cpp',
   'decomp/effects_test.cpp',
   'decomp/explicit_test.cpp',
   'decomp/pass_test.cpp',

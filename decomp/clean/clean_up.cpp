@@ -148,7 +148,7 @@ class Simplifier : FactBuilder, public Rewriter {
   /// Where two outputs are one tensor, the builder ends the graph with a view that has the second name. It will do so
   /// again, so that view must not be replaced by the result of a write to the same window.
   bool only_names_an_output(const Node& old) const {
-    if (old.op.get() != &aten().view || old.origin != nullptr) return false;
+    if (old.op.get() != &aten().view) return false;
     const auto is_output = [&](const Value& value) {
       return llvm::any_of(source_.outputs, [&](const Output& output) {
         return output.value.get_if<Tensor>() != nullptr && output.value.tensor().id() == value.tensor().id();

@@ -2,8 +2,8 @@
 #include <primref/internal/named_ops.h>
 #include <primref/prims/prims.h>
 
-#include "explicit_builder.h"
 #include "lower/operands.h"
+#include "records.h"
 
 namespace primref {
 namespace {
@@ -73,11 +73,101 @@ Tensor computed(ExplicitBuilder& b, const Call& call) {
   return b.emit_one(op, with_operands(call, operands));
 }
 
-}  // namespace
-
 Results restate_elementwise(ExplicitBuilder& b, const Call& call) {
   const Tensor& result = call.results.front().tensor();
   return {b.stretched(cast(b, computed(b, call), result.dtype()), result.shape())};
 }
+
+Flaw flaw_in_elementwise(const Node& node, const Target& /*target*/) {
+  const Tensor& result = node.results.front().tensor();
+  const bool chooses = !node.op->condition.empty();
+  std::optional<DType> dtype;
+  for (size_t i = 0; i < node.args.size(); ++i) {
+    if (node.op->signature.parameters[i].type != Parameter::Type::tensor) continue;
+    const auto* operand = node.args[i].get_if<Tensor>();
+    if (operand == nullptr) return "an operand is a number";
+    if (!same(operand->shape(), result.shape())) return "an operand is broadcast";
+    if (operand->dtype() != (chooses && i == 0 ? DType::boolean : dtype.value_or(operand->dtype())))
+      return "an operand is promoted";
+    if (!chooses || i > 0) dtype = operand->dtype();
+  }
+  if (result.dtype() != DType::boolean && result.dtype() != dtype &&
+      result.dtype() != real_dtype(dtype.value_or(result.dtype())))
+    return "an operand is promoted";
+  return has_alpha(*node.op, node.args) ? "it has an alpha" : "";
+}
+
+Flaw flaw_in_rounded_division(const Node& node, const Target& target) {
+  const bool is_cut = is_integer(node.results.front().tensor().dtype()) &&
+                      unpack<std::optional<std::string_view>>(node.args[2]) == kTowardsZero;
+  return is_cut ? flaw_in_elementwise(node, target) : "only integers are divided with rounding, and towards zero";
+}
+
+Results pad_elementwise(Padded& p) {
+  const Call call(p.b, *p.node.op, p.args);
+  if (const auto divisor = call.checks.divisor()) p.mask(*divisor, iota(p.result().rank()), 1);
+  return p.run();
+}
+
+Args two_floats() { return {floats({1, -3, NAN}), floats({2, -3, 0})}; }
+Args two_ints() { return {ints({7, -7, 7}), ints({2, 2, -2})}; }
+Args some_floats() { return {floats({0, 1, -0.5})}; }
+Args positive_floats() { return {floats({0, 1, 4})}; }
+
+constexpr PrimRules kElementwise{restate_elementwise, flaw_in_elementwise, pad_elementwise};
+
+// clang-format off
+constexpr auto kRecords = std::to_array<PrimRecord>({
+    {{"add.Tensor", "`self + other`. No bools.", two_ints}, kElementwise},
+    {{"sub.Tensor", "`self - other`. No bools.", two_ints}, kElementwise},
+    {{"mul.Tensor", "`self * other`. No bools.", two_ints}, kElementwise},
+    {{"div.Tensor", "`self / other`, for floats and complex numbers.", two_floats}, kElementwise},
+    {{"div.Tensor_mode",
+      "The quotient of integers, cut towards zero as in C. `rounding_mode` is always `\"trunc\"`, and no divisor is 0. "
+      "The least integer divided by -1 is itself.",
+      [] { return Args{ints({7, -7, 7}), ints({2, 2, -2}), "trunc"}; }},
+     {restate_elementwise, flaw_in_rounded_division, pad_elementwise}},
+    {{"remainder.Tensor",
+      "C's `fmod` or `%`, plus `other` if that result is not 0 and has the other sign than `other`. For integers, whose "
+      "divisor is never 0, and for floats.", two_ints}, kElementwise},
+    {{"pow.Tensor_Tensor",
+      "C's `pow` for floats, and `exp(exponent * log(self))` for complex numbers, but 1 for an exponent of 0. For "
+      "integers, repeated multiplication; a negative exponent gives 0, unless self is 1 or -1.",
+      [] { return Args{ints({2, 2, -1}), ints({3, -1, -3})}; }}, kElementwise},
+    {{"maximum", "The larger one, or NaN if either is. For integers and floats.", two_floats}, kElementwise},
+    {{"minimum", "The smaller one, or NaN if either is. For integers and floats.", two_floats}, kElementwise},
+    {{"atan2", "C's `atan2(self, other)`, for floats.", two_floats}, kElementwise},
+    {{"eq.Tensor", "`self == other` as bools. NaN equals nothing, and -0 equals 0.", two_floats}, kElementwise},
+    {{"ne.Tensor", "The opposite of `eq`.", two_floats}, kElementwise},
+    {{"lt.Tensor", "`self < other` as bools, and false for NaN. No complex numbers. False is less than true.", two_floats},
+     kElementwise},
+    {{"le.Tensor", "`self <= other`, as `lt`.", two_floats}, kElementwise},
+    {{"gt.Tensor", "`self > other`, as `lt`.", two_floats}, kElementwise},
+    {{"ge.Tensor", "`self >= other`, as `lt`.", two_floats}, kElementwise},
+    {{"bitwise_and.Tensor", "`self & other`, for bools and integers.", two_ints}, kElementwise},
+    {{"bitwise_or.Tensor", "`self | other`, for bools and integers.", two_ints}, kElementwise},
+    {{"bitwise_xor.Tensor", "`self ^ other`, for bools and integers.", two_ints}, kElementwise},
+    {{"bitwise_not", "Flips each bit of an integer, or a bool.", [] { return Args{ints({0, 5})}; }}, kElementwise},
+    {{"neg", "`-self`. No bools.", some_floats}, kElementwise},
+    {{"abs", "The absolute value. That of a complex number has the dtype of its parts. No bools.", some_floats},
+     kElementwise},
+    {{"floor", "Rounds a float down.", some_floats}, kElementwise},
+    {{"exp", "The exponential, for floats and complex numbers.", some_floats}, kElementwise},
+    {{"expm1", "`exp(self) - 1`, accurate near 0, for floats and complex numbers.", some_floats}, kElementwise},
+    {{"log", "The natural logarithm, for floats and complex numbers.", positive_floats}, kElementwise},
+    {{"log1p", "`log(1 + self)`, accurate near 0, for floats and complex numbers.", some_floats}, kElementwise},
+    {{"sqrt", "The square root, for floats and complex numbers.", positive_floats}, kElementwise},
+    {{"sin", "The sine, for floats and complex numbers.", some_floats}, kElementwise},
+    {{"cos", "The cosine, for floats and complex numbers.", some_floats}, kElementwise},
+    {{"tanh", "The hyperbolic tangent, for floats and complex numbers.", some_floats}, kElementwise},
+    {{"erf", "The error function, for floats.", some_floats}, kElementwise},
+    {{"where.self", "`self` where the bool `condition` is true, and `other` elsewhere.",
+      [] { return Args{example(DType::boolean, {true, false}), ints({1, 2}), ints({3, 4})}; }}, kElementwise},
+});
+// clang-format on
+
+}  // namespace
+
+llvm::ArrayRef<PrimRecord> elementwise_records() { return kRecords; }
 
 }  // namespace primref

@@ -6,6 +6,7 @@
 
 #include "lower/index_adapter.h"
 #include "lower/operands.h"
+#include "records.h"
 
 namespace primref {
 namespace {
@@ -13,18 +14,13 @@ namespace {
 bool is_empty(const Value& result) { return result.get_if<Tensor>() != nullptr && same(result.tensor().numel(), 0); }
 
 /// Null for an op that stays as it is. An elementwise ref can be restated only where numbers convert without rounding.
-Restatement restatement_of(const Call& call, const Target& target) {
+decltype(PrimRules::restate) restatement_of(const Call& call, const Target& target) {
   const Op& op = call.op;
-  if (op.kind == OpKind::elementwise) {
-    const bool is_on_integers = !op.is_prim() && op.takes_numbers && call.args.size() == 2 &&
-                                is_exact(computing_dtype(call)) &&
-                                target.lists(overload_on_tensors(call.builder.ops(), op));
-    return op.is_prim() || is_on_integers ? restate_elementwise : nullptr;
-  }
-  for (const auto family : {shape_restatement, reduction_restatement, product_restatement, indexing_restatement}) {
-    if (const Restatement found = family(op)) return found;
-  }
-  return nullptr;
+  if (const PrimRecord* record = record_of(op)) return record->rules.restate;
+  const bool is_on_integers = op.kind == OpKind::elementwise && op.takes_numbers && call.args.size() == 2 &&
+                              is_exact(computing_dtype(call)) &&
+                              target.lists(overload_on_tensors(call.builder.ops(), op));
+  return is_on_integers ? elementwise_records().front().rules.restate : nullptr;
 }
 
 }  // namespace
@@ -49,7 +45,7 @@ Results ExplicitBuilder::restate(Node node, bool in_range) {
     if (!in_range && keeps_asserts()) emit_range_check(*this, RangeCheck::of(op, range), range.applies);
   }
   const llvm::SaveAndRestore<const Node*> original(original_, &node);
-  const Restatement restatement = restatement_of(call, target);
+  const auto restatement = restatement_of(call, target);
   if (restatement == nullptr) return emit(op, std::move(call.args));
   if (&op == &aten().full || call.results.empty() || !llvm::all_of(call.results, is_empty) ||
       !call.checks.unknown_sizes().empty())
@@ -72,6 +68,10 @@ Results ExplicitBuilder::emit(const Op& op, Args args) {
   if (call.checks.unknown_sizes().empty()) return record(std::move(call), std::move(node));
   node.args = std::move(call.args);
   return append(std::move(node));
+}
+
+Tensor ExplicitBuilder::packed(const Tensor& tensor) {
+  return emit_one(aten().clone, {tensor, MemoryFormat::contiguous_format});
 }
 
 Tensor ExplicitBuilder::stretched(const Tensor& tensor, Sizes shape) {

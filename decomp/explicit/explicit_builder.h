@@ -17,6 +17,8 @@ class ExplicitBuilder : public FactBuilder {
   Results emit(const Op& op, Args args);
   Tensor emit_one(const Op& op, Args args) { return emit(op, std::move(args)).front().tensor(); }
 
+  /// A contiguous copy.
+  Tensor packed(const Tensor& tensor);
   /// The tensor with each dim of `shape`, by a view and an `expand` at equal rank.
   Tensor stretched(const Tensor& tensor, Sizes shape);
   /// The number that a tensor is full of, if that is known.
@@ -36,15 +38,5 @@ class ExplicitBuilder : public FactBuilder {
   /// The node being restated. The node that takes its place inherits its marks and its symbols.
   const Node* original_ = nullptr;
 };
-
-/// Each gets a planned call whose results are not empty, and whose conditions and ranges have been asserted.
-using Restatement = Results (*)(ExplicitBuilder&, const Call&);
-
-Results restate_elementwise(ExplicitBuilder& b, const Call& call);
-// These give null for an op that is not theirs.
-Restatement shape_restatement(const Op& op);
-Restatement reduction_restatement(const Op& op);
-Restatement product_restatement(const Op& op);
-Restatement indexing_restatement(const Op& op);
 
 }  // namespace primref

@@ -7,8 +7,8 @@
 #include <primref/prims/convolution.h>
 #include <primref/prims/prims.h>
 
-#include "explicit_builder.h"
 #include "passes.h"
+#include "records.h"
 
 namespace primref {
 namespace {
@@ -63,11 +63,10 @@ Repeats repeats_in(ExplicitBuilder& b, const Tensor& factor) {
   return {is_transposed ? permute(b, matrices, {0, 2, 1}) : matrices, count};
 }
 
-Tensor accumulated_product(ExplicitBuilder& b, const Tensor& left, const Tensor& right) {
-  const DType sums = accumulator(left.dtype());
+Tensor accumulated_product(ExplicitBuilder& b, const Tensor& left, const Tensor& right, DType sums) {
   const Op& stating = left.rank() == 2 ? aten().mm_dtype : aten().bmm_dtype;
   const Args args{left, right, sums};
-  if (is_half(left.dtype()) && b.target.lists(stating) && !b.target.excess(stating, args))
+  if (sums != left.dtype() && b.target.lists(stating) && !b.target.excess(stating, args))
     return b.emit_one(stating, args);
   return b.emit_one(left.rank() == 2 ? aten().mm : aten().bmm, {cast(b, left, sums), cast(b, right, sums)});
 }
@@ -86,14 +85,15 @@ Results restate_product(ExplicitBuilder& b, const Call& call) {
     right = repeats.matrices;
     if (!same(repeats.count, 1)) left = view(b, left, {right.size(0), repeats.count * left.size(1), depth});
   }
-  return {view(b, cast(b, accumulated_product(b, left, right), result.dtype()), result.shape())};
+  const Tensor sums = accumulated_product(b, left, right, b.target.accumulator(result.dtype()));
+  return {view(b, cast(b, sums, result.dtype()), result.shape())};
 }
 
 /// ATen has no convolution with a wider result. So one with a bias is widened, since the sum must be rounded only once.
 Results restate_convolution(ExplicitBuilder& b, const Call& call) {
   const Convolution c(call);
   const Tensor& planned = call.results.front().tensor();
-  const DType dtype = c.bias ? accumulator(planned.dtype()) : planned.dtype();
+  const DType dtype = c.bias ? b.target.accumulator(planned.dtype()) : planned.dtype();
   const auto operand = [&](const Tensor& x) { return cast(b, cast(b, x, planned.dtype()), dtype); };
   const Ints extra = c.transposed ? c.output_padding : Ints(c.axes(), 0);
   Tensor result = b.emit_one(
@@ -103,12 +103,58 @@ Results restate_convolution(ExplicitBuilder& b, const Call& call) {
   return {view(b, cast(b, result, planned.dtype()), planned.shape())};
 }
 
+Flaw flaw_in_widening_product(const Node& node, const Target& /*target*/) {
+  const bool widens = is_half(node.args[0].tensor().dtype()) && node.results[0].tensor().dtype() == DType::float32;
+  return widens ? "" : "it does not multiply half precision into float32";
+}
+
+Flaw flaw_in_convolution(const Node& node, const Target& /*target*/) {
+  return node.args[2].is_none() ? "" : "it has a bias";
+}
+
+Results pad_product(Padded& p) {
+  const int64_t last = p.result().rank() - 1;
+  p.mask(0, {last}, 0);
+  p.mask(1, {last - 1}, 0);
+  return p.run();
+}
+
+Results pad_convolution(Padded& p) {
+  p.require_true_size(0, 1);
+  for (int64_t dim = 0; dim < p.result().rank(); ++dim) p.require_true_size(1, dim);
+  Ints spatial = iota(p.result().rank());
+  spatial.erase(spatial.begin(), spatial.begin() + 2);
+  p.mask(0, spatial, 0);
+  return p.run();
+}
+
+// clang-format off
+constexpr auto kRecords = std::to_array<PrimRecord>({
+    {{"mm", "The product of two matrices. No bools and no half precision.", [] { return Args{matrix(), ints({1, 0, 1}, {3, 1})}; }},
+     {restate_product, flaw_in_accumulation, pad_product}},
+    {{"bmm", "`mm` for each position of the first dim.", [] { return Args{ints({1, 2}, {1, 1, 2}), ints({3, 4}, {1, 2, 1})}; }},
+     {restate_product, flaw_in_accumulation, pad_product}},
+    {{"mm.dtype", "`mm` of half-precision matrices, whose products are added in float32. `out_dtype` is always float32.",
+      [] { return Args{example(DType::float16, {2048, 1}, {1, 2}), example(DType::float16, {1, 1}, {2, 1}), DType::float32}; }},
+     {restate_product, flaw_in_widening_product, pad_product}},
+    {{"bmm.dtype", "`mm.dtype` for each position of the first dim.",
+      [] { return Args{example(DType::float16, {1, 2}, {1, 1, 2}), example(DType::float16, {3, 4}, {1, 2, 1}), DType::float32}; }},
+     {restate_product, flaw_in_widening_product, pad_product}},
+    {{"convolution",
+      "Over 1 to 3 dims, each with an entry in the lists, and without a bias. Half precision is added in float32, and "
+      "rounded once. `result[n, o, y]` is the "
+      "sum over `c` and `k` of `input[n, g * C + c, y * stride + k * dilation - padding] * weight[o, c, k]`, where `g` is "
+      "the group of `o`, a group has `C` inputs, and the input is 0 outside. If `transposed`, each `input[n, i, x] * "
+      "weight[i, c, k]` is added to `result[n, g * C + c, x * stride + k * dilation - padding]` if that exists, where `g` "
+      "is the group of `i`, and a group has `C` outputs. `output_padding` only lengthens that result.",
+      [] { return Args{floats({1, 2, 3}, {1, 1, 3}), floats({1, 10}, {1, 1, 2}), {}, Ints{1}, Ints{1}, Ints{1}, false, Ints{0}, 1}; }},
+     {restate_convolution, flaw_in_convolution, pad_convolution}},
+});
+// clang-format on
+
 }  // namespace
 
-Restatement product_restatement(const Op& op) {
-  if (&op == &aten().mm || &op == &aten().bmm || aten().states_accumulator(op)) return restate_product;
-  return &op == &aten().convolution ? restate_convolution : nullptr;
-}
+llvm::ArrayRef<PrimRecord> product_records() { return kRecords; }
 
 std::optional<Graph> with_widened_products(const Graph& graph) {
   return expand_ops(graph, [](const Op& op) { return aten().states_accumulator(op); });

@@ -2,56 +2,70 @@
 #include <primref/internal/named_ops.h>
 #include <primref/prims/prims.h>
 
-#include "explicit_builder.h"
+#include "records.h"
 
 namespace primref {
 namespace {
 
-const Tensor& planned(const Call& call) { return call.results.front().tensor(); }
+enum class Fold : uint8_t { sum, product, largest, smallest, all };
 
 /// A term is first rounded to the result's dtype, and only then widened.
-Tensor terms_of(Builder& b, const Call& call) {
+Tensor terms_of(ExplicitBuilder& b, const Call& call) {
   const DType dtype = planned(call).dtype();
-  return cast(b, cast(b, call.args[0].tensor(), dtype), accumulator(dtype));
+  return cast(b, cast(b, self_of(call), dtype), b.target.accumulator(dtype));
 }
 
 Results as_planned(Builder& b, const Call& call, const Tensor& result) {
   return {view(b, cast(b, result, planned(call).dtype()), planned(call).shape())};
 }
 
-Ints dims_of(const Call& call) {
-  const Tensor& self = call.args[0].tensor();
-  Ints dims = call.op.is_form_of(aten().all) || call.op.is_form_of(aten().all_dims) ? all_dims(call)
-              : &call.op == &aten().prod ? Ints{wrap_dim(call.arg<int64_t>(1), self)}
-                                         : reduced_dims(self, call.arg<Dims>(1));
-  llvm::sort(dims);
+Results restate_fold(ExplicitBuilder& b, const Call& call, Fold fold) {
+  const Tensor& self = self_of(call);
+  const bool is_extreme = fold == Fold::largest || fold == Fold::smallest;
+  if (same(self.numel(), 0)) return {full(b, planned(call).shape(), fold == Fold::sum ? 0 : 1, planned(call).dtype())};
+  const Tensor terms = fold == Fold::all ? cast(b, self, DType::boolean) : is_extreme ? self : terms_of(b, call);
+  Ints dims = dims_reduced_by(call);
   llvm::erase_if(dims, [&](int64_t dim) { return same(self.size(dim), 1); });
-  return dims;
-}
-
-Tensor all_over(ExplicitBuilder& b, const Tensor& bools, const Ints& dims) {
-  return b.emit_one(aten().all_dims, {bools, dims});
-}
-
-Results restate_reduction(ExplicitBuilder& b, const Call& call) {
-  const Op& op = call.op;
-  const Tensor& self = call.args[0].tensor();
-  const Tensor& result = planned(call);
-  const bool is_all = &op == &aten().all || &op == &aten().all_dims;
-  const bool is_extreme = &op == &aten().amax || &op == &aten().amin;
-  if (same(self.numel(), 0)) return {full(b, result.shape(), &op == &aten().sum ? 0 : 1, result.dtype())};
-  const Tensor terms = is_all ? cast(b, self, DType::boolean) : is_extreme ? self : terms_of(b, call);
-  const Ints dims = dims_of(call);
   if (dims.empty()) return as_planned(b, call, terms);
   if (terms.dtype() == DType::boolean) {
-    const bool is_any = &op == &aten().sum || &op == &aten().amax;
-    return as_planned(b, call,
-                      is_any ? logical_not(b, all_over(b, logical_not(b, terms), dims)) : all_over(b, terms, dims));
+    const auto all_of = [&](const Tensor& bools) { return b.emit_one(aten().all_dims, {bools, dims}); };
+    const bool is_any = fold == Fold::sum || fold == Fold::largest;
+    return as_planned(b, call, is_any ? logical_not(b, all_of(logical_not(b, terms))) : all_of(terms));
   }
-  if (is_extreme) return as_planned(b, call, b.emit_one(op, {terms, dims}));
-  const Value over = &op == &aten().prod ? Value(dims.front()) : Value(dims);
-  return as_planned(b, call, b.emit_one(op, {terms, over, false, terms.dtype()}));
+  if (is_extreme) return as_planned(b, call, b.emit_one(call.op, {terms, dims}));
+  const Value over = fold == Fold::product ? Value(dims.front()) : Value(dims);
+  return as_planned(b, call, b.emit_one(call.op, {terms, over, false, terms.dtype()}));
 }
+
+Ints listed_dims(const Value& dims) {
+  return dims.size_if() != nullptr ? Ints{unpack<int64_t>(dims)} : unpack<Ints>(dims);
+}
+
+Flaw flaw_in_fold(const Node& node, const Target& target) {
+  if (unpack<bool>(node.args[2])) return "it has keepdim";
+  const Ints dims = listed_dims(node.args[1]);
+  if (dims.empty() || !llvm::is_sorted(dims) || node.args[0].tensor().rank() == 0)
+    return "its dims are not listed in order";
+  return flaw_in_accumulation(node, target);
+}
+
+/// No element along `dims` is beyond it. For integers it is one of the elements, so that it fits a narrower dtype too.
+Value extreme_of(Builder& b, const Tensor& x, const Ints& dims, bool is_largest) {
+  if (is_floating(x.dtype())) return is_largest ? HUGE_VAL : -HUGE_VAL;
+  return possibly(x.numel() == 0) ? Value(is_largest ? integer_range(x.dtype()).high : integer_range(x.dtype()).low)
+                                  : b(is_largest ? "amax" : "amin", {x, dims, true});
+}
+
+Results pad_fold(Padded& p, Fold fold) {
+  const Ints dims = listed_dims(p.args[1]);
+  const bool is_extreme = fold == Fold::largest || fold == Fold::smallest;
+  p.mask(0, dims, is_extreme ? extreme_of(p.b, p.operand(), dims, fold == Fold::smallest) : fold == Fold::sum ? 0 : 1);
+  return p.run();
+}
+
+template <Fold kFold>
+constexpr PrimRules kRules{[](ExplicitBuilder& b, const Call& call) { return restate_fold(b, call, kFold); },
+                           flaw_in_fold, [](Padded& p) { return pad_fold(p, kFold); }};
 
 Results restate_cumsum(ExplicitBuilder& b, const Call& call) {
   const Tensor terms = terms_of(b, call);
@@ -66,23 +80,60 @@ Results restate_sort(ExplicitBuilder& b, const Call& call) {
   return b.emit(call.op, {self, dim, call.arg<bool>(2)});
 }
 
+/// The sort is stable, so padding that ties with the last value still comes after it.
+Results pad_sort(Padded& p) {
+  const DType dtype = p.operand().dtype();
+  const bool rises = !unpack<bool>(p.args[2]);
+  p.mask(0, {p.dim(1)}, rises && is_floating(dtype) ? NAN : extreme_of(p.b, p.operand(), {p.dim(1)}, rises));
+  return p.run();
+}
+
 Results restate_transform(ExplicitBuilder& b, const Call& call) {
   auto dims = call.arg<Ints>(1);
   llvm::sort(dims);
   return dims.empty() ? Results{call.args[0]} : b.emit(call.op, {call.args[0], dims, call.args[2], call.args[3]});
 }
 
+Results pad_transform(Padded& p) {
+  for (const int64_t dim : unpack<Ints>(p.args[1])) p.require_true_size(0, dim);
+  return p.run();
+}
+
+Args over_rows() { return {matrix(), Ints{1}}; }
+
+// clang-format off
+constexpr auto kRecords = std::to_array<PrimRecord>({
+    {{"sum.dim_IntList", "The sum over the dims in `dim`, in any order and in self's dtype. No bools and no half precision.",
+      [] { return Args{matrix(), Ints{1}, false, DType::int32}; }}, kRules<Fold::sum>},
+    {{"prod.dim_int", "The product over one dim, as `sum`.", [] { return Args{matrix(), 1, false, DType::int32}; }},
+     kRules<Fold::product>},
+    {{"amax", "The `maximum` over the dims in `dim`, none of which is empty.", over_rows}, kRules<Fold::largest>},
+    {{"amin", "The `minimum` over the dims in `dim`, none of which is empty.", over_rows}, kRules<Fold::smallest>},
+    {{"all.dims", "Whether every bool is true, over the dims in `dim`.",
+      [] { return Args{example(DType::boolean, {true, false, true, true}, {2, 2}), Ints{1}}; }}, kRules<Fold::all>, "all"},
+    {{"cumsum", "Each element plus all before it in `dim`, as `sum`.", [] { return Args{matrix(), 1, DType::int32}; }},
+     {restate_cumsum, flaw_in_accumulation, pad_as_it_is}},
+    {{"sort",
+      "The elements of `dim` in rising order, or falling if `descending`, and the position of each as int64. Equal ones "
+      "keep their order. NaN is the largest, and -0 equals 0.", [] { return Args{floats({2, NAN, 1, 2}), 0, false}; }},
+     {restate_sort, nullptr, pad_sort}},
+    {{"_fft_c2c",
+      "For each of the dims in `dim`, of length `n`: `result[k]` is the sum over `j` of `self[j] * exp(-2 pi i j k / n)`, "
+      "without the minus unless `forward`, divided by `n ** (normalization / 2)`.",
+      [] { return Args{example(DType::complex64, {1, 2}), Ints{0}, 0, true}; }}, {restate_transform, nullptr, pad_transform}},
+});
+// clang-format on
+
 }  // namespace
 
-Restatement reduction_restatement(const Op& op) {
-  const NamedOps& ops = aten();
-  if (op.kind == OpKind::reduction && op.is_prim()) return restate_reduction;
-  static const llvm::DenseMap<const Op*, Restatement> kOthers{
-      {&ops.cumsum, restate_cumsum},
-      {&ops.sort, restate_sort},
-      {&ops.fft, restate_transform},
-  };
-  return kOthers.lookup(&op);
+llvm::ArrayRef<PrimRecord> reduction_records() { return kRecords; }
+
+Ints dims_reduced_by(const Call& call) {
+  const bool is_all = call.op.is_form_of(aten().all) || call.op.is_form_of(aten().all_dims);
+  Ints dims = is_all ? all_dims(call)
+                     : reduced_dims(self_of(call), call.args[1].is_none() ? Ints() : listed_dims(call.args[1]));
+  llvm::sort(dims);
+  return dims;
 }
 
 }  // namespace primref

@@ -1,98 +1,77 @@
-// Views, copies, factories and asserts, with every dim and size spelled out.
+// The ops that give all of a tensor's elements another shape or order. They are views until layouts are removed.
 #include <primref/internal/named_ops.h>
 #include <primref/prims/prims.h>
 #include <primref/prims/reinterpret.h>
 
-#include "explicit_builder.h"
-#include "lower/operands.h"
-#include "passes.h"
+#include "records.h"
 
 namespace primref {
 namespace {
-
-const Tensor& self_of(const Call& call) { return call.args[0].tensor(); }
-const Tensor& planned(const Call& call) { return call.results.front().tensor(); }
-
-Tensor packed(ExplicitBuilder& b, const Tensor& x) {
-  return b.emit_one(aten().clone, {x, MemoryFormat::contiguous_format});
-}
 
 Results restate_view(ExplicitBuilder& b, const Call& call) {
   const Tensor& self = self_of(call);
   const Shape& shape = planned(call).shape();
   if (same(self.shape(), shape)) return {self};
   if (const auto number = b.constant_in(self)) return {full(b, shape, *number, self.dtype())};
-  return {b.emit_one(call.op, {view_strides(self, shape, &b.asserted) ? self : packed(b, self), shape})};
+  return {b.emit_one(call.op, {view_strides(self, shape, &b.asserted) ? self : b.packed(self), shape})};
+}
+
+/// For sizes that depend on data anywhere: each element is fetched from its true row-major position.
+Tensor view_by_position(Padded& p) {
+  PaddingBuilder& b = p.b;
+  const Shape shape = b.padded(p.result().shape());
+  Tensor positions = scalar_tensor(b, 0, DType::int64);
+  for (int64_t dim = 0; dim < std::ssize(shape); ++dim) {
+    positions = add(b, mul(b, positions, b.value_of(p.result().size(dim))),
+                    along_dim(b, b.positions(shape[dim]), dim, std::ssize(shape)));
+  }
+  Shape room = p.operand().shape();
+  for (Size& size : room) size = max(size, 1);
+  const auto true_size = [&](int64_t dim) { return Value(maximum(b, b.value_of(p.true_shape()[dim]), 1)); };
+  Tensors at = b.coordinates(positions, std::ssize(room), true_size);
+  for (size_t dim = 0; dim < at.size(); ++dim) at[dim] = minimum(b, maximum(b, at[dim], 0), room[dim] - 1);
+  return index(b, b.fitted(p.operand(), room), at);
+}
+
+Results pad_view(Padded& p) {
+  PaddingBuilder& b = p.b;
+  const auto without_ones = [](Shape shape) {
+    llvm::erase_if(shape, [](const Size& size) { return same(size, 1); });
+    return shape;
+  };
+  const Shape old_shape = without_ones(p.true_shape());
+  const Shape new_shape = without_ones(p.result().shape());
+  // Dims at either end that stay as they are take no part.
+  Sizes from = old_shape;
+  Sizes to = new_shape;
+  while (!from.empty() && !to.empty() && same(from.back(), to.back())) from = from.drop_back(), to = to.drop_back();
+  const Size inner = product(b.padded(Sizes(new_shape).drop_front(to.size())));
+  Size outer = 1;
+  for (; !from.empty() && !to.empty() && same(from.front(), to.front()); from = from.drop_front(), to = to.drop_front())
+    outer *= b.padded(to.front());
+  if (to.size() == 1) b.limit(to.front(), product(b.padded(from)));
+  // With padding only in the first of the other dims, the true elements come first in row-major order.
+  const auto has_gaps = [&](Sizes sizes) {
+    return !sizes.empty() &&
+           llvm::any_of(sizes.drop_front(), [&](const Size& size) { return b.depends_on_data(size); });
+  };
+  if (has_gaps(from) || has_gaps(to))
+    return {p.operand().rank() == 0 ? expand(b, p.operand(), b.padded(p.result().shape())) : view_by_position(p)};
+  const Tensor rows = reshape(b, p.operand(), Shape{outer, product(b.padded(from)), inner});
+  return {reshape(b, b.fitted(rows, Shape{outer, product(b.padded(to)), inner}), b.padded(p.result().shape()))};
 }
 
 Results restate_reinterpretation(ExplicitBuilder& b, const Call& call) {
   if (self_of(call).dtype() == planned(call).dtype()) return {self_of(call)};
   Args args = call.args;
   // The copy also puts right the strides of dims of size 1, which these views look at.
-  args[0] = packed(b, self_of(call));
+  args[0] = b.packed(self_of(call));
   return b.emit(call.op, std::move(args));
 }
 
 Results restate_permute(ExplicitBuilder& b, const Call& call) {
   const Ints dims = wrap_dims(call.arg<Ints>(1), self_of(call).rank());
   return llvm::is_sorted(dims) ? Results{self_of(call)} : b.emit(call.op, {self_of(call), dims});
-}
-
-/// The positions that a slice takes.
-struct Span {
-  /// `bounds` are the call's dim, start, end and step.
-  Span(ExplicitBuilder& b, const Tensor& self, llvm::ArrayRef<Value> bounds)
-      : dim(wrap_dim(unpack<int64_t>(bounds[0]), self)) {
-    const Call line(b, aten().slice, {Tensor::fresh(self.dtype(), self.size(dim)), 0, bounds[1], bounds[2], bounds[3]});
-    start = planned(line).offset();
-    count = planned(line).numel();
-    step = surely(count <= 1) ? 1 : unpack<Size>(bounds[3]);
-    end = start + (same(step, 1) ? count : max((count - 1) * step + 1, 0));
-  }
-
-  int64_t dim;
-  Size start;
-  Size count;
-  Size step;
-  Size end;
-};
-
-Results restate_slice(ExplicitBuilder& b, const Call& call) {
-  const Tensor& self = self_of(call);
-  const Span span(b, self, llvm::ArrayRef<Value>(call.args).drop_front());
-  if (same(span.count, self.size(span.dim))) return {self};
-  return {view(b, b.emit_one(call.op, {self, span.dim, span.start, span.end, span.step}), planned(call).shape())};
-}
-
-Size from_front(const Size& position, const Size& size) { return choose(position < 0, position + size, position); }
-
-Results restate_select(ExplicitBuilder& b, const Call& call) {
-  const Tensor& self = self_of(call);
-  const int64_t dim = wrap_dim(call.arg<int64_t>(1), self);
-  const Size start = from_front(call.arg<Size>(2), self.size(dim));
-  const Tensor row = same(self.size(dim), 1) ? self : b.emit_one(aten().slice, {self, dim, start, start + 1, 1});
-  return {view(b, row, planned(call).shape())};
-}
-
-Results restate_slice_scatter(ExplicitBuilder& b, const Call& call) {
-  const Tensor& self = self_of(call);
-  const Span span(b, self, llvm::ArrayRef<Value>(call.args).drop_front(2));
-  if (same(span.count, 0)) return {self};
-  const Tensor source =
-      view(b, cast(b, call.arg<Tensor>(1), self.dtype()), with_size(self.shape(), span.dim, span.count));
-  if (same(span.count, self.size(span.dim))) return {source};
-  if (same(span.step, 1))
-    return b.emit(call.op, {is_expanded(self) ? packed(b, self) : self, source, span.dim, span.start, span.end, 1});
-  const Tensor steps = arange(b, span.count, b.position_dtype(self.size(span.dim)));
-  return b.call(aten().index_put, {self, only_at(span.dim, add(b, mul(b, steps, span.step), span.start)), source});
-}
-
-Results restate_select_scatter(ExplicitBuilder& b, const Call& call) {
-  const Tensor& self = self_of(call);
-  const int64_t dim = wrap_dim(call.arg<int64_t>(2), self);
-  const Size start = from_front(call.arg<Size>(3), self.size(dim));
-  const Tensor source = view(b, call.arg<Tensor>(1), with_size(self.shape(), dim, 1));
-  return b.call(aten().slice_scatter, {self, source, dim, start, start + 1});
 }
 
 Results restate_diagonal(ExplicitBuilder& b, const Call& call) {
@@ -106,82 +85,48 @@ Results restate_expand(ExplicitBuilder& b, const Call& call) {
   return {b.stretched(self_of(call), planned(call).shape())};
 }
 
-Results restate_copy(ExplicitBuilder& b, const Call& call) {
-  Tensor value = call.args[call.op.copied_argument()].tensor();
-  const DType dtype = planned(call).dtype();
-  const auto number = b.constant_in(value);
-  if (value.dtype() != dtype) {
-    value = number && has_arithmetic(dtype) ? full(b, value.shape(), number->cast_to(dtype), dtype)
-                                            : b.emit_one(aten().to_copy, {value, dtype});
+Flaw flaw_in_expand(const Node& node, const Target& /*target*/) {
+  return node.args[0].tensor().rank() == node.results[0].tensor().rank() ? "" : "it adds dims";
+}
+
+Results pad_expand(Padded& p) {
+  Tensor x = p.operand();
+  const Shape shape = p.b.padded(p.result().shape());
+  for (int64_t dim = 0; dim < x.rank(); ++dim) {
+    const Size& own = p.true_shape()[dim];
+    if (same(own, 1) || same(own, p.result().size(dim))) continue;
+    // It is repeated if it turns out to be 1.
+    x = p.b.taken(x, dim, minimum(p.b, p.b.positions(shape[dim]), p.b.value_of(own - 1)));
   }
-  return {b.stretched(value, planned(call).shape())};
+  return {expand(p.b, x, shape)};
 }
 
-Results restate_cat(ExplicitBuilder& b, const Call& call) {
-  const Tensor& result = planned(call);
-  const int64_t dim = wrap_dim(call.arg<int64_t>(1), result);
-  Tensors parts;
-  for (const Tensor& part : call.arg<Tensors>(0)) {
-    if (!same(part.numel(), 0))
-      parts.push_back(view(b, cast(b, part, result.dtype()), with_size(result.shape(), dim, part.size(dim))));
-  }
-  return {view(b, parts.size() == 1 ? parts.front() : b.emit_one(call.op, {parts, dim}), result.shape())};
-}
-
-Results restate_full(ExplicitBuilder& b, const Call& call) {
-  const Tensor& result = planned(call);
-  const auto value = call.arg<Scalar>(1);
-  if (!value.is_concrete()) return {b.stretched(b.emit_one(call.op, {Shape(), value, result.dtype()}), result.shape())};
-  const Scalar stored = has_arithmetic(result.dtype()) ? value.cast_to(result.dtype()) : value;
-  return b.emit(call.op, {result.shape(), stored, result.dtype()});
-}
-
-/// Only the counting is left to `arange`. Floats are then worked out in float64, as PyTorch does.
-Results restate_arange(ExplicitBuilder& b, const Call& call) {
-  const Tensor& result = planned(call);
-  const auto start = call.arg<Scalar>(0);
-  const auto step = call.arg<Scalar>(2);
-  const DType dtype = result.dtype();
-  const DType widest_integer = b.target.holds(DType::int64) ? DType::int64 : DType::int32;
-  const DType widest_float = b.target.holds(DType::float64) ? DType::float64 : DType::float32;
-  const bool is_index = dtype == DType::int32 || dtype == DType::int64;
-  Tensor values = b.emit_one(call.op, {0, result.numel(), 1, is_index ? dtype : b.position_dtype(result.numel())});
-  if (start.equals(0) && step.equals(1)) return {cast(b, values, dtype)};
-  const bool is_whole = is_exact(dtype) || std::max(start.category(), step.category()) <= Category::integer;
-  const DType wide = is_index ? dtype : is_whole ? widest_integer : widest_float;
-  values = cast(b, values, wide);
-  if (!step.equals(1)) values = mul(b, values, number_as_tensor(b, step, wide, b.target));
-  if (!start.equals(0)) values = add(b, values, number_as_tensor(b, start, wide, b.target));
-  return {cast(b, values, dtype)};
-}
-
-Results restate_draw(ExplicitBuilder& b, const Call& call) {
-  return b.emit(call.op, {planned(call).shape(), planned(call).dtype()});
-}
-
-Results restate_assert(ExplicitBuilder& b, const Call& call) {
-  return b.emit(call.op, {truth_of(b, call.args[0]), call.args[1]});
-}
-
-Results restate_item(ExplicitBuilder& b, const Call& call) { return b.emit(call.op, {view(b, self_of(call), {})}); }
+// clang-format off
+constexpr auto kRecords = std::to_array<PrimRecord>({
+    {{"view_copy", "The same elements, in row-major order, under the shape `size`.", [] { return Args{matrix(), Ints{3, 2}}; }},
+     {restate_view, nullptr, pad_view}},
+    {{"permute_copy", "Dim `i` of the result is dim `dims[i]` of self.", [] { return Args{matrix(), Ints{1, 0}}; }},
+     {restate_permute, nullptr, pad_as_it_is}},
+    {{"expand_copy",
+      "Repeats dims of size 1 up to `size`, which has self's rank. A symbolic dim that differs from its entry of `size` "
+      "may turn out to be 1 or equal to it.", [] { return Args{ints({1, 2}, {2, 1}), Ints{2, 3}}; }},
+     {restate_expand, flaw_in_expand, pad_expand}},
+    {{"diagonal_copy",
+      "The elements whose position in `dim2` is that in `dim1` plus `offset`, with `dim1 < dim2`. Those two dims go, and "
+      "a new last dim runs along the diagonal.", [] { return Args{matrix(), 1, 0, 1}; }},
+     {restate_diagonal, nullptr, pad_as_it_is}},
+    {{"view_copy.dtype",
+      "The same little-endian bytes as another dtype. The last dim takes up a difference in size.",
+      [] { return Args{floats({1}), DType::int32}; }}, {restate_reinterpretation, nullptr, pad_as_it_is}},
+    {{"view_as_real_copy", "The real and the imaginary parts, along a new last dim.", [] { return Args{example(DType::complex64, {Complex(1, 2)})}; }},
+     {restate_reinterpretation, nullptr, pad_as_it_is}},
+    {{"view_as_complex_copy", "Each pair along the last dim, which has size 2, as one complex number.",
+      [] { return Args{floats({1, 2}, {1, 2})}; }}, {restate_reinterpretation, nullptr, pad_as_it_is}},
+});
+// clang-format on
 
 }  // namespace
 
-Restatement shape_restatement(const Op& op) {
-  const NamedOps& ops = aten();
-  if (&op == &ops.slice_scatter) return restate_slice_scatter;
-  if (op.writes_through_view == &ops.select) return restate_select_scatter;
-  if (!op.is_prim()) return nullptr;
-  if (op.kind == OpKind::copy) return restate_copy;
-  if (op.is_random != nullptr) return restate_draw;
-  if (ops.reinterprets(op)) return restate_reinterpretation;
-  static const llvm::DenseMap<const Op*, Restatement> kOthers{
-      {&ops.view, restate_view},   {&ops.permute, restate_permute},     {&ops.expand, restate_expand},
-      {&ops.slice, restate_slice}, {&ops.select, restate_select},       {&ops.diagonal, restate_diagonal},
-      {&ops.cat, restate_cat},     {&ops.full, restate_full},           {&ops.arange, restate_arange},
-      {&ops.item, restate_item},   {&ops.assert_async, restate_assert},
-  };
-  return kOthers.lookup(&op);
-}
+llvm::ArrayRef<PrimRecord> shape_records() { return kRecords; }
 
 }  // namespace primref

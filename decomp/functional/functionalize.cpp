@@ -144,7 +144,7 @@ class Functionalizer : GraphBuilder, public Rewriter {
   Tensor track_result(const Tensor& result, const Tensor& value) {
     const auto reads_gaps = [&](const Node& node) {
       const auto is_here = [&](const Tensor& operand) { return operand.shares_storage(result); };
-      if (has_addresses_from_rule(node) || llvm::none_of(effects_of(node).addressed, is_here)) return false;
+      if (llvm::none_of(effects_of(node).addressed, is_here)) return false;
       return node.op.get() != &aten().as_strided || !lies_within(node.results.front().tensor(), result);
     };
     if (!addressed_.contains(result.storage().get()) || dense_order(result) || llvm::any_of(source_.nodes, reads_gaps))
@@ -360,7 +360,8 @@ bool has_functional_form(const Op& op) {
 
 bool has_writes(const Graph& graph) { return any_node(graph, writes); }
 
-Graph functionalize_for(const Graph& graph, const Target& target, DType index_dtype) {
+Graph functionalize_for(const Graph& graph, const Target& target) {
+  const DType index_dtype = target.index_dtypes.contains(DType::int64) ? DType::int64 : DType::int32;
   refuse_writes_to_hidden_aliases(graph, target);
   const std::optional<Graph> rotated = rotate_loops(graph, writes);
   return Functionalizer(rotated ? *rotated : graph, index_dtype).run();

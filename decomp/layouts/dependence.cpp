@@ -98,10 +98,18 @@ LayoutNeed need_of_addresses(const Node& node, const Tensor& input) {
   return has_absolute_offset(node) ? LayoutNeed::offset : LayoutNeed::any;
 }
 
-/// Visits each pair of an input and a node of the original program that reaches its memory by address.
+/// In an archive that primref wrote, the addresses that a rule chose only stand for the layouts that the graph
+/// declares. Those in the rule of `as_strided_copy` are still the program's own.
+bool has_addresses_from_rule(const Node& node) {
+  if (!node.origin || node.origin->op.empty()) return false;
+  const Op* source = builtin_ops().find(node.origin->op);
+  return source == nullptr || source->copies_view != &aten().as_strided;
+}
+
+/// Visits each pair of an input and a node that reaches its memory by address.
 void for_each_addressed_input(const Graph& graph, llvm::function_ref<void(size_t input, const Node&)> visit) {
   for (const Node& node : graph.nodes) {
-    if ((!node.op->uses_addresses && node.op->regions.empty()) || has_addresses_from_rule(node)) continue;
+    if (!node.op->uses_addresses && node.op->regions.empty()) continue;
     for (const Tensor& operand : effects_of(node).addressed) {
       for (size_t i = 0; i < graph.inputs.size(); ++i) {
         const auto* input = graph.inputs[i].value.get_if<Tensor>();
@@ -153,12 +161,6 @@ llvm::DenseSet<const void*> layout_sources(const Graph& graph, LayoutUses uses) 
   return sources;
 }
 
-bool has_addresses_from_rule(const Node& node) {
-  if (!is_from_rule(node)) return false;
-  const Op* source = builtin_ops().find(node.origin->op);
-  return source == nullptr || source->copies_view != &aten().as_strided;
-}
-
 bool has_absolute_offset(const Node& node) {
   const bool takes_offset =
       node.op->uses_addresses && node.args.size() == aten().as_strided.signature.parameters.size();
@@ -207,7 +209,7 @@ void note_layout_needs(Graph& graph) {
     });
   }
   for_each_addressed_input(graph, [&](size_t i, const Node& node) {
-    raise(graph.inputs[i], need_of_addresses(node, graph.inputs[i].value.tensor()));
+    if (!has_addresses_from_rule(node)) raise(graph.inputs[i], need_of_addresses(node, graph.inputs[i].value.tensor()));
   });
 }
 

@@ -20,12 +20,6 @@ bool has_absolute_offset(const Node& node);
 /// Whether each element of the window is one of the tensor's.
 bool lies_within(const Tensor& window, const Tensor& tensor);
 
-/// Whether a rule made the node, so that it only stands for the layouts that the graph declares.
-inline bool is_from_rule(const Node& node) { return node.origin && !node.origin->op.empty(); }
-
-/// Whether a rule chose the node's addresses. Those in the rule of `as_strided_copy` are still the program's own.
-bool has_addresses_from_rule(const Node& node);
-
 /// Asserts that each observable choice of a copy holds at the sizes of the run. Nothing if there is none to assert.
 std::optional<Graph> with_copies_asserted(const Graph& graph);
 

@@ -19,13 +19,14 @@ struct Settings {
   const Target& target;
   /// By the op's full name, which an unknown op has too.
   llvm::StringMap<const Stage*> callers_rules;
-  bool partial;
+  const LoweringOptions& options;
+  bool has_changed = false;
 };
 
 /// A builder that lowers each call as it is made, so that a rule's own calls are lowered in turn.
 class Lowering : FactBuilder, public Rewriter {
  public:
-  Lowering(const Scope& scope, const Settings& settings)
+  Lowering(const Scope& scope, Settings& settings)
       : FactBuilder(scope.ops()),
         Rewriter(scope, *this),
         settings_(settings),
@@ -41,7 +42,8 @@ class Lowering : FactBuilder, public Rewriter {
       return within(old.op->signature.base, [&] { return fit(carried(old)); });
     } catch (const Error& error) {
       // What the rule has emitted so far is dead, unless it has written.
-      if (!settings_.partial || error.kind() != ErrorKind::unsupported || !effects_of(old).writes.empty()) throw;
+      if (!settings_.options.partial || error.kind() != ErrorKind::unsupported || !effects_of(old).writes.empty())
+        throw;
       chain_.clear();
       return append(mapped(old));
     }
@@ -62,12 +64,12 @@ class Lowering : FactBuilder, public Rewriter {
     const bool is_planned = node.is_settled || !op.is_known();
     Call call =
         is_planned ? Call(*this, op, std::move(node.args), std::move(node.results)) : plan(op, std::move(node.args));
+    const bool must_expand = settings_.options.must_expand && settings_.options.must_expand(call);
     const Strategy strategy = callers_rule != nullptr ? Strategy{Strategy::Action::expand}
-                              : op.is_known()         ? choose_strategy(target_, call, node.in_range, facts)
-                                                      : Strategy{Strategy::Action::keep};
+                              : op.is_known() ? choose_strategy(target_, call, node.in_range, facts, must_expand)
+                                              : Strategy{Strategy::Action::keep};
     if (strategy.action == Strategy::Action::expand) return expand(call, strategy, callers_rule);
     if (strategy.action == Strategy::Action::adapt_indices) return adapt(std::move(call), node);
-    if (strategy.action == Strategy::Action::give_up && !settings_.partial) give_up(op, why_unfit(call));
     return keep(std::move(call), std::move(node));
   }
 
@@ -144,24 +146,14 @@ class Lowering : FactBuilder, public Rewriter {
   }
 
   void enter(const Op& op) {
-    if (chain_.size() == kLongestChain) give_up(op, "leads on without end");
+    if (chain_.size() == kLongestChain)
+      fail(ErrorKind::unsupported, "the rules for {} lead on without end for the target '{}'", op.name(), target_.name);
     note_replacement();
+    settings_.has_changed = true;
     chain_.push_back(&op);
   }
 
-  std::string why_unfit(const Call& call) const {
-    const auto excess = target_.lists(call.op) ? target_.excess(call.op, call.args) : std::nullopt;
-    return excess ? "is a prim that the target limits: " + *excess : "is a prim, and the target does not take it";
-  }
-
-  [[noreturn]] void give_up(const Op& op, std::string_view why) const {
-    std::string path;
-    for (const Op* step : llvm::ArrayRef<const Op*>(chain_).take_front(8)) path += step->name() + " -> ";
-    fail(ErrorKind::unsupported, "no rule leads to the target '{}': {}{}, which {}", target_.name, path, op.name(),
-         why);
-  }
-
-  const Settings& settings_;
+  Settings& settings_;
   const Target& target_;
   IndexAdapter adapter_;
   /// The ops whose rules are being applied, outermost first.
@@ -172,8 +164,10 @@ class Lowering : FactBuilder, public Rewriter {
 
 }  // namespace
 
-Graph lower_for(const Graph& graph, const Target& target, const Rules& rules, bool partial) {
-  Settings settings{target, {}, partial};
+std::optional<Graph> lower_for(const Graph& graph, const Target& target, const LoweringOptions& options) {
+  static const Rules kNone;
+  const Rules& rules = options.rules != nullptr ? *options.rules : kNone;
+  Settings settings{target, {}, options};
   llvm::StringSet<> used;
   if (!rules.empty()) for_each_node(graph, [&](const Node& node) { used.insert(node.op->name()); });
   for (const auto& [name, rule] : rules) {
@@ -181,7 +175,8 @@ Graph lower_for(const Graph& graph, const Target& target, const Rules& rules, bo
     const bool is_foreign = llvm::StringRef(name).count('.') > 1 && !is_in_aten(name);
     settings.callers_rules[used.contains(name) || is_foreign ? name : ops_for(graph).at(name).name()] = &rule;
   }
-  return Lowering(graph, settings).run();
+  Graph lowered = Lowering(graph, settings).run();
+  return settings.has_changed ? std::optional(std::move(lowered)) : std::nullopt;
 }
 
 std::optional<Graph> expand_ops(const Graph& graph, llvm::function_ref<bool(const Op&)> selects) {

@@ -50,14 +50,24 @@ bool takes_elements(const Op& op) {
   return &op == &aten().gather || &op == &aten().scatter_ || &op == &aten().scatter_add_;
 }
 
-bool is_taken(const Target& target, const Op& op, const Arrangement& how, DType dtype) {
+/// `index` and `index_put_` are one-axis ops too, for a call that is only beyond their limits.
+Args args_along(const Op& op, const Tensor& table, int64_t dim, const Tensor& index, const Tensor& values, bool adds) {
+  const bool is_general = &op == &aten().index || &op == &aten().index_put_;
+  Args args = is_general ? Args{table, only_at(dim, index)} : Args{table, dim, index};
+  if (op.mutates()) args.emplace_back(values);
+  if (op.mutates() && is_general) args.emplace_back(adds);
+  return args;
+}
+
+bool is_taken(const Target& target, const Op& op, const Arrangement& how, DType dtype, bool adds) {
   if (!target.lists(op) || (op.indices.dtypes & target.index_dtypes).empty()) return false;
   const Tensor index = Tensor::fresh(DType::int32, takes_elements(op) ? how.moved : Shape{how.moved[how.dim]});
-  Args args{Tensor::fresh(dtype, how.table), how.dim, index};
-  if (op.mutates()) args.emplace_back(Tensor::fresh(dtype, how.moved));
+  Args args = args_along(op, Tensor::fresh(dtype, how.table), how.dim, index, Tensor::fresh(dtype, how.moved), adds);
   op.signature.complete(args, false);
-  return !target.excess(op, args);
+  return std::ssize(how.table) <= target.max_rank && !target.excess(op, args);
 }
+
+bool accumulates(const Call& call) { return call.op.mutates() && call.arg<bool>(3); }
 
 class OneAxis {
  public:
@@ -82,12 +92,12 @@ class OneAxis {
     if (!call.op.mutates()) {
       Shape shape;
       for (const int64_t dim : how_.moved_order) shape.push_back(plan.shape[dim]);
-      const Tensor moved = b.call(op_, {table, how_.dim, index}).front().tensor();
+      const Tensor moved = b.call(op_, args_along(op_, table, how_.dim, index, {}, false)).front().tensor();
       call.results = {permute(b, reshape(b, moved, shape), inverse_permutation(how_.moved_order))};
       return;
     }
     const Tensor values = permute(b, expand(b, call.arg<Tensor>(2), plan.shape), how_.moved_order);
-    b.call(op_, {table, how_.dim, index, reshape(b, values, how_.moved)});
+    b.call(op_, args_along(op_, table, how_.dim, index, reshape(b, values, how_.moved), accumulates(call)));
     if (!table.shares_storage(self)) copy_(b, arranged, view(b, table, arranged.shape()));
   }
 
@@ -125,13 +135,13 @@ Stage along_one_axis(const Call& call, const Target& target, bool in_range, cons
     has_wide_index = has_wide_index || axis.index.dtype() == DType::int64;
   }
   const NamedOps& ops = aten();
-  const std::array candidates = !call.op.mutates()  ? std::array{&ops.index_select, &ops.gather}
-                                : call.arg<bool>(3) ? std::array{&ops.index_add_, &ops.scatter_add_}
-                                                    : std::array{&ops.index_copy_, &ops.scatter_};
+  const std::array candidates = !call.op.mutates()  ? std::array{&ops.index_select, &ops.gather, &ops.index}
+                                : accumulates(call) ? std::array{&ops.index_add_, &ops.scatter_add_, &ops.index_put_}
+                                                    : std::array{&ops.index_copy_, &ops.scatter_, &ops.index_put_};
   for (const Arrangement& how : arrangements(self, plan)) {
     for (const Op* candidate : candidates) {
       const Op& op = *candidate;
-      if (!is_taken(target, op, how, self.dtype())) continue;
+      if (!is_taken(target, op, how, self.dtype(), accumulates(call))) continue;
       const DTypeSet usable = op.indices.dtypes & target.index_dtypes;
       const bool wants_wide =
           has_wide_index || !usable.contains(DType::int32) || !surely(how.table[how.dim] <= INT32_MAX);

@@ -13,14 +13,10 @@ size_t operand_count(const Op& op) {
   return std::min<size_t>(op.signature.parameters.size(), op.condition.empty() ? 2 : 3);
 }
 
-bool has_alpha(const Call& call) {
-  return (aten().add.has(call.op) || aten().sub.has(call.op)) && !call.arg<Scalar>(2).equals(1);
-}
-
 /// Whether converting the second operand to `dtype` would round what the op keeps in float32.
 bool needs_wider_number(const Call& call, DType dtype) {
-  if (!call.op.widens_numbers || call.args.size() < 2) return false;
-  if (const auto* tensor = call.args[1].get_if<Tensor>()) return same(tensor->numel(), 1) && tensor->dtype() != dtype;
+  if (call.args.size() < 2 || !stays_unrounded(call, 1)) return false;
+  if (const auto* tensor = call.args[1].get_if<Tensor>()) return tensor->dtype() != dtype;
   const auto& number = call.args[1].get<Scalar>();
   return !number.is_concrete() || number.cast_to(dtype).as<double>() != number.as<double>();
 }
@@ -43,6 +39,15 @@ Tensor power_by_shortcut(Builder& b, const Tensor& x, double exponent) {
 
 }  // namespace
 
+bool has_alpha(const Op& op, const Args& args) {
+  return (aten().add.has(op) || aten().sub.has(op)) && !args[2].get<Scalar>().equals(1);
+}
+
+bool stays_unrounded(const Call& call, size_t position) {
+  const auto* tensor = call.args[position].get_if<Tensor>();
+  return call.op.widens_numbers && position == 1 && (tensor == nullptr || same(tensor->numel(), 1));
+}
+
 const Op& overload_on_tensors(const Registry& ops, const Op& op) {
   const llvm::ArrayRef<Parameter> parameters = op.signature.parameters;
   if (llvm::none_of(parameters.take_front(2), is_number_parameter)) return op;
@@ -55,7 +60,7 @@ const Op& overload_on_tensors(const Registry& ops, const Op& op) {
 
 DType computing_dtype(const Call& call) {
   const DType dtype = promoted_dtype(call);
-  return is_half(dtype) && (has_alpha(call) || needs_wider_number(call, dtype)) ? DType::float32 : dtype;
+  return is_half(dtype) && (has_alpha(call.op, call.args) || needs_wider_number(call, dtype)) ? DType::float32 : dtype;
 }
 
 Tensor number_as_tensor(Builder& b, const Scalar& number, DType dtype, const Target& target) {
@@ -85,17 +90,17 @@ Tensors uniform_operands(const Call& call, const Target& target) {
     if (i == 0 && !call.op.condition.empty()) {
       operands.push_back(cast(b, call.args[0].tensor(), DType::boolean));
     } else {
-      operands.push_back(converted(call.args[i], i == 1 && !has_alpha(call) ? dtype : promoted));
+      operands.push_back(converted(call.args[i], i == 1 && !has_alpha(call.op, call.args) ? dtype : promoted));
     }
   }
-  if (has_alpha(call)) operands[1] = mul(b, operands[1], converted(call.args[2], promoted));
+  if (has_alpha(call.op, call.args)) operands[1] = mul(b, operands[1], converted(call.args[2], promoted));
   return operands;
 }
 
 Args with_operands(const Call& call, const Tensors& operands) {
   Args args = call.args;
   llvm::copy(operands, args.begin());
-  if (has_alpha(call)) args[2] = 1;
+  if (has_alpha(call.op, call.args)) args[2] = 1;
   return args;
 }
 

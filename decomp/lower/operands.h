@@ -9,6 +9,11 @@ namespace primref {
 /// `add.Tensor` for `add.Scalar`. The op itself if its operands are tensors already, or if it has no such overload.
 const Op& overload_on_tensors(const Registry& ops, const Op& op);
 
+/// Whether it is an `add` or a `sub` that scales its second operand.
+bool has_alpha(const Op& op, const Args& args);
+/// An elementwise op rounds its operands to a half-precision dtype. Whether this one keeps float32's precision instead.
+bool stays_unrounded(const Call& call, size_t position);
+
 /// The dtype that an elementwise call computes in.
 DType computing_dtype(const Call& call);
 

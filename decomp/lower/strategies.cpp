@@ -31,7 +31,7 @@ struct Problem {
 
   /// Made forms go by their rules to the op that they were made from, so only that op needs workarounds.
   bool is(const Op& definition) const { return &op == &definition; }
-  bool op_is_refused() const { return obstacle == Obstacle::op || obstacle == Obstacle::limit; }
+  bool op_is_refused() const { return obstacle <= Obstacle::rank; }
   bool has(Obstacle wanted) const {
     return llvm::any_of(all, [&](const Violation& violation) { return violation.obstacle == wanted; });
   }
@@ -43,9 +43,7 @@ Choice expand_by(Stage rule, bool keeps_indices_in_range = false) {
 
 Choice leave_to_later_pass(const Problem& p) {
   const bool is_functionalized = p.obstacle == Obstacle::mutation && has_functional_form(p.op);
-  const bool is_kept = is_functionalized || goes_with_layouts(p.target, p.op) ||
-                       (!p.op.rule && p.obstacle == Obstacle::op && passes_through(p.target, p.op));
-  return is_kept ? Choice(Strategy{Action::keep}) : std::nullopt;
+  return is_functionalized || goes_with_layouts(p.target, p.op) ? Choice(Strategy{Action::keep}) : std::nullopt;
 }
 
 Choice by_positions_of_masks(const Problem& p) {
@@ -120,7 +118,9 @@ Choice by_equivalent(const Problem& p) {
 
 Choice by_listed_parts_of_attention(const Problem& p) {
   if (!p.is(aten().attention)) return std::nullopt;
-  return expand_by(attention_rule({p.target.lists(aten().bmm_dtype), p.target.lists(aten().safe_softmax)}), true);
+  const auto lists = [&](std::string_view op) { return p.target.lists(builtin_ops().at(op)); };
+  const bool has_softmax = llvm::any_of(std::array{"_safe_softmax", "softmax.int", "_softmax"}, lists);
+  return expand_by(attention_rule({p.target.lists(aten().bmm_dtype), has_softmax}), true);
 }
 
 Choice by_own_rule(const Problem& p) {
@@ -144,34 +144,20 @@ constexpr std::array kStrategies{leave_to_later_pass,
                                  by_listed_parts_of_attention,
                                  by_own_rule};
 
-/// A verdict or an assert can speak only for refusals that the meta rule spells out: of sizes, indices and divisors.
-bool has_unstated_refusal(const Call& call) {
-  const Op& op = call.op;
-  if (!op.regions.empty()) return !op.is_prim();
-  if (op.is_assert()) return !op.is_prim();
-  if (!call.checks.refuses_data() || call.checks.divisor() || op.uses_addresses) return false;
-  // One mask alone always selects elements that exist.
-  const auto is_present = [](const Tensor& entry) { return static_cast<bool>(entry); };
-  if (&op == &aten().index) return llvm::count_if(call.arg<Tensors>(1), is_present) > 1;
-  return op.rule || &op == &aten().index_put_;
-}
-
 }  // namespace
 
-Strategy choose_strategy(const Target& target, const Call& call, bool in_range, const ValueFacts& facts) {
+Strategy choose_strategy(const Target& target, const Call& call, bool in_range, const ValueFacts& facts,
+                         bool must_expand) {
   Violations all = violations(target, call, in_range, facts);
-  const bool states_refusals =
-      target.asserts == Asserts::output || (target.is_explicit && target.asserts == Asserts::keep);
-  if (states_refusals && has_unstated_refusal(call)) {
-    const auto is_later = [](const Violation& violation) { return violation.obstacle > Obstacle::unstated_refusal; };
-    all.insert(llvm::find_if(all, is_later), {Obstacle::unstated_refusal});
-  }
+  if (must_expand) all.insert(all.begin(), {Obstacle::op});
   if (all.empty()) return {Action::keep};
   const Problem problem{target, call, call.op, in_range, facts, all, all.front().obstacle};
   for (const auto& strategy : kStrategies) {
     if (Choice choice = strategy(problem)) return std::move(*choice);
   }
-  return {Action::give_up};
+  if (problem.obstacle == Obstacle::unstated_refusal)
+    fail(ErrorKind::unsupported, "{} can refuse its data in a way that no assert states", call.op.name());
+  return {Action::keep};
 }
 
 }  // namespace primref

@@ -10,7 +10,6 @@ struct Strategy {
     keep,
     adapt_indices,  ///< Convert and wrap the indices, and keep the op.
     expand,         ///< Replace the call by what `rule` emits.
-    give_up,
   };
 
   Action action;
@@ -20,6 +19,8 @@ struct Strategy {
   bool keeps_indices_in_range = false;
 };
 
-Strategy choose_strategy(const Target& target, const Call& call, bool in_range, const ValueFacts& facts);
+/// A call that no strategy helps is kept.
+Strategy choose_strategy(const Target& target, const Call& call, bool in_range, const ValueFacts& facts,
+                         bool must_expand);
 
 }  // namespace primref

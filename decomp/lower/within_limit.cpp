@@ -2,6 +2,7 @@
 #include <primref/meta/promotion.h>
 #include <primref/prims/prims.h>
 
+#include "operands.h"
 #include "workarounds.h"
 
 namespace primref {
@@ -14,10 +15,7 @@ Args mapped(Args args, llvm::function_ref<Tensor(const Tensor&)> replace) {
 
 bool can_flatten(const Op& op) { return op.kind == OpKind::elementwise && !op.mutates(); }
 
-bool has_alpha(const Call& call) {
-  return (aten().add.has(call.op) || aten().sub.has(call.op)) && !call.arg<Scalar>(2).equals(1) &&
-         call.args[1].get_if<Tensor>() != nullptr;
-}
+bool can_scale(const Call& call) { return has_alpha(call.op, call.args) && call.args[1].get_if<Tensor>() != nullptr; }
 
 /// The half-precision dtype to which an elementwise op converts its operands, if that is what it does.
 std::optional<DType> half_dtype_of(const Call& call) {
@@ -34,9 +32,8 @@ std::optional<DType> half_dtype_of(const Call& call) {
 Args with_operands_rounded(const Call& call, DType half, Builder& b) {
   Args args = call.args;
   for (size_t i = 0; i < args.size(); ++i) {
-    if (!call.op.holds_values(i) || args[i].is_none()) continue;
+    if (!call.op.holds_values(i) || args[i].is_none() || stays_unrounded(call, i)) continue;
     const auto* tensor = args[i].get_if<Tensor>();
-    if (call.op.widens_numbers && i == 1 && (tensor == nullptr || same(tensor->numel(), 1))) continue;
     args[i] = tensor != nullptr ? Value(cast(b, *tensor, half)) : Value(args[i].get<Scalar>().cast_to(half));
   }
   return args;
@@ -121,7 +118,7 @@ Stage within_limit(const Call& call, const Target& target) {
   for (const int choice : {1, 2, 4, 3, 5, 6, 7}) {
     const Restatement how{(choice & 1) != 0, (choice & 2) != 0, (choice & 4) != 0};
     if (how.widens && !can_widen) continue;
-    if ((how.flattens && !can_flatten(op)) || (how.scales && !has_alpha(call))) continue;
+    if ((how.flattens && !can_flatten(op)) || (how.scales && !can_scale(call))) continue;
     if (!target.excess(op, how.arguments(call, nullptr))) return how;
   }
   return {};

@@ -1,9 +1,12 @@
 // Pads each size that depends on data to its bound. Its true value travels beside it, as a 0-dim tensor.
+//
+//   before   y: float32[u0] = ...;   s = sum(y, [0])
+//   after    y: float32[8] = ...;    s = sum(where(lt(arange(8), count), y, 0), [0])
 #include <primref/graph/regions.h>
 #include <primref/internal/named_ops.h>
 #include <primref/prims/prims.h>
 
-#include "padding_builder.h"
+#include "explicit/records.h"
 #include "passes.h"
 #include "rewriter.h"
 
@@ -63,8 +66,7 @@ class Padder : PaddingBuilder, public Rewriter {
     }
     note_replacement();
     Args args = with_padded_tensors(old.args).get<Value::List>();
-    Results results =
-        old.op->regions.empty() ? pad_node(*this, old, std::move(args)) : pad_control_flow(old, std::move(args));
+    Results results = old.op->regions.empty() ? pad_prim(old, std::move(args)) : pad_control_flow(old, std::move(args));
     for (size_t i = 0; i < results.size(); ++i) {
       const auto* was = old.results[i].get_if<Tensor>();
       if (was == nullptr) continue;
@@ -73,6 +75,15 @@ class Padder : PaddingBuilder, public Rewriter {
       results[i] = fitted(now, padded(was->shape()));
     }
     return results;
+  }
+
+  Results pad_prim(const Node& old, Args args) {
+    const PrimRecord* found = record_of(*old.op);
+    if (found == nullptr || found->rules.pad == nullptr)
+      fail(ErrorKind::unsupported, "a size of {} depends on data, and it has no rule by which to pad it",
+           old.op->name());
+    Padded node{*this, old, std::move(args)};
+    return found->rules.pad(node);
   }
 
   /// The symbols from around a node that its regions use.
@@ -177,18 +188,16 @@ class Padder : PaddingBuilder, public Rewriter {
 
 }  // namespace
 
-std::vector<const Op*> ops_with_data_sizes(const Graph& graph) {
-  llvm::StringSet<> given;
+DataSizes::DataSizes(const Graph& graph) {
   for (const Input& input : graph.inputs)
-    for_each_symbol_in(input.value, [&](const Size& symbol) { given.insert(describe(symbol)); });
-  std::vector<const Op*> ops;
-  for_each_node(graph, [&](const Node& node) {
-    bool found = false;
-    if (!node.is_settled)
-      for_each_symbol_in(node, [&](const Size& symbol) { found = found || !given.contains(describe(symbol)); });
-    if (found) ops.push_back(node.op.get());
-  });
-  return ops;
+    for_each_symbol_in(input.value, [&](const Size& symbol) { given_.insert(describe(symbol)); });
+}
+
+bool DataSizes::are_in(const Node& node) const {
+  bool found = false;
+  if (!node.is_settled)
+    for_each_symbol_in(node, [&](const Size& symbol) { found = found || !given_.contains(describe(symbol)); });
+  return found;
 }
 
 Graph with_padded_sizes(const Graph& graph) { return Padder(graph, {}).run(); }

@@ -163,4 +163,27 @@ Tensor PaddingBuilder::taken(const Tensor& tensor, int64_t dim, const Tensor& po
   return index(*this, source, only_at(dim, minimum(*this, maximum(*this, positions, 0), source.size(dim) - 1)));
 }
 
+Tensors PaddingBuilder::coordinates(Tensor positions, int64_t rank, llvm::function_ref<Value(int64_t dim)> size_of) {
+  Tensors all(rank);
+  for (int64_t dim = rank - 1; dim > 0; --dim) {
+    const Value size = size_of(dim);
+    all[dim] = remainder(*this, positions, size);
+    positions = floor_divide(*this, positions, size);
+  }
+  all.front() = positions;
+  return all;
+}
+
+void Padded::require_true_size(size_t position, int64_t dim) const {
+  if (!b.depends_on_data(true_shape(position)[dim])) return;
+  fail(ErrorKind::unsupported, "dim {} of {} depends on data, and {} cannot be padded there", dim, node.args[position],
+       node.op->name());
+}
+
+Tensor Padded::with_spare_row(int64_t dim, llvm::function_ref<Tensor(const Tensor&, const Size&)> write) const {
+  const Tensor self = operand();
+  const Size spare = self.size(dim);
+  return slice(b, write(b.fitted(self, with_size(self.shape(), dim, spare + 1)), spare), dim, 0, spare);
+}
+
 }  // namespace primref

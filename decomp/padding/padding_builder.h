@@ -38,6 +38,8 @@ class PaddingBuilder : public FactBuilder {
   /// The elements at these positions of a dim. A position outside it gives any element.
   Tensor taken(const Tensor& tensor, int64_t dim, const Tensor& positions);
   Tensor positions(const Size& count);
+  /// The coordinates of row-major positions in a shape whose sizes are `size_of(dim)`.
+  Tensors coordinates(Tensor positions, int64_t rank, llvm::function_ref<Value(int64_t dim)> size_of);
 
  private:
   ValueRange bounds(const Size& size, int depth);
@@ -52,8 +54,26 @@ class PaddingBuilder : public FactBuilder {
   llvm::StringMap<Size> padded_;
 };
 
-/// The results of an explicit node in which a size depends on data, in any shapes that hold the true ones. `operands`
-/// are its arguments with each tensor padded.
-Results pad_node(PaddingBuilder& b, const Node& node, Args operands);
+/// An explicit node in which a size depends on data. Whatever would mix the padding with true elements masks it first.
+struct Padded {
+  PaddingBuilder& b;
+  const Node& node;
+  /// With each tensor padded.
+  Args args;
+
+  Tensor operand(size_t position = 0) const { return args[position].tensor(); }
+  const Shape& true_shape(size_t position = 0) const { return node.args[position].tensor().shape(); }
+  const Tensor& result() const { return node.results.front().tensor(); }
+  Size size(size_t position) const { return unpack<Size>(node.args[position]); }
+  int64_t dim(size_t position) const { return unpack<int64_t>(node.args[position]); }
+
+  void mask(size_t position, const Ints& dims, const Value& filler) {
+    args[position] = b.masked(operand(position), true_shape(position), dims, filler);
+  }
+  void require_true_size(size_t position, int64_t dim) const;
+  /// Runs `write` on self with one more position in `dim`, to which it sends the padding.
+  Tensor with_spare_row(int64_t dim, llvm::function_ref<Tensor(const Tensor& self, const Size& spare)> write) const;
+  Results run() const { return b.call(*node.op, args); }
+};
 
 }  // namespace primref

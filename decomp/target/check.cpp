@@ -5,8 +5,7 @@
 
 #include "explicit/verifier.h"
 #include "fit.h"
-#include "layouts/dependence.h"
-#include "value_fit.h"
+#include "needs.h"
 
 namespace primref {
 namespace {
@@ -19,7 +18,13 @@ struct Standard {
   bool lets_pass_through = false;
 };
 
-std::vector<Misfit> misfits_in(const Graph& graph, Standard standard, bool is_region);
+std::vector<Need> misfits_in(const Graph& graph, Standard standard, bool is_region);
+
+/// As a target file lists it. The copy of a prim's view goes by that view.
+std::string listed_name(const Op& op) {
+  const Op& listed = op.copies_view != nullptr && op.copies_view->is_prim() ? *op.copies_view : op;
+  return fmt::format("{}.{}", listed.signature.name_space, listed.family());
+}
 
 /// Runs each node's meta rule on its operands as the graph declares them, and compares.
 class Inspector : Builder {
@@ -31,7 +36,7 @@ class Inspector : Builder {
         lets_pass_through_(standard.lets_pass_through),
         is_functional_(llvm::none_of(graph.nodes, [](const Node& node) { return node.op->mutates(); })) {}
 
-  std::vector<Misfit> run() {
+  std::vector<Need> run() {
     for (const Node& node : graph_.nodes) {
       try {
         for_each_region(
@@ -49,14 +54,14 @@ class Inspector : Builder {
 
   bool must_fit(const Node& node) const {
     // The pass leaves a `detach` only for PyTorch's autograd, beside any set of ops.
-    return target_ != nullptr && !node.on_host && !(node.op.get() == &aten().detach && is_from_rule(node));
+    return target_ != nullptr && !node.on_host && !(node.op.get() == &aten().detach && target_->layouts);
   }
   size_t position_of(const Node& node) const { return &node - graph_.nodes.data(); }
 
   void inspect_region(const Node& node, size_t position, const Graph& region) {
     const std::string name = region_name(*node.op, position);
     const Standard standard{must_fit(node) ? target_ : nullptr, lets_pass_through_};
-    for (Misfit& misfit : within(name, [&] { return misfits_in(region, standard, true); })) {
+    for (Need& misfit : within(name, [&] { return misfits_in(region, standard, true); })) {
       misfit.reason = fmt::format("in {}, {}: {}", name, region.nodes[misfit.node], misfit.reason);
       misfit.node = position_of(node);
       misfits_.push_back(std::move(misfit));
@@ -67,9 +72,10 @@ class Inspector : Builder {
     if (must_fit(node) && !target_->lists(*node.op)) {
       const Op& op = *node.op;
       misfits_.push_back(
-          {position_of(node),
-           op.doc.empty() ? fmt::format("{} is unknown to primref and to the target", op.name()) : op.doc,
-           "give it a rule, or list it under \"unknown_ops\" in the target"});
+          {{position_of(node),
+            op.doc.empty() ? fmt::format("{} is unknown to primref and to the target", op.name()) : op.doc,
+            "give it a rule, or list it under \"unknown_ops\" in the target"},
+           op.name()});
     }
     facts_.learn(node, {});
   }
@@ -81,15 +87,27 @@ class Inspector : Builder {
     if (target_ == nullptr) return;
     for (const Violation& violation :
          must_fit(node) ? violations(*target_, call, node.in_range, facts_) : Violations()) {
-      const bool is_from_a_write =
-          is_functional_ && target_->takes_all_view_writes && node.origin && !node.origin->op.empty();
-      if (violation.obstacle == Obstacle::op && is_from_a_write && stands_for_write(op) &&
-          !target_->excluded.contains(&op))
-        continue;
-      if (violation.obstacle == Obstacle::op && lets_pass_through_ && passes_through(*target_, op)) continue;
-      misfits_.push_back(explain(position_of(node), op, violation));
+      if (!is_excused(op, violation.obstacle)) misfits_.push_back(need_for(node, violation));
     }
     facts_.learn(node, call.checks.ranges());
+  }
+
+  bool is_excused(const Op& op, Obstacle obstacle) const {
+    // The check of values tells the first, and the explicit form's verifier the second.
+    if (obstacle == Obstacle::rank || obstacle == Obstacle::unstated_refusal) return true;
+    if (obstacle != Obstacle::op) return false;
+    const bool takes_write = is_functional_ && target_->takes_all_view_writes && !target_->excluded.contains(&op);
+    return (takes_write && stands_for_write(op)) || (lets_pass_through_ && passes_through(*target_, op));
+  }
+
+  Need need_for(const Node& node, const Violation& violation) {
+    const std::string name = listed_name(*node.op);
+    Need need{explain(position_of(node), *node.op, violation),
+              fmt::format("{} {}", name, static_cast<int>(violation.obstacle))};
+    if (violation.obstacle == Obstacle::op) need.op = name;
+    const Op* source = node.origin ? ops().find(node.origin->op) : nullptr;
+    if (source != nullptr && listed_name(*source) != name) need.source = listed_name(*source);
+    return need;
   }
 
   static void compare(const Node& node, const Results& inferred) {
@@ -148,7 +166,8 @@ class Inspector : Builder {
       case Obstacle::limit:
         return misfit(
             fmt::format("the target limits {}: {}", op.family(), *target_->excess(op, graph_.nodes[position].args)),
-            "decompose for the target, or give the op a rule");
+            lets_pass_through_ ? "lift the limit, or give the op a rule"
+                               : "decompose for the target, or give the op a rule");
       case Obstacle::mask:
         return misfit(fmt::format("{} is a mask, and the target takes none", what),
                       "use where or nonzero, as decompose does");
@@ -175,18 +194,19 @@ class Inspector : Builder {
   bool lets_pass_through_;
   bool is_functional_;
   ValueFacts facts_;
-  std::vector<Misfit> misfits_;
+  std::vector<Need> misfits_;
   // These two are filled when the first misfit has to be explained.
   llvm::DenseMap<const void*, const Node*> producers_;
   std::optional<Names> names_;
 };
 
-std::vector<Misfit> misfits_in(const Graph& graph, Standard standard, bool is_region) {
+std::vector<Need> misfits_in(const Graph& graph, Standard standard, bool is_region) {
   if (!is_region) verify(graph);
-  std::vector<Misfit> misfits = Inspector(graph, standard).run();
-  if (standard.target != nullptr) llvm::append_range(misfits, misfit_values(graph, *standard.target, is_region));
-  if (standard.target != nullptr && standard.target->is_explicit)
-    llvm::append_range(misfits, implicit_nodes(graph, *standard.target));
+  std::vector<Need> misfits = Inspector(graph, standard).run();
+  if (standard.target != nullptr) llvm::append_range(misfits, needs_of_values(graph, *standard.target, is_region));
+  if (standard.target != nullptr && standard.target->is_explicit) {
+    for (const Misfit& misfit : implicit_nodes(graph, *standard.target)) misfits.push_back({misfit, misfit.reason});
+  }
   if (standard.lets_pass_through)
     std::erase_if(misfits, [&](const Misfit& misfit) { return !graph.nodes[misfit.node].op->is_known(); });
   llvm::stable_sort(misfits, [](const Misfit& a, const Misfit& b) { return a.node < b.node; });
@@ -197,10 +217,20 @@ std::vector<Misfit> misfits_in(const Graph& graph, Standard standard, bool is_re
 
 void check(const Graph& graph) { misfits_in(graph, {}, false); }
 
-std::vector<Misfit> check(const Graph& graph, const Target& target) { return misfits_in(graph, {&target}, false); }
+std::vector<Misfit> check(const Graph& graph, const Target& target) {
+  Target normal = target;
+  normal.normalize();
+  const std::vector<Need> needs = misfits_in(graph, {&normal}, false);
+  return {needs.begin(), needs.end()};
+}
 
-std::vector<Misfit> blocking_misfits(const Graph& graph, const Target& target) {
-  return misfits_in(graph, {&target, true}, false);
+std::vector<Need> unmet_needs(const Graph& graph, const Target& target) {
+  const bool limits_values = target.static_shapes || !target.dtypes.empty() || !target.layouts;
+  const auto was_left = [&](const Node& node) {
+    return goes_with_layouts(target, *node.op) && !passes_through(target, *node.op);
+  };
+  const bool may_have_any = limits_values || has_illegal_nodes(graph, target) || any_node(graph, was_left);
+  return may_have_any ? misfits_in(graph, {&target, true}, false) : std::vector<Need>();
 }
 
 }  // namespace primref

@@ -1,4 +1,4 @@
-// Whether one call fits a target. The pass and `check` both ask here.
+// Legality: whether one call fits a target. Lowering, the legalize loop and `check` all ask here.
 #pragma once
 
 #include <primref/decomp/target.h>
@@ -11,6 +11,7 @@ namespace primref {
 enum class Obstacle : uint8_t {
   op,
   limit,
+  rank,
   mask,
   half_sum,
   no_common_index_dtype,
@@ -28,6 +29,10 @@ struct Violation {
 
 using Violations = llvm::SmallVector<Violation, 2>;
 Violations violations(const Target& target, const Call& call, bool in_range, const ValueFacts& facts);
+/// Whether lowering may find anything to do. It is much quicker than lowering.
+bool has_illegal_nodes(const Graph& graph, const Target& target);
+/// The most dims among these values.
+int64_t highest_rank(const Args& args, const Results& results);
 
 /// Whether the pass leaves the op in the graph even if the target doesn't list it, for `check` to report: an unknown
 /// op, control flow that the target hasn't ruled out, and a last reshaping of the caller's handle.

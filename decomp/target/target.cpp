@@ -23,6 +23,25 @@ std::vector<const Op*> covered_by(const Target& target, std::string_view name) {
   return ops;
 }
 
+/// Without layouts, a listed view stands for its `_copy` twin, and `reshape` for `view`. One that has no twin is
+/// lowered.
+void list_views_as_copies(Target& target) {
+  std::vector<const Op*> views;
+  for (const Op* op : target.ops) {
+    if (op->kind == OpKind::view && !op->is_prim()) views.push_back(op);
+  }
+  for (const Op* view : views) {
+    const std::string& overload = view->signature.overload;
+    const Op* twin = builtin_ops().find(view->signature.base + "_copy" + (overload.empty() ? "" : "." + overload));
+    if (twin != nullptr && twin->copies_view == view && !view->uses_addresses && !target.excluded.contains(twin)) {
+      target.ops.insert(twin);
+      continue;
+    }
+    target.ops.erase(view);
+    if (view->is_view_if != nullptr && !target.excluded.contains(&aten().view)) target.ops.insert(&aten().view);
+  }
+}
+
 }  // namespace
 
 Target Target::prims() {
@@ -56,8 +75,8 @@ Target Target::explicit_form() {
   Target target = prims();
   target.name = "explicit";
   for (const Op* product : {&aten().mm_dtype, &aten().bmm_dtype}) target.ops.insert(product);
-  target.is_explicit = target.widen_half_sums = true;
-  target.layouts = target.masks = target.negative_indices = target.mutation = false;
+  target.is_explicit = true;
+  target.normalize();
   return target;
 }
 
@@ -94,9 +113,16 @@ bool Target::lists(const Op& op) const {
   return !mutation && takes_all_view_writes && stands_for_write(op);
 }
 
-bool Target::restricts_indices() const {
-  const bool has_both_dtypes = index_dtypes.contains(DType::int32) && index_dtypes.contains(DType::int64);
-  return !has_both_dtypes || !masks || !negative_indices || widen_half_sums;
+void Target::normalize() {
+  if (is_explicit) {
+    layouts = masks = negative_indices = false;
+    widen_half_sums = true;
+  }
+  if (!holds(DType::float32)) widen_half_sums = false;
+  if (max_rank < kMaxRank) layouts = false;
+  if (!holds(DType::int64)) index_dtypes = {DType::int32};
+  if (!layouts || !holds(DType::int64) || asserts == Asserts::output) mutation = false;
+  if (!layouts) list_views_as_copies(*this);
 }
 
 std::optional<std::string> Target::excess(const Op& op, const Args& args) const {

@@ -1,11 +1,12 @@
-#include "value_fit.h"
-
+// Whether a graph's values fit a target: their dtypes, their ranks, their sizes and their layouts.
 #include <primref/graph/regions.h>
 #include <primref/internal/named_ops.h>
 
 #include <map>
 
+#include "fit.h"
 #include "functional/aliases.h"
+#include "needs.h"
 
 namespace primref {
 namespace {
@@ -23,7 +24,7 @@ std::string bound_text(const Size& symbol, const Node& maker) {
 }
 
 /// Each symbol is reported once, at the first node that has it.
-void add_symbolic_sizes(const Graph& graph, bool is_region, std::vector<Misfit>& misfits) {
+void add_symbolic_sizes(const Graph& graph, bool is_region, std::vector<Need>& needs) {
   struct Uses {
     size_t first;
     Size symbol;
@@ -49,16 +50,18 @@ void add_symbolic_sizes(const Graph& graph, bool is_region, std::vector<Misfit>&
         fmt::format("it {}, and is in {}", bound_text(uses.symbol, inputs.count(name) == 0 ? node : Node()),
                     counted(uses.count, "node"));
     if (inputs.count(name) != 0) {
-      misfits.push_back({uses.first,
-                         fmt::format("the size {} of the input '{}' is not bound; {}", name, inputs[name], reach),
-                         fmt::format("give --input-shape {}=... or --size {}=N", inputs[name], name)});
+      needs.push_back(
+          {{uses.first, fmt::format("the size {} of the input '{}' is not bound; {}", name, inputs[name], reach),
+            fmt::format("give --input-shape {}=... or --size {}=N", inputs[name], name)},
+           "size " + name});
       continue;
     }
     const std::string from =
         node.origin && !node.origin->op.empty() ? fmt::format(", lowered from {}", node.origin->op) : "";
-    misfits.push_back(
-        {uses.first, fmt::format("the size {} depends on data, by {}{}; {}", name, node.op->name(), from, reach),
-         "pad to the bound in the model, as where and nonzero_static do; or --partial leaves those nodes to the host"});
+    needs.push_back(
+        {{uses.first, fmt::format("the size {} depends on data, by {}{}; {}", name, node.op->name(), from, reach),
+          "pad to the bound in the model, as where and nonzero_static do; or --partial leaves those nodes to the host"},
+         "size " + name});
   }
 }
 
@@ -89,29 +92,46 @@ bool makes_alias(const Node& node) {
          llvm::any_of(node.results, [&](const Value& result) { return is_view_result(node, result); });
 }
 
+std::string remedy_for(DType dtype, const Target& target) {
+  if (dtype == DType::int64) return "decompose narrows it, if its op and its numbers allow that";
+  const std::string usual = "convert it in the model, or leave the node to the host with --partial";
+  const bool may_be_removed = is_complex(dtype) || dtype == DType::float32;
+  return may_be_removed && target.layouts ? usual + R"(; within a model, decompose removes it for "layouts": false)"
+                                          : usual;
+}
+
 }  // namespace
 
-std::vector<Misfit> misfit_values(const Graph& graph, const Target& target, bool is_region) {
-  std::vector<Misfit> misfits;
-  if (target.static_shapes) add_symbolic_sizes(graph, is_region, misfits);
-  if (target.dtypes.empty() && target.layouts && target.asserts == Asserts::keep) return misfits;
-  const Names names(graph);
+std::vector<Need> needs_of_values(const Graph& graph, const Target& target, bool is_region) {
+  std::vector<Need> needs;
+  if (target.static_shapes) add_symbolic_sizes(graph, is_region, needs);
+  if (target.dtypes.empty() && target.layouts && target.asserts == Asserts::keep) return needs;
+  std::optional<Names> names;
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     const Node& node = graph.nodes[i];
     if (node.on_host) continue;
+    const auto add = [&](std::string subject, std::string reason, std::string remedy) {
+      needs.push_back({{i, std::move(reason), std::move(remedy)}, std::move(subject)});
+    };
     if (const Tensor foreign = foreign_value(graph, i, target)) {
-      misfits.push_back(
-          {i, fmt::format("'{}' is {}, and the target has no {}", names.of(foreign), foreign, foreign.dtype()),
-           foreign.dtype() == DType::int64 ? "decompose narrows it, if its op and its numbers allow that"
-                                           : "convert it in the model, or leave the node to the host with --partial"});
+      if (!names) names.emplace(graph);
+      add(fmt::format("dtype {}", foreign.dtype()),
+          fmt::format("'{}' is {}, and the target has no {}", names->of(foreign), foreign, foreign.dtype()),
+          remedy_for(foreign.dtype(), target));
+    }
+    const bool has_rank_limit = target.max_rank < kMaxRank && node.op.get() != &aten().view_copy;
+    if (const int64_t rank = has_rank_limit ? highest_rank(node.args, node.results) : 0; rank > target.max_rank) {
+      add("rank " + node.op->name(),
+          fmt::format("{} has a tensor of {} dims, and the target takes {}", node.op->name(), rank, target.max_rank),
+          "decompose reshapes it if it can; else give the op a rule");
     }
     if (!target.layouts && makes_alias(node))
-      misfits.push_back(
-          {i, fmt::format("{} gives a view, and the target has none", node.op->name()), "copy it, as decompose does"});
+      add("view", fmt::format("{} gives a view, and the target has none", node.op->name()),
+          "copy it, as decompose does");
     if (target.asserts != Asserts::keep && node.op->is_assert())
-      misfits.push_back({i, "the target takes no asserts", "decompose for the target"});
+      add("assert", "the target takes no asserts", "decompose for the target");
   }
-  return misfits;
+  return needs;
 }
 
 }  // namespace primref

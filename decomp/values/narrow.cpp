@@ -71,7 +71,8 @@ class Narrower : FactBuilder, public Rewriter {
     if (op.gives_positions) return with_positions_cast(std::move(node));
     const auto range = declared_range(node, [&](const Value& operand) { return narrowed_range(operand); });
     const bool cuts_numbers = gives_int64 || computes_with_integers(old);
-    if (!op.is_known() || aten().reinterprets(op) || (gives_int64 && !range) || (cuts_numbers && !fit_numbers(node)))
+    if (!op.is_known() || aten().reinterprets(op) || (gives_int64 && !range) || (cuts_numbers && !fit_numbers(node)) ||
+        refuses_int32(node))
       return in_int64(old, std::move(node));
     if (!gives_int64) return append(std::move(node));
 
@@ -84,6 +85,18 @@ class Narrower : FactBuilder, public Rewriter {
     if (may_overflow) watch_over(copy);
     if (!may_overflow && op.kind != OpKind::view && !op.uses_addresses) facts.assume(results.back().tensor(), *range);
     return results;
+  }
+
+  /// A ref may insist on int64, as `nll_loss` does for its classes.
+  bool refuses_int32(const Node& node) {
+    if (node.op->is_prim()) return false;
+    try {
+      plan(*node.op, node.args);
+      return false;
+    } catch (const Error& error) {
+      if (!error.is_refusal()) throw;
+      return true;
+    }
   }
 
   /// Integer tensors are int32 by now, and `fit_numbers` asserts that symbolic numbers fit.

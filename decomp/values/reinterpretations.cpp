@@ -15,6 +15,9 @@ bool is_computed(const Node& node, const Target& target) {
   if (!op.is_prim() || !aten().reinterprets(op) || target.lists(op)) return false;
   const DType from = node.args[0].tensor().dtype();
   const DType to = node.results[0].tensor().dtype();
+  // Without complex dtypes, the parts are values of their own.
+  const auto is_lacked = [&](DType dtype) { return is_complex(dtype) && !target.holds(dtype); };
+  if (is_lacked(from) || is_lacked(to)) return false;
   return &op != &aten().view_dtype || from == to ||
          (is_integer(from) && is_integer(to) && size_of(from) == size_of(to));
 }

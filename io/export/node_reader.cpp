@@ -109,35 +109,48 @@ bool NodeReader::skip_guard(const Json& json, llvm::ArrayRef<std::string> names,
 Results NodeReader::evaluate(const Json& json, Node node, bool keeps_names) {
   llvm::StringRef target = json["target"].string();
   target.consume_front("torch.ops.");
-  const std::vector<Json> inputs = json["inputs"].items();
   const Op* op = builder_.ops().find(target);
   if (op == nullptr) {
-    const llvm::SaveAndRestore<std::shared_ptr<const Origin>> origin(builder_.origin, node.origin);
-    if (auto results = call_wrapper(target, inputs, node, keeps_names)) return std::move(*results);
-    // Its result is a dtype, which the export writes into the nodes that use it.
-    if (llvm::StringRef(pytorch_schema(target)).split(" # ").first.endswith("-> ScalarType")) return {Value()};
-    if (target == "higher_order.with_effects" && inputs.size() >= 2) return without_token(json, std::move(node));
-    const size_t first = builder_.graph().nodes.size();
-    const bool is_flex_attention = target == "higher_order.flex_attention";
-    if (is_flex_attention || TransformStack::is_marker(target)) {
-      Results results =
-          is_flex_attention ? read_flex_attention(json) : transforms_->call_marker(target, arguments(inputs));
-      take_names(results, node, first);
-      return results;
-    }
+    if (auto results = spell_out(json, target, node, keeps_names)) return std::move(*results);
   }
-  // Why a use of a known op passes through.
-  std::string obstacle;
-  if (op != nullptr && !op->regions.empty()) {
-    try {
-      return call_known(json, *op, control_flow_arguments(*op, inputs), node);
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::unsupported) throw;
-      obstacle = error.what();
-      op = nullptr;
-    }
+  if (op == nullptr || op->regions.empty()) return call_by_keywords(json, target, op, std::move(node), "");
+  try {
+    return call_known(json, *op, control_flow_arguments(*op, json["inputs"].items()), node);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::unsupported) throw;
+    return call_by_keywords(json, target, nullptr, std::move(node), error.what());
   }
+}
 
+std::optional<Results> NodeReader::spell_out(const Json& json, llvm::StringRef target, Node& node, bool keeps_names) {
+  const std::vector<Json> inputs = json["inputs"].items();
+  const llvm::SaveAndRestore<std::shared_ptr<const Origin>> origin(builder_.origin, node.origin);
+  if (auto results = call_wrapper(target, inputs, node, keeps_names)) return results;
+  // Its result is a dtype, which the export writes into the nodes that use it.
+  if (llvm::StringRef(pytorch_schema(target)).split(" # ").first.endswith("-> ScalarType")) return Results{Value()};
+  if (target == "higher_order.with_effects" && inputs.size() >= 2) return without_token(json, std::move(node));
+  const bool is_flex_attention = target == "higher_order.flex_attention";
+  if (!is_flex_attention && !TransformStack::is_marker(target)) return std::nullopt;
+  const size_t first = builder_.graph().nodes.size();
+  Results results = is_flex_attention ? read_flex_attention(json) : transforms_->call_marker(target, arguments(inputs));
+  take_names(results, node, first);
+  return results;
+}
+
+Results NodeReader::call_bound(const Json& json, const Op& op, const Kwargs& keywords, const Node& node) {
+  Args args = within(op.signature.base, [&] { return op.signature.bind({}, keywords); });
+  if (op.signature.returns == "SymInt") return Call(builder_, op, args).results;
+  // A condition on sizes is an integer here, and would give a tensor of integers.
+  const auto is_condition = [](const Json& input) { return input["arg"].find("as_sym_bool").has_value(); };
+  if (const auto dtype = op.signature.dtype_position();
+      &op == &aten().full && args[*dtype].is_none() && llvm::any_of(json["inputs"].items(), is_condition))
+    args[*dtype] = DType::boolean;
+  return call_known(json, op, std::move(args), node);
+}
+
+Results NodeReader::call_by_keywords(const Json& json, llvm::StringRef target, const Op* op, Node node,
+                                     std::string obstacle) {
+  const std::vector<Json> inputs = json["inputs"].items();
   Kwargs keywords;
   std::vector<Parameter> parameters;
   for (const Json& input : inputs) {
@@ -163,15 +176,8 @@ Results NodeReader::evaluate(const Json& json, Node node, bool keeps_names) {
       return call_on_copies(transforms_->top(), *writer, keywords);
   }
   if (op != nullptr) {
-    Args args = within(op->signature.base, [&] { return op->signature.bind({}, keywords); });
-    if (op->signature.returns == "SymInt") return Call(builder_, *op, args).results;
-    // A condition on sizes is an integer here, and would give a tensor of integers.
-    const auto is_condition = [](const Json& input) { return input["arg"].find("as_sym_bool").has_value(); };
-    if (const auto dtype = op->signature.dtype_position();
-        op == &aten().full && args[*dtype].is_none() && llvm::any_of(inputs, is_condition))
-      args[*dtype] = DType::boolean;
     try {
-      return call_known(json, *op, std::move(args), node);
+      return call_bound(json, *op, keywords, node);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::unsupported) throw;
       obstacle = error.what();

@@ -49,6 +49,11 @@ class NodeReader : public RecordedValues {
   void read_node(const Json& json, bool keeps_names);
   bool skip_guard(const Json& json, llvm::ArrayRef<std::string> names, LayoutNeed need);
   Results evaluate(const Json& json, Node node, bool keeps_names);
+  /// Nothing unless the target is one of those that are no op, and that reading spells out.
+  std::optional<Results> spell_out(const Json& json, llvm::StringRef target, Node& node, bool keeps_names);
+  /// `op` is null if primref has no definition, or for the reason `obstacle` cannot use it.
+  Results call_by_keywords(const Json& json, llvm::StringRef target, const Op* op, Node node, std::string obstacle);
+  Results call_bound(const Json& json, const Op& op, const Kwargs& keywords, const Node& node);
   Results without_token(const Json& json, Node node);
   Results call_known(const Json& json, const Op& op, Args args, const Node& node);
   Results append_known(const Json& json, const Op& op, const Args& args, Node node);

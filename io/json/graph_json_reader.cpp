@@ -438,8 +438,6 @@ void attach_weights(Graph& graph, const Json& name, const Path& folder) {
 
 }  // namespace
 
-Graph graph_from_json(std::string_view text, const Path& folder) { return graph_from_json(text, folder, {}); }
-
 Graph graph_from_json(std::string_view text, const Path& folder, const ReadOptions& options) {
   const JsonDocument document(text);
   document.root().require_format(kGraphFormat, kGraphVersion);

@@ -63,18 +63,15 @@ void read_limit(const Json& json, const Registry& registry, Target& target) {
 
 }  // namespace
 
-Target target_from_json(std::string_view text) { return target_from_json(text, builtin_ops()); }
-Target load_target(const std::string& name_or_path) { return load_target(name_or_path, builtin_ops()); }
-
 Target target_from_json(std::string_view text, const Registry& registry) {
   const JsonDocument document(text);
   const Json json = document.root();
-  json.require_format("primref.target", 1);
+  json.require_format("primref.target", 2);
   // A limit that went unnoticed would give a graph that doesn't fit.
   refuse_unknown_keys(
       json, "a target",
       {"format", "version", "name", "ops", "without", "unknown_ops", "dtypes", "index_dtypes", "limits", "masks",
-       "negative_indices", "mutation", "widen_half_sums", "static_shapes", "layouts", "asserts"});
+       "negative_indices", "mutation", "widen_half_sums", "static_shapes", "layouts", "asserts", "max_rank"});
   const std::vector<Json> ops = json["ops"].items();
   const auto is_built_in = [](const Json& op) { return built_in_target(op.string()).has_value(); };
   if (llvm::count_if(ops, is_built_in) > 1) json["ops"].refuse("a target can start from only one built-in set");
@@ -102,7 +99,6 @@ Target target_from_json(std::string_view text, const Registry& registry) {
   }
   if (json.find("dtypes")) target.dtypes = read_dtypes(json["dtypes"]);
   if (!target.holds(DType::int64) && !target.holds(DType::int32)) json["dtypes"].refuse("indices need int32 or int64");
-  if (!target.holds(DType::int64)) target.index_dtypes = {DType::int32};
   for (const Json& limit : json.items_or_none("limits")) read_limit(limit, registry, target);
   if (const auto asserts = json.find("asserts")) target.asserts = read_asserts(*asserts);
   target.static_shapes = json.boolean_or("static_shapes", target.static_shapes);
@@ -111,8 +107,11 @@ Target target_from_json(std::string_view text, const Registry& registry) {
   target.negative_indices = json.boolean_or("negative_indices", target.negative_indices);
   target.mutation = json.boolean_or("mutation", target.mutation);
   target.widen_half_sums = json.boolean_or("widen_half_sums", target.widen_half_sums);
-  // Each of these needs a graph in which no value changes.
-  if (!target.layouts || !target.holds(DType::int64) || target.asserts == Asserts::output) target.mutation = false;
+  if (const auto rank = json.find("max_rank")) {
+    target.max_rank = rank->integer();
+    if (target.max_rank < 3) rank->refuse("a target needs at least 3 dims, for an op along one dim among others");
+  }
+  target.normalize();
   return target;
 }
 

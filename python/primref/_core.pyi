@@ -190,7 +190,9 @@ def decompose(
     checks: bool = True,
     partial: bool = False,
     keep_detach: bool = False,
+    fold: str | None = None,
 ) -> Graph: ...
+def with_weights(graph: Graph, by_target: dict[str, Any], /) -> Graph: ...
 def to_html(
     graph: Graph,
     to: _Target = "prims",
@@ -201,6 +203,7 @@ def to_html(
     checks: bool = True,
     partial: bool = False,
     keep_detach: bool = False,
+    fold: str | None = None,
 ) -> str: ...
 def to_stablehlo(
     graph: Graph,

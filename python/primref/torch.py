@@ -10,6 +10,7 @@ from . import _core
 from ._fx import private
 from ._fx.build import program_from
 from ._fx.compiling import compile_backend
+from ._fx.folding import with_weights
 from ._fx.retracing import readable
 from ._fx.runner import Runner
 
@@ -32,14 +33,17 @@ def decompose(
     functional: bool = False,
     checks: bool = True,
     partial: bool = False,
+    fold: str | None = None,
 ) -> torch.export.ExportedProgram:
-    """Takes the place of `program.run_decompositions()`. The result holds the very same weight tensors.
+    """Takes the place of `program.run_decompositions()`. The result holds the very same weight tensors, but for
+    those that `fold` replaces.
 
     The options are those of `primref.decompose`. An op may also be given as its `torch.ops` overload.
     """
     source = readable(program, by_number=True)
+    folds = fold not in (None, "none")
     lowered = _core.decompose(
-        source.graph,
+        with_weights(source.graph, source.program) if folds else source.graph,
         to,
         keep=[_name_of(op) for op in keep],
         rules={_name_of(op): rule for op, rule in (rules or {}).items()},
@@ -47,6 +51,7 @@ def decompose(
         checks=checks,
         partial=partial,
         keep_detach=True,
+        fold=fold,
     )
     return program_from(lowered, source.program, source.origins)
 

@@ -22,9 +22,12 @@ Tensor safe_softmax_meta(const Tensor& self, int64_t dim, std::optional<DType> d
 }
 
 Tensor safe_softmax(Builder& b, const Tensor& self, int64_t dim, std::optional<DType> dtype) {
-  Tensor weights = b("_softmax", {cast(b, self, dtype.value_or(self.dtype())), dim, false});
+  Tensor weights = b("softmax.int", {self, dim, dtype});
   if (same(self.numel(), 0) || !is_floating(self.dtype())) return weights;
-  return where(b, eq(b, largest_or({b, self}, {dim}, kMasked), kMasked), 0, weights);
+  // The largest of a row that may be empty would take a copy of all the scores.
+  if (!b.asserted.imply(self.size(wrap_dim(dim, self)) > 0))
+    return where(b, b("any.dim", {ne(b, self, kMasked), dim, true}), weights, 0);
+  return where(b, eq(b, amax(b, self, {dim}, true), kMasked), 0, weights);
 }
 
 struct Attention {

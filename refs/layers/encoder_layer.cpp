@@ -21,7 +21,7 @@ Tensor masked_softmax(Builder& b, const Term& self, const Term& mask, std::optio
                           : Shape{self.size(type == MaskType::by_sample_and_key ? 0 : 2), self.size(3)};
   require(b, equal_sizes(mask.shape(), shape), "mask {} must have the shape {}", mask, shape);
   const Term hides = type == MaskType::by_sample_and_key ? mask.unsqueezed(1).unsqueezed(1) : mask;
-  return hides.pick(-kInfinity, self)("_softmax", dim.value_or(-1), false);
+  return hides.pick(-kInfinity, self)("softmax.int", dim.value_or(-1));
 }
 
 Tensor masked_softmax_backward(Builder& b, const Term& grad, const Term& output, const Term& mask,
@@ -54,7 +54,7 @@ Results multi_head_attention(Call& call, Builder& b, const Term& query, const Te
   const Term scores = queries("matmul", projected(key, 1).transposed());
   // PyTorch reads a mask of floats as bools too, and does not add it.
   const Term weights = mask ? scores("_masked_softmax", mask.to(DType::boolean), -1, call.named("mask_type"))
-                            : scores("_softmax", -1, false);
+                            : scores("softmax.int", -1);
   const Term mixed = weights("matmul", projected(value, 2)).transposed(1, 2).reshaped(query.shape());
   const Term output = mixed("linear", proj_weight, proj_bias);
   if (!need_weights || same(query.numel(), 0)) return {output, Value()};

@@ -77,13 +77,23 @@ Tensor outer(Builder& b, const Tensor& self, const Tensor& vec2) {
   return mul(b, unsqueeze(b, self, 1), vec2);
 }
 
+Tensor linear_by_addmm(Builder& b, const Tensor& input, const Tensor& weight, const Tensor& bias) {
+  const Sizes batch = Sizes(input.shape()).drop_back();
+  require(b, input.shape().back() == weight.size(1), "{} cannot be multiplied by the transpose of {}", input, weight);
+  require(b, broadcasts_to(bias.shape(), weight.size(0)), "bias {} does not broadcast to the rows of {}", bias, weight);
+  const Tensor rows = reshape(b, input, {product(batch), input.shape().back()});
+  return view(b, b("addmm", {bias, rows, transpose(b, weight, 0, 1)}),
+              with_size(input.shape(), input.rank() - 1, weight.size(0)));
+}
+
 Tensor linear(Builder& b, const Tensor& input, const Tensor& weight, const Tensor& bias) {
   if (weight.rank() > 2) fail("weight must be a matrix or a vector, not {}", weight);
   if (!bias) return matmul<rounded>(b, input, transpose(b, weight, 0, -1));
   require_same_dtype(weight, "input", input);
+  require_same_dtype(weight, "bias", bias);
+  if (input.rank() > 0 && weight.rank() == 2 && bias.rank() <= 1) return linear_by_addmm(b, input, weight, bias);
   const Tensor result = unrounded_matmul(b, input, transpose(b, weight, 0, -1));
   if (input.rank() == 2 && weight.rank() == 1) fail("with a bias, weight must be a matrix, not {}", weight);
-  require_same_dtype(weight, "bias", bias);
   require(b, broadcasts_to(bias.shape(), result.shape()), "bias {} does not broadcast to the product {}", bias, result);
   return cast(b, add(b, result, widened(b, bias)), input.dtype());
 }

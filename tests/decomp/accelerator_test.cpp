@@ -82,7 +82,7 @@ TEST_CASE("rules that lead back to each other end in an error or a result, never
     return in[0].call("index_select", {0, in[1]});
   });
   CHECK_THAT(error_of([&] { decompose(graph, for_keys(R"("ops":["prims"],"without":["index"])")); }),
-             mentions("aten.index_select.default -> aten.index.Tensor"));
+             mentions("does not take aten.index.Tensor, lowered from aten.index_select"));
   DecomposeOptions options;
   options.rules["aten.index.Tensor"] = [](Builder& b, const Tensor& self, const Tensors& at) {
     return b("index_select", {self, 0, at[0]});

@@ -54,7 +54,7 @@ TEST_CASE("an unknown op's schema, and not its name, says whether values around 
         {{"op":"sin","args":[{{"ref":"x"}}],"outputs":["after"]}},
         {{"op":"add.Tensor","args":[{{"ref":"before"}},{{"ref":"after"}}],"outputs":["sum"]}})",
                                           name);
-    return count_of(clean_up(graph_with({.schemas = std::move(schemas)}, nodes, R"("sum","z")")), "sin");
+    return count_of(decompose(graph_with({.schemas = std::move(schemas)}, nodes, R"("sum","z")")), "sin");
   };
   CHECK(sines_after_clean_up("peek_", {"mylib::peek_(Tensor x) -> Tensor"}) == 1);
   CHECK(sines_after_clean_up("peek", {"mylib::peek(Tensor(a!) x) -> Tensor"}) == 2);

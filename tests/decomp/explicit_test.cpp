@@ -152,7 +152,7 @@ TEST_CASE("prims that could only stand for each other are refused") {
   Target target = Target::prims();
   for (const char* op : {"gt", "lt", "ge", "le"}) target.remove(op);
   const Graph graph = one_node(R"("op":"gt.Tensor","args":[{"ref":"x"},{"ref":"x"}])");
-  CHECK_THAT(error_of([&] { decompose(graph, {.target = target}); }), mentions("the target does not take it"));
+  CHECK_THAT(error_of([&] { decompose(graph, {.target = target}); }), mentions("the target does not take aten.gt"));
 }
 
 TEST_CASE("what has no StableHLO is an error that names its node") {

@@ -139,7 +139,7 @@ TEST_CASE("widening a sum into a large tensor converts only what is touched") {
   CHECK(numbers(x.view({3}, {1}, 0)) == Numbers{256 + 2, 256 + 1 + 1 + 2, 256});
 }
 
-TEST_CASE("a graph that cannot fit is an error with the chain of rules") {
+TEST_CASE("a graph that cannot fit is an error that names the prim and its source") {
   DecomposeOptions options;
   options.target.remove("scatter_reduce");
   const auto reducing = [](const char* reduce) {
@@ -148,7 +148,7 @@ TEST_CASE("a graph that cannot fit is an error with the chain of rules") {
     });
   };
   CHECK_THAT(error_of([&] { decompose(reducing("amax"), options); }),
-             mentions("aten.index_reduce.default -> aten.index_reduce_.default -> aten.scatter_reduce_.two"));
+             mentions("aten.scatter_reduce_.two, lowered from aten.index_reduce"));
   const Arguments arguments{{"x", counting({5, 2})}, {"at", vector_of(DType::int64, {0, 0, 0, 4, 4})}};
   CHECK(numbers(run(decompose(reducing("mean"), options), arguments)[0]) ==
         numbers(run(reducing("mean"), arguments)[0]));

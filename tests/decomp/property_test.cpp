@@ -53,14 +53,12 @@ TEST_CASE("passes keep a random program's outputs, final inputs and refusals, an
     const Graph& graph = *test.call.program;
     refused += test.error.empty() ? 0 : 1;
     INFO(test.name << "\n" << to_text(graph));
-    for (const Graph& step : {lower(graph), clean_up(graph)}) {
-      Executor executor(step, reference_backend());
-      const auto run_step = [&](const Graph&) {
-        return [&](const Tensors& inputs) { return run_graph(executor, inputs); };
-      };
-      require_passes(
-          verdict_of(test, [&](const Invocation& call) { return run_as_graph(call, std::nullopt, run_step); }));
-    }
+    Executor executor(lower(graph), reference_backend());
+    const auto run_lowered = [&](const Graph&) {
+      return [&](const Tensors& inputs) { return run_graph(executor, inputs); };
+    };
+    require_passes(
+        verdict_of(test, [&](const Invocation& call) { return run_as_graph(call, std::nullopt, run_lowered); }));
     for (const DecomposeOptions& options : passes) {
       INFO(options.target.name << (options.functional ? ", functional" : ""));
       const Graph lowered = decompose(graph, options);

@@ -194,7 +194,7 @@ def test_a_compiler_gets_the_undefined_ops_that_its_target_lists():
 
 def test_what_only_the_target_lacks_is_an_error():
     backend = primref.torch.compile_backend({"ops": ["prims"], "without": ["sin"]})
-    with pytest.raises(Exception, match="no rule leads to the target"):
+    with pytest.raises(Exception, match="the target does not take aten.sin"):
         torch.compile(lambda x: x.sin(), backend=backend)(torch.ones(2))
 
 

@@ -229,7 +229,7 @@ def test_check_names_the_region_and_the_node():
 
 def test_a_target_may_rule_control_flow_out():
     graph = primref.torch.to_graph(export(loop, table(4)))
-    with pytest.raises(NotImplementedError, match="higher_order.while_loop, which is a prim"):
+    with pytest.raises(NotImplementedError, match="does not take higher_order.while_loop"):
         primref.decompose(graph, {"ops": ["prims"], "without": ["higher_order.while_loop"]})
 
 

@@ -197,6 +197,8 @@ struct Options {
   /// Bind symbolic sizes, by the shapes of inputs or by name.
   std::map<std::string, std::vector<int64_t>> input_shapes = {};
   std::map<std::string, int64_t> sizes = {};
+  /// Which values become constants: "none", "constants" or "weights". Empty leaves that to the target.
+  std::string fold = {};
 };
 
 struct StableHloOptions {
@@ -219,11 +221,9 @@ struct StableHloOptions {
 /// A cheap handle to a graph that never changes. Any thread may use it.
 class Graph {
  public:
-  /// A `.pt2` archive or a graph file.
-  static Result<Graph> load(const std::string& path) noexcept;
-  /// The same with the schemas of custom ops, such as "mylib::swirl(Tensor x) -> Tensor". They say what those write and
-  /// alias.
-  static Result<Graph> load(const std::string& path, const std::vector<std::string>& schemas) noexcept;
+  /// A `.pt2` archive or a graph file. The schemas of custom ops, such as "mylib::swirl(Tensor x) -> Tensor", say what
+  /// those write and alias.
+  static Result<Graph> load(const std::string& path, const std::vector<std::string>& schemas = {}) noexcept;
   static Result<Graph> from_json(const std::string& text) noexcept;
 
   Result<Graph> decompose(const Options& options = {}) const noexcept;

@@ -9,13 +9,14 @@ from typing import Any
 
 import torch
 from torch.export import ExportedProgram, ModuleCallEntry, graph_signature
-from torch.export.graph_signature import InputKind, OutputKind, OutputSpec
+from torch.export.graph_signature import OutputKind, OutputSpec
 from torch.fx import Graph, GraphModule, Node
 from torch.fx.node import map_arg
 
 from .. import _core
 from . import devices, private, submodules
 from .describe import DTYPES, KEYWORD, MEMORY_FORMATS, Description, Origins
+from .folding import inputs_and_weights
 from .sizes import SYMBOLIC, SizeMaker
 
 DTYPE_OF = {code: dtype for dtype, code in DTYPES.items()}
@@ -274,10 +275,9 @@ def calls_of(
     return [ModuleCallEntry("", call and dataclasses.replace(call)), *others]
 
 
-def state_of(source: ExportedProgram, outputs: list[OutputSpec]) -> dict[str, Any]:
+def with_written_frozen(state: dict[str, Any], outputs: list[OutputSpec]) -> dict[str, Any]:
     """PyTorch applies a mutation by `copy_`, which autograd refuses for a parameter that it trains. So a frozen
     parameter on the same memory takes its place."""
-    state = dict(source.state_dict)
     for spec in outputs:
         if spec.kind == OutputKind.PARAMETER_MUTATION and state[spec.target].requires_grad:
             state[spec.target] = torch.nn.Parameter(state[spec.target].detach(), requires_grad=False)
@@ -287,19 +287,17 @@ def state_of(source: ExportedProgram, outputs: list[OutputSpec]) -> dict[str, An
 def program_from(lowered: _core.Graph, source: ExportedProgram, origins: Origins) -> ExportedProgram:
     described = json.loads(_core.to_exported_program(lowered))
     placeholders = source.graph.find_nodes(op="placeholder")
-    given = [
-        pair
-        for pair in zip(source.graph_signature.input_specs, placeholders, strict=True)
-        if pair[0].kind != InputKind.TOKEN
-    ]
     sizes = SizeMaker(described["range_constraints"], example_sizes(placeholders))
     context = Context(sizes, origins, devices.used_by(source.graph_module))
-    builder = GraphBuilder(described["graph_module"]["graph"], context, [devices.device_of(node) for _, node in given])
+    given, state, constants = inputs_and_weights(lowered, source, context.usual_device)
+    given_devices = [old and devices.device_of(old) for _, old in given]
+    builder = GraphBuilder(described["graph_module"]["graph"], context, given_devices)
     input_specs = []
     for (spec, old), node in zip(given, builder.inputs, strict=True):
-        if isinstance(spec.arg, graph_signature.ConstantArgument):
-            node.name = node.target = old.name
-        node.meta = {key: value for key, value in old.meta.items() if key not in OWN_METADATA} | node.meta
+        if old is not None:
+            if isinstance(spec.arg, graph_signature.ConstantArgument):
+                node.name = node.target = old.name
+            node.meta = {key: value for key, value in old.meta.items() if key not in OWN_METADATA} | node.meta
         input_specs.append(dataclasses.replace(spec, arg=dataclasses.replace(spec.arg, name=node.name)))
     results = builder.finish()
     output_specs = list(map(output_spec, described["graph_module"]["signature"]["output_specs"], results))
@@ -309,11 +307,11 @@ def program_from(lowered: _core.Graph, source: ExportedProgram, origins: Origins
         builder.root,
         builder.graph,
         graph_signature.ExportGraphSignature(input_specs, output_specs),
-        state_of(source, output_specs),
+        with_written_frozen(state, output_specs),
         {symbols[name]: bounds for name, bounds in sizes.ranges.items() if name in symbols},
         calls_of(source, lowered, described["graph_module"]["module_call_graph"], builder.nodes),
         source.example_inputs,
-        dict(source.constants),
+        constants,
         # From a functional program, PyTorch drops a call that is there only to write or to refuse.
         verifiers=[private.verifier_for(is_functional=not (lowered.may_write or context.has_unused_call))],
     )

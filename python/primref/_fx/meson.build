@@ -7,6 +7,7 @@ foreach file : [
   'describe.py',
   'devices.py',
   'fallback.py',
+  'folding.py',
   'literals.py',
   'pieces.py',
   'placement.py',

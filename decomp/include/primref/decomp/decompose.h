@@ -18,6 +18,14 @@ struct SizeBindings {
   std::map<std::string, Ints, std::less<>> shapes;
 };
 
+/// Which values the pass computes once, and stores as constants.
+enum class Folding : uint8_t {
+  none,
+  constants,  ///< Small ones that depend on no input, parameter or buffer.
+  weights,    ///< Also those that depend on weights that are never written. A batch norm goes into its convolution.
+};
+Folding parse_folding(std::string_view name);
+
 struct DecomposeOptions {
   Target target = Target::prims();
   /// Ops to leave as they are, besides the target's.
@@ -37,6 +45,8 @@ struct DecomposeOptions {
   bool keeps_gradient_stops = false;
   /// Runs the verifier after each pass, and checks the form that the pass should have left. It is for tests.
   bool verifies_each_pass = false;
+  /// By default `constants` if the graph has its weights and the target is an accelerator, and else `none`.
+  std::optional<Folding> fold;
 };
 
 /// Lowers the graph until it fits the target and no further, functionalizes it if asked, and cleans it up. The result
@@ -46,15 +56,12 @@ Graph decompose(const Graph& graph, const DecomposeOptions& options = {});
 /// Whether a name in `keep` stands for an op that primref doesn't know, with or without its namespace and overload.
 bool goes_by(const Op& unknown, std::string_view name);
 
-// Its main steps.
 /// Adds ops to the target. One that primref doesn't know can be named if the graph has it.
 void keep_ops(Target& target, llvm::ArrayRef<std::string> names, const Graph& graph);
 /// An error if a value is outside its symbol's range, or breaks one of the graph's conditions.
 Graph bind_sizes(const Graph& graph, const SizeBindings& sizes);
-Graph lower(const Graph& graph, const DecomposeOptions& options = {});
-/// Indices that this makes have `index_dtype`.
-Graph functionalize(const Graph& graph, DType index_dtype = DType::int64);
-Graph clean_up(const Graph& graph, bool checks = true);
+/// Only applies rules, and neither cleans up nor checks that the result fits.
+Graph lower(const Graph& graph);
 
 /// The same graph, with what `replace` adds to the builder in place of each node, also within regions.
 Graph with_nodes_replaced(const Graph& graph, llvm::function_ref<Results(GraphBuilder&, Node)> replace);
@@ -80,6 +87,8 @@ struct Summary {
   /// The result's known and unknown ops.
   OpCounts left;
   OpCounts unknown;
+  /// The original's ops that now compute in half precision what they computed in float32, with how many nodes do.
+  OpCounts less_precise;
 };
 
 }  // namespace primref

@@ -44,9 +44,11 @@ struct Target {
   bool lists(const Op& op) const;
   /// How a call of a listed op, with all its arguments, is beyond the op's limit; or nothing.
   std::optional<std::string> excess(const Op& op, const Args& args) const;
-  /// Whether it takes less than the prims do of index dtypes, masks, negative indices or half-precision sums.
-  bool restricts_indices() const;
   bool holds(DType dtype) const { return dtypes.empty() || dtypes.contains(dtype); }
+  /// The dtype to which a sum is widened. Without float32 there is none, and the op itself has to add more precisely.
+  DType accumulator(DType dtype) const { return holds(DType::float32) ? primref::accumulator(dtype) : dtype; }
+  /// Sets all that follows from the other members. The pass and `check` do so first.
+  void normalize();
 
   std::string name;
   llvm::DenseSet<const Op*> ops;
@@ -80,6 +82,8 @@ struct Target {
   bool is_explicit = false;
   /// False pads each size that depends on data to its bound, as static shapes without layouts do too.
   bool data_dependent_sizes = true;
+  /// Of every op's operands and results, apart from a reshape's. It is at least 3, and rules out layouts.
+  int64_t max_rank = kMaxRank;
 };
 
 /// The full names of the Core ATen overloads, whether or not primref defines them.

@@ -5,12 +5,12 @@
 #include <primref/graph/graph.h>
 #include <primref/io/files.h>
 #include <primref/io/read_options.h>
+#include <primref/refs/refs.h>
 
 namespace primref {
 
 /// Reads a `.pt2` archive or graph JSON, whichever the file holds, and runs the meta evaluator over it.
-Graph load_graph(const Path& path);
-Graph load_graph(const Path& path, const ReadOptions& options);
+Graph load_graph(const Path& path, const ReadOptions& options = {});
 
 /// The format that a file's extension names: "json", "pt2", "mlir", "text", "dot", "svg" or "html".
 std::string format_of(const Path& path);
@@ -30,17 +30,14 @@ Graph without_weights(Graph graph);
 /// `weights_file` is only mentioned, not written. Without one, the JSON holds the constants of up to 64 elements.
 std::string to_json(const Graph& graph, std::string_view weights_file = "");
 /// A weights file is looked for in `folder`.
-Graph graph_from_json(std::string_view text, const Path& folder = ".");
-Graph graph_from_json(std::string_view text, const Path& folder, const ReadOptions& options);
+Graph graph_from_json(std::string_view text, const Path& folder = ".", const ReadOptions& options = {});
 
 /// One line a node, for people.
 std::string to_text(const Graph& graph);
 
 /// "prims", "core-aten", "accelerator", "explicit", "stablehlo", or the path of a target file.
-Target load_target(const std::string& name_or_path);
-Target target_from_json(std::string_view text);
-/// The same for a target that names ops of your own. The registry must outlive it.
-Target load_target(const std::string& name_or_path, const Registry& ops);
-Target target_from_json(std::string_view text, const Registry& ops);
+/// For a target that names ops of your own, give their registry, which must outlive it.
+Target load_target(const std::string& name_or_path, const Registry& ops = builtin_ops());
+Target target_from_json(std::string_view text, const Registry& ops = builtin_ops());
 
 }  // namespace primref

@@ -1,0 +1,141 @@
+// Replaces float32 by half precision, for a target whose only float that is. A node that computes is marked
+// `may_overflow`. A sum is watched too, because a division by it would hide its overflow.
+//
+//   before   w = _to_copy(x, float32);  s = sum(mul(w, w), [1]);  y = _to_copy(sqrt(s), float16)
+//   after    s = sum(mul(x, x), [1]);  _assert_async(all(ne(abs(s), inf)));  y = sqrt(s)
+#include <primref/internal/named_ops.h>
+#include <primref/prims/prims.h>
+
+#include <cmath>
+
+#include "passes.h"
+#include "rewriter.h"
+
+namespace primref {
+namespace {
+
+bool is_float32(DType dtype) { return dtype == DType::float32; }
+
+class FloatNarrower : GraphBuilder, public Rewriter {
+ public:
+  FloatNarrower(const Scope& scope, DType half) : GraphBuilder(scope.ops()), Rewriter(scope, *this), half_(half) {}
+
+ private:
+  Graph rewrite_region(const Scope& region) override {
+    return region.is_opaque() ? Rewriter::rewrite_region(region) : FloatNarrower(region, half_).run();
+  }
+
+  /// A constant is converted by a node, which folding removes.
+  using Rewriter::mapped;
+  Tensor mapped(const Tensor& old) override {
+    const Tensor now = Rewriter::mapped(old);
+    return is_float32(now.dtype()) ? cast(*this, now, half_) : now;
+  }
+
+  Results rewrite(const Node& old) override {
+    const Op& op = *old.op;
+    Node node = mapped(old);
+    if (!has_dtype(old, is_float32) || !op.regions.empty()) return append(std::move(node));
+    if (needs_float32(old)) return in_float32(old, std::move(node));
+    if (aten().states_accumulator(op)) {
+      node.op = node_for(node.args[0].tensor().rank() == 2 ? aten().mm : aten().bmm, {}).op;
+      node.args.pop_back();
+    }
+    for (size_t i = 0; i < node.args.size(); ++i) {
+      Value& arg = node.args[i];
+      if (arg.get_if<DType>() != nullptr && is_float32(arg.get<DType>())) arg = half_;
+      if (op.holds_values(i) && arg.get_if<Scalar>() != nullptr) arg = saturated(arg.get<Scalar>(), old);
+    }
+    const bool gives_float32 = gives(old, DType::float32);
+    node.may_overflow = node.may_overflow || (gives_float32 && rounds(old));
+    bool is_rounded = node.may_overflow;
+    old.for_each_operand([&](const Tensor& operand) { is_rounded = is_rounded || rounded_.contains(operand.id()); });
+    if (is_rounded && gives_float32) rounded_.insert(old.results.front().tensor().id());
+    Results results = append(std::move(node));
+    if (gives_float32 && can_hide_overflow(old)) watch_over(results.front().tensor(), op);
+    return results;
+  }
+
+  static bool gives(const Node& node, DType dtype) {
+    const auto* result = node.results.empty() ? nullptr : node.results.front().get_if<Tensor>();
+    return result != nullptr && result->dtype() == dtype;
+  }
+
+  /// Whether the result may have values that half precision lacks, although the operands have none.
+  static bool rounds(const Node& node) {
+    const Op& op = *node.op;
+    if (op.kind == OpKind::copy) return !is_half(node.args[0].tensor().dtype());
+    const bool only_picks = op.copies_view != nullptr || op.kind == OpKind::move || !op.condition.empty();
+    return !only_picks && &op != &aten().full && &op != &aten().amax && &op != &aten().amin;
+  }
+
+  static bool can_hide_overflow(const Node& node) {
+    const Op* op = node.op.get();
+    return op == &aten().sum || op == &aten().cumsum || (op == &aten().full && node.args[1].expression_if() != nullptr);
+  }
+
+  /// Here the result would not be a little off, but other bits, another position or another order of magnitude.
+  bool needs_float32(const Node& node) const {
+    const Op& op = *node.op;
+    if (!op.is_known() || aten().reinterprets(op)) return true;
+    if (op.kind == OpKind::copy)
+      return is_integer(node.results.front().tensor().dtype()) && rounded_.contains(node.args[0].tensor().id());
+    bool has_extreme_factor = false;
+    node.for_each_operand([&](const Tensor& operand) { has_extreme_factor |= extreme_.contains(operand.id()); });
+    return has_extreme_factor && op.widens_numbers && node.args.size() > 1;
+  }
+
+  /// The node stays as it was, between casts, so it will not fit.
+  Results in_float32(const Node& old, Node node) {
+    const auto as_before = [&](const Tensor& tensor) { return cast(*this, mapped(tensor), tensor.dtype()); };
+    for (size_t i = 0; i < old.args.size(); ++i) {
+      if (old.args[i].get_if<Value::Subgraph>() == nullptr)
+        node.args[i] = old.args[i].map(as_before, [&](const Size& symbol) { return mapped_size(symbol); });
+    }
+    return append(std::move(node));
+  }
+
+  /// A finite number stays finite, as that of a mask must, and one that is not 0 stays so, as an epsilon must.
+  Scalar saturated(const Scalar& number, const Node& user) {
+    if (!number.is_concrete() || (number.category() != Category::floating && !gives(user, DType::float32)))
+      return number;
+    const double size = std::fabs(number.as<double>());
+    if (size == 0 || !std::isfinite(size)) return number;
+    const bool is_narrow = half_ == DType::float16;
+    const double least_normal = is_narrow ? 0x1p-14 : 0x1p-126;
+    const double least = is_narrow ? 0x1p-24 : 0x1p-133;
+    if (user.op.get() == &aten().full && (size < least_normal || size > largest_finite(half_)))
+      extreme_.insert(user.results.front().tensor().id());
+    return std::copysign(std::clamp(size, least, largest_finite(half_)), number.as<double>());
+  }
+
+  void watch_over(const Tensor& result, const Op& op) {
+    const std::string message =
+        fmt::format("the result of {} is beyond {}, to which the graph has been narrowed", op.signature.base, half_);
+    Node node = node_for(aten().assert_async, {all(*this, ne(*this, (*this)("abs", {result}), HUGE_VAL)), message});
+    node.may_overflow = true;
+    append(std::move(node));
+  }
+
+  std::vector<Output> outputs() override {
+    std::vector<Output> results = Rewriter::outputs();
+    for (size_t i = 0; i < results.size() && !is_region_; ++i) {
+      const auto* old = source_.outputs[i].value.get_if<Tensor>();
+      if (old != nullptr && is_float32(old->dtype())) results[i].host_dtype = DType::float32;
+    }
+    return results;
+  }
+
+  bool restores_layout(const Tensor& /*old*/) const override { return false; }
+
+  DType half_;
+  /// Values of the source graph: those that have lost precision, and numbers that lie outside the normal range.
+  llvm::DenseSet<const void*> rounded_;
+  llvm::DenseSet<const void*> extreme_;
+};
+
+}  // namespace
+
+Graph without_float32(const Graph& graph, DType half) { return FloatNarrower(graph, half).run(); }
+
+}  // namespace primref

@@ -14,8 +14,20 @@ Ssa divide(const SharedStep& s) {
   return quotient(s.self(), s.operand("other"), is_decisive);
 }
 
-/// A GPU's root of a float32 square need not be the whole number.
+/// On the negative real axis, the sign of the zero picks the root. XLA ignores it.
+Ssa complex_root(const Expr& z) {
+  const DType part = real_dtype(z.dtype);
+  const auto part_of = [&](Basic which, const Ssa& whole) { return z.of(z.f->basic(which, whole, part)); };
+  const Expr root = z(Basic::sqrt);
+  const Expr height = part_of(Basic::imaginary, root)(Basic::abs);
+  const Expr is_below = part_of(Basic::imaginary, z).bits_as(part == DType::float32 ? DType::int32 : DType::int64) < 0;
+  return z.f->basic(Basic::complex, {part_of(Basic::real, root), is_below.pick(height(Basic::negate), height)},
+                    z.dtype);
+}
+
 Ssa square_root(const SharedStep& s) {
+  if (is_complex(s.dtype())) return complex_root(s.self());
+  // A GPU's root of a float32 square need not be the whole number.
   const bool widens = s.dtype() == DType::float32 && s.f.sensitivity().is_decisive(s.result());
   return s.self().to(widens ? DType::float64 : s.dtype())(Basic::sqrt).to(s.dtype());
 }
@@ -32,7 +44,10 @@ Ssa power(const SharedStep& s) {
   if (!is_complex(s.dtype())) return plain;
   // To the power 0, PyTorch gives 1, or NaN where the logarithm of the base is not finite.
   const Expr exponent = s.operand("exponent");
-  return exponent.is(0).pick((exponent * s.self()(Basic::log))(Basic::exp), plain);
+  const Expr by_logarithm = (exponent * s.self()(Basic::log))(Basic::exp);
+  // XLA takes 0 to a power that is not real for NaN.
+  const Expr vanishes = s.self().is(0) & (exponent.of(s.f.basic(Basic::real, exponent, real_dtype(s.dtype()))) > 0);
+  return vanishes.pick(0, exponent.is(0).pick(by_logarithm, plain));
 }
 
 /// A count outside the width moves every bit out.

@@ -68,7 +68,8 @@ class Sensitivity::Finder {
   /// Past any views. Null for an input.
   const Node* maker_of(const Value& operand) const {
     const Node* maker = makers_.lookup(operand.tensor().id());
-    return maker != nullptr && maker->op->copies_view != nullptr ? maker_of(maker->args.front()) : maker;
+    const bool is_view = maker != nullptr && maker->op->copies_view != nullptr && !aten().reinterprets(*maker->op);
+    return is_view ? maker_of(maker->args.front()) : maker;
   }
 
   const Scalar* constant_in(const Value& operand) const {
@@ -124,7 +125,9 @@ class Sensitivity::Finder {
       // A product with a mask becomes a choice, which loses a NaN.
       if (source.dtype() == DType::boolean) return k.multiplies(&user);
       const bool shows_unrounded = uses_.lookup(source.id()) > 1 || maker_of(source) == nullptr;
-      return converts(&user) && size_of(source.dtype()) > size_of(result_of(maker).dtype()) && shows_unrounded;
+      const DType rounded = result_of(maker).dtype();
+      return converts(&user) && has_arithmetic(rounded) && size_of(source.dtype()) > size_of(rounded) &&
+             shows_unrounded;
     }
     if (k.adds(&user)) return k.adds(&maker) && has_constant(maker) && has_constant(user);
     if (k.multiplies(&user)) {

@@ -1,6 +1,7 @@
 // The module around a graph: `@main`, its arguments and results, and the weights.
 #include <llvm/ADT/StringExtras.h>
 #include <primref/graph/regions.h>
+#include <primref/internal/named_ops.h>
 #include <primref/io/stablehlo.h>
 #include <primref/refs/refs.h>
 
@@ -55,6 +56,9 @@ class ModuleWriter {
     Target kept{.registry = &ops_for(source)};
     keep_ops(kept, options.keep, source);
     main_.kept = kept.ops;
+    // In half precision, the explicit form has another overload in the place of these.
+    if (kept.lists(aten().mm)) main_.kept.insert(&aten().mm_dtype);
+    if (kept.lists(aten().bmm)) main_.kept.insert(&aten().bmm_dtype);
     if (auto restored = hlo::with_kept_indexing_in_place(graph_, kept.ops)) graph_ = std::move(*restored);
     entry_.emplace(graph_, main_, EntryPoint::Options{options.embed_weights, options.key});
     hlo::Ssas results;

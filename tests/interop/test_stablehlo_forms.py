@@ -173,6 +173,13 @@ def test_a_composite_names_the_operands_that_are_absent(op, call, absent):
     torch.testing.assert_close(results_of(text, *inputs), [call(*inputs)], rtol=1e-3, atol=1e-3)
 
 
+def test_a_kept_product_is_a_composite_in_half_precision_too():
+    x = torch.ones(2, 2).bfloat16()
+    text = module_of(torch.mm, x, x, keep=["mm"])
+    assert lines_with(text, "stablehlo.composite", "aten.mm.dtype")
+    assert torch.equal(results_of(text, x, x)[0], x @ x)
+
+
 def layers(x):
     hidden = functional.gelu(functional.layer_norm(x.reshape(-1, 2), [2]))
     return functional.dropout(hidden, 1e-9).softmax(-1).sort(0).values

@@ -125,6 +125,11 @@ def test_the_body_of_erf_is_accurate(dtype):
     torch.testing.assert_close(results_of(text, x), [x.erf()], rtol=3 * torch.finfo(dtype).eps, atol=0, equal_nan=True)
 
 
+def test_complex_roots_and_powers_at_zero():
+    z = torch.complex(torch.tensor([-4.0, -4, 9]), torch.tensor([0.0, -0.0, -1]))
+    assert_same(lambda z: (z.sqrt(), (z * 0) ** (z + 5)), z, rtol=1e-6)
+
+
 def test_a_row_that_may_see_no_key_gives_zeros():
     def attend(x, mask):
         return [functional.scaled_dot_product_attention(x, x, x, mask)]

@@ -108,6 +108,20 @@ struct Restatement {
   }
 };
 
+/// A ref may refuse float32 beside a `dtype` argument, or give other results for it, as `embedding_bag` does.
+bool keeps_its_results(const Call& call, const Restatement& how) {
+  if (call.op.is_prim() || how.flattens) return true;
+  try {
+    const Call restated(call.builder, call.op, how.arguments(call, nullptr));
+    return std::ranges::equal(call.results, restated.results, [](const Value& was, const Value& now) {
+      return was.get_if<Tensor>() == nullptr || possibly(equal_sizes(was.tensor().shape(), now.tensor().shape()));
+    });
+  } catch (const Error& error) {
+    if (!error.is_refusal()) throw;
+    return false;
+  }
+}
+
 }  // namespace
 
 Stage within_limit(const Call& call, const Target& target) {
@@ -118,8 +132,10 @@ Stage within_limit(const Call& call, const Target& target) {
   for (const int choice : {1, 2, 4, 3, 5, 6, 7}) {
     const Restatement how{(choice & 1) != 0, (choice & 2) != 0, (choice & 4) != 0};
     if (how.widens && !can_widen) continue;
+    // The result may have to be the operand itself.
+    if (how.flattens && op.aliasing != Aliasing::as_schema) continue;
     if ((how.flattens && !can_flatten(op)) || (how.scales && !can_scale(call))) continue;
-    if (!target.excess(op, how.arguments(call, nullptr))) return how;
+    if (!target.excess(op, how.arguments(call, nullptr)) && keeps_its_results(call, how)) return how;
   }
   return {};
 }

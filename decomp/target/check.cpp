@@ -227,7 +227,8 @@ std::vector<Misfit> check(const Graph& graph, const Target& target) {
 std::vector<Need> unmet_needs(const Graph& graph, const Target& target) {
   const bool limits_values = target.static_shapes || !target.dtypes.empty() || !target.layouts;
   const auto was_left = [&](const Node& node) {
-    return goes_with_layouts(target, *node.op) && !passes_through(target, *node.op);
+    const Op& op = *node.op;
+    return passes_through(target, op) ? target.excess(op, node.args).has_value() : goes_with_layouts(target, op);
   };
   const bool may_have_any = limits_values || has_illegal_nodes(graph, target) || any_node(graph, was_left);
   return may_have_any ? misfits_in(graph, {&target, true}, false) : std::vector<Need>();

@@ -38,9 +38,27 @@ bool gives_alias(const Op& op, const Args& args, const Results& results) {
   return shares;
 }
 
+/// PyTorch picks one of these ops' kernels by the operands' layouts, and the results that are for a backward pass show
+/// which.
+bool shows_layout(const Op& op, const Args& args) {
+  static const llvm::DenseSet<const Op*> kOps = [] {
+    llvm::DenseSet<const Op*> ops;
+    for (const char* name : {"_linalg_det", "_linalg_slogdet", "_linalg_solve_ex", "embedding_bag", "_embedding_bag",
+                             "_embedding_bag_forward_only"}) {
+      for (const Op* overload : builtin_ops().matching(name)) ops.insert(overload);
+    }
+    return ops;
+  }();
+  bool is_strided = false;
+  if (kOps.contains(&op))
+    Value(args).for_each_tensor([&](const Tensor& x) { is_strided = is_strided || !is_contiguous(x); });
+  return is_strided;
+}
+
 /// The part of legality that needs no meta rule.
 std::optional<Obstacle> obstacle_to_op(const Target& target, const Op& op, const Args& args, const Results& results) {
-  if (!target.lists(op) || (!target.layouts && gives_alias(op, args, results))) return Obstacle::op;
+  if (!target.lists(op)) return Obstacle::op;
+  if (!target.layouts && (gives_alias(op, args, results) || shows_layout(op, args))) return Obstacle::op;
   if (target.excess(op, args)) return Obstacle::limit;
   const bool is_too_high = target.max_rank < kMaxRank && highest_rank(args, results) > target.max_rank;
   return is_too_high && !can_limit_rank(op) ? std::optional(Obstacle::rank) : std::nullopt;

@@ -23,12 +23,12 @@ std::vector<const Op*> covered_by(const Target& target, std::string_view name) {
   return ops;
 }
 
-/// Without layouts, a listed view stands for its `_copy` twin, and `reshape` for `view`. One that has no twin is
-/// lowered.
+/// Without layouts, a listed view stands for its `_copy` twin, and `reshape` for `view`. One that has no twin, or that
+/// goes by addresses, is lowered.
 void list_views_as_copies(Target& target) {
   std::vector<const Op*> views;
   for (const Op* op : target.ops) {
-    if (op->kind == OpKind::view && !op->is_prim()) views.push_back(op);
+    if ((op->kind == OpKind::view || op->uses_addresses) && !op->is_prim()) views.push_back(op);
   }
   for (const Op* view : views) {
     const std::string& overload = view->signature.overload;

@@ -33,7 +33,9 @@ void check_on_drawn_targets(const Source& source, uint64_t count) {
     const Case test = source.generate(number);
     const std::optional<std::string> text = target_for(test, number);
     if (!text) continue;
-    const Target target = target_from_json(*text);
+    Target target = target_from_json(*text);
+    // Without asserts, it is for the caller to keep integers within int32.
+    if (target.asserts == Asserts::drop && !target.holds(DType::int64)) target.asserts = Asserts::keep;
     const Verdict verdict = check_case(test, decomposed_subject(reference_backend(), {.target = target}),
                                        for_lowered_graphs(target, {.derives_bounds = true}));
     if (verdict.status == Verdict::Status::failed)

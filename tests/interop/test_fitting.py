@@ -135,6 +135,33 @@ def test_one_report_has_every_need_and_the_fewest_additions():
         primref.decompose(graph, limited)
 
 
+@pytest.mark.parametrize(
+    "op, function",
+    [
+        ("vdot", lambda x: torch.vdot(x, x)),
+        ("dropout", lambda x: torch.dropout(x, 0.5, False) * 2),
+        ("conj_physical", lambda x: torch.conj_physical(x) * 2),
+        ("linalg_vector_norm", lambda x: torch.linalg.vector_norm(x, dtype=torch.float16)),
+    ],
+)
+def test_a_ref_that_is_limited_to_float32_takes_half_precision(op, function):
+    x, target = torch.tensor([3.0, 4.0]).half(), {"ops": ["prims", op], "limits": [{"op": op, "dtypes": ["float32"]}]}
+    assert_close(run(primref.decompose(graph_of(function, x), target), x), function(x))
+
+
+def test_a_listed_op_that_reads_layouts_is_lowered_where_those_go():
+    def factors(x):
+        return torch.ops.aten._linalg_det(x.t())[1]
+
+    def scattered(x):
+        return torch.as_strided_scatter(x.t(), -x[0], [3], [1])
+
+    x = torch.randn(3, 3)
+    for function in (factors, scattered):
+        target = {"ops": ["explicit", "_linalg_det", "as_strided_scatter"]}
+        assert_close(run(primref.decompose(graph_of(function, x), target), x), function(x))
+
+
 def test_a_target_needs_only_the_ops_of_the_result():
     graph = graph_of(nn.Sequential(nn.Embedding(5, 2), nn.ReLU(inplace=True)), torch.tensor([1]))
     lowered = primref.decompose(graph, {"ops": ["index", "relu"], "asserts": "drop", "mutation": False})

@@ -156,10 +156,10 @@ Case shrink(const Case& failing, llvm::function_ref<bool(const Case&)> still_fai
     return (!test.call.program || is_well_conditioned(test.call)) && still_fails(test);
   };
   if (failing.call.program) {
-    return shrink_by(
-        failing, shows_a_fault, budget,
-        {drop_runs, drop_nodes, drop_outputs, drop_arguments, on_inputs<simplify_layouts>, on_inputs<cut_dims>,
-         on_inputs<drop_dims>, on_inputs<simplify_dtypes>, on_inputs<simplify_values>, drop_symbols});
+    return shrink_by(failing, shows_a_fault, budget,
+                     {drop_runs, drop_nodes, bypass_nodes, drop_outputs, drop_arguments, on_inputs<simplify_layouts>,
+                      on_inputs<cut_dims>, on_inputs<drop_dims>, on_inputs<simplify_dtypes>, on_inputs<simplify_values>,
+                      drop_symbols});
   }
   return shrink_by(
       failing, still_fails, budget,

@@ -23,6 +23,8 @@ bool simplify_values(const Invocation& call, Offer offer);
 // The same for programs.
 bool drop_runs(const Invocation& program, Offer offer);
 bool drop_nodes(const Invocation& program, Offer offer);
+/// Puts a node's first operand in the place of its result, which keeps the aliasing that dropping a view would lose.
+bool bypass_nodes(const Invocation& program, Offer offer);
 bool drop_outputs(const Invocation& program, Offer offer);
 bool drop_arguments(const Invocation& program, Offer offer);
 bool drop_symbols(const Invocation& program, Offer offer);

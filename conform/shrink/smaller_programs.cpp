@@ -153,6 +153,28 @@ bool drop_nodes(const Invocation& program, Offer offer) {
   return false;
 }
 
+bool bypass_nodes(const Invocation& program, Offer offer) {
+  const Graph& graph = *program.program;
+  for (const Node& bypassed : graph.nodes) {
+    const auto* operand = bypassed.args.empty() ? nullptr : bypassed.args[0].get_if<Tensor>();
+    const auto* result = bypassed.results.size() == 1 ? bypassed.results[0].get_if<Tensor>() : nullptr;
+    if (operand == nullptr || result == nullptr || !same_layout(*operand, *result)) continue;
+    const auto rewired = [&](const Args& args) {
+      const auto replace = [&](const Tensor& tensor) { return tensor.id() == result->id() ? *operand : tensor; };
+      return Value(args).map(replace, std::identity()).get<Value::List>();
+    };
+    std::vector<Node> others;
+    for (const Node& node : graph.nodes) {
+      if (&node != &bypassed) others.emplace_back(node).args = rewired(node.args);
+    }
+    std::vector<const Node*> nodes;
+    for (const Node& node : others) nodes.push_back(&node);
+    if (offer_if_valid(offer, [&] { return retraced(inputs_of(program), nodes, rewired(outputs_of(graph))); }))
+      return true;
+  }
+  return false;
+}
+
 bool drop_outputs(const Invocation& program, Offer offer) {
   const Graph& graph = *program.program;
   const size_t count = outputs_of(graph).size();

@@ -179,7 +179,8 @@ class Caller {
     copy_elements(target, computed.tensor());
     for (size_t i = 0; i < outputs.size(); ++i) {
       const auto* output = graph.outputs[i].value.get_if<Tensor>();
-      if (output != nullptr && output->id() == value.id()) outputs[i] = target;
+      const bool is_cut = !graph.outputs[i].host_sizes.empty();
+      if (output != nullptr && output->id() == value.id() && !is_cut) outputs[i] = target;
     }
   }
 

@@ -4,6 +4,7 @@
 for what that lacks. On either, an autotuner takes its first configuration, since trying all of them takes minutes.
 """
 
+import ast
 import contextlib
 import functools
 import importlib
@@ -57,7 +58,32 @@ def elementwise(function: Callable[..., torch.Tensor]) -> Callable[..., Any]:
     return interpreted
 
 
+def connect(is_and: bool, *operands: Callable[[], Any]) -> Any:
+    """`and` and `or` as the compiler has them: element by element for tensors, and as in Python for constants."""
+    result = operands[0]()
+    for operand in operands[1:]:
+        if not isinstance(result, tl.tensor):
+            result = operand() if bool(result) == is_and else result
+        else:
+            other = interpreter.interpreter_semantic.to_tensor(operand())
+            result = result.logical_and(other) if is_and else result.logical_or(other)
+    return result
+
+
+def visit_connective(self: Any, node: ast.BoolOp) -> ast.AST:
+    operands = "".join(f", lambda: {ast.unparse(self.visit(value))}" for value in node.values)
+    call = ast.parse(f"interpreter_semantic.connect({isinstance(node.op, ast.And)}{operands})", mode="eval").body
+    for part in ast.walk(call):
+        ast.copy_location(part, node)
+    return call
+
+
 def complete_the_interpreter() -> None:
+    # The interpreter would take a mask such as `(row < m) and (column < n)` for its second half.
+    visit_assignment = interpreter.ASTTransformer.visit_Assign
+    interpreter.ASTTransformer.visit_Assign = lambda self, node: visit_assignment(self, self.generic_visit(node))
+    interpreter.ASTTransformer.visit_BoolOp = visit_connective
+    interpreter.interpreter_semantic.connect = connect
     for module in (libdevice, cuda.libdevice):
         for name, same in (LIBDEVICE | {name: name for name in SAME_NAMES.split()}).items():
             setattr(module, name, elementwise(getattr(torch, same)))
@@ -89,6 +115,7 @@ def describe_a_gpu() -> None:
     torch.cuda.get_device_properties = lambda *_: properties
     torch.cuda.get_device_capability = lambda *_: (properties.major, properties.minor)
     torch.cuda.get_device_name = lambda *_: properties.name
+    torch.cuda.current_device = lambda: 0
     torch.cuda.device = contextlib.nullcontext
 
 

@@ -1,5 +1,6 @@
 """flag-gems: its fused kernels, and ATen ops at sizes that `gems_backend` seldom draws."""
 
+import logging
 from typing import Any
 
 import torch
@@ -9,6 +10,7 @@ import triton_setup
 from .entries import Entry, labels, rms_normed, rotated
 
 gems = triton_setup.flag_gems()
+logging.getLogger("flag_gems").setLevel(logging.ERROR)
 ROWS, WEIGHT = [4, 32], [32]
 
 

@@ -1,10 +1,13 @@
 """ONNX Runtime on the CPU, running what `torch.onnx.export` makes of each call."""
 
+import functools
 from typing import Any
 
 import onnxruntime
 import torch
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
+from torch._export import utils as export_utils
+from torch.onnx._internal.exporter._registration import ONNXRegistry
 
 from .. import Graph, Tensor
 from .traced import Exported, Program, skip
@@ -18,6 +21,9 @@ class OnnxRuntime(Exported):
 
     def __init__(self) -> None:
         super().__init__()
+        # Each export would list every op of PyTorch and of ONNX Script again, which is most of its time.
+        ONNXRegistry.from_torchlib = staticmethod(functools.cache(ONNXRegistry.from_torchlib))
+        export_utils._materialize_cpp_cia_ops = functools.cache(export_utils._materialize_cpp_cia_ops)
         self.name = f"ONNX Runtime {onnxruntime.__version__}, exported by PyTorch {torch.__version__}"
 
     def script(self, pytorch: str, graph: Graph | None, runs: list[list[Tensor]]) -> str:

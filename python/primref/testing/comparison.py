@@ -1,5 +1,6 @@
 """Whether a kernel's results are as close to the reference's as rounding allows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -11,6 +12,9 @@ from .oracle import Expected, Results
 # largest in its row: so many roundings of the result, by the bytes of its dtype, and so many times eager's own error.
 ROUNDINGS = {1: 2, 2: 4, 4: 16, 8: 16}
 EAGER_ERRORS = 4
+# Other algebra may leave a residue where the reference has zeros, so a row gets at least this share of what the largest
+# row gets. In half precision that would hide too much, except in a gradient, whose terms cancel the most.
+SHARE, SHARE_IN_HALF = 1 / 2, 1 / 16
 # The bounds are for the reference's own order of steps.
 BOUND_MARGIN = 2
 # For a reference with an op that primref cannot bound, the allowances above have to do.
@@ -49,8 +53,8 @@ class Compared:
     def is_rounded(self) -> bool:
         return bool(self.dtype.is_floating_point or self.dtype.is_complex)
 
-    def allowance(self) -> torch.Tensor:
-        """What each element gets beside its bound."""
+    def allowance(self, is_gradient: bool, scale: Callable[[], float]) -> torch.Tensor:
+        """What each element gets beside its bound. `scale` stands in for the size of a gradient that is all zeros."""
         if not self.is_rounded:
             return torch.zeros((), device="cpu")
         limits = torch.finfo(self.dtype)
@@ -58,7 +62,9 @@ class Compared:
         each = torch.maximum(roundings * self.exact.abs(), EAGER_ERRORS * (self.eager - self.exact).abs())
         each.nan_to_num_(0, 0, 0)
         least = max(roundings * limits.smallest_normal, 0 if limits.bits == 64 else 4 * LEAST_FLOAT32)
-        return (each.amax(-1, keepdim=True) if each.ndim else each) + least
+        rows = each.amax(-1, keepdim=True) if each.ndim else each
+        largest = float(rows.max()) or (roundings * scale() if is_gradient else 0)
+        return rows.clamp(min=largest * (SHARE_IN_HALF if limits.bits < 32 and not is_gradient else SHARE)) + least
 
     def wrong(self, allowed: torch.Tensor) -> torch.Tensor:
         """Where the reference has an infinity, a kernel may give NaN or the largest numbers. For NaN, anything."""
@@ -125,7 +131,7 @@ class Comparison:
             else eager.dtype
         )
         result = Compared(actual.to(wide), eager.to(wide), self.expected.exact[name].to(wide), dtype)
-        allowed = result.allowance()
+        allowed = result.allowance(name in self.expected.gradients, self.expected.scale)
         # Data that is only moved gets no allowance. If eager's result is not exact, it was computed.
         may_be_moved = result.eager.equal(result.exact)
         wrong = result.wrong(allowed * 0 if may_be_moved else allowed)

@@ -41,6 +41,10 @@ class Cause:
         return [name for name in dict.fromkeys(names) if name in (*CHECKS, *TRAITS)]
 
 
+def has_repeats(indices: torch.Tensor) -> bool:
+    return bool(len(indices.unique()) < indices.numel())
+
+
 class Explainer:
     def __init__(self, search: Search, failure: Outcome, seconds: float) -> None:
         assert failure.finding is not None
@@ -50,6 +54,9 @@ class Explainer:
         self.tried, self.styles = search.tried, search.plan.styles
         self.deadline = time.monotonic() + seconds
         self.keeps_state = False
+        # Whether the traits are settled, and the operands whose indices had no repeats then.
+        self.has_traits = False
+        self.distinct: list[int] = []
 
     @property
     def recipe(self) -> Recipe:
@@ -86,10 +93,17 @@ class Explainer:
     def adopt(self, recipe: Recipe | None, tries: int = TRIES) -> bool:
         """Goes on from that recipe, if it fails too."""
         outcome = self.outcome_of(recipe, tries)
-        if outcome is None or outcome.finding is None:
+        if outcome is None or outcome.finding is None or (self.has_traits and self.has_another_cause(outcome.case)):
             return False
         self.cause.case, self.cause.finding = outcome.case, outcome.finding
         return True
+
+    def has_another_cause(self, case: Case) -> bool:
+        """A smaller input may fail for a reason of its own, which the traits would not describe."""
+        if any(has_repeats(case.values[operand]) for operand in self.distinct):
+            return True
+        plain = Case(replace(case.recipe, layouts={}), case.values, case.other)
+        return bool(case.recipe.layouts) and self.trials.run(plain).status is Status.FAILED
 
     def explain(self) -> Cause:
         # Each try at a large input takes long.
@@ -125,6 +139,8 @@ class Explainer:
         traits = (self.size_traits() if needs_sizes else []) + self.other_traits()
         if (traits or needs_sizes) and not self.has_time():
             return None
+        values, self.has_traits = self.cause.case.values, True
+        self.distinct = [i for i, x in values.items() if self.inputs.domains[i].limits and not has_repeats(x)]
         if not needs_sizes:
             self.shrink_sizes()
         return traits
@@ -134,7 +150,7 @@ class Explainer:
         usual = replace(self.recipe, sizes=self.space.example)
         if usual == self.recipe or self.adopt(usual):
             return True
-        if self.recipe.styles or max(self.recipe.sizes.values()) > max(SMALL_SIZES):
+        if max(self.recipe.sizes.values()) > max(SMALL_SIZES):
             return False
         styled = (
             replace(usual, styles={operand: style}) for operand, styles in self.styles.items() for style in styles
@@ -164,7 +180,7 @@ class Explainer:
             return True
         if self.cause.finding.check != "values" or self.space.work(self.recipe.sizes) > LITTLE_WORK:
             return False
-        for _ in range(6):
+        for turn in range(6):
             seen = {symbol: {recipe.sizes[symbol] for recipe in self.tried} for symbol in self.recipe.sizes}
             unseen = {
                 symbol: next(size for size in itertools.count(start + 1) if size not in seen[symbol])
@@ -173,7 +189,7 @@ class Explainer:
             sizes = self.space.solve(unseen)
             if sizes is None or not self.has_time() or any(sizes == recipe.sizes for recipe in self.tried):
                 return False
-            self.tried.append(fresh := replace(self.recipe, sizes=sizes, seed=self.recipe.seed + 1))
+            self.tried.append(fresh := replace(self.recipe, sizes=sizes, seed=self.recipe.seed + 2 * turn))
             if self.trials.run_recipe(fresh).status is not Status.PASSED:
                 return False
             if not self.is_same_fault(self.trials.run_recipe(replace(fresh, history=REUSED, seed=fresh.seed + 2))):
@@ -299,6 +315,8 @@ class Explainer:
                 return False
             outcome = self.trials.run(Case(replace(case.recipe, sizes=sizes), values))
             if not self.is_same_fault(outcome) or outcome.finding is None or not self.is_as_plain(outcome.finding):
+                return False
+            if self.has_another_cause(outcome.case):
                 return False
             self.cause.case, self.cause.finding = outcome.case, outcome.finding
             return True

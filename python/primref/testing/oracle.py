@@ -116,8 +116,19 @@ def gradients_of(
 class Expected:
     eager: Results
     exact: Results
+    # The names of those that are gradients.
+    gradients: list[str]
+    # The largest upstream gradient.
+    upstream: float
     # It takes far longer than the other two, and so is made only on demand. Its argument says whether TF32 is allowed.
     bounds: Callable[[bool], _core.Bounds | None]
+
+    def scale(self) -> float:
+        """About the size of the terms that a gradient is a sum of."""
+        sizes = [
+            float(x.abs().nan_to_num(0, 0, 0).max()) for x in self.exact.values() if x.numel() and has_gradient(x.dtype)
+        ]
+        return max(sizes, default=0) * max(self.upstream, 1)
 
 
 class Oracle:
@@ -224,7 +235,10 @@ class Oracle:
         is_masked = any(x.is_floating_point() and x.itemsize > 1 and x.isinf().any() for x in case.values.values())
         if case.recipe != self.inputs.example and not all(is_meaningful(eager[x], exact[x], is_masked) for x in eager):
             raise Unsuitable("it gives NaN, or overflows")
-        return Expected(eager, exact, functools.cache(functools.partial(self.bounds, case)))
+        gradients = list(eager)[len(eager) - len(self.leaves(case)) :]
+        given = [case.values[operand] for operand in self.seeded(case).values()]
+        upstream = max((float(x.abs().max()) for x in given if x.numel()), default=0)
+        return Expected(eager, exact, gradients, upstream, functools.cache(functools.partial(self.bounds, case)))
 
     def bounds(self, case: Case, uses_tf32: bool) -> _core.Bounds | None:
         dtypes = {x.dtype for x in case.values.values()}

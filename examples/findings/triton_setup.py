@@ -70,9 +70,20 @@ def connect(is_and: bool, *operands: Callable[[], Any]) -> Any:
     return result
 
 
-def visit_connective(self: Any, node: ast.BoolOp) -> ast.AST:
-    operands = "".join(f", lambda: {ast.unparse(self.visit(value))}" for value in node.values)
-    call = ast.parse(f"interpreter_semantic.connect({isinstance(node.op, ast.And)}{operands})", mode="eval").body
+def negate(operand: Any) -> Any:
+    return operand == 0 if isinstance(operand, tl.tensor) else not operand
+
+
+def visit_logic(self: Any, node: ast.BoolOp | ast.UnaryOp) -> ast.AST:
+    self.generic_visit(node)
+    if isinstance(node, ast.BoolOp):
+        operands = "".join(f", lambda: {ast.unparse(value)}" for value in node.values)
+        text = f"connect({isinstance(node.op, ast.And)}{operands})"
+    elif isinstance(node.op, ast.Not):
+        text = f"negate({ast.unparse(node.operand)})"
+    else:
+        return node
+    call = ast.parse(f"interpreter_semantic.{text}", mode="eval").body
     for part in ast.walk(call):
         ast.copy_location(part, node)
     return call
@@ -82,8 +93,8 @@ def complete_the_interpreter() -> None:
     # The interpreter would take a mask such as `(row < m) and (column < n)` for its second half.
     visit_assignment = interpreter.ASTTransformer.visit_Assign
     interpreter.ASTTransformer.visit_Assign = lambda self, node: visit_assignment(self, self.generic_visit(node))
-    interpreter.ASTTransformer.visit_BoolOp = visit_connective
-    interpreter.interpreter_semantic.connect = connect
+    interpreter.ASTTransformer.visit_BoolOp = interpreter.ASTTransformer.visit_UnaryOp = visit_logic
+    interpreter.interpreter_semantic.connect, interpreter.interpreter_semantic.negate = connect, negate
     for module in (libdevice, cuda.libdevice):
         for name, same in (LIBDEVICE | {name: name for name in SAME_NAMES.split()}).items():
             setattr(module, name, elementwise(getattr(torch, same)))

@@ -14,6 +14,7 @@ PACKAGE = Path(__file__).resolve().parent.parent / "python" / "primref"
 MODULES = {
     "primref.torch": ["torch.py", "_fx/runner.py", "_fx/compiling.py"],
     "primref.conform": ["conform/__init__.py"],
+    "primref.testing": ["testing/__init__.py", "testing/memory.py", "testing/report.py"],
     "primref.cuda": ["cuda.py"],
 }
 HEADING = """# Python reference

@@ -4,7 +4,11 @@ import torch
 from triton_setup import device, flag_gems
 
 gems = flag_gems()
-x, residual, weight = torch.ones(2, 2, device=device).T, torch.ones(2, 2, device=device), torch.full([2], 3.0, device=device)
+x, residual, weight = (
+    torch.ones(2, 2, device=device).T,
+    torch.ones(2, 2, device=device),
+    torch.full([2], 3.0, device=device),
+)
 expected = torch.rms_norm(x + residual, [2], weight, 1e-5)
 gems.fused_add_rms_norm(x, residual, [2], weight)
 actual = x

@@ -5,7 +5,9 @@ too many.
 import torch
 
 model = torch.nn.Module().eval()
-model.forward = lambda weight, index, offsets: torch.embedding_bag(weight, index, offsets, False, 2, False, None, True)[3]
+model.forward = lambda weight, index, offsets: torch.embedding_bag(weight, index, offsets, False, 2, False, None, True)[
+    3
+]
 inputs = torch.ones(3, 2), torch.tensor([0, 1, 2]), torch.tensor([0, 1, 3])
 program = torch.onnx.export(model, inputs, verbose=False)
 eager, exported = model(*inputs), program(*inputs)[0]

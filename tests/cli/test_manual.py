@@ -23,7 +23,19 @@ def folder(tmp_path):
 
 # The pages left out need a GPU, downloads or other systems.
 @pytest.mark.parametrize(
-    "blocks", examples("sh", but=["cuda.md", "language_model.md", "models.md", "scoreboard.md", "tutorial.md"])
+    "blocks",
+    examples(
+        "sh",
+        but=[
+            "cuda.md",
+            "language_model.md",
+            "models.md",
+            "scoreboard.md",
+            "testing.md",
+            "testing_tutorial.md",
+            "tutorial.md",
+        ],
+    ),
 )
 def test_commands_run(blocks, folder):
     script = "\n".join(line for line in "".join(blocks).splitlines() if not line.startswith("./dev"))

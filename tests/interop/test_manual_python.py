@@ -5,7 +5,9 @@ import torch
 from manual import examples
 
 
-@pytest.mark.parametrize("blocks", examples("python", but=["cuda.md", "language_model.md", "tutorial.md"]))
+@pytest.mark.parametrize(
+    "blocks", examples("python", but=["cuda.md", "language_model.md", "testing_tutorial.md", "tutorial.md"])
+)
 def test_python_runs(blocks):
     model, inputs = torch.nn.Embedding(5, 2), (torch.tensor([1, 4]),)
     names = {"primref": primref, "torch": torch, "model": model, "inputs": inputs, "x": torch.zeros(3, 2)}

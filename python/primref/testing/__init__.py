@@ -14,6 +14,7 @@ from typing import Any
 
 import torch
 
+from . import report
 from .cases import Inputs
 from .custom_ops import overload_of, schema_finding
 from .domains import domains_of
@@ -21,7 +22,7 @@ from .explanation import Cause, Explainer
 from .memory import guarded
 from .oracle import Oracle, Unsuitable
 from .plan import TRAITS, Plan
-from .report import Report, counted, coverage_text, failure_text, listed
+from .report import Report
 from .script import save_script
 from .search import Search
 from .sizes import Sizes, SizeSpace
@@ -71,8 +72,12 @@ def check(
         trials = Trials(oracle.inputs, oracle, skip, tf32)
         search = Search(trials, Plan(oracle.inputs, oracle, skip, seconds, seed))
         cause = _first_cause(search, max(seconds, LEAST_SHRINKING))
+    if subject.device.type == "cuda":
+        torch.cuda.empty_cache()  # It would keep the gigabytes of a case with huge strides from other processes.
     if oracle.untracked:
-        notes.append(f"primref has no bounds for {listed(sorted(oracle.untracked))}, so eager's own errors stood in.")
+        notes.append(
+            f"primref has no bounds for {report.listed(sorted(oracle.untracked))}, so eager's own errors stood in."
+        )
     if not oracle.has_float64:
         notes.append("The reference does not run in float64, so its own results stood in.")
     return _report(search, cause, notes, Path(failures), seed)
@@ -83,10 +88,10 @@ def assert_matches(
 ) -> Report:
     """As `check`, but a failure raises AssertionError with the report's text."""
     __tracebackhide__ = True
-    report = check(kernel, reference, example, *args, **options)
-    if not report.ok:
-        raise AssertionError(report.text)
-    return report
+    outcome = check(kernel, reference, example, *args, **options)
+    if not outcome.ok:
+        raise AssertionError(outcome.text)
+    return outcome
 
 
 def check_custom_op(op: Any, reference: Callable[..., Any], example: Any, *args: Any, **options: Any) -> Report:
@@ -156,9 +161,11 @@ def _report(search: Search, cause: Cause | None, notes: list[str], folder: Path,
     subject, passed = search.trials.subject, len(search.passed)
     if cause is not None:
         path, command = save_script(search.trials, cause, folder)
-        text = failure_text(search.trials, cause, command, notes)
+        text = report.failure_text(search.trials, cause, command, notes)
         arguments = subject.arguments(list(cause.case.values.values()))
         return Report(False, text, passed, cause.finding.check, cause.traits, arguments, path, cause.skip)
     run = f"{search.elapsed:.0f} s on {subject.device}, seed {seed}"
-    title = f"matches its reference on {counted(passed, 'input')}" if passed else "could not be judged on any input"
-    return Report(passed > 0, f"{subject.name} {title} ({run})\n{coverage_text(search, notes)}", passed)
+    title = (
+        f"matches its reference on {report.counted(passed, 'input')}" if passed else "could not be judged on any input"
+    )
+    return Report(passed > 0, f"{subject.name} {title} ({run})\n{report.coverage_text(search, notes)}", passed)

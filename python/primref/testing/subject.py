@@ -16,6 +16,8 @@ def name_of(function: Any) -> str:
         return name_of(function.func)
     if inspect.isclass(owner := getattr(function, "__self__", None)):
         return owner.__name__  # The `apply` of an autograd function.
+    if isinstance(function, torch._ops.OpOverload):
+        return str(function).removesuffix(".default")
     name = getattr(function, "__name__", None) or getattr(function, "_name", None) or type(function).__name__
     return "the kernel" if name == "<lambda>" else str(name)
 

@@ -127,7 +127,7 @@ class Trials:
         try:
             expected = self.oracle.expected(case)
             if case.other is not None:
-                self.oracle.eager(case.other)
+                self.oracle.expected(case.other)
             call = Call(self, case, poison)
         except (Unsuitable, NoRoom) as error:
             message = str(error).strip().partition("\n")[0] or "the device has no room for huge strides"

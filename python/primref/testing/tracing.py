@@ -59,7 +59,9 @@ def specs_of_tensor(name: str, rank: int, spec: Any) -> list[Any]:
 @contextlib.contextmanager
 def quietly() -> Iterator[None]:
     """An export that fails prints the graph so far."""
-    level = logging.root.manager.disable
+    # PyTorch's trace ignores `logging.disable`, and pytest would print its empty records with each failure.
+    trace = logging.getLogger("torch.__trace")
+    level, was_disabled, trace.disabled = logging.root.manager.disable, trace.disabled, True
     logging.disable(logging.CRITICAL)
     try:
         with warnings.catch_warnings(), contextlib.redirect_stderr(io.StringIO()):
@@ -67,6 +69,7 @@ def quietly() -> Iterator[None]:
             yield
     finally:
         logging.disable(level)
+        trace.disabled = was_disabled
 
 
 class Flattened(torch.nn.Module):  # type: ignore[misc]

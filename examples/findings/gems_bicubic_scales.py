@@ -1,4 +1,4 @@
-"""FlagGems, `upsample_bicubic2d` with scales: other values, since it goes by the sizes alone."""
+"""FlagGems, `upsample_bicubic2d` with scales: other values."""
 
 import torch
 from triton_setup import device, flag_gems

@@ -27,14 +27,27 @@ score() {
 
 score eager Eager 20000 1000
 score decompositions Decompositions 20000 1000 --shrink 0
-score compiled Compiled 40 5 --shrink 0
+score compiled Compiled 2000 5 --shrink 0
 score executorch ExecuTorch 150 15 --shrink 0 --python $executorch
-score onnx_runtime OnnxRuntime 150 15 --shrink 0
+score onnx_runtime OnnxRuntime 2000 15 --shrink 0
 score xla Xla 20000 100 --shrink 0
 score iree Iree 150 10 --shrink 0
 
+# The libraries of Triton kernels pin other versions of NumPy and more, and work without them.
+libraries=build-kernel-libraries
+[[ -d $libraries ]] || .venv/bin/python -m pip install --quiet --no-deps --target $libraries -r tools/kernel_libraries/requirements.txt
+export PYTHONPATH=$PYTHONPATH:$PWD/tools:$PWD/$libraries
+for library in liger gems fla conch; do
+  .venv/bin/python -m kernel_libraries $library --failures $out/$library >$out/$library.txt 2>&1
+  tail -n 1 $out/$library.txt
+done
+build/primref conform --backend python:kernel_libraries.gems_backend:FlagGems --generate 3000 --max-elements 40 --shrink 0 \
+  --failures $out/gems --html $out/gems-generate.html >$out/gems-generate.txt 2>/dev/null || (($? == 1))
+tail -n 2 $out/gems-generate.txt
+
 status=0
 for script in examples/findings/*.py; do
+  [[ $script != */triton_setup.py ]] || continue
   printf '\n%s\n' "$script"
   python=.venv/bin/python
   [[ $script != */executorch_* ]] || python=$executorch

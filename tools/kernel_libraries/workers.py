@@ -69,10 +69,11 @@ def run_jobs(load: Callable[[], Jobs], processes: int, timeout: float, deadline:
     for _ in range(processes):
         start()
     while workers and time.monotonic() < deadline:
-        for connection in wait(list(workers), timeout=0.5):
+        ready: list[Any] = wait(list(workers), timeout=0.5)
+        for connection in ready:
             worker = workers[connection]
             try:
-                message = connection.recv()  # type: ignore[union-attr]
+                message = connection.recv()
             except EOFError:
                 if end(connection).job:
                     yield worker.job, Result("crashed", f"the process ended with {worker.process.exitcode}")

@@ -29,8 +29,10 @@ def unwrapped(value: Any) -> Any:
 
 def import_name(module: ModuleType | None) -> str | None:
     """A script that has no test of `__name__` would run again if it were imported."""
-    if module is None or module.__name__ != "__main__":
-        return module and module.__name__
+    if module is None:
+        return None
+    if module.__name__ != "__main__":
+        return module.__name__
     path = Path(getattr(module, "__file__", ""))
     return path.stem if path.is_file() and path.stem.isidentifier() and "__main__" in path.read_text() else None
 
@@ -166,7 +168,7 @@ class Definitions:
 
     def named(self, value: Any, inner: Any) -> str:
         """`inner` is the function or the class, and `value` what its decorators have made of it."""
-        name = inner.__name__
+        name: str = inner.__name__
         for module in (sys.modules.get(getattr(inner, "__module__", None) or ""), torch, torch.nn.functional):
             if module is not None and getattr(module, name, None) is value and import_name(module):
                 return f"{self.imported(module)}.{name}"

@@ -112,7 +112,9 @@ class Plan:
         histories = deck(self.histories, rng)
         # A small error shows only in the widest dtype, so that has half of the cases, and the first ones.
         widest, *narrower = sorted(self.inputs.dtypes, key=lambda dtype: torch.finfo(dtype).eps if dtype else 0)
-        dtypes = deck([widest] * max(len(narrower), 1) + narrower, rng)
+        dtypes = itertools.chain(
+            [widest] * 2 * len(self.symbols), deck([widest] * len(narrower) + narrower or [widest], rng)
+        )
         for each in sizes:
             chosen: dict[int, str] = {}
             if rng.random() < 0.8:

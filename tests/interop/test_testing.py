@@ -318,6 +318,19 @@ def test_a_kernel_that_raises_on_the_example_fails():
         assert_matches(lambda x: 1 // 0, torch.neg, (randn(4),))
 
 
+def test_a_kernel_that_leaves_the_device_unusable_fails_and_is_not_called_again(monkeypatch):
+    calls = []
+
+    def wait_for_device(_):
+        if len(calls[-1][0]) != 4:
+            raise RuntimeError("an illegal memory access was encountered")
+
+    monkeypatch.setattr("primref.testing.trials.Trials.wait_for_device", wait_for_device)
+    report = failure(recording(torch.neg, calls), torch.neg, randn(4))
+    assert report.check == "crash" and "illegal memory access" in report.text and report.script.exists()
+    assert len({len(x) for (x,) in calls}) == 2 and report.inputs[0].shape == calls[-1][0].shape
+
+
 def test_a_run_repeats_and_leaves_its_surroundings_alone():
     example, state = (randn(4, 8),), torch.get_rng_state()
     before = example[0].clone()

@@ -72,7 +72,7 @@ def check(
         trials = Trials(oracle.inputs, oracle, skip, tf32)
         search = Search(trials, Plan(oracle.inputs, oracle, skip, seconds, seed))
         cause = _first_cause(search, max(seconds, LEAST_SHRINKING))
-    if subject.device.type == "cuda":
+    if subject.device.type == "cuda" and trials.crash is None:
         torch.cuda.empty_cache()  # It would keep the gigabytes of a case with huge strides from other processes.
     if oracle.untracked:
         notes.append(

@@ -109,7 +109,7 @@ class Explainer:
         # Each try at a large input takes long.
         if self.space.work(self.recipe.sizes) > LITTLE_WORK:
             self.shrink_sizes()
-        if self.has_time() and not self.repeats():
+        if self.has_time() and not self.repeats() and self.trials.crash is None:
             return self.cause
         traits = self.necessary_traits()
         if traits is None:
@@ -166,7 +166,8 @@ class Explainer:
             replace(self.recipe, history=AFTER, earlier=replace(earlier, history="", earlier=None))
         ):
             return True
-        self.cause.remarks.append("The same input then passed, so the kernel has a race, or keeps state between calls.")
+        if self.trials.crash is None:
+            self.cause.remarks.append("The same input then passed, so the kernel has a race, or keeps state.")
         return False
 
     def drop_traits(self) -> None:
@@ -269,8 +270,9 @@ class Explainer:
             return f"is {shown(size)}"
         power = 1 << size.bit_length()
         # Blocks and limits are round numbers. Any other size is only where these values have begun to show the fault.
-        above = f"> {shown(size - 1)}" if size < 18 or size % 8 < 2 else f"is about {shown(size)} or more"
-        if size > usual and self.fails_at(symbol, power) is not False:
+        is_round = size < 18 or size % 8 < 2
+        above = f"> {shown(size - 1)}" if is_round else f"is about {shown(size)} or more"
+        if size > usual and (not is_round or self.fails_at(symbol, power) is not False):
             return above
         if size < usual and not any(self.fails_at(symbol, larger) for larger in (2 * usual + 1, 2 * usual + size)):
             return f"is small, such as {shown(size)}"

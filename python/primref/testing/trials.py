@@ -117,12 +117,16 @@ class Trials:
         # The seconds that the bounds of one case may take.
         self.time_for_bounds = math.inf
         self.can_guard_allocations = True
+        # The case after which the device has stopped working. Nothing can run from then on.
+        self.crash: Outcome | None = None
         self.checks_fake_kernel = is_custom_op(self.subject.kernel) and "fake kernel" not in skipped
 
     def run_recipe(self, recipe: Recipe) -> Outcome:
         return self.run(self.inputs.case(recipe))
 
     def run(self, case: Case, poison: Poison = USUAL_POISON, uses_tf32: bool = False) -> Outcome:
+        if self.crash is not None:
+            return self.crash
         start = time.monotonic()
         try:
             expected = self.oracle.expected(case)
@@ -189,7 +193,8 @@ class Trials:
         try:
             self.wait_for_device()
         except Exception:
-            return Outcome(case, Status.FAILED, Finding("crash", "it leaves the device unusable", message))
+            self.crash = Outcome(case, Status.FAILED, Finding("crash", "it leaves the device unusable", message))
+            return self.crash
         frame = traceback.extract_tb(error.__traceback__)[-1]
         pattern = f"{frame.filename}:{frame.lineno}: {_core.pattern_of(message)}"
         return Outcome(case, Status.RAISED, message=message, pattern=pattern)

@@ -66,7 +66,8 @@ void report_caveats(std::FILE* stream, const Graph& graph) {
   OpCounts hosted;
   for (const Node& node : graph.nodes) {
     if (node.on_host) ++hosted[node.op->name()];
-    if (node.may_overflow && !node.op->is_assert() && is_exact(node.results.front().tensor().dtype()))
+    const auto* result = node.results.empty() ? nullptr : node.results.front().get_if<Tensor>();
+    if (node.may_overflow && result != nullptr && is_exact(result->dtype()))
       fmt::print(stream, "Not proved to fit in int32: {}, {}\n", node, node.op->name());
   }
   print_counts(stream, "Marked for the host", hosted);

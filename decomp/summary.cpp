@@ -8,7 +8,8 @@ Summary::Summary(const Graph& before, const Graph& after) {
   for_each_node(after, [&](const Node& node) {
     ++(node.op->is_known() ? left : unknown)[node.op->name()];
     --rewritten[node.op->name()];
-    if (node.may_overflow && !node.results.empty() && is_half(node.results.front().tensor().dtype()))
+    const auto* result = node.may_overflow && !node.results.empty() ? node.results.front().get_if<Tensor>() : nullptr;
+    if (result != nullptr && is_half(result->dtype()))
       ++less_precise[node.origin && !node.origin->op.empty() ? node.origin->op : node.op->name()];
   });
   std::erase_if(rewritten, [](const auto& entry) { return entry.second <= 0; });

@@ -123,6 +123,11 @@ Choice by_listed_parts_of_attention(const Problem& p) {
   return expand_by(attention_rule({p.target.lists(aten().bmm_dtype), has_softmax}), true);
 }
 
+Choice by_listed_bags(const Problem& p) {
+  return p.obstacle == Obstacle::op && !p.op.indices.offsets.empty() ? expand_by(by_inner_bags(p.call, p.target))
+                                                                     : std::nullopt;
+}
+
 Choice by_own_rule(const Problem& p) {
   return p.op.rule ? Choice(Strategy{Action::expand, {}, rule_keeps_indices_in_range(p.op)}) : std::nullopt;
 }
@@ -142,6 +147,7 @@ constexpr std::array kStrategies{leave_to_later_pass,
                                  by_index_put,
                                  by_equivalent,
                                  by_listed_parts_of_attention,
+                                 by_listed_bags,
                                  by_own_rule};
 
 }  // namespace

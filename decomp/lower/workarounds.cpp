@@ -3,6 +3,7 @@
 #include <primref/internal/named_ops.h>
 #include <primref/meta/index_plan.h>
 #include <primref/prims/prims.h>
+#include <primref/refs/bag_call.h>
 #include <primref/refs/coordinates.h>
 
 namespace primref {
@@ -130,6 +131,20 @@ void transform_by_parts(Call& call) {
   const Tensor spectrum = add(b, of_real, mul(b, part(mul(b, self, Complex(0, -1))), Complex(0, 1)));
   // The inverse transform is the forward one, read backwards from the first element.
   call.results = {call.arg<bool>(3) ? spectrum : b("roll", {b("flip", {spectrum, dims}), Ints(dims.size(), 1), dims})};
+}
+
+Stage by_inner_bags(const Call& call, const Target& target) {
+  static const Op& inner = builtin_ops().at("_embedding_bag");
+  static const std::vector<const Op*> kOuter = builtin_ops().matching("embedding_bag");
+  if (!llvm::is_contained(kOuter, &call.op) || !target.lists(inner)) return {};
+  const BagCall bag(call);
+  if ((bag.padding && !bag.padding->is_concrete()) ||
+      (unpack<bool>(call.named("include_last_offset")) && bag.mode == BagCall::Mode::sum))
+    return {};
+  Args args = call.args;
+  args.resize(inner.signature.parameters.size());
+  args.back() = bag.padding.value_or(-1);
+  return [args](Builder& b) { return b.call(inner, args); };
 }
 
 void scatter_by_position(Call& call) {

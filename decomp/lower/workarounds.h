@@ -23,10 +23,12 @@ void scatter_by_position(Call& call);
 /// For `as_strided_scatter`, where nothing may be written in place: an `index_put` at the window's addresses.
 void scatter_by_address(Call& call);
 
-// These two give no rule if they know none that the target takes.
+// These give no rule if they know none that the target takes.
 
 /// For `index` and `index_put_` without masks, whose ranges have been checked: one linear index along one dim.
 Stage along_one_axis(const Call& call, const Target& target, bool in_range, const ValueFacts& facts);
+/// For `embedding_bag`: the overload that Core ATen has, unless its results for a backward pass would be shorter.
+Stage by_inner_bags(const Call& call, const Target& target);
 /// For a call beyond its op's limit: the same op in a wider dtype, with one dim, or without `alpha`.
 Stage within_limit(const Call& call, const Target& target);
 

@@ -51,6 +51,16 @@ def test_rules_stop_at_addmm_and_softmax():
     assert (ours.count("addmm"), ours.count("_softmax"), ours.count("mm")) == (4, 1, 0)
 
 
+def test_core_aten_keeps_an_embedding_bag():
+    def bags(table, ids, offsets):
+        return functional.embedding_bag(ids, table, offsets, padding_idx=-2)
+
+    inputs = torch.randn(5, 3), torch.tensor([0, 3, 4, 3]), torch.tensor([0, 2])
+    lowered = primref.decompose(graph_of(bags, *inputs), "core-aten")
+    assert ops_of(lowered) == ["_embedding_bag"]
+    assert_close(run(lowered, *inputs), bags(*inputs))
+
+
 def test_attention_of_a_dynamic_length_copies_no_scores():
     class Attend(nn.Module):
         def forward(self, x):

@@ -37,12 +37,18 @@ void cat_loop(const Result& out, const Tensors& tensors, int64_t dim) {
   }
 }
 
+/// By halves, since adding one symbolic size to a sum takes as long as the sum has terms.
+Size total(Sizes sizes) {
+  if (sizes.size() < 2) return sizes.empty() ? 0 : sizes.front();
+  return total(sizes.take_front(sizes.size() / 2)) + total(sizes.drop_front(sizes.size() / 2));
+}
+
 Tensor cat_meta(Checker& m, const Tensors& tensors, int64_t dim) {
   if (tensors.empty()) fail(ErrorKind::value, "the list of tensors is empty");
   const auto* first = llvm::find_if_not(tensors, is_placeholder);
   DType dtype = tensors.front().dtype();
   MemoryFormat format = suggested_format(tensors.front());
-  Size length = 0;
+  Shape lengths;
   for (const Tensor& part : tensors) {
     if (part.rank() == 0) fail("a 0-dim tensor has no dim to join along");
     dtype = promote(dtype, part.dtype());
@@ -52,9 +58,9 @@ Tensor cat_meta(Checker& m, const Tensors& tensors, int64_t dim) {
     m.require(part.rank() == first->rank(), "{} and {} differ in rank", *first, part);
     m.require(equal_sizes(without_dim(part.shape(), dim), without_dim(first->shape(), dim)),
               "{} and {} differ outside dim {}", *first, part, dim);
-    length += part.size(dim);
+    lengths.push_back(part.size(dim));
   }
-  const Shape shape = first == tensors.end() ? Shape{0} : with_size(first->shape(), dim, length);
+  const Shape shape = first == tensors.end() ? Shape{0} : with_size(first->shape(), dim, total(lengths));
   return Tensor::fresh(dtype, shape, strides_in(format, shape));
 }
 

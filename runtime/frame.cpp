@@ -16,6 +16,28 @@ Value as_number(const Value& given, Backend& backend) {
   return Elements(backend.to_host(*tensor)).scalar(Ints(tensor->rank(), 0));
 }
 
+/// The ids of the tensors whose bytes reach into the range of another's. Only those can overlap.
+llvm::DenseSet<const void*> with_neighbours(llvm::ArrayRef<Value> arguments) {
+  Tensors sorted;
+  for (const Value& argument : arguments) {
+    argument.for_each_tensor([&](const Tensor& tensor) {
+      if (!same(tensor.numel(), 0)) sorted.push_back(tensor);
+    });
+  }
+  const auto start = [](const Tensor& tensor) { return reinterpret_cast<uintptr_t>(tensor.data()); };
+  std::ranges::sort(sorted, {}, start);
+  llvm::DenseSet<const void*> found;
+  uintptr_t reach = 0;
+  for (size_t i = 0; i < sorted.size(); ++i) {
+    if (start(sorted[i]) < reach) {
+      found.insert(sorted[i - 1].id());
+      found.insert(sorted[i].id());
+    }
+    reach = std::max<uintptr_t>(reach, start(sorted[i]) + sorted[i].span().value() * size_of(sorted[i].dtype()));
+  }
+  return found;
+}
+
 }  // namespace
 
 Tensor first_of_repeats(const Tensor& tensor, const Tensor& layout) {
@@ -31,9 +53,13 @@ Frame::Frame(const Graph& graph, llvm::ArrayRef<Value> arguments, const Schedule
     if (graph.inputs[i].value.get_if<Tensor>() != nullptr) inputs_.push_back({&graph.inputs[i], arguments[i].tensor()});
   }
   llvm::SmallMapVector<const Storage*, llvm::SmallVector<Binding*, 1>, 8> groups;
+  // To compare each written input with every other is quicker than sorting, as long as they are few.
+  constexpr size_t kFewWritten = 32;
+  const auto crowded = schedule.written.size() > kFewWritten ? std::optional(with_neighbours(arguments)) : std::nullopt;
   for (Binding& binding : inputs_) {
     const Storage* storage = binding.input->value.tensor().storage().get();
-    if (schedule.written.contains(storage)) refuse_overlap(binding);
+    const bool is_safe = crowded && !crowded->contains(binding.given.id()) && !binding.given.storage()->read_only;
+    if (!is_safe && schedule.written.contains(storage)) refuse_overlap(binding);
     groups[storage].push_back(&binding);
   }
   for (const auto& group : groups) place(group.second);

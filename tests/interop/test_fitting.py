@@ -214,6 +214,16 @@ def test_a_chip_without_complex_numbers_gets_an_stft(back):
     assert_close(run(lowered, x), spectrogram(x), rtol=1e-4, atol=1e-4)
 
 
+def test_among_many_written_inputs_an_overlap_is_still_refused():
+    memory = torch.zeros(80)
+    parts = list(memory.split(2))
+    graph = primref.trace(lambda parts: [primref.ops.aten.add_(part, 1) for part in parts], parts)
+    primref.run(graph, parts)
+    assert torch.equal(memory, torch.ones(80))
+    with pytest.raises(RuntimeError, match="shares memory"):
+        primref.run(graph, [*parts[:-1], memory[11:13]])
+
+
 def test_padding_is_not_watched_for_overflow_and_broadcasts_again():
     def picked(x):
         return (x[x != 2**31 - 1] + 1)[:, None] * torch.arange(2)

@@ -130,6 +130,7 @@ Results ErrorTracker::run(const Invocation& call) {
 }
 
 Results ErrorTracker::run_step(const Invocation& call) {
+  is_computation_ = true;
   has_held = has_held && !uses_doubtful_positions(call);
   Results results = run(call);
   // A view finds its errors by its address, once the whole storage is known.
@@ -424,14 +425,15 @@ void ErrorTracker::inherit_by_trial(const Call& call) {
 }
 
 /// A value that has overflowed need not have in a wider or a fused step, and what is open stays so. Trials don't move
-/// bools and integers, so what comes from one that is in doubt is open too.
+/// bools and integers, so in a computation what comes from one that is in doubt is open too. Elsewhere that is not
+/// needed, since a program with such a choice is not drawn.
 void ErrorTracker::open_overflows(const Call& call) {
   const Tensor& result = call.results[0].tensor();
   const Elements values(result);
   const bool may_overflow = is_complex(result.dtype()) || (call.op.error.may_be_fused && !is_exact(result.dtype()));
   std::vector<std::tuple<Elements, Elements, bool>> operands;
   mapped(call.args, [&](const Tensor& operand) {
-    const bool is_discrete = is_exact(operand.dtype()) && call.op.kind == OpKind::elementwise;
+    const bool is_discrete = is_computation_ && is_exact(operand.dtype()) && call.op.kind == OpKind::elementwise;
     if (surely(broadcasts_to(operand.shape(), result.shape())))
       operands.emplace_back(operand, errors_of(operand), is_discrete);
     return operand;

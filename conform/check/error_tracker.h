@@ -110,6 +110,8 @@ class ErrorTracker : public ZeroingReference {
   std::optional<DType> half_dtype_;
   /// Whether a sort must keep equal values in their order.
   bool is_stable_ = false;
+  /// Whether its calls come from `run_step`.
+  bool is_computation_ = false;
   /// The op that was called, of whose rule the current prim may be a part.
   const Op* outer_op_ = nullptr;
   /// What the backend rounds each step of the current op to, if it has declared that.

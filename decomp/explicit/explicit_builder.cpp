@@ -17,9 +17,10 @@ bool is_empty(const Value& result) { return result.get_if<Tensor>() != nullptr &
 decltype(PrimRules::restate) restatement_of(const Call& call, const Target& target) {
   const Op& op = call.op;
   if (const PrimRecord* record = record_of(op)) return record->rules.restate;
-  const bool is_on_integers = op.kind == OpKind::elementwise && op.takes_numbers && call.args.size() == 2 &&
-                              is_exact(computing_dtype(call)) &&
-                              target.lists(overload_on_tensors(call.builder.ops(), op));
+  if (op.kind != OpKind::elementwise || !op.takes_numbers || call.args.size() != 2) return nullptr;
+  const Op& on_tensors = overload_on_tensors(call.builder.ops(), op);
+  const bool is_on_integers = on_tensors.signature.parameters[1].type == Parameter::Type::tensor &&
+                              is_exact(computing_dtype(call)) && target.lists(on_tensors);
   return is_on_integers ? elementwise_records().front().rules.restate : nullptr;
 }
 

@@ -36,8 +36,11 @@ void check_on_drawn_targets(const Source& source, uint64_t count) {
     Target target = target_from_json(*text);
     // Without asserts, it is for the caller to keep integers within int32.
     if (target.asserts == Asserts::drop && !target.holds(DType::int64)) target.asserts = Asserts::keep;
-    const Verdict verdict = check_case(test, decomposed_subject(reference_backend(), {.target = target}),
-                                       for_lowered_graphs(target, {.derives_bounds = true}));
+    CheckOptions options = for_lowered_graphs(target, {.derives_bounds = true});
+    // The host copies what it widens, and without `view_as_complex` arithmetic puts the parts together.
+    if (!target.holds(DType::int64)) options.off.insert(Check::strides);
+    if (!target.lists(builtin_ops().at("view_as_complex"))) options.computes_parts = true;
+    const Verdict verdict = check_case(test, decomposed_subject(reference_backend(), {.target = target}), options);
     if (verdict.status == Verdict::Status::failed)
       FAIL_CHECK(number << " " << test.call.op << ": " << verdict.reason << "\n" << *text);
     passed += verdict.status == Verdict::Status::passed ? 1 : 0;

@@ -214,6 +214,12 @@ def test_a_chip_without_complex_numbers_gets_an_stft(back):
     assert_close(run(lowered, x), spectrogram(x), rtol=1e-4, atol=1e-4)
 
 
+def test_a_listed_ref_keeps_a_number_that_it_has_no_tensor_overload_for():
+    x = torch.tensor([7, -7])
+    graph = graph_of(lambda x: torch.ops.aten.floor_divide.Scalar(x, 2), x)
+    assert_close(run(primref.decompose(graph, {"ops": ["explicit", "floor_divide"]}), x), x // 2)
+
+
 def test_among_many_written_inputs_an_overlap_is_still_refused():
     memory = torch.zeros(80)
     parts = list(memory.split(2))

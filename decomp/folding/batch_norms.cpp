@@ -109,9 +109,11 @@ class BatchNormMerger : GraphBuilder, public Rewriter {
     if (const Tensor shift = own("bias")) bias = add(b, bias, shift);
     const Tensor scaled =
         mul(b, wide(weight), along_dim(b, scale, channel_dim(convolution).value_or(0), weight.rank()));
-    const Signature& signature = convolution.op->signature;
-    convolution.args[*signature.position_of("weight")] = cast(b, scaled, weight.dtype());
-    convolution.args[*signature.position_of("bias")] = cast(b, bias, weight.dtype());
+    const auto replace = [&](std::string_view parameter, const Tensor& value) {
+      convolution.args[*convolution.op->signature.position_of(parameter)] = cast(b, value, weight.dtype());
+    };
+    replace("weight", scaled);
+    replace("bias", bias);
     return append(std::move(convolution));
   }
 

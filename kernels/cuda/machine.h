@@ -2,6 +2,8 @@
 
 #include <primref/core/storage.h>
 
+#include <optional>
+
 #include "device/launch.h"
 #include "generated.h"
 

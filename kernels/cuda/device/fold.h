@@ -179,7 +179,7 @@ class SlicePart {
   }
 
  private:
-  static constexpr int kPlaces = kApart ? kWidth : 1;
+  static constexpr int kPlaces = kApart ? kWidth : 1;  // NOLINT(bugprone-branch-clone)
   std::array<Offset, kPlaces> offsets_;
 };
 

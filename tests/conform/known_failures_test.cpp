@@ -80,8 +80,7 @@ TEST_CASE("XLA's known faults excuse nothing beside them") {
 
   const Invocation choose{"quantized_decomposed.choose_qparams.tensor",
                           {ones(DType::float32), -128, 127, 1e-7, DType::int8}};
-  CHECK(excuses("xla", choose, off_by(1, 1, 1)));
-  CHECK(!excuses("xla", choose, off_by(1, 2, 1)));
+  CHECK(!excuses("xla", choose, off_by(1, 1, 1)));
   CHECK(!excuses("xla", choose, off_by(2, 0, 0)));
 }
 

@@ -26,7 +26,7 @@ Function function_named(std::string_view name) {
       {"-", {"sub.Tensor"}},
       {"*", {"mul.Tensor"}},
       {"/", {"div.Tensor", false, true}},
-      {"//", {"floor_divide", false, true}},
+      {"//", {"div.Tensor_mode", false, true}},
       {"%", {"remainder.Tensor", false, true}},
       {"**", {"pow.Tensor_Tensor", false, true}},
       {">=", {"ge.Tensor", true}},
@@ -79,13 +79,16 @@ class Calculator {
       args[1] = b_.call(op, {args[0], args[1]}).front();
       args.erase(args.begin());
     }
+    // The ref floor_divide would do, but narrowing to int32 knows only the range of the prim.
+    if (name == "//") args.emplace_back("floor");
     if (args.size() > op.signature.parameters.size())
       fail(ErrorKind::unsupported, "no op computes the number {}", part);
     if (!op.condition.empty()) args.front() = cast(b_, args.front().tensor(), DType::boolean);
     Tensor result = b_.call(op, args).front().tensor();
     if (function.may_refuse && is_floating(result.dtype())) {
       Tensor is_valid = b_("isfinite", {result});
-      for (const Value& arg : args) is_valid = logical_or(b_, is_valid, logical_not(b_, b_("isfinite", {arg})));
+      for (const Value& arg : llvm::ArrayRef<Value>(args).take_front(numbers.size()))
+        is_valid = logical_or(b_, is_valid, logical_not(b_, b_("isfinite", {arg})));
       require(b_, is_valid, fmt::format("{} has no finite value", part));
     }
     return function.gives_integer ? cast(b_, result, DType::int64) : result;

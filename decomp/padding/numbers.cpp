@@ -14,6 +14,8 @@ struct Function {
   bool gives_integer = false;
   /// Python refuses where this has no finite value for finite arguments.
   bool may_refuse = false;
+  /// The op takes a rounding mode. The ref floor_divide needs none, but narrowing knows only the range of the prim.
+  bool rounds_down = false;
 };
 
 /// The op for one of `python_call`'s functions. Those of the math module have the same names in ATen.
@@ -26,7 +28,7 @@ Function function_named(std::string_view name) {
       {"-", {"sub.Tensor"}},
       {"*", {"mul.Tensor"}},
       {"/", {"div.Tensor", false, true}},
-      {"//", {"div.Tensor_mode", false, true}},
+      {"//", {"div.Tensor_mode", false, true, true}},
       {"%", {"remainder.Tensor", false, true}},
       {"**", {"pow.Tensor_Tensor", false, true}},
       {">=", {"ge.Tensor", true}},
@@ -79,8 +81,7 @@ class Calculator {
       args[1] = b_.call(op, {args[0], args[1]}).front();
       args.erase(args.begin());
     }
-    // The ref floor_divide would do, but narrowing to int32 knows only the range of the prim.
-    if (name == "//") args.emplace_back("floor");
+    if (function.rounds_down) args.emplace_back("floor");
     if (args.size() > op.signature.parameters.size())
       fail(ErrorKind::unsupported, "no op computes the number {}", part);
     if (!op.condition.empty()) args.front() = cast(b_, args.front().tensor(), DType::boolean);

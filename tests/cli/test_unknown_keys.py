@@ -79,7 +79,7 @@ def test_a_target_s_key_is_an_error():
         with pytest.raises(ValueError, match="has no (key|argument) .stray"):
             primref.check(graph, json.loads(text))
     assert primref.check(graph, json.loads(with_comments(target))) == []
-    for keys, hint in [({"mask": False}, "did you mean 'masks'"), ({"max_rank": 4}, "its keys are .* limits")]:
+    for keys, hint in [({"mask": False}, "did you mean 'masks'"), ({"voltage": 4}, "its keys are .* limits")]:
         with pytest.raises(ValueError, match=hint):
             primref.check(graph, {"ops": ["prims"], **keys})
 

@@ -16,7 +16,8 @@ find_python() {
   local fetched=$PWD/build/python3.12
   if [[ -n ${GPU_PYTHON:-} ]]; then
     echo "$GPU_PYTHON"
-  elif ! command -v python3.12; then
+  # pyenv puts a python3.12 on PATH that may not run.
+  elif ! python3.12 -c 'import sys; print(sys.executable)' 2>/dev/null; then
     command -v micromamba >/dev/null || refuse "it needs python3.12, GPU_PYTHON, or micromamba to fetch one"
     [[ -x $fetched/bin/python ]] || micromamba create --yes --quiet --prefix "$fetched" --channel conda-forge python=3.12 >&2
     echo "$fetched/bin/python"

@@ -8,7 +8,9 @@ if nvcc.found() and not is_recent
   assert(not get_option('cuda').enabled(), complaint)
   warning(complaint + ', so it is left out')
 elif nvcc.found()
-  toolkit = import('fs').parent(import('fs').parent(nvcc.full_path()))
+  # The nvcc on PATH may be a wrapper in another folder, so it is asked where the real one is.
+  steps = run_command(nvcc, '--dryrun', '-E', '-x', 'cu', '/dev/null', check: true).stderr()
+  toolkit = fs.parent(steps.split('_HERE_=')[1].split('\n')[0])
   cudart = cpp.find_library(
     'cudart_static',
     dirs: [toolkit / 'lib64', toolkit / 'lib'],

@@ -7,14 +7,15 @@ from pathlib import Path
 
 import primref
 import pytest
-from manual import PAGES, examples
+from manual import PAGES, blocks_of, examples
 from project import EXAMPLE, ROOT, primref_command, run
 
 
 @pytest.fixture
-def folder(tmp_path):
+def folder(tmp_path, home):
     """With the files that the manual speaks of."""
-    for name in ("examples", "conform", "targets"):
+    (tmp_path / "examples").symlink_to(home / "examples")
+    for name in ("conform", "targets"):
         (tmp_path / name).symlink_to(ROOT / name)
     for name, ending in {"model.pt2": "pt2", "inputs.safetensors": "", "outputs.safetensors": ""}.items():
         (tmp_path / name).symlink_to(f"{EXAMPLE}.{ending or name}")
@@ -23,7 +24,7 @@ def folder(tmp_path):
 
 # The pages left out need a GPU, downloads or other systems.
 @pytest.mark.parametrize(
-    "blocks",
+    ("home", "blocks"),
     examples(
         "sh",
         but=[
@@ -43,8 +44,8 @@ def test_commands_run(blocks, folder):
     subprocess.run(["bash", "-ec", script], cwd=folder, env=os.environ | {"PATH": path}, check=True)
 
 
-@pytest.mark.parametrize("blocks", examples("json"))
-def test_files_open(blocks, tmp_path):
+@pytest.mark.parametrize(("home", "blocks"), examples("json"))
+def test_files_open(home, blocks, tmp_path):
     for block in blocks:
         (file := tmp_path / "example.json").write_text(block)
         commands = {
@@ -57,13 +58,13 @@ def test_files_open(blocks, tmp_path):
 
 
 def test_the_accelerator_is_the_target_that_the_manual_gives():
-    (blocks,) = next(one.values for one in examples("json") if one.id == "accelerator.md")
+    blocks = blocks_of(ROOT / "docs" / "accelerator.md", "json")
     graph = primref.load(f"{EXAMPLE}.pt2")
     assert str(primref.decompose(graph, json.loads(blocks[0]))) == str(primref.decompose(graph, "accelerator"))
 
 
-@pytest.mark.parametrize("blocks", examples("cpp"))
-def test_cpp_is_quoted_from_code_that_is_built(blocks):
+@pytest.mark.parametrize(("home", "blocks"), examples("cpp"))
+def test_cpp_is_quoted_from_code_that_is_built(home, blocks):
     code = "".join(
         path.read_text() for name in ("examples/cpp", "refs", "tests/api") for path in (ROOT / name).rglob("*.cpp")
     )

@@ -6,9 +6,9 @@ from manual import examples
 
 
 @pytest.mark.parametrize(
-    "blocks", examples("python", but=["cuda.md", "language_model.md", "testing_tutorial.md", "tutorial.md"])
+    ("home", "blocks"), examples("python", but=["cuda.md", "language_model.md", "testing_tutorial.md", "tutorial.md"])
 )
-def test_python_runs(blocks):
+def test_python_runs(home, blocks):
     model, inputs = torch.nn.Embedding(5, 2), (torch.tensor([1, 4]),)
     names = {"primref": primref, "torch": torch, "model": model, "inputs": inputs, "x": torch.zeros(3, 2)}
     names |= {"index": torch.tensor([1]), "source": torch.ones(1, 2), "mask": torch.tensor([True, False])}

@@ -8,7 +8,7 @@ import primref
 import primref.torch
 import pytest
 import torch
-from project import EXAMPLE, RELEASED, ROOT, SHARED, TARGETS, primref_command
+from project import EXAMPLE, RELEASES, ROOT, SHARED, TARGETS, primref_command
 from torch.export import Dim
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -149,7 +149,7 @@ def test_a_lowered_program_still_refuses_a_negative_index():
         module(torch.ones(3), torch.tensor([-1]))
 
 
-@pytest.mark.parametrize("folder", [ROOT / "examples", RELEASED], ids=["current", "released"])
-def test_the_example_runs(folder):
-    output = subprocess.check_output([sys.executable, folder / "torch_round_trip.py"], text=True)
+@pytest.mark.parametrize("home", [ROOT, RELEASES[0]], ids=["current", "released"])
+def test_the_example_runs(home):
+    output = subprocess.check_output([sys.executable, home / "examples" / "torch_round_trip.py"], text=True)
     assert "index_put_" in output

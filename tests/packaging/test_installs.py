@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 import pytest
-from project import EXAMPLE, RELEASED, ROOT, environment_with, run, with_inputs_and_outputs
+from project import EXAMPLE, RELEASES, ROOT, environment_with, run, with_inputs_and_outputs
 
 ON_EVERY_LINUX = r"vdso|ld-linux|^lib(c|m|z|dl|rt|pthread|gcc_s|stdc\+\+)\.so"
 
@@ -62,7 +62,7 @@ def test_the_installed_command_finds_its_golden_set(prefix):
     assert run(prefix / "bin" / "primref", "conform", "--backend", "meta").endswith(" 0 failed, 0 skipped\n")
 
 
-@pytest.mark.parametrize("examples", [ROOT / "examples", RELEASED], ids=["current", "released"])
+@pytest.mark.parametrize("examples", [ROOT / "examples", RELEASES[0] / "examples"], ids=["current", "released"])
 def test_cmake(examples, prefix, tmp_path):
     run("cmake", "-S", examples / "cpp", "-B", tmp_path, "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
     run("cmake", "--build", tmp_path)

@@ -1,10 +1,12 @@
-"""The first release's examples still work, unchanged, with today's install. test_installs.py builds those in C++."""
+"""The releases' examples still work, unchanged, with today's install. test_installs.py builds those in C++."""
 
 import sys
 
 import pytest
-from project import EXAMPLE, RELEASED, run
+from project import EXAMPLE, RELEASES, run
 
+# The second release changed only the chip.
+RELEASED = RELEASES[0] / "examples"
 BACKENDS = RELEASED / "backends"
 
 
@@ -36,6 +38,12 @@ def test_the_chip(scripts):
     conform(scripts, f"python:{BACKENDS / 'chip.py'}:Chip", "--target", BACKENDS / "chip.json", "--op", "index_select")
     model = RELEASED / EXAMPLE.name
     assert run(scripts / "python", BACKENDS / "chip.py", f"{model}.pt2", f"{model}.inputs.safetensors")
+
+
+def test_the_second_chip(scripts):
+    chip = RELEASES[1] / "examples" / "backends" / "chip.py"
+    conform(scripts, f"python:{chip}:Chip", "--op", "index_put,softmax,sort")
+    assert run(scripts / "python", chip, f"{EXAMPLE}.pt2", f"{EXAMPLE}.inputs.safetensors")
 
 
 def test_the_custom_rule(scripts):

@@ -10,8 +10,8 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 SHARED = ROOT.parent / "shared"
 EXAMPLE = ROOT / "examples" / "gin_int32"
-# The examples of the first release, unchanged.
-RELEASED = ROOT / "tests" / "released" / "examples"
+# Each has a release's `examples/` and the code of its `manual/`, unchanged.
+RELEASES = [ROOT / "tests" / "released" / commit for commit in ("60f96c4", "50e2ada")]
 PLANTED = ROOT / "build" / "tests" / "libplanted.so"
 TARGETS = sorted((ROOT / "targets").glob("*.json"))
 

@@ -1,0 +1,1 @@
+../../../60f96c4/examples/cpp/meson.build

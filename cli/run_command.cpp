@@ -1,6 +1,7 @@
 #include <primref/api/backends.h>
 #include <primref/conform/compare.h>
 #include <primref/core/elements.h>
+#include <primref/core/large_unsigned.h>
 #include <primref/io/graph_io.h>
 #include <primref/io/safetensors.h>
 #include <primref/kernels/cuda/backend.h>
@@ -22,7 +23,7 @@ std::string preview(const Tensor& tensor) {
   if (!corner.empty()) corner.back() = min(tensor.shape().back(), kShown);
   for_each_position(corner, [&](Position at) {
     shown.push_back(is_floating(tensor.dtype()) ? fmt::format("{:.6g}", elements.get<double>(at))
-                                                : describe(elements.scalar(at)));
+                                                : describe_element(elements, at));
   });
   if (!same(tensor.numel(), std::ssize(shown))) shown.emplace_back("...");
   return joined(shown);

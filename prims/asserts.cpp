@@ -1,5 +1,6 @@
 // Asserts, and the one way from data to a size.
 #include <primref/core/elements.h>
+#include <primref/core/large_unsigned.h>
 #include <primref/prims/prims.h>
 
 namespace primref {
@@ -9,15 +10,13 @@ void require_one_element(Checker& m, const Tensor& self) {
   m.require(self.numel() == 1, "{} must have exactly one element", self);
 }
 
-Scalar only_element(const Tensor& self) { return Elements(self).scalar(Ints(self.rank(), 0)); }
-
 void check_assert(Checker& m, const Tensor& self) {
   require_one_element(m, self);
   m.may_refuse_data();
 }
 
 void assert_loop(const Tensor& self, std::string_view message) {
-  if (!only_element(self).as<bool>()) fail("{}", message);
+  if (!Elements(self).get<bool>(Ints(self.rank(), 0))) fail("{}", message);
 }
 
 Results item_meta(Checker& m, const Tensor& self) {
@@ -29,7 +28,7 @@ Results item_meta(Checker& m, const Tensor& self) {
 }
 
 Results item_loop(const Tensor& self) {
-  const Scalar number = only_element(self);
+  const Scalar number = only_number(self);
   return {is_exact(self.dtype()) ? Scalar(number.as<int64_t>()) : number};
 }
 

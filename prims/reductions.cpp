@@ -1,5 +1,6 @@
 // Reductions and scans. Floating sums are carried in double and rounded once.
 #include <primref/core/elements.h>
+#include <primref/core/large_unsigned.h>
 #include <primref/prims/prims.h>
 
 #include "pointwise_math.h"
@@ -29,7 +30,8 @@ void fold_dims(const Tensor& out, const Tensor& self, const Ints& dims, std::opt
 /// An element after its conversion to the dtype of the sum.
 template <class T>
 T term(const Elements& source, Position at, DType dtype) {
-  return source.scalar(at).cast_to(dtype).as<T>();
+  const bool needs_magnitude = !is_exact(dtype) && large_unsigned(source, at);
+  return (needs_magnitude ? Scalar(source.get<double>(at)) : source.scalar(at)).cast_to(dtype).as<T>();
 }
 
 DType sum_dtype(const Tensor& self, std::optional<DType> dtype) {

@@ -1,6 +1,7 @@
 // `primref.Tensor` and `primref.Size`.
 #include <primref/conform/case.h>
 #include <primref/core/elements.h>
+#include <primref/core/large_unsigned.h>
 #include <primref/decomp/explicit_form.h>
 #include <primref/meta/promotion.h>
 #include <primref/refs/subscript.h>
@@ -96,7 +97,10 @@ void set(nb::handle self, nb::handle key, nb::handle value) {
 }
 
 nb::object nested_list(const Elements& elements, Sizes shape, Ints& position) {
-  if (position.size() == shape.size()) return to_python(elements.scalar(position));
+  if (position.size() == shape.size()) {
+    const std::optional<uint64_t> large = large_unsigned(elements, position);
+    return large ? nb::int_(*large) : to_python(elements.scalar(position));
+  }
   nb::list items;
   const int64_t count = shape[position.size()].value();
   for (position.push_back(0); position.back() < count; ++position.back())

@@ -2,6 +2,7 @@
 
 #include <llvm/ADT/MapVector.h>
 #include <primref/core/elements.h>
+#include <primref/core/large_unsigned.h>
 #include <primref/prims/prims.h>
 
 #include "input_views.h"
@@ -13,7 +14,7 @@ namespace {
 Value as_number(const Value& given, Backend& backend) {
   const auto* tensor = given.get_if<Tensor>();
   if (tensor == nullptr || !same(tensor->numel(), 1)) return given;
-  return Elements(backend.to_host(*tensor)).scalar(Ints(tensor->rank(), 0));
+  return only_number(backend.to_host(*tensor));
 }
 
 /// The ids of the tensors whose bytes reach into the range of another's. Only those can overlap.

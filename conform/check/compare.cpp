@@ -1,4 +1,5 @@
 #include <primref/conform/compare.h>
+#include <primref/core/large_unsigned.h>
 #include <primref/core/text.h>
 
 #include <cstring>
@@ -36,7 +37,8 @@ std::optional<std::string> difference(const Tensor& expected, const Tensor& actu
   int64_t count = 0;
   for_each_position(expected.shape(), [&](Position at) {
     if (std::memcmp(want.at(at), got.at(at), size) == 0 || agrees(at, want.at(at), got.at(at)) || count++ > 0) return;
-    first = fmt::format("element [{}] is {}, where {} is expected", joined(at), got.scalar(at), want.scalar(at));
+    first = fmt::format("element [{}] is {}, where {} is expected", joined(at), describe_element(got, at),
+                        describe_element(want, at));
   });
   if (count == 0) return std::nullopt;
   return fmt::format("{} ({} of {} differ)", first, count, expected.numel());

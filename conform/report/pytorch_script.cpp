@@ -1,4 +1,5 @@
 #include <primref/conform/report.h>
+#include <primref/core/large_unsigned.h>
 
 #include "check/sparse_storage.h"
 #include "python_literal.h"
@@ -9,7 +10,10 @@ namespace {
 std::string tensor_literal(const Tensor& tensor) {
   std::vector<std::string> items;
   const Elements elements(tensor);
-  for_each_position(tensor.shape(), [&](Position at) { items.push_back(python_literal(elements.scalar(at))); });
+  for_each_position(tensor.shape(), [&](Position at) {
+    items.push_back(large_unsigned(elements, at) ? describe_element(elements, at)
+                                                 : python_literal(elements.scalar(at)));
+  });
   const bool is_uniform = llvm::all_of(items, [&](const std::string& item) { return item == items.front(); });
   if (items.size() != 1 && is_uniform)
     return fmt::format("torch.full({}, {}, dtype=torch.{})", tensor.shape(), items.empty() ? "0" : items.front(),

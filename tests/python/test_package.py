@@ -165,3 +165,14 @@ def test_the_stubs_cover_the_extension():
 def test_the_custom_rule_example_runs():
     output = subprocess.check_output([sys.executable, "examples/custom_rule.py"], cwd=ROOT, text=True)
     assert "where.self" in output
+
+
+@pytest.mark.parametrize("backend", ["reference", "cpu"])
+def test_a_uint64_beyond_int64_keeps_its_magnitude(backend):
+    values = [2**63 + 5, 2**64 - 1]
+    x = np.array(values, np.uint64)
+    assert primref.from_dlpack(x).tolist() == values
+    graph = primref.trace(lambda x: aten.cumsum.default(x, 0, dtype="float64"), x)
+    assert primref.run(graph, x, backend=backend).tolist() == [2.0**63, 3 * 2.0**63]
+    with pytest.raises(NotImplementedError, match=f"holds {values[0]}"):
+        aten.item.default(x[:1])

@@ -1,5 +1,6 @@
 #include "python_literal.h"
 
+#include <llvm/ADT/StringExtras.h>
 #include <primref/io/json.h>
 
 #include <cmath>
@@ -32,6 +33,18 @@ std::string python_literal(const Value& value, llvm::function_ref<std::string(co
     return fmt::format("torch.device({})", json_string(device->name));
   if (value.get_if<LayoutName>() != nullptr) return "torch.strided";
   return value.is_none() ? "None" : "torch." + describe(value);
+}
+
+bool is_python_name(std::string_view text) {
+  constexpr llvm::StringLiteral kKeywords =
+      " False None True and as assert async await break class continue def del elif else except finally for from "
+      "global if import in is lambda nonlocal not or pass raise return try while with yield ";
+  return !text.empty() && !llvm::isDigit(text.front()) && !kKeywords.contains(fmt::format(" {} ", text)) &&
+         llvm::all_of(text, [](char letter) { return llvm::isAlnum(letter) || letter == '_'; });
+}
+
+std::string keyword_argument(const std::string& name, const std::string& source) {
+  return is_python_name(name) ? name + "=" + source : fmt::format("**{{{}: {}}}", json_string(name), source);
 }
 
 }  // namespace primref

@@ -59,7 +59,7 @@ class FunctionWriter {
       const auto* operands = op.regions.empty() ? nullptr : arg.get_if<Value::List>();
       args.push_back(operands != nullptr ? "tuple(" + literal(arg) + ")" : literal(arg));
     }
-    for (const auto& [name, arg] : call.kwargs) args.push_back(fmt::format("{}={}", name, literal(arg)));
+    for (const auto& [name, arg] : call.kwargs) args.push_back(keyword_argument(name, literal(arg)));
     std::vector<std::string> results;
     for (const Value& result : node.results) results.push_back(define(result));
     // A node has the items of a list among its results, as results of their own.

@@ -105,7 +105,7 @@ class Script {
       parameter.spell_out(arg);
       args.push_back(literal(arg, parameter.name));
     }
-    for (const auto& [name, arg] : call_.kwargs) args.push_back(fmt::format("{}={}", name, literal(arg, name)));
+    for (const auto& [name, arg] : call_.kwargs) args.push_back(keyword_argument(name, literal(arg, name)));
     if (!call_.is_subscript())
       return {"", fmt::format("torch.ops.{}({})", op != nullptr ? op->name() : call_.op, joined(args))};
     const std::string key =
@@ -128,7 +128,7 @@ class Script {
 
   std::string literal(const Value& value, const std::string& name) {
     return python_literal(value, [&](const Value& tensor) {
-      return tensors_.emplace_back(variable(tensor.tensor(), name == "self" ? "x" : name));
+      return tensors_.emplace_back(variable(tensor.tensor(), name == "self" || !is_python_name(name) ? "x" : name));
     });
   }
 

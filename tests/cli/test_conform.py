@@ -1,3 +1,4 @@
+import ast
 import json
 import os
 import subprocess
@@ -119,6 +120,17 @@ def test_junit_keeps_names_as_text(conform, tmp_path):
     suite = ET.parse(tmp_path / "junit.xml").getroot()
     assert {case.get("name") for case in suite.iter("testcase")} == {'<b a="&">\ufffdé\ufffd'}
     assert len(list(suite.iter("failure"))) == int(suite.get("failures")) == report["failed"]
+
+
+@pytest.mark.parametrize("keyword", ["from", "a=print(1), b", "'\"\n"])
+def test_a_script_keeps_a_keyword_as_text(conform, tmp_path, keyword):
+    x = {"dtype": "float32", "shape": [1], "data": [1]}
+    case = {"name": "odd", "op": "aten.neg.default", "args": [x], "kwargs": {keyword: x}, "expect": {"outputs": [x]}}
+    (tmp_path / "cases.json").write_text(json.dumps({"format": "primref.cases", "version": 1, "cases": [case]}))
+    (cause,) = conform("cases.json", backend="cpu")[1]["causes"]
+    (call,) = ast.parse(cause["pytorch"]).body[-1].value.args
+    (given,) = call.keywords
+    assert [key.value for key in given.value.keys] == [keyword]
 
 
 def test_the_examples_conform(conform, tmp_path):

@@ -362,6 +362,18 @@ def test_bad_arguments_are_named(changes, message):
         check(**arguments)
 
 
+def test_a_script_runs_whatever_the_arguments_are_called():
+    def kernel(in_, _1, len, keyed):
+        return in_ + _1 + len - keyed["a\nprint(1) #"]
+
+    def reference(in_, _1, len, keyed):
+        return in_ + _1 + len + keyed["a\nprint(1) #"]
+
+    report = failure(kernel, reference, randn(4), randn(4), randn(4), {"a\nprint(1) #": randn(4)})
+    with pytest.raises(AssertionError, match="is expected"):
+        replay(report)
+
+
 def test_a_folder_that_cannot_be_written_costs_only_the_script(tmp_path):
     (tmp_path / "taken").touch()
     report = failure(torch.abs, torch.neg, randn(4), failures=tmp_path / "taken")

@@ -1,7 +1,9 @@
 """A script that calls the kernel on a failing input, and fails for as long as the kernel does."""
 
 import ast
+import builtins
 import hashlib
+import keyword
 import os
 import re
 import tempfile
@@ -21,6 +23,9 @@ from .trials import Trials
 # A larger tensor goes into a file of its own.
 MOST_LISTED = 64
 
+# What a script defines or calls, which no tensor's variable may hide.
+RESERVED_NAMES = {"sys", "primref", "torch", "kernel", "load", "placed", "gaps"}
+RESERVED_NAMES |= {"results", "expected", "actual", "bound", "before", "wrong", *dir(builtins), *keyword.kwlist}
 LOAD = """
 def load(number):
     return torch.load(__file__.removesuffix(".py") + f".{number}.pt", weights_only=False)
@@ -59,23 +64,12 @@ class Script:
             *self.definitions.bound,
             *(line.split()[1].partition(".")[0] for line in self.definitions.lines if line.startswith("import ")),
         }
-        taken |= {
-            "kernel",
-            "load",
-            "placed",
-            "gaps",
-            "wrong",
-            "results",
-            "expected",
-            "actual",
-            "bound",
-            "before",
-            "sys",
-            "primref",
-        }
+        taken |= RESERVED_NAMES
         self.variables: list[str] = []
         for name in self.inputs.names:
-            variable = re.sub(r"\W+", "_", name.removeprefix("the ")).strip("_")
+            variable = re.sub(r"\W+", "_", name.removeprefix("the "), flags=re.ASCII).strip("_")
+            if not variable.isidentifier():
+                variable = f"tensor_{variable}"
             while variable in taken:
                 variable += "_"
             taken.add(variable)

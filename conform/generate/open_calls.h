@@ -1,4 +1,4 @@
-// The calls to which PyTorch has no one answer, so that a backend cannot be held to any. docs/semantics.md has each.
+// The calls to which PyTorch has no one answer, so that a backend cannot be held to any. See docs/corner_cases.md.
 #pragma once
 
 #include <primref/conform/case.h>

@@ -19,6 +19,37 @@ void Node::for_each_operand(llvm::function_ref<void(const Tensor&)> visit) const
   if (range_check) visit(range_check->index);
 }
 
+bool Node::any_operand(llvm::function_ref<bool(const Tensor&)> holds) const {
+  return llvm::any_of(args, [&](const Value& arg) { return arg.any_tensor(holds); }) ||
+         (range_check && holds(range_check->index));
+}
+
+void Node::for_each_result(llvm::function_ref<void(const Tensor&)> visit) const {
+  for (const Value& result : results) result.for_each_tensor(visit);
+}
+
+bool Node::any_result(llvm::function_ref<bool(const Tensor&)> holds) const {
+  return llvm::any_of(results, [&](const Value& result) { return result.any_tensor(holds); });
+}
+
+bool Node::aliases_operand(const Tensor& tensor) const {
+  return any_operand([&](const Tensor& operand) { return operand.shares_storage(tensor); });
+}
+
+void Node::set(std::string_view parameter, Value value) {
+  const auto position = op->signature.position_of(parameter);
+  if (!position) fail(ErrorKind::defect, "{} has no parameter '{}'", op->name(), parameter);
+  args.at(*position) = std::move(value);
+}
+
+void Graph::for_each_input(llvm::function_ref<void(const Tensor&)> visit) const {
+  for (const Input& input : inputs) input.value.for_each_tensor(visit);
+}
+
+void Graph::for_each_output(llvm::function_ref<void(const Tensor&)> visit) const {
+  for (const Output& output : outputs) output.value.for_each_tensor(visit);
+}
+
 std::string describe(const Node& node) {
   const std::string unnamed = node.op ? fmt::format("a node of {}", node.op->signature.base) : "a node";
   std::string text =

@@ -15,11 +15,7 @@ Call::Call(Builder& builder, const Op& op, Args args, Checker::SymbolSource new_
 Call::Call(Builder& builder, const Op& op, Args args, Results results)
     : builder(builder), op(op), args(std::move(args)), checks(op.indices, {}), results(std::move(results)) {}
 
-const Value& Call::named(std::string_view parameter) const {
-  static const Value none;
-  const auto position = op.signature.position_of(parameter);
-  return position ? args[*position] : none;
-}
+const Value& Call::named(std::string_view parameter) const { return op.signature.argument(args, parameter); }
 
 std::string_view Op::family() const {
   std::string_view base = signature.base;
@@ -35,6 +31,11 @@ const Op& Op::definition() const {
 bool Op::holds_indices(size_t position) const {
   const std::string& name = signature.parameters[position].name;
   return !indices.name.empty() && (name == indices.name || name == indices.offsets);
+}
+
+bool Op::takes_index_list() const {
+  const auto position = indices.name.empty() ? std::nullopt : signature.position_of(indices.name);
+  return position && signature.parameters[*position].is_list;
 }
 
 bool Op::holds_values(size_t position) const {

@@ -164,6 +164,12 @@ std::optional<size_t> Signature::position_of(std::string_view parameter) const {
   return found == parameters.end() ? std::nullopt : std::optional<size_t>(found - parameters.begin());
 }
 
+const Value& Signature::argument(const Args& args, std::string_view parameter) const {
+  static const Value none;
+  const auto position = position_of(parameter);
+  return position && *position < args.size() ? args[*position] : none;
+}
+
 std::optional<size_t> Signature::dtype_position() const {
   const auto found = llvm::find_if(parameters, [](const Parameter& known) { return known.type == Type::dtype; });
   return found == parameters.end() ? std::nullopt : std::optional<size_t>(found - parameters.begin());

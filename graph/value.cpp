@@ -52,6 +52,16 @@ void Value::for_each_symbol(llvm::function_ref<void(const Size&)> visit) const {
   }
 }
 
+bool Value::any_tensor(llvm::function_ref<bool(const Tensor&)> holds) const {
+  if (const auto* tensor = get_if<Tensor>()) return holds(*tensor);
+  const auto* list = get_if<List>();
+  return list != nullptr && llvm::any_of(*list, [&](const Value& item) { return item.any_tensor(holds); });
+}
+
+Value Value::map(llvm::function_ref<Tensor(const Tensor&)> tensor) const {
+  return map_expressions(tensor, std::identity());
+}
+
 Value Value::map(llvm::function_ref<Tensor(const Tensor&)> tensor, llvm::function_ref<Size(const Size&)> symbol) const {
   return map_expressions(tensor, [&](const Size& size) { return size.substitute(symbol); });
 }

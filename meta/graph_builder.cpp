@@ -90,7 +90,7 @@ Call GraphBuilder::plan(const Op& op, Args args) {
 }
 
 Node GraphBuilder::node_for(const Op& op, Args args) const {
-  return {.op = std::shared_ptr<const Op>(std::shared_ptr<const Op>(), &op), .args = std::move(args), .origin = origin};
+  return {.op = unowned(op), .args = std::move(args), .origin = origin};
 }
 
 Results GraphBuilder::call(const Op& op, Args args) { return append(node_for(op, std::move(args))); }

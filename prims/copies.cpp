@@ -111,6 +111,7 @@ void define_copies(Registry& ops) {
       .meta = cat_meta,
       .loop = cat_loop,
       .kind = OpKind::move,
+      .works_along_dim = true,
   });
 }
 

@@ -129,7 +129,7 @@ class PlanningBuilder : public Builder {
 
 }  // namespace
 
-const Op& add_composite(Registry& ops, Op op) {
+Op& add_composite(Registry& ops, Op op) {
   op.form = Op::Form::composite;
   op.meta = [rule = op.rule](Call& call) {
     PlanningBuilder planner(call);

@@ -181,6 +181,7 @@ void define_indexing(Registry& ops) {
       .meta = check_index_put,
       .loop = index_put_loop,
       .range = range_of_index_put,
+      .is_additive = true,
   });
   add_out_form(ops, add_functional_form(ops, write, preserving_result), "out", kOutComesLast);
 

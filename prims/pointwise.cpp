@@ -168,6 +168,8 @@ void define_sum(Registry& ops, std::string_view name, std::string_view doc, bool
       .kind = OpKind::elementwise,
       .range = subtracts ? difference : sum,
       .error = {.terms = [](const Call&) -> int64_t { return 3; }},
+      .on_bools = subtracts ? "" : "bitwise_or.Tensor",
+      .is_additive = true,
   };
   add_overloads(ops, op, name, "", ", *, Scalar alpha=1", ", Scalar alpha=1");
 }
@@ -183,6 +185,7 @@ void define_product(Registry& ops) {
       binary_op("mul.Tensor(Tensor self, Tensor other) -> Tensor", "`self * other`.", {.widens_numbers = true},
                 [](auto x, auto y) { return math::times(x, y); },
                 {{.ulps = 2, .may_be_fused = true}, [](const RangeQuery& q) { return q.operand(0) * q.operand(1); }});
+  op.on_bools = "bitwise_and.Tensor";
   add_with_forms(ops, op);
   op.signature = "mul.Scalar(Tensor self, Scalar other) -> Tensor";
   ops.add(op);
@@ -236,6 +239,7 @@ void define_division(Registry& ops) {
       .range = range_of_quotient,
       .error = {.ulps = 2},
       .widens_numbers = true,
+      .depends_on_precision = true,
   };
   add_overloads(ops, rounded, "div", "_mode", kMode, kMode);
 
@@ -277,21 +281,29 @@ void define_power(Registry& ops) {
   add_in_place_form(ops, ops.add(op), "Scalar");
 }
 
+template <class Function>
+void add_comparison(Registry& ops, std::string_view name, std::string_view doc, Domain domain, Function function) {
+  Op op = binary_op("", doc, domain, function);
+  op.comparison = Comparison{.if_below = function(0.0, 1.0), .if_above = function(1.0, 0.0)};
+  add_overloads(ops, op, name);
+}
+
 void define_comparisons(Registry& ops) {
-  add_binary(ops, "eq", "`self == other`.", kEquality, [](auto x, auto y) { return x == y; });
-  add_binary(ops, "ne", "`self != other`.", kEquality, [](auto x, auto y) { return x != y; });
-  add_binary(ops, "lt", "`self < other`.", kOrdering, []<Real T>(T x, T y) { return x < y; });
-  add_binary(ops, "le", "`self <= other`.", kOrdering, []<Real T>(T x, T y) { return x <= y; });
-  add_binary(ops, "gt", "`self > other`.", kOrdering, []<Real T>(T x, T y) { return x > y; });
-  add_binary(ops, "ge", "`self >= other`.", kOrdering, []<Real T>(T x, T y) { return x >= y; });
-  add_elementwise_out_form(
-      ops,
-      ops.add(binary_op("maximum(Tensor self, Tensor other) -> Tensor", "The larger of each pair; NaN wins.", kOrdered,
-                        []<Real T>(T x, T y) { return math::larger(x, y); }, {{.ulps = 0}, range_of_maximum})));
-  add_elementwise_out_form(
-      ops,
-      ops.add(binary_op("minimum(Tensor self, Tensor other) -> Tensor", "The smaller of each pair; NaN wins.", kOrdered,
-                        []<Real T>(T x, T y) { return math::smaller(x, y); }, {{.ulps = 0}, range_of_minimum})));
+  add_comparison(ops, "eq", "`self == other`.", kEquality, [](auto x, auto y) { return x == y; });
+  add_comparison(ops, "ne", "`self != other`.", kEquality, [](auto x, auto y) { return x != y; });
+  add_comparison(ops, "lt", "`self < other`.", kOrdering, []<Real T>(T x, T y) { return x < y; });
+  add_comparison(ops, "le", "`self <= other`.", kOrdering, []<Real T>(T x, T y) { return x <= y; });
+  add_comparison(ops, "gt", "`self > other`.", kOrdering, []<Real T>(T x, T y) { return x > y; });
+  add_comparison(ops, "ge", "`self >= other`.", kOrdering, []<Real T>(T x, T y) { return x >= y; });
+  Op larger = binary_op("maximum(Tensor self, Tensor other) -> Tensor", "The larger of each pair; NaN wins.", kOrdered,
+                        []<Real T>(T x, T y) { return math::larger(x, y); }, {{.ulps = 0}, range_of_maximum});
+  larger.on_bools = "bitwise_or.Tensor";
+  add_elementwise_out_form(ops, ops.add(larger));
+  Op smaller =
+      binary_op("minimum(Tensor self, Tensor other) -> Tensor", "The smaller of each pair; NaN wins.", kOrdered,
+                []<Real T>(T x, T y) { return math::smaller(x, y); }, {{.ulps = 0}, range_of_minimum});
+  smaller.on_bools = "bitwise_and.Tensor";
+  add_elementwise_out_form(ops, ops.add(smaller));
 }
 
 void define_bitwise(Registry& ops) {
@@ -312,8 +324,10 @@ void define_bitwise(Registry& ops) {
 }
 
 void define_functions(Registry& ops) {
-  add_unary(ops, "neg", "`-self`.", kNumbers, [](auto x) { return math::negated(x); },
-            {{.ulps = 0, .complex_ulps = 0}, [](const RangeQuery& q) { return -q.operand(0); }});
+  Op negation = unary_op("neg", "`-self`.", kNumbers, [](auto x) { return math::negated(x); },
+                         {{.ulps = 0, .complex_ulps = 0}, [](const RangeQuery& q) { return -q.operand(0); }});
+  negation.is_additive = true;
+  add_with_forms(ops, negation, "out", OutCasts::no);
   Op magnitude = unary_op("abs", "The absolute value.", kNumbers, []<class T>(T x) {
     if constexpr (std::is_integral_v<T>) {
       return x < 0 ? math::negated(x) : x;

@@ -161,6 +161,7 @@ void define_reductions(Registry& ops) {
       .kind = OpKind::reduction,
       .range = range_of_sum,
       .error = {.terms = elements_per_result},
+      .is_additive = true,
   });
   ops.add({
       .signature = "prod.dim_int(Tensor self, int dim, bool keepdim=False, *, ScalarType? dtype=None) -> Tensor",
@@ -210,6 +211,8 @@ void define_reductions(Registry& ops) {
       .loop = cumsum_loop,
       .range = range_of_sum,
       .error = {.terms = length_of_dim},
+      .is_additive = true,
+      .works_along_dim = true,
   });
 }
 

@@ -91,18 +91,21 @@ void define_reinterpretations(Registry& ops) {
       .meta = view_dtype_meta,
       .range = [](const RangeQuery&) { return ValueRange(); },
       .inverse = undo_view_dtype,
+      .reinterprets = true,
   });
   ops.add({
       .signature = "view_as_real(Tensor(a) self) -> Tensor(a)",
       .doc = "The real and the imaginary parts, along a new last dim.",
       .meta = view_as_real_meta,
       .inverse = undo_view_as_real,
+      .reinterprets = true,
   });
   ops.add({
       .signature = "view_as_complex(Tensor(a) self) -> Tensor(a)",
       .doc = "Each pair along the last dim as one complex number.",
       .meta = view_as_complex_meta,
       .inverse = [](const ViewWrite& w) { return w.builder("view_as_real", {w.value}); },
+      .reinterprets = true,
   });
 }
 

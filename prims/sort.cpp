@@ -49,6 +49,7 @@ void define_sort(Registry& ops) {
       .loop = sort_loop,
       .gives_positions = true,
       .error = {.ulps = 0},
+      .works_along_dim = true,
   });
 }
 

@@ -192,12 +192,14 @@ void define_views(Registry& ops) {
       .doc = "Python's `start:end:step` along one dim.",
       .meta = slice_meta,
       .inverse = undo_slice,
+      .works_along_dim = true,
   });
   ops.add({
       .signature = "select.int(Tensor(a) self, int dim, SymInt index) -> Tensor(a)",
       .doc = "One position of a dim, without that dim.",
       .meta = select_meta,
       .inverse = undo_select,
+      .works_along_dim = true,
   });
   ops.add({
       .signature = "diagonal(Tensor(a) self, int offset=0, int dim1=0, int dim2=1) -> Tensor(a)",

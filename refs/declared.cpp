@@ -21,7 +21,7 @@ Op declared(std::string_view name, std::string doc, Stage rule) {
   return op;
 }
 
-const Op& add_declared(Registry& ops, std::string_view name, std::string doc, Stage rule) {
+Op& add_declared(Registry& ops, std::string_view name, std::string doc, Stage rule) {
   return add_composite(ops, declared(name, std::move(doc), std::move(rule)));
 }
 

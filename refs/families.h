@@ -21,7 +21,7 @@ inline const Op& add_composite(Registry& ops, std::string_view signature, std::s
 /// and randomness that its tags declare.
 Op declared(std::string_view name, std::string doc, Stage rule = {});
 /// Adds such an op as a composite.
-const Op& add_declared(Registry& ops, std::string_view name, std::string doc, Stage rule);
+Op& add_declared(Registry& ops, std::string_view name, std::string doc, Stage rule);
 /// Adds such an op with a meta rule of its own.
 Op& add_planned(Registry& ops, std::string_view name, std::string doc, Stage meta, Stage rule);
 /// `add_declared` for overloads or synonyms that one rule serves.

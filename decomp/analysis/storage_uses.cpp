@@ -25,7 +25,7 @@ StorageUses storage_uses(const Graph& graph) {
     effects.for_each_changed([&](const Tensor& t) { use(t).last_write = time; });
     for (const Tensor& operand : effects.addressed) use(operand).is_addressed = true;
     // Whether bytes can be seen as another dtype depends on where they lie.
-    if (aten().reinterprets(*node.op)) use(node.args.front().tensor()).is_addressed = true;
+    if (node.op->reinterprets) use(node.args.front().tensor()).is_addressed = true;
     // A view of a detached tensor cannot stand in for the same view of the original.
     if (node.op.get() == &aten().detach) use(node.args.front().tensor()).has_hidden_aliases = true;
     if (effects.may_alias.empty()) continue;

@@ -37,9 +37,9 @@ Results ExplicitBuilder::restate(Node node, bool in_range) {
   const Op& op = viewed != nullptr && viewed->is_prim() && !viewed->uses_addresses ? *viewed : *node.op;
   // Layouts are about to go, so a view that the operand's layout does not allow is no error.
   Args planned = node.args;
-  if (&op == &aten().view || aten().reinterprets(op)) planned[0] = contiguous_result(planned[0].tensor());
+  if (&op == &aten().view || op.reinterprets) planned[0] = contiguous_result(planned[0].tensor());
   Call call = plan(op, std::move(planned));
-  if (&op == &aten().view || aten().reinterprets(op)) call.args[0] = node.args[0];
+  if (&op == &aten().view || op.reinterprets) call.args[0] = node.args[0];
 
   assert_conditions(call);
   for (const IndexRange& range : call.checks.ranges()) {

@@ -157,7 +157,7 @@ constexpr auto kRecords = std::to_array<PrimRecord>({
 llvm::ArrayRef<PrimRecord> product_records() { return kRecords; }
 
 std::optional<Graph> with_widened_products(const Graph& graph) {
-  return expand_ops(graph, [](const Op& op) { return aten().states_accumulator(op); });
+  return expand_ops(graph, [](const Op& op) { return op.plain_product != nullptr; });
 }
 
 }  // namespace primref

@@ -311,7 +311,7 @@ class Functionalizer : GraphBuilder, public Rewriter {
 
   /// A base with gaps doesn't keep them, so a view of it may need a copy.
   Tensor viewable(const Op& view, const Tensor& tensor, const Tensor& result) {
-    if (aten().reinterprets(view)) return reinterpretable(*this, tensor, result.dtype());
+    if (view.reinterprets) return reinterpretable(*this, tensor, result.dtype());
     const bool is_possible = &view != &aten().view || view_strides(tensor, result.shape());
     return is_possible ? tensor : clone(*this, tensor, MemoryFormat::contiguous_format);
   }

@@ -99,12 +99,12 @@ bool has_illegal_nodes(const Graph& graph, const Target& target) {
 bool passes_through(const Target& target, const Op& op) {
   const bool is_control_flow = op.is_prim() && !op.regions.empty();
   // PyTorch's own decompositions leave these views too, since no rule can stand for most of them.
-  const bool is_bit_view = op.is_prim() && aten().reinterprets(op);
+  const bool is_bit_view = op.is_prim() && op.reinterprets;
   return !op.is_known() || op.reshapes_handle || ((is_control_flow || is_bit_view) && !target.excluded.contains(&op));
 }
 
 bool goes_with_layouts(const Target& target, const Op& op) {
-  if (op.is_prim() && aten().reinterprets(op)) return !target.mutation && !target.lists(op);
+  if (op.is_prim() && op.reinterprets) return !target.mutation && !target.lists(op);
   if (!target.layouts && &op == &aten().diagonal && !target.lists(op)) return true;
   return !target.layouts && (&op == &aten().as_strided || &op == &aten().empty_strided);
 }

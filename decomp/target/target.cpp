@@ -84,7 +84,7 @@ void Target::add(std::string_view op) {
   const std::vector<const Op*> overloads = covered_by(*this, op);
   for (const Op* covered : overloads) {
     // A backend with `mm` need not have a result in another dtype, so `mm.dtype` goes only by its own name.
-    if (overloads.size() > 1 && aten().states_accumulator(*covered)) continue;
+    if (overloads.size() > 1 && covered->plain_product != nullptr) continue;
     ops.insert(covered);
     excluded.erase(covered);
     if (covered->is_form_of(aten().scatter_reduce_)) scatter_reduce_sums = true;

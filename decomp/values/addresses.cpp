@@ -12,7 +12,7 @@ namespace {
 /// Whether the op is a view that has to become a gather.
 bool needs_addresses(const Op& op, const Target& target) {
   const auto is_its_twin = [&](const Op* other) {
-    return other->copies_view == &op && other != &aten().view_copy && !aten().reinterprets(op);
+    return other->copies_view == &op && other != &aten().view_copy && !op.reinterprets;
   };
   if (&op == &aten().diagonal && !target.lists(op)) return true;
   return &op == &aten().as_strided || (op.kind == OpKind::view && llvm::any_of(target.excluded, is_its_twin));
@@ -49,8 +49,7 @@ class AddressRemover : GraphBuilder, public Rewriter {
     for (const Value& result : old.results) note_base(result);
     Node node = mapped(old);
     if (op == &aten().view) return {reshape(*this, node.args[0].tensor(), layout_of(old.results[0].tensor()).shape())};
-    if (aten().reinterprets(*op))
-      node.args[0] = reinterpretable(*this, node.args[0].tensor(), old.results[0].tensor().dtype());
+    if (op->reinterprets) node.args[0] = reinterpretable(*this, node.args[0].tensor(), old.results[0].tensor().dtype());
     return append(std::move(node));
   }
 

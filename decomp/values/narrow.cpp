@@ -71,7 +71,7 @@ class Narrower : FactBuilder, public Rewriter {
     if (op.gives_positions) return with_positions_cast(std::move(node));
     const auto range = declared_range(node, [&](const Value& operand) { return narrowed_range(operand); });
     const bool cuts_numbers = gives_int64 || computes_with_integers(old);
-    if (!op.is_known() || aten().reinterprets(op) || (gives_int64 && !range) || (cuts_numbers && !fit_numbers(node)) ||
+    if (!op.is_known() || op.reinterprets || (gives_int64 && !range) || (cuts_numbers && !fit_numbers(node)) ||
         refuses_int32(node))
       return in_int64(old, std::move(node));
     if (!gives_int64) return append(std::move(node));

@@ -12,7 +12,7 @@ namespace {
 
 bool is_computed(const Node& node, const Target& target) {
   const Op& op = *node.op;
-  if (!op.is_prim() || !aten().reinterprets(op) || target.lists(op)) return false;
+  if (!op.is_prim() || !op.reinterprets || target.lists(op)) return false;
   const DType from = node.args[0].tensor().dtype();
   const DType to = node.results[0].tensor().dtype();
   // Without complex dtypes, the parts are values of their own.

@@ -87,7 +87,7 @@ class BroadcastImplier : GraphBuilder, public Rewriter {
   /// A plain product in half precision adds in float32 too, and rounds once.
   void imply_accumulator(Node& conversion) {
     const Node* maker = producer(conversion.args[0].tensor());
-    if (maker == nullptr || !aten().states_accumulator(*maker->op) || target_.lists(*maker->op)) return;
+    if (maker == nullptr || maker->op->plain_product == nullptr || target_.lists(*maker->op)) return;
     const Tensor& left = maker->args[0].tensor();
     if (left.dtype() != conversion.results.front().tensor().dtype()) return;
     conversion.op = node_for(left.rank() == 2 ? aten().mm : aten().bmm, {}).op;

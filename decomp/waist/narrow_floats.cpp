@@ -37,7 +37,7 @@ class FloatNarrower : GraphBuilder, public Rewriter {
     Node node = mapped(old);
     if (!has_dtype(old, is_float32) || !op.regions.empty()) return append(std::move(node));
     if (needs_float32(old)) return in_float32(old, std::move(node));
-    if (aten().states_accumulator(op)) {
+    if (op.plain_product != nullptr) {
       node.op = node_for(node.args[0].tensor().rank() == 2 ? aten().mm : aten().bmm, {}).op;
       node.args.pop_back();
     }
@@ -77,7 +77,7 @@ class FloatNarrower : GraphBuilder, public Rewriter {
   /// Here the result would not be a little off, but other bits, another position or another order of magnitude.
   bool needs_float32(const Node& node) const {
     const Op& op = *node.op;
-    if (!op.is_known() || aten().reinterprets(op)) return true;
+    if (!op.is_known() || op.reinterprets) return true;
     if (op.kind == OpKind::copy)
       return is_integer(node.results.front().tensor().dtype()) && rounded_.contains(node.args[0].tensor().id());
     bool has_extreme_factor = false;

@@ -91,7 +91,7 @@ Formula formula_for(const Op& op) {
 }
 
 bool only_moves(const Op& op) {
-  return (op.copies_view != nullptr && !aten().reinterprets(op)) || &op == &aten().index || &op == &aten().cat ||
+  return (op.copies_view != nullptr && !op.reinterprets) || &op == &aten().index || &op == &aten().cat ||
          &op == &aten().slice_scatter || !op.condition.empty();
 }
 

@@ -68,7 +68,7 @@ class Sensitivity::Finder {
   /// Past any views. Null for an input.
   const Node* maker_of(const Value& operand) const {
     const Node* maker = makers_.lookup(operand.tensor().id());
-    const bool is_view = maker != nullptr && maker->op->copies_view != nullptr && !aten().reinterprets(*maker->op);
+    const bool is_view = maker != nullptr && maker->op->copies_view != nullptr && !maker->op->reinterprets;
     return is_view ? maker_of(maker->args.front()) : maker;
   }
 

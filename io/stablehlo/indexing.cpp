@@ -49,7 +49,7 @@ void Function::look_ahead(const Graph& graph) {
   for (const Mutation& mutation : graph.mutations) new_values.insert(mutation.value.id());
   for (const Node& node : llvm::reverse(graph.nodes)) {
     const Op& op = *node.op;
-    if (&op == &aten().mm || &op == &aten().bmm || aten().states_accumulator(op))
+    if (&op == &aten().mm || &op == &aten().bmm || op.plain_product != nullptr)
       node.for_each_operand([&](const Tensor& factor) { factors.insert(factor.id()); });
     if (node.results.empty() || node.results.front().get_if<Tensor>() == nullptr) continue;
     const void* result = node.results.front().tensor().id();

@@ -125,7 +125,7 @@ bool has_no_tangent(const Op& op) {
 bool is_linear(const Op& op) {
   static const auto kOps =
       ops_named("neg where sum cumsum cat index_put slice_scatter select_scatter as_strided_scatter");
-  return !aten().reinterprets(op) &&
+  return !op.reinterprets &&
          (op.kind == OpKind::view || op.kind == OpKind::move || op.kind == OpKind::copy || kOps.contains(&op));
 }
 

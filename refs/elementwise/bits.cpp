@@ -69,8 +69,10 @@ void define_bits(Registry& ops) {
   const auto pair_of_floats = [](Checker& m, const Value& self, const Value& other) {
     return kFloats.plan(m, {self, other});
   };
-  add_in_place_form(
-      ops, add_planned(ops, "nextafter", "The neighbouring float on the side of `other`.", pair_of_floats, nextafter));
+  Op& neighbour =
+      add_planned(ops, "nextafter", "The neighbouring float on the side of `other`.", pair_of_floats, nextafter);
+  neighbour.depends_on_precision = true;
+  add_in_place_form(ops, neighbour);
   add_planned(ops, "frexp.Tensor", "A mantissa of a size in [0.5, 1), and the power of 2 that makes it self.",
               frexp_meta, frexp);
   add_declared(ops, "ldexp.Tensor", "`self * 2 ** other`.", ldexp);

@@ -46,6 +46,7 @@ void add_lazy_view(Registry& ops, std::string_view name, std::string doc, Catego
     require_arithmetic(self.dtype(), lowest);
     return self.alias();
   };
+  op.gives_lazy_view = true;
   ops.add(std::move(op));
 }
 
@@ -83,10 +84,13 @@ void define_complex_parts(Registry& ops) {
 
   add_lazy_view(ops, "_conj", "The conjugate, as a view. Only graphs can have it.", Category::complex, "conj_physical");
   add_lazy_view(ops, "_neg_view", "`-self`, as a view. Only graphs can have it.", Category::boolean, "neg");
-  add_declared(ops, "conj", "`_conj` of a complex tensor, and any other itself.",
-               [](const Term& self) { return is_complex(self.dtype()) ? self("_conj") : self; });
-  add_each(ops, {"adjoint", "mH"}, "`conj` of the transposed matrices.", adjoint);
-  add_declared(ops, "matrix_H", "`conj` of the transposed matrix.", [](const Term& self) {
+  const auto add_conjugating = [&](std::string_view name, std::string doc, Stage rule) {
+    add_declared(ops, name, std::move(doc), std::move(rule)).gives_lazy_view = true;
+  };
+  add_conjugating("conj", "`_conj` of a complex tensor, and any other itself.",
+                  [](const Term& self) { return is_complex(self.dtype()) ? self("_conj") : self; });
+  for (const char* name : {"adjoint", "mH"}) add_conjugating(name, "`conj` of the transposed matrices.", adjoint);
+  add_conjugating("matrix_H", "`conj` of the transposed matrix.", [](const Term& self) {
     if (self.rank() > 2) fail("{} is no matrix", self);
     return adjoint(self);
   });

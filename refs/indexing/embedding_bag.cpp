@@ -215,6 +215,7 @@ void define_embedding_bag(Registry& ops) {
         .indices = {"indices", {DType::int32, DType::int64}, Negatives::refused, ErrorKind::runtime, "offsets"},
         .meta = embedding_bag_meta,
         .rule = embedding_bag,
+        .depends_on_strides = true,
     });
   };
   add("embedding_bag", kDefaults, "");

@@ -58,6 +58,7 @@ void add_scatter(Registry& ops, std::string_view name, std::string_view source, 
       .rule = scatter_,
       .kind = kind,
       .range = [](const RangeQuery& q) { return range_of_scatter(q, legacy_reduction(q.op, q.args)); },
+      .indexes_elements = true,
   });
   const std::string& overload = in_place.signature.overload;
   add_out_form(ops, add_functional_form(ops, in_place, contiguous_result), overload.empty() ? "out" : overload + "_out",
@@ -87,6 +88,7 @@ void define_gather_scatter(Registry& ops) {
       .meta = gather_meta,
       .rule = gather,
       .kind = OpKind::move,
+      .indexes_elements = true,
   });
   add_out_form(ops, read, "out", {.with_others = Overlap::identical});
 

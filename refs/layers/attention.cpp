@@ -250,6 +250,7 @@ void define_attention(Registry& ops) {
       .doc = "`softmax`, but 0 where a whole row is minus infinity.",
       .meta = safe_softmax_meta,
       .rule = safe_softmax,
+      .works_along_dim = true,
   });
   ops.add({
       .signature = "scaled_dot_product_attention(Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, "

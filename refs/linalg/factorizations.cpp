@@ -180,9 +180,11 @@ void define_factorizations(Registry& ops) {
     const auto results = a.results("linalg_lu_factor_ex", {pivot});
     return lu_unpack(b, results[0], results[1], true, true);
   });
-  add_declared(ops, "_linalg_det", "`linalg_det`, and the LU factorization that gave it.", det);
+  add_declared(ops, "_linalg_det", "`linalg_det`, and the LU factorization that gave it.", det).depends_on_strides =
+      true;
   add_each(ops, {"linalg_det", "det"}, "The determinant.", [](const Term& a) { return a("_linalg_det"); });
-  add_declared(ops, "_linalg_slogdet", "`linalg_slogdet`, and the LU factorization that gave it.", slogdet);
+  add_declared(ops, "_linalg_slogdet", "`linalg_slogdet`, and the LU factorization that gave it.", slogdet)
+      .depends_on_strides = true;
   add_each(ops, {"linalg_slogdet", "slogdet"}, "The sign of the determinant, and the logarithm of its size.",
            [](const Term& a) {
              const auto results = a.results("_linalg_slogdet");

@@ -111,7 +111,8 @@ void add_product_with_dtype(Registry& ops, const Op& plain) {
   };
   add_planned(ops, plain.signature.base + ".dtype",
               fmt::format("`{}`, with a float32 result for factors in half precision.", plain.signature.base), meta,
-              rule);
+              rule)
+      .plain_product = &plain;
 }
 
 }  // namespace

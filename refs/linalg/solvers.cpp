@@ -135,7 +135,8 @@ void define_solvers(Registry& ops) {
     return lu("linalg_lu_solve", pivots, self);
   });
   add_declared(ops, "_linalg_solve_ex", "`linalg_solve_ex`, with the LU factorization of `A` as well.",
-               solve_with_factors);
+               solve_with_factors)
+      .depends_on_strides = true;
   add_declared(ops, "linalg_solve_ex", "`linalg_solve`, and the first pivot that is zero or 0.", solve_ex);
   add_declared(ops, "linalg_solve", "`X` with `A @ X == B` or `X @ A == B`.",
                [](const Term& a, const Term& rhs, bool left) { return a("linalg_solve_ex", rhs, left, true); });

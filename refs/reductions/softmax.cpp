@@ -29,6 +29,7 @@ void add_softmax(Registry& ops, std::string_view name, const std::string& doc, S
       .doc = doc,
       .meta = softmax_meta,
       .rule = std::move(rule),
+      .works_along_dim = true,
   });
   add_composite(ops,
                 {

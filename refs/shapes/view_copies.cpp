@@ -22,6 +22,8 @@ void add_view_copy(Registry& ops, const Op& view, OpKind kind = OpKind::move) {
                          .range = view.range,
                          .copies_view = &view,
                          .uses_addresses = view.uses_addresses,
+                         .works_along_dim = view.works_along_dim,
+                         .reinterprets = view.reinterprets,
                      });
 }
 

@@ -37,6 +37,7 @@ void add_view_scatter(Registry& ops, std::string_view view_name, std::string_vie
       .kind = OpKind::move,
       .writes_through_view = &view,
       .uses_addresses = view.uses_addresses,
+      .works_along_dim = view.works_along_dim,
   });
 }
 

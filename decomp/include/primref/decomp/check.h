@@ -1,3 +1,6 @@
+// Verifies a graph, and says which of its nodes a target does not take.
+//
+//   for (const Misfit& misfit : check(graph, Target::accelerator())) fmt::print("{}\n", misfit.reason);
 #pragma once
 
 #include <primref/decomp/target.h>
@@ -16,7 +19,7 @@ struct Misfit {
   std::string remedy;
 };
 
-/// The same, and then each way in which a node does not fit the target. A node that is marked for the host
+/// Checks the graph, and lists each way in which a node does not fit the target. A node that is marked for the host
 /// needn't fit, and a size that depends on data is reported once, where it arises.
 std::vector<Misfit> check(const Graph& graph, const Target& target);
 

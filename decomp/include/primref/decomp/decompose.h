@@ -1,4 +1,6 @@
-// The pass.
+// The pass, which rewrites a graph until a target takes it.
+//
+//   const Graph lowered = decompose(model, {.target = Target::core_aten(), .keep = {"aten.linear"}});
 #pragma once
 
 #include <primref/decomp/target.h>
@@ -30,8 +32,8 @@ struct DecomposeOptions {
   Target target = Target::prims();
   /// Ops to leave as they are, besides the target's.
   std::vector<std::string> keep;
-  /// A caller's own rules, by the name of an overload. One may replace any op, even a prim or an unknown op, and is
-  /// checked against that op's meta rule like a built-in one. If it calls its own op, that call is treated as usual.
+  /// A caller's own rules, by the name of an overload. A rule may replace any op, even a prim or an unknown op, and is
+  /// checked against the op's meta rule. A rule's call of its own op is lowered by the built-in rule.
   std::map<std::string, Stage, std::less<>> rules;
   /// Leave no in-place node. A target without mutation implies it.
   bool functional = false;
@@ -56,9 +58,10 @@ Graph decompose(const Graph& graph, const DecomposeOptions& options = {});
 /// Whether a name in `keep` stands for an op that primref doesn't know, with or without its namespace and overload.
 bool goes_by(const Op& unknown, std::string_view name);
 
-/// Adds ops to the target. One that primref doesn't know can be named if the graph has it.
+/// Adds ops to the target. An op that primref doesn't know can be named if the graph has it.
 void keep_ops(Target& target, llvm::ArrayRef<std::string> names, const Graph& graph);
-/// An error if a value is outside its symbol's range, or breaks one of the graph's conditions.
+/// Gives symbols their values. An error if a value is outside its symbol's range, or breaks one of the graph's
+/// conditions.
 Graph bind_sizes(const Graph& graph, const SizeBindings& sizes);
 /// Only applies rules, and neither cleans up nor checks that the result fits.
 Graph lower(const Graph& graph);

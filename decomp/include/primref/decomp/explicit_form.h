@@ -1,4 +1,6 @@
 // The prims of the explicit form, which `Target::explicit_form()` lowers to.
+//
+//   for (const ExplicitPrim& prim : explicit_prims()) fmt::print("{}: {}\n", prim.op, prim.specification);
 #pragma once
 
 #include <primref/graph/builder.h>

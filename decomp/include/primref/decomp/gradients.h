@@ -1,4 +1,6 @@
 // Where gradients stop, for a graph on its way to PyTorch and back.
+//
+//   const Graph for_pytorch = graph.is_differentiable ? graph : with_outputs_detached(graph);
 #pragma once
 
 #include <primref/graph/graph.h>

@@ -1,4 +1,7 @@
 // A graph declares the layouts of its example's inputs, and callers may pass others.
+//
+//   note_layout_needs(graph);
+//   const Graph for_pytorch = with_layout_guards(graph).value_or(graph);
 #pragma once
 
 #include <primref/graph/graph.h>

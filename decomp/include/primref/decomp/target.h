@@ -1,3 +1,8 @@
+// What someone else's backend accepts: its ops, its dtypes and their limits.
+//
+//   Target target = Target::accelerator();
+//   target.add("aten.addmm");
+//   target.limits["add"].max_rank = 4;
 #pragma once
 
 #include <llvm/ADT/DenseSet.h>
@@ -25,7 +30,7 @@ enum class Asserts : uint8_t {
   output,  ///< As one bool, which is true if all hold.
 };
 
-/// What someone else's backend accepts. Asserts are allowed beside any set of ops.
+/// Asserts are allowed beside any set of ops.
 struct Target {
   /// The prims, with any index dtype, masks, negative indices and mutation.
   static Target prims();
@@ -47,7 +52,8 @@ struct Target {
   bool holds(DType dtype) const { return dtypes.empty() || dtypes.contains(dtype); }
   /// The dtype to which a sum is widened. Without float32 there is none, and the op itself has to add more precisely.
   DType accumulator(DType dtype) const { return holds(DType::float32) ? primref::accumulator(dtype) : dtype; }
-  /// Sets all that follows from the other members. The pass and `check` do so first.
+  /// Sets the members that follow from others: a target without layouts has no mutation, for example. The pass and
+  /// `check` call it on their own copies.
   void normalize();
 
   std::string name;
@@ -74,7 +80,7 @@ struct Target {
   bool scatter_reduce_sums = true;
   /// Whether a functional graph may have the ops that stand for writes through views, even where they aren't listed.
   bool takes_all_view_writes = true;
-  /// Ops that were removed by name. The pass brings in none of these, even where it would without their being listed.
+  /// Ops that were removed by name. The pass never emits these, not even those that every target takes by default.
   llvm::DenseSet<const Op*> excluded;
   /// Where `add` and `remove` look names up. Null stands for the built-in ops.
   const Registry* registry = nullptr;

@@ -41,4 +41,11 @@ class Builder {
   const Registry& ops_;
 };
 
+/// Runs only the meta rule of each call, and records nothing.
+class MetaBuilder : public Builder {
+ public:
+  using Builder::Builder;
+  Results call(const Op& op, Args args) override { return Call(*this, op, std::move(args)).results; }
+};
+
 }  // namespace primref

@@ -42,9 +42,33 @@ struct Node {
   /// No two of its indices name the same element. Only the explicit form says so.
   bool unique_indices = false;
 
+  bool is(const Op& other) const { return op.get() == &other; }
+  /// None if this overload has no such parameter.
+  const Value& named(std::string_view parameter) const { return op->signature.argument(args, parameter); }
+  template <class T>
+  T arg(std::string_view parameter) const {
+    return unpack<T>(named(parameter));
+  }
+  /// The op must have the parameter.
+  void set(std::string_view parameter, Value value);
+  /// The first argument and the first result, which must be tensors.
+  const Tensor& self() const { return args.front().tensor(); }
+  const Tensor& result() const { return results.front().tensor(); }
+  /// Null unless the first result is a tensor.
+  const Tensor* result_if() const { return results.empty() ? nullptr : results.front().get_if<Tensor>(); }
+
   /// Every tensor that the node reads or writes.
   void for_each_operand(llvm::function_ref<void(const Tensor&)> visit) const;
+  bool any_operand(llvm::function_ref<bool(const Tensor&)> holds) const;
+  /// Every tensor among its results.
+  void for_each_result(llvm::function_ref<void(const Tensor&)> visit) const;
+  bool any_result(llvm::function_ref<bool(const Tensor&)> holds) const;
+  /// Whether the tensor shares the storage of an operand.
+  bool aliases_operand(const Tensor& tensor) const;
 };
+
+/// An op of a registry, as a node holds it.
+inline std::shared_ptr<const Op> unowned(const Op& op) { return {std::shared_ptr<const Op>(), &op}; }
 
 /// "node 'y' (model.py:46)", for messages.
 std::string describe(const Node& node);
@@ -139,6 +163,9 @@ struct Graph {
   std::shared_ptr<const ArchiveRest> archive;
 
   bool has_verdict() const { return !outputs.empty() && outputs.back().is_verdict; }
+  /// These visit the inputs and the outputs that are tensors.
+  void for_each_input(llvm::function_ref<void(const Tensor&)> visit) const;
+  void for_each_output(llvm::function_ref<void(const Tensor&)> visit) const;
 };
 
 /// The name of each tensor of a graph, which must outlive this.

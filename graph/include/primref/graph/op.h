@@ -72,6 +72,12 @@ struct Region {
   bool is_predicate = false;
 };
 
+/// What a comparison gives for an element that is below its other operand, and for an element above it.
+struct Comparison {
+  bool if_below;
+  bool if_above;
+};
+
 /// One overload of an op: all that primref knows about it.
 struct Op {
   enum class Form : uint8_t {
@@ -140,6 +146,27 @@ struct Op {
   /// A second operand of one element keeps float32's precision beside a half-precision tensor.
   bool widens_numbers = false;
 
+  std::optional<Comparison> comparison;
+  /// The prim that gives the same results for bools, if another does.
+  std::string_view on_bools;
+  /// Each element of its result is a sum or a difference of the operands' elements, so it treats the two parts of a
+  /// complex number separately.
+  bool is_additive = false;
+  /// It works along the one dim that its `dim` argument names, and treats all positions of the other dims alike.
+  bool works_along_dim = false;
+  /// It takes an index for each element, as `gather` does, and not for each slice.
+  bool indexes_elements = false;
+  /// It reads its operand's bytes as another dtype, as a view or as the copy of one.
+  bool reinterprets = false;
+  /// It may give a view that is conjugated or negated as it is read.
+  bool gives_lazy_view = false;
+  /// Some result depends on the operands' strides, because PyTorch picks a kernel by them.
+  bool depends_on_strides = false;
+  /// Computing it in a wider float and then rounding gives other values, as for `nextafter`.
+  bool depends_on_precision = false;
+  /// For `mm.dtype`, which names the dtype of its result, `mm`.
+  const Op* plain_product = nullptr;
+
   const std::string& name() const { return signature.name; }
   bool is_known() const { return form != Form::unknown; }
   /// Whether it is an in-place or an `out=` op. `effects_of` tells every write of a node.
@@ -147,6 +174,11 @@ struct Op {
   bool is_assert() const { return is_known() && signature.returns == "()" && signature.writes.empty(); }
   /// The functional twin of a mutating prim is a prim too.
   bool is_prim() const { return is_known() && (!rule || (form == Form::functional && twin->is_prim())); }
+  bool is_loop() const { return !regions.empty() && regions.front().is_predicate; }
+  /// `slice` for `slice_copy`. Any op that is not the copy of a view gives itself.
+  const Op& uncopied() const { return copies_view != nullptr ? *copies_view : *this; }
+  /// Whether it takes a list of indices, as `index` and `index_put` do.
+  bool takes_index_list() const;
   /// The name under which a prim is counted and a target lists an op: "index_put" for every form of it.
   std::string_view family() const;
 

@@ -66,6 +66,8 @@ struct Signature {
   bool returns_view() const { return returns.starts_with("Tensor(a)"); }
   bool has_out() const { return written && parameters[*written].is_keyword_only; }
   std::optional<size_t> position_of(std::string_view parameter) const;
+  /// The argument for a parameter, or None if this overload has no such parameter.
+  const Value& argument(const Args& args, std::string_view parameter) const;
   /// The position of the parameter that names a dtype, if any.
   std::optional<size_t> dtype_position() const;
   /// The position of the dim or the dims that the op works along, if any.

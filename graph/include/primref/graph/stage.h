@@ -28,6 +28,13 @@ struct Call {
   T arg(size_t position) const {
     return unpack<T>(args[position]);
   }
+  template <class T>
+  T arg(std::string_view parameter) const {
+    return unpack<T>(named(parameter));
+  }
+  /// The first argument and the first result, which must be tensors.
+  const Tensor& self() const { return args.front().tensor(); }
+  const Tensor& result() const { return results.front().tensor(); }
   /// For a function that serves several overloads: None if this one has no such parameter.
   const Value& named(std::string_view parameter) const;
 };

@@ -85,8 +85,11 @@ class Value {
     if (const auto* tensor = get_if<Tensor>()) return visit(*tensor);
     if (const auto* list = get_if<List>()) for_each_tensor_in(*list, visit);
   }
+  bool any_tensor(llvm::function_ref<bool(const Tensor&)> holds) const;
   /// Visits the symbols of numbers, not those in tensors' shapes.
   void for_each_symbol(llvm::function_ref<void(const Size&)> visit) const;
+  /// A copy with each tensor replaced.
+  Value map(llvm::function_ref<Tensor(const Tensor&)> tensor) const;
   /// A copy with each tensor and each symbol replaced.
   Value map(llvm::function_ref<Tensor(const Tensor&)> tensor, llvm::function_ref<Size(const Size&)> symbol) const;
   /// A copy with each tensor and each symbolic number's whole expression replaced.

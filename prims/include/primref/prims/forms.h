@@ -7,7 +7,7 @@
 namespace primref {
 
 /// Adds an op that has no meta rule of its own: its checks and its results are those of the ops that its rule calls.
-const Op& add_composite(Registry& ops, Op op);
+Op& add_composite(Registry& ops, Op op);
 
 // How a functional form lays out its copy of self.
 Tensor contiguous_result(const Tensor& self);

@@ -93,15 +93,6 @@ struct NamedOps {
   };
   Binary add{"add"}, sub{"sub"}, mul{"mul"}, eq{"eq"}, ne{"ne"}, lt{"lt"}, le{"le"}, gt{"gt"}, ge{"ge"};
 
-  /// Whether the op reads its operand's bytes as another dtype, as a view or as the copy of one.
-  bool reinterprets(const Op& op) const {
-    const Op* view = op.copies_view != nullptr ? op.copies_view : &op;
-    return view == &view_dtype || view == &view_as_real || view == &view_as_complex;
-  }
-
-  /// Whether the op is a product that names the dtype of its result.
-  bool states_accumulator(const Op& op) const { return &op == &mm_dtype || &op == &bmm_dtype; }
-
  private:
   static const Op& named(std::string_view name) { return builtin_ops().at(name); }
 };

@@ -29,6 +29,11 @@ struct Options {
   bool key = false;
   std::optional<std::string> precision;
   std::optional<std::string> compiler;
+  std::optional<int64_t> opset;
+  std::vector<std::string> input_names;
+  std::vector<std::string> output_names;
+  std::vector<std::string> dim_names;
+  bool external_data = false;
 
   std::string target;
   std::vector<std::string> keep;

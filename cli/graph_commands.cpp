@@ -6,8 +6,10 @@
 #include <primref/decomp/submodule_edges.h>
 #include <primref/io/exported_program.h>
 #include <primref/io/graph_io.h>
+#include <primref/io/onnx.h>
 #include <primref/io/pictures.h>
 #include <primref/io/stablehlo.h>
+#include <primref/io/weight_pieces.h>
 
 #include "commands.h"
 #include "progress.h"
@@ -85,9 +87,14 @@ std::string output_format(const Options& options) {
   return options.target == kStableHlo ? "mlir" : "text";
 }
 
+std::string target_name(const Options& options) {
+  if (!options.target.empty()) return options.target;
+  const std::string format = output_format(options);
+  return std::string(format == "mlir" ? kStableHlo : format == "onnx" ? "onnx" : "prims");
+}
+
 DecomposeOptions pass_options(const Options& options) {
-  const std::string usual(output_format(options) == "mlir" ? kStableHlo : "prims");
-  return {.target = load_target(options.target.empty() ? usual : options.target),
+  return {.target = load_target(target_name(options)),
           .keep = options.keep,
           .functional = options.functional,
           .checks = !options.no_checks,
@@ -102,15 +109,45 @@ StableHloOptions module_options(const Options& options) {
   return wanted;
 }
 
-void refuse_module_options(const Options& options) {
-  const std::string_view given = options.embed_weights ? "--embed-weights"
-                                 : options.donate      ? "--donate"
-                                 : options.key         ? "--key"
-                                 : options.precision   ? "--precision"
-                                 : options.compiler    ? "--compiler"
-                                                       : "";
-  if (!given.empty())
-    fail(ErrorKind::value, "{} is for StableHLO, and the output is {}", given, output_format(options));
+OnnxOptions model_options(const Options& options) {
+  OnnxOptions wanted{.profile = load_onnx_profile(target_name(options)),
+                     .checks = !options.no_checks,
+                     .input_names = options.input_names,
+                     .output_names = options.output_names,
+                     .with_weights = !options.no_weights,
+                     .external_data = options.external_data};
+  if (options.opset) wanted.opset = *options.opset;
+  for (const llvm::StringRef text : options.dim_names) {
+    const auto [place, name] = text.rsplit('=');
+    const auto [port, digits] = place.rsplit(':');
+    int64_t dim = 0;
+    if (name.empty() || digits.getAsInteger(10, dim))
+      fail(ErrorKind::value, "'{}' is not of the form INPUT:DIM=NAME", text.str());
+    wanted.dim_names[port.str()][dim] = name.str();
+  }
+  return wanted;
+}
+
+void refuse_options_of_other_formats(const Options& options) {
+  using Flags = std::initializer_list<std::pair<std::string_view, bool>>;
+  const auto refuse = [&](std::string_view format, std::string_view title, Flags flags) {
+    for (const auto& [flag, is_given] : flags) {
+      if (is_given && output_format(options) != format)
+        fail(ErrorKind::value, "{} is for {}, and the output is {}", flag, title, output_format(options));
+    }
+  };
+  refuse("mlir", "StableHLO",
+         {{"--embed-weights", options.embed_weights},
+          {"--donate", options.donate},
+          {"--key", options.key},
+          {"--precision", options.precision.has_value()},
+          {"--compiler", options.compiler.has_value()}});
+  refuse("onnx", "ONNX",
+         {{"--opset", options.opset.has_value()},
+          {"--input-names", !options.input_names.empty()},
+          {"--output-names", !options.output_names.empty()},
+          {"--dim-names", !options.dim_names.empty()},
+          {"--external-data", options.external_data}});
 }
 
 /// Progress is counted in the bytes of weights that have been fetched.
@@ -124,16 +161,22 @@ std::vector<Path> save_with_weights(Graph& graph, const Options& options, const 
     auto& twin = watched[input.weights];
     if (!twin) {
       total += input.weights->bytes;
-      const auto load = [&progress, weights = input.weights] {
+      const auto pieces = [&progress, weights = input.weights](ByteSink sink) {
+        progress->advance(weights->bytes);
+        for_each_piece(*weights, sink);
+      };
+      const auto whole = [&progress, weights = input.weights] {
         progress->advance(weights->bytes);
         return weights->load();
       };
-      twin = std::make_shared<Weights>(Weights{input.weights->bytes, load});
+      const int64_t bytes = input.weights->bytes;
+      twin = std::make_shared<Weights>(format == "onnx" ? weights_in_pieces(bytes, pieces) : Weights{bytes, whole});
     }
     input.weights = twin;
   }
   progress.emplace("Writing " + format, total);
   if (format == "mlir") return save_stablehlo(graph, options.output, module_options(options), !options.no_weights);
+  if (format == "onnx") return save_onnx(graph, options.output, model_options(options));
   return save_graph(graph, options.output, !options.no_weights, format);
 }
 
@@ -141,7 +184,9 @@ std::vector<Path> save_with_weights(Graph& graph, const Options& options, const 
 void write(const Graph& source, Graph& result, const Options& options) {
   const std::string format = output_format(options);
   std::vector<Path> written{options.output};
-  if (!options.output.empty() && (format == "json" || format == "pt2" || format == "mlir")) {
+  if (format == "onnx" && options.output.empty())
+    fail(ErrorKind::value, "an ONNX model needs a file: add -o model.onnx");
+  if (!options.output.empty() && (format == "json" || format == "pt2" || format == "mlir" || format == "onnx")) {
     written = save_with_weights(result, options, format);
   } else {
     const std::string text = [&] {
@@ -179,7 +224,7 @@ Graph read_graph_to_run(const Options& options) {
 int decompose_command(const Options& options) {
   DecomposeOptions wanted = pass_options(options);
   wanted.keeps_gradient_stops = output_format(options) == "pt2";
-  if (output_format(options) != "mlir") refuse_module_options(options);
+  refuse_options_of_other_formats(options);
   if (options.embed_weights && options.no_weights)
     fail(ErrorKind::value, "--embed-weights writes the weights, and --no-weights leaves them out; choose one");
   const Graph graph = load(options);

@@ -51,11 +51,11 @@ int dispatch(int argc, char** argv) {
   };
   const auto add_output = [&](CLI::App* sub) {
     sub->add_option("-o,--output", options.output,
-                    "A .json, .pt2, .mlir, .txt, .dot, .svg or .html file; standard output if left out");
+                    "A .json, .pt2, .mlir, .onnx, .txt, .dot, .svg or .html file; standard output if left out");
     sub->add_option("--format", options.format, "By default -o's extension, or text. svg needs Graphviz")
-        ->check(CLI::IsMember({"json", "mlir", "text", "dot", "svg", "html"}));
+        ->check(CLI::IsMember({"json", "mlir", "onnx", "text", "dot", "svg", "html"}));
     sub->add_flag("--no-weights", options.no_weights,
-                  "Write the JSON or the module alone, without the values of any weight or constant");
+                  "Write the JSON, the module or the model alone, without the values of any weight or constant");
   };
   const auto add_inputs = [&](CLI::App* sub) {
     sub->add_option("--inputs", options.inputs, "A safetensors file, keyed by the graph's input names");
@@ -86,8 +86,9 @@ int dispatch(int argc, char** argv) {
   CLI::App* sub = command("decompose", "Lower a graph until it fits a target", "model.pt2 --to prims -o lowered.json",
                           decompose_command);
   add_graph(sub);
-  sub->add_option("--to", options.target,
-                  "'prims' (the default), 'core-aten', 'accelerator', 'explicit', 'stablehlo' or a target file");
+  sub->add_option(
+      "--to", options.target,
+      "'prims' (the default), 'core-aten', 'accelerator', 'explicit', 'stablehlo', 'onnx' or a target file");
   add_list(sub, "--keep", options.keep, "Ops to leave as they are, or in StableHLO to make composites of");
   sub->add_flag("--embed-weights", options.embed_weights,
                 "In StableHLO, make constants of the weights that are only read");
@@ -97,6 +98,11 @@ int dispatch(int argc, char** argv) {
                   "In StableHLO, of float32 products: default, high or highest (the default)");
   sub->add_option("--compiler", options.compiler,
                   "In StableHLO: xla, iree, or auto (the default), which is IREE if a shape is dynamic");
+  sub->add_option("--opset", options.opset, "In ONNX: from 18 to 23 (20)");
+  add_list(sub, "--input-names", options.input_names, "In ONNX, new names for the first inputs");
+  add_list(sub, "--output-names", options.output_names, "In ONNX, new names for the first outputs");
+  add_list(sub, "--dim-names", options.dim_names, "In ONNX, names for dynamic dims, each as INPUT:DIM=NAME");
+  sub->add_flag("--external-data", options.external_data, "In ONNX, put the weights beside the model even under 2 GB");
   sub->add_flag("--functional", options.functional, "Leave no in-place node");
   sub->add_flag("--no-checks", options.no_checks, "Drop every assert; you guarantee the inputs");
   sub->add_option("--fold", options.fold,
@@ -110,7 +116,7 @@ int dispatch(int argc, char** argv) {
                 "model.pt2 --target targets/int32_only.json", check_command);
   add_graph(sub);
   sub->add_option("--target", options.target,
-                  "'prims', 'core-aten', 'accelerator', 'explicit', 'stablehlo' or a target file");
+                  "'prims', 'core-aten', 'accelerator', 'explicit', 'stablehlo', 'onnx' or a target file");
   add_reading(sub);
 
   sub = command("run", "Execute a graph", "lowered.json --inputs inputs.safetensors --expect outputs.safetensors",

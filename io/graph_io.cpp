@@ -1,5 +1,6 @@
 #include <primref/io/json.h>
 #include <primref/io/known_keys.h>
+#include <primref/io/onnx.h>
 #include <primref/io/pictures.h>
 #include <primref/io/safetensors.h>
 #include <primref/io/stablehlo.h>
@@ -94,10 +95,10 @@ Graph load_graph(const Path& path, const ReadOptions& options) {
 std::string format_of(const Path& path) {
   const std::string extension = extension_of(path);
   if (extension == ".txt") return "text";
-  if (llvm::is_contained(std::array{".json", ".pt2", ".dot", ".svg", ".html", ".mlir"}, extension))
+  if (llvm::is_contained(std::array{".json", ".pt2", ".dot", ".svg", ".html", ".mlir", ".onnx"}, extension))
     return extension.substr(1);
   fail(ErrorKind::value,
-       "cannot tell the format of {}: the name must end in .json, .pt2, .mlir, .txt, .dot, .svg or .html",
+       "cannot tell the format of {}: the name must end in .json, .pt2, .mlir, .onnx, .txt, .dot, .svg or .html",
        path.string());
 }
 
@@ -115,6 +116,7 @@ std::vector<Path> save_graph(const Graph& graph, const Path& path, bool with_wei
   const std::string chosen = format.empty() ? format_of(path) : std::string(format);
   if (chosen == "json") return with_weights ? save_json(graph, path) : save_json(without_weights(graph), path);
   if (chosen == "mlir") return save_stablehlo(graph, path, {}, with_weights);
+  if (chosen == "onnx") return save_onnx(graph, path, {.with_weights = with_weights});
   if (chosen == "pt2" && !with_weights) fail(ErrorKind::value, "a .pt2 archive cannot be written without its weights");
   chosen == "pt2" ? write_pt2(with_host_conversions(graph), path) : write_file(path, to_format(graph, chosen));
   return {path};

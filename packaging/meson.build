@@ -7,7 +7,7 @@ public_headers = {
   'core': 'dtype element elements error half scalar shape size size_facts storage tensor text',
   'decomp': 'check decompose target',
   'graph': 'builder checker graph op range_check registry signature stage value value_range',
-  'io': 'files graph_io pictures read_options safetensors stablehlo',
+  'io': 'files graph_io onnx pictures read_options safetensors stablehlo',
   'kernels/cpu': 'backend',
   'kernels/cuda': 'backend',
   'meta': 'dims layout overlap promotion scatter_checks',

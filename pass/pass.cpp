@@ -1,6 +1,7 @@
 #include <primref/decomp/check.h>
 #include <primref/decomp/decompose.h>
 #include <primref/io/graph_io.h>
+#include <primref/io/onnx.h>
 #include <primref/io/stablehlo.h>
 
 #include "bridge.h"
@@ -10,8 +11,10 @@ namespace {
 
 Graph owning(primref::Graph graph) { return Bridge::wrap(std::make_shared<primref::Graph>(std::move(graph))); }
 
+bool is_json(llvm::StringRef text) { return text.ltrim().consume_front("{"); }
+
 Target target_of(const std::string& text) {
-  if (!llvm::StringRef(text).ltrim().consume_front("{")) return load_target(text);
+  if (!is_json(text)) return load_target(text);
   Target target = target_from_json(text);
   if (target.name.empty()) target.name = "custom";
   return target;
@@ -81,6 +84,22 @@ Result<std::string> Graph::stablehlo(const StableHloOptions& options) const noex
   return guarded([&] {
     return to_stablehlo(Bridge::unwrap(*this), {options.keep, options.checks, options.embed_weights, options.donate,
                                                 options.key, options.precision, options.compiler});
+  });
+}
+
+Result<std::vector<std::string>> Graph::save_onnx(const std::string& path, const OnnxOptions& options) const noexcept {
+  return guarded([&] {
+    const std::vector<Path> written =
+        primref::save_onnx(Bridge::unwrap(*this), path,
+                           {.profile = is_json(options.target) ? onnx_profile_from_json(options.target)
+                                                               : load_onnx_profile(options.target),
+                            .opset = options.opset,
+                            .checks = options.checks,
+                            .input_names = options.input_names,
+                            .output_names = options.output_names,
+                            .dim_names = options.dim_names,
+                            .external_data = options.external_data});
+    return std::vector<std::string>(written.begin(), written.end());
   });
 }
 

@@ -6,8 +6,10 @@
 #include <primref/graph/effects.h>
 #include <primref/graph/regions.h>
 #include <primref/io/graph_io.h>
+#include <primref/io/onnx.h>
 #include <primref/io/pictures.h>
 #include <primref/io/stablehlo.h>
+#include <primref/io/weight_pieces.h>
 #include <primref/meta/graph_builder.h>
 #include <primref/meta/overlap.h>
 #include <primref/refs/refs.h>
@@ -29,15 +31,51 @@ struct PyMisfit {
   std::string remedy;
 };
 
-Target to_target(nb::handle target) {
-  if (!nb::isinstance<nb::dict>(target))
-    return load_target(nb::cast<Path>(nb::module_::import_("os").attr("fspath")(target)).string(), known_ops());
+std::string path_text(nb::handle path) {
+  return nb::cast<Path>(nb::module_::import_("os").attr("fspath")(path)).string();
+}
+
+/// The text of a target file with a dict's keys.
+std::string target_file(nb::handle keys) {
   nb::dict file;
   file["format"] = "primref.target";
   file["version"] = 1;
   file["name"] = "custom";
-  file.update(target);
-  return target_from_json(nb::cast<std::string>(nb::module_::import_("json").attr("dumps")(file)), known_ops());
+  file.update(keys);
+  return nb::cast<std::string>(nb::module_::import_("json").attr("dumps")(file));
+}
+
+Target to_target(nb::handle target) {
+  return nb::isinstance<nb::dict>(target) ? target_from_json(target_file(target), known_ops())
+                                          : load_target(path_text(target), known_ops());
+}
+
+/// The model's bytes, or with a path the files written.
+nb::object onnx_model(const PyGraph& graph, nb::handle path, nb::handle to, int64_t opset, bool checks,
+                      std::vector<std::string> input_names, std::vector<std::string> output_names,
+                      const std::optional<nb::dict>& dim_names, bool weights, bool external_data) {
+  OnnxOptions options{.profile = nb::isinstance<nb::dict>(to) ? onnx_profile_from_json(target_file(to), known_ops())
+                                                              : load_onnx_profile(path_text(to), known_ops()),
+                      .opset = opset,
+                      .checks = checks,
+                      .input_names = std::move(input_names),
+                      .output_names = std::move(output_names),
+                      .with_weights = weights,
+                      .external_data = external_data};
+  for (const auto [port, names] : dim_names.value_or(nb::dict())) {
+    for (const auto [dim, name] : nb::cast<nb::dict>(names))
+      options.dim_names[nb::str(port).c_str()][nb::cast<int64_t>(nb::int_(dim))] = nb::str(name).c_str();
+  }
+  const auto without_the_gil = [](const auto& work) {
+    const nb::gil_scoped_release released;
+    return work();
+  };
+  if (path.is_none()) {
+    const std::string bytes = without_the_gil([&] { return to_onnx(graph.graph(), options); });
+    return nb::bytes(bytes.data(), bytes.size());
+  }
+  const Path file = path_text(path);
+  return nb::cast(without_the_gil([&] { return save_onnx(graph.graph(), file, options); }));
 }
 
 /// Calls a Python function, with its ops going to `builder`.
@@ -81,14 +119,27 @@ PyGraph lowered(const Graph& graph, const DecomposeOptions& options) {
 PyGraph with_weights(const PyGraph& source, const nb::dict& by_target) {
   Graph graph = source.graph();
   Caller caller;
+  // By their address and layout.
+  llvm::StringMap<std::shared_ptr<const Weights>> tied;
   for (Input& input : graph.inputs) {
     if (input.role == Role::input || !by_target.contains(input.target.c_str())) continue;
-    const auto load = [held = input.held(), given = caller.tensor(by_target[input.target.c_str()])] {
-      const auto storage = std::make_shared<Storage>(Storage::on_host(held.bytes_needed()));
-      copy_elements(Tensor(held.dtype(), held.shape(), held.strides(), held.offset(), storage), given);
-      return *storage;
+    const Tensor held = input.held();
+    const Tensor given = caller.tensor(by_target[input.target.c_str()]);
+    const auto pieces = [held, given](ByteSink sink) {
+      const bool is_as_held = given.dtype() == held.dtype() && same(given.shape(), held.shape()) &&
+                              same(given.strides(), held.strides()) && same(held.offset(), 0);
+      Tensor stored = given;
+      if (!is_as_held) {
+        stored = Tensor(held.dtype(), held.shape(), held.strides(), held.offset(),
+                        std::make_shared<Storage>(Storage::on_host(held.bytes_needed())));
+        copy_elements(stored, given);
+      }
+      const std::byte* start = is_as_held ? given.data() : stored.storage()->data.get();
+      sink({reinterpret_cast<const char*>(start), static_cast<size_t>(held.bytes_needed())});
     };
-    input.weights = std::make_shared<Weights>(Weights{input.held().bytes_needed(), load});
+    auto& weights = tied[fmt::format("{} {} {} {}", fmt::ptr(given.data()), held, held.strides(), held.offset())];
+    if (!weights) weights = std::make_shared<Weights>(weights_in_pieces(held.bytes_needed(), pieces));
+    input.weights = weights;
   }
   return PyGraph(std::move(graph));
 }
@@ -316,6 +367,17 @@ void bind_passes(nb::module_& module) {
       "only read become constants. `donate` marks each written input as the buffer of its new value. With `key`, a\n"
       "last argument fixes the random draws. `precision` is that of float32 products: 'default', 'high' or 'highest'.\n"
       "`compiler` is 'xla', 'iree', or 'auto', which is IREE if a shape is dynamic.");
+  module.def(
+      "to_onnx", onnx_model, "graph"_a, "path"_a = nb::none(), nb::kw_only(), "to"_a = "onnx", "opset"_a = 20,
+      "checks"_a = true, "input_names"_a = nb::tuple(), "output_names"_a = nb::tuple(), "dim_names"_a = nb::none(),
+      "weights"_a = true, "external_data"_a = false,
+      "Lowers a graph, and gives it as the bytes of an ONNX model. With a `path`, it writes that and lists the "
+      "files.\n\n"
+      "`to` is 'onnx', 'onnx-plain', 'onnx-tensorrt', a target file, or a dict with its keys. `checks=False` leaves\n"
+      "every check out. The names replace those of the first inputs and outputs, and `dim_names` is like\n"
+      "`{'x': {0: 'batch'}}`. With `weights=False`, the weights are inputs. `external_data` puts them beside the "
+      "model\n"
+      "even under 2 GB.");
   module.def("bind_sizes", bound, "graph"_a, nb::kw_only(), "shapes"_a = nb::dict(), "symbols"_a = nb::dict(),
              "Gives symbolic sizes their values, by the shapes of inputs or by name, and folds what that decides.");
   module.def("check", check_graph, "graph"_a, "target"_a = nb::none(),

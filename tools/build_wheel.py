@@ -19,7 +19,12 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 # Code that is compiled or linked into primref's own files, by one file of each Debian package.
-BUILT_IN = ["include/nlohmann/json.hpp", "include/CLI/CLI.hpp", "include/dlpack/dlpack.h"]
+BUILT_IN = [
+    "include/nlohmann/json.hpp",
+    "include/CLI/CLI.hpp",
+    "include/dlpack/dlpack.h",
+    "include/protozero/pbf_builder.hpp",
+]
 # Where NVIDIA's installer, its Debian packages and its wheels keep the toolkit's licence.
 NVIDIA_LICENCES = [
     "EULA.txt",

@@ -5,13 +5,6 @@
 namespace primref::emit {
 namespace {
 
-/// Whether the reciprocal is exact, and a normal number in every dtype.
-bool is_small_power_of_2(const std::optional<Scalar>& number) {
-  if (!number || number->category() == Category::complex) return false;
-  int exponent = 0;
-  return std::abs(std::frexp(number->as<double>(), &exponent)) == 0.5 && std::abs(exponent) < 14;
-}
-
 /// `prefers` is the comparison by which an element wins. A NaN always does.
 Expr extreme(Basic plain, Basic prefers, const Expr& x, const Expr& y) {
   if (is_exact(x.dtype)) return x(plain, y);
@@ -20,22 +13,6 @@ Expr extreme(Basic plain, Basic prefers, const Expr& x, const Expr& y) {
 }
 
 }  // namespace
-
-Expr pinned(const Expr& x) {
-  if (!is_half(x.dtype)) return x.is_nan().pick(NAN, x);
-  // A choice between halves may be made in float32, but their bits have to be rounded.
-  constexpr int kNanInBothFormats = 0x7fc0;
-  return x.is_nan().pick(kNanInBothFormats, x.bits_as(DType::int16)).bits_as(x.dtype);
-}
-
-Expr quotient(const Expr& x, const Expr& y, bool is_decisive) {
-  if (is_small_power_of_2(y.fill)) return x(Basic::divide, y);
-  // A GPU divides float32 approximately, and float64 has the bits to spare.
-  if (is_decisive && x.dtype == DType::float32)
-    return quotient(x.to(DType::float64), y.to(DType::float64), true).to(x.dtype);
-  // Once the divisor depends on the dividend, it is no constant or broadcast whose reciprocal could be taken first.
-  return x(Basic::divide, x.is_nan().pick(x, y));
-}
 
 Expr combined(Combine how, const Expr& x, const Expr& y) {
   switch (how) {  // clang-format off

@@ -2,18 +2,30 @@
 
 #include <primref/core/elements.h>
 #include <primref/decomp/check.h>
+#include <primref/graph/regions.h>
 #include <primref/refs/refs.h>
 
 #include "draws.h"
 #include "formats.h"
 
 namespace primref::emit {
+namespace {
 
-Graph lowered_for(const Graph& graph, const DecomposeOptions& options) {
+bool is_lowered_for(const Graph& graph, const DecomposeOptions& options) {
+  if (!graph.is_explicit) return false;
   Target fitting = options.target;
   fitting.registry = &ops_for(graph);
   keep_ops(fitting, options.keep, graph);
-  if (graph.is_explicit && graph.has_verdict() == options.checks && check(graph, fitting).empty()) return graph;
+  const bool wants_verdict = options.checks && fitting.asserts == Asserts::output;
+  const bool has_unwanted_asserts =
+      !options.checks && any_node(graph, [](const Node& node) { return node.op->is_assert(); });
+  return graph.has_verdict() == wants_verdict && !has_unwanted_asserts && check(graph, fitting).empty();
+}
+
+}  // namespace
+
+Graph lowered_for(const Graph& graph, const DecomposeOptions& options) {
+  if (is_lowered_for(graph, options)) return graph;
   Graph plain = graph;
   if (graph.has_verdict() && !options.checks) plain.outputs.pop_back();
   return decompose(plain, options);
@@ -30,13 +42,32 @@ Storage packed_weights(const Input& weight) {
   return *packed.storage();
 }
 
+void write_packed_weights(const Input& weight, ByteSink sink) {
+  const Tensor& held = weight.held();
+  const DType dtype = weight.value.tensor().dtype();
+  int64_t left = held.numel().value() * size_of(dtype);
+  if (left == 0) return;
+  if (!is_contiguous(held) || dtype != held.dtype())
+    return sink({reinterpret_cast<const char*>(packed_weights(weight).data.get()), static_cast<size_t>(left)});
+  size_t to_skip = held.offset().value() * size_of(dtype);
+  for_each_piece(*weight.weights, [&](std::string_view piece) {
+    const size_t skipped = std::min(to_skip, piece.size());
+    to_skip -= skipped;
+    piece = piece.substr(skipped, left);
+    left -= std::ssize(piece);
+    sink(piece);
+  });
+}
+
 EntryPoint::EntryPoint(const Graph& graph, Function& f, Options options) : graph_(graph), f_(f), options_(options) {
   Ssas inputs;
   for (const Input& input : graph.inputs) inputs.push_back(add_input(input));
-  std::vector<std::pair<Value, Ssa>> declared;
+  std::vector<Declared> declared;
   declared.reserve(arguments.size());
-  for (const Argument& argument : arguments) declared.emplace_back(argument.input->value, argument.value);
-  const Ssas conditions = f.bind_symbols(declared, graph.has_verdict());
+  for (const Argument& argument : arguments) declared.push_back({argument.input->value, argument.value, argument.name});
+  Ssas conditions;
+  const auto for_the_verdict = [&](const Ssa& holds, const std::string&) { conditions.push_back(holds); };
+  f.bind_symbols(declared, graph.has_verdict() ? for_the_verdict : options.require);
   start_generator();
 
   const Ssas values = f.add_graph(graph, inputs);
@@ -81,8 +112,9 @@ void EntryPoint::start_generator() {
     while (llvm::any_of(arguments, [&](const Argument& other) { return other.name == name; })) name += '_';
     arguments.push_back({name, f_.fresh(DType::uint32, Size(2))});
   }
-  if (draws(graph_))
-    f_.random_state = state_for_key({f_, options_.takes_key ? arguments.back().value : f_.arbitrary_key()});
+  if (!draws(graph_)) return;
+  if (const Ssa key = options_.takes_key ? arguments.back().value : f_.arbitrary_key())
+    f_.random_state = state_for_key({f_, key});
 }
 
 std::vector<StoredTensor> EntryPoint::stored_weights() const {

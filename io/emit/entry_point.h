@@ -3,6 +3,7 @@
 
 #include <primref/decomp/decompose.h>
 #include <primref/io/safetensors.h>
+#include <primref/io/weight_pieces.h>
 
 #include "function.h"
 
@@ -13,6 +14,8 @@ Graph lowered_for(const Graph& graph, const DecomposeOptions& options);
 
 /// The weight's elements, in row-major order.
 Storage packed_weights(const Input& weight);
+/// The same bytes in pieces. Only a weight that is not stored in that order is held in memory.
+void write_packed_weights(const Input& weight, ByteSink sink);
 
 /// Writes a lowered graph as the body of a function. That takes the inputs and then the key, and returns the outputs,
 /// the new values of the written inputs and then the verdict.
@@ -22,6 +25,8 @@ class EntryPoint {
     /// The weights that are only read become constants, and are no arguments.
     bool embeds_weights = false;
     bool takes_key = false;
+    /// Without a verdict, this gets the conditions on the sizes of the arguments. It may be null.
+    Require require;
   };
   struct Argument {
     std::string name;

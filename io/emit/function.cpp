@@ -1,7 +1,7 @@
 #include <llvm/Support/SaveAndRestore.h>
 #include <primref/decomp/decompose.h>
 
-#include "arithmetic.h"
+#include "expr.h"
 
 namespace primref::emit {
 
@@ -11,6 +11,20 @@ Ssa Function::filled(const Scalar& number, DType dtype, Sizes shape) {
   Ssa tensor = broadcast(element, shape, {});
   tensor.fill = number;
   return tensor;
+}
+
+Ssa Function::convert(const Ssa& x, DType dtype) {
+  if (x.dtype == dtype) return x;
+  const Expr from(*this, x);
+  if (dtype == DType::boolean) return from.is_not(0);
+  if (is_complex(x.dtype) != is_complex(dtype)) {
+    if (is_complex(x.dtype)) return convert(basic(Basic::real, x, real_dtype(x.dtype)), dtype);
+    const Expr real = from.to(real_dtype(dtype));
+    return basic(Basic::complex, {real, real.of(0)}, dtype);
+  }
+  // PyTorch wraps a float that is too large for a short integer, where compilers saturate.
+  const bool wraps = is_floating(x.dtype) && is_integer(dtype) && size_of(dtype) < 4;
+  return basic(Basic::convert, wraps ? convert(x, DType::int64) : x, dtype);
 }
 
 /// What is no tensor and no number keeps its place as a tensor without elements.
@@ -35,15 +49,12 @@ void Function::add_node(const Node& node) {
       };
       if (!std::ranges::equal(value.shape, tensor.shape(), agree)) value = reshape(value, tensor.shape());
       value.shape = tensor.shape();
-      tensors_[tensor.id()] = sensitivity_->must_pin(tensor) ? pinned({*this, value}) : value;
+      tensors_[tensor.id()] = finished(tensor, value);
     });
   }
 }
 
 Ssas Function::add_graph(const Graph& graph, llvm::ArrayRef<Ssa> inputs) {
-  look_ahead(graph);
-  const Sensitivity own(graph);
-  const llvm::SaveAndRestore<const Sensitivity*> sensitivity(sensitivity_, &own);
   for (size_t i = 0; i < inputs.size(); ++i)
     graph.inputs[i].value.for_each_tensor([&](const Tensor& tensor) { tensors_[tensor.id()] = inputs[i]; });
   for (const Node& node : graph.nodes) {

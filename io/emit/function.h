@@ -9,8 +9,6 @@
 #include <primref/decomp/target.h>
 #include <primref/graph/graph.h>
 
-#include "sensitivity.h"
-
 namespace primref::emit {
 
 /// A value of the program that is being written.
@@ -26,6 +24,16 @@ struct Ssa {
 };
 using Ssas = llvm::SmallVector<Ssa, 2>;
 
+/// A tensor or a symbolic number of the graph, and the value that stands for it.
+struct Declared {
+  Value declaration;
+  Ssa value;
+  /// For messages.
+  std::string_view name;
+};
+/// Takes a 0-dim bool, and what to say if it is false.
+using Require = llvm::function_ref<void(const Ssa& holds, const std::string& message)>;
+
 /// The elementwise ops as hardware has them. Their operands have one shape.
 // clang-format off
 enum class Basic : uint8_t {
@@ -36,7 +44,7 @@ enum class Basic : uint8_t {
   bit_and, bit_or, bit_xor, bit_not,
   shift_left, shift_right_logical, shift_right_arithmetic,  ///< By less than the width.
   floor, ceil, round_to_even, exp, expm1, log, log1p, sqrt, rsqrt, sigmoid, sin, cos, tanh,
-  convert,  ///< Neither to bool or float8, nor between real and complex. Outside an integer's range it gives anything.
+  convert,  ///< Neither to bool nor between real and complex. Outside an integer's range it gives anything.
   bitcast,  ///< Between dtypes of one size.
   real, imaginary, complex, select,
   eq, ne, lt, le, gt, ge,
@@ -86,15 +94,16 @@ class Function {
   virtual Ssa gather(const Ssa& x, Ssas indices) = 0;
   /// Along the leading dims, with 1-D indices, and in any order.
   virtual Ssa scatter(const Ssa& x, Ssas indices, const Ssa& rows, Combine how, bool is_unique) = 0;
-  /// A uint32[2] that differs from run to run, as far as the compiler can see to that.
-  virtual Ssa arbitrary_key() = 0;
+  /// A uint32[2] that differs from run to run, as far as the compiler can see to that. Absent if the emitter has rows
+  /// of its own for the random draws.
+  virtual Ssa arbitrary_key() { return {}; }
 
   // What is built on it.
 
   Ssa fresh(DType dtype, Sizes shape) { return {count_++, dtype, to_shape(shape)}; }
   Ssa filled(const Scalar& number, DType dtype, Sizes shape);
   /// As the explicit `_to_copy`.
-  Ssa convert(const Ssa& x, DType dtype);
+  virtual Ssa convert(const Ssa& x, DType dtype);
 
   /// A value for an input that is a tensor or a symbolic number.
   Ssa argument_for(const Value& input);
@@ -102,17 +111,16 @@ class Function {
   Ssa number(const Scalar& value);
   /// Sizes as a 1-D tensor.
   Ssa vector_of(Sizes sizes);
-  /// Reads the symbols from the function's arguments. With `checks`, it returns whether those fit their declarations.
-  Ssas bind_symbols(llvm::ArrayRef<std::pair<Value, Ssa>> arguments, bool checks);
+  /// Reads the symbols that have no value yet. If `require` is given, it gets each condition on which the values fit
+  /// their declarations.
+  void bind_symbols(llvm::ArrayRef<Declared> values, Require require = nullptr);
 
   /// Adds a graph's nodes, and returns its outputs and then the values of its mutations. `inputs` has an entry for
   /// each input, which counts only for a tensor.
-  Ssas add_graph(const Graph& graph, llvm::ArrayRef<Ssa> inputs);
+  virtual Ssas add_graph(const Graph& graph, llvm::ArrayRef<Ssa> inputs);
   /// Lowers a small graph for the target first, with no checks and no kept ops. It has one output.
   Ssa add_lowered(const Graph& graph, const Target& target, llvm::ArrayRef<Ssa> inputs);
   Ssa value_of(const Tensor& tensor) const { return tensors_.find(tensor.id())->second; }
-  /// Of the graph whose nodes are being added.
-  const Sensitivity& sensitivity() const { return *sensitivity_; }
 
   /// The ops that the caller has asked to keep whole.
   llvm::DenseSet<const Op*> kept;
@@ -120,8 +128,8 @@ class Function {
   Ssa random_state;
 
  protected:
-  /// Called before the nodes of a graph or a region are added.
-  virtual void look_ahead(const Graph& /*graph*/) {}
+  /// What later nodes read as this result of a node.
+  virtual Ssa finished(const Tensor& /*result*/, const Ssa& value) { return value; }
 
   /// The node that the ops being added stand for. Null between nodes.
   const Node* source_ = nullptr;
@@ -135,7 +143,6 @@ class Function {
   void add_node(const Node& node);
 
   const Target& target_;
-  const Sensitivity* sensitivity_ = nullptr;
   llvm::DenseMap<const void*, Ssa> tensors_;
   int64_t count_ = 0;
 };

@@ -84,35 +84,41 @@ Ssa Function::vector_of(Sizes sizes) {
   return sizes_[key] = vector;
 }
 
-Ssas Function::bind_symbols(llvm::ArrayRef<std::pair<Value, Ssa>> arguments, bool checks) {
-  std::vector<std::pair<Size, Ssa>> given;
-  for (const auto& [declared, value] : arguments) {
-    if (const Size* size = declared.expression_if())
-      given.emplace_back(*size, convert(value, dtype_of(declared.get<Scalar>())));
+void Function::bind_symbols(llvm::ArrayRef<Declared> values, Require require) {
+  struct Given {
+    Size size;
+    Expr actual;
+    std::string place;
+  };
+  std::vector<Given> given;
+  for (const auto& [declaration, value, name] : values) {
+    if (const Size* size = declaration.expression_if())
+      given.push_back({*size, Expr(*this, value).to(dtype_of(declaration.get<Scalar>())), fmt::format("'{}'", name)});
     for (int64_t dim = 0; dim < value.rank(); ++dim) {
       if (value.shape[dim].is_concrete()) continue;
-      given.emplace_back(value.shape[dim], convert(length_of(value, dim), kSize));
+      given.push_back(
+          {value.shape[dim], Expr(*this, length_of(value, dim)).to(kSize), fmt::format("dim {} of '{}'", dim, name)});
     }
   }
-  std::stable_partition(given.begin(), given.end(), [](const auto& entry) { return entry.first.is_symbol(); });
-  Ssas conditions;
-  std::vector<std::pair<Size, Ssa>> repeated;
-  for (const auto& [size, actual] : given) {
-    const auto linear = size.is_symbol() ? LinearSize{size, 1, 0} : as_linear(size);
+  std::stable_partition(given.begin(), given.end(), [](const Given& one) { return one.size.is_symbol(); });
+  std::vector<Given> repeated;
+  for (const Given& one : given) {
+    const auto linear = one.size.is_symbol() ? LinearSize{one.size, 1, 0} : as_linear(one.size);
     const bool binds = linear && sizes_.count(brief(linear->symbol)) == 0;
-    if (!binds || !size.is_symbol()) repeated.emplace_back(size, actual);
+    if (!binds || !one.size.is_symbol()) repeated.push_back(one);
     if (!binds) continue;
-    Expr value(*this, actual);
-    if (!size.is_symbol()) value = (value - number(linear->intercept))(Basic::divide, number(linear->slope));
+    Expr value = one.actual;
+    if (!one.size.is_symbol()) value = (value - number(linear->intercept))(Basic::divide, number(linear->slope));
     sizes_[brief(linear->symbol)] = value;
+    if (!require) continue;
     const auto [low, high] = linear->symbol.range();
-    if (checks && low != INT64_MIN) conditions.push_back(value >= number(low));
-    if (checks && high != INT64_MAX) conditions.push_back(value <= number(high));
+    const std::string subject = fmt::format("{} is {}, and {} must be at", one.place, one.size, linear->symbol);
+    if (low != INT64_MIN) require(value >= number(low), fmt::format("{} least {}", subject, low));
+    if (high != INT64_MAX) require(value <= number(high), fmt::format("{} most {}", subject, high));
   }
-  for (const auto& [size, actual] : repeated) {
-    if (checks) conditions.push_back(Expr(*this, actual).is(number(as_scalar(size))));
+  for (const auto& [size, actual, place] : repeated) {
+    if (require) require(actual.is(number(as_scalar(size))), fmt::format("{} must equal {}", place, size));
   }
-  return conditions;
 }
 
 }  // namespace primref::emit

@@ -10,11 +10,17 @@ namespace primref::emit {
 /// One node on its way out.
 template <class F>
 struct Step {
+  bool has(std::string_view parameter) const { return node.op->signature.position_of(parameter).has_value(); }
+  const Value& given(std::string_view parameter) const { return node.args[*node.op->signature.position_of(parameter)]; }
   template <class T>
   T arg(std::string_view parameter) const {
-    return unpack<T>(node.args[*node.op->signature.position_of(parameter)]);
+    return unpack<T>(given(parameter));
   }
   Expr operand(std::string_view parameter) const { return {f, f.value_of(arg<Tensor>(parameter))}; }
+  /// Absent if the call leaves it out.
+  Ssa optional_operand(std::string_view parameter) const {
+    return given(parameter).is_none() ? Ssa() : operand(parameter);
+  }
   /// The first argument.
   Expr self() const { return {f, f.value_of(node.args.front().tensor())}; }
   /// All the node's tensors, or those of one list.

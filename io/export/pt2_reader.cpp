@@ -106,7 +106,7 @@ class Payloads {
     if (!size) fail(ErrorKind::value, "the archive has no member {}", name);
     // An empty file stands for a tensor without data, unless the tensor has no elements.
     weights = *size > 0 || weights.bytes == 0
-                  ? Weights{*size, [archive = archive_, name] { return archive->read(name); }}
+                  ? weights_in_pieces(*size, [archive = archive_, name](ByteSink sink) { archive->read(name, sink); })
                   : blank_weights(weights.bytes, target);
   }
 

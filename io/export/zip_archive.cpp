@@ -133,9 +133,12 @@ std::optional<int64_t> ZipReader::size_of(const std::string& name) const {
 }
 
 Storage ZipReader::read(const std::string& name) const {
+  return weights_in_pieces(size_of(name).value_or(0), [&](ByteSink sink) { read(name, sink); }).load();
+}
+
+void ZipReader::read(const std::string& name, ByteSink sink) const {
   const std::optional<int64_t> size = size_of(name);
   if (!size) fail(ErrorKind::value, "the archive has no member {}", name);
-  Storage storage = Storage::on_host(*size);
   const std::lock_guard lock(mutex_);
   require_unchanged(file_);
   const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> member(zip_fopen(archive_, name.c_str(), 0), zip_fclose);
@@ -144,11 +147,18 @@ Storage ZipReader::read(const std::string& name) const {
     if (zip_fread(member.get(), into, room) != count)
       fail(ErrorKind::value, "{} in the archive is damaged ({})", name, zip_file_strerror(member.get()));
   };
-  in_pieces(file_, *size, [&](int64_t start, int64_t count) { expect(count, storage.data.get() + start, count); });
+  constexpr int64_t kBufferBytes = 1 << 18;
+  std::vector<char> buffer(std::min(*size, kBufferBytes));
+  in_pieces(file_, *size, [&](int64_t /*start*/, int64_t left) {
+    for (; left > 0; left -= kBufferBytes) {
+      const int64_t count = std::min(left, kBufferBytes);
+      expect(count, buffer.data(), count);
+      sink({buffer.data(), static_cast<size_t>(count)});
+    }
+  });
   // The checksum is compared on reading past the end.
   char beyond = 0;
   expect(0, &beyond, 1);
-  return storage;
 }
 
 }  // namespace primref

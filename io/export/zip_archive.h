@@ -2,6 +2,7 @@
 
 #include <primref/core/storage.h>
 #include <primref/io/files.h>
+#include <primref/io/weight_pieces.h>
 
 #include <functional>
 #include <mutex>
@@ -22,6 +23,7 @@ class ZipReader {
   /// Nothing if there is no such member.
   std::optional<int64_t> size_of(const std::string& name) const;
   Storage read(const std::string& name) const;
+  void read(const std::string& name, ByteSink sink) const;
 
  private:
   std::shared_ptr<llvm::MemoryBuffer> file_;

@@ -4,6 +4,8 @@
 #include <primref/io/value_json.h>
 #include <primref/refs/refs.h>
 
+#include "onnx/profile.h"
+
 namespace primref {
 namespace {
 
@@ -13,6 +15,7 @@ std::optional<Target> built_in_target(std::string_view name) {
   if (name == "core-aten") return Target::core_aten();
   if (name == "explicit") return Target::explicit_form();
   if (name == "stablehlo") return stablehlo_target();
+  if (const OnnxProfile* profile = onnx::built_in_profile(name)) return profile->target;
   return std::nullopt;
 }
 
@@ -71,7 +74,7 @@ Target target_from_json(std::string_view text, const Registry& registry) {
   refuse_unknown_keys(
       json, "a target",
       {"format", "version", "name", "ops", "without", "unknown_ops", "dtypes", "index_dtypes", "limits", "masks",
-       "negative_indices", "mutation", "widen_half_sums", "static_shapes", "layouts", "asserts", "max_rank"});
+       "negative_indices", "mutation", "widen_half_sums", "static_shapes", "layouts", "asserts", "max_rank", "onnx"});
   const std::vector<Json> ops = json["ops"].items();
   const auto is_built_in = [](const Json& op) { return built_in_target(op.string()).has_value(); };
   if (llvm::count_if(ops, is_built_in) > 1) json["ops"].refuse("a target can start from only one built-in set");
@@ -120,8 +123,10 @@ Target load_target(const std::string& name_or_path, const Registry& registry) {
   const Path path = name_or_path;
   if (std::error_code ignored; !path.has_extension() && !std::filesystem::exists(path, ignored)) {
     fail(ErrorKind::value,
-         "'{}' is not 'prims', 'core-aten', 'accelerator', 'explicit', 'stablehlo' or a target file{}", name_or_path,
-         suggestion(name_or_path, {"prims", "core-aten", "accelerator", "explicit", "stablehlo"}));
+         "'{}' is not 'prims', 'core-aten', 'accelerator', 'explicit', 'stablehlo', 'onnx' or a target file{}",
+         name_or_path,
+         suggestion(name_or_path, {"prims", "core-aten", "accelerator", "explicit", "stablehlo", "onnx", "onnx-plain",
+                                   "onnx-tensorrt"}));
   }
   const auto file = read_file(path);
   Target target = within(name_or_path, [&] { return target_from_json(file->getBuffer(), registry); });

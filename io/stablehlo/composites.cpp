@@ -7,31 +7,11 @@
 #include <primref/prims/prims.h>
 
 #include "emit/draws.h"
+#include "emit/single_call.h"
 #include "table.h"
 
 namespace primref::hlo {
 namespace {
-
-/// The node alone. Its inputs are its tensors, and then the symbols that their shapes don't give.
-Graph call_as_graph(const Node& node, const Registry& ops, Args& operands) {
-  GraphBuilder b(ops);
-  llvm::StringSet<> symbols;
-  const auto add_input = [&](const Value& operand, const Value& declared) {
-    operands.push_back(operand);
-    return b.add_input({.name = fmt::format("operand_{}", operands.size()), .value = declared});
-  };
-  const auto as_input = [&](const Tensor& tensor) {
-    for (const Size& size : tensor.shape()) symbols.insert(brief(size));
-    return add_input(tensor, Tensor::fresh(tensor.dtype(), tensor.shape())).tensor();
-  };
-  Node call{.op = node.op, .in_range = node.in_range};
-  for (const Value& arg : node.args) call.args.push_back(arg.map(as_input, std::identity()));
-  for_each_symbol_in(call, [&](const Size& symbol) {
-    if (symbols.insert(brief(symbol)).second) add_input(as_scalar(symbol), as_scalar(symbol));
-  });
-  const Results results = b.append(std::move(call));
-  return b.finish(b.numbered_outputs(results));
-}
 
 /// The verdict has made the call's checks already. A function that draws takes its generator's state last.
 std::string define_decomposition(Module& module, const Graph& call, const Target& target, std::string_view op) {
@@ -39,10 +19,10 @@ std::string define_decomposition(Module& module, const Graph& call, const Target
   const Graph lowered = decompose(call, {.target = target, .checks = false});
   Function f(module);
   Ssas arguments;
-  std::vector<std::pair<Value, Ssa>> declared;
+  std::vector<emit::Declared> declared;
   for (const Input& input : lowered.inputs)
-    declared.emplace_back(input.value, arguments.emplace_back(f.argument_for(input.value)));
-  f.bind_symbols(declared, false);
+    declared.push_back({input.value, arguments.emplace_back(f.argument_for(input.value))});
+  f.bind_symbols(declared);
   const Ssas inputs = arguments;
   if (emit::draws(call)) f.random_state = arguments.emplace_back(f.fresh(DType::int64, {}));
   const Ssas results = f.add_graph(lowered, inputs);
@@ -57,13 +37,10 @@ Ssas with_decomposition(const Step& s, const Target& target, std::string_view at
   const Op& op = *s.node.op;
   Module& module = s.f.module;
   Args operands;
-  const Graph call = call_as_graph(s.node, *module.ops, operands);
+  const Graph call = emit::call_as_graph(s.node, *module.ops, operands);
   std::string& function = module.decompositions[fmt::format("{}{}", attributes, to_json(call))];
   if (function.empty()) function = define_decomposition(module, call, target, op.name());
-  Ssas values;
-  for (const Value& operand : operands)
-    values.push_back(operand.get_if<Tensor>() != nullptr ? s.f.value_of(operand.tensor())
-                                                         : s.f.number(operand.get<Scalar>()));
+  Ssas values = emit::values_for(s.f, operands);
   if (emit::draws(call)) values.push_back(emit::forked_state(s.f));
   Ssas results;
   for (const Value& result : s.node.results) {

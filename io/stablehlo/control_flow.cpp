@@ -9,20 +9,16 @@
 namespace primref::hlo {
 namespace {
 
-const Value& argument(const Step& s, std::string_view parameter) {
-  return s.node.args[*s.node.op->signature.position_of(parameter)];
-}
-
 /// An entry for each operand in the list, which is absent for one that is no tensor.
 Ssas operands_in(const Step& s, std::string_view list) {
   Ssas values;
-  for (const Value& operand : argument(s, list).get<Value::List>())
+  for (const Value& operand : s.given(list).get<Value::List>())
     values.push_back(operand.get_if<Tensor>() != nullptr ? s.f.value_of(operand.tensor()) : Ssa());
   return values;
 }
 
 Ssas outputs_of(const Step& s, std::string_view region, llvm::ArrayRef<Ssa> inputs) {
-  return s.f.add_graph(*argument(s, region).get<Value::Subgraph>(), inputs);
+  return s.f.add_graph(*s.given(region).get<Value::Subgraph>(), inputs);
 }
 
 /// Those of a region's outputs that are the node's tensor results, in their types.

@@ -4,6 +4,7 @@
 #include <primref/meta/dims.h>
 
 #include "emit/arithmetic.h"
+#include "numerics.h"
 #include "table.h"
 
 namespace primref::hlo {
@@ -87,6 +88,22 @@ Ssas Function::emit(const Node& node) {
   const auto row = table().rows.find(&op);
   const bool is_composite = row == table().rows.end() || (kept.contains(&op) && op.regions.empty());
   return is_composite ? composite({*this, node}) : row->second({*this, node});
+}
+
+Ssas Function::add_graph(const Graph& graph, llvm::ArrayRef<Ssa> inputs) {
+  find_cache_writers(graph);
+  const Sensitivity own(graph);
+  const llvm::SaveAndRestore<const Sensitivity*> sensitivity(sensitivity_, &own);
+  return emit::Function::add_graph(graph, inputs);
+}
+
+Ssa Function::finished(const Tensor& result, const Ssa& value) {
+  return sensitivity_->must_pin(result) ? pinned({*this, value}) : value;
+}
+
+Ssa Function::convert(const Ssa& x, DType dtype) {
+  const bool is_to_float8 = x.dtype != dtype && is_floating(dtype) && !has_arithmetic(dtype);
+  return is_to_float8 ? as_float8({*this, x}, dtype) : emit::Function::convert(x, dtype);
 }
 
 Ssa Function::embedded(const Input& weight) {

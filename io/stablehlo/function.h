@@ -1,6 +1,7 @@
 // Writes the body of one function. Its helpers pick the static or the dynamic form of an op, as the shapes need.
 #pragma once
 
+#include "sensitivity.h"
 #include "syntax.h"
 
 namespace primref::hlo {
@@ -61,6 +62,10 @@ class Function final : public emit::Function {
   Ssa basic(Basic name, llvm::ArrayRef<Ssa> operands, DType dtype) override;
   Ssa reduce(const Ssa& x, const Ints& dims, Combine how) override;
   Ssa arbitrary_key() override;
+  Ssa convert(const Ssa& x, DType dtype) override;
+  Ssas add_graph(const Graph& graph, llvm::ArrayRef<Ssa> inputs) override;
+  /// Of the graph whose nodes are being added.
+  const Sensitivity& sensitivity() const { return *sensitivity_; }
   /// The half-precision value that x is the conversion of, or else x.
   Ssa before_widening(const Ssa& x) const;
 
@@ -105,11 +110,13 @@ class Function final : public emit::Function {
   void add_line(std::string_view text, llvm::ArrayRef<Ssa> results, llvm::ArrayRef<Ssa> operands);
   std::string live_lines();
   Ssa plain_reshape(const Ssa& x, Sizes shape);
-  void look_ahead(const Graph& graph) override;
+  Ssa finished(const Tensor& result, const Ssa& value) override;
+  void find_cache_writers(const Graph& graph);
   Ssa gather_along(const Ssa& x, const Ints& dims, const Ssas& indices);
   Ssa write(const Write& wanted);
   Ssa write_by_scatter(const Write& wanted);
 
+  const Sensitivity* sensitivity_ = nullptr;
   /// Of the innermost region.
   std::vector<Line> lines_;
   llvm::StringMap<Ssa> constants_;

@@ -43,7 +43,7 @@ Write with_several_rows(Function& f, Write write) {
 
 }  // namespace
 
-void Function::look_ahead(const Graph& graph) {
+void Function::find_cache_writers(const Graph& graph) {
   llvm::DenseSet<const void*> new_values;
   llvm::DenseSet<const void*> factors;
   for (const Mutation& mutation : graph.mutations) new_values.insert(mutation.value.id());

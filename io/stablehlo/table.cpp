@@ -8,7 +8,7 @@ const hlo::Table& hlo::table() {
   static const Table kTable = [] {
     Table made = emit::with_shared_rows<Function>();
     for (const auto add_family :
-         {add_movements, add_products, add_scans, add_windows, add_control_flow, add_composites})
+         {add_numerics, add_movements, add_products, add_scans, add_windows, add_control_flow, add_composites})
       add_family(made);
     Target& target = made.target;
     target.name = "stablehlo";

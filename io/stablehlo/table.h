@@ -11,6 +11,7 @@ using Table = emit::Table<Function>;
 
 const Table& table();
 
+void add_numerics(Table& table);
 void add_movements(Table& table);
 void add_products(Table& table);
 void add_scans(Table& table);

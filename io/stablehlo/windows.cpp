@@ -5,6 +5,7 @@
 #include <primref/refs/refs.h>
 
 #include "emit/arithmetic.h"
+#include "numerics.h"
 #include "table.h"
 
 namespace primref::hlo {

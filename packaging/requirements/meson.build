@@ -3,6 +3,9 @@ missing = []
 if not dependency('llvm', method: 'config-tool', required: false).found()
   missing += ['llvm-dev', 'zlib1g-dev']
 endif
+if not cpp.has_header('protozero/pbf_builder.hpp')
+  missing += 'libprotozero-dev'
+endif
 needed = {'fmt': 'libfmt-dev', 'nlohmann_json': 'nlohmann-json3-dev', 'libzip': 'libzip-dev'}
 if not get_option('pass_only')
   needed += {'libhwy': 'libhwy-dev', 'CLI11': 'libcli11-dev'}

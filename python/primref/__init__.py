@@ -34,6 +34,7 @@ from ._core import (
     symbol,
     tensor,
     to_html,
+    to_onnx,
     to_stablehlo,
 )
 
@@ -66,6 +67,7 @@ __all__ = [
     "symbol",
     "tensor",
     "to_html",
+    "to_onnx",
     "to_stablehlo",
     "trace",
 ]

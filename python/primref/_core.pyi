@@ -205,6 +205,19 @@ def to_html(
     keep_detach: bool = False,
     fold: str | None = None,
 ) -> str: ...
+def to_onnx(
+    graph: Graph,
+    path: str | PathLike[str] | None = None,
+    *,
+    to: _Target = "onnx",
+    opset: int = 20,
+    checks: bool = True,
+    input_names: Sequence[str] = (),
+    output_names: Sequence[str] = (),
+    dim_names: dict[str, dict[int, str]] | None = None,
+    weights: bool = True,
+    external_data: bool = False,
+) -> Any: ...
 def to_stablehlo(
     graph: Graph,
     *,

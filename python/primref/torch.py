@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,7 +15,7 @@ from ._fx.folding import with_weights
 from ._fx.retracing import readable
 from ._fx.runner import Runner
 
-__all__ = ["Runner", "assert_rule_matches", "compile_backend", "decompose", "to_graph", "to_jax"]
+__all__ = ["Runner", "assert_rule_matches", "compile_backend", "decompose", "to_graph", "to_jax", "to_onnx"]
 
 private.register_backend("primref", compile_backend())
 
@@ -75,6 +76,37 @@ def to_jax(
 
     function = Function(program, checks, precision, donate)
     return function, function.initial_state(seed)
+
+
+def to_onnx(
+    program: torch.export.ExportedProgram,
+    path: str | PathLike[str],
+    opset: int = 20,
+    *,
+    to: str | PathLike[str] | dict[str, Any] = "onnx",
+    checks: bool = True,
+    input_names: Sequence[str] = (),
+    output_names: Sequence[str] = (),
+    dim_names: dict[str, dict[int, str]] | None = None,
+    external_data: bool = False,
+) -> list[Path]:
+    """Writes the program as an ONNX model with its weights, and returns the files written.
+
+    The options are those of `primref.to_onnx`.
+    """
+    source = readable(program, by_number=False)
+    written: list[Path] = _core.to_onnx(
+        with_weights(source.graph, source.program),
+        path,
+        to=to,
+        opset=opset,
+        checks=checks,
+        input_names=input_names,
+        output_names=output_names,
+        dim_names=dim_names,
+        external_data=external_data,
+    )
+    return written
 
 
 def assert_rule_matches(op: Any, *args: Any, **kwargs: Any) -> None:

@@ -156,7 +156,7 @@ def test_a_bad_file_names_its_cause_and_leaves_nothing(make, cause, tmp_path):
     [
         (["decompse", MODEL], "no command 'decompse'"),
         (["decompose", MODEL, "--to", "prism"], "did you mean 'prims'"),
-        (["decompose", MODEL, "-o", "lowered.onnx"], ".json, .pt2, .mlir, .txt, .dot, .svg or .html"),
+        (["decompose", MODEL, "-o", "lowered.tflite"], ".json, .pt2, .mlir, .onnx, .txt, .dot, .svg or .html"),
         (["run", MODEL], "the input 'x' (float32["),
         (["run", MODEL, "--inputs", MODEL], "not a safetensors file"),
         (["run", MODEL, "--backend", "gpu"], "no backend 'gpu'"),

@@ -182,7 +182,8 @@ using Emit = std::function<Result<std::vector<Value>>(const std::string& op, con
 using Rule = std::function<Result<std::vector<Value>>(const Emit& emit, const std::vector<Value>& args)>;
 
 struct Options {
-  /// "prims", "core-aten", "accelerator", "explicit", "stablehlo", the path of a target file, or the text of one.
+  /// "prims", "core-aten", "accelerator", "explicit", "stablehlo", "onnx", the path of a target file, or the text of
+  /// one.
   std::string target = "prims";
   /// Ops to leave as they are.
   std::vector<std::string> keep = {};
@@ -218,6 +219,22 @@ struct StableHloOptions {
   std::string compiler = "auto";
 };
 
+struct OnnxOptions {
+  /// "onnx", "onnx-plain", "onnx-tensorrt", the path of a target file, or the text of one.
+  std::string target = "onnx";
+  /// From 18 to 23.
+  int64_t opset = 20;
+  /// False leaves every check out.
+  bool checks = true;
+  /// New names for the model's first inputs and outputs, in order.
+  std::vector<std::string> input_names = {};
+  std::vector<std::string> output_names = {};
+  /// For an input or an output, by its name in the model: the names of its dynamic dims.
+  std::map<std::string, std::map<int64_t, std::string>> dim_names = {};
+  /// The weights go to a file beside the model even under 2 GB.
+  bool external_data = false;
+};
+
 /// A cheap handle to a graph that never changes. Any thread may use it.
 class Graph {
  public:
@@ -238,6 +255,8 @@ class Graph {
 
   /// Lowers the graph, and gives it as the text of a StableHLO module.
   Result<std::string> stablehlo(const StableHloOptions& options = {}) const noexcept;
+  /// Lowers the graph, and writes it as an ONNX model with its weights. Returns the files written.
+  Result<std::vector<std::string>> save_onnx(const std::string& path, const OnnxOptions& options = {}) const noexcept;
   /// In the format that the extension names. Returns the files written.
   Result<std::vector<std::string>> save(const std::string& path) const noexcept;
   /// "json" without weights, "text", "dot", "svg" or "html".

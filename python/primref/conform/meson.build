@@ -1,11 +1,13 @@
 foreach file : [
   '__init__.py',
+  'arrays.py',
   'compiled.py',
   'decompositions.py',
   'eager.py',
   'executorch.py',
   'iree.py',
   'mirror.py',
+  'onnx.py',
   'onnx_runtime.py',
   'stablehlo.py',
   'traced.py',

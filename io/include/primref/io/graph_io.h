@@ -12,10 +12,10 @@ namespace primref {
 /// Reads a `.pt2` archive or graph JSON, whichever the file holds, and runs the meta evaluator over it.
 Graph load_graph(const Path& path, const ReadOptions& options = {});
 
-/// The format that a file's extension names: "json", "pt2", "mlir", "text", "dot", "svg" or "html".
+/// The format that a file's extension names: "json", "pt2", "mlir", "onnx", "text", "dot", "svg" or "html".
 std::string format_of(const Path& path);
 
-/// In any format but "pt2". JSON comes without weights, and HTML shows the pass to prims.
+/// In any format but "pt2" and "onnx". JSON comes without weights, and HTML shows the pass to prims.
 std::string to_format(const Graph& graph, std::string_view format);
 
 /// By default the extension picks the format. JSON's weights go to a file beside it,
@@ -35,8 +35,8 @@ Graph graph_from_json(std::string_view text, const Path& folder = ".", const Rea
 /// One line a node, for people.
 std::string to_text(const Graph& graph);
 
-/// "prims", "core-aten", "accelerator", "explicit", "stablehlo", or the path of a target file.
-/// For a target that names ops of your own, give their registry, which must outlive it.
+/// "prims", "core-aten", "accelerator", "explicit", "stablehlo", "onnx", "onnx-plain", "onnx-tensorrt", or the path of
+/// a target file. For a target that names ops of your own, give their registry, which must outlive it.
 Target load_target(const std::string& name_or_path, const Registry& ops = builtin_ops());
 Target target_from_json(std::string_view text, const Registry& ops = builtin_ops());
 

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-namespace primref::emit {
+namespace primref::hlo {
 namespace {
 
 class OpSet {
@@ -149,4 +149,4 @@ class Sensitivity::Finder {
 
 Sensitivity::Sensitivity(const Graph& graph) { Finder(graph, *this); }
 
-}  // namespace primref::emit
+}  // namespace primref::hlo

@@ -1,10 +1,10 @@
-// `_to_copy`, where compilers convert otherwise than PyTorch does.
+// Conversions to float8, which XLA rounds and saturates otherwise than PyTorch does.
 #include <bit>
 #include <cmath>
 
-#include "expr.h"
+#include "numerics.h"
 
-namespace primref::emit {
+namespace primref::hlo {
 namespace {
 
 constexpr int kFloatFractionBits = 23;
@@ -46,20 +46,8 @@ Expr float8_code(const Expr& bits, DType dtype) {
 
 }  // namespace
 
-Ssa Function::convert(const Ssa& x, DType dtype) {
-  if (x.dtype == dtype) return x;
-  const Expr from(*this, x);
-  if (dtype == DType::boolean) return from.is_not(0);
-  if (is_complex(x.dtype) != is_complex(dtype)) {
-    if (is_complex(x.dtype)) return convert(basic(Basic::real, x, real_dtype(x.dtype)), dtype);
-    const Expr real = from.to(real_dtype(dtype));
-    return basic(Basic::complex, {real, real.of(0)}, dtype);
-  }
-  if (is_floating(dtype) && !has_arithmetic(dtype))
-    return float8_code(from.to(DType::float32).bits_as(DType::int32), dtype).to(DType::uint8).bits_as(dtype);
-  // PyTorch wraps a float that is too large for a short integer, where compilers saturate.
-  const bool wraps = is_floating(x.dtype) && is_integer(dtype) && size_of(dtype) < 4;
-  return basic(Basic::convert, wraps ? convert(x, DType::int64) : x, dtype);
+Expr as_float8(const Expr& x, DType dtype) {
+  return float8_code(x.to(DType::float32).bits_as(DType::int32), dtype).to(DType::uint8).bits_as(dtype);
 }
 
-}  // namespace primref::emit
+}  // namespace primref::hlo

@@ -6,7 +6,7 @@
 #include <llvm/ADT/DenseSet.h>
 #include <primref/graph/graph.h>
 
-namespace primref::emit {
+namespace primref::hlo {
 
 class Sensitivity {
  public:
@@ -29,4 +29,4 @@ class Sensitivity {
   Set statistics_;
 };
 
-}  // namespace primref::emit
+}  // namespace primref::hlo

@@ -1,13 +1,10 @@
-// The pass as its callers see it: it settles their options, runs the pipeline, and says what does not fit.
+// The pass as its callers see it: it completes their options, runs the pipeline, and says what does not fit.
 #include <primref/decomp/decompose.h>
 #include <primref/graph/regions.h>
 #include <primref/internal/named_ops.h>
 #include <primref/refs/refs.h>
 
-#include "gradient_stops.h"
-#include "input_handles.h"
 #include "passes.h"
-#include "pipeline.h"
 #include "target/needs.h"
 
 namespace primref {

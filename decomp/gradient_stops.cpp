@@ -1,5 +1,8 @@
-#include "gradient_stops.h"
-
+// Where gradients stop. To primref `detach` is a view, but PyTorch can differentiate a lowered program. So a `detach`
+// that a gradient can reach stays, and any other goes.
+//
+//   before   y = add(x, detach(sub(round(x), x)));  n = detach(counter)
+//   after    y = add(x, detach(sub(round(x), x)));  n = alias(counter)
 #include <llvm/ADT/DenseSet.h>
 #include <primref/decomp/gradients.h>
 #include <primref/graph/effects.h>
@@ -8,6 +11,7 @@
 #include <primref/prims/prims.h>
 
 #include "analysis/storage_uses.h"
+#include "passes.h"
 #include "rewriter.h"
 
 namespace primref {
@@ -28,57 +32,19 @@ void find_stops(const Graph& graph, llvm::DenseSet<const Node*>& stops) {
     if (input.role == Role::input || input.role == Role::parameter) input.value.for_each_tensor(add);
   }
   for (const Node& node : graph.nodes) {
-    bool is_reached = false;
-    node.for_each_operand([&](const Tensor& operand) {
-      is_reached = is_reached || carriers.contains(operand.id()) || carriers.contains(operand.storage().get());
-    });
-    if (!is_reached) continue;
+    const auto carries = [&](const Tensor& x) {
+      return carriers.contains(x.id()) || carriers.contains(x.storage().get());
+    };
+    if (!node.any_operand(carries)) continue;
     if (detaches(node)) {
       stops.insert(&node);
       continue;
     }
-    for (const Value& result : node.results) result.for_each_tensor(add);
-    if (!node.is_settled)
-      effects_of(node).for_each_changed([&](const Tensor& target) { carriers.insert(target.storage().get()); });
+    node.for_each_result(add);
+    effects_of(node).for_each_changed([&](const Tensor& target) { carriers.insert(target.storage().get()); });
     for_each_region(node, [&](size_t, const Region*, const Graph& region) { find_stops(region, stops); });
   }
 }
-
-class StopKeeper : GraphBuilder, public Rewriter {
- public:
-  StopKeeper(const Scope& scope, const llvm::DenseSet<const Node*>& stops, bool is_functional)
-      : GraphBuilder(scope.ops()),
-        Rewriter(scope, *this),
-        stops_(stops),
-        uses_(is_functional ? storage_uses(source_) : StorageUses()),
-        is_functional_(is_functional) {}
-
-  bool has_lost_a_stop = false;
-
- private:
-  Graph rewrite_region(const Scope& region) override {
-    StopKeeper inner(region, stops_, is_functional_);
-    Graph result = inner.run();
-    has_lost_a_stop = has_lost_a_stop || inner.has_lost_a_stop;
-    return result;
-  }
-
-  Results rewrite(const Node& old) override {
-    if (!detaches(old)) return append(carried(old));
-    note_replacement();
-    Tensor value = mapped(old.args.front()).tensor();
-    if (old.op->copies_view != nullptr) value = clone(*this, value, MemoryFormat::contiguous_format);
-    if (!stops_.contains(&old)) return {(*this)("alias", {value})};
-    // Functionalization takes the views of a written tensor anew, as prims.
-    const int64_t last_write = uses_.lookup(old.results.front().tensor().storage().get()).last_write;
-    has_lost_a_stop = has_lost_a_stop || last_write > now();
-    return call(aten().detach, {last_write >= 0 ? clone(*this, value) : value});
-  }
-
-  const llvm::DenseSet<const Node*>& stops_;
-  StorageUses uses_;
-  bool is_functional_;
-};
 
 class OutputDetacher : GraphBuilder, public Rewriter {
  public:
@@ -104,7 +70,7 @@ class OutputDetacher : GraphBuilder, public Rewriter {
   std::vector<Output> outputs() override {
     std::vector<Output> results = Rewriter::outputs();
     for (Output& output : results)
-      output.value = output.value.map([&](const Tensor& value) { return detached(value); }, std::identity());
+      output.value = output.value.map([&](const Tensor& value) { return detached(value); });
     return results;
   }
 
@@ -113,9 +79,7 @@ class OutputDetacher : GraphBuilder, public Rewriter {
 
 }  // namespace
 
-bool is_detach(const Op& op) {
-  return &op == &aten().detach || &op == &aten().detach_ || op.copies_view == &aten().detach;
-}
+bool is_detach(const Op& op) { return &op.uncopied() == &aten().detach || &op == &aten().detach_; }
 
 bool stops_gradients(const Graph& graph) {
   llvm::DenseSet<const Node*> stops;
@@ -123,13 +87,29 @@ bool stops_gradients(const Graph& graph) {
   return !stops.empty();
 }
 
-std::optional<Graph> with_lasting_stops(const Graph& graph, const Target& target) {
+Outcome with_lasting_stops(const Graph& graph, const Target& target) {
   if (!target.layouts) return std::nullopt;
   llvm::DenseSet<const Node*> stops;
   find_stops(graph, stops);
-  StopKeeper keeper(graph, stops, !target.mutation);
-  Graph result = keeper.run();
-  return keeper.has_lost_a_stop ? std::nullopt : std::optional(std::move(result));
+  // Functionalization takes the views of a written tensor anew, as prims, and so would lose a `detach`.
+  llvm::DenseSet<const Node*> follows_a_write;
+  bool precedes_a_write = false;
+  for_each_graph(graph, [&](const Graph& part) {
+    const StorageUses uses = target.mutation ? StorageUses() : storage_uses(part);
+    for (const Node& node : part.nodes) {
+      const int64_t last_write = stops.contains(&node) ? uses.lookup(node.result().storage().get()).last_write : -1;
+      if (last_write >= 0) follows_a_write.insert(&node);
+      precedes_a_write = precedes_a_write || last_write > &node - part.nodes.data();
+    }
+  });
+  if (precedes_a_write) return std::nullopt;
+  return replace_nodes(graph, detaches, [&](Replacer& r, const Node& old) {
+    r.note_replacement();
+    Tensor value = r.mapped(old.self());
+    if (old.op->copies_view != nullptr) value = clone(r, value, MemoryFormat::contiguous_format);
+    if (!stops.contains(&old)) return Results{r("alias", {value})};
+    return r.call(aten().detach, {follows_a_write.contains(&old) ? clone(r, value) : value});
+  });
 }
 
 Graph with_outputs_detached(const Graph& graph) { return OutputDetacher(graph).run(); }

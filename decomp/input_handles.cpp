@@ -1,5 +1,8 @@
-#include "input_handles.h"
-
+// Turns in-place shape ops into views, since a pass may merge two equal tensors. Only an op that reshapes the caller's
+// own input must stay, and it moves to the end of the graph.
+//
+//   before   t_(x);  y = sin(x)                     (x is an input)
+//   after    y = sin(permute(x, [1, 0]));  t_(x)
 #include <llvm/ADT/DenseSet.h>
 #include <primref/graph/effects.h>
 #include <primref/graph/regions.h>
@@ -7,22 +10,23 @@
 #include <primref/meta/graph_builder.h>
 #include <primref/refs/refs.h>
 
+#include "analysis/value_facts.h"
 #include "passes.h"
 
 namespace primref {
 namespace {
 
-/// Clean-up may have put the result of a write in the place of an equal view. In PyTorch that result is the written
-/// handle itself, and would be reshaped with it.
+/// Clean-up may have replaced an output view by the result of an in-place op. In PyTorch that result is the input
+/// itself, so reshaping the input would reshape the output too.
 void give_outputs_own_handles(Graph& graph, const Tensor& input, GraphBuilder& planner) {
   llvm::DenseSet<const void*> written;
   for (const Node& node : graph.nodes) {
-    if (node.op->mutates() && !node.results.empty()) written.insert(node.results.front().tensor().id());
+    if (node.op->mutates() && !node.results.empty()) written.insert(node.result().id());
   }
   for (Output& output : graph.outputs) {
     const auto* tensor = output.value.get_if<Tensor>();
     if (tensor == nullptr || !tensor->shares_storage(input) || !written.contains(tensor->id())) continue;
-    Node view{.op = {std::shared_ptr<const Op>(), &aten().permute},
+    Node view{.op = unowned(aten().permute),
               .args = {*tensor, iota(tensor->rank())},
               .results = {tensor->alias()},
               .names = {planner.names.take(output.name)}};
@@ -33,7 +37,7 @@ void give_outputs_own_handles(Graph& graph, const Tensor& input, GraphBuilder& p
 
 }  // namespace
 
-std::optional<Graph> without_in_place_shapes(const Graph& graph) {
+Outcome without_in_place_shapes(const Graph& graph) {
   for_each_node(graph, [](const Node& node) {
     if (node.op->reshapes_handle && !node.op->is_known())
       fail(ErrorKind::unsupported, "{}: primref cannot tell what layout {} gives its operand", node, node.op->name());
@@ -46,22 +50,17 @@ void reshape_inputs_last(Graph& result, const Graph& source) {
   const std::vector<InputReshape> reshapes = input_reshapes(source);
   if (reshapes.empty()) return;
   GraphBuilder planner(ops_for(source));
-  llvm::StringSet<> symbols;
-  for (const Input& input : source.inputs)
-    for_each_symbol_in(input.value, [&](const Size& symbol) { symbols.insert(describe(symbol)); });
+  const DataSizes data_sizes(source);
   planner.names.reserve_all_of(result);
   for (const auto& [input, nodes] : reshapes) {
     Value handle = result.inputs[input - source.inputs.data()].value;
     give_outputs_own_handles(result, handle.tensor(), planner);
     for (const Node* old : nodes) {
       Args args = old->args;
-      bool needs_more = false;
-      for (const Value& arg : llvm::drop_begin(args)) {
-        arg.for_each_tensor([&](const Tensor&) { needs_more = true; });
-        arg.for_each_symbol(
-            [&](const Size& symbol) { needs_more = needs_more || !symbols.contains(describe(symbol)); });
-      }
-      if (needs_more || !old->results.front().tensor().shares_storage(input->value.tensor()))
+      const auto is_computed = [&](const Value& arg) {
+        return arg.any_tensor([](const Tensor&) { return true; }) || data_sizes.are_in(arg);
+      };
+      if (llvm::any_of(llvm::drop_begin(args), is_computed) || !old->result().shares_storage(input->value.tensor()))
         fail(ErrorKind::unsupported,
              "{}: {} gives the input '{}' other memory, or a layout that depends on other values", *old,
              old->op->name(), input->name);

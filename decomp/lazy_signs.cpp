@@ -1,5 +1,8 @@
-// In PyTorch, `conj` gives a view that is conjugated as it is read or written, and its `imag` one that is negated. Here
-// such a view becomes a plain one, and each node that uses it gets a copy with the signs applied.
+// In PyTorch, `conj` gives a view that is conjugated as it is read or written, and the `imag` of that view is negated.
+// Here such a view becomes a plain view, and each node that uses it gets a copy with the signs applied.
+//
+//   before   c = conj(z);              y = mul(c[0], w)
+//   after    c = permute(z, [0, 1]);   y = mul(conj_physical(c[0]), w)
 #include <primref/graph/effects.h>
 #include <primref/graph/regions.h>
 #include <primref/internal/named_ops.h>
@@ -28,8 +31,6 @@ struct SignOps {
   const Op& set_ = ops.at("set_.source_Tensor");
   const Op& resolve_conj = ops.at("resolve_conj");
   const Op& resolve_neg = ops.at("resolve_neg");
-  /// Those whose rules call `_conj`.
-  std::array<const Op*, 4> others{&ops.at("conj"), &ops.at("adjoint"), &ops.at("mH"), &ops.at("matrix_H")};
 };
 
 const SignOps& sign_ops() {
@@ -38,9 +39,7 @@ const SignOps& sign_ops() {
 }
 
 bool makes_lazy_view(const Node& node) {
-  const Op* op = node.op.get();
-  return op == &sign_ops().conj || op == &sign_ops().neg ||
-         (llvm::is_contained(sign_ops().others, op) && is_complex(node.args[0].tensor().dtype()));
+  return node.op->gives_lazy_view && (node.is(sign_ops().neg) || is_complex(node.self().dtype()));
 }
 
 class SignResolver : GraphBuilder, public Rewriter {
@@ -68,25 +67,20 @@ class SignResolver : GraphBuilder, public Rewriter {
   }
 
   Value as_read(const Value& value) {
-    return value.map([&](const Tensor& tensor) { return applied(signs_.lookup(tensor.id()), tensor); },
-                     std::identity());
+    return value.map([&](const Tensor& tensor) { return applied(signs_.lookup(tensor.id()), tensor); });
   }
 
   Results resolve(Node node) {
-    bool is_touched = makes_lazy_view(node);
-    node.for_each_operand([&](const Tensor& operand) { is_touched = is_touched || signs_.lookup(operand.id()); });
-    if (!is_touched) return append(std::move(node));
+    const auto has_signs = [&](const Tensor& operand) { return static_cast<bool>(signs_.lookup(operand.id())); };
+    if (!makes_lazy_view(node) && !node.any_operand(has_signs)) return append(std::move(node));
     const Op& op = *node.op;
     if (op.is_known()) op.signature.complete(node.args, op.takes_numbers);
     if (const Tensor result = by_signs_alone(op, node.args)) return {result};
     if (!effects_of(node).writes.empty() || !op.regions.empty()) return on_copies(std::move(node));
     if (!op.is_known()) return op.kind == OpKind::view ? as_view(std::move(node)) : on_copies(std::move(node));
     Call call = plan(op, node.args);
-    bool views = op.uses_addresses;
-    Value(call.results).for_each_tensor([&](const Tensor& result) {
-      node.for_each_operand([&](const Tensor& operand) { views = views || result.shares_storage(operand); });
-    });
-    if (!views) return on_copies(std::move(node));
+    const auto is_view = [&](const Tensor& result) { return node.aliases_operand(result); };
+    if (!op.uses_addresses && !Value(call.results).any_tensor(is_view)) return on_copies(std::move(node));
     if (!op.rule) return as_view(std::move(node));
     op.rule(call);
     return std::move(call.results);
@@ -117,7 +111,7 @@ class SignResolver : GraphBuilder, public Rewriter {
   }
 
   Results as_view(Node node) {
-    const Signs signs = signs_.lookup(node.args.front().tensor().id());
+    const Signs signs = signs_.lookup(node.self().id());
     Results results = append(std::move(node));
     Value(results).for_each_tensor([&](const Tensor& result) { signed_as(signs, result); });
     return results;
@@ -133,7 +127,7 @@ class SignResolver : GraphBuilder, public Rewriter {
       if (copies.count(operand.id()) == 0) copies[operand.id()] = as_read(operand).tensor();
       return copies[operand.id()];
     };
-    for (Value& arg : node.args) arg = arg.map(copy_of, std::identity());
+    for (Value& arg : node.args) arg = arg.map(copy_of);
     if (!written.empty() && !node.op->is_known())
       fail(ErrorKind::unsupported, "{} may write to {}, which is conjugated or negated as it is read", node.op->name(),
            written.front());
@@ -174,7 +168,7 @@ class SignResolver : GraphBuilder, public Rewriter {
 
 }  // namespace
 
-std::optional<Graph> without_lazy_signs(const Graph& graph) {
+Outcome without_lazy_signs(const Graph& graph) {
   if (!any_node(graph, makes_lazy_view)) return std::nullopt;
   return SignResolver(graph).run();
 }

@@ -1,13 +1,8 @@
-#include "pipeline.h"
-
-#include <primref/decomp/check.h>
+// The list of passes, and the legalize loop that brings the graph into the forms that each pass needs.
 #include <primref/graph/regions.h>
+#include <primref/refs/refs.h>
 
 #include "analysis/hidden_effects.h"
-#include "clean/clean_up.h"
-#include "explicit/verifier.h"
-#include "functional/aliases.h"
-#include "input_handles.h"
 #include "layouts/dependence.h"
 #include "passes.h"
 #include "target/fit.h"
@@ -15,13 +10,26 @@
 namespace primref {
 namespace {
 
+/// A set of these. A target with mutation needs no functional graph, and only an explicit target an explicit graph.
+using Forms = unsigned;
+/// No rule would bring a node closer to the target.
+constexpr Forms kLegal = 1U << 0;
+/// No node writes.
+constexpr Forms kFunctional = 1U << 1;
+/// Clean-up has nothing left to remove.
+constexpr Forms kClean = 1U << 2;
+/// No node leaves anything implied. The verifier can tell only once the graph is value-only too.
+constexpr Forms kExplicit = 1U << 3;
+/// No value aliases another.
+constexpr Forms kValueOnly = 1U << 4;
+
 struct Pass {
   std::string_view name;
   bool (*is_wanted)(const Job&);
   Outcome (*run)(const Graph&, const Job&);
   Forms needs;
   Forms gives;
-  /// The forms that it can lose by changing the graph.
+  /// The forms that the graph can lose if the pass changes it.
   Forms breaks;
 };
 
@@ -48,12 +56,15 @@ Outcome run_lower(const Graph& graph, const Job& job) {
   return lower_for(graph, job.target, {&job.rules, job.partial});
 }
 
+/// The caller's rules have replaced the ops that the target lists, and would replace their own calls of those again.
 Outcome run_legalize(const Graph& graph, const Job& job) {
-  return has_illegal_nodes(graph, job.target) ? lower_for(graph, job.target, {.partial = job.partial}) : std::nullopt;
-}
-
-Outcome run_functionalize(const Graph& graph, const Job& job) {
-  return has_writes(graph) ? Outcome(functionalize_for(graph, job.target)) : std::nullopt;
+  if (!has_illegal_nodes(graph, job.target)) return std::nullopt;
+  auto rules = job.rules;
+  std::erase_if(rules, [&](const auto& rule) {
+    const Op* op = ops_for(graph).find(rule.first);
+    return op == nullptr || job.target.lists(*op);
+  });
+  return lower_for(graph, job.target, {&rules, job.partial});
 }
 
 /// Padding takes its bounds from asserts, so those are dropped only after it.
@@ -68,19 +79,17 @@ Outcome run_remove_addresses(const Graph& graph, const Job& job) {
   return without_addresses(graph, job.target);
 }
 
-Outcome run_limit_rank(const Graph& graph, const Job& job) { return with_rank_limited(graph, job.target.max_rank); }
-
 constexpr Forms kReady = kLegal | kFunctional | kClean;
 constexpr Forms kStale = kLegal | kClean;
 
 // clang-format off
 /// The legalize loop runs the first of these whose form is missing, until none is.
 constexpr auto kLegalizers = std::to_array<Pass>({
-    // name            wanted if        run                        needs gives        breaks
-    {"functionalize",  has_no_mutation, run_functionalize,         {},   kFunctional, kStale | kExplicit},
-    {"legalize",       always,          run_legalize,              {},   kLegal,      kFunctional | kClean | kExplicit},
-    {"restate",        wants_explicit,  for_target<made_explicit>, {},   kExplicit,   kStale},
-    {"clean up",       always,          run_clean_up,              {},   kClean,      {}},
+    // name           wanted if        run                            needs gives     breaks
+    {"functionalize", has_no_mutation, for_target<functionalize_for>, {}, kFunctional, kStale | kExplicit},
+    {"legalize",      always,          run_legalize,                  {}, kLegal,      kFunctional | kClean | kExplicit},
+    {"restate",       wants_explicit,  for_target<made_explicit>,     {}, kExplicit,   kStale},
+    {"clean up",      always,          run_clean_up,                  {}, kClean,      {}},
 });
 
 constexpr auto kPreparation = std::to_array<Pass>({
@@ -99,12 +108,12 @@ constexpr auto kPipeline = std::to_array<Pass>({
     // name             wanted if        run                                    needs       gives breaks
     {"compute parts",   has_no_mutation, for_target<without_reinterpretations>, kReady,     {},   kReady},
     kRemoveAddresses,
-    {"narrow to int32", has_no_int64,    for_target<narrow>,                    kFunctional, {},  kStale},
+    {"narrow to int32", has_no_int64,    for_target<without_int64>,             kReady,     {},   kReady},
     {"the waist",       has_no_layouts,  by_way_of_explicit_form,               kReady,     {},   kStale},
-    {"make a verdict",  wants_verdict,   plain<with_verdict>,                   kReady,     {},   kStale},
+    {"make a verdict",  wants_verdict,   for_target<with_verdict>,              kReady,     {},   kStale},
     {"make explicit",   wants_explicit,  for_target<made_explicit>,             kReady,     kExplicit, kStale},
     kRemoveLayouts,
-    {"limit ranks",     limits_rank,     run_limit_rank,                        kValueOnly, {},   {}},
+    {"limit ranks",     limits_rank,     for_target<with_rank_limited>,         kValueOnly, {},   {}},
 });
 // clang-format on
 
@@ -115,10 +124,7 @@ void verify_forms(const Graph& graph, Forms forms, const Target& target) {
   } catch (const Error& error) {
     fail(ErrorKind::defect, "{}", error.what());
   }
-  const auto makes_view = [](const Node& node) {
-    return node.op->is_known() &&
-           llvm::any_of(node.results, [&](const Value& result) { return is_view_result(node, result); });
-  };
+  const auto makes_view = [](const Node& node) { return node.op->is_known() && gives_view(node); };
   if ((forms & kFunctional) != 0 && has_writes(graph)) fail(ErrorKind::defect, "the graph still writes");
   if ((forms & kValueOnly) == 0) return;
   if (any_node(graph, makes_view)) fail(ErrorKind::defect, "the graph still has a view");

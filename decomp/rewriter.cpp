@@ -1,41 +1,37 @@
 #include "rewriter.h"
 
-#include <primref/decomp/decompose.h>
 #include <primref/graph/regions.h>
 #include <primref/prims/prims.h>
 
+#include "passes.h"
+
 namespace primref {
 
-namespace {
+std::optional<Graph> replace_nodes(const Graph& graph, Replacer::Selects selects, Replacer::Replace replace,
+                                   RewriteOptions options) {
+  return any_node(graph, selects) ? std::optional(Replacer(graph, selects, replace, options).run()) : std::nullopt;
+}
 
-using Replace = llvm::function_ref<Results(GraphBuilder&, Node)>;
+Graph with_nodes_replaced(const Graph& graph, llvm::function_ref<Results(GraphBuilder&, Node)> replace) {
+  const auto replace_mapped = [&](Replacer& r, const Node& old) { return replace(r, r.mapped(old)); };
+  return Replacer(
+             graph, [](const Node&) { return true; }, replace_mapped)
+      .run();
+}
 
-/// Without `replace`, it copies the graph.
-class Copier : GraphBuilder, public Rewriter {
- public:
-  explicit Copier(const Scope& scope, Replace replace = {})
-      : GraphBuilder(scope.ops()), Rewriter(scope, *this), replace_(replace) {}
-
- private:
-  Results rewrite(const Node& old) override { return replace_ ? replace_(*this, mapped(old)) : append(carried(old)); }
-  Graph rewrite_region(const Scope& region) override { return Copier(region, replace_).run(); }
-
-  Replace replace_;
-};
-
-}  // namespace
-
-Graph with_nodes_replaced(const Graph& graph, Replace replace) { return Copier(graph, replace).run(); }
-
-Rewriter::Rewriter(const Scope& scope, GraphBuilder& builder, Inputs inputs)
-    : source_(scope.graph), is_region_(scope.is_region()), builder_(builder), symbols_(scope.symbols) {
+Rewriter::Rewriter(const Scope& scope, GraphBuilder& builder, RewriteOptions options)
+    : source_(scope.graph),
+      is_region_(scope.is_region()),
+      options_(options),
+      builder_(builder),
+      symbols_(scope.symbols) {
   const size_t values = source_.inputs.size() + source_.nodes.size();
   if (is_region_) builder.nest_in(*scope.outer);
   builder.names.reserve_all_of(source_);
   builder.expect(values);
   tensors_.reserve(values);
   storages_.reserve(values);
-  if (inputs == Inputs::own && !is_region_) return;
+  if (options.adds_inputs && !is_region_) return;
   for (size_t i = 0; i < source_.inputs.size(); ++i) {
     Input input = source_.inputs[i];
     if (is_region_) {
@@ -47,7 +43,9 @@ Rewriter::Rewriter(const Scope& scope, GraphBuilder& builder, Inputs inputs)
   }
 }
 
-Graph Rewriter::rewrite_region(const Scope& region) { return Copier(region).run(); }
+Graph Rewriter::rewrite_region(const Scope& region) {
+  return Replacer(region, [](const Node&) { return false; }, {}).run();
+}
 
 Scope Rewriter::scope_of(const Op& op, const Args& args, const Region* region, const Graph& graph) {
   Scope scope(graph);
@@ -88,6 +86,7 @@ Graph Rewriter::run() {
   graph.calling_convention = source_.calling_convention;
   graph.archive = source_.archive;
   graph.is_differentiable = source_.is_differentiable;
+  if (options_.removes_dead_nodes) remove_dead_nodes(graph, is_region_);
   return graph;
 }
 
@@ -155,6 +154,10 @@ Value Rewriter::mapped(const Value& value) {
   return value.map_expressions([&](const Tensor& tensor) { return mapped(tensor); }, symbols_);
 }
 
+Args Rewriter::args_with(const Node& old, llvm::function_ref<Tensor(const Tensor&)> replace) const {
+  return Value(old.args).map_expressions(replace, symbols_).get<Value::List>();
+}
+
 Tensor Rewriter::layout_of(const Tensor& old) const {
   const auto mapped_sizes = [&](Shape sizes) {
     for (Size& size : sizes) size = mapped_size(size);
@@ -213,7 +216,9 @@ Node Rewriter::with_args_mapped(const Node& node) {
 Node Rewriter::completed(Node copy, const Node& node) {
   for_each_region(node, [&](size_t position, const Region* region, const Graph& graph) {
     within(region_name(*node.op, position), [&] {
-      Graph rewritten = rewrite_region(scope_of(*node.op, copy.args, region, graph));
+      const Scope scope = scope_of(*node.op, copy.args, region, graph);
+      const bool is_copied = scope.is_opaque() && !options_.enters_opaque_regions;
+      Graph rewritten = is_copied ? Rewriter::rewrite_region(scope) : rewrite_region(scope);
       copy.args[position] = Value::Subgraph(std::make_shared<Graph>(std::move(rewritten)));
     });
   });

@@ -1,4 +1,7 @@
-// Carries a graph's values over into the graph that a pass is building.
+// The base of the passes: it walks a graph, and carries its values over into the graph that a pass is building.
+//
+//   replace_nodes(graph, is_relu, [](Replacer& r, const Node& old) { return Results{maximum(r, r.mapped(old.self()),
+//   0)}; });
 #pragma once
 
 #include <primref/meta/graph_builder.h>
@@ -25,13 +28,26 @@ struct Scope {
   SizeMap symbols;
 };
 
+struct RewriteOptions {
+  /// The pass adds the inputs of a whole graph itself, and calls `stand_in` for each. A region's are always added.
+  bool adds_inputs = false;
+  /// A result that comes out in another layout is copied into its old layout.
+  bool restores_layouts = true;
+  /// False copies the regions of unknown ops as they are.
+  bool enters_opaque_regions = true;
+  bool removes_dead_nodes = false;
+};
+
+/// For a pass after which layouts do not matter.
+inline constexpr RewriteOptions kOnValues{.restores_layouts = false, .enters_opaque_regions = false};
+/// The same for a pass that no clean-up follows.
+inline constexpr RewriteOptions kPrunedValues{
+    .restores_layouts = false, .enters_opaque_regions = false, .removes_dead_nodes = true};
+
 class Rewriter {
  public:
-  enum class Inputs : bool { same, own };
-
-  /// Keeps the source's names free. With `Inputs::own` the subclass adds the inputs of a whole graph, and calls
-  /// `stand_in` for each. The inputs of a region are always added here.
-  Rewriter(const Scope& scope, GraphBuilder& builder, Inputs inputs = Inputs::same);
+  /// Keeps the source's names free.
+  Rewriter(const Scope& scope, GraphBuilder& builder, RewriteOptions options = {});
   Rewriter(const Rewriter&) = delete;
   virtual ~Rewriter() = default;
 
@@ -41,27 +57,26 @@ class Rewriter {
  protected:
   /// `node` is of the source graph.
   virtual Results rewrite(const Node& node) = 0;
-  /// Called once for each region of a node that is mapped. A pass runs itself on it; this only copies it.
+  /// Called once for each region of a node that is mapped. A pass runs itself on the region; the default copies it.
   virtual Graph rewrite_region(const Scope& region);
   /// The new value that stands for a tensor of the source graph.
   virtual Tensor mapped(const Tensor& tensor);
   virtual std::vector<Mutation> mutations();
   virtual std::vector<Output> outputs();
-  /// Whether a new tensor is to be copied into its old layout, should it have come out in another.
-  virtual bool restores_layout(const Tensor& /*old*/) const { return true; }
+  virtual bool restores_layout(const Tensor& /*old*/) const { return options_.restores_layouts; }
 
   /// `old` is an input of the source graph, or a symbol.
   void stand_in(const Value& old, const Value& now);
-  /// From here on, new nodes name the op of the node being rewritten as their origin, unless it has one itself.
+  /// From here on, new nodes name the op of the node being rewritten as their origin, unless that node has an origin.
   void note_replacement();
 
   Value mapped(const Value& value);
-  /// The node with its operands mapped and its regions rewritten. It may be changed, and is planned when it is
-  /// appended.
+  /// The node with its operands mapped and its regions rewritten. Its meta rule runs when it is appended.
   Node mapped(const Node& node);
-  /// The same for a node that will be appended as it is. Its results are reused if its operands have kept their
-  /// layouts.
+  /// As `mapped`, for a node that is appended unchanged. It keeps its results if its operands have kept their layouts.
   Node carried(const Node& node);
+  /// The arguments of a node of the source graph, with `replace` for each tensor. Regions are not rewritten.
+  Args args_with(const Node& old, llvm::function_ref<Tensor(const Tensor&)> replace) const;
   /// One region of a node of the source graph, for a call with these new arguments.
   Scope scope_of(const Op& op, const Args& args, const Region* region, const Graph& graph);
   Size mapped_size(const Size& size) const;
@@ -72,6 +87,7 @@ class Rewriter {
 
   const Graph& source_;
   const bool is_region_;
+  const RewriteOptions options_;
 
  private:
   Node with_args_mapped(const Node& node);
@@ -84,5 +100,29 @@ class Rewriter {
   llvm::DenseMap<const Storage*, std::shared_ptr<Storage>> storages_;
   SizeMap symbols_;
 };
+
+/// A pass that has no state of its own. It replaces the nodes that `selects` picks, also within regions.
+class Replacer : public GraphBuilder, public Rewriter {
+ public:
+  using Selects = llvm::function_ref<bool(const Node&)>;
+  using Replace = llvm::function_ref<Results(Replacer&, const Node& old)>;
+
+  Replacer(const Scope& scope, Selects selects, Replace replace, RewriteOptions options = {})
+      : GraphBuilder(scope.ops()), Rewriter(scope, *this, options), selects_(selects), replace_(replace) {}
+
+  using GraphBuilder::plan;
+  using Rewriter::layout_of, Rewriter::mapped, Rewriter::note_replacement;
+
+ private:
+  Results rewrite(const Node& old) override { return selects_(old) ? replace_(*this, old) : append(carried(old)); }
+  Graph rewrite_region(const Scope& region) override { return Replacer(region, selects_, replace_, options_).run(); }
+
+  Selects selects_;
+  Replace replace_;
+};
+
+/// Runs a `Replacer`, unless it would pick no node.
+std::optional<Graph> replace_nodes(const Graph& graph, Replacer::Selects selects, Replacer::Replace replace,
+                                   RewriteOptions options = {});
 
 }  // namespace primref

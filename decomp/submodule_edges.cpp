@@ -20,17 +20,16 @@ struct Life {
   }
 };
 
-/// An edge is an unknown view, and functionalization refuses one of a tensor that is written. So where no write can be
-/// seen across an edge, copies keep the writes on either side away from it.
+/// An edge is an unknown view, and functionalization refuses an unknown view of a written tensor. So a written tensor
+/// crosses the edge as a copy, wherever no write has to be seen on the other side.
 class EdgeMarker : GraphBuilder, public Rewriter {
  public:
   EdgeMarker(const Graph& graph, llvm::ArrayRef<SubmoduleCall> calls)
       : GraphBuilder(ops_for(graph)), Rewriter(graph, *this), calls_(calls) {
-    for (const Input& input : graph.inputs)
-      input.value.for_each_tensor([&](const Tensor& tensor) { lives_.try_emplace(tensor.storage().get()); });
+    graph.for_each_input([&](const Tensor& tensor) { lives_.try_emplace(tensor.storage().get()); });
     for (int64_t time = 0; time < std::ssize(graph.nodes); ++time) {
-      for (const Value& result : graph.nodes[time].results)
-        result.for_each_tensor([&](const Tensor& tensor) { lives_.try_emplace(tensor.storage().get(), Life{time}); });
+      graph.nodes[time].for_each_result(
+          [&](const Tensor& tensor) { lives_.try_emplace(tensor.storage().get(), Life{time}); });
       const Effects effects = effects_of(graph.nodes[time]);
       effects.for_each_changed([&](const Tensor& tensor) { life_of(tensor).writes.push_back(time); });
       for (const Tensor& tensor : effects.addressed) life_of(tensor).is_addressed = true;

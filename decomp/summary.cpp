@@ -8,7 +8,7 @@ Summary::Summary(const Graph& before, const Graph& after) {
   for_each_node(after, [&](const Node& node) {
     ++(node.op->is_known() ? left : unknown)[node.op->name()];
     --rewritten[node.op->name()];
-    const auto* result = node.may_overflow && !node.results.empty() ? node.results.front().get_if<Tensor>() : nullptr;
+    const auto* result = node.may_overflow ? node.result_if() : nullptr;
     if (result != nullptr && is_half(result->dtype()))
       ++less_precise[node.origin && !node.origin->op.empty() ? node.origin->op : node.op->name()];
   });

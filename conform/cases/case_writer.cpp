@@ -128,8 +128,9 @@ std::string case_file_text(llvm::ArrayRef<std::string> cases) {
   constexpr std::array kKeysOfVersion2{R"("seeded_data":)", R"("huge_strides":)", R"("by_reference":)"};
   const bool is_new =
       llvm::any_of(kKeysOfVersion2, [&](const char* key) { return llvm::StringRef(lines).contains(key); });
-  return fmt::format(R"({{"format":"primref.cases","version":{},"cases":[{}]}}{})", is_new ? 2 : 1, "\n" + lines + "\n",
-                     '\n');
+  JsonObject file;
+  file.string("format", "primref.cases").integer("version", is_new ? 2 : 1).raw("cases", "[\n" + lines + "\n]");
+  return file.text() + '\n';
 }
 
 }  // namespace primref

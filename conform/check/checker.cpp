@@ -347,7 +347,8 @@ CheckSet checks_waived_by(const Target& target) {
 
 CheckOptions for_lowered_graphs(const Target& target, CheckOptions options) {
   options.off.insert(checks_waived_by(target));
-  options.computes_parts = !target.lists(aten().view_as_real) || !target.lists(aten().view_dtype);
+  options.computes_parts =
+      !target.lists(aten().view_as_real) || !target.lists(aten().view_as_complex) || !target.lists(aten().view_dtype);
   return options;
 }
 

@@ -16,14 +16,8 @@ namespace {
        node.op->name(), what, remedy);
 }
 
-void for_each_graph(const Graph& graph, llvm::function_ref<void(const Graph&)> visit) {
-  visit(graph);
-  for_each_node(graph, [&](const Node& node) {
-    for_each_region(node, [&](size_t, const Region*, const Graph& region) { visit(region); });
-  });
-}
-
-/// Storages that may be one memory. The two that live longest tell whether any other outlives a write to one.
+/// Classes of storages that may be the same memory. A class keeps its two longest-lived members, which is enough to
+/// tell whether a write to one member is outlived by another.
 class AliasClasses {
  public:
   struct Member {
@@ -90,7 +84,7 @@ void refuse_writes_to_hidden_aliases(const Graph& whole, const Target& target) {
         const auto join = [&](const Tensor& result) {
           if (node.op->schema.empty() || result.dtype() == operand.dtype()) classes.join(operand, result, node);
         };
-        for (const Value& result : node.results) result.for_each_tensor(join);
+        node.for_each_result(join);
       }
     }
   });
@@ -112,7 +106,7 @@ void refuse_hidden_writes_to_views(const Graph& whole, const Target& target) {
         if (values_on.lookup(storage) > 1 && uses.lookup(storage).is_live_after(&node - graph.nodes.data()))
           refuse(node, fmt::format("it may write to {}, which is a view or has one", operand));
       }
-      for (const Value& result : node.results) result.for_each_tensor(count);
+      node.for_each_result(count);
     }
   });
 }

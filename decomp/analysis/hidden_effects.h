@@ -7,12 +7,12 @@
 
 namespace primref {
 
-/// A target that takes no in-place op and lists an unknown one says by that that the op is a pure function.
+/// A target that takes no in-place op and lists an unknown op promises that the op is a pure function.
 inline bool is_trusted(const Target& target, const Op& op) { return !op.is_known() && target.lists(op); }
 
 /// For functionalization, after which a write is no longer seen through an alias that the graph doesn't show.
 void refuse_writes_to_hidden_aliases(const Graph& graph, const Target& target);
-/// For a graph whose views become copies, after which a hidden write to one is not seen through the others.
+/// For a graph whose views become copies, after which a hidden write to a view no longer reaches its base.
 void refuse_hidden_writes_to_views(const Graph& graph, const Target& target);
 
 }  // namespace primref

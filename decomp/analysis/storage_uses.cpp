@@ -1,6 +1,7 @@
 #include "storage_uses.h"
 
 #include <primref/graph/effects.h>
+#include <primref/graph/regions.h>
 #include <primref/internal/named_ops.h>
 
 namespace primref {
@@ -17,7 +18,7 @@ void StorageUse::merge(const StorageUse& other) {
 StorageUses storage_uses(const Graph& graph) {
   StorageUses uses(graph.inputs.size() + graph.nodes.size());
   const auto use = [&](const Tensor& tensor) -> StorageUse& { return uses[tensor.storage().get()]; };
-  for (const Input& input : graph.inputs) input.value.for_each_tensor([&](const Tensor& t) { use(t).is_input = true; });
+  graph.for_each_input([&](const Tensor& t) { use(t).is_input = true; });
   for (int64_t time = 0; time < std::ssize(graph.nodes); ++time) {
     const Node& node = graph.nodes[time];
     node.for_each_operand([&](const Tensor& t) { use(t).last_read = time; });
@@ -25,28 +26,33 @@ StorageUses storage_uses(const Graph& graph) {
     effects.for_each_changed([&](const Tensor& t) { use(t).last_write = time; });
     for (const Tensor& operand : effects.addressed) use(operand).is_addressed = true;
     // Whether bytes can be seen as another dtype depends on where they lie.
-    if (node.op->reinterprets) use(node.args.front().tensor()).is_addressed = true;
+    if (node.op->reinterprets) use(node.self()).is_addressed = true;
     // A view of a detached tensor cannot stand in for the same view of the original.
-    if (node.op.get() == &aten().detach) use(node.args.front().tensor()).has_hidden_aliases = true;
+    if (node.is(aten().detach)) use(node.self()).has_hidden_aliases = true;
     if (effects.may_alias.empty()) continue;
     const auto entangle = [&](const Tensor& t) { use(t).has_hidden_aliases = true; };
     llvm::for_each(effects.may_alias, entangle);
-    for (const Value& result : node.results) result.for_each_tensor(entangle);
+    node.for_each_result(entangle);
   }
-  // These results lie in their storage as the first operand does in its own, so an address in one counts on the other.
+  // These results lie in their storage as the first operand does in its own, so an address in the result is an
+  // address in the operand.
   for (const Node& node : llvm::reverse(graph.nodes)) {
     const Op& op = *node.op;
     const bool keeps_place = op.writes_through_view != nullptr || &op == aten().copy_.twin;
-    if (keeps_place && use(node.results.front().tensor()).is_addressed)
-      use(node.args.front().tensor()).is_addressed = true;
+    if (keeps_place && use(node.result()).is_addressed) use(node.self()).is_addressed = true;
   }
-  for (const Output& output : graph.outputs)
-    output.value.for_each_tensor([&](const Tensor& t) { use(t).escapes = true; });
+  graph.for_each_output([&](const Tensor& t) { use(t).escapes = true; });
   for (const Mutation& mutation : graph.mutations) {
     use(mutation.value).escapes = true;
     use(mutation.input).last_write = std::ssize(graph.nodes);
   }
   return uses;
+}
+
+void for_each_graph(const Graph& graph, llvm::function_ref<void(const Graph&)> visit) {
+  visit(graph);
+  for (const Node& node : graph.nodes)
+    for_each_region(node, [&](size_t, const Region*, const Graph& region) { for_each_graph(region, visit); });
 }
 
 ArgumentWrites writes_to_other_arguments(const Graph& graph) {
@@ -55,15 +61,14 @@ ArgumentWrites writes_to_other_arguments(const Graph& graph) {
     input.value.for_each_tensor([&](const Tensor& tensor) { inputs[tensor.storage().get()] = &input; });
   ArgumentWrites writes;
   for (int64_t time = 0; time < std::ssize(graph.nodes); ++time) {
-    if (graph.nodes[time].is_settled) continue;
     effects_of(graph.nodes[time]).for_each_changed([&](const Tensor& target) {
       const Input* written = inputs.lookup(target.storage().get());
       if (written == nullptr) return;
       for (const auto& [storage, other] : inputs) {
         // Which weights share memory is known.
-        const bool may_be_one = (written->role == Role::input || other->role == Role::input) &&
-                                other->value.tensor().dtype() == written->value.tensor().dtype();
-        if (may_be_one && other != written) writes[storage].push_back(time);
+        const bool may_be_same = (written->role == Role::input || other->role == Role::input) &&
+                                 other->value.tensor().dtype() == written->value.tensor().dtype();
+        if (may_be_same && other != written) writes[storage].push_back(time);
       }
     });
   }

@@ -25,6 +25,8 @@ struct StorageUse {
 using StorageUses = llvm::DenseMap<const Storage*, StorageUse>;
 
 StorageUses storage_uses(const Graph& graph);
+/// Visits a graph and each region within it, for an analysis that takes them one at a time.
+void for_each_graph(const Graph& graph, llvm::function_ref<void(const Graph&)> visit);
 
 /// In PyTorch, a caller may pass one tensor twice, or pass one of the module's own buffers. For the storage of each
 /// input, this has the times at which the graph writes to another input that could be the same memory.

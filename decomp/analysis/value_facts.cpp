@@ -37,10 +37,10 @@ ValueRange range_of_number(const Scalar& number) {
 
 /// The sizes and strides of the dims along which the tensor really moves.
 Shape footprint(const Tensor& tensor) {
-  Ints dims = iota(tensor.rank());
-  llvm::erase_if(dims, [&](int64_t dim) { return same(tensor.size(dim), 1) || same(tensor.stride(dim), 0); });
   Shape steps;
-  for (const int64_t dim : dims) steps.append({tensor.size(dim), tensor.stride(dim)});
+  for (const auto& [size, stride] : llvm::zip(tensor.shape(), tensor.strides())) {
+    if (!same(size, 1) && !same(stride, 0)) steps.append({size, stride});
+  }
   return steps;
 }
 
@@ -55,15 +55,18 @@ bool contains(const Tensor& outer, const Tensor& inner) {
 
 }  // namespace
 
+bool has_range_rule(const Op& op) {
+  const bool only_moves = op.kind == OpKind::copy || op.kind == OpKind::view || op.kind == OpKind::move;
+  return op.range != nullptr || (op.is_known() && (op.gives_positions || only_moves));
+}
+
 std::optional<ValueRange> declared_range(const Node& node, llvm::function_ref<ValueRange(const Value&)> range_of) {
   const Op& op = *node.op;
   const auto operand = [&](size_t position) { return range_of(node.args[position]); };
+  if (!has_range_rule(op)) return std::nullopt;
   if (op.range != nullptr) return op.range({op, node.args, operand});
-  if (!op.is_known()) return std::nullopt;
-  if (op.gives_positions) return ValueRange{0, node.args.front().tensor().numel()};
-  if (op.kind == OpKind::copy) return operand(op.copied_argument());
-  if (op.kind == OpKind::view || op.kind == OpKind::move) return among_operands({op, node.args, operand});
-  return std::nullopt;
+  if (op.gives_positions) return ValueRange{0, node.self().numel()};
+  return op.kind == OpKind::copy ? operand(op.copied_argument()) : among_operands({op, node.args, operand});
 }
 
 void ValueFacts::assume(const Tensor& tensor, ValueRange range) {
@@ -88,7 +91,7 @@ void ValueFacts::learn_effects(const Node& node) {
     known.windows.clear();
   };
   llvm::for_each(effects.may_alias, entangle);
-  for (const Value& result : node.results) result.for_each_tensor(entangle);
+  node.for_each_result(entangle);
 }
 
 void ValueFacts::learn(const Node& node, llvm::ArrayRef<IndexRange> checked) {
@@ -96,7 +99,7 @@ void ValueFacts::learn(const Node& node, llvm::ArrayRef<IndexRange> checked) {
     if (surely(range.applies)) assume(range.index, {node.in_range ? 0 : range.low, range.high - 1});
   }
   if (const auto& check = node.range_check) assume(check->index, {check->low, check->high - 1});
-  if (!node.is_settled) learn_effects(node);
+  learn_effects(node);
 
   const Op& op = *node.op;
   const Tensor* result = node.results.empty() ? nullptr : node.results.back().get_if<Tensor>();

@@ -6,12 +6,33 @@
 
 namespace primref {
 
-/// The range of the node's last result by its op's own rule, or nothing if the op has no such rule.
+bool has_range_rule(const Op& op);
+/// The range of the node's last result by its op's rule, or nothing if the op has none.
 std::optional<ValueRange> declared_range(const Node& node, llvm::function_ref<ValueRange(const Value&)> range_of);
 
 inline bool excludes_zero(const ValueRange& range) {
   return range.lies_within(1, INT64_MAX) || range.lies_within(INT64_MIN, -1);
 }
+
+/// Tells the sizes that depend on data from the sizes that a graph's inputs give.
+class DataSizes {
+ public:
+  explicit DataSizes(const Graph& graph) {
+    for (const Input& input : graph.inputs)
+      for_each_symbol_in(input.value, [&](const Size& symbol) { given_.insert(describe(symbol)); });
+  }
+
+  /// In a `Value` or a `Node`.
+  template <class Holder>
+  bool are_in(const Holder& holder) const {
+    bool found = false;
+    for_each_symbol_in(holder, [&](const Size& symbol) { found = found || !given_.contains(describe(symbol)); });
+    return found;
+  }
+
+ private:
+  llvm::StringSet<> given_;
+};
 
 class ValueFacts {
  public:

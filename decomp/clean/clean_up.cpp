@@ -1,5 +1,7 @@
 // Removes nodes that repeat another, that change nothing, or whose results nobody reads.
-#include "clean_up.h"
+//
+//   before   a = sin(x);  b = sin(x);  c = clone(b);  d = cos(x);  y = add(a, c)
+//   after    a = sin(x);  y = add(a, a)
 
 #include <primref/graph/effects.h>
 #include <primref/internal/named_ops.h>
@@ -9,6 +11,7 @@
 
 #include "analysis/storage_uses.h"
 #include "analysis/value_facts.h"
+#include "passes.h"
 #include "rewriter.h"
 
 namespace primref {
@@ -32,7 +35,7 @@ StorageUses cautious_uses(const Graph& graph, const ArgumentWrites& argument_wri
 
 Graph cleaned_up(const Scope& scope, bool checks);
 
-/// Equal for what is interchangeable.
+/// Two calls, or two views, with equal keys are interchangeable.
 using Key = llvm::SmallVector<uint64_t, 32>;
 
 void append_text(Key& key, llvm::StringRef text) {
@@ -60,7 +63,7 @@ class KeyMap {
  public:
   explicit KeyMap(size_t room) : entries_(room) {}
 
-  /// With whether it is new.
+  /// The entry for a key, and whether it was just added.
   std::pair<T&, bool> entry(llvm::ArrayRef<uint64_t> key) {
     const auto [place, is_new] = entries_.try_emplace(key.copy(keys_));
     return {place->second, is_new};
@@ -83,13 +86,11 @@ class Simplifier : FactBuilder, public Rewriter {
         uses_(old_uses_.size()),
         windows_(source_.inputs.size() + source_.nodes.size()),
         computed_(source_.nodes.size()) {
-    for (const Input& input : source_.inputs) {
-      input.value.for_each_tensor([&](const Tensor& old) {
-        const Tensor tensor = mapped(old);
-        use_of(tensor) = old_uses_[old.storage().get()];
-        note_window(tensor, false);
-      });
-    }
+    source_.for_each_input([&](const Tensor& old) {
+      const Tensor tensor = mapped(old);
+      use_of(tensor) = old_uses_[old.storage().get()];
+      note_window(tensor, false);
+    });
   }
 
   /// For each node of the result, whether it can refuse at run time.
@@ -127,7 +128,7 @@ class Simplifier : FactBuilder, public Rewriter {
     if (only_names_an_output(old)) return {node.args[0]};
     if (is_prim_view(op)) return {simplify_view(std::move(node))};
     if (const Tensor source = copied_tensor(node)) {
-      if (can_stand_for(source, old.results[0].tensor())) return {source};
+      if (can_stand_for(source, old.result())) return {source};
       was_held_back = true;
     }
 
@@ -145,17 +146,16 @@ class Simplifier : FactBuilder, public Rewriter {
     return append(std::move(node));
   }
 
-  /// Where two outputs are one tensor, the builder ends the graph with a view that has the second name. It will do so
-  /// again, so that view must not be replaced by the result of a write to the same window.
+  /// If two outputs are the same tensor, the builder adds a view to carry the second name. Such a view is dropped for
+  /// the builder to add again, and must not be replaced by the result of a write to the same elements.
   bool only_names_an_output(const Node& old) const {
-    if (old.op.get() != &aten().view) return false;
+    if (!old.is(aten().view)) return false;
     const auto is_output = [&](const Value& value) {
       return llvm::any_of(source_.outputs, [&](const Output& output) {
-        return output.value.get_if<Tensor>() != nullptr && output.value.tensor().id() == value.tensor().id();
+        return output.value.any_tensor([&](const Tensor& x) { return x.id() == value.tensor().id(); });
       });
     };
-    return same_layout(old.args[0].tensor(), old.results[0].tensor()) && is_output(old.args[0]) &&
-           is_output(old.results[0]);
+    return same_layout(old.self(), old.result()) && is_output(old.args[0]) && is_output(old.results[0]);
   }
 
   bool is_needless(const Node& assertion) {
@@ -167,15 +167,16 @@ class Simplifier : FactBuilder, public Rewriter {
     return !keeps_checks_ || (assertion.op->is_prim() && condition != nullptr && asserted.imply(*condition != 0));
   }
 
-  /// The arguments of one view that does for a `permute` of a `permute`, or a `view` of a `view`. Empty if none does.
+  /// The arguments of a single view that equals a `permute` of a `permute`, or a `view` of a `view`. Empty if there is
+  /// none.
   Args fused_with_inner_view(const Node& node) const {
-    const Node* inner = producer(node.args[0].tensor());
+    const Node* inner = producer(node.self());
     if (inner == nullptr || inner->op != node.op) return {};
-    if (node.op.get() == &aten().view && view_strides(inner->args[0].tensor(), node.results[0].tensor().shape()))
-      return {inner->args[0], node.args[1]};
-    if (node.op.get() != &aten().permute) return {};
-    const auto first = unpack<Ints>(inner->args[1]);
-    Ints both = unpack<Ints>(node.args[1]);
+    if (node.is(aten().view) && view_strides(inner->self(), node.result().shape()))
+      return {inner->args[0], node.named("size")};
+    if (!node.is(aten().permute)) return {};
+    const auto first = inner->arg<Ints>("dims");
+    Ints both = node.arg<Ints>("dims");
     for (int64_t& dim : both) dim = wrap_dim(first[wrap_dim(dim, std::ssize(first))], std::ssize(first));
     return {inner->args[0], both};
   }
@@ -186,7 +187,7 @@ class Simplifier : FactBuilder, public Rewriter {
           .op = node.op, .args = std::move(args), .names = node.names, .origin = node.origin, .on_host = node.on_host};
     Call call = node.is_settled ? Call(*this, *node.op, std::move(node.args), std::move(node.results))
                                 : plan(*node.op, std::move(node.args));
-    Tensor& known = windows_.entry(window_key(call.results[0].tensor())).first;
+    Tensor& known = windows_.entry(window_key(call.result())).first;
     // An unknown view, such as a custom op's, can give the same window another meaning.
     if (known && !call.checks.may_refuse() && !use_of(known).has_hidden_aliases) return known;
     Tensor result = record(std::move(call), std::move(node)).front().tensor();
@@ -199,7 +200,7 @@ class Simplifier : FactBuilder, public Rewriter {
     const auto is_device = [](const Value& arg) { return arg.get_if<DeviceName>() != nullptr; };
     if (node.op->kind != OpKind::copy || llvm::any_of(node.args, is_device)) return {};
     const Tensor& source = node.args[node.op->copied_argument()].tensor();
-    const Tensor& result = node.results[0].tensor();
+    const Tensor& result = node.result();
     const bool is_alike = source.dtype() == result.dtype() && same(source.shape(), result.shape()) &&
                           has_strides(source, result.strides());
     return is_alike ? source : Tensor();
@@ -284,8 +285,8 @@ std::pair<Graph, bool> clean_up_once(const Scope& scope, bool checks) {
   Graph result = simplifier.run();
   for (size_t i = 0; i < result.nodes.size(); ++i) result.nodes[i].may_refuse = simplifier.may_refuse[i];
   remove_dead_nodes(result, scope.is_region());
-  // Removing a node can end a storage's life earlier, or remove a write that kept two reads apart.
-  const auto changes_memory = [](const Node& node) { return !node.is_settled && effects_of(node).may_change_memory(); };
+  // Removing a read or a write can make a copy or a repeated call redundant that this round had to keep.
+  const auto changes_memory = [](const Node& node) { return effects_of(node).may_change_memory(); };
   const bool may_find_more = result.nodes.size() < scope.graph.nodes.size() &&
                              (simplifier.was_held_back || llvm::any_of(scope.graph.nodes, changes_memory));
   return {std::move(result), may_find_more};

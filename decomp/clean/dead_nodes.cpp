@@ -1,9 +1,13 @@
+// Removes dead nodes, by one sweep of liveness from the back.
+//
+//   before   a = sin(x);  t = clone(x);  add_(t, a);  y = cos(x)
+//   after    y = cos(x)
 #include <llvm/ADT/DenseSet.h>
 #include <llvm/ADT/StringMap.h>
 #include <primref/graph/effects.h>
 #include <primref/graph/regions.h>
 
-#include "clean_up.h"
+#include "passes.h"
 
 namespace primref {
 
@@ -24,10 +28,10 @@ void remove_dead_nodes(Graph& graph, bool is_region) {
     const Node& node = graph.nodes[i];
     if (node.is_settled) continue;
     for (const Value& result : node.results) for_each_symbol_in(result, bound_by(i));
-    // A write to one of these may be seen through the others.
+    // An unknown op may make its results aliases of these operands, so every write to any of them stays.
     const Tensors operands = node.op->is_known() ? Tensors() : effects_of(node).may_alias;
     llvm::for_each(operands, need_storage);
-    for (size_t j = 0; !operands.empty() && j < node.results.size(); ++j) node.results[j].for_each_tensor(need_storage);
+    if (!operands.empty()) node.for_each_result(need_storage);
   }
   const auto need_symbol = [&](const Size& symbol) { is_live[binders.lookup(describe(symbol))] = true; };
   const auto need = [&](const Value& value) {
@@ -43,8 +47,7 @@ void remove_dead_nodes(Graph& graph, bool is_region) {
 
   for (size_t i = count; i-- > 0;) {
     const Node& node = graph.nodes[i];
-    for (const Value& result : node.results)
-      result.for_each_tensor([&](const Tensor& tensor) { is_live[i] = is_live[i] || needed.contains(tensor.id()); });
+    node.for_each_result([&](const Tensor& tensor) { is_live[i] = is_live[i] || needed.contains(tensor.id()); });
     if (!is_live[i]) {
       const Effects effects = effects_of(node);
       is_live[i] = effects.may_refuse || effects.is_random;

@@ -4,13 +4,13 @@
 #include <primref/internal/named_ops.h>
 #include <primref/prims/prims.h>
 
-#include "passes.h"
+#include "lower/operands.h"
 #include "records.h"
 
 namespace primref {
 namespace {
 
-Results restate_item(ExplicitBuilder& b, const Call& call) { return b.emit(call.op, {view(b, self_of(call), {})}); }
+Results restate_item(ExplicitBuilder& b, const Call& call) { return b.emit(call.op, {view(b, call.self(), {})}); }
 
 Results pad_item(Padded& p) {
   const Tensor self = p.operand();
@@ -20,7 +20,7 @@ Results pad_item(Padded& p) {
 }
 
 Results restate_assert(ExplicitBuilder& b, const Call& call) {
-  return b.emit(call.op, {truth_of(b, call.args[0]), call.args[1]});
+  return b.emit(call.op, {truth_of(b, call.args[0]), call.named("assert_msg")});
 }
 
 Results pad_assert(Padded& p) {

@@ -45,28 +45,22 @@ Tensor rounded_division(ExplicitBuilder& b, const Tensor& x, const Tensor& y, st
   return where(b, lt(b, plain, 0), negated(b, b("floor", {negated(b, plain)})), b("floor", {plain}));
 }
 
-/// Nothing for an op that takes bools as they are.
-const Op* on_bools(const Registry& ops, const Op& op) {
-  if (&op == &aten().add.tensor || &op == &ops.at("maximum")) return &ops.at("bitwise_or.Tensor");
-  return &op == &ops.at("mul.Tensor") || &op == &ops.at("minimum") ? &aten().bitwise_and : nullptr;
-}
-
 Tensor computed(ExplicitBuilder& b, const Call& call) {
   const Op& op = overload_on_tensors(b.ops(), call.op);
   if (&op != &call.op && &op == &aten().pow) return called_on_tensors(call, b.target);
   Tensors operands = uniform_operands(call, b.target);
-  const Tensor& result = call.results.front().tensor();
+  const Tensor& result = call.result();
   const DType dtype = operands.back().dtype();
   if (&op == &aten().div_rounded) {
-    const auto mode = call.arg<std::optional<std::string_view>>(2);
+    const auto mode = call.arg<std::optional<std::string_view>>("rounding_mode");
     if (Tensor quotient = rounded_division(b, operands[0], operands[1], mode)) return quotient;
   }
   if (is_integer(dtype) && &op == &b.ops().at("floor")) return operands[0];
   for (Tensor& operand : operands) operand = b.stretched(operand, result.shape());
-  if (const Op* logical = dtype == DType::boolean ? on_bools(b.ops(), op) : nullptr)
-    return b.emit_one(*logical, {operands[0], operands[1]});
+  if (dtype == DType::boolean && !op.on_bools.empty())
+    return b.emit_one(b.ops().at(op.on_bools), {operands[0], operands[1]});
   if (const auto divisor = call.checks.divisor(); divisor && b.keeps_asserts()) {
-    const auto number = b.constant_in(operands[*divisor]);
+    const auto number = constant_in(b, operands[*divisor]);
     if (!number || number->equals(0))
       require(b, ne(b, operands[*divisor], 0), op.signature.base + ": an integer is divided by zero");
   }
@@ -74,32 +68,24 @@ Tensor computed(ExplicitBuilder& b, const Call& call) {
 }
 
 Results restate_elementwise(ExplicitBuilder& b, const Call& call) {
-  const Tensor& result = call.results.front().tensor();
+  const Tensor& result = call.result();
   return {b.stretched(cast(b, computed(b, call), result.dtype()), result.shape())};
 }
 
 Flaw flaw_in_elementwise(const Node& node, const Target& /*target*/) {
-  const Tensor& result = node.results.front().tensor();
-  const bool chooses = !node.op->condition.empty();
-  std::optional<DType> dtype;
-  for (size_t i = 0; i < node.args.size(); ++i) {
-    if (node.op->signature.parameters[i].type != Parameter::Type::tensor) continue;
-    const auto* operand = node.args[i].get_if<Tensor>();
-    if (operand == nullptr) return "an operand is a number";
-    if (!same(operand->shape(), result.shape())) return "an operand is broadcast";
-    if (operand->dtype() != (chooses && i == 0 ? DType::boolean : dtype.value_or(operand->dtype())))
-      return "an operand is promoted";
-    if (!chooses || i > 0) dtype = operand->dtype();
+  if (has_alpha(*node.op, node.args)) return "it has an alpha";
+  for (const auto& [parameter, arg] : llvm::zip(node.op->signature.parameters, node.args)) {
+    if (parameter.type != Parameter::Type::tensor) continue;
+    if (arg.get_if<Tensor>() == nullptr) return "an operand is a number";
+    if (!same(arg.tensor().shape(), node.result().shape())) return "an operand is broadcast";
   }
-  if (result.dtype() != DType::boolean && result.dtype() != dtype &&
-      result.dtype() != real_dtype(dtype.value_or(result.dtype())))
-    return "an operand is promoted";
-  return has_alpha(*node.op, node.args) ? "it has an alpha" : "";
+  const bool has_byte_condition = !node.op->condition.empty() && node.self().dtype() != DType::boolean;
+  return has_byte_condition || implies_conversion(*node.op, node.args, node.results) ? "an operand is promoted" : "";
 }
 
 Flaw flaw_in_rounded_division(const Node& node, const Target& target) {
-  const bool is_cut = is_integer(node.results.front().tensor().dtype()) &&
-                      unpack<std::optional<std::string_view>>(node.args[2]) == kTowardsZero;
+  const bool is_cut =
+      is_integer(node.result().dtype()) && node.arg<std::optional<std::string_view>>("rounding_mode") == kTowardsZero;
   return is_cut ? flaw_in_elementwise(node, target) : "only integers are divided with rounding, and towards zero";
 }
 

@@ -27,9 +27,7 @@ decltype(PrimRules::restate) restatement_of(const Call& call, const Target& targ
 }  // namespace
 
 void ExplicitBuilder::assert_conditions(const Call& call) {
-  if (!keeps_asserts() || &call.op == &aten().assert_scalar) return;
-  for (const Deferred& check : call.checks.deferred())
-    require(*this, check.condition, call.op.signature.base + ": " + check.message);
+  if (keeps_asserts() && !call.op.asserts_sizes) emit_size_checks(*this, call, call.op.signature.base);
 }
 
 Results ExplicitBuilder::restate(Node node, bool in_range) {
@@ -37,9 +35,10 @@ Results ExplicitBuilder::restate(Node node, bool in_range) {
   const Op& op = viewed != nullptr && viewed->is_prim() && !viewed->uses_addresses ? *viewed : *node.op;
   // Layouts are about to go, so a view that the operand's layout does not allow is no error.
   Args planned = node.args;
-  if (&op == &aten().view || op.reinterprets) planned[0] = contiguous_result(planned[0].tensor());
+  const bool needs_layout = &op == &aten().view || op.reinterprets;
+  if (needs_layout) planned[0] = contiguous_result(planned[0].tensor());
   Call call = plan(op, std::move(planned));
-  if (&op == &aten().view || op.reinterprets) call.args[0] = node.args[0];
+  if (needs_layout) call.args[0] = node.args[0];
 
   assert_conditions(call);
   for (const IndexRange& range : call.checks.ranges()) {
@@ -61,7 +60,7 @@ Results ExplicitBuilder::emit(const Op& op, Args args) {
   assert_conditions(call);
   node.in_range = op.is_prim() && !op.indices.name.empty();
   if (original_ != nullptr && original_->op->kind == op.kind) node.may_overflow = original_->may_overflow;
-  if (original_ != nullptr && original_->op.get() == &op) {
+  if (original_ != nullptr && original_->is(op)) {
     node.in_range = node.in_range || original_->in_range;
     node.range_check = original_->range_check;
     node.results = original_->results;
@@ -77,7 +76,7 @@ Tensor ExplicitBuilder::packed(const Tensor& tensor) {
 
 Tensor ExplicitBuilder::stretched(const Tensor& tensor, Sizes shape) {
   if (same(tensor.shape(), shape)) return tensor;
-  if (const auto number = constant_in(tensor)) return full(*this, shape, *number, tensor.dtype());
+  if (const auto number = constant_in(*this, tensor)) return full(*this, shape, *number, tensor.dtype());
   Shape aligned(shape.size(), 1);
   for (size_t back = 1; back <= std::min(shape.size(), tensor.shape().size()); ++back) {
     const Size& own = tensor.shape()[tensor.shape().size() - back];
@@ -88,10 +87,10 @@ Tensor ExplicitBuilder::stretched(const Tensor& tensor, Sizes shape) {
   return same(aligned, shape) ? ranked : emit_one(aten().expand, {ranked, shape});
 }
 
-std::optional<Scalar> ExplicitBuilder::constant_in(const Tensor& tensor) const {
-  const Node* maker = producer(tensor);
-  if (maker == nullptr || maker->op.get() != &aten().full || !has_arithmetic(tensor.dtype())) return std::nullopt;
-  const auto& number = maker->args[1].get<Scalar>();
+std::optional<Scalar> constant_in(const GraphBuilder& b, const Tensor& tensor) {
+  const Node* maker = b.producer(tensor);
+  if (maker == nullptr || !maker->is(aten().full) || !has_arithmetic(tensor.dtype())) return std::nullopt;
+  const auto number = maker->arg<Scalar>("fill_value");
   return number.is_concrete() ? std::optional(number) : std::nullopt;
 }
 

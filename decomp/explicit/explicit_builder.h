@@ -7,6 +7,9 @@
 
 namespace primref {
 
+/// The number that a tensor is full of, if that is known.
+std::optional<Scalar> constant_in(const GraphBuilder& b, const Tensor& tensor);
+
 class ExplicitBuilder : public FactBuilder {
  public:
   ExplicitBuilder(const Registry& ops, const Target& target) : FactBuilder(ops), target(target) {}
@@ -21,8 +24,6 @@ class ExplicitBuilder : public FactBuilder {
   Tensor packed(const Tensor& tensor);
   /// The tensor with each dim of `shape`, by a view and an `expand` at equal rank.
   Tensor stretched(const Tensor& tensor, Sizes shape);
-  /// The number that a tensor is full of, if that is known.
-  std::optional<Scalar> constant_in(const Tensor& tensor) const;
   /// int32 if that holds every position below `size`.
   DType position_dtype(const Size& size) const;
   bool keeps_asserts() const { return target.asserts == Asserts::keep; }

@@ -10,18 +10,18 @@ namespace {
 
 Results restate_copy(ExplicitBuilder& b, const Call& call) {
   Tensor value = call.args[call.op.copied_argument()].tensor();
-  const DType dtype = planned(call).dtype();
-  const auto number = b.constant_in(value);
+  const DType dtype = call.result().dtype();
+  const auto number = constant_in(b, value);
   if (value.dtype() != dtype) {
     value = number && has_arithmetic(dtype) ? full(b, value.shape(), number->cast_to(dtype), dtype)
                                             : b.emit_one(aten().to_copy, {value, dtype});
   }
-  return {b.stretched(value, planned(call).shape())};
+  return {b.stretched(value, call.result().shape())};
 }
 
 Results restate_full(ExplicitBuilder& b, const Call& call) {
-  const Tensor& result = planned(call);
-  const auto value = call.arg<Scalar>(1);
+  const Tensor& result = call.result();
+  const auto value = call.arg<Scalar>("fill_value");
   if (!value.is_concrete()) return {b.stretched(b.emit_one(call.op, {Shape(), value, result.dtype()}), result.shape())};
   const Scalar stored = has_arithmetic(result.dtype()) ? value.cast_to(result.dtype()) : value;
   return b.emit(call.op, {result.shape(), stored, result.dtype()});
@@ -29,9 +29,9 @@ Results restate_full(ExplicitBuilder& b, const Call& call) {
 
 /// Only the counting is left to `arange`. Floats are then worked out in float64, as PyTorch does.
 Results restate_arange(ExplicitBuilder& b, const Call& call) {
-  const Tensor& result = planned(call);
-  const auto start = call.arg<Scalar>(0);
-  const auto step = call.arg<Scalar>(2);
+  const Tensor& result = call.result();
+  const auto start = call.arg<Scalar>("start");
+  const auto step = call.arg<Scalar>("step");
   const DType dtype = result.dtype();
   const DType widest_integer = b.target.holds(DType::int64) ? DType::int64 : DType::int32;
   const DType widest_float = b.target.holds(DType::float64) ? DType::float64 : DType::float32;
@@ -47,11 +47,11 @@ Results restate_arange(ExplicitBuilder& b, const Call& call) {
 }
 
 Results restate_draw(ExplicitBuilder& b, const Call& call) {
-  return b.emit(call.op, {planned(call).shape(), planned(call).dtype()});
+  return b.emit(call.op, {call.result().shape(), call.result().dtype()});
 }
 
 Flaw flaw_in_arange(const Node& node, const Target& /*target*/) {
-  const bool counts = node.args[0].get<Scalar>().equals(0) && node.args[2].get<Scalar>().equals(1);
+  const bool counts = node.arg<Scalar>("start").equals(0) && node.arg<Scalar>("step").equals(1);
   return counts ? "" : "it does not count from 0 in steps of 1";
 }
 

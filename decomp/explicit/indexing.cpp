@@ -10,7 +10,7 @@ namespace {
 
 /// The same selection, with the indexed dims of self and the block of the result in front.
 struct Leading {
-  Leading(ExplicitBuilder& b, const Call& call) : plan(IndexPlan::of(call.args[0].tensor(), call.arg<Tensors>(1))) {
+  Leading(ExplicitBuilder& b, const Call& call) : plan(IndexPlan::of(call.self(), call.arg<Tensors>("indices"))) {
     DType dtype = DType::int32;
     for (const IndexPlan::Axis& axis : plan.axes) dtype = promote(dtype, axis.index.dtype());
     for (const IndexPlan::Axis& axis : plan.axes) {
@@ -31,29 +31,29 @@ struct Leading {
 
 Results restate_index(ExplicitBuilder& b, const Call& call) {
   const Leading leading(b, call);
-  const Tensor picked =
-      b.emit_one(call.op, {permute(b, call.args[0].tensor(), leading.order_of_self), leading.indices});
+  const Tensor picked = b.emit_one(call.op, {permute(b, call.self(), leading.order_of_self), leading.indices});
   return {permute(b, picked, inverse_permutation(leading.order_of_values))};
 }
 
 Results restate_index_put(ExplicitBuilder& b, const Call& call) {
-  const Tensor& self = call.args[0].tensor();
+  const Tensor& self = call.self();
   const Leading leading(b, call);
   if (same(product(leading.plan.shape), 0)) return {self};
-  const Tensor values = permute(b, b.stretched(call.arg<Tensor>(2), leading.plan.shape), leading.order_of_values);
-  const Tensor written =
-      b.emit_one(call.op, {permute(b, self, leading.order_of_self), leading.indices, values, call.arg<bool>(3)});
+  const Tensor values =
+      permute(b, b.stretched(call.arg<Tensor>("values"), leading.plan.shape), leading.order_of_values);
+  const Tensor written = b.emit_one(
+      call.op, {permute(b, self, leading.order_of_self), leading.indices, values, call.arg<bool>("accumulate")});
   return {permute(b, written, inverse_permutation(leading.order_of_self))};
 }
 
 Results restate_scatter_reduce(ExplicitBuilder& b, const Call& call) {
-  if (same(call.arg<Tensor>(2).numel(), 0)) return {call.args[0]};
-  Tensor self = at_least_1d(b, call.args[0].tensor());
-  const int64_t dim = wrap_dim(call.arg<int64_t>(1), self);
-  const Tensor index = at_least_1d(b, call.arg<Tensor>(2));
-  const Tensor source = view(b, corner(b, at_least_1d(b, call.arg<Tensor>(3)), index.shape()), index.shape());
-  const Reduction reduction = parse_reduction(call.arg<std::string_view>(4));
-  bool includes_self = call.arg<bool>(5);
+  if (same(call.arg<Tensor>("index").numel(), 0)) return {call.args[0]};
+  Tensor self = at_least_1d(b, call.self());
+  const int64_t dim = wrap_dim(call.arg<int64_t>("dim"), self);
+  const Tensor index = at_least_1d(b, call.arg<Tensor>("index"));
+  const Tensor source = view(b, corner(b, at_least_1d(b, call.arg<Tensor>("src")), index.shape()), index.shape());
+  const Reduction reduction = parse_reduction(call.arg<std::string_view>("reduce"));
+  bool includes_self = call.arg<bool>("include_self");
   if (!includes_self && reduction != Reduction::mean) {
     // Each target starts from a value that leaves its result as it is. For an extreme, any of its own terms does.
     Tensors places;
@@ -65,11 +65,11 @@ Results restate_scatter_reduce(ExplicitBuilder& b, const Call& call) {
     includes_self = true;
   }
   const Tensor result = b.emit_one(call.op, {self, dim, index, source, describe(reduction), includes_self});
-  return {view(b, result, call.args[0].tensor().shape())};
+  return {view(b, result, call.self().shape())};
 }
 
 Results restate_nonzero(ExplicitBuilder& b, const Call& call) {
-  const Tensor& self = call.args[0].tensor();
+  const Tensor& self = call.self();
   if (same(self.numel(), 0)) return {full(b, Shape{0, self.rank()}, 0, DType::int64)};
   const Tensor positions = b.emit_one(call.op, {at_least_1d(b, cast(b, self, DType::boolean))});
   return {self.rank() > 0 ? positions : full(b, Shape{positions.size(0), 0}, 0, DType::int64)};
@@ -79,7 +79,7 @@ constexpr Flaw kUnchecked = "its indices are not known to be in range";
 
 Flaw flaw_in_index(const Node& node, const Target& /*target*/) {
   if (!node.in_range) return kUnchecked;
-  const auto indices = unpack<Tensors>(node.args[1]);
+  const auto indices = node.arg<Tensors>("indices");
   const auto is_like_first = [&](const Tensor& index) { return index && is_alike(index, indices.front()); };
   const bool are_plain = llvm::all_of(indices, is_like_first) && !is_mask(indices.front().dtype());
   return are_plain ? "" : "its indices are not integer tensors of one shape and dtype on the leading dims";
@@ -87,21 +87,22 @@ Flaw flaw_in_index(const Node& node, const Target& /*target*/) {
 
 Flaw flaw_in_index_put(const Node& node, const Target& target) {
   if (const Flaw flaw = flaw_in_index(node, target); !flaw.empty()) return flaw;
-  const Tensor& self = node.args[0].tensor();
-  const auto indices = unpack<Tensors>(node.args[1]);
+  const Tensor& self = node.self();
+  const auto indices = node.arg<Tensors>("indices");
   Shape shape = indices.front().shape();
   shape.append(self.shape().begin() + indices.size(), self.shape().end());
-  return is_alike(node.args[2].tensor(), Tensor::fresh(self.dtype(), shape)) ? "" : "its values are broadcast";
+  return is_alike(node.arg<Tensor>("values"), Tensor::fresh(self.dtype(), shape)) ? "" : "its values are broadcast";
 }
 
 Flaw flaw_in_scatter_reduce(const Node& node, const Target& /*target*/) {
   if (!node.in_range) return kUnchecked;
-  return same(node.args[2].tensor().shape(), node.args[3].tensor().shape()) ? "" : "src has another shape than index";
+  return same(node.arg<Tensor>("index").shape(), node.arg<Tensor>("src").shape()) ? ""
+                                                                                  : "src has another shape than index";
 }
 
 Tensors masked_indices(Padded& p, const Scalar& first_filler) {
   auto indices = unpack<Tensors>(p.args[1]);
-  const Shape block = unpack<Tensors>(p.node.args[1]).front().shape();
+  const Shape block = p.node.arg<Tensors>("indices").front().shape();
   for (Tensor& index : indices)
     index = p.b.masked(index, block, iota(index.rank()), &index == indices.begin() ? first_filler : 0);
   return indices;
@@ -121,7 +122,7 @@ Results pad_index(Padded& p) {
 
 Results pad_index_put(Padded& p) {
   const size_t count = p.args[1].get<Value::List>().size();
-  const Shape block = unpack<Tensors>(p.node.args[1]).front().shape();
+  const Shape block = p.node.arg<Tensors>("indices").front().shape();
   if (llvm::none_of(block, [&](const Size& size) { return p.b.depends_on_data(size); })) return p.run();
   return {p.with_spare_row(0, [&](const Tensor& self, const Size& spare) {
     return p.b("index_put", {with_targets(p.b, self, count), masked_indices(p, spare), p.args[2], p.args[3]});
@@ -129,7 +130,7 @@ Results pad_index_put(Padded& p) {
 }
 
 Results pad_scatter_reduce(Padded& p) {
-  const int64_t dim = p.dim(1);
+  const int64_t dim = p.dim();
   Shape shape = p.operand(2).shape();
   for (int64_t d = 0; d < std::ssize(shape); ++d) shape[d] = d == dim ? shape[d] : min(shape[d], p.operand().size(d));
   for (const size_t position : {2, 3}) p.args[position] = p.b.fitted(p.operand(position), shape);

@@ -1,8 +1,12 @@
 // Restates every node with nothing implied. Views stay views here, and become copies when layouts are removed.
+//
+//   before   y = add(x: float32[2, 3], n: int64[3])
+//   after    y = add(x, expand(view(_to_copy(n, float32), [1, 3]), [2, 3]))
 #include <primref/internal/named_ops.h>
 #include <primref/prims/prims.h>
 
 #include "explicit_builder.h"
+#include "lower/operands.h"
 #include "passes.h"
 #include "rewriter.h"
 
@@ -13,19 +17,17 @@ class Restater : ExplicitBuilder, public Rewriter {
  public:
   Restater(const Scope& scope, const Target& target)
       : ExplicitBuilder(scope.ops(), target),
-        Rewriter(scope, *this),
+        Rewriter(scope, *this, kOnValues),
         is_predicate_(scope.region != nullptr && scope.region->is_predicate) {
     expect(source_.inputs.size() + 2 * source_.nodes.size());
   }
 
  private:
-  Graph rewrite_region(const Scope& region) override {
-    return region.is_opaque() ? Rewriter::rewrite_region(region) : Restater(region, target).run();
-  }
+  Graph rewrite_region(const Scope& region) override { return Restater(region, target).run(); }
 
   Results rewrite(const Node& old) override {
     Node node = mapped(old);
-    if (old.op.get() == &aten().cond) node.args[0] = truth_of(*this, node.args[0]);
+    if (old.is(aten().cond)) node.set("pred", truth_of(*this, node.named("pred")));
     // What is left with a mask or a write is for the host.
     const bool stays = !old.op->is_known() || !old.op->regions.empty() || old.op->mutates() || old.on_host;
     return stays ? append(std::move(node)) : restate(std::move(node), old.in_range);
@@ -34,7 +36,8 @@ class Restater : ExplicitBuilder, public Rewriter {
   std::vector<Output> outputs() override {
     std::vector<Output> results = Rewriter::outputs();
     if (is_predicate_) results.front().value = truth_of(*this, results.front().value);
-    // An output needs a value of its own, where the copy that was that has gone.
+    // If removing a copy has left an output equal to another, or to an input's new value, clone it: outputs must not
+    // alias.
     llvm::DenseMap<const void*, const void*> old_values;
     for (const Mutation& mutation : source_.mutations)
       old_values.try_emplace(mapped(mutation.value).id(), mutation.value.id());
@@ -47,8 +50,6 @@ class Restater : ExplicitBuilder, public Rewriter {
     }
     return results;
   }
-
-  bool restores_layout(const Tensor& /*old*/) const override { return false; }
 
   bool is_predicate_;
 };

@@ -18,7 +18,7 @@ Tensor before_widening(ExplicitBuilder& b, const Tensor& tensor) {
   const Node* maker = b.producer(tensor);
   if (maker == nullptr || tensor.dtype() != DType::float32) return {};
   const Op& op = *maker->op;
-  if (&op == &aten().to_copy) return is_half(maker->args[0].tensor().dtype()) ? maker->args[0].tensor() : Tensor();
+  if (&op == &aten().to_copy) return is_half(maker->self().dtype()) ? maker->self() : Tensor();
   const std::array moves{&aten().view, &aten().permute, &aten().expand, &aten().slice, &aten().clone};
   if (!llvm::is_contained(moves, &op)) return {};
   Args args = maker->args;
@@ -41,10 +41,10 @@ Repeats repeats_in(ExplicitBuilder& b, const Tensor& factor) {
   for (const Node* maker = b.producer(batch); maker != nullptr && same(count, 1); maker = b.producer(batch)) {
     const Op* op = maker->op.get();
     if (op != &aten().view && op != &aten().clone && op != &aten().permute && op != &aten().expand) break;
-    const Tensor source = maker->args[0].tensor();
+    const Tensor source = maker->self();
     const int64_t batch_dims = source.rank() - 2;
     if (op == &aten().permute) {
-      const auto order = unpack<Ints>(maker->args[1]);
+      const auto order = maker->arg<Ints>("dims");
       if (Ints(order.begin(), order.end() - 2) != iota(batch_dims)) break;
       is_transposed = !is_transposed;
     } else if (!same(Sizes(source.shape()).take_back(2), Sizes(batch.shape()).take_back(2))) {
@@ -68,15 +68,15 @@ Tensor accumulated_product(ExplicitBuilder& b, const Tensor& left, const Tensor&
   const Args args{left, right, sums};
   if (sums != left.dtype() && b.target.lists(stating) && !b.target.excess(stating, args))
     return b.emit_one(stating, args);
-  return b.emit_one(left.rank() == 2 ? aten().mm : aten().bmm, {cast(b, left, sums), cast(b, right, sums)});
+  return b.emit_one(*stating.plain_product, {cast(b, left, sums), cast(b, right, sums)});
 }
 
 Results restate_product(ExplicitBuilder& b, const Call& call) {
-  const Tensor& result = call.results.front().tensor();
-  Tensor left = call.arg<Tensor>(0);
+  const Tensor& result = call.result();
+  Tensor left = call.self();
   if (same(left.numel(), 0)) return {full(b, result.shape(), 0, result.dtype())};
   const Size depth = left.shape().back();
-  Tensor right = view(b, call.arg<Tensor>(1), with_size(result.shape(), result.rank() - 2, depth));
+  Tensor right = view(b, call.arg<Tensor>("mat2"), with_size(result.shape(), result.rank() - 2, depth));
   const Tensor half_left = before_widening(b, left);
   const Tensor half_right = half_left ? before_widening(b, right) : Tensor();
   if (half_right && half_right.dtype() == half_left.dtype()) std::tie(left, right) = std::tie(half_left, half_right);
@@ -92,7 +92,7 @@ Results restate_product(ExplicitBuilder& b, const Call& call) {
 /// ATen has no convolution with a wider result. So one with a bias is widened, since the sum must be rounded only once.
 Results restate_convolution(ExplicitBuilder& b, const Call& call) {
   const Convolution c(call);
-  const Tensor& planned = call.results.front().tensor();
+  const Tensor& planned = call.result();
   const DType dtype = c.bias ? b.target.accumulator(planned.dtype()) : planned.dtype();
   const auto operand = [&](const Tensor& x) { return cast(b, cast(b, x, planned.dtype()), dtype); };
   const Ints extra = c.transposed ? c.output_padding : Ints(c.axes(), 0);
@@ -104,12 +104,12 @@ Results restate_convolution(ExplicitBuilder& b, const Call& call) {
 }
 
 Flaw flaw_in_widening_product(const Node& node, const Target& /*target*/) {
-  const bool widens = is_half(node.args[0].tensor().dtype()) && node.results[0].tensor().dtype() == DType::float32;
+  const bool widens = is_half(node.self().dtype()) && node.result().dtype() == DType::float32;
   return widens ? "" : "it does not multiply half precision into float32";
 }
 
 Flaw flaw_in_convolution(const Node& node, const Target& /*target*/) {
-  return node.args[2].is_none() ? "" : "it has a bias";
+  return node.named("bias").is_none() ? "" : "it has a bias";
 }
 
 Results pad_product(Padded& p) {
@@ -156,7 +156,7 @@ constexpr auto kRecords = std::to_array<PrimRecord>({
 
 llvm::ArrayRef<PrimRecord> product_records() { return kRecords; }
 
-std::optional<Graph> with_widened_products(const Graph& graph) {
+Outcome with_widened_products(const Graph& graph) {
   return expand_ops(graph, [](const Op& op) { return op.plain_product != nullptr; });
 }
 

@@ -50,10 +50,9 @@ const PrimRecord* record_of(const Op& op) {
 }
 
 Flaw flaw_in_accumulation(const Node& node, const Target& target) {
-  const DType dtype = node.results.front().tensor().dtype();
+  const DType dtype = node.result().dtype();
   const bool is_wide = target.accumulator(dtype) == dtype || node.op->error.ulps == 0;
-  return node.args[0].tensor().dtype() == dtype && is_wide ? ""
-                                                           : "its operand is not in the dtype that it accumulates in";
+  return node.self().dtype() == dtype && is_wide ? "" : "its operand is not in the dtype that it accumulates in";
 }
 
 Tensor example(DType dtype, const std::vector<Scalar>& values, Shape shape) {

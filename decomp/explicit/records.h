@@ -46,8 +46,6 @@ Ints dims_reduced_by(const Call& call);
 
 // What the families share.
 
-inline const Tensor& self_of(const Call& call) { return call.args[0].tensor(); }
-inline const Tensor& planned(const Call& call) { return call.results.front().tensor(); }
 inline bool is_alike(const Tensor& a, const Tensor& b) { return a.dtype() == b.dtype() && same(a.shape(), b.shape()); }
 Flaw flaw_in_accumulation(const Node& node, const Target& target);
 /// For an op that takes no true element from a later position.

@@ -11,18 +11,18 @@ enum class Fold : uint8_t { sum, product, largest, smallest, all };
 
 /// A term is first rounded to the result's dtype, and only then widened.
 Tensor terms_of(ExplicitBuilder& b, const Call& call) {
-  const DType dtype = planned(call).dtype();
-  return cast(b, cast(b, self_of(call), dtype), b.target.accumulator(dtype));
+  const DType dtype = call.result().dtype();
+  return cast(b, cast(b, call.self(), dtype), b.target.accumulator(dtype));
 }
 
 Results as_planned(Builder& b, const Call& call, const Tensor& result) {
-  return {view(b, cast(b, result, planned(call).dtype()), planned(call).shape())};
+  return {view(b, cast(b, result, call.result().dtype()), call.result().shape())};
 }
 
 Results restate_fold(ExplicitBuilder& b, const Call& call, Fold fold) {
-  const Tensor& self = self_of(call);
+  const Tensor& self = call.self();
   const bool is_extreme = fold == Fold::largest || fold == Fold::smallest;
-  if (same(self.numel(), 0)) return {full(b, planned(call).shape(), fold == Fold::sum ? 0 : 1, planned(call).dtype())};
+  if (same(self.numel(), 0)) return {full(b, call.result().shape(), fold == Fold::sum ? 0 : 1, call.result().dtype())};
   const Tensor terms = fold == Fold::all ? cast(b, self, DType::boolean) : is_extreme ? self : terms_of(b, call);
   Ints dims = dims_reduced_by(call);
   llvm::erase_if(dims, [&](int64_t dim) { return same(self.size(dim), 1); });
@@ -42,10 +42,9 @@ Ints listed_dims(const Value& dims) {
 }
 
 Flaw flaw_in_fold(const Node& node, const Target& target) {
-  if (unpack<bool>(node.args[2])) return "it has keepdim";
-  const Ints dims = listed_dims(node.args[1]);
-  if (dims.empty() || !llvm::is_sorted(dims) || node.args[0].tensor().rank() == 0)
-    return "its dims are not listed in order";
+  if (node.arg<bool>("keepdim")) return "it has keepdim";
+  const Ints dims = listed_dims(node.named("dim"));
+  if (dims.empty() || !llvm::is_sorted(dims) || node.self().rank() == 0) return "its dims are not listed in order";
   return flaw_in_accumulation(node, target);
 }
 
@@ -57,7 +56,7 @@ Value extreme_of(Builder& b, const Tensor& x, const Ints& dims, bool is_largest)
 }
 
 Results pad_fold(Padded& p, Fold fold) {
-  const Ints dims = listed_dims(p.args[1]);
+  const Ints dims = listed_dims(p.node.named("dim"));
   const bool is_extreme = fold == Fold::largest || fold == Fold::smallest;
   p.mask(0, dims, is_extreme ? extreme_of(p.b, p.operand(), dims, fold == Fold::smallest) : fold == Fold::sum ? 0 : 1);
   return p.run();
@@ -69,33 +68,34 @@ constexpr PrimRules kRules{[](ExplicitBuilder& b, const Call& call) { return res
 
 Results restate_cumsum(ExplicitBuilder& b, const Call& call) {
   const Tensor terms = terms_of(b, call);
-  const int64_t dim = wrap_dim(call.arg<int64_t>(1), terms);
+  const int64_t dim = wrap_dim(call.arg<int64_t>("dim"), terms);
   return as_planned(b, call, same(terms.size(dim), 1) ? terms : b.emit_one(call.op, {terms, dim, terms.dtype()}));
 }
 
 Results restate_sort(ExplicitBuilder& b, const Call& call) {
-  const Tensor& self = call.args[0].tensor();
-  const int64_t dim = wrap_dim(call.arg<int64_t>(1), self);
+  const Tensor& self = call.self();
+  const int64_t dim = wrap_dim(call.arg<int64_t>("dim"), self);
   if (same(self.size(dim), 1)) return {self, full(b, self.shape(), 0, DType::int64)};
-  return b.emit(call.op, {self, dim, call.arg<bool>(2)});
+  return b.emit(call.op, {self, dim, call.arg<bool>("descending")});
 }
 
 /// The sort is stable, so padding that ties with the last value still comes after it.
 Results pad_sort(Padded& p) {
   const DType dtype = p.operand().dtype();
-  const bool rises = !unpack<bool>(p.args[2]);
-  p.mask(0, {p.dim(1)}, rises && is_floating(dtype) ? NAN : extreme_of(p.b, p.operand(), {p.dim(1)}, rises));
+  const bool rises = !p.node.arg<bool>("descending");
+  p.mask(0, {p.dim()}, rises && is_floating(dtype) ? NAN : extreme_of(p.b, p.operand(), {p.dim()}, rises));
   return p.run();
 }
 
 Results restate_transform(ExplicitBuilder& b, const Call& call) {
-  auto dims = call.arg<Ints>(1);
+  auto dims = call.arg<Ints>("dim");
   llvm::sort(dims);
-  return dims.empty() ? Results{call.args[0]} : b.emit(call.op, {call.args[0], dims, call.args[2], call.args[3]});
+  return dims.empty() ? Results{call.args[0]}
+                      : b.emit(call.op, {call.args[0], dims, call.named("normalization"), call.named("forward")});
 }
 
 Results pad_transform(Padded& p) {
-  for (const int64_t dim : unpack<Ints>(p.args[1])) p.require_true_size(0, dim);
+  for (const int64_t dim : p.node.arg<Ints>("dim")) p.require_true_size(0, dim);
   return p.run();
 }
 
@@ -131,7 +131,7 @@ llvm::ArrayRef<PrimRecord> reduction_records() { return kRecords; }
 Ints dims_reduced_by(const Call& call) {
   const bool is_all = call.op.is_form_of(aten().all) || call.op.is_form_of(aten().all_dims);
   Ints dims = is_all ? all_dims(call)
-                     : reduced_dims(self_of(call), call.args[1].is_none() ? Ints() : listed_dims(call.args[1]));
+                     : reduced_dims(call.self(), call.named("dim").is_none() ? Ints() : listed_dims(call.named("dim")));
   llvm::sort(dims);
   return dims;
 }

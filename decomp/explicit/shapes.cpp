@@ -9,10 +9,10 @@ namespace primref {
 namespace {
 
 Results restate_view(ExplicitBuilder& b, const Call& call) {
-  const Tensor& self = self_of(call);
-  const Shape& shape = planned(call).shape();
+  const Tensor& self = call.self();
+  const Shape& shape = call.result().shape();
   if (same(self.shape(), shape)) return {self};
-  if (const auto number = b.constant_in(self)) return {full(b, shape, *number, self.dtype())};
+  if (const auto number = constant_in(b, self)) return {full(b, shape, *number, self.dtype())};
   return {b.emit_one(call.op, {view_strides(self, shape, &b.asserted) ? self : b.packed(self), shape})};
 }
 
@@ -62,31 +62,31 @@ Results pad_view(Padded& p) {
 }
 
 Results restate_reinterpretation(ExplicitBuilder& b, const Call& call) {
-  if (self_of(call).dtype() == planned(call).dtype()) return {self_of(call)};
+  if (call.self().dtype() == call.result().dtype()) return {call.self()};
   Args args = call.args;
   // The copy also puts right the strides of dims of size 1, which these views look at.
-  args[0] = b.packed(self_of(call));
+  args[0] = b.packed(call.self());
   return b.emit(call.op, std::move(args));
 }
 
 Results restate_permute(ExplicitBuilder& b, const Call& call) {
-  const Ints dims = wrap_dims(call.arg<Ints>(1), self_of(call).rank());
-  return llvm::is_sorted(dims) ? Results{self_of(call)} : b.emit(call.op, {self_of(call), dims});
+  const Ints dims = wrap_dims(call.arg<Ints>("dims"), call.self().rank());
+  return llvm::is_sorted(dims) ? Results{call.self()} : b.emit(call.op, {call.self(), dims});
 }
 
 Results restate_diagonal(ExplicitBuilder& b, const Call& call) {
-  const Ints dims = wrap_dims({call.arg<int64_t>(2), call.arg<int64_t>(3)}, self_of(call).rank());
-  const auto offset = call.arg<Size>(1);
+  const Ints dims = wrap_dims({call.arg<int64_t>("dim1"), call.arg<int64_t>("dim2")}, call.self().rank());
+  const auto offset = call.arg<Size>("offset");
   return b.emit(call.op,
-                {self_of(call), dims[0] < dims[1] ? offset : -offset, std::ranges::min(dims), std::ranges::max(dims)});
+                {call.self(), dims[0] < dims[1] ? offset : -offset, std::ranges::min(dims), std::ranges::max(dims)});
 }
 
 Results restate_expand(ExplicitBuilder& b, const Call& call) {
-  return {b.stretched(self_of(call), planned(call).shape())};
+  return {b.stretched(call.self(), call.result().shape())};
 }
 
 Flaw flaw_in_expand(const Node& node, const Target& /*target*/) {
-  return node.args[0].tensor().rank() == node.results[0].tensor().rank() ? "" : "it adds dims";
+  return node.self().rank() == node.result().rank() ? "" : "it adds dims";
 }
 
 Results pad_expand(Padded& p) {

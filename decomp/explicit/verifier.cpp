@@ -1,8 +1,8 @@
 // Holds a graph to the specifications of the explicit prims.
-#include "verifier.h"
 
 #include <primref/internal/named_ops.h>
 
+#include "passes.h"
 #include "records.h"
 
 namespace primref {
@@ -36,9 +36,9 @@ Flaw flaw_in(const Node& node, const Target& target) {
 }
 
 /// Finds the refusals that no earlier assert stands for.
-class RefusalFinder : public Builder {
+class RefusalFinder : public MetaBuilder {
  public:
-  explicit RefusalFinder(const Graph& graph) : Builder(ops_for(graph)) {
+  explicit RefusalFinder(const Graph& graph) : MetaBuilder(ops_for(graph)) {
     // Folding has run the assert on a constant divisor.
     for (const Input& input : graph.inputs) {
       if (input.role == Role::constant) input.value.for_each_tensor([&](const Tensor& t) { checked_.insert(t.id()); });
@@ -58,8 +58,7 @@ class RefusalFinder : public Builder {
       node.for_each_operand([&](const Tensor& condition) { note_checked(condition); });
       return "";
     }
-    for (const Value& result : node.results)
-      result.for_each_tensor([&](const Tensor& made) { makers_[made.id()] = &node; });
+    node.for_each_result([&](const Tensor& made) { makers_[made.id()] = &node; });
     if (node.is_settled || !node.op->regions.empty()) return "";
     const Call call(*this, *node.op, node.args);
     if (!call.checks.deferred().empty()) return "it can refuse its sizes, and no assert says so";
@@ -67,12 +66,10 @@ class RefusalFinder : public Builder {
     if (!divisor || node.args[*divisor].get_if<Tensor>() == nullptr) return "";
     const void* value = node.args[*divisor].tensor().id();
     const Node* maker = makers_.lookup(value);
-    const bool is_constant = maker != nullptr && maker->op.get() == &aten().full;
+    const bool is_constant = maker != nullptr && maker->is(aten().full);
     const bool lacks_zero = excludes_zero(facts_.range_of(node.args[*divisor]));
     return is_constant || lacks_zero || checked_.contains(value) ? "" : "no assert looks at its divisor";
   }
-
-  Results call(const Op& op, Args args) override { return Call(*this, op, std::move(args)).results; }
 
   void note_checked(const Tensor& condition) {
     for (std::vector<const void*> left{condition.id()}; !left.empty();) {
@@ -98,8 +95,7 @@ std::vector<Misfit> implicit_nodes(const Graph& graph, const Target& target) {
     const Op& op = *node.op;
     if (!op.is_known()) continue;
     const Flaw unstated = target.asserts == Asserts::keep ? refusals.flaw_in(node) : "";
-    const bool is_prim = op.is_prim() || is_explicit_prim(op) || stands_for_write(op) ||
-                         (op.copies_view != nullptr && op.copies_view->is_prim());
+    const bool is_prim = op.uncopied().is_prim() || is_explicit_prim(op) || stands_for_write(op);
     if (node.on_host || !is_prim) continue;
     const Flaw flaw = flaw_in(node, target);
     if (!flaw.empty() || !unstated.empty())

@@ -19,15 +19,7 @@ llvm::DenseSet<const Op*> ops_named(llvm::StringRef names) {
   return ops;
 }
 
-/// None if this overload has no such parameter.
-Value argument(const Node& node, std::string_view name) {
-  const auto position = node.op->signature.position_of(name);
-  return position ? node.args[*position] : Value();
-}
-
-bool is_set(const Node& node, std::string_view flag) {
-  return unpack<std::optional<bool>>(argument(node, flag)).value_or(false);
-}
+bool is_set(const Node& node, std::string_view flag) { return node.arg<std::optional<bool>>(flag).value_or(false); }
 
 bool uses_running_statistics(const Node& node) {
   static const auto kNorms =
@@ -41,12 +33,12 @@ std::optional<int64_t> channel_dim(const Node& node) {
   static const auto kTransposed = ops_named("conv_transpose1d conv_transpose2d.input conv_transpose3d.input");
   if (!kPlain.contains(node.op.get()) && !kTransposed.contains(node.op.get())) return std::nullopt;
   const int64_t dim = kTransposed.contains(node.op.get()) || is_set(node, "transposed") ? 1 : 0;
-  const Tensor weight = argument(node, "weight").tensor();
-  const Tensor& result = node.results.front().tensor();
+  const Tensor weight = node.named("weight").tensor();
+  const Tensor& result = node.result();
   return result.rank() == weight.rank() && same(result.size(1), weight.size(dim)) ? std::optional(dim) : std::nullopt;
 }
 
-/// For each convolution that can take one in, its batch norm.
+/// Maps each convolution to the batch norm that goes into it, and that batch norm to null.
 using Merges = llvm::DenseMap<const Node*, const Node*>;
 
 Merges find_merges(const Graph& graph) {
@@ -67,65 +59,49 @@ Merges find_merges(const Graph& graph) {
   llvm::DenseMap<const void*, const Node*> convolutions;
   Merges merges;
   for (const Node& node : graph.nodes) {
-    if (channel_dim(node) && has_fixed_weights(node)) convolutions[node.results.front().tensor().id()] = &node;
+    if (channel_dim(node) && has_fixed_weights(node)) convolutions[node.result().id()] = &node;
     if (!uses_running_statistics(node) || !has_fixed_weights(node)) continue;
-    const Tensor& between = node.args[0].tensor();
+    const Tensor& between = node.self();
     const bool is_private = readers.lookup(between.id()) == 1 && !uses.lookup(between.storage().get()).escapes;
-    if (const Node* convolution = convolutions.lookup(between.id()); convolution && is_private)
+    if (const Node* convolution = convolutions.lookup(between.id()); convolution && is_private) {
       merges[convolution] = &node;
+      merges[&node] = nullptr;
+    }
   }
   return merges;
 }
 
-class BatchNormMerger : GraphBuilder, public Rewriter {
- public:
-  BatchNormMerger(const Graph& graph, const Merges& merges)
-      : GraphBuilder(ops_for(graph)), Rewriter(graph, *this), merges_(merges) {}
-
- private:
-  Results rewrite(const Node& old) override {
-    if (const Node* norm = merges_.lookup(&old)) return merged(mapped(old), *norm);
-    if (!merged_.contains(&old)) return append(carried(old));
-    // Without training, the saved statistics are empty.
-    Results results{mapped(old.args[0])};
-    for (const Value& saved : llvm::drop_begin(old.results))
-      results.emplace_back(full(*this, saved.tensor().shape(), 0, saved.tensor().dtype()));
-    return results;
-  }
-
-  Results merged(Node convolution, const Node& norm) {
-    merged_.insert(&norm);
-    Builder& b = *this;
-    const Tensor weight = argument(convolution, "weight").tensor();
-    const auto wide = [&](const Value& value) {
-      return value.is_none() ? Tensor() : cast(b, value.tensor(), accumulator(weight.dtype()));
-    };
-    const auto own = [&](std::string_view name) { return wide(mapped(argument(norm, name))); };
-    Tensor scale = b("rsqrt", {add(b, own("running_var"), argument(norm, "eps"))});
-    if (const Tensor gain = own("weight")) scale = mul(b, scale, gain);
-    Tensor bias = b("neg", {own("running_mean")});
-    if (const Tensor given = wide(argument(convolution, "bias"))) bias = add(b, bias, given);
-    bias = mul(b, bias, scale);
-    if (const Tensor shift = own("bias")) bias = add(b, bias, shift);
-    const Tensor scaled =
-        mul(b, wide(weight), along_dim(b, scale, channel_dim(convolution).value_or(0), weight.rank()));
-    const auto replace = [&](std::string_view parameter, const Tensor& value) {
-      convolution.args[*convolution.op->signature.position_of(parameter)] = cast(b, value, weight.dtype());
-    };
-    replace("weight", scaled);
-    replace("bias", bias);
-    return append(std::move(convolution));
-  }
-
-  const Merges& merges_;
-  llvm::DenseSet<const Node*> merged_;
-};
+Results merged(Replacer& b, Node convolution, const Node& norm) {
+  const auto weight = convolution.arg<Tensor>("weight");
+  const auto wide = [&](const Value& value) {
+    return value.is_none() ? Tensor() : cast(b, value.tensor(), accumulator(weight.dtype()));
+  };
+  const auto own = [&](std::string_view name) { return wide(b.mapped(norm.named(name))); };
+  Tensor scale = b("rsqrt", {add(b, own("running_var"), norm.named("eps"))});
+  if (const Tensor gain = own("weight")) scale = mul(b, scale, gain);
+  Tensor bias = b("neg", {own("running_mean")});
+  if (const Tensor given = wide(convolution.named("bias"))) bias = add(b, bias, given);
+  bias = mul(b, bias, scale);
+  if (const Tensor shift = own("bias")) bias = add(b, bias, shift);
+  const Tensor scaled = mul(b, wide(weight), along_dim(b, scale, channel_dim(convolution).value_or(0), weight.rank()));
+  convolution.set("weight", cast(b, scaled, weight.dtype()));
+  convolution.set("bias", cast(b, bias, weight.dtype()));
+  return b.append(std::move(convolution));
+}
 
 }  // namespace
 
-std::optional<Graph> with_batch_norms_merged(const Graph& graph) {
+Outcome with_batch_norms_merged(const Graph& graph) {
   const Merges merges = find_merges(graph);
-  return merges.empty() ? std::nullopt : std::optional(BatchNormMerger(graph, merges).run());
+  const auto is_merged = [&](const Node& node) { return merges.count(&node) != 0; };
+  return replace_nodes(graph, is_merged, [&](Replacer& r, const Node& old) {
+    if (const Node* norm = merges.lookup(&old)) return merged(r, r.mapped(old), *norm);
+    // Without training, the saved statistics are empty.
+    Results results{r.mapped(old.self())};
+    for (const Value& saved : llvm::drop_begin(old.results))
+      results.emplace_back(full(r, saved.tensor().shape(), 0, saved.tensor().dtype()));
+    return results;
+  });
 }
 
 }  // namespace primref

@@ -57,7 +57,7 @@ class Folder {
     std::vector<Node> kept;
     for (size_t i = graph_.nodes.size(); i-- > 0;) {
       const Node& node = graph_.nodes[i];
-      if (is_known[i] && goes(node)) continue;
+      if (is_known[i] && is_replaced(node)) continue;
       need_operands_of(node);
       kept.push_back(node);
     }
@@ -95,7 +95,7 @@ class Folder {
 
   /// False if the node refuses, which it then has to do in each run.
   bool compute(const Node& node) {
-    const Value args = Value(node.args).map([&](const Tensor& operand) { return value_of(operand); }, std::identity());
+    const Value args = Value(node.args).map([&](const Tensor& operand) { return value_of(operand); });
     try {
       const Results results = calculator_.call(*node.op, args.get<Value::List>());
       for (const auto& [declared, value] : llvm::zip(node.results, results))
@@ -128,8 +128,8 @@ class Folder {
     return copy;
   }
 
-  /// Whether a known node is unread, or has left constants in its place.
-  bool goes(const Node& node) {
+  /// Whether a known node can be removed: nothing reads it, or constants now hold its results.
+  bool is_replaced(const Node& node) {
     const auto is_in = [](const llvm::DenseSet<const void*>& values) {
       return [&values](const Value& result) { return values.contains(result.tensor().id()); };
     };
@@ -141,19 +141,14 @@ class Folder {
     return true;
   }
 
-  /// A factory is its own constant, an expanded one would repeat itself, and a view costs nothing.
+  /// Storing the result of a factory or an expand would only take room, and a view costs nothing at run time.
   bool is_worth_storing(const Node& node) const {
-    bool has_operands = false;
-    bool is_view = false;
-    node.for_each_operand([&](const Tensor& operand) {
-      has_operands = true;
-      is_view = is_view || node.results.front().tensor().shares_storage(operand);
-    });
+    const bool is_factory = !node.any_operand([](const Tensor&) { return true; });
     const auto can_be_input = [&](const Value& result) {
       const Tensor& tensor = result.tensor();
       return dense_order(tensor) && same(tensor.offset(), 0) && !uses_.lookup(tensor.storage().get()).escapes;
     };
-    return has_operands && !is_view && node.op->copies_view != &aten().expand &&
+    return !is_factory && !node.aliases_operand(node.result()) && node.op->copies_view != &aten().expand &&
            llvm::all_of(node.results, can_be_input);
   }
 
@@ -175,12 +170,9 @@ class Folder {
     value.for_each_tensor([&](const Tensor& tensor) { read_.insert(tensor.id()); });
   }
 
-  /// That an index is not negative may have been proved from the nodes that compute it, so those stay.
+  /// The proof that an index is not negative may rest on the nodes that compute the index, so those nodes stay.
   void need_operands_of(const Node& node) {
-    const auto is_proved = [&](const Value& result) {
-      return result.get_if<Tensor>() != nullptr && proofs_.contains(result.tensor().id());
-    };
-    const bool is_part_of_proof = llvm::any_of(node.results, is_proved);
+    const bool is_part_of_proof = node.any_result([&](const Tensor& result) { return proofs_.contains(result.id()); });
     for (size_t i = 0; i < node.args.size(); ++i) {
       const bool needs_proof = is_part_of_proof || (node.op->holds_indices(i) && !node.in_range);
       node.args[i].for_each_tensor([&](const Tensor& operand) {

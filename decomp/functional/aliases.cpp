@@ -12,8 +12,8 @@ class AliasTree::Tracer : public Builder {
     Call call(*this, op, std::move(args));
     if (op.rule) {
       op.rule(call);
-    } else if (Alias* parent = op.kind == OpKind::view ? tree_.find(call.args[0].tensor()) : nullptr) {
-      const Tensor& result = tree_.steps_.emplace_back(call.results[0].tensor());
+    } else if (Alias* parent = op.kind == OpKind::view ? tree_.find(call.self()) : nullptr) {
+      const Tensor& result = tree_.steps_.emplace_back(call.result());
       tree_.add_view(*parent, result, op.inverse != nullptr ? &op : nullptr, call.args);
     }
     return std::move(call.results);
@@ -49,14 +49,6 @@ void AliasTree::add_views(const Node& node) {
     Alias* alias = steps[i].get_if<Tensor>() != nullptr ? find(steps[i].tensor()) : nullptr;
     if (alias != nullptr) by_id_[node.results[i].tensor().id()] = alias;
   }
-}
-
-bool is_view_result(const Node& node, const Value& result) {
-  bool shares = false;
-  result.for_each_tensor([&](const Tensor& tensor) {
-    node.for_each_operand([&](const Tensor& operand) { shares = shares || operand.shares_storage(tensor); });
-  });
-  return shares;
 }
 
 }  // namespace primref

@@ -1,8 +1,7 @@
 // How each tensor on a written storage comes from that storage's base.
 #pragma once
 
-#include <primref/graph/builder.h>
-#include <primref/graph/graph.h>
+#include <primref/meta/graph_builder.h>
 
 #include <deque>
 
@@ -54,7 +53,8 @@ class AliasTree {
   Tensors steps_;
 };
 
-/// Whether the result shares the storage of one of the node's operands.
-bool is_view_result(const Node& node, const Value& result);
+/// `node` is a `cond` or a `while_loop` whose regions are functional, with their writes under `mutations`. Calls it so
+/// that the new values of some operands follow its results. `written` has positions among the regions' inputs.
+Results call_returning_operands(GraphBuilder& b, const Node& node, llvm::ArrayRef<size_t> written);
 
 }  // namespace primref

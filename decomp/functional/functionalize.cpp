@@ -1,4 +1,7 @@
 // Replaces each write by a new value of the whole tensor that it lands in, from which views are then taken again.
+//
+//   before   row = select(x, 0, 1);  add_(row, 1);  y = sin(x)
+//   after    x1 = select_scatter(x, add(select(x, 0, 1), 1), 0, 1);  y = sin(x1)       (x1 is written to x)
 #include <llvm/ADT/DenseSet.h>
 #include <llvm/ADT/MapVector.h>
 #include <llvm/Support/SaveAndRestore.h>
@@ -13,7 +16,6 @@
 #include "analysis/storage_uses.h"
 #include "layouts/dependence.h"
 #include "passes.h"
-#include "region_writes.h"
 #include "rewriter.h"
 
 namespace primref {
@@ -25,11 +27,9 @@ class Functionalizer : GraphBuilder, public Rewriter {
       : GraphBuilder(scope.ops()), Rewriter(scope, *this), index_dtype_(index_dtype), aliases_(ops()) {
     find_written_storages();
     llvm::MapVector<const Storage*, Tensors> inputs_on;
-    for (const Input& input : source_.inputs) {
-      input.value.for_each_tensor([&](const Tensor& tensor) {
-        if (is_written(tensor)) inputs_on[tensor.storage().get()].push_back(tensor);
-      });
-    }
+    source_.for_each_input([&](const Tensor& tensor) {
+      if (is_written(tensor)) inputs_on[tensor.storage().get()].push_back(tensor);
+    });
     for (const auto& [storage, inputs] : inputs_on) {
       for (const Tensor& input : inputs) track_input(input, inputs);
     }
@@ -53,7 +53,7 @@ class Functionalizer : GraphBuilder, public Rewriter {
       }
       node.for_each_operand([&](const Tensor& operand) {
         if (is_expanded(operand)) addressed_.insert(operand.storage().get());
-        const auto* result = node.results.empty() ? nullptr : node.results.front().get_if<Tensor>();
+        const auto* result = node.result_if();
         if (result == nullptr || !result->shares_storage(operand)) return;
         const int depth = depths.lookup(operand.id()) + (node.op->mutates() ? 0 : 1);
         depths[result->id()] = depth;
@@ -64,7 +64,8 @@ class Functionalizer : GraphBuilder, public Rewriter {
 
   bool is_written(const Tensor& old) const { return written_.contains(old.storage().get()); }
 
-  /// Inputs that overlap need one base: one of them that holds the others, or else their storage put together.
+  /// Inputs that overlap need a common base: an input that contains the others, or else a flat tensor made from them
+  /// all.
   void track_input(const Tensor& first, const Tensors& on_storage) {
     if (aliases_.find(first) != nullptr) return;
     Tensors group{first};
@@ -110,9 +111,7 @@ class Functionalizer : GraphBuilder, public Rewriter {
   Results rewrite(const Node& old) override {
     const Op& op = *old.op;
     const Tensors writes = effects_of(old).writes;
-    const bool makes_view = llvm::any_of(old.results, [&](const Value& result) {
-      return result.get_if<Tensor>() != nullptr && is_written(result.tensor()) && is_view_result(old, result);
-    });
+    const bool makes_view = old.any_result([&](const Tensor& x) { return is_written(x) && old.aliases_operand(x); });
     if (writes.empty() ? makes_view && !op.is_known() : !has_functional_form(op)) {
       fail(ErrorKind::unsupported, "{} {}, and primref does not know its functional form", op.name(),
            writes.empty() ? "is a view of a tensor that is written" : "writes in place");
@@ -126,7 +125,7 @@ class Functionalizer : GraphBuilder, public Rewriter {
   Node with_viewable_operand(const Node& old) {
     Node node = carried(old);
     if (!node.is_settled && old.op->kind == OpKind::view && old.op->is_prim())
-      node.args[0] = viewable(*old.op, node.args[0].tensor(), node.results[0].tensor());
+      node.args[0] = viewable(*old.op, node.self(), node.result());
     return node;
   }
 
@@ -140,12 +139,13 @@ class Functionalizer : GraphBuilder, public Rewriter {
     return results;
   }
 
-  /// A tensor with gaps has addresses only in a storage that is put together, whose gaps nothing may then read.
+  /// A tensor with gaps that is reached by address gets a flat base with zeros in the gaps, unless a node reads the
+  /// gaps.
   Tensor track_result(const Tensor& result, const Tensor& value) {
     const auto reads_gaps = [&](const Node& node) {
       const auto is_here = [&](const Tensor& operand) { return operand.shares_storage(result); };
       if (llvm::none_of(effects_of(node).addressed, is_here)) return false;
-      return node.op.get() != &aten().as_strided || !lies_within(node.results.front().tensor(), result);
+      return !node.is(aten().as_strided) || !lies_within(node.result(), result);
     };
     if (!addressed_.contains(result.storage().get()) || dense_order(result) || llvm::any_of(source_.nodes, reads_gaps))
       return aliases_.add_base(result, laid_out(value, result)).value;
@@ -159,14 +159,14 @@ class Functionalizer : GraphBuilder, public Rewriter {
     };
     const bool are_all_tracked = llvm::all_of(old.results, is_tracked);
     // Views are taken again as prims, so the node itself is needed only for checks that those don't repeat.
-    const bool is_repeated = are_all_tracked && aliases_.find(old.results[0].tensor())->view == old.op.get();
+    const bool is_repeated = are_all_tracked && aliases_.find(old.result())->view == old.op.get();
     const bool is_needed = !are_all_tracked || (old.may_refuse && !is_repeated && !old.op->uses_addresses);
     return with_bases_added(old, is_needed ? call(*old.op, mapped(old).args) : old.results);
   }
 
   Results rewrite_control_flow(const Node& old, const Tensors& writes) {
     const Args operands = region_operands(*old.op, old.op->regions.front(), old.args);
-    const bool is_loop = old.op.get() == &aten().while_loop;
+    const bool is_loop = old.op->is_loop();
     std::vector<size_t> written;
     for (size_t i = 0; i < operands.size(); ++i) {
       const auto* operand = operands[i].get_if<Tensor>();
@@ -177,15 +177,17 @@ class Functionalizer : GraphBuilder, public Rewriter {
       };
       if (is_expanded(*operand) || (is_loop && llvm::count_if(operands, shares) > 1))
         fail(ErrorKind::unsupported, "the region writes to {}, whose memory it also reaches in another way", *operand);
-      if (is_loop && i < old.results.size() && is_live_afterwards(*operand))
+      if (!is_loop || i >= old.results.size()) {
+        written.push_back(i);
+      } else if (is_live_afterwards(*operand)) {
         fail(ErrorKind::unsupported, "the loop writes to {} as it carries it, and that tensor is used again", *operand);
-      written.push_back(i);
+      }
     }
-    const RegionOutcome outcome = call_with_writes_as_results(*this, mapped(old), written);
-    for (size_t i = 0; i < written.size(); ++i) {
-      if (outcome.operands[i]) write(*aliases_.find(operands[written[i]].tensor()), outcome.operands[i]);
-    }
-    return outcome.results;
+    Results results = call_returning_operands(*this, mapped(old), written);
+    for (const auto& [position, value] : llvm::zip(written, llvm::drop_begin(results, old.results.size())))
+      write(*aliases_.find(operands[position].tensor()), value.tensor());
+    results.resize(old.results.size());
+    return results;
   }
 
   bool is_live_afterwards(const Tensor& old) {
@@ -196,9 +198,9 @@ class Functionalizer : GraphBuilder, public Rewriter {
   Results rewrite_write(const Node& old) {
     const Op& op = *old.op;
     const Tensor& target = old.args[*op.signature.written].tensor();
-    const Tensor& result = old.results[0].tensor();
+    const Tensor& result = old.result();
     note_replacement();
-    // Some of a write's conditions, such as those on overlap, are none of its functional form's.
+    // The functional form lacks some of the in-place op's conditions, such as those on overlap.
     const Call original = plan(op, old.args);
     for (const Deferred& check : original.checks.deferred())
       require(*this, mapped_size(check.condition.indicator()) != 0, op.signature.base + ": " + check.message);
@@ -210,7 +212,7 @@ class Functionalizer : GraphBuilder, public Rewriter {
     }
     Node node = mapped(old);
     if (op.form == Op::Form::out) node.args.pop_back();
-    node.op = node_for(*op.twin, {}).op;
+    node.op = unowned(*op.twin);
     node.origin = origin;
     node.names.clear();
     Tensor value = append(std::move(node)).front().tensor();
@@ -229,24 +231,25 @@ class Functionalizer : GraphBuilder, public Rewriter {
   void write_to_expanded(const Node& old, Alias& window) {
     const Tensor& target = window.old;
     if (old.op->is_form_of(aten().copy_)) return;  // which an expanded tensor takes only from itself
-    if (old.op.get() != &aten().index_put_)
+    if (!old.is(aten().index_put_))
       fail(ErrorKind::unsupported, "{} on the expanded {} has a functional form only as index_put", old.op->name(),
            target);
-    const Args args = mapped(old).args;
-    const Tensor& self = args[0].tensor();
-    const auto indices = unpack<Tensors>(args[1]);
+    const Node node = mapped(old);
+    const Tensor& self = node.self();
+    const auto indices = node.arg<Tensors>("indices");
+    const bool accumulates = node.arg<bool>("accumulate");
     Shape shape = self.shape();
     for (int64_t dim = 0; dim < self.rank(); ++dim) shape[dim] = same(target.stride(dim), 0) ? 1 : shape[dim];
     const Tensor numbers = expand(*this, view(*this, arange(*this, product(shape), index_dtype_), shape), self.shape());
-    Tensor values = args[2].tensor();
-    if (is_masked_fill(indices, values, unpack<bool>(args[3])))
+    auto values = node.arg<Tensor>("values");
+    if (is_masked_fill(indices, values, accumulates))
       values = checked_cast(*this, view(*this, values, {}), self.dtype());
     Node selection = node_for(aten().index, {numbers, indices});
     selection.in_range = old.in_range;
     const Tensor elements = flatten(*this, corner(*this, self, shape));
     const Tensors positions{append(std::move(selection)).front().tensor()};
     const llvm::SaveAndRestore<bool> in_range(indices_are_in_range_, true);
-    const Tensor updated = view(*this, (*this)("index_put", {elements, positions, values, args[3]}), shape);
+    const Tensor updated = view(*this, (*this)("index_put", {elements, positions, values, accumulates}), shape);
     write(*window.base, scattered_by_address(window, updated));
   }
 
@@ -309,7 +312,7 @@ class Functionalizer : GraphBuilder, public Rewriter {
     return base.value.offset() + mapped_size(window.old.offset() - base.old.offset());
   }
 
-  /// A base with gaps doesn't keep them, so a view of it may need a copy.
+  /// The new value of a base with gaps is dense, so a view that the old strides allowed may now need a copy.
   Tensor viewable(const Op& view, const Tensor& tensor, const Tensor& result) {
     if (view.reinterprets) return reinterpretable(*this, tensor, result.dtype());
     const bool is_possible = &view != &aten().view || view_strides(tensor, result.shape());
@@ -331,13 +334,11 @@ class Functionalizer : GraphBuilder, public Rewriter {
     std::vector<Mutation> written = Rewriter::mutations();
     llvm::DenseSet<const void*> listed;
     for (const Mutation& mutation : source_.mutations) listed.insert(mutation.input.id());
-    for (const Input& input : source_.inputs) {
-      input.value.for_each_tensor([&](const Tensor& tensor) {
-        const Alias* alias = aliases_.find(tensor);
-        if (alias != nullptr && alias->base->version > 0 && !listed.contains(tensor.id()))
-          written.push_back({Rewriter::mapped(tensor), mapped(tensor)});
-      });
-    }
+    source_.for_each_input([&](const Tensor& tensor) {
+      const Alias* alias = aliases_.find(tensor);
+      if (alias != nullptr && alias->base->version > 0 && !listed.contains(tensor.id()))
+        written.push_back({Rewriter::mapped(tensor), mapped(tensor)});
+    });
     return written;
   }
 
@@ -350,7 +351,7 @@ class Functionalizer : GraphBuilder, public Rewriter {
   bool indices_are_in_range_ = false;
 };
 
-bool writes(const Node& node) { return !node.is_settled && !effects_of(node).writes.empty(); }
+bool writes(const Node& node) { return !effects_of(node).writes.empty(); }
 
 }  // namespace
 
@@ -360,10 +361,11 @@ bool has_functional_form(const Op& op) {
 
 bool has_writes(const Graph& graph) { return any_node(graph, writes); }
 
-Graph functionalize_for(const Graph& graph, const Target& target) {
+Outcome functionalize_for(const Graph& graph, const Target& target) {
+  if (!has_writes(graph)) return std::nullopt;
   const DType index_dtype = target.index_dtypes.contains(DType::int64) ? DType::int64 : DType::int32;
   refuse_writes_to_hidden_aliases(graph, target);
-  const std::optional<Graph> rotated = rotate_loops(graph, writes);
+  const Outcome rotated = rotate_loops(graph, writes);
   return Functionalizer(rotated ? *rotated : graph, index_dtype).run();
 }
 

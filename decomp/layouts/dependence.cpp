@@ -14,14 +14,13 @@ namespace {
 constexpr int64_t kMostListed = 1 << 16;
 
 std::optional<Condition> view_condition(const Node& node) {
-  return node.op->is_view_if != nullptr ? node.op->is_view_if(node.args, node.results.front().tensor()) : std::nullopt;
+  return node.op->is_view_if != nullptr ? node.op->is_view_if(node.args, node.result()) : std::nullopt;
 }
 
 /// Follows the result of one node and the other values on its operand's storage through the rest of the graph.
 class TwoSides {
  public:
-  explicit TwoSides(const Node& choice)
-      : operand_(choice.args.front().tensor()), result_(choice.results.front().tensor()), derived_{result_.id()} {}
+  explicit TwoSides(const Node& choice) : operand_(choice.self()), result_(choice.result()), derived_{result_.id()} {}
 
   /// Whether a tensor is on one side, while the other has been written.
   bool sees_a_write(const Tensor& tensor) const {
@@ -33,12 +32,9 @@ class TwoSides {
     effects_of(node).for_each_changed([&](const Tensor& target) {
       if (const auto side = side_of(target)) is_written_[*side ? 1 : 0] = true;
     });
-    node.for_each_operand([&](const Tensor& operand) {
-      for (const Value& result : derived_.contains(operand.id()) ? node.results : Results()) {
-        result.for_each_tensor([&](const Tensor& made) {
-          if (made.shares_storage(operand)) derived_.insert(made.id());
-        });
-      }
+    node.for_each_result([&](const Tensor& made) {
+      const auto is_its_source = [&](const Tensor& x) { return derived_.contains(x.id()) && made.shares_storage(x); };
+      if (node.any_operand(is_its_source)) derived_.insert(made.id());
     });
   }
 
@@ -64,31 +60,30 @@ bool is_observable(const Graph& graph, const Node& choice) {
     if (seen) return true;
     sides.pass(node);
   }
-  for (const Input& input : graph.inputs) input.value.for_each_tensor(use);
-  for (const Output& output : graph.outputs) output.value.for_each_tensor(use);
+  graph.for_each_input(use);
+  graph.for_each_output(use);
   for (const Mutation& mutation : graph.mutations) use(mutation.value);
   return seen;
 }
 
 /// Whether the result has the same layout for any layouts of the operands.
 bool has_own_layout(const Node& node, const Tensor& result) {
-  bool is_fresh = node.op->is_view_if == nullptr;
-  node.for_each_operand([&](const Tensor& operand) { is_fresh = is_fresh && !operand.shares_storage(result); });
+  const bool is_fresh = node.op->is_view_if == nullptr && !node.aliases_operand(result);
   const auto is_format = [](const Value& arg) {
     return arg.get_if<MemoryFormat>() != nullptr && arg.get<MemoryFormat>() != MemoryFormat::preserve_format;
   };
-  return node.op.get() == &aten().contiguous || (is_fresh && (result.rank() < 2 || llvm::any_of(node.args, is_format)));
+  return node.is(aten().contiguous) || (is_fresh && (result.rank() < 2 || llvm::any_of(node.args, is_format)));
 }
 
 /// The memory that a node reaches by address. Null if it reaches none, or if it has regions.
 Tensor window_of(const Node& node) {
   const Op& op = *node.op;
-  if (!op.uses_addresses || node.results.empty() || node.results.front().get_if<Tensor>() == nullptr) return {};
-  const Tensor& self = node.args.front().tensor();
-  if (node.results.front().tensor().shares_storage(self)) return node.results.front().tensor();
+  if (!op.uses_addresses || node.result_if() == nullptr) return {};
+  const Tensor& self = node.self();
+  if (node.result().shares_storage(self)) return node.result();
   if (op.copies_view != &aten().as_strided) return {};
-  return self.view(unpack<Shape>(node.args[1]), unpack<Shape>(node.args[2]),
-                   unpack<std::optional<Size>>(node.args[3]).value_or(self.offset()));
+  return self.view(node.arg<Shape>("size"), node.arg<Shape>("stride"),
+                   node.arg<std::optional<Size>>("storage_offset").value_or(self.offset()));
 }
 
 LayoutNeed need_of_addresses(const Node& node, const Tensor& input) {
@@ -98,8 +93,8 @@ LayoutNeed need_of_addresses(const Node& node, const Tensor& input) {
   return has_absolute_offset(node) ? LayoutNeed::offset : LayoutNeed::any;
 }
 
-/// In an archive that primref wrote, the addresses that a rule chose only stand for the layouts that the graph
-/// declares. Those in the rule of `as_strided_copy` are still the program's own.
+/// In an archive that primref wrote, an `as_strided` that came from a rule says nothing about the original program.
+/// The exception is the rule of `as_strided_copy`, which passes the program's own addresses on.
 bool has_addresses_from_rule(const Node& node) {
   if (!node.origin || node.origin->op.empty()) return false;
   const Op* source = builtin_ops().find(node.origin->op);
@@ -147,16 +142,13 @@ llvm::DenseSet<const void*> layout_sources(const Graph& graph, LayoutUses uses) 
     for_each_region(node, [&](size_t, const Region*, const Graph& region) {
       if (!layout_sources(region, uses).empty()) node.for_each_operand(add);
     });
-    for (const Value& result : node.results) {
-      result.for_each_tensor([&](const Tensor& made) {
-        if (!sources.contains(made.id()) || has_own_layout(node, made)) return;
-        bool is_alias = false;
-        node.for_each_operand([&](const Tensor& operand) { is_alias = is_alias || operand.shares_storage(made); });
-        node.for_each_operand([&](const Tensor& operand) {
-          if (!is_alias || operand.shares_storage(made)) add(operand);
-        });
+    node.for_each_result([&](const Tensor& made) {
+      if (!sources.contains(made.id()) || has_own_layout(node, made)) return;
+      const bool is_alias = node.aliases_operand(made);
+      node.for_each_operand([&](const Tensor& operand) {
+        if (!is_alias || operand.shares_storage(made)) add(operand);
       });
-    }
+    });
   }
   return sources;
 }
@@ -195,9 +187,8 @@ void note_layout_needs(Graph& graph) {
     const auto [place, is_new] = choices.try_emplace(&owner);
     for (const Node* choice : is_new ? observable_choices(owner) : std::vector<const Node*>())
       place->second.insert(choice);
-    const bool reads_layout = node.op->uses_addresses || node.op.get() == &aten().sym_stride;
-    if (place->second.contains(&node) || (reads_layout && !has_addresses_from_rule(node)))
-      used.push_back(node.args.front().tensor());
+    const bool reads_layout = node.op->uses_addresses || node.is(aten().sym_stride);
+    if (place->second.contains(&node) || (reads_layout && !has_addresses_from_rule(node))) used.push_back(node.self());
   };
   const auto raise = [&](Input& input, LayoutNeed need) {
     if (input.role == Role::input) input.layout_need = std::max(input.layout_need, need);
@@ -221,15 +212,14 @@ std::optional<Graph> with_copies_asserted(const Graph& graph) {
   Graph asserted = graph;
   asserted.nodes.clear();
   for (const Node& node : graph.nodes) {
-    if (choices.contains(&node) && !node.results.front().tensor().shares_storage(node.args.front().tensor())) {
-      const Condition copies = !view_condition(node).value_or(false) || node.args.front().tensor().numel() == 0;
+    if (choices.contains(&node) && !node.result().shares_storage(node.self())) {
+      const Condition copies = !view_condition(node).value_or(false) || node.self().numel() == 0;
       const std::string message = fmt::format(
           "at these sizes {} gives a view where the graph has a copy, and a later write would show it; use clone",
           node.op->signature.base);
       if (!surely(copies))
-        asserted.nodes.push_back({.op = {std::shared_ptr<const Op>(), &aten().assert_scalar},
-                                  .args = {copies, message},
-                                  .origin = node.origin});
+        asserted.nodes.push_back(
+            {.op = unowned(aten().assert_scalar), .args = {copies, message}, .origin = node.origin});
     }
     Node& kept = asserted.nodes.emplace_back(node);
     for_each_region(node, [&](size_t position, const Region*, const Graph& region) {

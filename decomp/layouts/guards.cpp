@@ -1,3 +1,7 @@
+// Makes a graph safe for PyTorch, which runs it on inputs of any layout.
+//
+//   before   y = view(x[2, 3], [6])
+//   after    y = view(clone(x, memory_format=contiguous_format), [6])
 #include <primref/decomp/layouts.h>
 #include <primref/graph/effects.h>
 #include <primref/graph/regions.h>
@@ -16,20 +20,20 @@ std::string origin_for(LayoutNeed need) { return fmt::format("{}{}", kGuardOrigi
 
 /// Splitting a dim, or adding and dropping dims of size 1, works on any strides.
 bool merges_dims(const Node& node) {
-  if (node.op.get() != &aten().view || same(node.args.front().tensor().numel(), 0)) return false;
-  const Tensor& self = node.args.front().tensor();
+  if (!node.is(aten().view) || same(node.self().numel(), 0)) return false;
+  const Tensor& self = node.self();
   Shape apart;
   for (int64_t dim = 0; dim < self.rank(); ++dim)
     apart.push_back(Size::symbol(fmt::format("stride {}", dim), {1, 1 << 30}));
-  return !view_strides(self.view(self.shape(), apart, 0), node.results.front().tensor().shape());
+  return !view_strides(self.view(self.shape(), apart, 0), node.result().shape());
 }
 
 void add_addressed(const Graph& /*graph*/, const Node& node, Tensors& used) {
-  if (node.op->uses_addresses) used.push_back(node.args.front().tensor());
+  if (node.op->uses_addresses) used.push_back(node.self());
 }
 
 void add_viewed(const Graph& /*graph*/, const Node& node, Tensors& used) {
-  if (merges_dims(node)) used.push_back(node.args.front().tensor());
+  if (merges_dims(node)) used.push_back(node.self());
 }
 
 class Guarder {
@@ -48,8 +52,8 @@ class Guarder {
     }
     for (const Node& node : source_.nodes) {
       // At a size of 1, PyTorch may choose another layout for a result than it does at large sizes.
-      if (node.op->uses_addresses && !node.args.front().tensor().is_concrete())
-        require_strides(node.args.front().tensor(), "the operand of " + node.op->signature.base, LayoutNeed::any);
+      if (node.op->uses_addresses && !node.self().is_concrete())
+        require_strides(node.self(), "the operand of " + node.op->signature.base, LayoutNeed::any);
       graph_.nodes.push_back(node);
     }
     for (const auto& [given, copy] : written_copies_) add(aten().copy_, {given, copy, false}, {given.alias()});
@@ -77,15 +81,15 @@ class Guarder {
   bool can_copy(const Tensor& tensor, bool is_addressed) const {
     int sharers = 0;
     const auto count = [&](const Tensor& other) { sharers += other.shares_storage(tensor) ? 1 : 0; };
-    for (const Input& input : source_.inputs) input.value.for_each_tensor(count);
-    for (const Output& output : source_.outputs) output.value.for_each_tensor(count);
+    source_.for_each_input(count);
+    source_.for_each_output(count);
     const bool is_plain = dense_order(tensor) && same(tensor.offset(), 0);
     const bool is_reshaped = llvm::any_of(
         input_reshapes(source_), [&](const auto& one) { return one.input->value.tensor().id() == tensor.id(); });
     return sharers == 1 && !is_reshaped && (is_plain || (!is_addressed && !is_expanded(tensor)));
   }
 
-  /// The input becomes a new tensor, and the old one the result of its copy.
+  /// Puts a new tensor in the input's place, and makes the declared tensor the result of copying it.
   void copy(Input& input) {
     const Tensor declared = input.value.tensor();
     const Tensor given(declared.dtype(), declared.shape(), declared.strides(), declared.offset(),
@@ -137,7 +141,7 @@ class Guarder {
   }
 
   void add(const Op& op, Args args, Results results, LayoutNeed need = LayoutNeed::any) {
-    Node node{.op = {std::shared_ptr<const Op>(), &op},
+    Node node{.op = unowned(op),
               .args = std::move(args),
               .results = std::move(results),
               .origin = std::make_shared<Origin>(Origin{.op = origin_for(need)})};

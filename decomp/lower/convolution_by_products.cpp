@@ -1,7 +1,7 @@
-#include "convolution_by_products.h"
-
 #include <primref/prims/convolution.h>
 #include <primref/prims/prims.h>
+
+#include "strategies.h"
 
 namespace primref {
 namespace {
@@ -62,7 +62,7 @@ Tensor scattered_after(Builder& b, const Convolution& c, const Tensor& x, const 
 Tensor convolution_by_products(const Call& call) {
   Builder& b = call.builder;
   const Convolution c(call);
-  const Tensor& result = call.results.front().tensor();
+  const Tensor& result = call.result();
   if (same(result.numel(), 0)) return full(b, result.shape(), 0, result.dtype());
   const DType dtype = accumulator(result.dtype());
   const Tensor sums = (c.transposed ? scattered_after : gathered_first)(b, c, cast(b, c.input, dtype),

@@ -1,5 +1,4 @@
-#include "equivalents.h"
-
+// Ways to say one prim with others, for a target that has dropped it.
 #include <llvm/ADT/StringExtras.h>
 #include <primref/internal/named_ops.h>
 #include <primref/prims/control_flow.h>
@@ -8,8 +7,8 @@
 
 #include <bit>
 
-#include "convolution_by_products.h"
 #include "operands.h"
+#include "strategies.h"
 
 namespace primref {
 namespace {
@@ -75,8 +74,8 @@ Tensor integer_power(G g) {
 /// Each step adds the sums that end twice as far back as in the step before.
 Tensor cumsum_by_doubling(G g) {
   Builder& b = g.b;
-  const DType dtype = g.call.results.front().tensor().dtype();
-  const int64_t dim = wrap_dim(g.call.arg<int64_t>(1), g.x);
+  const DType dtype = g.call.result().dtype();
+  const int64_t dim = wrap_dim(g.call.arg<int64_t>("dim"), g.x);
   const Size length = g.x.size(dim);
   Tensor sums = cast(b, b("_to_copy", {g.x, dtype}), accumulator(dtype));
   if (length.is_concrete()) {
@@ -101,25 +100,44 @@ Tensor cumsum_by_doubling(G g) {
 
 Tensor by_opposite_extreme(G g, std::string_view opposite) {
   const std::string_view reversal = is_exact(g.x.dtype()) ? "bitwise_not" : "neg";
-  return g.b(reversal, {g.b(opposite, {g.b(reversal, {g.x}), g.call.args[1], g.call.args[2]})});
+  return g.b(reversal, {g.b(opposite, {g.b(reversal, {g.x}), g.call.named("dim"), g.call.named("keepdim")})});
 }
 
 Tensor all_by_sum(G g) {
   const Ints dims = all_dims(g.call);
   const Tensor is_zero = eq(g.b, g.x, g.number(0));
-  const bool keepdim = unpack<std::optional<bool>>(g.call.named("keepdim")).value_or(false);
+  const bool keepdim = g.call.arg<std::optional<bool>>("keepdim").value_or(false);
   const Tensor zeros = dims.empty() ? is_zero : sum(g.b, is_zero, dims, keepdim, DType::float32);
   return eq(g.b, zeros, scalar_tensor(g.b, 0, zeros.dtype()));
 }
 
+Tensor all_by_any(G g) {
+  Args args = g.call.args;
+  args.front() = g.b("logical_not", {g.x});
+  return g.b("logical_not", {g.b(args.size() == 1 ? "any" : "any.dims", args)});
+}
+
+Tensor transform_by_parts(G g) {
+  Builder& b = g.b;
+  const auto dims = g.call.arg<Ints>("dim");
+  if (dims.empty()) return clone(b, g.x);
+  const auto part = [&](const Tensor& z) {
+    return b("_fft_r2c", {cast(b, z, real_dtype(z.dtype())), dims, g.call.named("normalization"), false});
+  };
+  const Tensor of_real = part(g.x);
+  const Tensor spectrum = add(b, of_real, mul(b, part(mul(b, g.x, Complex(0, -1))), Complex(0, 1)));
+  // The inverse transform is the forward transform, read backwards from the first element.
+  return g.call.arg<bool>("forward") ? spectrum : b("roll", {b("flip", {spectrum, dims}), Ints(dims.size(), 1), dims});
+}
+
 Tensor by_layout(G g) {
-  const Tensor& window = g.call.results.front().tensor();
+  const Tensor& window = g.call.result();
   return g.b("as_strided", {g.x, window.shape(), window.strides(), window.offset()});
 }
 
 Tensor select_by_slice(G g) {
-  const int64_t dim = wrap_dim(g.call.arg<int64_t>(1), g.x);
-  const auto at = g.call.arg<Size>(2);
+  const int64_t dim = wrap_dim(g.call.arg<int64_t>("dim"), g.x);
+  const auto at = g.call.arg<Size>("index");
   const Size start = choose(at < 0, at + g.x.size(dim), at);
   return view(g.b, slice(g.b, g.x, dim, start, start + 1), without_dim(g.x.shape(), dim));
 }
@@ -173,78 +191,57 @@ constexpr auto kEquivalents = std::to_array<Equivalent>({
     {"cumsum", "add.Tensor slice.Tensor cat", cumsum_by_doubling},
     {"amin", "amax neg bitwise_not", [](G g) { return by_opposite_extreme(g, "amax"); }},
     {"amax", "amin neg bitwise_not", [](G g) { return by_opposite_extreme(g, "amin"); }},
+    {"all", "any.dims", all_by_any},
+    {"all.dims", "any.dims", all_by_any},
     {"all", "all.dims", [](G g) { return g.b("all.dims", {g.x}); }},
     {"all.dims", "eq.Tensor sum.dim_IntList", all_by_sum},
     {"mm", "bmm",
      [](G g) {
-       const Tensor batch = g.b("bmm", {unsqueeze(g.b, g.x, 0), unsqueeze(g.b, g.call.args[1].tensor(), 0)});
+       const Tensor batch = g.b("bmm", {unsqueeze(g.b, g.x, 0), unsqueeze(g.b, g.call.arg<Tensor>("mat2"), 0)});
        return view(g.b, batch, Sizes(batch.shape()).drop_front());
      }},
     {"convolution", "bmm index.Tensor index_put permute cat", [](G g) { return convolution_by_products(g.call); }},
+    {"_fft_c2c", "_fft_r2c", transform_by_parts},
     {"select.int", "slice.Tensor", select_by_slice},
     {"diagonal", "as_strided", by_layout},
 });
 // clang-format on
 
-class Search {
- public:
-  Search(const Registry& ops, const Target& target, Category category)
-      : ops_(ops), target_(target), category_(category) {}
-
-  /// One whose own ops take fewer steps, so that no rule can lead back to its op.
-  const Equivalent* within(const Op& op, int steps) const {
-    const auto is_reached = [&](llvm::StringRef name) {
-      const Op& needed = ops_.at(name);
-      return target_.lists(needed) || (steps > 1 && within(needed, steps - 1) != nullptr);
-    };
-    const auto* found = llvm::find_if(kEquivalents, [&](const Equivalent& known) {
-      return &ops_.at(known.op) == &op && category_ >= known.lowest && category_ <= known.highest &&
-             llvm::all_of(llvm::split(known.needs, ' '), is_reached);
-    });
-    return found == kEquivalents.end() ? nullptr : found;
-  }
-
-  const Equivalent* shortest(const Op& op) const {
-    constexpr int kMostSteps = 4;
-    for (int steps = 1; steps <= kMostSteps; ++steps) {
-      if (const Equivalent* found = within(op, steps)) return found;
-    }
-    return nullptr;
-  }
-
- private:
-  const Registry& ops_;
-  const Target& target_;
-  Category category_;
-};
+/// An equivalent whose ops are listed, or have equivalents in fewer steps, so that no rule can lead back to its op.
+const Equivalent* equivalent_within(const Target& target, const Op& op, Category category, int steps) {
+  const auto is_reached = [&](llvm::StringRef name) {
+    const Op& needed = builtin_ops().at(name);
+    // Beyond its limit, a ref would be lowered to the prim again.
+    if (target.lists(needed)) return needed.is_prim() || target.limits.count(needed.family()) == 0;
+    return steps > 1 && equivalent_within(target, needed, category, steps - 1) != nullptr;
+  };
+  const auto* found = llvm::find_if(kEquivalents, [&](const Equivalent& known) {
+    return &builtin_ops().at(known.op) == &op && category >= known.lowest && category <= known.highest &&
+           llvm::all_of(llvm::split(known.needs, ' '), is_reached);
+  });
+  return found == kEquivalents.end() ? nullptr : found;
+}
 
 }  // namespace
 
-Stage by_other_prims(const Call& call, const Target& target, const ValueFacts& facts) {
-  const Registry& ops = call.builder.ops();
-  const bool is_elementwise = call.op.kind == OpKind::elementwise;
-  const Op& on_tensors = is_elementwise ? overload_on_tensors(ops, call.op) : call.op;
-  const auto as_planned = [](const Call& made, const Tensor& result) {
-    return cast(made.builder, result, made.results.front().tensor().dtype());
-  };
-  const Category kind = is_elementwise ? category(computing_dtype(call)) : kBool;
-  const Equivalent* found = Search(ops, target, kind).shortest(on_tensors);
-  // Half precision is widened by a strategy of its own, where that helps.
-  const auto is_promoted = [&](const Value& arg) {
-    const auto* tensor = arg.get_if<Tensor>();
-    return tensor != nullptr && tensor->dtype() != computing_dtype(call) && !is_half(tensor->dtype());
-  };
-  const bool is_uniform = &on_tensors == &call.op &&
-                          (!is_elementwise || !call.op.condition.empty() || llvm::none_of(call.args, is_promoted));
-  if (!is_uniform && (found != nullptr || target.lists(on_tensors))) {
-    return [&, as_planned](Call& made) { return as_planned(made, called_on_tensors(made, target)); };
-  }
+Stage by_other_prims(const Problem& p) {
+  constexpr int kMostSteps = 4;
+  if (!p.op_is_refused() || p.op.rule || p.op.mutates()) return {};
+  const Args& args = p.call.args;
+  const bool is_elementwise = p.op.kind == OpKind::elementwise;
+  const Op& on_tensors = is_elementwise ? overload_on_tensors(p.call.builder.ops(), p.op) : p.op;
+  const Category kind = is_elementwise ? category(computing_dtype(p.call)) : kBool;
+  const Equivalent* found = nullptr;
+  for (int steps = 1; found == nullptr && steps <= kMostSteps; ++steps)
+    found = equivalent_within(p.target, on_tensors, kind, steps);
+  if (&on_tensors != &p.op && (found != nullptr || p.target.lists(on_tensors))) return on_explicit_operands(p.target);
   if (found == nullptr) return {};
-  const Interval range = is_elementwise && call.args.size() > 1 ? facts.range_of(call.args[1]).interval() : Interval();
-  return [=, &target](Call& made) {
-    Tensors operands = is_elementwise ? uniform_operands(made, target) : Tensors{made.args[0].tensor()};
+  const Interval range = is_elementwise && args.size() > 1 ? p.facts.range_of(args[1]).interval() : Interval();
+  return [=, &target = p.target](Call& call) {
+    Tensors operands = is_elementwise ? uniform_operands(call, target) : Tensors{call.self()};
     operands.resize(2);
-    return as_planned(made, found->formula({made.builder, made, operands[0], operands[1], range}));
+    return cast(call.builder, found->formula({call.builder, call, operands[0], operands[1], range}),
+                call.result().dtype());
   };
 }
 

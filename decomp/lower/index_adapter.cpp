@@ -13,6 +13,10 @@ constexpr int kMostViews = 16;
 
 }  // namespace
 
+void emit_size_checks(Builder& b, const Call& call, const std::string& op_name) {
+  for (const Deferred& check : call.checks.deferred()) require(b, check.condition, op_name + ": " + check.message);
+}
+
 void emit_range_check(FactBuilder& b, RangeCheck check, const Condition& applies) {
   if (b.facts.proves(check.index, check.low, check.high)) return;
   Tensor& index = check.index;
@@ -43,7 +47,7 @@ bool IndexAdapter::adapt(Call& call, bool in_range, std::string_view op_name) {
     if (ranges.empty() || ranges.front().index.id() != index.id()) {
       // The op has no fixed range, so an index beyond int32 is clamped, and the op still finds it out of range.
       if (narrows && !in_range) index = minimum(b_, maximum(b_, index, -kPastInt32), kPastInt32 - 1);
-      for (const Size& size : narrows ? call.args[0].tensor().shape() : Shape()) {
+      for (const Size& size : narrows ? call.self().shape() : Shape()) {
         require(b_, size < kPastInt32 - 1, "{}: {} is too large for int32 indices", op_name, call.args[0]);
       }
       return converts ? converted(index, wanted) : index;
@@ -66,7 +70,7 @@ bool IndexAdapter::adapt(Call& call, bool in_range, std::string_view op_name) {
     return where(b_, lt(b_, index, 0), add(b_, index, range.high), index);
   };
   for (size_t i = 0; i < call.args.size(); ++i) {
-    if (call.op.holds_indices(i)) call.args[i] = call.args[i].map(adapt_one, [](const Size& symbol) { return symbol; });
+    if (call.op.holds_indices(i)) call.args[i] = call.args[i].map(adapt_one);
   }
   return in_range || wraps;
 }

@@ -9,6 +9,8 @@
 
 namespace primref {
 
+/// Asserts the conditions on sizes that the call's meta rule has left to run time.
+void emit_size_checks(Builder& b, const Call& call, const std::string& op_name);
 /// Adds the nodes that refuse an index outside the check's range where `applies` holds, unless the facts rule that out.
 void emit_range_check(FactBuilder& b, RangeCheck check, const Condition& applies);
 

@@ -1,4 +1,7 @@
 // Applies rules until each call fits the target.
+//
+//   before   y = linear(x, w, b)
+//   after    y = addmm(b, x, permute(w, [1, 0]))      (the target lists addmm)
 #include <llvm/Support/SaveAndRestore.h>
 #include <primref/graph/effects.h>
 #include <primref/graph/regions.h>
@@ -69,7 +72,7 @@ class Lowering : FactBuilder, public Rewriter {
                               : op.is_known() ? choose_strategy(target_, call, node.in_range, facts, must_expand)
                                               : Strategy{Strategy::Action::keep};
     if (strategy.action == Strategy::Action::expand) return expand(call, strategy, callers_rule);
-    if (strategy.action == Strategy::Action::adapt_indices) return adapt(std::move(call), node);
+    if (strategy.action == Strategy::Action::adapt_indices) return adapt(std::move(call), std::move(node));
     return keep(std::move(call), std::move(node));
   }
 
@@ -88,19 +91,14 @@ class Lowering : FactBuilder, public Rewriter {
     return append(std::move(node));  // which gives new symbols their names
   }
 
-  Results adapt(Call call, const Node& node) {
+  Results adapt(Call call, Node node) {
     const Results planned = call.results;
     enter(call.op);
-    const bool in_range = adapter_.adapt(call, node.in_range, chain_.front()->signature.base);
+    node.in_range = adapter_.adapt(call, node.in_range, chain_.front()->signature.base);
     chain_.pop_back();
-    Results results = append({.op = node.op,
-                              .args = std::move(call.args),
-                              .results = node.results,
-                              .names = node.names,
-                              .origin = node.origin,
-                              .in_range = in_range,
-                              .on_host = node.on_host,
-                              .may_overflow = node.may_overflow});
+    node.args = std::move(call.args);
+    node.is_settled = false;
+    Results results = append(std::move(node));
     // The indices' dtype can decide a result's dtype and its layout.
     for (size_t i = 0; i < results.size() && !call.op.mutates(); ++i) {
       const Tensor layout = with_sizes_of(planned[i].tensor(), results[i].tensor(), call.checks.unknown_sizes());
@@ -127,8 +125,7 @@ class Lowering : FactBuilder, public Rewriter {
   Results expand(Call& call, const Strategy& strategy, const Stage* callers_rule) {
     enter(call.op);
     const std::string& op_name = chain_.front()->signature.base;
-    for (const Deferred& check : call.checks.deferred())
-      require(*this, check.condition, op_name + ": " + check.message);
+    emit_size_checks(*this, call, op_name);
     // Any other rule hands the indices to an op that checks the same range.
     const bool must_check = (strategy.keeps_indices_in_range || callers_rule != nullptr) && !in_range_;
     for (const IndexRange& range : must_check ? call.checks.ranges() : llvm::ArrayRef<IndexRange>()) {
@@ -164,9 +161,9 @@ class Lowering : FactBuilder, public Rewriter {
 
 }  // namespace
 
-std::optional<Graph> lower_for(const Graph& graph, const Target& target, const LoweringOptions& options) {
-  static const Rules kNone;
-  const Rules& rules = options.rules != nullptr ? *options.rules : kNone;
+Outcome lower_for(const Graph& graph, const Target& target, const LoweringOptions& options) {
+  static const decltype(Job::rules) kNone;
+  const auto& rules = options.rules != nullptr ? *options.rules : kNone;
   Settings settings{target, {}, options};
   llvm::StringSet<> used;
   if (!rules.empty()) for_each_node(graph, [&](const Node& node) { used.insert(node.op->name()); });
@@ -179,7 +176,7 @@ std::optional<Graph> lower_for(const Graph& graph, const Target& target, const L
   return settings.has_changed ? std::optional(std::move(lowered)) : std::nullopt;
 }
 
-std::optional<Graph> expand_ops(const Graph& graph, llvm::function_ref<bool(const Op&)> selects) {
+Outcome expand_ops(const Graph& graph, llvm::function_ref<bool(const Op&)> selects) {
   const auto is_expanded = [&](const Op& op) { return op.rule && selects(op); };
   if (!any_node(graph, [&](const Node& node) { return is_expanded(*node.op); })) return std::nullopt;
   Target others;

@@ -1,10 +1,13 @@
 // General indexing for a target that gathers and scatters along one dim only.
+//
+//   before   y = index(x[4, 5, 8], [i, j])
+//   after    y = index_select(view(x, [20, 8]), 0, i * 5 + j)
 #include <primref/internal/named_ops.h>
 #include <primref/meta/dims.h>
 #include <primref/meta/index_plan.h>
 #include <primref/prims/prims.h>
 
-#include "workarounds.h"
+#include "strategies.h"
 
 namespace primref {
 namespace {
@@ -21,7 +24,7 @@ struct Arrangement {
   Size spread = 1;
 };
 
-/// The indexed dims as one: where they stand, then in front of one row, then as part of a flat vector.
+/// Three ways to merge the indexed dims, in order of preference: in place, as the rows of a matrix, or into a vector.
 std::array<Arrangement, 3> arrangements(const Tensor& self, const IndexPlan& plan) {
   Size extent = 1;
   Ints in_front;
@@ -45,29 +48,23 @@ std::array<Arrangement, 3> arrangements(const Tensor& self, const IndexPlan& pla
            {in_front, block_first, {extent * width}, {count * width}, 0, width}}};
 }
 
-/// These want an index for each element, and the others one for each slice.
-bool takes_elements(const Op& op) {
-  return &op == &aten().gather || &op == &aten().scatter_ || &op == &aten().scatter_add_;
-}
-
 /// `index` and `index_put_` are one-axis ops too, for a call that is only beyond their limits.
 Args args_along(const Op& op, const Tensor& table, int64_t dim, const Tensor& index, const Tensor& values, bool adds) {
-  const bool is_general = &op == &aten().index || &op == &aten().index_put_;
-  Args args = is_general ? Args{table, only_at(dim, index)} : Args{table, dim, index};
+  Args args = op.takes_index_list() ? Args{table, only_at(dim, index)} : Args{table, dim, index};
   if (op.mutates()) args.emplace_back(values);
-  if (op.mutates() && is_general) args.emplace_back(adds);
+  if (op.mutates() && op.takes_index_list()) args.emplace_back(adds);
   return args;
 }
 
 bool is_taken(const Target& target, const Op& op, const Arrangement& how, DType dtype, bool adds) {
   if (!target.lists(op) || (op.indices.dtypes & target.index_dtypes).empty()) return false;
-  const Tensor index = Tensor::fresh(DType::int32, takes_elements(op) ? how.moved : Shape{how.moved[how.dim]});
+  const Tensor index = Tensor::fresh(DType::int32, op.indexes_elements ? how.moved : Shape{how.moved[how.dim]});
   Args args = args_along(op, Tensor::fresh(dtype, how.table), how.dim, index, Tensor::fresh(dtype, how.moved), adds);
   op.signature.complete(args, false);
   return std::ssize(how.table) <= target.max_rank && !target.excess(op, args);
 }
 
-bool accumulates(const Call& call) { return call.op.mutates() && call.arg<bool>(3); }
+bool accumulates(const Call& call) { return call.op.mutates() && call.arg<bool>("accumulate"); }
 
 class OneAxis {
  public:
@@ -76,8 +73,8 @@ class OneAxis {
 
   void operator()(Call& call) const {
     Builder& b = call.builder;
-    const auto self = call.arg<Tensor>(0);
-    const IndexPlan plan = IndexPlan::of(self, call.arg<Tensors>(1));
+    const auto self = call.self();
+    const IndexPlan plan = IndexPlan::of(self, call.arg<Tensors>("indices"));
     if (same(product(plan.shape), 0)) {
       if (!call.op.mutates()) call.results = {full(b, plan.shape, 0, self.dtype())};
       return;
@@ -87,7 +84,7 @@ class OneAxis {
     const Tensor arranged = permute(b, self, how_.table_order);
     const Tensor table = reshape(b, arranged, how_.table);
     Tensor index = linear_index(b, self, plan);
-    if (takes_elements(op_)) index = expand(b, along_dim(b, index, how_.dim, table.rank()), how_.moved);
+    if (op_.indexes_elements) index = expand(b, along_dim(b, index, how_.dim, table.rank()), how_.moved);
 
     if (!call.op.mutates()) {
       Shape shape;
@@ -96,7 +93,7 @@ class OneAxis {
       call.results = {permute(b, reshape(b, moved, shape), inverse_permutation(how_.moved_order))};
       return;
     }
-    const Tensor values = permute(b, expand(b, call.arg<Tensor>(2), plan.shape), how_.moved_order);
+    const Tensor values = permute(b, expand(b, call.arg<Tensor>("values"), plan.shape), how_.moved_order);
     b.call(op_, args_along(op_, table, how_.dim, index, reshape(b, values, how_.moved), accumulates(call)));
     if (!table.shares_storage(self)) copy_(b, arranged, view(b, table, arranged.shape()));
   }
@@ -125,13 +122,15 @@ class OneAxis {
 
 }  // namespace
 
-Stage along_one_axis(const Call& call, const Target& target, bool in_range, const ValueFacts& facts) {
-  const auto self = call.arg<Tensor>(0);
-  const IndexPlan plan = IndexPlan::of(self, call.arg<Tensors>(1));
+Stage along_one_axis(const Problem& p) {
+  if (!p.op_is_refused() || !p.is_general_indexing()) return {};
+  const Call& call = p.call;
+  const auto self = call.self();
+  const IndexPlan plan = IndexPlan::of(self, call.arg<Tensors>("indices"));
   std::vector<bool> may_be_negative;
   bool has_wide_index = false;
   for (const IndexPlan::Axis& axis : plan.axes) {
-    may_be_negative.push_back(!in_range && !facts.proves(axis.index, 0, INT64_MAX));
+    may_be_negative.push_back(!p.in_range && !p.facts.proves(axis.index, 0, INT64_MAX));
     has_wide_index = has_wide_index || axis.index.dtype() == DType::int64;
   }
   const NamedOps& ops = aten();
@@ -141,8 +140,8 @@ Stage along_one_axis(const Call& call, const Target& target, bool in_range, cons
   for (const Arrangement& how : arrangements(self, plan)) {
     for (const Op* candidate : candidates) {
       const Op& op = *candidate;
-      if (!is_taken(target, op, how, self.dtype(), accumulates(call))) continue;
-      const DTypeSet usable = op.indices.dtypes & target.index_dtypes;
+      if (!is_taken(p.target, op, how, self.dtype(), accumulates(call))) continue;
+      const DTypeSet usable = op.indices.dtypes & p.target.index_dtypes;
       const bool wants_wide =
           has_wide_index || !usable.contains(DType::int32) || !surely(how.table[how.dim] <= INT32_MAX);
       return OneAxis(op, how, wants_wide && usable.contains(DType::int64) ? DType::int64 : DType::int32,

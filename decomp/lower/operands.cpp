@@ -13,18 +13,24 @@ size_t operand_count(const Op& op) {
   return std::min<size_t>(op.signature.parameters.size(), op.condition.empty() ? 2 : 3);
 }
 
+bool is_exact_in(const Scalar& number, DType dtype) {
+  if (!number.is_concrete()) return number.integer() != nullptr && dtype == DType::int64;
+  if (number.equals(1)) return true;  // as the `alpha` of a sum of bools is
+  return number.category() <= category(dtype) && number.cast_to(dtype).as<Complex>() == number.as<Complex>();
+}
+
 /// Whether converting the second operand to `dtype` would round what the op keeps in float32.
 bool needs_wider_number(const Call& call, DType dtype) {
-  if (call.args.size() < 2 || !stays_unrounded(call, 1)) return false;
-  if (const auto* tensor = call.args[1].get_if<Tensor>()) return tensor->dtype() != dtype;
-  const auto& number = call.args[1].get<Scalar>();
-  return !number.is_concrete() || number.cast_to(dtype).as<double>() != number.as<double>();
+  if (!call.op.widens_numbers || call.args.size() < 2) return false;
+  const auto* tensor = call.args[1].get_if<Tensor>();
+  if (tensor != nullptr) return same(tensor->numel(), 1) && tensor->dtype() != dtype;
+  return !is_exact_in(call.args[1].get<Scalar>(), dtype);
 }
 
 DType promoted_dtype(const Call& call) {
   const size_t first = call.op.condition.empty() ? 0 : 1;
   const auto values = llvm::ArrayRef<Value>(call.args).take_front(operand_count(call.op)).drop_front(first);
-  return promote(call.results.front().tensor().dtype(), result_type(values));
+  return promote(call.result().dtype(), result_type(values));
 }
 
 /// For an exponent that is a half or a small integer.
@@ -40,12 +46,39 @@ Tensor power_by_shortcut(Builder& b, const Tensor& x, double exponent) {
 }  // namespace
 
 bool has_alpha(const Op& op, const Args& args) {
-  return (aten().add.has(op) || aten().sub.has(op)) && !args[2].get<Scalar>().equals(1);
+  const auto* alpha = op.is_additive ? op.signature.argument(args, "alpha").get_if<Scalar>() : nullptr;
+  return alpha != nullptr && !alpha->equals(1);
 }
 
-bool stays_unrounded(const Call& call, size_t position) {
-  const auto* tensor = call.args[position].get_if<Tensor>();
-  return call.op.widens_numbers && position == 1 && (tensor == nullptr || same(tensor->numel(), 1));
+bool implies_conversion(const Op& op, const Args& args, const Results& results) {
+  const bool is_elementwise = op.kind == OpKind::elementwise;
+  std::optional<DType> first;
+  for (size_t i = 0; i < args.size(); ++i) {
+    if (op.holds_values(i)) args[i].for_each_tensor([&](const Tensor& x) { first = first.value_or(x.dtype()); });
+  }
+  if (!first) return true;
+  if (is_elementwise && promote(results.front().tensor().dtype(), *first) != *first) return true;
+  for (size_t i = 0; i < args.size(); ++i) {
+    // A float that is left out stands for a number of the op's own, as in `nan_to_num`.
+    const bool is_float = is_elementwise && op.signature.parameters[i].type == Parameter::Type::real;
+    if (is_float && args[i].is_none()) return true;
+    if (!is_float && !op.holds_values(i)) continue;
+    if (args[i].get_if<Scalar>() != nullptr && !is_exact_in(args[i].get<Scalar>(), *first)) return true;
+    if (is_elementwise && args[i].any_tensor([&](const Tensor& x) { return x.dtype() != first; })) return true;
+  }
+  return false;
+}
+
+std::optional<Results> results_unless_refused(const Op& op, Args args, const Registry& ops) {
+  try {
+    MetaBuilder planner(ops);
+    int symbols = 0;
+    const auto new_symbol = [&](Interval range) { return Size::symbol(fmt::format("count {}", symbols++), range); };
+    return Call(planner, op, std::move(args), new_symbol).results;
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::defect) throw;
+    return std::nullopt;
+  }
 }
 
 const Op& overload_on_tensors(const Registry& ops, const Op& op) {
@@ -61,6 +94,13 @@ const Op& overload_on_tensors(const Registry& ops, const Op& op) {
 DType computing_dtype(const Call& call) {
   const DType dtype = promoted_dtype(call);
   return is_half(dtype) && (has_alpha(call.op, call.args) || needs_wider_number(call, dtype)) ? DType::float32 : dtype;
+}
+
+Tensor truth_of(Builder& b, const Value& value) {
+  if (const auto* tensor = value.get_if<Tensor>()) return view(b, cast(b, *tensor, DType::boolean), {});
+  const auto& number = value.get<Scalar>();
+  const bool is_plain = number.is_concrete() && value.size_if() == nullptr;
+  return scalar_tensor(b, is_plain ? number.as<bool>() : Scalar((number.encoded() != 0).indicator()), DType::boolean);
 }
 
 Tensor number_as_tensor(Builder& b, const Scalar& number, DType dtype, const Target& target) {
@@ -88,12 +128,12 @@ Tensors uniform_operands(const Call& call, const Target& target) {
   Tensors operands;
   for (size_t i = 0; i < operand_count(call.op); ++i) {
     if (i == 0 && !call.op.condition.empty()) {
-      operands.push_back(cast(b, call.args[0].tensor(), DType::boolean));
+      operands.push_back(cast(b, call.self(), DType::boolean));
     } else {
       operands.push_back(converted(call.args[i], i == 1 && !has_alpha(call.op, call.args) ? dtype : promoted));
     }
   }
-  if (has_alpha(call.op, call.args)) operands[1] = mul(b, operands[1], converted(call.args[2], promoted));
+  if (has_alpha(call.op, call.args)) operands[1] = mul(b, operands[1], converted(call.named("alpha"), promoted));
   return operands;
 }
 
@@ -111,10 +151,10 @@ Tensor called_on_tensors(const Call& call, const Target& target) {
     return b.call(overload_on_tensors(b.ops(), call.op), with_operands(call, operands)).front().tensor();
   };
   const Tensor& x = operands[0];
-  if (is_complex(x.dtype()) && &call.op == &aten().pow_of_number && call.arg<Scalar>(0).equals(1))
+  if (is_complex(x.dtype()) && &call.op == &aten().pow_of_number && call.arg<Scalar>("self").equals(1))
     return full(b, operands[1].shape(), 1, x.dtype());
   if (&call.op != &aten().pow_by_number) return general();
-  const auto exponent = call.arg<Scalar>(1);
+  const auto exponent = call.arg<Scalar>("exponent");
   if (x.dtype() == DType::boolean) return exponent.as<bool>() ? clone(b, x) : full(b, x.shape(), true, x.dtype());
   if (exponent.equals(2)) return mul(b, x, x);
   // At these exponents, PyTorch's shortcut differs from a power of a zero or an infinity.
@@ -131,6 +171,10 @@ Tensor called_on_tensors(const Call& call, const Target& target) {
     result = where(b, applies, power_by_shortcut(b, x, power), result);
   }
   return result;
+}
+
+Stage on_explicit_operands(const Target& target) {
+  return [&target](Call& call) { return cast(call.builder, called_on_tensors(call, target), call.result().dtype()); };
 }
 
 }  // namespace primref

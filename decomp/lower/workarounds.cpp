@@ -1,10 +1,11 @@
-#include "workarounds.h"
-
+// Workarounds for the ops that index, where a target lacks masks, precise sums or in-place writes.
 #include <primref/internal/named_ops.h>
 #include <primref/meta/index_plan.h>
 #include <primref/prims/prims.h>
 #include <primref/refs/bag_call.h>
 #include <primref/refs/coordinates.h>
+
+#include "strategies.h"
 
 namespace primref {
 namespace {
@@ -53,28 +54,26 @@ void widen_touched(Builder& b, const Tensor& self, const Tensors& indices, const
   index_put_(b, self, indices, cast(b, index(b, sums, slots), self.dtype()));
 }
 
-}  // namespace
-
 void remove_masks(Call& call) {
   Builder& b = call.builder;
-  const auto self = call.arg<Tensor>(0);
-  const auto indices = call.arg<Tensors>(1);
+  const auto self = call.self();
+  const auto indices = call.arg<Tensors>("indices");
   if (!call.op.mutates()) {
     call.results = {index_by_positions(b, self, indices)};
-  } else if (!put_by_where(b, self, indices, call.arg<Tensor>(2), call.arg<bool>(3))) {
-    index_put_by_positions(b, self, indices, call.arg<Tensor>(2), call.arg<bool>(3));
+  } else if (!put_by_where(b, self, indices, call.arg<Tensor>("values"), call.arg<bool>("accumulate"))) {
+    index_put_by_positions(b, self, indices, call.arg<Tensor>("values"), call.arg<bool>("accumulate"));
   }
 }
 
 void widen_sum(Call& call) {
   Builder& b = call.builder;
-  const auto self = call.arg<Tensor>(0);
-  if (&call.op == &aten().index_put_ && !has_mask(call.arg<Tensors>(1))) {
-    const auto indices = call.arg<Tensors>(1);
+  const auto self = call.self();
+  if (&call.op == &aten().index_put_ && !has_mask(call.arg<Tensors>("indices"))) {
+    const auto indices = call.arg<Tensors>("indices");
     const IndexPlan plan = IndexPlan::of(self, indices);
     const double touched = product(plan.shape).typical();
     if (touched > 0 && 4 * touched < self.numel().typical())
-      return widen_touched(b, self, indices, call.arg<Tensor>(2), plan);
+      return widen_touched(b, self, indices, call.arg<Tensor>("values"), plan);
   }
   Args args = call.args;
   for (size_t i = 0; i < args.size(); ++i) {
@@ -88,15 +87,15 @@ void widen_sum(Call& call) {
 
 void scatter_by_index_put(Call& call) {
   Builder& b = call.builder;
-  const auto self = call.arg<Tensor>(0);
-  const auto positions = call.arg<Tensor>(2);
-  const bool include_self = call.arg<bool>(5);
+  const auto self = call.self();
+  const auto positions = call.arg<Tensor>("index");
+  const bool include_self = call.arg<bool>("include_self");
   if (same(positions.numel(), 0)) return;
-  const auto [window, indices] = select_along(b, self, call.arg<int64_t>(1), positions);
-  const Tensor terms = corner(b, call.arg<Tensor>(3), positions.rank() == 0 ? Shape{1} : positions.shape());
+  const auto [window, indices] = select_along(b, self, call.arg<int64_t>("dim"), positions);
+  const Tensor terms = corner(b, call.arg<Tensor>("src"), positions.rank() == 0 ? Shape{1} : positions.shape());
   if (!include_self) index_put_(b, window, indices, scalar_tensor(b, 0, self.dtype()));
   index_put_(b, window, indices, terms, Accumulate::yes);
-  if (parse_reduction(call.arg<std::string_view>(4)) == Reduction::sum) return;
+  if (parse_reduction(call.arg<std::string_view>("reduce")) == Reduction::sum) return;
 
   const DType dtype = index_dtype_like(positions, positions.numel() + 1);
   const Tensor counts = empty(b, window.shape(), dtype);
@@ -108,66 +107,66 @@ void scatter_by_index_put(Call& call) {
   index_put_(b, window, indices, cast(b, means, self.dtype()));
 }
 
-void all_by_any(Call& call) {
-  Builder& b = call.builder;
-  Args args = call.args;
-  args[0] = b("logical_not", {args[0]});
-  const Tensor some_zero = b(args.size() == 1 ? "any" : "any.dims", args);
-  call.results = {cast(b, b("logical_not", {some_zero}), call.results[0].tensor().dtype())};
-}
-
-void transform_by_parts(Call& call) {
-  Builder& b = call.builder;
-  const auto self = call.arg<Tensor>(0);
-  const auto dims = call.arg<Ints>(1);
-  const auto part = [&](const Tensor& z) {
-    return b("_fft_r2c", {cast(b, z, real_dtype(z.dtype())), dims, call.args[2], false});
-  };
-  if (dims.empty()) {
-    call.results = {clone(b, self)};
-    return;
-  }
-  const Tensor of_real = part(self);
-  const Tensor spectrum = add(b, of_real, mul(b, part(mul(b, self, Complex(0, -1))), Complex(0, 1)));
-  // The inverse transform is the forward one, read backwards from the first element.
-  call.results = {call.arg<bool>(3) ? spectrum : b("roll", {b("flip", {spectrum, dims}), Ints(dims.size(), 1), dims})};
-}
-
-Stage by_inner_bags(const Call& call, const Target& target) {
-  static const Op& inner = builtin_ops().at("_embedding_bag");
-  static const std::vector<const Op*> kOuter = builtin_ops().matching("embedding_bag");
-  if (!llvm::is_contained(kOuter, &call.op) || !target.lists(inner)) return {};
-  const BagCall bag(call);
-  if ((bag.padding && !bag.padding->is_concrete()) ||
-      (unpack<bool>(call.named("include_last_offset")) && bag.mode == BagCall::Mode::sum))
-    return {};
-  Args args = call.args;
-  args.resize(inner.signature.parameters.size());
-  args.back() = bag.padding.value_or(-1);
-  return [args](Builder& b) { return b.call(inner, args); };
-}
-
 void scatter_by_position(Call& call) {
   Builder& b = call.builder;
-  const auto self = call.arg<Tensor>(0);
+  const auto self = call.self();
   const DType dtype = surely(self.numel() <= INT32_MAX) ? DType::int32 : DType::int64;
   Args args(call.args.begin() + 1, call.args.end());
   args.front() = view(b, arange(b, self.numel(), dtype), self.shape());
   const Tensors positions{b.call(*call.op.writes_through_view, args).front().tensor()};
-  const Tensor written = b("index_put", {flatten(b, self), positions, cast(b, call.arg<Tensor>(1), self.dtype())});
+  const Tensor written = b("index_put", {flatten(b, self), positions, cast(b, call.arg<Tensor>("src"), self.dtype())});
   call.results = {reshape(b, written, self.shape())};
 }
 
 void scatter_by_address(Call& call) {
   Builder& b = call.builder;
-  const Tensor result = call.results[0].tensor();
-  const Tensor self = is_expanded(call.arg<Tensor>(0)) ? clone(b, call.arg<Tensor>(0)) : call.arg<Tensor>(0);
+  const Tensor result = call.result();
+  const Tensor self = is_expanded(call.self()) ? clone(b, call.self()) : call.self();
   const Size extent = choose(self.numel() == 0, 0, self.offset() + self.span());
   const Tensor memory = b("as_strided", {self, Shape{extent}, Shape{1}, 0});
-  const Size offset = call.arg<std::optional<Size>>(4).value_or(result.offset());
-  const Tensor addresses = b("as_strided", {arange(b, extent, DType::int64), call.args[2], call.args[3], offset});
-  const Tensor written = b("index_put", {memory, Tensors{addresses}, cast(b, call.arg<Tensor>(1), self.dtype())});
+  const Size offset = call.arg<std::optional<Size>>("storage_offset").value_or(result.offset());
+  const Tensor addresses =
+      b("as_strided", {arange(b, extent, DType::int64), call.named("size"), call.named("stride"), offset});
+  const Tensor written = b("index_put", {memory, Tensors{addresses}, cast(b, call.arg<Tensor>("src"), self.dtype())});
   call.results = {b("as_strided", {written, result.shape(), result.strides(), result.offset()})};
+}
+
+}  // namespace
+
+Stage without_masks(const Problem& p) {
+  const bool applies = p.is_general_indexing() && has_mask(p.call.arg<Tensors>("indices"));
+  return applies && p.obstacle != Obstacle::half_sum ? Stage(remove_masks) : Stage();
+}
+
+Stage widened_sum(const Problem& p) {
+  return p.obstacle == Obstacle::half_sum && p.op.form == Op::Form::defined && p.op.mutates() ? Stage(widen_sum)
+                                                                                              : Stage();
+}
+
+Stage by_index_put(const Problem& p) {
+  if (!p.op_is_refused() || !p.is(aten().scatter_reduce_)) return {};
+  const Reduction reduction = parse_reduction(p.call.arg<std::string_view>("reduce"));
+  return reduction == Reduction::sum || reduction == Reduction::mean ? Stage(scatter_by_index_put) : Stage();
+}
+
+/// The op's own rule would write through the view, and functionalization would bring the op back.
+Stage by_indexed_write(const Problem& p) {
+  if (!p.op_is_refused() || !stands_for_write(p.op) || p.target.mutation) return {};
+  return p.op.uses_addresses ? scatter_by_address : scatter_by_position;
+}
+
+Stage by_inner_bags(const Problem& p) {
+  static const Op& inner = builtin_ops().at("_embedding_bag");
+  static const std::vector<const Op*> kOuter = builtin_ops().matching("embedding_bag");
+  if (p.obstacle != Obstacle::op || !llvm::is_contained(kOuter, &p.op) || !p.target.lists(inner)) return {};
+  const BagCall bag(p.call);
+  if ((bag.padding && !bag.padding->is_concrete()) ||
+      (p.call.arg<bool>("include_last_offset") && bag.mode == BagCall::Mode::sum))
+    return {};
+  Args args = p.call.args;
+  args.resize(inner.signature.parameters.size());
+  args.back() = bag.padding.value_or(-1);
+  return [args](Builder& b) { return b.call(inner, args); };
 }
 
 }  // namespace primref

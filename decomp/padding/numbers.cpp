@@ -1,5 +1,6 @@
 // Arithmetic on sizes, as ops on 0-dim tensors.
 #include <primref/decomp/explicit_form.h>
+#include <primref/internal/named_ops.h>
 #include <primref/prims/prims.h>
 
 #include <map>
@@ -14,8 +15,6 @@ struct Function {
   bool gives_integer = false;
   /// Python refuses where this has no finite value for finite arguments.
   bool may_refuse = false;
-  /// The op takes a rounding mode. The ref floor_divide needs none, but narrowing knows only the range of the prim.
-  bool rounds_down = false;
 };
 
 /// The op for one of `python_call`'s functions. Those of the math module have the same names in ATen.
@@ -28,7 +27,7 @@ Function function_named(std::string_view name) {
       {"-", {"sub.Tensor"}},
       {"*", {"mul.Tensor"}},
       {"/", {"div.Tensor", false, true}},
-      {"//", {"div.Tensor_mode", false, true, true}},
+      {"//", {"div.Tensor_mode", false, true}},
       {"%", {"remainder.Tensor", false, true}},
       {"**", {"pow.Tensor_Tensor", false, true}},
       {">=", {"ge.Tensor", true}},
@@ -81,15 +80,14 @@ class Calculator {
       args[1] = b_.call(op, {args[0], args[1]}).front();
       args.erase(args.begin());
     }
-    if (function.rounds_down) args.emplace_back("floor");
     if (args.size() > op.signature.parameters.size())
       fail(ErrorKind::unsupported, "no op computes the number {}", part);
     if (!op.condition.empty()) args.front() = cast(b_, args.front().tensor(), DType::boolean);
-    Tensor result = b_.call(op, args).front().tensor();
+    Tensor result =
+        &op == &aten().div_rounded ? floor_divide(b_, args[0].tensor(), args[1]) : b_.call(op, args).front().tensor();
     if (function.may_refuse && is_floating(result.dtype())) {
       Tensor is_valid = b_("isfinite", {result});
-      for (const Value& arg : llvm::ArrayRef<Value>(args).take_front(numbers.size()))
-        is_valid = logical_or(b_, is_valid, logical_not(b_, b_("isfinite", {arg})));
+      for (const Value& arg : args) is_valid = logical_or(b_, is_valid, logical_not(b_, b_("isfinite", {arg})));
       require(b_, is_valid, fmt::format("{} has no finite value", part));
     }
     return function.gives_integer ? cast(b_, result, DType::int64) : result;

@@ -3,7 +3,6 @@
 //   before   y: float32[u0] = ...;   s = sum(y, [0])
 //   after    y: float32[8] = ...;    s = sum(where(lt(arange(8), count), y, 0), [0])
 #include <primref/graph/regions.h>
-#include <primref/internal/named_ops.h>
 #include <primref/prims/prims.h>
 
 #include "explicit/records.h"
@@ -29,7 +28,9 @@ struct RegionEdges {
 class Padder : PaddingBuilder, public Rewriter {
  public:
   Padder(const Scope& scope, const RegionEdges& edges)
-      : PaddingBuilder(scope.ops(), scope.graph, edges.outer), Rewriter(scope, *this), edges_(edges) {
+      : PaddingBuilder(scope.ops(), scope.graph, edges.outer),
+        Rewriter(scope, *this, {.restores_layouts = false}),
+        edges_(edges) {
     if (!is_region_) return;
     const size_t own = source_.inputs.size();
     for (size_t i = 0; i < edges.captured.size(); ++i)
@@ -41,22 +42,17 @@ class Padder : PaddingBuilder, public Rewriter {
   }
 
  private:
-  bool has_data_sizes(const Node& node) const {
-    bool found = false;
-    for_each_symbol_in(node, [&](const Size& symbol) { found = found || depends_on_data(symbol); });
-    return found;
-  }
-
   bool is_data(const Value& value) const {
     return value.expression_if() != nullptr && depends_on_data(*value.expression_if());
   }
 
+  /// Symbols stay, since each rule decides whether it needs a size's true value or its bound.
   Value with_padded_tensors(const Value& value) {
-    return value.map_expressions([&](const Tensor& tensor) { return mapped(tensor); }, std::identity());
+    return value.map([&](const Tensor& tensor) { return mapped(tensor); });
   }
 
   Results rewrite(const Node& old) override {
-    if (old.op->regions.empty() && !has_data_sizes(old)) {
+    if (old.op->regions.empty() && !data_sizes.are_in(old)) {
       Node node = old;
       // The index and the bounds of a range check may have been padded.
       if (old.range_check &&
@@ -101,17 +97,18 @@ class Padder : PaddingBuilder, public Rewriter {
 
   Results pad_control_flow(const Node& old, Args args) {
     const Op& op = *old.op;
-    const bool is_loop = &op == &aten().while_loop;
+    const bool is_loop = op.is_loop();
     const Shape captured = captured_by(old);
     // Numbers that depend on data, and all that a loop carries, become tensors.
-    for (size_t position = is_loop ? 2 : 3; position < 4; ++position) {
-      Value::List operands = args[position].get<Value::List>();
+    for (const auto& [parameter, binding] : op.regions.front().inputs) {
+      Value& list = args[*op.signature.position_of(parameter)];
+      const bool is_carried = binding == Region::Binding::carried;
+      Value::List operands = list.get<Value::List>();
       for (Value& operand : operands) {
-        if (is_data(operand) || (position == 2 && operand.size_if() != nullptr))
-          operand = value_of(operand.get<Scalar>());
+        if (is_data(operand) || (is_carried && operand.size_if() != nullptr)) operand = value_of(operand.get<Scalar>());
       }
-      for (const Size& symbol : position == 3 ? captured : Shape()) operands.emplace_back(value_of(as_scalar(symbol)));
-      args[position] = std::move(operands);
+      for (const Size& symbol : is_carried ? Shape() : captured) operands.emplace_back(value_of(as_scalar(symbol)));
+      list = std::move(operands);
     }
     std::vector<Shape> shapes;
     std::vector<std::pair<size_t, int64_t>> open_dims;
@@ -181,24 +178,10 @@ class Padder : PaddingBuilder, public Rewriter {
     std::stable_partition(results.begin(), results.end(), [](const Output& output) { return !output.is_verdict; });
   }
 
-  bool restores_layout(const Tensor& /*old*/) const override { return false; }
-
   const RegionEdges& edges_;
 };
 
 }  // namespace
-
-DataSizes::DataSizes(const Graph& graph) {
-  for (const Input& input : graph.inputs)
-    for_each_symbol_in(input.value, [&](const Size& symbol) { given_.insert(describe(symbol)); });
-}
-
-bool DataSizes::are_in(const Node& node) const {
-  bool found = false;
-  if (!node.is_settled)
-    for_each_symbol_in(node, [&](const Size& symbol) { found = found || !given_.contains(describe(symbol)); });
-  return found;
-}
 
 Graph with_padded_sizes(const Graph& graph) { return Padder(graph, {}).run(); }
 

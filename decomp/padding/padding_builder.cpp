@@ -18,15 +18,11 @@ End if_useful(const End& most) { return most && surely(*most >= 1 << 28) ? End()
 }  // namespace
 
 PaddingBuilder::PaddingBuilder(const Registry& ops, const Graph& graph, const PaddingBuilder* outer)
-    : FactBuilder(ops) {
+    : FactBuilder(ops), data_sizes(outer != nullptr ? outer->data_sizes : DataSizes(graph)) {
   if (outer != nullptr) {
     promised_.build_on(outer->promised_);
-    given_symbols_ = outer->given_symbols_;
     bounds_ = outer->bounds_;
     padded_ = outer->padded_;
-  } else {
-    for (const Input& input : graph.inputs)
-      for_each_symbol_in(input.value, [&](const Size& symbol) { given_symbols_.insert(describe(symbol)); });
   }
   for (const Node& node : graph.nodes) {
     if (node.op->asserts_sizes) promised_.assume(unpack<Size>(node.args[0]) != 0);
@@ -37,12 +33,6 @@ Results PaddingBuilder::call(const Op& op, Args args) {
   Node node = node_for(op, std::move(args));
   node.in_range = op.is_prim() && !op.indices.name.empty();
   return append(std::move(node));
-}
-
-bool PaddingBuilder::depends_on_data(const Size& size) const {
-  bool depends = false;
-  size.for_each_symbol([&](const Size& symbol) { depends = depends || !given_symbols_.contains(describe(symbol)); });
-  return depends;
 }
 
 void PaddingBuilder::define(const Size& symbol, const Tensor& value) {
@@ -66,7 +56,7 @@ Tensor PaddingBuilder::value_of(const Scalar& number) {
 }
 
 ValueRange PaddingBuilder::bounds_of_symbol(const Size& symbol, int depth) {
-  // One symbol may be bounded by another, and that by the first.
+  // Two symbols may bound each other, so the search has to stop somewhere.
   constexpr int kDeepest = 3;
   ValueRange range = ValueRange::of(symbol.range());
   if (promised_.imply(symbol >= 0)) range.low = tighter(range.low, 0, max);

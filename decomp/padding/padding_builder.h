@@ -16,9 +16,10 @@ class PaddingBuilder : public FactBuilder {
   /// Its indices are in range.
   Results call(const Op& op, Args args) override;
 
-  /// Whether the size has a symbol that the graph's inputs do not give.
-  bool depends_on_data(const Size& size) const;
-  /// Gives such a symbol its 0-dim tensor.
+  bool depends_on_data(const Size& size) const {
+    return !size.is_concrete() && data_sizes.are_in(Value(as_scalar(size)));
+  }
+  /// Gives a symbol that depends on data its 0-dim tensor.
   void define(const Size& symbol, const Tensor& value);
   /// A number as a 0-dim tensor.
   Tensor value_of(const Scalar& number);
@@ -41,13 +42,14 @@ class PaddingBuilder : public FactBuilder {
   /// The coordinates of row-major positions in a shape whose sizes are `size_of(dim)`.
   Tensors coordinates(Tensor positions, int64_t rank, llvm::function_ref<Value(int64_t dim)> size_of);
 
+  const DataSizes data_sizes;
+
  private:
   ValueRange bounds(const Size& size, int depth);
   ValueRange bounds_of_symbol(const Size& symbol, int depth);
 
   /// All that the graph asserts. An assert that comes later counts too, since the results mean nothing if it fails.
   SizeFacts promised_;
-  llvm::StringSet<> given_symbols_;
   /// These go by the text of a size.
   llvm::StringMap<Tensor> values_;
   llvm::StringMap<ValueRange> bounds_;
@@ -63,9 +65,9 @@ struct Padded {
 
   Tensor operand(size_t position = 0) const { return args[position].tensor(); }
   const Shape& true_shape(size_t position = 0) const { return node.args[position].tensor().shape(); }
-  const Tensor& result() const { return node.results.front().tensor(); }
-  Size size(size_t position) const { return unpack<Size>(node.args[position]); }
-  int64_t dim(size_t position) const { return unpack<int64_t>(node.args[position]); }
+  const Tensor& result() const { return node.result(); }
+  Size size(std::string_view parameter) const { return node.arg<Size>(parameter); }
+  int64_t dim() const { return node.arg<int64_t>("dim"); }
 
   void mask(size_t position, const Ints& dims, const Value& filler) {
     args[position] = b.masked(operand(position), true_shape(position), dims, filler);

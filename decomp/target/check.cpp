@@ -3,9 +3,9 @@
 #include <primref/internal/named_ops.h>
 #include <primref/refs/refs.h>
 
-#include "explicit/verifier.h"
 #include "fit.h"
 #include "needs.h"
+#include "passes.h"
 
 namespace primref {
 namespace {
@@ -20,17 +20,17 @@ struct Standard {
 
 std::vector<Need> misfits_in(const Graph& graph, Standard standard, bool is_region);
 
-/// As a target file lists it. The copy of a prim's view goes by that view.
+/// As a target file lists it. `permute_copy` is listed as `permute`.
 std::string listed_name(const Op& op) {
   const Op& listed = op.copies_view != nullptr && op.copies_view->is_prim() ? *op.copies_view : op;
   return fmt::format("{}.{}", listed.signature.name_space, listed.family());
 }
 
 /// Runs each node's meta rule on its operands as the graph declares them, and compares.
-class Inspector : Builder {
+class Inspector : MetaBuilder {
  public:
   Inspector(const Graph& graph, Standard standard)
-      : Builder(ops_for(graph)),
+      : MetaBuilder(ops_for(graph)),
         graph_(graph),
         target_(standard.target),
         lets_pass_through_(standard.lets_pass_through),
@@ -50,11 +50,9 @@ class Inspector : Builder {
   }
 
  private:
-  Results call(const Op& op, Args args) override { return Call(*this, op, std::move(args)).results; }
-
   bool must_fit(const Node& node) const {
     // The pass leaves a `detach` only for PyTorch's autograd, beside any set of ops.
-    return target_ != nullptr && !node.on_host && !(node.op.get() == &aten().detach && target_->layouts);
+    return target_ != nullptr && !node.on_host && !(node.is(aten().detach) && target_->layouts);
   }
   size_t position_of(const Node& node) const { return &node - graph_.nodes.data(); }
 
@@ -93,8 +91,9 @@ class Inspector : Builder {
   }
 
   bool is_excused(const Op& op, Obstacle obstacle) const {
-    // The check of values tells the first, and the explicit form's verifier the second.
-    if (obstacle == Obstacle::rank || obstacle == Obstacle::unstated_refusal) return true;
+    // `needs_of_values` reports ranks and dtypes, and the explicit form's verifier reports refusals.
+    if (obstacle == Obstacle::rank || obstacle == Obstacle::int64 || obstacle == Obstacle::unstated_refusal)
+      return true;
     if (obstacle != Obstacle::op) return false;
     const bool takes_write = is_functional_ && target_->takes_all_view_writes && !target_->excluded.contains(&op);
     return (takes_write && stands_for_write(op)) || (lets_pass_through_ && passes_through(*target_, op));
@@ -128,10 +127,8 @@ class Inspector : Builder {
   /// Null for an input.
   const Node* producer(const Tensor& tensor) {
     if (producers_.empty()) {
-      for (const Node& node : graph_.nodes) {
-        for (const Value& result : node.results)
-          result.for_each_tensor([&](const Tensor& made) { producers_[made.id()] = &node; });
-      }
+      for (const Node& node : graph_.nodes)
+        node.for_each_result([&](const Tensor& made) { producers_[made.id()] = &node; });
     }
     return producers_.lookup(tensor.id());
   }
@@ -144,8 +141,7 @@ class Inspector : Builder {
   /// "'rows' (int32[4], from input 'edges')".
   std::string provenance(const Tensor& tensor) {
     Tensor root = tensor;
-    while (producer(root) != nullptr && producer(root)->op->kind == OpKind::view)
-      root = producer(root)->args[0].tensor();
+    while (producer(root) != nullptr && producer(root)->op->kind == OpKind::view) root = producer(root)->self();
     const Node* maker = producer(root);
     return fmt::format(
         "'{}' ({}, from {})", name_of(tensor), tensor,

@@ -13,64 +13,52 @@ namespace {
 
 bool is_barred_sum(const Target& target, const Call& call) {
   if (target.scatter_reduce_sums || !call.op.is_form_of(aten().scatter_reduce_)) return false;
-  const Reduction reduction = parse_reduction(call.arg<std::string_view>(4));
+  const Reduction reduction = parse_reduction(call.arg<std::string_view>("reduce"));
   return reduction == Reduction::sum || (reduction == Reduction::mean && target.is_explicit);
 }
 
-/// A verdict or an assert can speak only for refusals that the meta rule spells out: of sizes, indices and divisors.
+/// Only the refusals that a meta rule spells out can become asserts or a verdict: those of sizes, indices and divisors.
 bool has_unstated_refusal(const Call& call) {
   const Op& op = call.op;
   if (!op.regions.empty() || op.is_assert()) return !op.is_prim();
   if (!call.checks.refuses_data() || call.checks.divisor() || op.uses_addresses) return false;
   // One mask alone always selects elements that exist.
   const auto is_present = [](const Tensor& entry) { return static_cast<bool>(entry); };
-  if (&op == &aten().index) return llvm::count_if(call.arg<Tensors>(1), is_present) > 1;
+  if (&op == &aten().index) return llvm::count_if(call.arg<Tensors>("indices"), is_present) > 1;
   return op.rule || &op == &aten().index_put_;
 }
 
-/// Whether a ref that is no view hands back its operand, as `dropout` may. It has no twin that copies.
-bool gives_alias(const Op& op, const Args& args, const Results& results) {
-  if (op.aliasing == Aliasing::as_schema || op.kind == OpKind::view || op.is_prim()) return false;
-  bool shares = false;
-  Value(args).for_each_tensor([&](const Tensor& operand) {
-    Value(results).for_each_tensor([&](const Tensor& result) { shares = shares || result.shares_storage(operand); });
-  });
-  return shares;
-}
-
-/// PyTorch picks one of these ops' kernels by the operands' layouts, and the results that are for a backward pass show
-/// which.
-bool shows_layout(const Op& op, const Args& args) {
-  static const llvm::DenseSet<const Op*> kOps = [] {
-    llvm::DenseSet<const Op*> ops;
-    for (const char* name : {"_linalg_det", "_linalg_slogdet", "_linalg_solve_ex", "embedding_bag", "_embedding_bag",
-                             "_embedding_bag_forward_only"}) {
-      for (const Op* overload : builtin_ops().matching(name)) ops.insert(overload);
-    }
-    return ops;
-  }();
-  bool is_strided = false;
-  if (kOps.contains(&op))
-    Value(args).for_each_tensor([&](const Tensor& x) { is_strided = is_strided || !is_contiguous(x); });
-  return is_strided;
+/// Whether a ref that is no view hands back its operand, as `dropout` may, or gives results that show its operands'
+/// strides. Neither means the same in a graph without layouts.
+bool depends_on_layouts(const Op& op, const Args& args, const Results& results) {
+  const auto is_returned = [&](const Tensor& operand) {
+    return Value(results).any_tensor([&](const Tensor& result) { return result.shares_storage(operand); });
+  };
+  if (op.depends_on_strides) return Value(args).any_tensor([](const Tensor& x) { return !is_contiguous(x); });
+  return op.aliasing != Aliasing::as_schema && op.kind != OpKind::view && !op.is_prim() &&
+         Value(args).any_tensor(is_returned);
 }
 
 /// The part of legality that needs no meta rule.
 std::optional<Obstacle> obstacle_to_op(const Target& target, const Op& op, const Args& args, const Results& results) {
-  if (!target.lists(op)) return Obstacle::op;
-  if (!target.layouts && (gives_alias(op, args, results) || shows_layout(op, args))) return Obstacle::op;
+  if (!target.lists(op) || (!target.layouts && depends_on_layouts(op, args, results))) return Obstacle::op;
   if (target.excess(op, args)) return Obstacle::limit;
-  const bool is_too_high = target.max_rank < kMaxRank && highest_rank(args, results) > target.max_rank;
-  return is_too_high && !can_limit_rank(op) ? std::optional(Obstacle::rank) : std::nullopt;
+  if (target.max_rank < kMaxRank && highest_rank(args, results) > target.max_rank && !can_limit_rank(op))
+    return Obstacle::rank;
+  if (target.holds(DType::int64) || !(has_int64(args) || has_int64(results))) return std::nullopt;
+  return can_narrow(target, op, args, results) ? std::nullopt : std::optional(Obstacle::int64);
 }
 
-class Planner : public Builder {
- public:
-  using Builder::Builder;
-  Results call(const Op& op, Args args) override { return Call(*this, op, std::move(args)).results; }
-};
-
 }  // namespace
+
+bool has_int64(llvm::ArrayRef<Value> values) {
+  const auto is_int64 = [](const Tensor& tensor) { return tensor.dtype() == DType::int64; };
+  return llvm::any_of(values, [&](const Value& value) { return value.any_tensor(is_int64); });
+}
+
+bool gives_view(const Node& node) {
+  return node.any_result([&](const Tensor& result) { return node.aliases_operand(result); });
+}
 
 int64_t highest_rank(const Args& args, const Results& results) {
   int64_t highest = 0;
@@ -83,7 +71,7 @@ bool has_illegal_nodes(const Graph& graph, const Target& target) {
   const bool takes_any_index = target.index_dtypes.contains(DType::int32) &&
                                target.index_dtypes.contains(DType::int64) && target.masks && target.negative_indices &&
                                !target.widen_half_sums;
-  Planner planner(ops_for(graph));
+  MetaBuilder planner(ops_for(graph));
   const auto is_for_lowering = [](const Violation& violation) {
     return violation.obstacle < Obstacle::unstated_refusal;
   };
@@ -115,8 +103,8 @@ Violations violations(const Target& target, const Call& call, bool in_range, con
   const auto obstacle =
       is_barred_sum(target, call) ? Obstacle::op : obstacle_to_op(target, op, call.args, call.results);
   if (obstacle) found.push_back({*obstacle});
-  if (target.widen_half_sums && call.checks.sums_duplicates() && is_half(call.args[0].tensor().dtype())) {
-    found.push_back({Obstacle::half_sum, call.args[0].tensor()});
+  if (target.widen_half_sums && call.checks.sums_duplicates() && is_half(call.self().dtype())) {
+    found.push_back({Obstacle::half_sum, call.self()});
   }
   const bool states_refusals =
       target.asserts == Asserts::output || (target.is_explicit && target.asserts == Asserts::keep);

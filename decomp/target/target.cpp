@@ -9,7 +9,7 @@ namespace {
 /// A limit on this parameter counts from the front, as the target file's format says.
 constexpr std::string_view kDimParameter = "dim";
 
-/// Forms that are only a call and a copy have to be named one by one.
+/// An `out=` form, and an in-place form that is only a call and a copy, must be listed by its own name.
 std::vector<const Op*> covered_by(const Target& target, std::string_view name) {
   std::vector<const Op*> ops = (target.registry != nullptr ? *target.registry : builtin_ops()).matching(name);
   if (ops.size() == 1) {
@@ -23,8 +23,8 @@ std::vector<const Op*> covered_by(const Target& target, std::string_view name) {
   return ops;
 }
 
-/// Without layouts, a listed view stands for its `_copy` twin, and `reshape` for `view`. One that has no twin, or that
-/// goes by addresses, is lowered.
+/// Without layouts, a listed view stands for its `_copy` twin, and `reshape` for `view`. A view that has no twin, or
+/// that uses addresses, is lowered.
 void list_views_as_copies(Target& target) {
   std::vector<const Op*> views;
   for (const Op* op : target.ops) {
@@ -99,7 +99,7 @@ void Target::remove(std::string_view op) {
 }
 
 bool Target::lists(const Op& op) const {
-  // Passes may let one handle stand for two, so no target can keep an op that reshapes a handle.
+  // Passes may merge two equal tensors, so no target can keep an op that reshapes a handle.
   if (op.reshapes_handle && op.is_known()) return false;
   if (ops.contains(&op)) return true;
   // An op may have been unknown to the primref for which the target was written.

@@ -5,7 +5,6 @@
 #include <map>
 
 #include "fit.h"
-#include "functional/aliases.h"
 #include "needs.h"
 
 namespace primref {
@@ -72,24 +71,17 @@ Tensor foreign_value(const Graph& graph, size_t position, const Target& target) 
     // The casts follow at once, one for each result.
     size_t maker = position;
     while (maker > 0 && graph.nodes[maker].op->kind == OpKind::copy) --maker;
-    const auto is_it = [&](const Value& result) {
-      return result.get_if<Tensor>() != nullptr && result.tensor().id() == tensor.id();
-    };
+    const auto is_same = [&](const Tensor& result) { return result.id() == tensor.id(); };
     return tensor.dtype() == DType::int64 && graph.nodes[maker].op->gives_positions &&
-           llvm::any_of(graph.nodes[maker].results, is_it);
+           graph.nodes[maker].any_result(is_same);
   };
   Tensor foreign;
   const auto inspect = [&](const Tensor& tensor) {
     if (!foreign && !target.holds(tensor.dtype()) && !is_fixed_result(tensor)) foreign = tensor;
   };
   for (const Value& arg : node.args) arg.for_each_tensor(inspect);
-  for (const Value& result : node.results) result.for_each_tensor(inspect);
+  node.for_each_result(inspect);
   return foreign;
-}
-
-bool makes_alias(const Node& node) {
-  return !node.op->mutates() &&
-         llvm::any_of(node.results, [&](const Value& result) { return is_view_result(node, result); });
 }
 
 std::string remedy_for(DType dtype, const Target& target) {
@@ -119,13 +111,13 @@ std::vector<Need> needs_of_values(const Graph& graph, const Target& target, bool
           fmt::format("'{}' is {}, and the target has no {}", names->of(foreign), foreign, foreign.dtype()),
           remedy_for(foreign.dtype(), target));
     }
-    const bool has_rank_limit = target.max_rank < kMaxRank && node.op.get() != &aten().view_copy;
+    const bool has_rank_limit = target.max_rank < kMaxRank && !node.is(aten().view_copy);
     if (const int64_t rank = has_rank_limit ? highest_rank(node.args, node.results) : 0; rank > target.max_rank) {
       add("rank " + node.op->name(),
           fmt::format("{} has a tensor of {} dims, and the target takes {}", node.op->name(), rank, target.max_rank),
           "decompose reshapes it if it can; else give the op a rule");
     }
-    if (!target.layouts && makes_alias(node))
+    if (!target.layouts && !node.op->mutates() && gives_view(node))
       add("view", fmt::format("{} gives a view, and the target has none", node.op->name()),
           "copy it, as decompose does");
     if (target.asserts != Asserts::keep && node.op->is_assert())

@@ -1,3 +1,7 @@
+// Replaces the ops that reach memory by address, for a target without layouts.
+//
+//   before   y = as_strided(x[6], [2, 2], [1, 3])
+//   after    y = index(x, [arange(2)[:, None] + arange(2) * 3])
 #include <primref/graph/regions.h>
 #include <primref/internal/named_ops.h>
 #include <primref/prims/prims.h>
@@ -21,35 +25,29 @@ bool needs_addresses(const Op& op, const Target& target) {
 class AddressRemover : GraphBuilder, public Rewriter {
  public:
   AddressRemover(const Scope& scope, const Target& target)
-      : GraphBuilder(scope.ops()), Rewriter(scope, *this), target_(target) {
-    for (const Input& input : source_.inputs) note_base(input.value);
+      : GraphBuilder(scope.ops()), Rewriter(scope, *this, {.restores_layouts = false}), target_(target) {
+    source_.for_each_input([&](const Tensor& input) { note_base(input); });
   }
 
  private:
   Graph rewrite_region(const Scope& region) override { return AddressRemover(region, target_).run(); }
 
-  /// Of the values on a storage, the one without gaps that spans most.
-  void note_base(const Value& value) {
-    value.for_each_tensor([&](const Tensor& tensor) {
-      Tensor& base = bases_[tensor.storage().get()];
-      if (dense_order(tensor) && (!base || (base.dtype() == tensor.dtype() && surely(tensor.numel() > base.numel()))))
-        base = tensor;
-    });
+  /// The base of a storage is the largest value on it that has no gaps.
+  void note_base(const Tensor& tensor) {
+    Tensor& base = bases_[tensor.storage().get()];
+    if (dense_order(tensor) && (!base || (base.dtype() == tensor.dtype() && surely(tensor.numel() > base.numel()))))
+      base = tensor;
   }
 
   Results rewrite(const Node& old) override {
     const Op* op = old.op.get();
-    if (op == &aten().as_strided) return {gathered(old.results[0].tensor())};
+    if (op == &aten().as_strided) return {gathered(old.result())};
     if (op->is_prim() && needs_addresses(*op, target_)) return {gathered_view(old)};
-    if (op == &aten().empty_strided) {
-      const Tensor layout = layout_of(old.results[0].tensor());
-      note_base(old.results[0]);
-      return {full(*this, layout.shape(), 0, layout.dtype())};
-    }
-    for (const Value& result : old.results) note_base(result);
+    old.for_each_result([&](const Tensor& result) { note_base(result); });
+    if (op == &aten().empty_strided) return {full(*this, layout_of(old.result()).shape(), 0, old.result().dtype())};
     Node node = mapped(old);
-    if (op == &aten().view) return {reshape(*this, node.args[0].tensor(), layout_of(old.results[0].tensor()).shape())};
-    if (op->reinterprets) node.args[0] = reinterpretable(*this, node.args[0].tensor(), old.results[0].tensor().dtype());
+    if (op == &aten().view) return {reshape(*this, node.self(), layout_of(old.result()).shape())};
+    if (op->reinterprets) node.args[0] = reinterpretable(*this, node.self(), old.result().dtype());
     return append(std::move(node));
   }
 
@@ -61,7 +59,7 @@ class AddressRemover : GraphBuilder, public Rewriter {
     args[0] = contiguous_result(self);
     const Call view = plan(*old.op, args);
     for (const Deferred& check : view.checks.deferred()) require(*this, check.condition, check.message);
-    const Tensor& window = view.results.front().tensor();
+    const Tensor& window = view.result();
     if (same(window.numel(), 0)) return full(*this, window.shape(), 0, window.dtype());
     return at_addresses(flatten(*this, self), window, window.offset());
   }
@@ -97,22 +95,17 @@ class AddressRemover : GraphBuilder, public Rewriter {
     return index(*this, memory, {addresses});
   }
 
-  bool restores_layout(const Tensor& /*old*/) const override { return false; }
-
   const Target& target_;
   llvm::DenseMap<const Storage*, Tensor> bases_;
 };
 
 }  // namespace
 
-bool has_addresses(const Graph& graph) {
-  return any_node(graph,
-                  [](const Node& node) { return node.op->uses_addresses || node.op.get() == &aten().empty_strided; });
-}
-
-std::optional<Graph> without_addresses(const Graph& graph, const Target& target) {
-  const auto is_gathered = [&](const Node& node) { return needs_addresses(*node.op, target); };
-  if (!has_addresses(graph) && !any_node(graph, is_gathered)) return std::nullopt;
+Outcome without_addresses(const Graph& graph, const Target& target) {
+  const auto is_replaced = [&](const Node& node) {
+    return node.op->uses_addresses || node.is(aten().empty_strided) || needs_addresses(*node.op, target);
+  };
+  if (!any_node(graph, is_replaced)) return std::nullopt;
   return AddressRemover(graph, target).run();
 }
 

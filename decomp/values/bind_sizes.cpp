@@ -1,3 +1,7 @@
+// Gives symbolic sizes their values, and removes the asserts and the branches that those decide.
+//
+//   before   _assert_scalar(n >= 2);  y = view(x[n, 4], [2*n, 2])
+//   after    y = view(x[3, 4], [6, 2])                                    (n = 3)
 #include <primref/decomp/decompose.h>
 #include <primref/graph/regions.h>
 #include <primref/internal/named_ops.h>
@@ -25,7 +29,8 @@ void assign(const Size& symbol, int64_t value, Values& values) {
   values[describe(symbol)] = value;
 }
 
-/// Solves a size that is linear in its one open symbol. Any other can only be guessed at.
+/// Solves a size that is linear in its one open symbol. With `may_guess`, any other size is solved as if it were
+/// linear.
 void solve(const Size& declared, int64_t actual, bool may_guess, Values& values) {
   const Size rest = with_values(declared, values);
   std::vector<Size> open;
@@ -102,7 +107,8 @@ Values values_of_symbols(const Graph& graph, const SizeBindings& sizes) {
 
 class Binder : GraphBuilder, public Rewriter {
  public:
-  Binder(const Scope& scope, const Values& values) : GraphBuilder(scope.ops()), Rewriter(scope, *this, Inputs::own) {
+  Binder(const Scope& scope, const Values& values)
+      : GraphBuilder(scope.ops()), Rewriter(scope, *this, {.adds_inputs = true}) {
     if (is_region_) return;
     for (const Size& symbol : symbols_of(source_)) {
       if (values.contains(describe(symbol))) stand_in(symbol, with_values(symbol, values));
@@ -151,7 +157,7 @@ class Binder : GraphBuilder, public Rewriter {
     const Value first = old.args.empty() ? Value() : mapped(old.args[0]);
     const bool is_decided = first.get_if<Scalar>() != nullptr && first.get<Scalar>().is_concrete();
     // The meta rule refuses a condition that has become false.
-    if (is_decided && &op == &aten().assert_scalar) return plan(op, mapped(old).args).results;
+    if (is_decided && op.asserts_sizes) return plan(op, mapped(old).args).results;
     if (!is_decided || &op != &aten().cond) return append(mapped(old));
     const Region& taken = op.regions[unpack<bool>(first) ? 0 : 1];
     const Args args = mapped(Value(old.args)).get<Value::List>();

@@ -1,3 +1,7 @@
+// Turns what a graph leaves to the host into nodes, for a runner that has no host of its own.
+//
+//   before   input x: int32 (host: int64);   y = neg(x)   (host: int64)
+//   after    input x: int64;   a check that x fits;   y = int64(neg(int32(x)))
 #include <primref/decomp/decompose.h>
 #include <primref/internal/named_ops.h>
 #include <primref/prims/prims.h>
@@ -10,7 +14,8 @@ namespace {
 
 class HostConverter : FactBuilder, public Rewriter {
  public:
-  explicit HostConverter(const Graph& graph) : FactBuilder(ops_for(graph)), Rewriter(graph, *this, Inputs::own) {
+  explicit HostConverter(const Graph& graph)
+      : FactBuilder(ops_for(graph)), Rewriter(graph, *this, {.adds_inputs = true}) {
     for (Input input : graph.inputs) {
       if (input.host) input.value = std::exchange(input.host, {});
       add_input(std::move(input));

@@ -2,11 +2,9 @@
 //
 //   before   y = expand_copy(view_copy(k, [2, 3, 1, 5, 8]), [2, 3, 4, 5, 8]);  z = view_copy(y, [2, 12, 5, 8])
 //   after    y = expand_copy(view_copy(k, [6, 1, 40]), [6, 4, 40]);            z = view_copy(y, [2, 12, 5, 8])
-#include <primref/graph/regions.h>
 #include <primref/internal/named_ops.h>
 #include <primref/prims/prims.h>
 
-#include "clean/clean_up.h"
 #include "explicit/records.h"
 #include "passes.h"
 #include "rewriter.h"
@@ -19,7 +17,7 @@ enum class Way : uint8_t { none, reshape, elementwise, expand, permute, reductio
 
 Way way_for(const Op& given) {
   const NamedOps& ops = aten();
-  const Op& op = given.copies_view != nullptr ? *given.copies_view : given;
+  const Op& op = given.uncopied();
   if (!op.is_known()) return Way::none;
   if (&op == &ops.view) return Way::reshape;
   if (&op == &ops.expand) return Way::expand;
@@ -27,11 +25,7 @@ Way way_for(const Op& given) {
   if (op.kind == OpKind::elementwise || (op.kind == OpKind::copy && op.is_prim())) return Way::elementwise;
   if (op.kind == OpKind::reduction && op.is_prim()) return Way::reduction;
   if (&op == &ops.full || (op.is_prim() && op.is_random != nullptr)) return Way::factory;
-  const auto named = [](std::string_view name) { return &builtin_ops().at(name); };
-  static const std::array kAlongOneDim{
-      &ops.slice,  &ops.select, &ops.slice_scatter, named("select_scatter"), &ops.cat,
-      &ops.cumsum, &ops.sort,   &ops.safe_softmax,  named("_softmax"),       named("_log_softmax")};
-  return llvm::is_contained(kAlongOneDim, &op) ? Way::along_one_dim : Way::none;
+  return op.works_along_dim ? Way::along_one_dim : Way::none;
 }
 
 /// The dims from `first` up to `end` as one, between all that come before and all that come after.
@@ -45,41 +39,32 @@ Shape aligned(const Tensor& tensor, size_t rank) {
   return shape;
 }
 
-Graph limited(const Scope& scope, int64_t most);
-
-class RankLimiter : GraphBuilder, public Rewriter {
+class RankLimiter {
  public:
-  RankLimiter(const Scope& scope, int64_t most) : GraphBuilder(scope.ops()), Rewriter(scope, *this), most_(most) {}
+  RankLimiter(Replacer& builder, int64_t most) : b_(builder), most_(most) {}
 
- private:
-  Graph rewrite_region(const Scope& region) override {
-    return region.is_opaque() ? Rewriter::rewrite_region(region) : limited(region, most_);
-  }
-
-  Results rewrite(const Node& old) override {
-    Node node = mapped(old);
-    const Way way = highest_rank(old.args, old.results) > most_ ? way_for(*old.op) : Way::none;
-    if (way == Way::none) return append(std::move(node));
-    note_replacement();
-    const Results wanted = node.results;
-    const Shape& shape = wanted.front().tensor().shape();
+  Results restated(const Node& old) {
+    Node node = b_.mapped(old);
+    b_.note_replacement();
+    const Shape shape = node.result().shape();
     node.names.clear();
-    Results results = computed(way, std::move(node), shape);
-    for (Value& result : results) result = (*this)("view_copy", {unshaped(result.tensor()), shape});
+    Results results = computed(way_for(*old.op), std::move(node), shape);
+    for (Value& result : results) result = b_("view_copy", {unshaped(result.tensor()), shape});
     return results;
   }
 
+ private:
   /// In any shape that has the results' elements in row-major order.
   Results computed(Way way, Node node, Sizes shape) {
     switch (way) {
       case Way::reshape:
         return {node.args[0]};
       case Way::expand:
-        return {expanded(node.args[0].tensor(), shape)};
+        return {expanded(node.self(), shape)};
       case Way::permute:
-        return {permuted(node.args[0].tensor(), unpack<Ints>(node.args[1]))};
+        return {permuted(node.self(), node.arg<Ints>("dims"))};
       case Way::factory:
-        node.args[0] = Shape{product(shape)};
+        node.set("size", Shape{product(shape)});
         break;
       case Way::elementwise:
         merge_alike_dims(node, shape);
@@ -90,18 +75,18 @@ class RankLimiter : GraphBuilder, public Rewriter {
       default:
         merge_other_dims(node);
     }
-    return append(std::move(node));
+    return b_.append(std::move(node));
   }
 
   Tensor unshaped(Tensor x) const {
-    while (x.rank() > most_ && producer(x) != nullptr && producer(x)->op.get() == &aten().view_copy)
-      x = producer(x)->args[0].tensor();
+    while (x.rank() > most_ && b_.producer(x) != nullptr && b_.producer(x)->is(aten().view_copy))
+      x = b_.producer(x)->self();
     return x;
   }
 
   Tensor shaped(const Tensor& x, Sizes shape) {
     const Tensor source = unshaped(x);
-    return same(source.shape(), shape) ? source : (*this)("view_copy", {source, shape});
+    return same(source.shape(), shape) ? source : b_("view_copy", {source, shape});
   }
 
   Tensor expanded(Tensor x, Sizes wanted) {
@@ -110,7 +95,7 @@ class RankLimiter : GraphBuilder, public Rewriter {
       if (same(shape[dim], wanted[dim])) continue;
       const Tensor before = shaped(x, around(shape, dim, dim + 1));
       shape[dim] = wanted[dim];
-      x = (*this)("expand_copy", {before, around(shape, dim, dim + 1)});
+      x = b_("expand_copy", {before, around(shape, dim, dim + 1)});
     }
     return x;
   }
@@ -139,12 +124,12 @@ class RankLimiter : GraphBuilder, public Rewriter {
       return shape;
     };
     if (std::ssize(runs) <= most_ && !llvm::is_sorted(present))
-      return (*this)("permute_copy", {shaped(x, shape_now()), inverse_permutation(present)});
+      return b_("permute_copy", {shaped(x, shape_now()), inverse_permutation(present)});
     // Each step brings the next run forward, together with all that follows it.
     for (int64_t run = 0; run < std::ssize(runs); ++run) {
       auto* const place = llvm::find(present, run);
       if (place == present.begin() + run) continue;
-      x = (*this)("permute_copy", {shaped(x, around(shape_now(), run, place - present.begin())), Ints{0, 2, 1}});
+      x = b_("permute_copy", {shaped(x, around(shape_now(), run, place - present.begin())), Ints{0, 2, 1}});
       std::rotate(present.begin() + run, place, present.end());
     }
     return x;
@@ -181,8 +166,8 @@ class RankLimiter : GraphBuilder, public Rewriter {
   }
 
   void merge_reduced_dims(Node& node) {
-    Tensor x = node.args[0].tensor();
-    const Ints dims = dims_reduced_by(plan(*node.op, node.args));
+    Tensor x = node.self();
+    const Ints dims = dims_reduced_by(b_.plan(*node.op, node.args));
     Shape shape{x.numel(), 1, 1};
     if (!dims.empty() && dims.back() - dims.front() + 1 == std::ssize(dims)) {
       shape = around(x.shape(), dims.front(), dims.back() + 1);
@@ -203,36 +188,30 @@ class RankLimiter : GraphBuilder, public Rewriter {
     const int64_t rank = highest_rank(node.args, node.results);
     Value& given = node.args[*node.op->signature.dim_position()];
     const int64_t dim = wrap_dim(unpack<int64_t>(std::exchange(given, 1)), rank);
-    const Shape whole = node.args[0].get_if<Tensor>() != nullptr ? node.args[0].tensor().shape()
-                                                                 : node.results.front().tensor().shape();
+    const Shape whole = node.args[0].get_if<Tensor>() != nullptr ? node.self().shape() : node.result().shape();
     const Shape three = around(whole, dim, dim + 1);
     const auto merged = [&](const Tensor& x) {
       if (x.rank() == rank) return shaped(x, with_size(three, 1, x.size(dim)));
       // It is the source of a `select_scatter`, or an empty vector in a `cat`.
       return x.rank() == 1 ? x : shaped(x, without_dim(three, 1));
     };
-    for (Value& arg : node.args) arg = arg.map(merged, std::identity());
+    for (Value& arg : node.args) arg = arg.map(merged);
   }
 
-  bool restores_layout(const Tensor& /*old*/) const override { return false; }
-
+  Replacer& b_;
   int64_t most_;
 };
-
-Graph limited(const Scope& scope, int64_t most) {
-  Graph result = RankLimiter(scope, most).run();
-  remove_dead_nodes(result, scope.is_region());
-  return result;
-}
 
 }  // namespace
 
 bool can_limit_rank(const Op& op) { return way_for(op) != Way::none; }
 
-std::optional<Graph> with_rank_limited(const Graph& graph, int64_t most) {
-  if (!any_node(graph, [&](const Node& node) { return highest_rank(node.args, node.results) > most; }))
-    return std::nullopt;
-  return limited(Scope(graph), most);
+Outcome with_rank_limited(const Graph& graph, const Target& target) {
+  const auto is_too_high = [&](const Node& node) {
+    return highest_rank(node.args, node.results) > target.max_rank && can_limit_rank(*node.op);
+  };
+  const auto restate = [&](Replacer& r, const Node& old) { return RankLimiter(r, target.max_rank).restated(old); };
+  return replace_nodes(graph, is_too_high, restate, kPrunedValues);
 }
 
 }  // namespace primref

@@ -1,202 +1,156 @@
 // Replaces int64 by int32. What cannot be proved to fit is watched at run time, so an overflow is never a wrong value.
+// Lowering has made every promotion beside int64 explicit, and has expanded the refs that `can_narrow` turns down.
+//
+//   before   y: int64 = mul(x: int64, 3)
+//   after    y: int32 = mul(x: int32, 3);  _assert_async(all(lt(abs(mul(float32(x), 3)), 2**31)))
 #include <primref/graph/effects.h>
+#include <primref/graph/regions.h>
 #include <primref/internal/named_ops.h>
 #include <primref/prims/prims.h>
 
 #include "analysis/hidden_effects.h"
-#include "analysis/value_facts.h"
+#include "lower/operands.h"
 #include "passes.h"
 #include "rewriter.h"
+#include "target/fit.h"
 
 namespace primref {
 namespace {
 
-bool is_int64(const Value& value) {
-  bool found = false;
-  value.for_each_tensor([&](const Tensor& tensor) { found = found || tensor.dtype() == DType::int64; });
-  return found;
+Tensor as_int32(const Tensor& x) {
+  if (x.dtype() != DType::int64) return x;
+  return {DType::int32, x.shape(), x.strides(), x.offset(), std::make_shared<Storage>()};
 }
 
-/// Whether its data and its results are all integers or bools, so that its numbers are taken as integers too.
-bool computes_with_integers(const Node& node) {
-  bool are_exact = true;
-  const auto note = [&](const Tensor& tensor) { are_exact = are_exact && is_exact(tensor.dtype()); };
-  for (size_t i = 0; i < node.args.size(); ++i) {
-    if (node.op->holds_values(i)) node.args[i].for_each_tensor(note);
-  }
-  for (const Value& result : node.results) result.for_each_tensor(note);
-  return are_exact;
+/// True for any argument but a number among the op's data.
+Condition fits_int32(const Op& op, const Args& args, size_t position) {
+  const auto* number = op.holds_values(position) ? args[position].get_if<Scalar>() : nullptr;
+  if (number == nullptr) return true;
+  if (const Size* size = number->integer()) return *size >= INT32_MIN && *size <= INT32_MAX;
+  return !number->is_concrete() || std::abs(number->as<Complex>()) <= INT32_MAX;
 }
 
-/// What a comparison says of an element below its other operand, and of one above it. Nothing for any other op.
-std::optional<std::pair<bool, bool>> outcomes_of_comparison(const Op& op) {
-  const NamedOps& ops = aten();
-  if (ops.lt.has(op) || ops.le.has(op)) return std::pair(true, false);
-  if (ops.gt.has(op) || ops.ge.has(op)) return std::pair(false, true);
-  if (ops.eq.has(op) || ops.ne.has(op)) return std::pair(ops.ne.has(op), ops.ne.has(op));
-  return std::nullopt;
+/// Every element is on one side of such a number, so the comparison has one outcome.
+bool compares_with_huge_number(const Op& op, const Args& args) {
+  return op.is_prim() && op.comparison && !possibly(fits_int32(op, args, 1));
+}
+
+void ask_for_int32(const Op& op, Args& args, const Results& results) {
+  const auto position = op.signature.dtype_position();
+  if (position && has_int64(results) && !op.gives_positions) args[*position] = DType::int32;
 }
 
 class Narrower : FactBuilder, public Rewriter {
  public:
   Narrower(const Scope& scope, const Target& target)
-      : FactBuilder(scope.ops()), Rewriter(scope, *this, Inputs::own), target_(target) {
+      : FactBuilder(scope.ops()),
+        Rewriter(scope, *this, {.adds_inputs = true, .enters_opaque_regions = false}),
+        target_(target) {
     if (is_region_) return;
-    const bool reads_addresses = has_addresses(source_);
+    const bool reads_addresses = any_node(source_, [](const Node& node) { return node.op->uses_addresses; });
     // Layouts stay, since views and addresses count on them.
     for (Input input : source_.inputs) {
       const Value old = input.value;
-      if (is_int64(old)) {
-        const Tensor& wide = old.tensor();
-        if (reads_addresses && (!dense_order(wide) || !same(wide.offset(), 0)))
+      if (has_int64(old)) {
+        if (reads_addresses && (!dense_order(old.tensor()) || !same(old.tensor().offset(), 0)))
           fail(ErrorKind::unsupported,
                "as_strided could read around the input '{}', and the host narrows only its elements", input.name);
-        if (!input.host) input.host = wide;
-        input.value = Tensor(DType::int32, wide.shape(), wide.strides(), wide.offset(), std::make_shared<Storage>());
+        input.host = input.held();
+        input.value = as_int32(old.tensor());
       }
       stand_in(old, add_input(std::move(input)));
     }
   }
 
  private:
-  Graph rewrite_region(const Scope& region) override {
-    return region.is_opaque() ? Rewriter::rewrite_region(region) : Narrower(region, target_).run();
-  }
+  Graph rewrite_region(const Scope& region) override { return Narrower(region, target_).run(); }
 
   Results rewrite(const Node& old) override {
-    Node node = mapped(old);
     const Op& op = *old.op;
-    const bool gives_int64 = llvm::any_of(old.results, is_int64);
-    if ((!gives_int64 && llvm::none_of(old.args, is_int64)) || !op.regions.empty()) return append(std::move(node));
-    if (op.gives_positions) return with_positions_cast(std::move(node));
-    const auto range = declared_range(node, [&](const Value& operand) { return narrowed_range(operand); });
-    const bool cuts_numbers = gives_int64 || computes_with_integers(old);
-    if (!op.is_known() || op.reinterprets || (gives_int64 && !range) || (cuts_numbers && !fit_numbers(node)) ||
-        refuses_int32(node))
-      return in_int64(old, std::move(node));
-    if (!gives_int64) return append(std::move(node));
+    if ((!has_int64(old.args) && !has_int64(old.results)) || !op.regions.empty()) return append(carried(old));
+    if (!op.is_known() || op.reinterprets || !can_narrow(target_, op, old.args, old.results)) return in_int64(old);
+    Node node = mapped(old);
+    if (compares_with_huge_number(op, old.args)) {
+      const bool holds = surely(node.arg<Size>("other") > 0) ? op.comparison->if_below : op.comparison->if_above;
+      return {full(*this, node.result().shape(), holds, DType::boolean)};
+    }
+    for (size_t i = 0; i < node.args.size(); ++i)
+      require(*this, fits_int32(op, node.args, i), "{} does not fit in int32", node.args[i]);
+    if (op.gives_positions || !has_int64(old.results)) return narrowed(append(std::move(node)));
 
-    ask_for_int32(node);
-    // Unset elements have no bound, but cannot overflow either.
-    const bool may_overflow = !range->lies_within(INT32_MIN, INT32_MAX) && &op != &aten().empty_strided;
-    node.may_overflow = may_overflow;
-    const Node copy = node;
-    Results results = append(std::move(node));
-    if (may_overflow) watch_over(copy);
-    if (!may_overflow && op.kind != OpKind::view && !op.uses_addresses) facts.assume(results.back().tensor(), *range);
+    const ValueRange range =
+        declared_range(node, [&](const Value& operand) { return narrowed_range(operand); }).value_or(ValueRange());
+    ask_for_int32(op, node.args, old.results);
+    node.may_overflow = !range.lies_within(INT32_MIN, INT32_MAX) && !op.leaves_values_unset;
+    Results results = append(node);
+    if (node.may_overflow) {
+      watch_over(node);
+    } else if (op.kind != OpKind::view && !op.uses_addresses) {
+      facts.assume(results.back().tensor(), range);
+    }
     return results;
   }
 
-  /// A ref may insist on int64, as `nll_loss` does for its classes.
-  bool refuses_int32(const Node& node) {
-    if (node.op->is_prim()) return false;
-    try {
-      plan(*node.op, node.args);
-      return false;
-    } catch (const Error& error) {
-      if (!error.is_refusal()) throw;
-      return true;
-    }
-  }
-
-  /// Integer tensors are int32 by now, and `fit_numbers` asserts that symbolic numbers fit.
+  /// Integer tensors are int32 by now, and symbolic numbers have been asserted to fit.
   ValueRange narrowed_range(const Value& operand) const {
     const auto [low, high] = facts.range_of(operand).interval();
-    bool is_narrow = operand.size_if() != nullptr && !operand.size_if()->is_concrete();
+    bool is_narrow = operand.size_if() != nullptr;
     operand.for_each_tensor([&](const Tensor& tensor) { is_narrow = is_exact(tensor.dtype()); });
     return ValueRange::of(is_narrow ? Interval{std::max<int64_t>(low, INT32_MIN), std::min<int64_t>(high, INT32_MAX)}
                                     : Interval{low, high});
   }
 
-  /// A number beside an int32 tensor is cut to 32 bits. False if that would change what the node does.
-  bool fit_numbers(Node& node) {
-    const auto outcomes = outcomes_of_comparison(*node.op);
-    for (size_t i = 0; i < node.args.size(); ++i) {
-      const Size* number = node.op->holds_values(i) ? node.args[i].size_if() : nullptr;
-      if (number == nullptr) continue;
-      const Condition fits = *number >= INT32_MIN && *number <= INT32_MAX;
-      if (possibly(fits)) {
-        require(*this, fits, "{} does not fit in int32", *number);
-        continue;
-      }
-      if (!outcomes) return false;
-      // Every element is on one side of the number.
-      const bool is_above = surely(*number > 0);
-      const bool holds = is_above ? outcomes->first : outcomes->second;
-      const NamedOps::Binary& constant = is_above ? (holds ? aten().le : aten().gt) : (holds ? aten().ge : aten().lt);
-      node.op = node_for(constant.scalar, {}).op;
-      node.args[i] = is_above ? INT32_MAX : INT32_MIN;
-    }
-    return true;
-  }
-
-  void ask_for_int32(Node& node) {
-    if (const auto place = node.op->signature.dtype_position()) {
-      node.args[*place] = DType::int32;
-      return;
-    }
-    // Bools beside an integer give int64.
-    if (!is_int64(plan(*node.op, node.args).results.front())) return;
-    for (size_t i = 0; i < node.args.size(); ++i) {
-      if (node.op->holds_values(i) && node.args[i].get_if<Tensor>() != nullptr)
-        node.args[i] = cast(*this, node.args[i].tensor(), DType::int32);
-    }
-  }
-
-  Results with_positions_cast(Node node) {
-    Results results = append(std::move(node));
+  Results narrowed(Results results) {
     for (Value& result : results) {
-      if (is_int64(result)) result = cast(*this, result.tensor(), DType::int32);
+      if (has_int64(result)) result = cast(*this, result.tensor(), DType::int32);
     }
     return results;
   }
 
   /// The node stays as it was, between casts, so it will not fit.
-  Results in_int64(const Node& old, Node node) {
+  Results in_int64(const Node& old) {
     std::vector<std::pair<Tensor, Tensor>> copies;
-    const auto as_before = [&](const Tensor& tensor) {
-      if (tensor.dtype() != DType::int64) return mapped(tensor);
-      return copies.emplace_back(mapped(tensor), cast(*this, mapped(tensor), DType::int64)).second;
-    };
-    for (size_t i = 0; i < old.args.size(); ++i) {
-      if (is_int64(old.args[i]))
-        node.args[i] = old.args[i].map(as_before, [&](const Size& symbol) { return mapped_size(symbol); });
+    Node node = mapped(old);
+    for (auto [arg, was] : llvm::zip(node.args, old.args)) {
+      if (!has_int64(was)) continue;
+      arg = was.map([&](const Tensor& x) {
+        if (x.dtype() != DType::int64) return mapped(x);
+        return copies.emplace_back(mapped(x), cast(*this, mapped(x), DType::int64)).second;
+      });
     }
-    Results results = append(std::move(node));
+    const Results wide = append(std::move(node));
     // An op without a schema may write to its operands, and a write to one of these copies would be lost.
     if (effects_of(old).may_write.empty() || is_trusted(target_, *old.op)) copies.clear();
-    for (const auto& [narrow, wide] : copies)
-      require(*this, eq(*this, narrow, wide),
+    for (const auto& [operand, copy] : copies)
+      require(*this, eq(*this, cast(*this, operand, DType::int64), copy),
               fmt::format("{} has written to an operand that was narrowed to int32", old.op->name()));
-    for (Value& result : results) {
-      if (!is_int64(result)) continue;
-      const Tensor wide = result.tensor();
-      result = cast(*this, wide, DType::int32);
-      assert_fit(eq(*this, cast(*this, result.tensor(), DType::int64), wide), *old.op);
+    Results results = narrowed(wide);
+    for (const auto& [result, exact] : llvm::zip(results, wide)) {
+      if (has_int64(exact)) assert_fit(eq(*this, cast(*this, result.tensor(), DType::int64), exact), *old.op);
     }
     return results;
   }
 
   /// The same op in float32 shows how large the true result is. The margin covers its rounding.
-  void watch_over(const Node& node) {
-    const bool is_sum = node.op->kind != OpKind::elementwise && node.op->kind != OpKind::copy;
-    Args args = node.args;
-    for (size_t i = 0; i < args.size(); ++i) {
-      const auto estimate = [&](const Tensor& tensor) {
-        const Tensor real = cast(*this, tensor, DType::float32);
-        return is_sum ? (*this)("abs", {real}) : real;
-      };
-      if (node.op->holds_values(i)) args[i] = args[i].map(estimate, [](const Size& symbol) { return symbol; });
-      if (node.op->holds_values(i) && is_sum && args[i].size_if() != nullptr)
-        args[i] = max(*args[i].size_if(), -*args[i].size_if());
-      if (args[i].get_if<DType>() != nullptr) args[i] = DType::float32;
+  void watch_over(Node node) {
+    const Op& op = *node.op;
+    const bool is_sum = op.kind != OpKind::elementwise && op.kind != OpKind::copy;
+    const auto estimate = [&](const Tensor& tensor) {
+      const Tensor real = cast(*this, tensor, DType::float32);
+      return is_sum ? (*this)("abs", {real}) : real;
+    };
+    for (size_t i = 0; i < node.args.size(); ++i) {
+      Value& arg = node.args[i];
+      if (arg.get_if<DType>() != nullptr) arg = DType::float32;
+      if (!op.holds_values(i)) continue;
+      arg = is_sum && arg.size_if() != nullptr ? Value(max(*arg.size_if(), -*arg.size_if())) : arg.map(estimate);
     }
     // A mean is found by way of its sum.
-    if (node.op->is_form_of(aten().scatter_reduce_) &&
-        parse_reduction(unpack<std::string_view>(args[4])) == Reduction::mean)
-      args[4] = describe(Reduction::sum);
-    const Tensor size = (*this)("abs", {call(*node.op, std::move(args)).front()});
-    assert_fit(lt(*this, size, is_sum ? 0x1p30 : 0x1p31 - 0x1p12), *node.op);
+    if (op.is_form_of(aten().scatter_reduce_) &&
+        parse_reduction(node.arg<std::string_view>("reduce")) == Reduction::mean)
+      node.set("reduce", describe(Reduction::sum));
+    const Tensor size = (*this)("abs", {call(op, std::move(node.args)).front()});
+    assert_fit(lt(*this, size, is_sum ? 0x1p30 : 0x1p31 - 0x1p12), op);
   }
 
   void assert_fit(const Tensor& fits, const Op& op) {
@@ -209,9 +163,9 @@ class Narrower : FactBuilder, public Rewriter {
 
   std::vector<Output> outputs() override {
     std::vector<Output> results = Rewriter::outputs();
-    for (size_t i = 0; i < results.size() && !is_region_; ++i) {
-      if (source_.outputs[i].value.get_if<Tensor>() != nullptr && is_int64(source_.outputs[i].value))
-        results[i].host_dtype = DType::int64;
+    for (auto [output, old] : llvm::zip(results, source_.outputs)) {
+      if (!is_region_ && old.value.get_if<Tensor>() != nullptr && has_int64(old.value))
+        output.host_dtype = DType::int64;
     }
     return results;
   }
@@ -221,6 +175,26 @@ class Narrower : FactBuilder, public Rewriter {
 
 }  // namespace
 
-Graph narrow(const Graph& graph, const Target& target) { return Narrower(graph, target).run(); }
+bool can_narrow(const Target& target, const Op& op, const Args& args, const Results& results) {
+  if (!op.regions.empty()) return true;
+  if (op.is_prim() && op.kind == OpKind::elementwise && implies_conversion(op, args, results)) return false;
+  for (size_t i = 0; i < args.size(); ++i) {
+    if (!possibly(fits_int32(op, args, i))) return i == 1 && compares_with_huge_number(op, args);
+  }
+  if (has_int64(results) && !has_range_rule(op)) return false;
+  if (op.is_prim()) return true;
+  // A ref may insist on int64, as `nll_loss` does for its classes, or give int64 whatever its operands are.
+  Args narrow_args = Value(args).map(as_int32).get<Value::List>();
+  ask_for_int32(op, narrow_args, results);
+  const Registry& ops = target.registry != nullptr ? *target.registry : builtin_ops();
+  const std::optional<Results> planned = results_unless_refused(op, std::move(narrow_args), ops);
+  return planned && (op.gives_positions || !has_int64(*planned));
+}
+
+Outcome without_int64(const Graph& graph, const Target& target) {
+  const bool has_any = llvm::any_of(graph.inputs, [](const Input& input) { return has_int64(input.value); }) ||
+                       any_node(graph, [](const Node& node) { return has_int64(node.results); });
+  return has_any ? Outcome(Narrower(graph, target).run()) : std::nullopt;
+}
 
 }  // namespace primref

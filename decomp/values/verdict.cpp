@@ -1,11 +1,14 @@
 // Turns every refusal into one bool, for a backend that cannot stop.
+//
+//   before   y = index(x[10], [i])
+//   after    j = minimum(maximum(i, -10), 9);  y = index(x, [j]);  checks_hold = all(eq(j, i))
 #include <primref/graph/effects.h>
 #include <primref/graph/regions.h>
-#include <primref/internal/named_ops.h>
 #include <primref/prims/control_flow.h>
 #include <primref/prims/prims.h>
 
 #include "analysis/value_facts.h"
+#include "lower/operands.h"
 #include "passes.h"
 #include "rewriter.h"
 
@@ -15,13 +18,14 @@ namespace {
 /// The facts here come from no assert, so they show which indices and divisors are legal whatever the inputs.
 class VerdictBuilder : FactBuilder, public Rewriter {
  public:
-  explicit VerdictBuilder(const Scope& scope) : FactBuilder(scope.ops()), Rewriter(scope, *this) {}
+  VerdictBuilder(const Scope& scope, const Target& target)
+      : FactBuilder(scope.ops()), Rewriter(scope, *this), target_(target) {}
 
  private:
   /// A region of a node that can refuse gets a verdict of its own, as its last output.
   Graph rewrite_region(const Scope& region) override {
     const bool has_verdict = !region.is_opaque() && !region.region->is_predicate && may_refuse_;
-    return has_verdict ? VerdictBuilder(region).run() : Rewriter::rewrite_region(region);
+    return has_verdict ? VerdictBuilder(region, target_).run() : Rewriter::rewrite_region(region);
   }
 
   Results rewrite(const Node& old) override {
@@ -35,7 +39,7 @@ class VerdictBuilder : FactBuilder, public Rewriter {
     }
     if (!op.regions.empty()) {
       if (!may_refuse_) return append(std::move(node));
-      Results results = &op == &aten().while_loop ? loop_with_verdict(node) : append(std::move(node));
+      Results results = op.is_loop() ? loop_with_verdict(node) : append(std::move(node));
       note(results.pop_back_val().tensor());
       return results;
     }
@@ -45,14 +49,14 @@ class VerdictBuilder : FactBuilder, public Rewriter {
     const bool ends_in_range = !call.checks.ranges().empty() && llvm::all_of(call.checks.ranges(), has_no_negatives);
     for (const IndexRange& range : call.checks.ranges()) clamp_index(node, range);
     node.in_range = node.in_range || (ends_in_range && op.is_prim());
-    if (const auto position = call.checks.divisor()) replace_zeros(node.args[*position], call.results.front().tensor());
+    if (const auto position = call.checks.divisor()) replace_zeros(node, call, *position);
     return append(std::move(node));
   }
 
   /// The verdict is carried too, and the loop ends once it is false, since its values then mean nothing.
   Results loop_with_verdict(const Node& node) {
     const Op& op = *node.op;
-    Args carried = node.args[2].get<Value::List>();
+    Args carried = node.named("carried_inputs").get<Value::List>();
     const auto place = std::ssize(carried);
     carried.emplace_back(verdict_ ? verdict_ : truth_of(*this, true));
     const auto run_region = [&](GraphBuilder& b, size_t which, Args state) {
@@ -63,7 +67,7 @@ class VerdictBuilder : FactBuilder, public Rewriter {
       return results;
     };
     return while_loop(
-        *this, carried, node.args[3].get<Value::List>(),
+        *this, carried, node.named("additional_inputs").get<Value::List>(),
         [&](GraphBuilder& b, const Args& state) { return run_region(b, 0, state); },
         [&](GraphBuilder& b, const Args& state) { return run_region(b, 1, state); });
   }
@@ -82,27 +86,22 @@ class VerdictBuilder : FactBuilder, public Rewriter {
       return tensor.id() == range.index.id() && !std::exchange(is_done, true) ? safe : tensor;
     };
     for (size_t i = 0; i < node.args.size(); ++i) {
-      if (node.op->holds_indices(i)) node.args[i] = node.args[i].map(replace, std::identity());
+      if (node.op->holds_indices(i)) node.args[i] = node.args[i].map(replace);
     }
   }
 
-  /// The op converts its divisor to the dtype of its result first, which can make a zero of it.
-  void replace_zeros(Value& divisor, const Tensor& result) {
-    const Condition is_unused = result.numel() == 0;
-    if (const Size* number = divisor.size_if()) {
-      const Condition is_zero =
-          size_of(result.dtype()) < 8 ? mod(*number, INT64_C(1) << 8 * size_of(result.dtype())) == 0 : *number == 0;
-      if (!possibly(is_zero)) return;
-      note(truth_of(*this, !is_zero || is_unused));
-      divisor = *number + is_zero.indicator();
-    } else if (divisor.get_if<Tensor>() != nullptr) {
-      const Tensor converted = cast(*this, divisor.tensor(), result.dtype());
-      if (excludes_zero(facts.range_of(converted))) return;
-      const Tensor is_legal = ne(*this, converted, 0);
-      note(possibly(is_unused) ? logical_or(*this, all(*this, is_legal), truth_of(*this, is_unused))
-                               : all(*this, is_legal));
-      divisor = where(*this, is_legal, converted, 1);
-    }
+  /// The divisor is taken as the explicit form has it, since its conversion to the result's dtype can make it zero.
+  void replace_zeros(Node& node, const Call& call, size_t position) {
+    Tensors operands = uniform_operands(call, target_);
+    Tensor& divisor = operands[position];
+    if (excludes_zero(facts.range_of(divisor))) return;
+    const Tensor is_legal = ne(*this, divisor, 0);
+    const Tensor are_legal = all(*this, is_legal);
+    const Condition is_unused = call.result().numel() == 0;
+    note(possibly(is_unused) ? logical_or(*this, are_legal, truth_of(*this, is_unused)) : are_legal);
+    divisor = where(*this, is_legal, divisor, 1);
+    node.op = unowned(overload_on_tensors(ops(), call.op));
+    node.args = with_operands(call, operands);
   }
 
   void note(const Tensor& holds) { verdict_ = verdict_ ? logical_and(*this, verdict_, holds) : holds; }
@@ -121,15 +120,16 @@ class VerdictBuilder : FactBuilder, public Rewriter {
     return results;
   }
 
+  const Target& target_;
   Tensor verdict_;
   bool may_refuse_ = false;
 };
 
 }  // namespace
 
-Graph with_verdict(const Graph& graph) {
-  const std::optional<Graph> rotated = rotate_loops(graph, [](const Node& node) { return node.may_refuse; });
-  return VerdictBuilder(rotated ? *rotated : graph).run();
+Graph with_verdict(const Graph& graph, const Target& target) {
+  const Outcome rotated = rotate_loops(graph, [](const Node& node) { return node.may_refuse; });
+  return VerdictBuilder(rotated ? *rotated : graph, target).run();
 }
 
 }  // namespace primref

@@ -18,12 +18,11 @@ bool is_float32(DType dtype) { return dtype == DType::float32; }
 
 class FloatNarrower : GraphBuilder, public Rewriter {
  public:
-  FloatNarrower(const Scope& scope, DType half) : GraphBuilder(scope.ops()), Rewriter(scope, *this), half_(half) {}
+  FloatNarrower(const Scope& scope, DType half)
+      : GraphBuilder(scope.ops()), Rewriter(scope, *this, kOnValues), half_(half) {}
 
  private:
-  Graph rewrite_region(const Scope& region) override {
-    return region.is_opaque() ? Rewriter::rewrite_region(region) : FloatNarrower(region, half_).run();
-  }
+  Graph rewrite_region(const Scope& region) override { return FloatNarrower(region, half_).run(); }
 
   /// A constant is converted by a node, which folding removes.
   using Rewriter::mapped;
@@ -38,7 +37,7 @@ class FloatNarrower : GraphBuilder, public Rewriter {
     if (!has_dtype(old, is_float32) || !op.regions.empty()) return append(std::move(node));
     if (needs_float32(old)) return in_float32(old, std::move(node));
     if (op.plain_product != nullptr) {
-      node.op = node_for(node.args[0].tensor().rank() == 2 ? aten().mm : aten().bmm, {}).op;
+      node.op = unowned(*op.plain_product);
       node.args.pop_back();
     }
     for (size_t i = 0; i < node.args.size(); ++i) {
@@ -46,43 +45,40 @@ class FloatNarrower : GraphBuilder, public Rewriter {
       if (arg.get_if<DType>() != nullptr && is_float32(arg.get<DType>())) arg = half_;
       if (op.holds_values(i) && arg.get_if<Scalar>() != nullptr) arg = saturated(arg.get<Scalar>(), old);
     }
-    const bool gives_float32 = gives(old, DType::float32);
-    node.may_overflow = node.may_overflow || (gives_float32 && rounds(old));
-    bool is_rounded = node.may_overflow;
-    old.for_each_operand([&](const Tensor& operand) { is_rounded = is_rounded || rounded_.contains(operand.id()); });
-    if (is_rounded && gives_float32) rounded_.insert(old.results.front().tensor().id());
+    node.may_overflow = node.may_overflow || (gives_float32(old) && rounds(old));
+    const bool is_rounded =
+        node.may_overflow || old.any_operand([&](const Tensor& x) { return rounded_.contains(x.id()); });
+    if (is_rounded && gives_float32(old)) rounded_.insert(old.result().id());
     Results results = append(std::move(node));
-    if (gives_float32 && can_hide_overflow(old)) watch_over(results.front().tensor(), op);
+    if (gives_float32(old) && can_hide_overflow(old)) watch_over(results.front().tensor(), op);
     return results;
   }
 
-  static bool gives(const Node& node, DType dtype) {
-    const auto* result = node.results.empty() ? nullptr : node.results.front().get_if<Tensor>();
-    return result != nullptr && result->dtype() == dtype;
+  static bool gives_float32(const Node& node) {
+    return node.result_if() != nullptr && is_float32(node.result().dtype());
   }
 
   /// Whether the result may have values that half precision lacks, although the operands have none.
   static bool rounds(const Node& node) {
     const Op& op = *node.op;
-    if (op.kind == OpKind::copy) return !is_half(node.args[0].tensor().dtype());
+    if (op.kind == OpKind::copy) return !is_half(node.self().dtype());
     const bool only_picks = op.copies_view != nullptr || op.kind == OpKind::move || !op.condition.empty();
-    return !only_picks && &op != &aten().full && &op != &aten().amax && &op != &aten().amin;
+    const bool is_extreme = op.kind == OpKind::reduction && op.is_prim() && op.error.ulps == 0;
+    return !only_picks && !is_extreme && !node.is(aten().full);
   }
 
   static bool can_hide_overflow(const Node& node) {
-    const Op* op = node.op.get();
-    return op == &aten().sum || op == &aten().cumsum || (op == &aten().full && node.args[1].expression_if() != nullptr);
+    const bool is_sum = node.op->is_additive && node.op->signature.dim_position();
+    return is_sum || (node.is(aten().full) && node.named("fill_value").expression_if() != nullptr);
   }
 
-  /// Here the result would not be a little off, but other bits, another position or another order of magnitude.
+  /// Whether narrowing would do worse than round: give other bits, another position or another order of magnitude.
   bool needs_float32(const Node& node) const {
     const Op& op = *node.op;
     if (!op.is_known() || op.reinterprets) return true;
-    if (op.kind == OpKind::copy)
-      return is_integer(node.results.front().tensor().dtype()) && rounded_.contains(node.args[0].tensor().id());
-    bool has_extreme_factor = false;
-    node.for_each_operand([&](const Tensor& operand) { has_extreme_factor |= extreme_.contains(operand.id()); });
-    return has_extreme_factor && op.widens_numbers && node.args.size() > 1;
+    if (op.kind == OpKind::copy) return is_integer(node.result().dtype()) && rounded_.contains(node.self().id());
+    return op.widens_numbers && node.args.size() > 1 &&
+           node.any_operand([&](const Tensor& x) { return extreme_.contains(x.id()); });
   }
 
   /// The node stays as it was, between casts, so it will not fit.
@@ -95,16 +91,15 @@ class FloatNarrower : GraphBuilder, public Rewriter {
     return append(std::move(node));
   }
 
-  /// A finite number stays finite, as that of a mask must, and one that is not 0 stays so, as an epsilon must.
+  /// A finite number stays finite, as a mask's filler must, and a nonzero number stays nonzero, as an epsilon must.
   Scalar saturated(const Scalar& number, const Node& user) {
-    if (!number.is_concrete() || (number.category() != Category::floating && !gives(user, DType::float32)))
-      return number;
+    if (!number.is_concrete() || (number.category() != Category::floating && !gives_float32(user))) return number;
     const double size = std::fabs(number.as<double>());
     if (size == 0 || !std::isfinite(size)) return number;
     const bool is_narrow = half_ == DType::float16;
     const double least_normal = is_narrow ? 0x1p-14 : 0x1p-126;
     const double least = is_narrow ? 0x1p-24 : 0x1p-133;
-    if (user.op.get() == &aten().full && (size < least_normal || size > largest_finite(half_)))
+    if (user.is(aten().full) && (size < least_normal || size > largest_finite(half_)))
       extreme_.insert(user.results.front().tensor().id());
     return std::copysign(std::clamp(size, least, largest_finite(half_)), number.as<double>());
   }
@@ -125,8 +120,6 @@ class FloatNarrower : GraphBuilder, public Rewriter {
     }
     return results;
   }
-
-  bool restores_layout(const Tensor& /*old*/) const override { return false; }
 
   DType half_;
   /// Values of the source graph: those that have lost precision, and numbers that lie outside the normal range.

@@ -90,17 +90,7 @@ Formula formula_for(const Op& op) {
   return kAll.lookup(&op);
 }
 
-bool only_moves(const Op& op) {
-  return (op.copies_view != nullptr && !op.reinterprets) || &op == &aten().index || &op == &aten().cat ||
-         &op == &aten().slice_scatter || !op.condition.empty();
-}
-
-bool only_adds(const Op& op) {
-  const NamedOps& ops = aten();
-  const std::array all{&ops.add.tensor, &ops.sub.tensor, &ops.sum,
-                       &ops.cumsum,     &ops.index_put,  &builtin_ops().at("neg")};
-  return llvm::is_contained(all, &op);
-}
+bool only_moves(const Op& op) { return op.kind == OpKind::move || !op.condition.empty(); }
 
 Parts transformed(Builder& b, Parts x, int64_t dim, int64_t normalization, bool forward) {
   const int64_t length = x.real.size(dim).value();
@@ -123,12 +113,10 @@ Parts transformed(Builder& b, Parts x, int64_t dim, int64_t normalization, bool 
 
 class ComplexSplitter : GraphBuilder, public Rewriter {
  public:
-  explicit ComplexSplitter(const Scope& scope) : GraphBuilder(scope.ops()), Rewriter(scope, *this) {}
+  explicit ComplexSplitter(const Scope& scope) : GraphBuilder(scope.ops()), Rewriter(scope, *this, kOnValues) {}
 
  private:
-  Graph rewrite_region(const Scope& region) override {
-    return region.is_opaque() ? Rewriter::rewrite_region(region) : ComplexSplitter(region).run();
-  }
+  Graph rewrite_region(const Scope& region) override { return ComplexSplitter(region).run(); }
 
   /// A node without a rule stays complex, and is reported.
   Results rewrite(const Node& old) override {
@@ -147,21 +135,23 @@ class ComplexSplitter : GraphBuilder, public Rewriter {
     Builder& b = *this;
     const DType dtype = real_dtype(result.dtype());
     if (&op == &aten().full) {
-      const auto& number = old.args[1].get<Scalar>();
+      const auto& number = old.named("fill_value").get<Scalar>();
       if (!number.is_concrete()) return {};
       const auto filled = [&](double part) { return full(b, layout_of(result).shape(), part, dtype); };
       return {filled(number.as<Complex>().real()), filled(number.as<Complex>().imag())};
     }
-    if (&op == &aten().to_copy) return converted(parts_of(old.args[0].tensor()), result.dtype());
+    if (&op == &aten().to_copy) return converted(parts_of(old.self()), result.dtype());
     if (op.copies_view == &aten().view_as_real) return {interleaved(both_parts(old.args[0]))};
-    if (op.copies_view == &aten().view_as_complex) return apart(mapped(old.args[0].tensor()));
+    if (op.copies_view == &aten().view_as_complex) return apart(mapped(old.self()));
     if (&op == &aten().fft) return transform(old);
     if (const Formula formula = formula_for(op))
       return formula(b, both_parts(old.args[0]),
                      op.signature.parameters.size() > 1 ? both_parts(old.args[1]) : Parts());
-    if (!only_moves(op) && !only_adds(op)) return {};
-    bool is_real = only_moves(op);
-    old.for_each_operand([&](const Tensor& operand) { is_real = is_real && !parts_of(operand).imaginary; });
+    if (!only_moves(op) && !op.is_additive) return {};
+    const auto has_imaginary_part = [&](const Tensor& operand) {
+      return static_cast<bool>(parts_of(operand).imaginary);
+    };
+    const bool is_real = only_moves(op) && !old.any_operand(has_imaginary_part);
     return {on_part(old, &Parts::real), is_real ? Tensor() : on_part(old, &Parts::imaginary)};
   }
 
@@ -172,23 +162,19 @@ class ComplexSplitter : GraphBuilder, public Rewriter {
   }
 
   Parts transform(const Node& old) {
-    const Tensor& self = old.args[0].tensor();
+    const Tensor& self = old.self();
     Parts x = parts_of(self);
-    for (const int64_t dim : unpack<Ints>(old.args[1])) {
+    for (const int64_t dim : old.arg<Ints>("dim")) {
       if (!self.size(dim).is_concrete() || self.size(dim).value() > kLongestTransform) return {};
-      x = transformed(*this, x, dim, unpack<int64_t>(old.args[2]), unpack<bool>(old.args[3]));
+      x = transformed(*this, x, dim, old.arg<int64_t>("normalization"), old.arg<bool>("forward"));
     }
     return x;
   }
 
   Tensor on_part(const Node& old, Tensor Parts::*part) {
     const auto operand = [&](const Tensor& x) { return is_complex(x.dtype()) ? both_parts(x).*part : mapped(x); };
-    Node node = node_for(*old.op, {});
-    for (const Value& arg : old.args) {
-      const auto* dtype = arg.get_if<DType>();
-      node.args.push_back(dtype != nullptr ? Value(real_dtype(*dtype))
-                                           : arg.map(operand, [&](const Size& symbol) { return mapped_size(symbol); }));
-    }
+    Node node = node_for(*old.op, args_with(old, operand));
+    if (const auto dtype = old.op->signature.dtype_position()) node.args[*dtype] = real_dtype(old.result().dtype());
     node.in_range = old.in_range;
     return append(std::move(node)).front().tensor();
   }
@@ -215,8 +201,6 @@ class ComplexSplitter : GraphBuilder, public Rewriter {
     if (parts_.count(old.id()) == 0) return Rewriter::mapped(old);
     return (*this)("view_as_complex_copy", {interleaved(both_parts(old))});
   }
-
-  bool restores_layout(const Tensor& /*old*/) const override { return false; }
 
   /// By the id of a value of the source graph.
   llvm::DenseMap<const void*, Parts> parts_;

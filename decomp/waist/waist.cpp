@@ -4,14 +4,13 @@
 
 #include "explicit/records.h"
 #include "passes.h"
-#include "pipeline.h"
 
 namespace primref {
 namespace {
 
 struct WaistPass {
   bool (*is_needed)(const Graph&, const Job&);
-  /// Whether the pass cannot treat a ref with such a node as a whole. Null if it always can.
+  /// Whether a listed ref has to be expanded, because the pass has no rule for it. Null if no ref has to be.
   bool (*opens)(const Node&, const DataSizes&);
   Graph (*run)(const Graph&, const Job&);
 };
@@ -23,8 +22,8 @@ bool needs_real_parts(const Graph& graph, const Job& job) {
   if (job.target.holds(DType::complex64) || job.target.holds(DType::complex128)) return false;
   bool is_at_an_edge = false;
   const auto note = [&](const Tensor& tensor) { is_at_an_edge = is_at_an_edge || is_complex(tensor.dtype()); };
-  for (const Input& input : graph.inputs) input.value.for_each_tensor(note);
-  for (const Output& output : graph.outputs) output.value.for_each_tensor(note);
+  graph.for_each_input(note);
+  graph.for_each_output(note);
   return !is_at_an_edge && any_node(graph, has_complex);
 }
 
@@ -50,10 +49,24 @@ bool needs_halves(const Graph& graph, const Job& job) {
          (job.target.is_explicit || any_node(graph, has_float32));
 }
 
-/// The graph was narrowed before, so that no padding is watched for overflow. The sizes still have to be.
+/// Every explicit prim, in the target's dtypes, and the target's own ops.
+Job explicit_job(const Job& job) {
+  Job made{.target = Target::explicit_form(), .verifies_each_pass = job.verifies_each_pass};
+  made.target.ops.insert(job.target.ops.begin(), job.target.ops.end());
+  made.target.unknown_ops = job.target.unknown_ops;
+  made.target.dtypes = job.target.dtypes;
+  made.target.registry = job.target.registry;
+  made.target.normalize();
+  return made;
+}
+
+/// Narrowing to int32 has run before, so that the padding is not watched for overflow. The true sizes are new int64
+/// values, so it runs again.
 Graph run_pad(const Graph& graph, const Job& job) {
   Graph padded = with_padded_sizes(graph);
-  return job.target.holds(DType::int64) ? std::move(padded) : narrow(padded, job.target);
+  if (job.target.holds(DType::int64)) return padded;
+  if (Outcome lowered = lower_for(padded, explicit_job(job).target)) padded = std::move(*lowered);
+  return without_int64(padded, job.target).value_or(padded);
 }
 
 /// What is folded first is rounded only once.
@@ -71,24 +84,11 @@ constexpr auto kWaist = std::to_array<WaistPass>({
     {needs_halves, nullptr, run_narrow_floats},
 });
 
-/// Every explicit prim, in the target's dtypes, and the target's own ops.
-Job explicit_job(const Job& job) {
-  Job made{.target = Target::explicit_form(), .verifies_each_pass = job.verifies_each_pass};
-  made.target.ops.insert(job.target.ops.begin(), job.target.ops.end());
-  made.target.unknown_ops = job.target.unknown_ops;
-  made.target.dtypes = job.target.dtypes;
-  made.target.normalize();
-  return made;
-}
-
 }  // namespace
 
 bool has_dtype(const Node& node, llvm::function_ref<bool(DType)> is_wanted) {
-  bool found = false;
-  const auto note = [&](const Tensor& tensor) { found = found || is_wanted(tensor.dtype()); };
-  node.for_each_operand(note);
-  for (const Value& result : node.results) result.for_each_tensor(note);
-  return found;
+  const auto has_it = [&](const Tensor& tensor) { return is_wanted(tensor.dtype()); };
+  return node.any_operand(has_it) || node.any_result(has_it);
 }
 
 bool needs_padding(const Graph& graph, const Job& job) {
@@ -105,14 +105,15 @@ Outcome by_way_of_explicit_form(const Graph& source, const Job& job) {
     if (job.partial || !pass.is_needed(graph, job)) continue;
     const DataSizes sizes(graph);
     const auto must_expand = [&](const Call& call) {
-      const Op& op = call.op.copies_view != nullptr ? *call.op.copies_view : call.op;
+      const Op& op = call.op.uncopied();
       if (pass.opens == nullptr || !op.rule || record_of(op) != nullptr) return false;
-      return pass.opens({.op = {std::shared_ptr<const Op>(), &op}, .args = call.args, .results = call.results}, sizes);
+      return pass.opens({.op = unowned(op), .args = call.args, .results = call.results}, sizes);
     };
     latest = pass.run(in_explicit_form(graph, explicit_job(job), must_expand), job);
   }
   if (!latest || job.target.is_explicit) return latest;
-  return with_broadcasts_implied(without_layouts(*latest), job.target);
+  const Graph values = without_layouts(*latest);
+  return with_broadcasts_implied(values, job.target).value_or(values);
 }
 
 }  // namespace primref

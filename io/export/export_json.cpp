@@ -7,13 +7,22 @@
 namespace primref {
 namespace {
 
-constexpr std::string_view kLeafSpec = R"({"type":null,"context":null,"children_spec":[]})";
-
-std::string tuple_spec(const std::vector<std::string>& items) {
-  return fmt::format(R"({{"type":"builtins.tuple","context":"null","children_spec":[{}]}})", joined(items));
+/// A node of a pytree's structure. `type` and `context` are JSON.
+std::string tree_spec(std::string_view type, std::string_view context, const std::vector<std::string>& children = {}) {
+  return JsonObject()
+      .raw("type", type)
+      .raw("context", context)
+      .raw("children_spec", json_list(children, std::identity()))
+      .text();
 }
 
-std::string flat_spec(size_t leaves) { return tuple_spec(std::vector(leaves, std::string(kLeafSpec))); }
+std::string leaf_spec() { return tree_spec("null", "null"); }
+
+std::string tuple_spec(const std::vector<std::string>& items) {
+  return tree_spec(json_string("builtins.tuple"), json_string("null"), items);
+}
+
+std::string flat_spec(size_t leaves) { return tuple_spec(std::vector(leaves, leaf_spec())); }
 
 std::string versioned(std::string_view spec) { return fmt::format("[1, {}]", spec); }
 
@@ -176,13 +185,12 @@ std::string current_convention(const Graph& graph) {
 
 std::string plain_signature(const Graph& graph) {
   const size_t inputs = llvm::count_if(graph.inputs, [](const Input& input) { return input.role == Role::input; });
-  const std::string no_keywords = R"({"type":"builtins.dict","context":"[]","children_spec":[]})";
+  const std::string no_keywords = tree_spec(json_string("builtins.dict"), json_string("[]"));
   return JsonObject()
       .raw("inputs", "[]")
       .raw("outputs", "[]")
       .string("in_spec", versioned(tuple_spec({flat_spec(inputs), no_keywords})))
-      .string("out_spec",
-              versioned(graph.outputs.size() == 1 ? std::string(kLeafSpec) : flat_spec(graph.outputs.size())))
+      .string("out_spec", versioned(graph.outputs.size() == 1 ? leaf_spec() : flat_spec(graph.outputs.size())))
       .text();
 }
 

@@ -43,9 +43,18 @@ llvm::SmallVector<Term, 3> Term::results(std::string_view op, Args rest) const {
 
 Term largest_or(Term x, const Ints& dims, double otherwise) {
   Builder& b = *x.b;
-  for (const int64_t dim : reduced_dims(x, dims)) {
-    if (b.asserted.imply(x.size(dim) > 0)) continue;
-    x = {b, cat(b, {x, full(b, with_size(x.shape(), dim, 1), otherwise, x.dtype())}, dim)};
+  const Ints reduced = reduced_dims(x, dims);
+  for (const int64_t dim : reduced) {
+    const Size length = x.size(dim);
+    if (b.asserted.imply(length > 0)) continue;
+    // If another dim is empty whenever this one is, as with attention's scores, no result needs `otherwise`. A reshape
+    // then keeps `amax` from refusing, and copies nothing.
+    const auto is_empty_too = [&](int64_t other) {
+      return !llvm::is_contained(reduced, other) && b.asserted.imply(x.size(other) <= length);
+    };
+    x = {b, llvm::any_of(iota(x.rank()), is_empty_too)
+                ? reshape(b, x, with_size(x.shape(), dim, max(length, 1)))
+                : cat(b, {x, full(b, with_size(x.shape(), dim, 1), otherwise, x.dtype())}, dim)};
   }
   return x("amax", dims, true);
 }

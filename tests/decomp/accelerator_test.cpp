@@ -54,6 +54,39 @@ TEST_CASE("int64 is narrowed, the host widens the outputs, and what may overflow
   CHECK(count_of(proved, "_assert_async") == 0);
 }
 
+TEST_CASE("a listed ref that cannot be narrowed is lowered") {
+  const TracedInput counts{"n", DType::int64, {3}};
+  const auto narrowed = [&](std::string_view op, const Args& args) {
+    const Graph graph = traced({counts}, [&](auto in) { return in[0].call(op, args); });
+    const Graph lowered = fitted(graph, for_keys(fmt::format(R"("ops":["accelerator","{}"])", op)));
+    return numbers(run(lowered, {{"n", vector_of(DType::int64, {-4, 2, 9})}})[0]);
+  };
+  CHECK(narrowed("clamp", {0, 5}) == Numbers{0, 2, 5});
+  CHECK(narrowed("less.Scalar", {INT64_C(1) << 32}) == Numbers{1, 1, 1});
+  CHECK(narrowed("true_divide.Scalar", {INT64_C(1) << 33}) == Numbers{-0x1p-31, 0x1p-32, 0x9p-33});
+}
+
+TEST_CASE("a promotion to int64 is spelled out before narrowing") {
+  const Graph graph =
+      fitted(traced({{"flags", DType::boolean, {2}}}, [](auto in) { return in[0].call("add.Scalar", {3}); }));
+  const Value sum = run(graph, {{"flags", vector_of(DType::boolean, {true, false})}})[0];
+  CHECK(sum.tensor().dtype() == DType::int64);
+  CHECK(numbers(sum) == Numbers{4, 3});
+}
+
+TEST_CASE("a caller's rule also replaces a prim that a later pass brings in") {
+  DecomposeOptions options = for_keys(R"("ops":["accelerator"],"without":["abs","where"])");
+  options.rules["aten.abs.default"] = [](Builder& b, const Tensor& x) { return maximum(b, x, b("neg", {x})); };
+  // The watch over the product takes its absolute value.
+  const Graph graph =
+      fitted(traced({{"n", DType::int64, {1}}}, [](auto in) { return in[0].call("mul.Scalar", {65536}); }), options);
+  CHECK(count_of(graph, "maximum") == 1);
+  CHECK_THAT(error_of([&] {
+               run(graph, {{"n", vector_of(DType::int64, {-40000})}});
+             }),
+             mentions("may not fit in int32"));
+}
+
 TEST_CASE("where ATen fixes int64, a cast follows at once") {
   const Graph graph = fitted(traced({kTable}, [](auto in) { return in[0].call("argsort", {1, true}); }));
   CHECK(ops_of(graph) == "sort _to_copy");

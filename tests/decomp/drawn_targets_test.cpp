@@ -26,6 +26,21 @@ std::optional<std::string> target_for(const Case& test, uint64_t number) {
   }
 }
 
+Verdict verdict_on(const Case& test, const Target& target) {
+  return check_case(test, decomposed_subject(reference_backend(), {.target = target}),
+                    for_lowered_graphs(target, {.derives_bounds = true}));
+}
+
+/// A valid call may overflow int32. With asserts the graph says so, and the case is skipped. A verdict can only be
+/// false, and without asserts it is for the caller to keep integers within int32.
+bool is_excused_by_overflow(const Case& test, Target target, const Verdict& verdict) {
+  if (target.asserts == Asserts::keep || (target.asserts == Asserts::output && !verdict.reason.starts_with("refused")))
+    return false;
+  target.asserts = Asserts::keep;
+  const Verdict checked = verdict_on(test, target);
+  return checked.status == Verdict::Status::skipped && checked.reason.find("fit in int32") != std::string::npos;
+}
+
 template <class Source>
 void check_on_drawn_targets(const Source& source, uint64_t count) {
   uint64_t passed = 0;
@@ -33,15 +48,9 @@ void check_on_drawn_targets(const Source& source, uint64_t count) {
     const Case test = source.generate(number);
     const std::optional<std::string> text = target_for(test, number);
     if (!text) continue;
-    Target target = target_from_json(*text);
-    // Without asserts, it is for the caller to keep integers within int32.
-    if (target.asserts == Asserts::drop && !target.holds(DType::int64)) target.asserts = Asserts::keep;
-    CheckOptions options = for_lowered_graphs(target, {.derives_bounds = true});
-    // The host copies what it widens, and without `view_as_complex` arithmetic puts the parts together.
-    if (!target.holds(DType::int64)) options.off.insert(Check::strides);
-    if (!target.lists(builtin_ops().at("view_as_complex"))) options.computes_parts = true;
-    const Verdict verdict = check_case(test, decomposed_subject(reference_backend(), {.target = target}), options);
-    if (verdict.status == Verdict::Status::failed)
+    const Target target = target_from_json(*text);
+    const Verdict verdict = verdict_on(test, target);
+    if (verdict.status == Verdict::Status::failed && !is_excused_by_overflow(test, target, verdict))
       FAIL_CHECK(number << " " << test.call.op << ": " << verdict.reason << "\n" << *text);
     passed += verdict.status == Verdict::Status::passed ? 1 : 0;
   }

@@ -61,16 +61,18 @@ def test_core_aten_keeps_an_embedding_bag():
     assert_close(run(lowered, *inputs), bags(*inputs))
 
 
-def test_attention_of_a_dynamic_length_copies_no_scores():
+@pytest.mark.parametrize("target", ["core-aten", "prims", "explicit"])
+def test_attention_of_a_dynamic_length_copies_no_scores(target):
     class Attend(nn.Module):
         def forward(self, x):
             return functional.scaled_dot_product_attention(x, x, x, is_causal=True)
 
     graph = graph_of(Attend(), torch.ones(1, 2, 4, 8), dynamic_shapes=({2: torch.export.Dim.DYNAMIC},))
-    lowered = primref.decompose(graph, "core-aten")
-    assert "cat" not in ops_of(lowered)
-    x = torch.randn(1, 2, 7, 8)
-    assert_close(run(lowered, x), Attend()(x))
+    lowered = primref.decompose(graph, target)
+    assert not {"cat", "clone"} & set(ops_of(lowered))
+    for length in (7, 1, 0):
+        x = torch.randn(1, 2, length, 8)
+        assert_close(run(lowered, x), Attend()(x))
 
 
 @pytest.mark.parametrize("base", ["accelerator", "explicit"])

@@ -1,12 +1,34 @@
 #include <llvm/Support/SaveAndRestore.h>
 #include <primref/graph/effects.h>
 #include <primref/internal/named_ops.h>
+#include <primref/meta/overlap.h>
 #include <primref/prims/rewrite.h>
 #include <primref/runtime/eager_builder.h>
 
 #include "program.h"
 
 namespace primref {
+namespace {
+
+/// An in-place form computes a new tensor and copies it. A backend that runs chains has elementwise kernels that can
+/// write over an operand, which spares both. False if the call is left to its rule.
+bool write_in_place(const Call& call, Backend& backend) {
+  const Op& functional = *call.op.twin;
+  if (functional.kind != OpKind::elementwise || !backend.runs_chains() || !backend.has_kernel(functional)) return false;
+  const Tensor& self = call.args.front().tensor();
+  bool is_safe = !call.checks.may_refuse() && dense_order(self).has_value();
+  for (const Value& arg : llvm::drop_begin(call.args))
+    arg.for_each_tensor([&](const Tensor& operand) { is_safe = is_safe && !may_overlap(self, operand); });
+  if (!is_safe) return false;
+  Call direct(call.builder, functional, call.args);
+  const Kernel* kernel = backend.kernel_for(direct);
+  if (kernel == nullptr || direct.results.front().tensor().dtype() != self.dtype()) return false;
+  direct.results = {self};
+  kernel->run(direct);
+  return true;
+}
+
+}  // namespace
 
 EagerBuilder::EagerBuilder(Backend& backend) : EagerBuilder(backend, builtin_ops()) {}
 EagerBuilder::EagerBuilder(Backend& backend, const Registry& ops) : Builder(ops), backend_(backend) {}
@@ -54,6 +76,7 @@ Results EagerBuilder::compute(const Op& op, Args args) {
     op.rule(call);
     return std::move(call.results);
   }
+  if (op.form == Op::Form::in_place && write_in_place(call, backend_)) return std::move(call.results);
   const Kernel* kernel = backend_.kernel_for(call);
   const bool by_rule = kernel == nullptr && op.rule;
   const bool must_check = by_rule ? owns_range_checks(op) : kernel == nullptr || !kernel->checks_ranges;

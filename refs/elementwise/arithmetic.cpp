@@ -17,7 +17,8 @@ Term round(const Term& x) {
   if (is_exact(x.dtype())) return x;
   const Term below = x("floor");
   const Term rest = x - below;
-  const Term is_odd = (below % 2).is(1);
+  const Term half = below * 0.5;
+  const Term is_odd = half("floor").is_not(half);
   const Term breaks_tie = rest.is(0.5) & is_odd;
   const Term goes_up = (rest > 0.5) | breaks_tie;
   return goes_up.pick(ceil(x), below);

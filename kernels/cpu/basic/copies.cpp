@@ -58,15 +58,29 @@ void copy_through(const Tensor& to, const Tensor& from) {
   const BlockAccess<Work> source(from);
   for_each_block({to, from}, [&](const Stretch& at) {
     Block<Work> room;
+    if (at.lines == 1 && target.is_direct(at, kTo) && to.dtype() != DType::boolean)
+      return source.load(at.offsets[kFrom], at.strides[kFrom], at.length, target.place(at, kTo, room));
     target.write(at, kTo, source.read(at, kFrom, room));
   });
+}
+
+/// The dtype whose working type takes both ends of a conversion, and changes no value on the way.
+std::optional<DType> carrier_between(DType to, DType from) {
+  if (has_arithmetic(to) && has_arithmetic(from)) return is_complex(to) ? to : from;
+  if (is_complex(to) || is_complex(from)) return std::nullopt;
+  const auto is_float8 = [](DType dtype) { return is_floating(dtype) && size_of(dtype) == 1; };
+  const auto is_wide_unsigned = [](DType dtype) { return is_integer(dtype) && !has_arithmetic(dtype); };
+  if (!is_wide_unsigned(to) && !is_wide_unsigned(from)) return DType::float32;
+  if (is_float8(to) || is_float8(from) || (from == DType::uint64 && !is_exact(to))) return std::nullopt;
+  return DType::int64;
 }
 
 void copy(const Tensor& to, const Tensor& from) {
   if (same(to.numel(), 0)) return;
   if (to.dtype() == from.dtype()) return copy_unconverted(to, from);
-  if (!is_real(to.dtype()) || !is_real(from.dtype())) return copy_elements(to, from);
-  with_working_type(from.dtype(), [&]<class Work>(Work) { copy_through<Work>(to, from); });
+  const std::optional<DType> carrier = carrier_between(to.dtype(), from.dtype());
+  if (!carrier) return copy_elements(to, from);
+  with_working_type(*carrier, [&]<class Work>(Work) { copy_through<Work>(to, from); });
 }
 
 void cat_kernel(const Result& out, const Tensors& parts, int64_t dim) {

@@ -1,5 +1,7 @@
 #include "blocks.h"
 
+#include <primref/core/error.h>
+
 namespace primref::cpu {
 namespace {
 
@@ -7,34 +9,77 @@ namespace {
 constexpr int64_t kShortLine = 8;
 
 template <class To, class From>
-void convert_line(To* to, int64_t to_stride, const From* from, int64_t from_stride, int64_t count) {
-  if (to_stride == 1 && from_stride == 1) {
-#pragma omp simd
-    for (int64_t i = 0; i < count; ++i) to[i] = convert<To>(from[i]);
+To converted(From x) {
+  if constexpr (functors::kHasParts<To> && !functors::kHasParts<From>) {
+    return {convert<decltype(To::real)>(x), 0};
+  } else if constexpr (functors::kHasParts<From> && kIsHalf<To>) {
+    return convert<To>(x.real);
+  } else if constexpr (functors::kHasParts<From> || functors::kIsNarrowFloat<From> || functors::kIsNarrowFloat<To>) {
+    return functors::convert<To>(x);
   } else {
-    for (int64_t i = 0; i < count; ++i) to[i * to_stride] = convert<To>(from[i * from_stride]);
+    return convert<To>(x);
+  }
+}
+
+template <class To, class From>
+void convert_run(To* to, const From* from, int64_t count) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) to[i] = converted<To>(from[i]);
+}
+
+template <class Work, class To, class From>
+void convert_line(To* to, int64_t to_stride, const From* from, int64_t from_stride, int64_t count) {
+  if (to_stride != 1 || from_stride != 1) {
+#pragma GCC unroll 2
+    for (int64_t i = 0; i < count; ++i) to[i * to_stride] = converted<To>(from[i * from_stride]);
+  } else if constexpr (std::is_same_v<To, From>) {
+    std::copy_n(from, count, to);
+  } else if constexpr (sizeof(Work) == 4) {
+    widest<Work, convert_run<To, From>>()(to, from, count);
+  } else {
+    convert_run(to, from, count);
   }
 }
 
 template <class T, class Work>
 void load_block(const std::byte* data, int64_t offset, int64_t stride, int64_t count, Work* block) {
   const T* first = reinterpret_cast<const T*>(data) + offset;
-  if (stride != 0) return convert_line(block, 1, first, stride, count);
-  const auto value = convert<Work>(*first);
+  if (stride != 0) return convert_line<Work>(block, 1, first, stride, count);
+  const auto value = converted<Work>(*first);
 #pragma omp simd
   for (int64_t i = 0; i < count; ++i) block[i] = value;
 }
 
 template <class T, class Work>
 void store_block(std::byte* data, int64_t offset, int64_t stride, int64_t count, const Work* block) {
-  convert_line(reinterpret_cast<T*>(data) + offset, stride, block, 1, count);
+  convert_line<Work>(reinterpret_cast<T*>(data) + offset, stride, block, 1, count);
+}
+
+template <class Work, class Function>
+void with_stored_type(DType dtype, Function work) {
+  if (is_real(dtype)) return with_real_type(dtype, work);
+  if constexpr (functors::kHasParts<Work>) {
+    if (dtype == DType::complex64) return work(Complex64{});
+    if (dtype == DType::complex128) return work(Complex128{});
+  } else if constexpr (std::is_same_v<Work, int64_t>) {
+    if (dtype == DType::uint16) return work(uint16_t{});
+    if (dtype == DType::uint32) return work(uint32_t{});
+    if (dtype == DType::uint64) return work(int64_t{});
+  } else if constexpr (std::is_same_v<Work, float>) {
+    if (dtype == DType::float8_e4m3fn) return work(functors::Float8E4M3FN{});
+    if (dtype == DType::float8_e5m2) return work(functors::Float8E5M2{});
+    if (dtype == DType::float8_e4m3fnuz) return work(functors::Float8E4M3FNUZ{});
+    if (dtype == DType::float8_e5m2fnuz) return work(functors::Float8E5M2FNUZ{});
+    if (dtype == DType::float8_e8m0fnu) return work(functors::Float8E8M0FNU{});
+  }
+  fail(ErrorKind::defect, "a kernel reads {} as a type that does not suit it", dtype);
 }
 
 }  // namespace
 
 template <class Work>
 BlockAccess<Work>::BlockAccess(const Tensor& tensor) : data_(tensor.data()) {
-  with_real_type(tensor.dtype(), [&]<class T>(T) {
+  with_stored_type<Work>(tensor.dtype(), [&]<class T>(T) {
     holds_work_ = std::is_same_v<T, Work>;
     load_ = load_block<T, Work>;
     store_ = tensor.dtype() == DType::boolean ? store_block<bool, Work> : store_block<T, Work>;
@@ -75,6 +120,8 @@ template class BlockAccess<int32_t>;
 template class BlockAccess<int64_t>;
 template class BlockAccess<float>;
 template class BlockAccess<double>;
+template class BlockAccess<Complex64>;
+template class BlockAccess<Complex128>;
 
 void for_each_block(llvm::ArrayRef<Tensor> operands, llvm::function_ref<void(const Stretch&)> visit,
                     llvm::function_ref<bool(const Stretch&)> needs_no_room) {

@@ -1,4 +1,4 @@
-// Brings strided elements of any real dtype into a few working types, a block at a time. The loops that compute are
+// Brings strided elements of any dtype into a few working types, a block at a time. The loops that compute are
 // then written for contiguous blocks of those types alone.
 #pragma once
 
@@ -13,12 +13,14 @@ inline constexpr int64_t kBlock = 2048;
 template <class Work>
 using Block = std::array<Work, kBlock>;
 
-/// Calls `work` with a value of the working type that holds every element of a real dtype.
+/// Calls `work` with a value of the working type that holds every element of a dtype that has arithmetic.
 template <class Function>
 void with_working_type(DType dtype, Function&& work) {
   if (is_mask(dtype)) return work(uint8_t{});
   if (dtype == DType::int64) return work(int64_t{});
   if (is_integer(dtype)) return work(int32_t{});
+  if (dtype == DType::complex64) return work(Complex64{});
+  if (dtype == DType::complex128) return work(Complex128{});
   dtype == DType::float64 ? work(double{}) : work(float{});
 }
 
@@ -42,7 +44,8 @@ struct Lines {
   bool repeats;
 };
 
-/// Converts between a tensor's elements and blocks of `Work`.
+/// Converts between a tensor's elements and blocks of `Work`. Any `Work` takes the real dtypes. Besides, float takes
+/// float8, int64_t the wide unsigned dtypes, and a complex type complex64 and complex128.
 template <class Work>
 class BlockAccess {
  public:
@@ -54,6 +57,8 @@ class BlockAccess {
     load_(data_, offset, stride, count, room.data());
     return room.data();
   }
+
+  void load(int64_t offset, int64_t stride, int64_t count, Work* to) const { load_(data_, offset, stride, count, to); }
 
   /// Where to compute the elements from `offset` on, before they are passed to `write`.
   Work* place(int64_t offset, int64_t stride, Block<Work>& room) const {
@@ -93,13 +98,14 @@ void for_each_block(llvm::ArrayRef<Tensor> operands, llvm::function_ref<void(con
                     llvm::function_ref<bool(const Stretch&)> needs_no_room = nullptr);
 
 /// Has `loop(results, values, count)` fill `out` from `x`, a block at a time.
-template <class Work, class Loop>
+template <class Out, class Work = Out, class Loop>
 void map_elements(const Tensor& out, const Tensor& x, Loop loop) {
-  const BlockAccess<Work> results(out);
+  const BlockAccess<Out> results(out);
   const BlockAccess<Work> inputs(x);
   const auto map = [&](const Stretch& at) {
-    Block<Work> room, input_room;
-    Work* values = results.place(at, 0, room);
+    Block<Out> room;
+    Block<Work> input_room;
+    Out* values = results.place(at, 0, room);
     loop(values, inputs.read(at, 1, input_room), at.count());
     results.write(at, 0, values);
   };

@@ -39,6 +39,14 @@ decltype(auto) with_real_type(DType dtype, Work&& work) {
   return work(double{});
 }
 
+using Complex64 = functors::ComplexOf<float>;
+using Complex128 = functors::ComplexOf<double>;
+
+template <class T>
+concept Real = std::is_arithmetic_v<T>;
+template <class T>
+concept Inexact = !std::is_integral_v<T>;
+
 template <class T>
 using Widened = std::conditional_t<kIsHalf<T>, float, T>;
 

@@ -1,4 +1,4 @@
-// Lets a plain loop use AVX2 where the processor has it. No multiplication is fused, so its results stay the same.
+// Lets a plain loop use AVX2 or AVX-512 where the processor has it. No multiplication is fused, so results stay the same.
 #pragma once
 
 #include <hwy/targets.h>
@@ -17,15 +17,15 @@ template <auto kLoop, class... Parameters>
 }
 #endif
 
-/// The loop, in its quickest form. To keep the build short, only those over elements of four bytes have several.
+/// The loop, in its quickest form. To keep the build short, only those over elements of four bytes use AVX-512.
 template <class Element, auto kLoop>
 auto widest() {
 #if HWY_ARCH_X86
+  static const int64_t kTargets = hwy::SupportedTargets();
   if constexpr (sizeof(Element) == 4) {
-    static const int64_t kTargets = hwy::SupportedTargets();
     if ((kTargets & HWY_AVX3) != 0) return static_cast<decltype(kLoop)>(with_avx512<kLoop>);
-    if ((kTargets & HWY_AVX2) != 0) return static_cast<decltype(kLoop)>(with_avx2<kLoop>);
   }
+  if ((kTargets & HWY_AVX2) != 0) return static_cast<decltype(kLoop)>(with_avx2<kLoop>);
 #endif
   return kLoop;
 }

@@ -1,0 +1,183 @@
+#include "bounded_curves.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "simd/bounded_curves.cpp"
+#include <hwy/foreach_target.h>
+// Each target includes these anew.
+#include <hwy/contrib/math/math-inl.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace primref::cpu::HWY_NAMESPACE {
+namespace hn = hwy::HWY_NAMESPACE;
+
+// Each function says where its vector form holds. `Wide` is the type in which that form is computed.
+
+template <class T>
+struct Exponential {
+  using Wide = T;
+  template <class D, class V>
+  static HWY_INLINE auto holds(D d, V x, V /*y*/) {
+    return hn::Lt(hn::Abs(x), hn::Set(d, 700));
+  }
+  template <class D, class V>
+  static HWY_INLINE V of(D d, V x, V /*y*/) {
+    return hn::Exp(d, x);
+  }
+  static T plain(T x, T /*y*/) { return std::exp(x); }
+};
+
+template <class D, class V>
+HWY_INLINE auto is_above(D d, V x, hn::TFromD<D> bound) {
+  return hn::And(hn::Gt(x, hn::Set(d, bound)), hn::Lt(x, hn::Set(d, std::numeric_limits<hn::TFromD<D>>::max())));
+}
+
+template <class T>
+struct Logarithm {
+  using Wide = T;
+  template <class D, class V>
+  static HWY_INLINE auto holds(D d, V x, V /*y*/) {
+    return is_above(d, x, std::numeric_limits<T>::min());
+  }
+  template <class D, class V>
+  static HWY_INLINE V of(D d, V x, V /*y*/) {
+    return hn::Log(d, x);
+  }
+  static T plain(T x, T /*y*/) { return std::log(x); }
+};
+
+template <class T>
+struct LogarithmPastOne {
+  using Wide = T;
+  template <class D, class V>
+  static HWY_INLINE auto holds(D d, V x, V /*y*/) {
+    return is_above(d, x, -1);
+  }
+  template <class D, class V>
+  static HWY_INLINE V of(D d, V x, V /*y*/) {
+    return hn::Log1p(d, x);
+  }
+  static T plain(T x, T /*y*/) { return std::log1p(x); }
+};
+
+template <bool kIsSine>
+struct Wave {
+  using Wide = double;
+  template <class D, class V>
+  static HWY_INLINE auto holds(D d, V x, V /*y*/) {
+    return hn::Lt(hn::Abs(x), hn::Set(d, 39'000));
+  }
+  template <class D, class V>
+  static HWY_INLINE V of(D d, V x, V /*y*/) {
+    return kIsSine ? hn::Sin(d, x) : hn::Cos(d, x);
+  }
+  static float plain(float x, float /*y*/) { return kIsSine ? std::sin(x) : std::cos(x); }
+};
+
+struct Power {
+  using Wide = double;
+  template <class D, class V>
+  static HWY_INLINE auto holds(D d, V x, V y) {
+    return hn::And(is_above(d, x, 0), hn::IsFinite(y));
+  }
+  template <class D, class V>
+  static HWY_INLINE V of(D d, V x, V y) {
+    // Beyond this, a float is 0 or infinite.
+    const V bound = hn::Set(d, 200);
+    return hn::Exp(d, hn::Min(hn::Max(hn::Mul(hn::Log(d, x), y), hn::Neg(bound)), bound));
+  }
+  static float plain(float x, float y) { return std::pow(x, y); }
+};
+
+template <class Function, class T>
+void map(T* out, const T* x, const T* y, bool y_repeats, int64_t count) {
+  using Wide = typename Function::Wide;
+  const hn::ScalableTag<Wide> d;
+  const hn::Rebind<T, decltype(d)> narrow;
+  constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(d));
+  const T number = y_repeats ? *y : 0;
+  std::array<T, kLanes> results, last_x{}, last_y{};
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const int64_t lanes = std::min(kLanes, count - i);
+    const T* firsts = x + i;
+    const T* seconds = y_repeats ? nullptr : y + i;
+    if (lanes < kLanes) {
+      firsts = std::copy_n(firsts, lanes, last_x.data()) - lanes;
+      if (!y_repeats) seconds = std::copy_n(seconds, lanes, last_y.data()) - lanes;
+    }
+    const auto first = hn::LoadU(narrow, firsts);
+    const auto second = y_repeats ? hn::Set(narrow, number) : hn::LoadU(narrow, seconds);
+    hn::Vec<decltype(d)> a, b;
+    if constexpr (std::is_same_v<T, Wide>) {
+      a = first, b = second;
+    } else {
+      a = hn::PromoteTo(d, first), b = hn::PromoteTo(d, second);
+    }
+    const auto holds = Function::holds(d, a, b);
+    const auto wide = Function::of(d, hn::IfThenElse(holds, a, hn::Set(d, 1)), hn::IfThenElseZero(holds, b));
+    const bool is_whole = lanes == kLanes && hn::AllTrue(d, holds);
+    T* to = is_whole ? out + i : results.data();
+    if constexpr (std::is_same_v<T, Wide>) {
+      hn::StoreU(wide, d, to);
+    } else {
+      hn::StoreU(hn::DemoteTo(narrow, wide), narrow, to);
+    }
+    if (is_whole) continue;
+    std::array<uint8_t, 8> bits{};
+    hn::StoreMaskBits(d, holds, bits.data());
+#pragma GCC unroll 1
+    for (int64_t j = 0; j < lanes; ++j) {
+      const bool is_done = (bits[j / 8] >> j % 8 & 1) != 0;
+      out[i + j] = is_done ? results[j] : Function::plain(firsts[j], y_repeats ? number : seconds[j]);
+    }
+  }
+}
+
+void apply_to_floats(BoundedCurve curve, float* out, const float* x, int64_t count) {
+  const auto loop = curve == BoundedCurve::log     ? map<Logarithm<float>, float>
+                    : curve == BoundedCurve::log1p ? map<LogarithmPastOne<float>, float>
+                    : curve == BoundedCurve::sin   ? map<Wave<true>, float>
+                                                   : map<Wave<false>, float>;
+  if (count > 0) loop(out, x, x, true, count);
+}
+
+void apply_to_doubles(BoundedCurve curve, double* out, const double* x, int64_t count) {
+  const auto loop = curve == BoundedCurve::exp   ? map<Exponential<double>, double>
+                    : curve == BoundedCurve::log ? map<Logarithm<double>, double>
+                                                 : map<LogarithmPastOne<double>, double>;
+  if (count > 0) loop(out, x, x, true, count);
+}
+
+void raise_floats(float* out, const float* x, const float* y, bool y_repeats, int64_t count) {
+  if (count > 0) map<Power>(out, x, y, y_repeats, count);
+}
+
+}  // namespace primref::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace primref::cpu {
+
+HWY_EXPORT(apply_to_floats);
+HWY_EXPORT(apply_to_doubles);
+HWY_EXPORT(raise_floats);
+
+void apply_curve(BoundedCurve curve, float* out, const float* x, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(apply_to_floats)(curve, out, x, count);
+}
+
+void apply_curve(BoundedCurve curve, double* out, const double* x, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(apply_to_doubles)(curve, out, x, count);
+}
+
+void raise_floats(float* out, const float* x, const float* y, bool y_repeats, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(raise_floats)(out, x, y, y_repeats, count);
+}
+
+}  // namespace primref::cpu
+#endif

@@ -15,7 +15,7 @@ class CpuBackend : public Backend {
   CpuBackend() : Backend("cpu", {}, TrustsRules::yes) {
     for (const auto add_family :
          {add_indexing, add_nonzero, add_embedding_bag, add_copies, add_arithmetic, add_logic, add_functions, add_where, add_reductions,
-          add_products, add_convolution, add_activations, add_normalizations, add_max_pool, add_chained_rules}) {
+          add_products, add_integer_products, add_convolution, add_activations, add_normalizations, add_max_pool, add_chained_rules}) {
       add_family([&](std::string_view op, Kernel kernel) { add_kernel(op, std::move(kernel)); });
     }
   }

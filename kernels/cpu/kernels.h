@@ -25,11 +25,21 @@ void add_functions(AddKernel add);
 void add_where(AddKernel add);
 void add_reductions(AddKernel add);
 void add_products(AddKernel add);
+void add_integer_products(AddKernel add);
 void add_convolution(AddKernel add);
 void add_activations(AddKernel add);
 void add_normalizations(AddKernel add);
 void add_max_pool(AddKernel add);
 void add_chained_rules(AddKernel add);
+
+/// Whether no tensor among the arguments and the first result is empty.
+inline bool has_elements(const Call& call) {
+  const auto is_empty = [](const Value& value) { return value.get_if<Tensor>() != nullptr && same(value.tensor().numel(), 0); };
+  return llvm::none_of(call.args, is_empty) && !is_empty(call.results[0]);
+}
+
+/// `mm` or `bmm`.
+void multiply_integers(Builder& b, const Tensor& out, const Tensor& left, const Tensor& right);
 
 /// For the dtypes that are computed in float32.
 void map_curve(Curve curve, const Tensor& out, const Tensor& x);

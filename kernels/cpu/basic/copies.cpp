@@ -4,6 +4,7 @@
 
 #include "indexing/movers.h"
 #include "kernels.h"
+#include "simd/panels.h"
 #include "support/blocks.h"
 
 namespace primref::cpu {
@@ -23,6 +24,24 @@ bool prepare_transpose(Walk& walk) {
   return true;
 }
 
+void transpose_words(const Walk& walk, const Tensor& to, const Tensor& from) {
+  // A square with such sides stays in the first-level cache.
+  constexpr int64_t kSide = 64;
+  const auto transpose = panel_loops<float>().transpose;
+  parallel_parts(walk, 2 * sizeof(float), [&](const Walk& part) {
+    const Dim& row = part.dims.back();
+    const Dim& run = part.dims.end()[-2];
+    part.for_each(2, [&](const Ints& at) {
+      const Matrix<float> target{to.data_as<float>() + at[kTo], run.strides[kTo], 1};
+      const Matrix<const float> source{from.data_as<float>() + at[kFrom], 1, row.strides[kFrom]};
+      for (int64_t i = 0; i < run.size; i += kSide) {
+        for (int64_t j = 0; j < row.size; j += kSide)
+          transpose(target.at(i, j), source.at(i, j), std::min(kSide, run.size - i), std::min(kSide, row.size - j));
+      }
+    });
+  });
+}
+
 void copy_unconverted(const Tensor& to, const Tensor& from) {
   Walk walk = Walk::over(to.shape(), {to, from});
   walk.follow(kTo);
@@ -30,6 +49,7 @@ void copy_unconverted(const Tensor& to, const Tensor& from) {
   walk.pad_to(2);
   const bool transposes = prepare_transpose(walk);
   const int64_t size = size_of(to.dtype());
+  if (transposes && size == sizeof(float) && walk.dims.back().strides[kTo] == 1) return transpose_words(walk, to, from);
   parallel_parts(walk, 2 * size, [&](const Walk& part) {
     const Dim& row = part.dims.back();
     const Dim& run = part.dims.end()[-2];

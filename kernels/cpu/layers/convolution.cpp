@@ -1,184 +1,222 @@
-// Convolution as matrix products: each tile of the result gathers the inputs that it reads into the columns of a
-// matrix, which is then multiplied by the filters.
-#include <primref/prims/convolution.h>
+// Convolution as a matrix product of the filters with the input's grids.
+#include <llvm/Support/MathExtras.h>
 #include <primref/prims/prims.h>
-
-#include <climits>
 
 #include "kernels.h"
 #include "support/block_cache.h"
 #include "support/packed.h"
 #include "tiles.h"
+#include "transposed_convolution.h"
 
 namespace primref::cpu {
 namespace {
 
-/// A tile's columns hold about so many elements, within these bounds on their number.
-constexpr int64_t kTileElements = 256 << 10;
-constexpr int64_t kFewestColumns = 128;
-constexpr int64_t kMostColumns = 2048;
-constexpr int64_t kTileFilters = 256;
+/// A product takes at most so many terms at a time. Filters come from memory, and long runs of them are prefetched.
+constexpr int64_t kMostDepth = 512;
+/// A group with so few filters does not repay a panel, if there are enough groups to share among threads.
+constexpr int64_t kFewFilters = 2;
+constexpr int64_t kEnoughGroups = 8;
+/// Positions are computed in multiples of about this.
+constexpr int64_t kVector = 16;
 
-/// One spatial dim.
-struct Axis {
-  int64_t inputs = 1;
-  int64_t outputs = 1;
-  int64_t taps = 1;
-  int64_t stride = 1;
-  int64_t padding = 0;
-  int64_t dilation = 1;
-};
-
-/// Along one axis, a tap joins `count` evenly spaced outputs from `first` on to as many inputs from `source` on.
-struct Reach {
-  int64_t first;
-  int64_t count;
-  int64_t source;
-};
-
-/// The spatial dims, made up to three.
-class Geometry {
+/// All tensors are contiguous, and the weight has a row for each of the result's channels. Groups are counted through
+/// all samples.
+template <class T>
+class Convolver {
  public:
-  Geometry(const Convolution& c, const Tensor& out) : transposed_(c.transposed) {
-    for (int64_t i = 0; i < c.axes(); ++i) {
-      axes_[3 - c.axes() + i] = {c.input.size(i + 2).value(),
-                                 out.size(i + 2).value(),
-                                 c.weight.size(i + 2).value(),
-                                 c.stride[i],
-                                 c.padding[i],
-                                 c.dilation[i]};
-    }
-  }
+  Convolver(const Convolution& c, const Axes& axes, const Tensor& out)
+      : c_(c),
+        out_(out.data_as<T>()),
+        grid_(axes),
+        groups_(out.size(0).value() * c.groups),
+        channels_(c.input.size(1).value() / c.groups),
+        filters_(out.size(1).value() / c.groups),
+        inputs_(volume(axes, &Axis::inputs)),
+        outputs_(volume(axes, &Axis::outputs)),
+        offsets_(grid_.offsets(channels_)),
+        depth_(std::ssize(offsets_)),
+        threads_(threads_for_products(groups_ * std::max(filters_, kPanelRows) * outputs_ * depth_)) {}
 
-  int64_t volume(int64_t Axis::*size) const { return axes_[0].*size * axes_[1].*size * axes_[2].*size; }
-
-  /// Fills a row of `columns` for each channel and tap, with an element for each of the outputs in `tile`.
-  template <class T>
-  void gather(const T* input, int64_t channels, Range tile, T* columns) const {
-    const auto& [depth, height, width] = axes_;
-    const int64_t taps = volume(&Axis::taps);
-    const int64_t plane = volume(&Axis::inputs);
-    std::fill_n(columns, channels * taps * tile.size(), T(0));
-    // The tile is a run of whole lines, with part of one at either end.
-    for (int64_t start = tile.begin; start < tile.end;) {
-      const int64_t line = start / width.outputs;
-      const int64_t x = start % width.outputs;
-      const int64_t y = line % height.outputs;
-      const int64_t z = line / height.outputs;
-      const int64_t length = std::min(width.outputs - x, tile.end - start);
-      const int64_t lines = length < width.outputs ? 1 : std::min((tile.end - start) / length, height.outputs - y);
-      for (int64_t tap = 0; tap < taps; ++tap) {
-        const Reach deep = reach(depth, tap / width.taps / height.taps, {z, z + 1});
-        const Reach down = reach(height, tap / width.taps % height.taps, {y, y + lines});
-        const Reach across = reach(width, tap % width.taps, {x, x + length});
-        if (deep.count <= 0 || down.count <= 0 || across.count <= 0) continue;
-        const int64_t source = (deep.source * height.inputs + down.source) * width.inputs + across.source;
-        const int64_t column = start - tile.begin + (down.first - y) * width.outputs + across.first - x;
-        for (int64_t channel = 0; channel < channels; ++channel) {
-          copy_block(input + channel * plane + source, columns + (channel * taps + tap) * tile.size() + column,
-                     down.count, across.count);
+  void run() const {
+    const bool is_mostly_gaps = 2 * outputs_ < static_cast<int64_t>(llvm::alignTo(grid_.positions(), kVector));
+    if (!is_mostly_gaps && filters_ <= kFewFilters && groups_ >= kEnoughGroups) return filter_by_filter();
+    const Scratch<T> copies(grid_.is_channel() ? 0 : groups_ * channels_ * grid_.size());
+    if (!grid_.is_channel()) {
+      parallel_for(groups_ * channels_, 2 * grid_.size() * sizeof(T), [&](Range some) {
+        for (int64_t i = some.begin; i < some.end; ++i) {
+          std::fill_n(&copies[i * grid_.size()], grid_.size(), 0);
+          grid_.fill(&copies[i * grid_.size()], c_.input.data_as<T>() + i * inputs_);
         }
-      }
-      start += lines * length;
+      });
     }
-  }
-
-  /// Whether the input is the matrix of columns as it stands.
-  bool is_pointwise() const {
-    return llvm::all_of(
-        axes_, [](const Axis& a) { return a.taps == 1 && a.stride == 1 && a.padding == 0 && a.inputs == a.outputs; });
+    const T* grids = grid_.is_channel() ? c_.input.data_as<T>() : copies.data();
+    is_mostly_gaps ? by_patches(grids) : by_positions(grids);
   }
 
  private:
-  int64_t input_step(const Axis& axis) const { return transposed_ ? 1 : axis.stride; }
-  int64_t output_step(const Axis& axis) const { return transposed_ ? axis.stride : 1; }
+  const T* weights(int64_t group, int64_t filter) const {
+    return c_.weight.data_as<T>() + (group % c_.groups * filters_ + filter) * depth_;
+  }
+  const T* biases(int64_t group, int64_t filter) const {
+    return c_.bias ? c_.bias.data_as<T>() + group % c_.groups * filters_ + filter : nullptr;
+  }
+  T* results(int64_t group, int64_t filter) const { return out_ + (group * filters_ + filter) * outputs_; }
 
-  template <class T>
-  void copy_block(const T* input, T* columns, int64_t lines, int64_t count) const {
-    const auto& [depth, height, width] = axes_;
-    const int64_t from_step = input_step(width);
-    const int64_t to_step = output_step(width);
-    for (int64_t line = 0; line < lines; ++line) {
-      const T* from = input + line * input_step(height) * width.inputs;
-      T* to = columns + line * output_step(height) * width.outputs;
-      if (from_step == to_step) {
-        std::copy_n(from, count, to);
-      } else {
-        for (int64_t i = 0; i < count; ++i) to[i * to_step] = from[i * from_step];
+  /// Depthwise convolutions, and their like. A thread keeps the grids of one group in its cache.
+  void filter_by_filter() const {
+    const int64_t room = channels_ * grid_.size() + loops_.width;
+    const int64_t positions = grid_.positions();
+    const int64_t parts = std::min(tiles_for(threads_), groups_);
+    run_tasks(parts, threads_, [&](int64_t part) {
+      const Scratch<T> grids(room);
+      const Scratch<T> values(positions + loops_.width);
+      std::fill_n(grids.data(), room, 0);
+      const Range own = Range{0, groups_}.part(part, parts);
+      for (int64_t group = own.begin; group < own.end; ++group) {
+        for (int64_t i = 0; i < channels_; ++i)
+          grid_.fill(&grids[i * grid_.size()], c_.input.data_as<T>() + (group * channels_ + i) * inputs_);
+        for (int64_t filter = 0; filter < filters_; ++filter) {
+          loops_.combine(values.data(), c_.bias ? *biases(group, filter) : 0, weights(group, filter), grids.data(),
+                         offsets_.data(), depth_, positions);
+          grid_.drop_gaps(results(group, filter), values.data());
+        }
       }
+    });
+  }
+
+  /// Calls `work(panel, filters, scratch)` for tiles that cover so many panels. The scratch has room for `extra`
+  /// elements, and then for a tile.
+  void for_each_tile(int64_t panels, int64_t extra, llvm::function_ref<void(int64_t, Range, T*)> work) const {
+    // Filters are cut only if the panels are few, since each part packs the panel again.
+    const Range rows{0, divide_up(filters_, kPanelRows)};
+    const int64_t down = threads_ == 1 || panels >= 4 * threads_ ? 1 : std::min<int64_t>(threads_, rows.size());
+    const int64_t parts = std::min(4 * tiles_for(threads_), panels * down);
+    run_tasks(parts, threads_, [&](int64_t part) {
+      const Scratch<T> scratch(extra + filters_ * loops_.width);
+      const Range own = Range{0, panels * down}.part(part, parts);
+      for (int64_t tile = own.begin; tile < own.end; ++tile)
+        work(tile % panels, rows.part(tile / panels, down).scaled(kPanelRows, filters_), scratch.data());
+    });
+  }
+
+  /// `tile = filters * panel`, where `pack` fills the panel with a range of the terms.
+  void multiply(Matrix<T> tile, int64_t group, Range filters, int64_t columns, const T* panel,
+                llvm::function_ref<void(Range)> pack) const {
+    const int64_t steps = divide_up(depth_, kMostDepth);
+    for (int64_t step = 0; step < steps; ++step) {
+      const Range terms = Range{0, depth_}.part(step, steps);
+      pack(terms);
+      loops_.multiply({tile,
+                       {weights(group, filters.begin) + terms.begin, depth_, 1},
+                       panel,
+                       {filters.size(), terms.size(), columns},
+                       step > 0,
+                       {panel, 0, 0},
+                       biases(group, filters.begin)});
     }
   }
 
-  Reach reach(const Axis& axis, int64_t tap, Range outputs) const {
-    const int64_t shift = tap * axis.dilation - axis.padding;
-    // The least `i` that is not negative, and has `i * stride + shift >= bound`.
-    const auto steps_to = [&](int64_t bound) { return divide_up(std::max<int64_t>(bound - shift, 0), axis.stride); };
-    if (transposed_) {
-      const int64_t source = steps_to(outputs.begin);
-      return {source * axis.stride + shift, std::min(steps_to(outputs.end), axis.inputs) - source, source};
-    }
-    const int64_t first = std::max(steps_to(0), outputs.begin);
-    return {first, std::min(steps_to(axis.inputs), outputs.end) - first, first * axis.stride + shift};
+  int64_t panel_size() const { return std::min(depth_, kMostDepth) * loops_.width; }
+
+  /// A panel's columns are consecutive positions, so each of its rows is a piece of a grid.
+  void by_positions(const T* grids) const {
+    const int64_t positions = grid_.positions();
+    const int64_t across = divide_up(positions, loops_.width);
+    const bool has_gaps = grid_.has_gaps();
+    for_each_tile(groups_ * across, panel_size(), [&](int64_t which, Range filters, T* panel) {
+      const int64_t group = which / across;
+      const Range columns = Range{which % across, which % across + 1}.scaled(loops_.width, positions);
+      const T* first = grids + group * channels_ * grid_.size() + columns.begin;
+      const Matrix<T> out{results(group, filters.begin), outputs_, 1};
+      const Matrix<T> tile = has_gaps ? Matrix<T>{panel + panel_size(), loops_.width, 1} : out.at(0, columns.begin);
+      multiply(tile, group, filters, columns.size(), panel,
+               [&](Range terms) { loops_.pack_rows(panel, first, &offsets_[terms.begin], terms.size(), columns.size()); });
+      if (!has_gaps) return;
+      for (const Grid::Run& run : grid_.runs_within(columns))
+        loops_.copy(out.at(0, run.output), tile.at(0, run.position - columns.begin).read_only(), filters.size(), run.count);
+    });
   }
 
-  std::array<Axis, 3> axes_;
-  bool transposed_;
+  /// For few outputs under a large filter, as in a weight's gradient. A panel's columns are the outputs of all samples,
+  /// and each is first copied out as a row.
+  void by_patches(const T* grids) const {
+    const int64_t total = groups_ / c_.groups * outputs_;
+    const int64_t across = divide_up(total, loops_.width);
+    // How many terms from each one on are neighbours in the grid.
+    std::vector<int64_t> neighbours(depth_, 1);
+    for (int64_t k = depth_ - 1; k-- > 0;) neighbours[k] += offsets_[k + 1] == offsets_[k] + 1 ? neighbours[k + 1] : 0;
+    for_each_tile(c_.groups * across, 2 * panel_size(), [&](int64_t which, Range filters, T* panel) {
+      const Range columns = Range{which % across, which % across + 1}.scaled(loops_.width, total);
+      const auto group_of = [&](int64_t column) { return column / outputs_ * c_.groups + which / across; };
+      T* patches = panel + panel_size();
+      const Matrix<T> tile{patches + panel_size(), loops_.width, 1};
+      multiply(tile, group_of(0), filters, columns.size(), panel, [&](Range terms) {
+        T* to = patches;
+        for (int64_t j = columns.begin; j < columns.end; ++j) {
+          const T* first = grids + group_of(j) * channels_ * grid_.size() + grid_.position_of(j % outputs_);
+          for (int64_t k = terms.begin, count = 0; k < terms.end; k += count, to += count) {
+            count = std::min(neighbours[k], terms.end - k);
+            count == 1 ? void(*to = first[offsets_[k]]) : void(std::copy_n(first + offsets_[k], count, to));
+          }
+        }
+        loops_.pack(panel, {patches, 1, terms.size()}, terms.size(), columns.size());
+      });
+      for (int64_t j = columns.begin; j < columns.end; ++j) {
+        T* to = results(group_of(j), filters.begin) + j % outputs_;
+        for (int64_t i = 0; i < filters.size(); ++i) to[i * outputs_] = *tile.at(i, j - columns.begin).data;
+      }
+    });
+  }
+
+  const Convolution& c_;
+  T* out_;
+  PanelLoops<T> loops_ = panel_loops<T>();
+  Grid grid_;
+  int64_t groups_;
+  /// These two are those of a group, and the next two those of a channel.
+  int64_t channels_;
+  int64_t filters_;
+  int64_t inputs_;
+  int64_t outputs_;
+  std::vector<int64_t> offsets_;
+  int64_t depth_;
+  int threads_;
 };
 
-/// All tensors are contiguous, and the weight has a row for each of the result's channels.
+Axes axes_of(const Convolution& c, const Tensor& from, const Tensor& to) {
+  Axes axes;
+  for (int64_t i = 0; i < c.axes(); ++i) {
+    axes[3 - c.axes() + i] = {from.size(i + 2).value(), to.size(i + 2).value(), c.weight.size(i + 2).value(),
+                              c.stride[i],              c.padding[i],           c.dilation[i]};
+  }
+  return axes;
+}
+
 template <class T>
-void convolve(const Convolution& c, const Geometry& geometry, const Tensor& out) {
-  const int64_t channels = c.input.size(1).value() / c.groups;
-  const int64_t filters = out.size(1).value() / c.groups;
-  const int64_t depth = channels * geometry.volume(&Axis::taps);
-  const int64_t pixels = geometry.volume(&Axis::outputs);
-  const int64_t across = divide_up(pixels, std::clamp(kTileElements / depth, kFewestColumns, kMostColumns));
-  const int64_t down = divide_up(filters, kTileFilters);
-  const int64_t tiles = out.size(0).value() * c.groups * across * down;
-  const int64_t multiplications = out.numel().value() * depth;
-  const int64_t room = geometry.is_pointwise() ? 0 : depth * divide_up(pixels, across);
-  run_tasks(tiles, threads_for_products(multiplications), [&](int64_t tile) {
-    const int64_t group = tile / (across * down);  // counted through all samples
-    const Range j = Range{0, pixels}.part(tile / down % across, across);
-    const Range i = Range{0, filters}.part(tile % down, down);
-    const int64_t first_filter = group % c.groups * filters + i.begin;
-    const T* input = c.input.data_as<T>() + group * channels * geometry.volume(&Axis::inputs);
-    const Scratch<T> scratch(room);
-    T* columns = scratch.data();
-    if (room > 0) geometry.gather(input, channels, j, columns);
-    T* result = out.data_as<T>() + (group * filters + i.begin) * pixels + j.begin;
-    for (int64_t row = 0; c.bias && row < i.size(); ++row) {
-      std::fill_n(result + row * pixels, j.size(), c.bias.data_as<T>()[first_filter + row]);
+void convolve(Builder& b, Convolution c, const Tensor& out) {
+  const bool spreads = c.transposed && llvm::any_of(c.stride, [](int64_t stride) { return stride > 1; });
+  Axes axes = spreads ? axes_of(c, out, c.input) : axes_of(c, c.input, out);
+  if (c.transposed) {
+    const Shape by_group{c.groups, floor_div(c.weight.size(0), c.groups), c.weight.size(1), volume(axes, &Axis::taps)};
+    c.weight = reshape(b, c.weight, by_group);
+    // Without a stride it is a plain convolution, whose taps come in the opposite order.
+    c.weight = spreads ? permute(b, c.weight, {0, 2, 3, 1}) : transpose(b, b("flip", {c.weight, Ints{3}}), 1, 2);
+    if (!spreads) {
+      for (Axis& axis : axes) axis.padding = (axis.taps - 1) * axis.dilation - axis.padding;
     }
-    multiply_tile<T>({result, pixels, 1}, {c.weight.data_as<T>() + first_filter * depth, depth, 1},
-                     {room > 0 ? columns : input + j.begin, room > 0 ? j.size() : pixels, 1},
-                     {i.size(), depth, j.size()}, static_cast<bool>(c.bias));
-  });
+  }
+  for (Tensor* operand : {&c.input, &c.weight, &c.bias}) *operand = packed(b, *operand, out.dtype());
+  spreads ? convolve_transposed<T>(c, axes, out) : Convolver<T>(c, axes, out).run();
 }
 
 void convolution_kernel(Call& call, Builder& b, const Result& out) {
-  Convolution c(call);
-  const Geometry geometry(c, out);
-  if (c.transposed) {
-    const Shape by_group{c.groups, floor_div(c.weight.size(0), c.groups), c.weight.size(1),
-                         geometry.volume(&Axis::taps)};
-    c.weight = transpose(b, reshape(b, c.weight, by_group), 1, 2);
-  }
   const DType wide = accumulator(out.dtype());
-  for (Tensor* operand : {&c.input, &c.weight, &c.bias}) *operand = packed(b, *operand, wide);
   write_packed(b, out, wide, [&](const Tensor& result) {
-    (wide == DType::float32 ? convolve<float> : convolve<double>)(c, geometry, result);
+    (wide == DType::float32 ? convolve<float> : convolve<double>)(b, Convolution(call), result);
   });
 }
 
-bool accepts(const Call& call) {
-  const Tensor& out = call.results[0].tensor();
-  const auto suits = [](const Tensor& tensor) {
-    return tensor.numel().value() > 0 && tensor.numel().value() / tensor.size(0).value() <= INT_MAX;
-  };
-  return is_floating(out.dtype()) && suits(out) && suits(call.args[0].tensor()) &&
-         call.args[1].tensor().numel().value() <= INT_MAX;
-}
+bool accepts(const Call& call) { return is_floating(call.results[0].tensor().dtype()) && has_elements(call); }
 
 }  // namespace
 

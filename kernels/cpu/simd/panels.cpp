@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <type_traits>
 
 #undef HWY_TARGET_INCLUDE
@@ -25,9 +24,9 @@ template <class T>
 constexpr int64_t kWidth = kVectors* kLanes<T>;
 
 #if HWY_TARGET != HWY_SCALAR
-/// Four floats from each of several places, `pitch` apart.
-template <class D>
-HWY_INLINE hn::Vec<D> load_fours(D d, const float* first, int64_t pitch) {
+/// Four elements from each of several places, `pitch` apart.
+template <class D, class T>
+HWY_INLINE hn::Vec<D> load_fours(D d, const T* first, int64_t pitch) {
   if constexpr (hn::MaxLanes(D()) == 4) {
     return hn::LoadU(d, first);
   } else {
@@ -39,69 +38,148 @@ HWY_INLINE hn::Vec<D> load_fours(D d, const float* first, int64_t pitch) {
 
 /// Turns squares of four by four around, a vector of columns at a time from column `j` on. Returns the first column
 /// that is left.
-template <class D>
-int64_t pack_squares(D d, float* panel, Matrix<const float> right, int64_t depth, int64_t j, int64_t columns) {
+template <class D, class T>
+int64_t turn_squares(D d, Matrix<T> out, Matrix<const T> from, int64_t rows, int64_t j, int64_t columns) {
+  const int64_t pitch = out.row_stride;
   for (const int64_t lanes = hn::Lanes(d); j + lanes <= columns; j += lanes) {
-    for (int64_t k = 0; k + 4 <= depth; k += 4) {
+    for (int64_t k = 0; k + 4 <= rows; k += 4) {
       const auto column = [&](int64_t i) {
-        return load_fours(d, right.data + (j + i) * right.column_stride + k, 4 * right.column_stride);
+        return load_fours(d, from.data + (j + i) * from.column_stride + k, 4 * from.column_stride);
       };
       const auto low_even = hn::InterleaveLower(d, column(0), column(2));
       const auto low_odd = hn::InterleaveLower(d, column(1), column(3));
       const auto high_even = hn::InterleaveUpper(d, column(0), column(2));
       const auto high_odd = hn::InterleaveUpper(d, column(1), column(3));
-      float* to = panel + k * kWidth<float> + j;
+      T* to = out.data + k * pitch + j;
       hn::StoreU(hn::InterleaveLower(d, low_even, low_odd), d, to);
-      hn::StoreU(hn::InterleaveUpper(d, low_even, low_odd), d, to + kWidth<float>);
-      hn::StoreU(hn::InterleaveLower(d, high_even, high_odd), d, to + 2 * kWidth<float>);
-      hn::StoreU(hn::InterleaveUpper(d, high_even, high_odd), d, to + 3 * kWidth<float>);
+      hn::StoreU(hn::InterleaveUpper(d, low_even, low_odd), d, to + pitch);
+      hn::StoreU(hn::InterleaveLower(d, high_even, high_odd), d, to + 2 * pitch);
+      hn::StoreU(hn::InterleaveUpper(d, high_even, high_odd), d, to + 3 * pitch);
     }
   }
-  if constexpr (hn::MaxLanes(D()) > 4) return pack_squares(hn::Half<D>(), panel, right, depth, j, columns);
+  if constexpr (hn::MaxLanes(D()) > 4) return turn_squares(hn::Half<D>(), out, from, rows, j, columns);
   return j;
 }
 #endif
 
+template <class T>
+void transpose(Matrix<T> to, Matrix<const T> from, int64_t rows, int64_t columns) {
+  int64_t turned = 0;
+#if HWY_TARGET != HWY_SCALAR
+  if constexpr (sizeof(T) == 4) turned = turn_squares(hn::ScalableTag<T>(), to, from, rows, 0, columns);
+#endif
+  const int64_t deep = rows / 4 * 4;
+  for (int64_t j = deep == rows ? turned : 0; j < columns; ++j) {
+    for (int64_t k = j < turned ? deep : 0; k < rows; ++k) to.data[k * to.row_stride + j] = from.at(0, j).data[k];
+  }
+}
+
 /// How many vectors wide the tiles are that take so many columns.
 template <class T>
 int64_t vectors_for(int64_t columns) {
-  return static_cast<int64_t>(std::bit_ceil<uint64_t>((columns + kLanes<T> - 1) / kLanes<T>));
+  return (columns + kLanes<T> - 1) / kLanes<T>;
+}
+
+template <class T>
+void clear_last_vector(T* panel, int64_t depth, int64_t columns) {
+  if (columns % kLanes<T> == 0) return;
+  const hn::ScalableTag<T> d;
+  for (int64_t k = 0; k < depth; ++k) hn::StoreU(hn::Zero(d), d, panel + k * kWidth<T> + columns / kLanes<T> * kLanes<T>);
+}
+
+/// Uses the widest vectors that fit. The last of them may overlap.
+template <class T, size_t kMostLanes = kLanes<T>>
+HWY_INLINE void copy_row(T* to, const T* from, int64_t columns) {
+  constexpr auto kPiece = static_cast<int64_t>(kMostLanes);
+  if constexpr (kPiece > 1) {
+    if (columns < kPiece) return copy_row<T, kMostLanes / 2>(to, from, columns);
+  }
+  const hn::CappedTag<T, kMostLanes> d;
+#pragma GCC unroll 4
+  for (int64_t v = 0; v < (kPiece == kLanes<T> ? kVectors : 2); ++v) {
+    const int64_t j = std::min(v * kPiece, columns - kPiece);
+    hn::StoreU(hn::LoadU(d, from + j), d, to + j);
+  }
+}
+
+template <class T>
+HWY_NOINLINE void copy(Matrix<T> to, Matrix<const T> from, int64_t rows, int64_t columns) {
+#pragma GCC unroll 1
+  for (int64_t i = 0; i < rows; ++i) copy_row(to.at(i, 0).data, from.at(i, 0).data, columns);
 }
 
 template <class T>
 void pack(T* panel, Matrix<const T> right, int64_t depth, int64_t columns) {
-  const hn::ScalableTag<T> d;
-  const int64_t whole = columns / kLanes<T> * kLanes<T>;
-  for (int64_t j = whole; j < vectors_for<T>(columns) * kLanes<T>; j += kLanes<T>) {
-    for (int64_t k = 0; k < depth; ++k) hn::StoreU(hn::Zero(d), d, panel + k * kWidth<T> + j);
-  }
-  // The vector loops fill so many columns, down to this row.
-  int64_t taken = 0;
-  int64_t deep = depth;
+  clear_last_vector(panel, depth, columns);
   if (right.column_stride == 1) {
-    taken = whole;
-    for (int64_t k = 0; k < depth; ++k) {
-      for (int64_t j = 0; j < whole; j += kLanes<T>)
-        hn::StoreU(hn::LoadU(d, right.data + k * right.row_stride + j), d, panel + k * kWidth<T> + j);
-    }
+    copy<T>({panel, kWidth<T>, 1}, right, depth, columns);
   } else if (right.row_stride == 1) {
-    deep = depth / 4 * 4;
-#if HWY_TARGET != HWY_SCALAR
-    if constexpr (std::is_same_v<T, float>) taken = pack_squares(d, panel, right, depth, 0, columns);
-#endif
-  }
-  for (int64_t j = deep == depth ? taken : 0; j < columns; ++j) {
-    for (int64_t k = j < taken ? deep : 0; k < depth; ++k) panel[k * kWidth<T> + j] = *right.at(k, j).data;
+    transpose<T>({panel, kWidth<T>, 1}, right, depth, columns);
+  } else {
+    for (int64_t j = 0; j < columns; ++j) {
+      for (int64_t k = 0; k < depth; ++k) panel[k * kWidth<T> + j] = *right.at(k, j).data;
+    }
   }
 }
 
+template <class T>
+void pack_rows(T* panel, const T* first, const int64_t* offsets, int64_t depth, int64_t columns) {
+  clear_last_vector(panel, depth, columns);
+#pragma GCC unroll 1
+  for (int64_t k = 0; k < depth; ++k) copy_row(panel + k * kWidth<T>, first + offsets[k], columns);
+}
+
+template <class D, class V>
+HWY_INLINE V add_product([[maybe_unused]] D d, V x, V y, V total) {
+  if constexpr (std::is_floating_point_v<hn::TFromD<D>>) {
+    return hn::MulAdd(x, y, total);
+  } else {
+#if HWY_TARGET == HWY_SCALAR
+    const auto low = [](V pair) { return hn::ShiftRight<16>(hn::ShiftLeft<16>(pair)); };
+    return hn::Add(total, hn::Add(hn::Mul(low(x), low(y)), hn::Mul(hn::ShiftRight<16>(x), hn::ShiftRight<16>(y))));
+#else
+    const hn::Repartition<int16_t, D> halves;
+    V rest = hn::Zero(d);
+    const V some = hn::ReorderWidenMulAccumulate(d, hn::BitCast(halves, x), hn::BitCast(halves, y), hn::Zero(d), rest);
+    return hn::Add(total, hn::RearrangeToOddPlusEven(some, rest));
+#endif
+  }
+}
+
+template <class T, int64_t kAcross>
+HWY_INLINE void combine_vectors(T* out, T start, const T* factors, const T* first, const int64_t* offsets,
+                                int64_t depth) {
+  const hn::ScalableTag<T> d;
+  std::array<hn::Vec<decltype(d)>, kAcross> totals;
+#pragma GCC unroll 8
+  for (int64_t v = 0; v < kAcross; ++v) totals[v] = hn::Set(d, start);
+#pragma GCC unroll 1
+  for (int64_t k = 0; k < depth; ++k) {
+    const auto factor = hn::Set(d, factors[k]);
+    const T* row = first + offsets[k];
+#pragma GCC unroll 8
+    for (int64_t v = 0; v < kAcross; ++v) totals[v] = add_product(d, factor, hn::LoadU(d, row + v * kLanes<T>), totals[v]);
+  }
+#pragma GCC unroll 8
+  for (int64_t v = 0; v < kAcross; ++v) hn::StoreU(totals[v], d, out + v * kLanes<T>);
+}
+
+template <class T>
+void combine(T* out, T start, const T* factors, const T* first, const int64_t* offsets, int64_t depth, int64_t columns) {
+  constexpr int64_t kMany = 8;
+  int64_t j = 0;
+  for (; j + kMany * kLanes<T> <= columns; j += kMany * kLanes<T>)
+    combine_vectors<T, kMany>(out + j, start, factors, first + j, offsets, depth);
+  for (; j < columns; j += kWidth<T>) combine_vectors<T, kVectors>(out + j, start, factors, first + j, offsets, depth);
+}
+
 template <class T, int64_t kRows, int64_t kAcross>
-HWY_INLINE void multiply_tile(const PanelProduct<T>& product, Matrix<T> out, Matrix<const T> left, uintptr_t upcoming) {
+HWY_INLINE void multiply_tile(const PanelProduct<T>& product, Matrix<T> out, Matrix<const T> left, const T* starts, uintptr_t upcoming) {
   const hn::ScalableTag<T> d;
   const auto place = [out](int64_t i) { return out.data + i / kAcross * out.row_stride + i % kAcross * kLanes<T>; };
   std::array<hn::Vec<decltype(d)>, kRows * kAcross> totals;
 #pragma GCC unroll 24
-  for (int64_t i = 0; i < kRows * kAcross; ++i) totals[i] = product.adds ? hn::LoadU(d, place(i)) : hn::Zero(d);
+  for (int64_t i = 0; i < kRows * kAcross; ++i) totals[i] = product.adds ? hn::LoadU(d, place(i)) : hn::Set(d, starts[i / kAcross]);
   const T* panel = product.panel;
   const uintptr_t upcoming_stride = product.upcoming.row_stride * sizeof(T);
   const int64_t depth = product.sizes.depth;
@@ -111,7 +189,7 @@ HWY_INLINE void multiply_tile(const PanelProduct<T>& product, Matrix<T> out, Mat
 #pragma GCC unroll 24
     for (int64_t i = 0; i < kRows * kAcross; ++i) {
       const auto factor = hn::Set(d, left.data[i / kAcross * left.row_stride + k]);
-      totals[i] = hn::MulAdd(factor, hn::LoadU(d, panel + i % kAcross * kLanes<T>), totals[i]);
+      totals[i] = add_product(d, factor, hn::LoadU(d, panel + i % kAcross * kLanes<T>), totals[i]);
     }
   }
 #pragma GCC unroll 24
@@ -122,6 +200,7 @@ HWY_INLINE void multiply_tile(const PanelProduct<T>& product, Matrix<T> out, Mat
 template <class T, int64_t kAcross, int64_t kRows = kPanelRows>
 void multiply_rows(const PanelProduct<T>& product, int64_t first) {
   constexpr int64_t kColumns = kAcross * kLanes<T>;
+  static constexpr std::array<T, kRows> kZeros{};
   const int64_t tiles = std::max<int64_t>(product.sizes.rows / kPanelRows, 1);
   const int64_t spacing = (kWidth<T> + tiles - 1) / tiles;
   for (; first + kRows <= product.sizes.rows; first += kRows) {
@@ -131,13 +210,13 @@ void multiply_rows(const PanelProduct<T>& product, int64_t first) {
     const Matrix<T> out = product.out.at(first, 0);
     const bool is_whole = product.sizes.columns == kColumns;
     std::array<T, kRows * kColumns> edge;
-    if (!is_whole) edge.fill(0);
-    for (int64_t i = 0; !is_whole && product.adds && i < kRows; ++i)
-      std::copy_n(out.at(i, 0).data, product.sizes.columns, &edge[i * kColumns]);
+    if (!is_whole && product.adds) {
+      edge.fill(0);
+      copy<T>({edge.data(), kColumns, 1}, out.read_only(), kRows, product.sizes.columns);
+    }
     multiply_tile<T, kRows, kAcross>(product, is_whole ? out : Matrix<T>{edge.data(), kColumns, 1},
-                                     product.left.at(first, 0), upcoming);
-    for (int64_t i = 0; !is_whole && i < kRows; ++i)
-      std::copy_n(&edge[i * kColumns], product.sizes.columns, out.at(i, 0).data);
+                                     product.left.at(first, 0), product.starts != nullptr ? product.starts + first : kZeros.data(), upcoming);
+    if (!is_whole) copy<T>(out, {edge.data(), kColumns, 1}, kRows, product.sizes.columns);
   }
   if constexpr (kRows > 1) {
     if (first < product.sizes.rows) multiply_rows<T, kAcross, kRows == kPanelRows ? 4 : kRows / 2>(product, first);
@@ -147,14 +226,19 @@ void multiply_rows(const PanelProduct<T>& product, int64_t first) {
 template <class T, int64_t kAcross = kVectors>
 void multiply(const PanelProduct<T>& product) {
   if constexpr (kAcross > 1) {
-    if (vectors_for<T>(product.sizes.columns) < kAcross) return multiply<T, kAcross / 2>(product);
+    if (vectors_for<T>(product.sizes.columns) < kAcross) return multiply<T, kAcross - 1>(product);
   }
   multiply_rows<T, kAcross>(product, 0);
 }
 
-PanelLoops<float> float_panel_loops() { return {kWidth<float>, kDepth, pack<float>, multiply<float>}; }
+template <class T>
+PanelLoops<T> loops_of() {
+  return {kWidth<T>, kDepth, pack<T>, pack_rows<T>, multiply<T>, copy<T>, transpose<T>, combine<T>};
+}
 
-PanelLoops<double> double_panel_loops() { return {kWidth<double>, kDepth, pack<double>, multiply<double>}; }
+PanelLoops<float> float_panel_loops() { return loops_of<float>(); }
+PanelLoops<double> double_panel_loops() { return loops_of<double>(); }
+PanelLoops<int32_t> pair_panel_loops() { return loops_of<int32_t>(); }
 
 }  // namespace primref::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -164,6 +248,12 @@ namespace primref::cpu {
 
 HWY_EXPORT(float_panel_loops);
 HWY_EXPORT(double_panel_loops);
+HWY_EXPORT(pair_panel_loops);
+
+template <>
+PanelLoops<int32_t> panel_loops() {
+  return HWY_DYNAMIC_DISPATCH(pair_panel_loops)();
+}
 
 template <>
 PanelLoops<float> panel_loops() {

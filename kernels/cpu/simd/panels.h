@@ -18,6 +18,8 @@ struct Matrix {
   Matrix at(int64_t row, int64_t column) const {
     return {data + row * row_stride + column * column_stride, row_stride, column_stride};
   }
+  Matrix transposed() const { return {data, column_stride, row_stride}; }
+  Matrix<const T> read_only() const { return {data, row_stride, column_stride}; }
 };
 
 struct ProductSizes {
@@ -36,6 +38,8 @@ struct PanelProduct {
   bool adds;
   /// What the next panel will be read from. It is fetched along the way.
   Matrix<const T> upcoming;
+  /// Unless it adds: a number for each row of `out` to start from, or null for zeros.
+  const T* starts = nullptr;
 };
 
 template <class T>
@@ -46,10 +50,21 @@ struct PanelLoops {
   int64_t depth;
   /// Fills `depth` rows of a panel, with zeros as far beyond `columns` as `multiply` reads.
   void (*pack)(T* panel, Matrix<const T> right, int64_t depth, int64_t columns);
+  /// The same, with row `k` at `first + offsets[k]`.
+  void (*pack_rows)(T* panel, const T* first, const int64_t* offsets, int64_t depth, int64_t columns);
   void (*multiply)(const PanelProduct<T>&);
+  /// Copies contiguous rows that are no wider than a panel.
+  void (*copy)(Matrix<T> to, Matrix<const T> from, int64_t rows, int64_t columns);
+  /// Copies a matrix with contiguous columns into one with contiguous rows.
+  void (*transpose)(Matrix<T> to, Matrix<const T> from, int64_t rows, int64_t columns);
+  /// A product of one row, which needs no panel: `out[j] = start + sum(factors[k] * first[offsets[k] + j])`. It reads
+  /// and writes up to `width` elements beyond `columns`.
+  void (*combine)(T* out, T start, const T* factors, const T* first, const int64_t* offsets, int64_t depth,
+                  int64_t columns);
 };
 
-/// For float and double.
+/// For float and double, and for int32_t. There each element of a factor is a pair of 16-bit integers, which stand for
+/// two terms.
 template <class T>
 PanelLoops<T> panel_loops();
 

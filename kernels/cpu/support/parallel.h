@@ -20,6 +20,8 @@ struct Range {
     const auto edge = [&](int64_t i) { return begin + size() / parts * i + std::min(i, size() % parts); };
     return {edge(which), edge(which + 1)};
   }
+  /// For a range of groups of `each` items: its items, of which there are `total` in all groups.
+  Range scaled(int64_t each, int64_t total) const { return {begin * each, std::min(end * each, total)}; }
 };
 
 inline int64_t divide_up(int64_t total, int64_t each) { return (total + each - 1) / each; }

@@ -72,6 +72,7 @@ Results EagerBuilder::compute(const Op& op, Args args) {
   Call call = is_unplanned ? Call(*this, op, std::move(args), Results()) : Call(*this, op, std::move(args));
   if (!is_nested_) check_operands(call);
   const llvm::SaveAndRestore<bool> nested(is_nested_, true);
+  if (op.rule && fusion.is_on && backend_.run_fused(call, fusion)) return std::move(call.results);
   if (is_unplanned) {
     op.rule(call);
     return std::move(call.results);

@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "chains/chained_rules.h"
 #include "kernels.h"
 #include "simd/indices.h"
 #include "support/block_cache.h"
@@ -14,10 +15,14 @@ class CpuBackend : public Backend {
  public:
   CpuBackend() : Backend("cpu", {}, TrustsRules::yes) {
     for (const auto add_family :
-         {add_indexing, add_nonzero, add_embedding_bag, add_copies, add_arithmetic, add_logic, add_functions, add_where, add_reductions,
-          add_products, add_integer_products, add_convolution, add_activations, add_normalizations, add_max_pool, add_chained_rules}) {
+         {add_indexing,    add_nonzero,      add_embedding_bag,  add_copies,      add_arithmetic,
+          add_logic,       add_functions,    add_where,          add_reductions,  add_scans,
+          add_sorts,       add_searches,     add_suppression,    add_products,    add_integer_products,
+          add_convolution, add_fourier,      add_linear_systems, add_activations, add_normalizations,
+          add_max_pool,    add_interpolation}) {
       add_family([&](std::string_view op, Kernel kernel) { add_kernel(op, std::move(kernel)); });
     }
+    chained_rules_.emplace(*this);
   }
 
   Storage allocate(int64_t bytes) override { return cpu::allocate(bytes); }
@@ -32,6 +37,8 @@ class CpuBackend : public Backend {
     const bool scatters = chain.steps.back().kind == Chain::Kind::scatter;
     return (scatters ? scatter_in_blocks : fill_in_blocks)(chain, fusion.block_bytes);
   }
+
+  bool run_fused(Call& call, const Fusion& fusion) override { return chained_rules_->run(call, fusion); }
 
   bool in_range(const Tensor& index, int64_t low, int64_t high) override {
     const bool is_usual = index.dtype() == DType::int32 || index.dtype() == DType::int64;
@@ -61,6 +68,9 @@ class CpuBackend : public Backend {
     });
     return holds;
   }
+
+ private:
+  std::optional<ChainedRules> chained_rules_;
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 // Each family of kernels adds itself to the backend's table.
 #pragma once
 
+#include <primref/prims/copies.h>
 #include <primref/runtime/eager_builder.h>
 
 #include "simd/curves.h"
@@ -24,18 +25,38 @@ void add_logic(AddKernel add);
 void add_functions(AddKernel add);
 void add_where(AddKernel add);
 void add_reductions(AddKernel add);
+void add_scans(AddKernel add);
+void add_sorts(AddKernel add);
+void add_searches(AddKernel add);
+void add_suppression(AddKernel add);
 void add_products(AddKernel add);
 void add_integer_products(AddKernel add);
 void add_convolution(AddKernel add);
+void add_fourier(AddKernel add);
+void add_linear_systems(AddKernel add);
 void add_activations(AddKernel add);
 void add_normalizations(AddKernel add);
 void add_max_pool(AddKernel add);
-void add_chained_rules(AddKernel add);
+void add_interpolation(AddKernel add);
 
 /// Whether no tensor among the arguments and the first result is empty.
 inline bool has_elements(const Call& call) {
-  const auto is_empty = [](const Value& value) { return value.get_if<Tensor>() != nullptr && same(value.tensor().numel(), 0); };
+  const auto is_empty = [](const Value& value) {
+    return value.get_if<Tensor>() != nullptr && same(value.tensor().numel(), 0);
+  };
   return llvm::none_of(call.args, is_empty) && !is_empty(call.results[0]);
+}
+
+/// For a reduction or a scan: whether its operand has dims and elements, and it and the result have arithmetic.
+inline bool folds_numbers(const Call& call) {
+  const Tensor& self = call.args[0].tensor();
+  return self.rank() > 0 && has_elements(call) && has_arithmetic(self.dtype()) &&
+         has_arithmetic(call.results[0].tensor().dtype());
+}
+
+/// The terms of a sum are first converted to its dtype, which changes nothing for integers that become int64.
+inline Tensor terms_of(Builder& b, const Tensor& self, DType dtype) {
+  return is_exact(self.dtype()) && dtype == DType::int64 ? self : cast(b, self, dtype);
 }
 
 /// `mm` or `bmm`.

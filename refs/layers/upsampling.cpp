@@ -1,4 +1,6 @@
 // Ops that resize the dims after the channels, one dim at a time.
+#include <primref/refs/interpolation.h>
+
 #include <cmath>
 
 #include "families.h"
@@ -195,9 +197,11 @@ Term weighted(const Term& values, const Source& source, int64_t axes_after) {
 
 /// Where an axis keeps its size, a linear interpolation takes each element as both of its neighbours. The second has a
 /// weight of 0, which makes NaN of an infinity.
-Term along_kept_axis(const Term& x, const Resizing& r) {
-  return r.kind.method == Method::linear && !r.kind.antialiases && !r.is_in_fixed_point() ? x + x * 0 : x;
+bool doubles_kept_axes(const Resizing& r) {
+  return r.kind.method == Method::linear && !r.kind.antialiases && !r.is_in_fixed_point();
 }
+
+Term along_kept_axis(const Term& x, const Resizing& r) { return doubles_kept_axes(r) ? x + x * 0 : x; }
 
 /// The weighted sum of the sources along one axis.
 Term resampled(const Term& x, const Resizing& r, int64_t axis, const Sources& sources) {
@@ -310,20 +314,51 @@ void add_upsampling(Registry& ops, Kind kind) {
       .error.magnitude = sum_of_magnitudes;
 }
 
+constexpr std::array kInterpolating{
+    Kind{"linear", 1, Method::linear},         Kind{"bilinear", 2, Method::linear},
+    Kind{"trilinear", 3, Method::linear},      Kind{"bicubic", 2, Method::cubic},
+    Kind{"bilinear", 2, Method::linear, true}, Kind{"bicubic", 2, Method::cubic, true},
+    Kind{"lanczos", 2, Method::lanczos, true},
+};
+
+std::vector<Interpolation> interpolations_of(Builder& b, const Resizing& r) {
+  const DType dtype = accumulator(r.input.dtype());
+  std::vector<Interpolation> all;
+  for (int64_t axis = r.kind.axes; axis-- > 0;) {
+    Sources sources = sources_along(b, r, axis, dtype);
+    if (sources.empty() && !doubles_kept_axes(r)) continue;
+    for (int weight = sources.empty() ? 1 : -1; weight >= 0; --weight) {
+      const Term own(b, arange(b, r.sizes[axis], DType::int64));
+      sources.push_back({{own, own.of(full(b, r.sizes[axis], weight, dtype))}});
+    }
+    const auto rows = [&](Term Tap::*part) {
+      Tensors parts;
+      for (const Source& source : sources) parts.push_back(source.*part);
+      return b("vstack", {parts});
+    };
+    all.push_back({axis + 2, rows(&Tap::position), rows(&Tap::weight), sources.front().is_read});
+  }
+  return all;
+}
+
 }  // namespace
+
+void for_each_interpolating_op(llvm::function_ref<void(const std::string&, Interpolations)> visit) {
+  for (const Kind& kind : kInterpolating) {
+    for (const char* overload : {"", ".vec"}) {
+      visit(kind.base() + overload, [&kind](const Call& call) {
+        return interpolations_of(call.builder, {call, kind, call.args.front().tensor()});
+      });
+    }
+  }
+}
 
 void define_upsampling(Registry& ops) {
   for (const int64_t axes : {1, 2, 3}) {
     add_upsampling(ops, {"nearest", axes, Method::nearest});
     add_upsampling(ops, {"nearest_exact", axes, Method::nearest_exact});
   }
-  add_upsampling(ops, {"linear", 1, Method::linear});
-  add_upsampling(ops, {"bilinear", 2, Method::linear});
-  add_upsampling(ops, {"trilinear", 3, Method::linear});
-  add_upsampling(ops, {"bicubic", 2, Method::cubic});
-  add_upsampling(ops, {"bilinear", 2, Method::linear, true});
-  add_upsampling(ops, {"bicubic", 2, Method::cubic, true});
-  add_upsampling(ops, {"lanczos", 2, Method::lanczos, true});
+  for (const Kind& kind : kInterpolating) add_upsampling(ops, kind);
 }
 
 }  // namespace primref

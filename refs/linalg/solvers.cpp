@@ -11,7 +11,7 @@ struct Triangle {
 };
 
 /// `x` with `a @ x == rhs`. It reads nothing outside the triangle.
-Term substituted(const Term& a, const Term& rhs, Triangle triangle) {
+Term substituted_by_rows(const Term& a, const Term& rhs, Triangle triangle) {
   Builder& b = *a.b;
   const Size count = a.length(-1);
   const auto [batch, broadcasts] = try_broadcast(batch_of(a), batch_of(rhs));
@@ -37,20 +37,25 @@ void require_system(const Term& a, const Term& rhs) {
 
 Tensor solve_triangular(const Term& a, const Term& rhs, bool upper, bool left, bool unitriangular) {
   require_system(a, rhs);
-  if (left) return by_columns(substituted(a, rhs, {upper, unitriangular}));
-  return by_columns(substituted(a.transposed(), rhs.transposed(), {!upper, unitriangular}).transposed());
+  if (left) return by_columns(substituted_by_rows(a, rhs, {upper, unitriangular}));
+  return by_columns(substituted_by_rows(a.transposed(), rhs.transposed(), {!upper, unitriangular}).transposed());
+}
+
+/// `substituted_by_rows` by way of the op, for which a backend may have a kernel. The result is in column-major order.
+Term substituted(const Term& a, const Term& rhs, Triangle triangle) {
+  return a("linalg_solve_triangular", rhs, triangle.is_upper, true, triangle.has_unit_diagonal);
 }
 
 Tensors triangular_solve(const Term& rhs, const Term& a, bool upper, bool transpose, bool unitriangular) {
   require_system(a, rhs);
   const Term x = substituted(transpose ? a.transposed() : a, rhs, {upper != transpose, unitriangular});
-  return {by_columns(x), by_columns(with_batch(a, batch_of(x)))};
+  return {x, by_columns(with_batch(a, batch_of(x)))};
 }
 
 Tensor cholesky_solve(const Term& rhs, const Term& factor, bool upper) {
   require_system(factor, rhs);
   const Term halfway = substituted(upper ? hermitian(factor) : factor, rhs, {false});
-  return by_columns(substituted(upper ? factor : hermitian(factor), halfway, {true}));
+  return substituted(upper ? factor : hermitian(factor), halfway, {true});
 }
 
 Tensor cholesky_inverse(Builder& b, const Term& factor, bool upper) {
@@ -70,7 +75,7 @@ Term lu_solve(const Term& lu, const Term& pivots, const Term& rhs, bool left, bo
   require(*lu.b, equal_sizes(pivots.shape(), Sizes(lu.shape()).drop_back()) && rhs.length(-2) == lu.length(-1),
           "{}, pivots {} and {} do not make a system of equations", lu, pivots, rhs);
   const Term order = row_order(pivots, lu.length(-1));
-  if (!adjoint) return by_columns(substituted(lu, substituted(lu, rows_in_order(rhs, order), {false, true}), {true}));
+  if (!adjoint) return substituted(lu, substituted(lu, rows_in_order(rhs, order), {false, true}), {true});
   const Term mirrored = hermitian(lu);
   const Term places = order("scatter.src", -1, order, order.positions(-1).expanded(order.shape()));
   return by_columns(rows_in_order(substituted(mirrored, substituted(mirrored, rhs, {false}), {true, true}), places));
@@ -85,7 +90,7 @@ Tensors solve_with_factors(const Term& a, const Term& rhs, bool left, bool check
             "{} must not turn out to be a batch of vectors for {}", rhs, a);
   if (is_vector && !left) fail("left=False takes no vector, such as {}", rhs);
   const auto factors = a.results("linalg_lu_factor_ex", {true, check_errors});
-  const Term x = lu_solve(factors[0], factors[1], is_vector ? rhs.unsqueezed(-1) : rhs, left, false);
+  const Term x = factors[0]("linalg_lu_solve", factors[1], is_vector ? rhs.unsqueezed(-1) : rhs, left);
   const Term solution = !is_vector ? x : x.rank() > 2 ? by_columns(x.selected(-1, 0)) : x.selected(-1, 0);
   return {solution, factors[0], factors[1], factors[2]};
 }

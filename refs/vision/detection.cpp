@@ -1,4 +1,6 @@
 // The ops of torchvision's detection models, besides those that pool boxes.
+#include <primref/refs/overlap_bound.h>
+
 #include "families.h"
 #include "steps.h"
 
@@ -19,10 +21,11 @@ Tensor nms(Builder& b, const Term& dets, const Term& scores, double threshold) {
   const Term low = boxes.sliced(1, 0, 2).copied();
   const Term high = boxes.sliced(1, 2, 4).copied();
   const auto area = [](const Term& sides) { return sides.selected(1, 0) * sides.selected(1, 1); };
+  const double bound = overlap_bound(threshold, dets.dtype());
   const auto step = [&](const Term& box, const Terms& state, const Terms& constants) {
     const auto& [starts, ends, areas] = std::tie(constants[0], constants[1], constants[2]);
     const Term shared = area((ends("minimum", ends.at(0, box)) - starts("maximum", starts.at(0, box)))("clamp", 0));
-    const Term overlaps = shared / (areas.at(0, box) + areas - shared) > threshold;
+    const Term overlaps = shared / (areas.at(0, box) + areas - shared) > bound;
     const Term& is_kept = state[0];
     return Terms{is_kept & ~(overlaps & is_kept.at(0, box) & (areas.positions(0) > box))};
   };

@@ -57,9 +57,10 @@ Terms cubic_slopes(const Term& t) {
 }
 
 Term sampled(const Term& images, const Tensor& batch, llvm::ArrayRef<Taps> axes) {
-  Ints border;
+  // With the channels last, each pixel that is read is one run of memory.
+  Ints border{0, 0};
   for (size_t axis = 0; axis < axes.size(); ++axis) border.append({0, 1});
-  const Term padded = images("constant_pad_nd", border);
+  const Term padded = images("movedim.int", 1, -1).dense()("constant_pad_nd", border)("movedim.int", -1, 1);
   Term total = images.of({});
   for_each_corner(images.shape(), batch, axes, [&](const Tensors& indices, const Term& weight) {
     const Term values = images.of(index(*images.b, padded, indices));

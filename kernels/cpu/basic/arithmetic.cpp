@@ -10,8 +10,8 @@ namespace {
 
 /// Single precision is computed in double where a step on the way could overflow or cancel.
 template <class T>
-using Doubled =
-    std::conditional_t<std::is_same_v<T, float>, double, std::conditional_t<std::is_same_v<T, Complex64>, Complex128, T>>;
+using Doubled = std::conditional_t<std::is_same_v<T, float>, double,
+                                   std::conditional_t<std::is_same_v<T, Complex64>, Complex128, T>>;
 
 template <class T>
 Doubled<T> doubled(T x) {
@@ -30,7 +30,8 @@ void sum_kernel(Call& call, const Value& /*self*/, const Value& /*other*/, const
   operands.constant = alpha.cast_to(operands.common);
   if (operands.common == DType::boolean) return map_pairs(operands, kSaturatedSum);
   if (alpha.equals(1))
-    return map_pairs(operands, []<class T>(T x, T y) { return kSubtracts ? functors::sub(x, y) : functors::add(x, y); });
+    return map_pairs(operands,
+                     []<class T>(T x, T y) { return kSubtracts ? functors::sub(x, y) : functors::add(x, y); });
   if constexpr (kSubtracts) {
     const Tensor factor = make_tensor(operands.common, {}, operands.constant);
     operands.constant = Elements(call.builder("neg", {factor})).scalar({});
@@ -116,7 +117,8 @@ void power_by_number_kernel(Call& call, const Result& out, const Value& self, co
   }
   // PyTorch takes no root for float16, which shows at -0 and at minus infinity.
   const bool takes_roots = out.dtype() != DType::float16;
-  if (power == 0.5 && takes_roots) return map_each(out, x, []<std::floating_point T>(T x) { return functors::sqrt(x); });
+  if (power == 0.5 && takes_roots)
+    return map_each(out, x, []<std::floating_point T>(T x) { return functors::sqrt(x); });
   if (power == -0.5 && takes_roots)
     return map_each(out, x, []<std::floating_point T>(T x) { return static_cast<T>(1 / functors::sqrt(double{x})); });
   if (power == 3.0) return map_each(out, x, []<std::floating_point T>(T x) { return x * x * x; });
@@ -139,7 +141,13 @@ void clamp_kernel(Builder& b, const Result& out, const Value& self, const Value&
   };
   Operands operands(out, operand_in(b, self, dtype), make_tensor(dtype, {}, bound(low, &Interval::low, -HUGE_VAL)));
   operands.constant = bound(high, &Interval::high, HUGE_VAL);
-  map_pairs(operands, []<Real T>(T x, T least, T most) { return kSmaller(kLarger(x, least), most); });
+  // A bound that is NaN takes the place of every element.
+  if (std::isnan(operands.constant.as<double>()) || std::isnan(Elements(operands.y).get<double>({})))
+    return copy_(b, out, make_tensor(dtype, {}, Scalar(NAN)));
+  map_pairs(operands, []<Real T>(T x, T least, T most) {
+    const T raised = x <= least ? least : x;
+    return raised >= most ? most : raised;
+  });
 }
 
 }  // namespace

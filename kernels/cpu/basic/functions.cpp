@@ -14,7 +14,8 @@ struct VectorLoops {
 
 template <class Work>
 void map_bounded(BoundedCurve curve, const Tensor& out, const Tensor& x) {
-  map_elements<Work>(out, x, [curve](Work* to, const Work* from, int64_t count) { apply_curve(curve, to, from, count); });
+  map_elements<Work>(out, x,
+                     [curve](Work* to, const Work* from, int64_t count) { apply_curve(curve, to, from, count); });
 }
 
 template <Vectors kVectors = Vectors::yes, class Function>
@@ -34,7 +35,8 @@ template <class Function>
 void add_rounding(AddKernel add, std::string_view name, Function function) {
   const auto run = [=](Builder& b, const Result& out, const Value& self) {
     const Tensor x = operand_in(b, self, out.dtype());
-    is_exact(out.dtype()) ? map_each(out, x, []<std::integral T>(T whole) { return whole; }) : map_each(out, x, function);
+    is_exact(out.dtype()) ? map_each(out, x, []<std::integral T>(T whole) { return whole; })
+                          : map_each(out, x, function);
   };
   add(name, {.run = run, .accepts = gives_arithmetic});
 }
@@ -55,7 +57,8 @@ void double_lengths(double* out, const Complex128* z, int64_t count) {
 }
 
 void abs_kernel(const Result& out, const Tensor& self) {
-  if (self.dtype() == DType::complex64) return map_elements<float, Complex64>(out, self, widest<float, float_lengths>());
+  if (self.dtype() == DType::complex64)
+    return map_elements<float, Complex64>(out, self, widest<float, float_lengths>());
   if (self.dtype() == DType::complex128) return map_elements<double, Complex128>(out, self, double_lengths);
   map_each(out, self, []<Real T>(T x) { return functors::abs(x); });
 }
@@ -64,7 +67,8 @@ void abs_kernel(const Result& out, const Tensor& self) {
 
 void add_functions(AddKernel add) {
   add_unary(add, "neg", [](auto x) { return functors::neg(x); });
-  add("abs", {.run = abs_kernel, .accepts = [](const Call& call) { return has_arithmetic(call.args[0].tensor().dtype()); }});
+  add("abs",
+      {.run = abs_kernel, .accepts = [](const Call& call) { return has_arithmetic(call.args[0].tensor().dtype()); }});
   add_rounding(add, "floor", []<std::floating_point T>(T x) { return std::floor(x); });
   add_rounding(add, "ceil", []<std::floating_point T>(T x) { return std::ceil(x); });
   add_rounding(add, "trunc", []<std::floating_point T>(T x) { return std::trunc(x); });

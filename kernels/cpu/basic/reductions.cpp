@@ -1,4 +1,4 @@
-// Reductions, running sums and sorts on real dtypes. One thread computes each element of a result, in a fixed order.
+// Reductions. One thread computes each element of a result, in a fixed order.
 #include <primref/meta/dims.h>
 #include <primref/prims/prims.h>
 
@@ -122,15 +122,11 @@ void reduce(const Tensor& out, const Tensor& self, const Ints& dims, Total ident
                      : parallel_parts(loops.kept, bytes_each, fold_across);
 }
 
-/// The terms of a sum are first converted to its dtype, which changes nothing for integers that become int64.
-Tensor terms_of(Builder& b, const Tensor& self, DType dtype) {
-  return is_exact(self.dtype()) && dtype == DType::int64 ? self : cast(b, self, dtype);
-}
-
 void sum_kernel(Builder& b, const Result& out, const Tensor& self, const std::optional<Ints>& dim) {
   const Tensor terms = terms_of(b, self, out.dtype());
   const Ints dims = reduced_dims(self, dim);
   if (is_exact(out.dtype())) return reduce<int64_t>(out, terms, dims, int64_t{0}, kPlus);
+  if (is_complex(out.dtype())) return reduce<Complex128>(out, terms, dims, Complex128{}, kPlus);
   out.dtype() == DType::float64 ? reduce<double>(out, terms, dims, 0.0, kPlus)
                                 : reduce<float>(out, terms, dims, 0.0, kPlus);
 }
@@ -138,6 +134,7 @@ void sum_kernel(Builder& b, const Result& out, const Tensor& self, const std::op
 void prod_kernel(Builder& b, const Result& out, const Tensor& self, int64_t dim) {
   const Tensor terms = terms_of(b, self, out.dtype());
   const Ints dims{wrap_dim(dim, self)};
+  if (is_complex(out.dtype())) return reduce<Complex128>(out, terms, dims, Complex128{1, 0}, kTimes);
   is_exact(out.dtype()) ? reduce<int64_t>(out, terms, dims, int64_t{1}, kTimes)
                         : reduce<double>(out, terms, dims, 1.0, kTimes);
 }
@@ -159,117 +156,14 @@ void all_kernel(Call& call, Builder& b, const Result& out, const Tensor& self) {
   reduce<uint8_t>(out, cast(b, self, DType::boolean), all_dims(call), uint8_t{1}, kSmaller);
 }
 
-template <class Work>
-void accumulate_lines(const Tensor& out, const Tensor& self, int64_t dim) {
-  const BlockAccess<Work> results(out);
-  const BlockAccess<Work> source(self);
-  Walk lines = Walk::over(out.shape(), {out, self});
-  lines.pad_to(1);
-  lines.make_innermost(dim);
-  const Dim line = lines.dims.pop_back_val();
-  parallel_parts(lines, line.size * 2 * size_of(out.dtype()), [&](const Walk& part) {
-    part.for_each(0, [&](const Ints& at) {
-      Block<Work> room, result_room;
-      Work total = 0;
-      for (int64_t done = 0; done < line.size; done += kBlock) {
-        const int64_t count = std::min(kBlock, line.size - done);
-        const int64_t start = at[kOut] + done * line.strides[kOut];
-        const Work* values = source.read(at[kSelf] + done * line.strides[kSelf], line.strides[kSelf], count, room);
-        Work* totals = results.place(start, line.strides[kOut], result_room);
-        for (int64_t i = 0; i < count; ++i) totals[i] = total = kPlus(total, values[i]);
-        results.write(start, line.strides[kOut], count, totals);
-      }
-    });
-  });
-}
-
-void cumsum_kernel(Builder& b, const Result& out, const Tensor& self, int64_t dim) {
-  const Tensor terms = terms_of(b, self, out.dtype());
-  dim = wrap_dim(dim, self);
-  is_exact(out.dtype()) ? accumulate_lines<int64_t>(out, terms, dim) : accumulate_lines<double>(out, terms, dim);
-}
-
-/// Writes the leading elements of each line of `self` in order, and their positions: as many as `indices` has room for.
-/// `values` may be absent.
-template <class Work>
-void rank_lines(const Tensor& values, const Tensor& indices, const Tensor& self, int64_t dim, bool descending,
-                bool nan_first) {
-  using Entry = std::pair<Work, int64_t>;
-  const auto precedes = [=](const Entry& a, const Entry& b) {
-    if (a.first < b.first || a.first > b.first) return (a.first > b.first) == descending;
-    return std::isnan(a.first) != std::isnan(b.first) ? std::isnan(a.first) == nan_first : a.second < b.second;
-  };
-  constexpr size_t kValues = 2;
-  const Tensor& written = values ? values : indices;
-  const BlockAccess<Work> source(self);
-  const BlockAccess<Work> results(written);
-  const int64_t length = self.size(dim).value();
-  const int64_t wanted = indices.size(dim).value();
-  Walk lines =
-      Walk::over(indices.shape(), {indices, self.view(indices.shape(), self.strides(), self.offset()), written});
-  lines.make_innermost(dim);
-  const Dim line = lines.dims.pop_back_val();
-  const int64_t step = self.stride(dim).value();
-  parallel_parts(lines, length * int64_t{sizeof(Entry)}, [&](const Walk& part) {
-    std::vector<Entry> entries(length);
-    part.for_each(0, [&](const Ints& at) {
-      Block<Work> room;
-      for (int64_t done = 0; done < length; done += kBlock) {
-        const int64_t count = std::min(kBlock, length - done);
-        const Work* block = source.read(at[kSelf] + done * step, step, count, room);
-        for (int64_t i = 0; i < count; ++i) entries[done + i] = {block[i], done + i};
-      }
-      wanted < length / 2 ? std::partial_sort(entries.begin(), entries.begin() + wanted, entries.end(), precedes)
-                          : std::sort(entries.begin(), entries.end(), precedes);
-      for (int64_t i = 0; i < wanted; ++i) {
-        indices.data_as<int64_t>()[at[kOut] + i * line.strides[kOut]] = entries[i].second;
-        if (values) results.write(at[kValues] + i * line.strides[kValues], 1, 1, &entries[i].first);
-      }
-    });
-  });
-}
-
-void rank(const Tensor& values, const Tensor& indices, const Tensor& self, int64_t dim, bool descending,
-          bool nan_first) {
-  if (same(indices.numel(), 0)) return;
-  (is_exact(self.dtype()) ? rank_lines<int64_t> : rank_lines<double>)(values, indices, self, wrap_dim(dim, self),
-                                                                      descending, nan_first);
-}
-
-void sort_kernel(Call& call, const Tensor& self, int64_t dim, bool descending) {
-  rank(call.results[0].tensor(), call.results[1].tensor(), self, dim, descending, descending);
-}
-
-void topk_kernel(Call& call, const Tensor& self, const Value& /*k*/, int64_t dim, bool largest) {
-  sort_kernel(call, self, dim, largest);
-}
-
-template <bool kLargest>
-void position_kernel(Builder& b, const Result& out, const Tensor& self, std::optional<int64_t> dim) {
-  const Tensor lines = dim ? self : flatten(b, self);
-  const Shape shape = with_size(lines.shape(), wrap_dim(dim.value_or(0), lines), 1);
-  rank({}, out.view(shape, contiguous_strides(shape), 0), lines, dim.value_or(0), kLargest, true);
-}
-
-bool has_real_elements(const Call& call) {
-  const Tensor& self = call.args[0].tensor();
-  return self.rank() > 0 && !same(self.numel(), 0) && is_real(self.dtype()) &&
-         is_real(call.results[0].tensor().dtype());
-}
-
 }  // namespace
 
 void add_reductions(AddKernel add) {
-  add("sum.dim_IntList", {.run = sum_kernel, .accepts = has_real_elements});
-  add("amax", {.run = extreme_kernel<true>, .accepts = has_real_elements});
-  add("amin", {.run = extreme_kernel<false>, .accepts = has_real_elements});
-  for (const char* op : {"all", "all.dims"}) add(op, {.run = all_kernel, .accepts = has_real_elements});
-  add("prod.dim_int", {.run = prod_kernel, .accepts = has_real_elements});
-  add("sort", {.run = sort_kernel, .accepts = has_real_elements});
-  add("topk", {.run = topk_kernel, .accepts = has_real_elements});
-  add("argmax", {.run = position_kernel<true>, .accepts = has_real_elements});
-  add("argmin", {.run = position_kernel<false>, .accepts = has_real_elements});
-  add("cumsum", {.run = cumsum_kernel, .accepts = has_real_elements});
+  add("sum.dim_IntList", {.run = sum_kernel, .accepts = folds_numbers});
+  add("amax", {.run = extreme_kernel<true>, .accepts = folds_numbers});
+  add("amin", {.run = extreme_kernel<false>, .accepts = folds_numbers});
+  for (const char* op : {"all", "all.dims"}) add(op, {.run = all_kernel, .accepts = folds_numbers});
+  add("prod.dim_int", {.run = prod_kernel, .accepts = folds_numbers});
 }
 
 }  // namespace primref::cpu

@@ -129,11 +129,13 @@ class Convolver {
       const T* first = grids + group * channels_ * grid_.size() + columns.begin;
       const Matrix<T> out{results(group, filters.begin), outputs_, 1};
       const Matrix<T> tile = has_gaps ? Matrix<T>{panel + panel_size(), loops_.width, 1} : out.at(0, columns.begin);
-      multiply(tile, group, filters, columns.size(), panel,
-               [&](Range terms) { loops_.pack_rows(panel, first, &offsets_[terms.begin], terms.size(), columns.size()); });
+      multiply(tile, group, filters, columns.size(), panel, [&](Range terms) {
+        loops_.pack_rows(panel, first, &offsets_[terms.begin], terms.size(), columns.size());
+      });
       if (!has_gaps) return;
       for (const Grid::Run& run : grid_.runs_within(columns))
-        loops_.copy(out.at(0, run.output), tile.at(0, run.position - columns.begin).read_only(), filters.size(), run.count);
+        loops_.copy(out.at(0, run.output), tile.at(0, run.position - columns.begin).read_only(), filters.size(),
+                    run.count);
     });
   }
 
@@ -186,8 +188,12 @@ class Convolver {
 Axes axes_of(const Convolution& c, const Tensor& from, const Tensor& to) {
   Axes axes;
   for (int64_t i = 0; i < c.axes(); ++i) {
-    axes[3 - c.axes() + i] = {from.size(i + 2).value(), to.size(i + 2).value(), c.weight.size(i + 2).value(),
-                              c.stride[i],              c.padding[i],           c.dilation[i]};
+    axes[3 - c.axes() + i] = {from.size(i + 2).value(),
+                              to.size(i + 2).value(),
+                              c.weight.size(i + 2).value(),
+                              c.stride[i],
+                              c.padding[i],
+                              c.dilation[i]};
   }
   return axes;
 }

@@ -13,7 +13,7 @@ struct Phases {
     count = std::min(axis.stride / std::gcd(axis.stride, axis.dilation), axis.taps);
     length = axis.outputs + shift_of(axis.taps - 1);
     // Taps that are far apart have a plane each, which is no larger and has no gaps.
-    if (axis.taps * axis.outputs > count * length) return;
+    if (axis.taps * axis.outputs > count * length || (axis.outputs == 1 && axis.dilation == 1)) return;
     count = axis.taps;
     length = axis.outputs;
   }
@@ -36,7 +36,8 @@ struct Phases {
 };
 
 template <class T>
-void copy_lines(T* to, int64_t to_pitch, const T* from, int64_t from_pitch, int64_t step, int64_t lines, int64_t count) {
+void copy_lines(T* to, int64_t to_pitch, const T* from, int64_t from_pitch, int64_t step, int64_t lines,
+                int64_t count) {
   // Short copies of a fixed size need no call, and the last of them may overlap.
   const auto copy_pieces = [&]<int64_t kPiece, int64_t kStep>() {
     for (int64_t line = 0; line < lines; ++line, to += to_pitch, from += from_pitch) {
@@ -89,8 +90,8 @@ Grid::Grid(const Axes& axes) : axes_(axes) {
     const Range xs = across.inside(phase[2]);
     for (int64_t z = zs.begin; z < zs.end && ys.size() > 0 && xs.size() > 0; ++z) {
       const int64_t line = deep.input_at(phase[0], z) * axes[1].inputs + down.input_at(phase[1], ys.begin);
-      patches_.push_back({offset(phase, z, ys.begin, xs.begin), line * axes[2].inputs + across.input_at(phase[2], xs.begin),
-                          ys.size(), xs.size()});
+      patches_.push_back({offset(phase, z, ys.begin, xs.begin),
+                          line * axes[2].inputs + across.input_at(phase[2], xs.begin), ys.size(), xs.size()});
     }
   }
 }
@@ -142,8 +143,8 @@ void Grid::drop_gaps(T* outputs, const T* values) const {
   const auto copy = widest<T, copy_lines<T>>();
   const auto& [deep, down, across] = axes_;
   for (int64_t z = 0; z < deep.outputs; ++z) {
-    copy(outputs + z * down.outputs * across.outputs, across.outputs, values + z * lengths_[1] * lengths_[2], lengths_[2],
-         1, down.outputs, across.outputs);
+    copy(outputs + z * down.outputs * across.outputs, across.outputs, values + z * lengths_[1] * lengths_[2],
+         lengths_[2], 1, down.outputs, across.outputs);
   }
 }
 
@@ -155,7 +156,8 @@ std::vector<Grid::Run> Grid::runs_within(Range positions) const {
     const int64_t first = std::max<int64_t>(positions.begin - line * lengths_[2], 0);
     const int64_t count = std::min(positions.end - line * lengths_[2], axes_[2].outputs) - first;
     if (y >= axes_[1].outputs || count <= 0) continue;
-    runs.push_back({line * lengths_[2] + first, (line / lengths_[1] * axes_[1].outputs + y) * axes_[2].outputs + first, count});
+    runs.push_back(
+        {line * lengths_[2] + first, (line / lengths_[1] * axes_[1].outputs + y) * axes_[2].outputs + first, count});
   }
   return runs;
 }

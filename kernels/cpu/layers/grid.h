@@ -1,8 +1,8 @@
 // A channel of a convolution's input, laid out so that each tap reads consecutive elements for consecutive outputs.
 //
 // The grid holds the padding, and with a stride it has a plane for each *phase*: the elements that are a multiple of
-// the stride apart. An output has a *position*, and a tap reads the element at its own offset plus that position. A line
-// of a plane is longer than a line of outputs, so there are *gaps*: positions that belong to no output.
+// the stride apart. An output has a *position*, and a tap reads the element at its own offset plus that position. A
+// line of a plane is longer than a line of outputs, so there are *gaps*: positions that belong to no output.
 #pragma once
 
 #include <array>

@@ -1,14 +1,66 @@
 // Softmax and the normalizations, in one visit to each row while it is in the cache.
+#include <primref/meta/dims.h>
+
 #include <cmath>
 
 #include "kernels.h"
 #include "simd/curves.h"
 #include "simd/folds.h"
+#include "support/blocks.h"
 #include "support/packed.h"
-#include "support/parallel.h"
 
 namespace primref::cpu {
 namespace {
+
+/// `y = (x - center) * scale + shift`.
+struct Affine {
+  float center = 0;
+  float scale = 1;
+  float shift = -0.0F;
+};
+
+void apply_affine(float* y, const float* x, int64_t count, Affine map) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) y[i] = (x[i] - map.center) * map.scale + map.shift;
+}
+
+/// The same with a scale and a shift for each element.
+void apply_parameters(float* y, const float* x, int64_t count, Affine map, const float* scales, const float* shifts) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) y[i] = (x[i] - map.center) * map.scale * scales[i] + shifts[i];
+}
+
+void square_deviations(float* y, const float* x, int64_t count, float mean) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) y[i] = (x[i] - mean) * (x[i] - mean);
+}
+
+void divide(float* y, int64_t count, float divisor) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) y[i] /= divisor;
+}
+
+/// The sum of what `fill(terms, first, count)` gives for each block of a row.
+template <class Fill>
+double sum_in_blocks(int64_t length, Fill fill) {
+  alignas(kCacheLine) Block<float> terms;
+  double total = 0;
+  for (int64_t done = 0; done < length; done += kBlock) {
+    const int64_t count = std::min(kBlock, length - done);
+    fill(terms.data(), done, count);
+    total += sum_of(terms.data(), count);
+  }
+  return total;
+}
+
+/// The map to a mean of 0 and a variance of 1.
+Affine standardizing(const float* x, int64_t length, double eps) {
+  const auto mean = static_cast<float>(sum_of(x, length) / static_cast<double>(length));
+  const double squares = sum_in_blocks(length, [&](float* terms, int64_t first, int64_t count) {
+    widest<float, square_deviations>()(terms, x + first, count, mean);
+  });
+  return {mean, static_cast<float>(1 / std::sqrt(squares / static_cast<double>(length) + eps))};
+}
 
 /// Calls `work(row, from, to)` for each run of `length` elements, in float32.
 template <class Work>
@@ -23,18 +75,26 @@ void map_rows(Builder& b, const Tensor& out, const Tensor& self, int64_t length,
   });
 }
 
-template <bool kIsSafe>
+enum class Softmax : uint8_t { plain, safe, logarithm };
+
+template <Softmax kKind>
 void softmax_kernel(Builder& b, const Result& out, const Tensor& self) {
   const int64_t length = self.size(self.rank() - 1).value();
-  map_rows(b, out, self, length, [length](int64_t /*row*/, const float* x, float* y) {
+  const auto affine = widest<float, apply_affine>();
+  map_rows(b, out, self, length, [=](int64_t /*row*/, const float* x, float* y) {
     const float largest = largest_of(x, length);
-    if (kIsSafe && largest == -INFINITY) return static_cast<void>(std::fill_n(y, length, 0.0F));
-#pragma omp simd
-    for (int64_t i = 0; i < length; ++i) y[i] = x[i] - largest;
-    apply_curve(Curve::exp, y, y, length);
-    const auto total = static_cast<float>(sum_of(y, length));
-#pragma omp simd
-    for (int64_t i = 0; i < length; ++i) y[i] /= total;
+    if (kKind == Softmax::safe && largest == -INFINITY) return static_cast<void>(std::fill_n(y, length, 0.0F));
+    const auto exponentials = [&](float* terms, int64_t first, int64_t count) {
+      affine(terms, x + first, count, {.center = largest});
+      apply_curve(Curve::exp, terms, terms, count);
+    };
+    if constexpr (kKind == Softmax::logarithm) {
+      affine(y, x, length,
+             {.center = largest, .shift = -static_cast<float>(std::log(sum_in_blocks(length, exponentials)))});
+    } else {
+      exponentials(y, 0, length);
+      widest<float, divide>()(y, length, static_cast<float>(sum_of(y, length)));
+    }
   });
 }
 
@@ -44,28 +104,47 @@ bool is_along_rows(const Call& call) {
   return works_in_float32(call) && keeps_dtype && wrap_dim(call.arg<int64_t>(1), self) == self.rank() - 1;
 }
 
-void layer_norm_kernel(Call& call, Builder& b, const Result& out, const Tensor& input, const Shape& normalized_shape,
-                       const Tensor& given_weight, const Tensor& given_bias, double eps) {
-  const int64_t length = product(normalized_shape).value();
-  const Tensor weight =
-      given_weight ? packed(b, given_weight, DType::float32) : full(b, Size(length), 1, DType::float32);
-  const Tensor bias = given_bias ? packed(b, given_bias, DType::float32) : full(b, Size(length), 0, DType::float32);
-  const float* scales = weight.data_as<float>();
-  const float* shifts = bias.data_as<float>();
+Tensor parameter_or(Builder& b, const Tensor& given, int64_t length, double otherwise) {
+  return given ? packed(b, given, DType::float32) : full(b, Size(length), otherwise, DType::float32);
+}
+
+/// Calls `apply(row, x, y, map)` with each row's standardizing map, which is also the op's second and third result.
+template <class Apply>
+void standardize_rows(Call& call, int64_t length, double eps, Apply apply) {
+  Builder& b = call.builder;
   write_packed(b, call.results[1].tensor(), DType::float32, [&](const Tensor& means) {
     write_packed(b, call.results[2].tensor(), DType::float32, [&](const Tensor& inverses) {
-      map_rows(b, out, input, length, [&, length](int64_t row, const float* x, float* y) {
-        const auto count = static_cast<double>(length);
-        const auto mean = static_cast<float>(sum_of(x, length) / count);
-#pragma omp simd
-        for (int64_t i = 0; i < length; ++i) y[i] = (x[i] - mean) * (x[i] - mean);
-        const auto inverse = static_cast<float>(1 / std::sqrt(sum_of(y, length) / count + eps));
-#pragma omp simd
-        for (int64_t i = 0; i < length; ++i) y[i] = (x[i] - mean) * inverse * scales[i] + shifts[i];
-        means.data_as<float>()[row] = mean;
-        inverses.data_as<float>()[row] = inverse;
+      map_rows(b, call.results[0].tensor(), call.args[0].tensor(), length, [&](int64_t row, const float* x, float* y) {
+        const Affine map = standardizing(x, length, eps);
+        apply(row, x, y, map);
+        means.data_as<float>()[row] = map.center;
+        inverses.data_as<float>()[row] = map.scale;
       });
     });
+  });
+}
+
+void layer_norm_kernel(Call& call, Builder& b, const Value& /*input*/, const Shape& normalized_shape,
+                       const Tensor& weight, const Tensor& bias, double eps) {
+  const int64_t length = product(normalized_shape).value();
+  const Tensor scales = parameter_or(b, weight, length, 1);
+  const Tensor shifts = parameter_or(b, bias, length, 0);
+  standardize_rows(call, length, eps, [&](int64_t /*row*/, const float* x, float* y, Affine map) {
+    widest<float, apply_parameters>()(y, x, length, map, scales.data_as<float>(), shifts.data_as<float>());
+  });
+}
+
+void group_norm_kernel(Call& call, Builder& b, const Value& /*input*/, const Tensor& weight, const Tensor& bias,
+                       int64_t /*samples*/, int64_t channels, int64_t pixels, int64_t groups, double eps) {
+  const int64_t each = channels / groups;
+  const Tensor scales = parameter_or(b, weight, channels, 1);
+  const Tensor shifts = parameter_or(b, bias, channels, 0);
+  standardize_rows(call, each * pixels, eps, [&](int64_t row, const float* x, float* y, Affine map) {
+    const float* scale = scales.data_as<float>() + row % groups * each;
+    const float* shift = shifts.data_as<float>() + row % groups * each;
+    for (int64_t i = 0; i < each; ++i)
+      widest<float, apply_affine>()(y + i * pixels, x + i * pixels, pixels,
+                                    {map.center, map.scale * scale[i], shift[i]});
   });
 }
 
@@ -73,18 +152,16 @@ void batch_norm_kernel(Builder& b, const Result& out, const Tensor& input, const
                        const Tensor& running_mean, const Tensor& running_var, double /*momentum*/, double eps) {
   const int64_t channels = input.size(1).value();
   const int64_t length = product(Sizes(input.shape()).drop_front(2)).value();
-  Tensors parameters;
-  for (const Tensor& given : {weight, bias, running_mean, running_var})
-    parameters.push_back(packed(b, given, DType::float32));
-  map_rows(b, out, input, length, [&, length](int64_t row, const float* x, float* y) {
-    const auto parameter = [&](size_t which, float otherwise = 0) {
-      return parameters[which] ? parameters[which].data_as<float>()[row % channels] : otherwise;
-    };
-    const float scale = parameter(0, 1) / std::sqrt(parameter(3) + static_cast<float>(eps));
-    const float shift = parameter(1);
-    const float mean = parameter(2);
-#pragma omp simd
-    for (int64_t i = 0; i < length; ++i) y[i] = (x[i] - mean) * scale + shift;
+  const std::array parameters{parameter_or(b, weight, channels, 1), parameter_or(b, bias, channels, 0),
+                              packed(b, running_mean, DType::float32), packed(b, running_var, DType::float32)};
+  const float* scales = parameters[0].data_as<float>();
+  const float* shifts = parameters[1].data_as<float>();
+  const float* means = parameters[2].data_as<float>();
+  const float* variances = parameters[3].data_as<float>();
+  const auto affine = widest<float, apply_affine>();
+  map_rows(b, out, input, length, [=](int64_t row, const float* x, float* y) {
+    const int64_t i = row % channels;
+    affine(y, x, length, {means[i], scales[i] / std::sqrt(variances[i] + static_cast<float>(eps)), shifts[i]});
   });
 }
 
@@ -98,9 +175,11 @@ bool has_planes(const Call& call) {
 }  // namespace
 
 void add_normalizations(AddKernel add) {
-  add("_softmax", {.run = softmax_kernel<false>, .accepts = is_along_rows});
-  add("_safe_softmax", {.run = softmax_kernel<true>, .accepts = is_along_rows});
+  add("_softmax", {.run = softmax_kernel<Softmax::plain>, .accepts = is_along_rows});
+  add("_safe_softmax", {.run = softmax_kernel<Softmax::safe>, .accepts = is_along_rows});
+  add("_log_softmax", {.run = softmax_kernel<Softmax::logarithm>, .accepts = is_along_rows});
   add("native_layer_norm", {.run = layer_norm_kernel, .accepts = works_in_float32});
+  add("native_group_norm", {.run = group_norm_kernel, .accepts = works_in_float32});
   add("_native_batch_norm_legit_no_training", {.run = batch_norm_kernel, .accepts = has_planes});
 }
 

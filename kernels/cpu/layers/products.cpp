@@ -74,7 +74,8 @@ void multiply_turned(Builder& b, const Factors& factors) {
   parallel_for(count * depth, loops.width * 2 * sizeof(T), [&](Range part) {
     for (int64_t panel = part.begin / depth; panel * depth < part.end; ++panel) {
       const int64_t first = std::max(part.begin, panel * depth);
-      loops.pack(&panels[first * loops.width], matrix_of<const T>(left).transposed().at(first % depth, rows_of(panel).begin),
+      loops.pack(&panels[first * loops.width],
+                 matrix_of<const T>(left).transposed().at(first % depth, rows_of(panel).begin),
                  std::min(part.end, (panel + 1) * depth) - first, rows_of(panel).size());
     }
   });
@@ -88,8 +89,9 @@ void multiply_turned(Builder& b, const Factors& factors) {
     const Scratch<T> widened(right.is_direct(1) ? 0 : columns.size() * depth);
     for (int64_t j = 0; !right.is_direct(1) && j < columns.size(); ++j)
       right.load((columns.begin + j) * pitch, 1, depth, &widened[j * depth]);
-    const Matrix<const T> weights = right.is_direct(1) ? matrix_of<const T>(factors.right).transposed().at(columns.begin, 0)
-                                                       : Matrix<const T>{widened.data(), depth, 1};
+    const Matrix<const T> weights = right.is_direct(1)
+                                        ? matrix_of<const T>(factors.right).transposed().at(columns.begin, 0)
+                                        : Matrix<const T>{widened.data(), depth, 1};
     const Scratch<T> tile(kGroup * loops.width);
     for (int64_t panel = 0; panel < count; ++panel) {
       const Range rows = rows_of(panel);
@@ -121,16 +123,18 @@ void multiply(Builder& b, const Factors& factors) {
     T* results = out.data_as<T>();
     const int64_t count = out.numel().value();
     if (!bias) std::fill_n(results, count, 0);
-    for (int64_t i = 0; bias && i < count; i += sizes.columns) std::copy_n(bias.data_as<T>(), sizes.columns, results + i);
-    return has_few_rows ? multiply_by_dots<T>(b, out, left, columns) : multiply_by_dots<T>(b, transposed(out), columns, left);
+    for (int64_t i = 0; bias && i < count; i += sizes.columns)
+      std::copy_n(bias.data_as<T>(), sizes.columns, results + i);
+    return has_few_rows ? multiply_by_dots<T>(b, out, left, columns)
+                        : multiply_by_dots<T>(b, transposed(out), columns, left);
   }
   if (has_columns && factors.batches() == 1 && sizes.rows <= std::min(kMostTurnedRows, sizes.columns / 2))
     return multiply_turned<T>(b, factors);
   const Tensor first = cast(b, left, out.dtype());
   const Tensor second = cast(b, right, out.dtype());
   multiply_in_tiles<T>(factors.batches(), sizes, Update::set, [&](int64_t batch) {
-    return Product<T>{matrix_of<T>(factors.out, batch), matrix_of<const T>(first, batch), matrix_of<const T>(second, batch),
-                      factors.bias ? factors.bias.data_as<T>() : nullptr};
+    return Product<T>{matrix_of<T>(factors.out, batch), matrix_of<const T>(first, batch),
+                      matrix_of<const T>(second, batch), factors.bias ? factors.bias.data_as<T>() : nullptr};
   });
 }
 
@@ -180,7 +184,8 @@ void biased_kernel(Builder& b, const Result& out, const Tensor& self, const Tens
 
 bool adds_bias(const Call& call) {
   const Tensor& out = call.results[0].tensor();
-  return has_elements(call) && is_floating(out.dtype()) && same(call.args[0].tensor().shape(), Sizes(out.shape().back())) &&
+  return has_elements(call) && is_floating(out.dtype()) &&
+         same(call.args[0].tensor().shape(), Sizes(out.shape().back())) &&
          call.named("alpha").get<Scalar>().equals(1) && call.named("beta").get<Scalar>().equals(1);
 }
 

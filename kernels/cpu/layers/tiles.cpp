@@ -33,14 +33,16 @@ void multiply_tile(Matrix<T> out, Matrix<const T> left, Matrix<const T> right, P
   const Scratch<T> rows(copies_left ? sizes.rows * most_depth : 0);
   for (int64_t k = 0; k < sizes.depth; k += most_depth) {
     const int64_t depth = std::min(most_depth, sizes.depth - k);
-    if (copies_left) copy_matrix<T>({rows.data(), depth, 1}, left.at(0, k), sizes.rows, depth, update == Update::subtract);
+    if (copies_left)
+      copy_matrix<T>({rows.data(), depth, 1}, left.at(0, k), sizes.rows, depth, update == Update::subtract);
     const Matrix<const T> factors = copies_left ? Matrix<const T>{rows.data(), depth, 1} : left.at(0, k);
     for (int64_t j = 0; j < sizes.columns; j += loops.width) {
       const int64_t columns = std::min(loops.width, sizes.columns - j);
       const Matrix<const T> next =
           j + columns < sizes.columns ? right.at(k, j + columns) : right.at(std::min(k + depth, sizes.depth - 1), 0);
       loops.pack(panel.data(), right.at(k, j), depth, columns);
-      loops.multiply({out.at(0, j), factors, panel.data(), {sizes.rows, depth, columns}, update != Update::set || k > 0, next});
+      loops.multiply(
+          {out.at(0, j), factors, panel.data(), {sizes.rows, depth, columns}, update != Update::set || k > 0, next});
     }
   }
 }

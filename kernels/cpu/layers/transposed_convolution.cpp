@@ -39,7 +39,8 @@ void convolve_transposed(const Convolution& c, const Axes& axes, const Tensor& o
       if (runs.empty()) continue;
       const int64_t first = runs.front().output;
       const int64_t columns = runs.back().output + runs.back().count - first;
-      multiply_tile<T>({shares.data(), columns, 1}, {c.weight.data_as<T>() + first_filter * taps * channels, channels, 1},
+      multiply_tile<T>({shares.data(), columns, 1},
+                       {c.weight.data_as<T>() + first_filter * taps * channels, channels, 1},
                        {c.input.data_as<T>() + group * channels * inputs + first, inputs, 1}, {rows, channels, columns},
                        Update::set);
       for (int64_t row = 0; row < rows; ++row) {

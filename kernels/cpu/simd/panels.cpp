@@ -84,7 +84,8 @@ template <class T>
 void clear_last_vector(T* panel, int64_t depth, int64_t columns) {
   if (columns % kLanes<T> == 0) return;
   const hn::ScalableTag<T> d;
-  for (int64_t k = 0; k < depth; ++k) hn::StoreU(hn::Zero(d), d, panel + k * kWidth<T> + columns / kLanes<T> * kLanes<T>);
+  for (int64_t k = 0; k < depth; ++k)
+    hn::StoreU(hn::Zero(d), d, panel + k * kWidth<T> + columns / kLanes<T> * kLanes<T>);
 }
 
 /// Uses the widest vectors that fit. The last of them may overlap.
@@ -158,14 +159,16 @@ HWY_INLINE void combine_vectors(T* out, T start, const T* factors, const T* firs
     const auto factor = hn::Set(d, factors[k]);
     const T* row = first + offsets[k];
 #pragma GCC unroll 8
-    for (int64_t v = 0; v < kAcross; ++v) totals[v] = add_product(d, factor, hn::LoadU(d, row + v * kLanes<T>), totals[v]);
+    for (int64_t v = 0; v < kAcross; ++v)
+      totals[v] = add_product(d, factor, hn::LoadU(d, row + v * kLanes<T>), totals[v]);
   }
 #pragma GCC unroll 8
   for (int64_t v = 0; v < kAcross; ++v) hn::StoreU(totals[v], d, out + v * kLanes<T>);
 }
 
 template <class T>
-void combine(T* out, T start, const T* factors, const T* first, const int64_t* offsets, int64_t depth, int64_t columns) {
+void combine(T* out, T start, const T* factors, const T* first, const int64_t* offsets, int64_t depth,
+             int64_t columns) {
   constexpr int64_t kMany = 8;
   int64_t j = 0;
   for (; j + kMany * kLanes<T> <= columns; j += kMany * kLanes<T>)
@@ -174,12 +177,14 @@ void combine(T* out, T start, const T* factors, const T* first, const int64_t* o
 }
 
 template <class T, int64_t kRows, int64_t kAcross>
-HWY_INLINE void multiply_tile(const PanelProduct<T>& product, Matrix<T> out, Matrix<const T> left, const T* starts, uintptr_t upcoming) {
+HWY_INLINE void multiply_tile(const PanelProduct<T>& product, Matrix<T> out, Matrix<const T> left, const T* starts,
+                              uintptr_t upcoming) {
   const hn::ScalableTag<T> d;
   const auto place = [out](int64_t i) { return out.data + i / kAcross * out.row_stride + i % kAcross * kLanes<T>; };
   std::array<hn::Vec<decltype(d)>, kRows * kAcross> totals;
 #pragma GCC unroll 24
-  for (int64_t i = 0; i < kRows * kAcross; ++i) totals[i] = product.adds ? hn::LoadU(d, place(i)) : hn::Set(d, starts[i / kAcross]);
+  for (int64_t i = 0; i < kRows * kAcross; ++i)
+    totals[i] = product.adds ? hn::LoadU(d, place(i)) : hn::Set(d, starts[i / kAcross]);
   const T* panel = product.panel;
   const uintptr_t upcoming_stride = product.upcoming.row_stride * sizeof(T);
   const int64_t depth = product.sizes.depth;
@@ -215,7 +220,8 @@ void multiply_rows(const PanelProduct<T>& product, int64_t first) {
       copy<T>({edge.data(), kColumns, 1}, out.read_only(), kRows, product.sizes.columns);
     }
     multiply_tile<T, kRows, kAcross>(product, is_whole ? out : Matrix<T>{edge.data(), kColumns, 1},
-                                     product.left.at(first, 0), product.starts != nullptr ? product.starts + first : kZeros.data(), upcoming);
+                                     product.left.at(first, 0),
+                                     product.starts != nullptr ? product.starts + first : kZeros.data(), upcoming);
     if (!is_whole) copy<T>(out, {edge.data(), kColumns, 1}, kRows, product.sizes.columns);
   }
   if constexpr (kRows > 1) {

@@ -1,4 +1,5 @@
-// Lets a plain loop use AVX2 or AVX-512 where the processor has it. No multiplication is fused, so results stay the same.
+// Lets a plain loop use AVX2 or AVX-512 where the processor has it. No multiplication is fused, so results stay the
+// same.
 #pragma once
 
 #include <hwy/targets.h>

@@ -69,6 +69,9 @@ class Backend {
   /// Returns the bytes of scratch memory that it took, or nothing if it has written nothing and left the chain to the
   /// executor. No index has been checked. After a refusal the executor runs the nodes one by one, for the exact error.
   virtual std::optional<int64_t> run_chain(const Chain& /*chain*/, const Fusion& /*fusion*/) { return std::nullopt; }
+  /// May give a ref that has no kernel its results by a quicker way than calling its rule's ops one by one. The call
+  /// may not have been planned, and no index has been checked. False if it has left the call alone.
+  virtual bool run_fused(Call& /*call*/, const Fusion& /*fusion*/) { return false; }
   /// The form in which the backend takes whole graphs to plan them, or null if it takes none.
   virtual const Target* plan_target() const { return nullptr; }
   /// An `unsupported` error if it has no plan for this graph.

@@ -7,7 +7,8 @@ namespace primref::cpu {
 /// The tuned kernels for the host. Their results repeat bit for bit at any number of threads.
 Backend& backend();
 
-/// The most threads that one kernel uses; at first, what OpenMP would use. OpenMP's own setting is left alone.
+/// The most threads that one kernel uses; at first, what OpenMP would use, within a container's CPU quota.
+/// OpenMP's own setting is left alone.
 void set_num_threads(int count);
 int num_threads();
 /// From here on, a forked child uses one thread. The kernels ask for this when they first start threads. Ask sooner if

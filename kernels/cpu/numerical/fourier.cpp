@@ -182,7 +182,7 @@ void transform_by_chirp(Builder& b, const Tensor& out, const Tensor& in, Directi
   }
   transform<T>(b, filter, filter, {.scale = direction.scale / static_cast<double>(padded)});
   const Tensor signals = full(b, with_size(in.shape(), in.rank() - 1, padded), 0, in.dtype());
-  const Tensor start = slice(b, signals, -1, 0, length);
+  const Tensor start = corner(b, signals, in.shape());
   copy_(b, start, mul(b, in, chirp));
   transform<T>(b, signals, signals, {});
   b("mul_.Tensor", {signals, filter});

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Leaves a manylinux_2_28 wheel in dist/: `portable_wheel.sh [PYTHON_VERSION]`. The compiler, glibc's headers and the
+# Leaves a manylinux_2_28 wheel in dist/: `portable_wheel.sh [PYTHON_VERSION]`. The compiler, glibc's headers and most
 # libraries come from conda-forge, since Debian's need a newer glibc.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -24,7 +24,12 @@ environment() {
 
 # The versions are the nearest to Debian 12's, with which primref is tested.
 environment "$toolchain" gxx=12 sysroot_linux-64=2.28 binutils patchelf pkg-config llvmdev=14 zlib ncurses fmt=9.1 libzip \
-  libhwy=1.1 cli11=2.3 dlpack=0.8 nlohmann_json=3.11
+  cli11=2.3 dlpack=0.8 nlohmann_json=3.11
+# conda-forge has no protozero, and its Highway needs a newer libgcc than these systems have. Debian's needs none.
+ln -sfn --target-directory "$toolchain/include" /usr/include/{protozero,hwy}
+cp -a /usr/lib/x86_64-linux-gnu/libhwy.so* "$toolchain/lib"
+sed -e "s|^prefix=.*|prefix=$toolchain|" -e 's|/x86_64-linux-gnu||' /usr/lib/x86_64-linux-gnu/pkgconfig/libhwy.pc \
+  >"$toolchain/lib/pkgconfig/libhwy.pc"
 environment "$interpreter" "python=$version" pip
 "$interpreter/bin/python" -m pip install --quiet --requirement requirements-dev.txt auditwheel wheel
 

@@ -2,6 +2,7 @@
 
 #include <llvm/ADT/SmallString.h>
 #include <llvm/ADT/StringExtras.h>
+#include <llvm/Support/CachePruning.h>
 #include <llvm/Support/FileSystem.h>
 #include <llvm/Support/Path.h>
 #include <llvm/Support/SHA256.h>
@@ -16,7 +17,16 @@ constexpr size_t kKeyDigits = 32;
 std::optional<Path> place_of(const std::string& key) {
   llvm::SmallString<128> folder;
   if (!llvm::sys::path::cache_directory(folder) || !llvm::sys::path::is_absolute(folder)) return std::nullopt;
-  return Path(folder.c_str()) / "primref/kernels" / key;
+  // LLVM's pruning removes only files with this prefix.
+  return Path(folder.c_str()) / "primref/kernels" / ("llvmcache-" + key);
+}
+
+/// Removes the entries that were read longest ago. LLVM looks at the folder at most once in twenty minutes.
+void prune(const Path& folder) {
+  llvm::CachePruningPolicy policy;
+  policy.Expiration = std::chrono::days(30);
+  policy.MaxSizeBytes = uint64_t{1} << 30;
+  llvm::pruneCache(folder.string(), policy);
 }
 
 }  // namespace
@@ -43,6 +53,7 @@ void write_cached(const std::string& key, std::string_view contents) {
   // The entries are code that will run, so the folder is the user's alone.
   if (!place || llvm::sys::fs::create_directories(place->parent_path().string(), true, llvm::sys::fs::owner_all))
     return;
+  prune(place->parent_path());
   try {
     write_file(*place, cache_key({key, contents}).append(contents));
   } catch (const Error&) {

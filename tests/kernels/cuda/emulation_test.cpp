@@ -1,3 +1,5 @@
+#include <fcntl.h>
+#include <sys/stat.h>
 // The emulation must expose the faults that a GPU would punish, and the compilers must survive a bad cache.
 #include <primref/io/files.h>
 
@@ -42,7 +44,12 @@ class Variable {
 class EmptyCache {
  public:
   Path folder() const { return home_ / "primref/kernels"; }
-  std::vector<Path> files() const { return {std::filesystem::directory_iterator(folder()), {}}; }
+  Path file(const std::string& key) const { return folder() / ("llvmcache-" + key); }
+  std::vector<Path> files() const {
+    std::vector<Path> entries(std::filesystem::directory_iterator(folder()), {});
+    std::erase(entries, folder() / "llvmcache.timestamp");
+    return entries;
+  }
 
  private:
   TemporaryFolder home_;
@@ -91,14 +98,27 @@ TEST_CASE("an entry of the disk cache is whole, or it is missing", "[cuda]") {
   CHECK_FALSE(read_cached(other));
   CHECK(std::filesystem::status(cache.folder()).permissions() == std::filesystem::perms::owner_all);
 
-  const std::string stored = read_file(cache.folder() / key)->getBuffer().str();
-  write_file(cache.folder() / other, stored);
+  const std::string stored = read_file(cache.file(key))->getBuffer().str();
+  write_file(cache.file(other), stored);
   CHECK_FALSE(read_cached(other));
   for (const std::string& damaged :
        {std::string(), stored.substr(0, 5), stored.substr(0, stored.size() - 1), stored + "x"}) {
-    write_file(cache.folder() / key, damaged);
+    write_file(cache.file(key), damaged);
     CHECK_FALSE(read_cached(key));
   }
+}
+
+TEST_CASE("the disk cache drops what nobody has read for a month", "[cuda]") {
+  const EmptyCache cache;
+  write_cached("stale", "a");
+  write_cached("fresh", "b");
+  const std::array<timespec, 2> long_ago{};
+  for (const Path& path : {cache.file("stale"), cache.folder() / "llvmcache.timestamp"})
+    REQUIRE(utimensat(AT_FDCWD, path.c_str(), long_ago.data(), 0) == 0);
+  write_cached("new", "c");
+  CHECK_FALSE(read_cached("stale"));
+  CHECK(read_cached("fresh") == "b");
+  CHECK(read_cached("new") == "c");
 }
 
 TEST_CASE("compiled kernels come from the disk cache, and a bad cache does no harm", "[cuda]") {

@@ -37,5 +37,5 @@ export PATH=$toolchain/bin:$interpreter/bin:$PATH LLVM_CONFIG=$toolchain/bin/llv
 export PKG_CONFIG_LIBDIR=$toolchain/lib/pkgconfig:$toolchain/share/pkgconfig:$interpreter/lib/pkgconfig
 # Those systems' libstdc++ is too old for C++20, so primref has a hidden copy. fmt's shared library would use theirs.
 export CXXFLAGS="-DFMT_HEADER_ONLY -isystem $toolchain/include"
-export LDFLAGS="-static-libstdc++ -Wl,--exclude-libs,ALL -L$toolchain/lib -Wl,-rpath,$toolchain/lib"
+export LDFLAGS="-static-libstdc++ -Wl,--exclude-libs,ALL -L$toolchain/lib -Wl,-rpath,$toolchain/lib,-rpath-link,$toolchain/lib"
 python tools/build_wheel.py dist --toolchain "$toolchain" --platform manylinux_2_28_x86_64

@@ -100,3 +100,27 @@ def test_version_2_keeps_its_floats_and_named_sizes(name):
     # Seven tenths of the 5 elements, each the mean of the 3 that are not 0.
     assert primref.run(graph, np.array([1, 0, 2, 0, 4.5], np.float32)).tolist() == [2.5] * 3
     assert json.loads(graph.to_json())["version"] == 2
+
+
+@pytest.mark.parametrize("name", ["explicit.json", "explicit_write.json", "padded.json"])
+def test_a_lowered_graph_of_the_second_release_loses_nothing(name):
+    path = V1.with_name("v2") / name
+    written = json.loads(path.read_text())
+    validate(written)
+    assert json.loads(primref.load(path).to_json()) == written
+
+
+def test_the_second_release_s_explicit_graphs_keep_their_meaning():
+    sizes, write = (primref.load(V1.with_name("v2") / name) for name in ("explicit.json", "explicit_write.json"))
+    assert primref.check(sizes, "explicit") == primref.check(write, "explicit") == []
+    assert primref.run(sizes, np.array([1, 0, 2, 0, 4.5], np.float32)).tolist() == [2.5] * 3
+    x = np.arange(6, dtype=np.float32).reshape(3, 2)
+    y, twice = primref.run(write, x=x, at=np.array([2, 2]), k=3)
+    assert (y.tolist(), twice, x.tolist()) == ([3, 8, 10], 6, [[0, 1], [2, 3], [8, 10]])
+
+
+def test_the_second_release_s_padded_output_is_cut_to_its_size():
+    """The graph gives the positive elements and their sum."""
+    graph = primref.load(V1.with_name("v2") / "padded.json")
+    kept, total, *_ = primref.run(graph, np.array([1, -1, 2, 0, 4], np.float32))
+    assert (kept.tolist(), total.tolist()) == ([1, 2, 4], 7)

@@ -52,13 +52,12 @@ def debian_licences(file: str) -> dict[str, str]:
 
 
 def conda_licences(file: str, toolchain: Path) -> dict[str, str]:
-    """Empty if no package of the toolchain has the file."""
+    """Empty if no package of the toolchain has the file and a licence's text. GCC's have none, but Debian's GCC does."""
     for record in toolchain.glob("conda-meta/*.json"):
         package = json.loads(record.read_text())
         if any(f"{toolchain / path}".endswith(f"/{file}") for path in package["files"]):
             texts = sorted(filter(Path.is_file, Path(package["extracted_package_dir"], "info/licenses").rglob("*")))
-            terms = [f"{package['name']} {package['version']}: {package['license']}", *map(Path.read_text, texts)]
-            return {package["name"]: "\n\n".join(terms)}
+            return {package["name"]: "\n\n".join(map(Path.read_text, texts))} if texts else {}
     return {}
 
 

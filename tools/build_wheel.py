@@ -52,7 +52,7 @@ def debian_licences(file: str) -> dict[str, str]:
 
 
 def conda_licences(file: str, toolchain: Path) -> dict[str, str]:
-    """Empty if no package of the toolchain has the file and a licence's text. GCC's have none, but Debian's GCC does."""
+    """Empty unless a package of the toolchain has the file and a licence's text, which GCC's packages lack."""
     for record in toolchain.glob("conda-meta/*.json"):
         package = json.loads(record.read_text())
         if any(f"{toolchain / path}".endswith(f"/{file}") for path in package["files"]):

@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 calls=${1:-5000}
 root=$PWD/build-arm/root
 libraries=libstdc++-12-dev,libgomp1,llvm-14-dev,libtinfo-dev,zlib1g-dev,libfmt-dev,nlohmann-json3-dev,libzip-dev
-libraries+=,libcli11-dev,libdlpack-dev,libhwy-dev
+libraries+=,libprotozero-dev,libcli11-dev,libdlpack-dev,libhwy-dev
 
 # The Arm libraries are unpacked into a folder, since installing them would replace this machine's own.
 if [[ $(cat "$root/packages" 2>/dev/null) != "$libraries" ]]; then

@@ -1,8 +1,9 @@
 """Times ordinary models, with random weights, by one of primref's routes beside the peers that a user would pick.
 
-The route `primref` runs the export on the backend of the device, and `xla` runs its StableHLO. The peers are eager
-PyTorch, on a CPU also ONNX Runtime with `torch.onnx`'s file, and with --compile `torch.compile`. A row's ratio is to
-the fastest of them. On XLA it is to hand-written JAX where that is slower still, since a module can do no better.
+The route `primref` runs the export on the backend of the device, `xla` runs its StableHLO, and `onnx` its ONNX. The
+peers are eager PyTorch, on a CPU also ONNX Runtime with `torch.onnx`'s file, and with --compile `torch.compile`. A
+row's ratio is to the fastest of them. On XLA it is to hand-written JAX where that is slower still, since a module can
+do no better. For `onnx` it is to `torch.onnx`'s file.
 """
 
 import argparse
@@ -96,13 +97,13 @@ def rows_for(on_gpu: bool, seed: int) -> dict[str, Row]:
     }
 
 
-def on_onnx_runtime(program: Any, x: Any) -> Callable[[], Any]:
+def on_onnx_runtime(write: Callable[[Path], Any], x: Any) -> Callable[[], Any]:
     import onnxruntime
 
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = torch.get_num_threads()
     with tempfile.TemporaryDirectory() as folder:
-        torch.onnx.export(program, (), Path(folder, "model.onnx"), verbose=False)
+        write(Path(folder, "model.onnx"))
         runtime = onnxruntime.InferenceSession(Path(folder, "model.onnx"), settings)
     feed = {runtime.get_inputs()[0].name: x.numpy()}
     return lambda: runtime.run(None, feed)[0]
@@ -135,13 +136,15 @@ def contenders(row: Row, options: argparse.Namespace, pool: ThreadPoolExecutor) 
     program = torch.export.export(model, (x,))
     if options.route == "xla":
         calls = on_xla(program, x, row.in_jax, pool)
+    elif options.route == "onnx":
+        calls = {"onnx": on_onnx_runtime(lambda path: primref.torch.to_onnx(program, path), x)}
     else:
         runner = primref.torch.Runner(program, options.device)
         calls = {"primref": lambda: runner(x)}
     calls["eager"] = lambda: model(x)
     if options.device == "cpu":
         with contextlib.suppress(Exception):  # It may not be installed, and it cannot take every model.
-            calls["ONNX Runtime"] = on_onnx_runtime(program, x)
+            calls["ONNX Runtime"] = on_onnx_runtime(lambda path: torch.onnx.export(program, (), path, verbose=False), x)
     if options.compile:
         optimized = torch.compile(model, mode="reduce-overhead" if options.device == "cuda" else None)
         calls["compiled"] = lambda: optimized(x)
@@ -172,6 +175,8 @@ def ratio_of(name: str, row: Row, calls: Calls, options: argparse.Namespace) -> 
     turns = [[seconds(call, on_gpu) for call in calls.values()] for _ in range(3)]
     times = dict(zip(calls, map(statistics.median, zip(*turns, strict=True)), strict=True))
     fastest = min(each for who, each in times.items() if who not in (options.route, BY_HAND))
+    if options.route == "onnx":
+        fastest = times.get("ONNX Runtime", fastest)
     ratio: float = max(fastest, times.get(BY_HAND, 0)) / times[options.route]
     print(
         f"{name:30}{ratio:6.2f}x  " + ", ".join(f"{who} {each * 1e3:.2f} ms" for who, each in times.items()), flush=True
@@ -181,7 +186,7 @@ def ratio_of(name: str, row: Row, calls: Calls, options: argparse.Namespace) -> 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--route", default="primref", choices=["primref", "xla"])
+    parser.add_argument("--route", default="primref", choices=["primref", "xla", "onnx"])
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
     parser.add_argument("--seed", type=int, default=0, help="of the weights; one other than 0 also moves the sizes")
     parser.add_argument("--only", default="", help="the rows that have this in their names")
@@ -191,6 +196,8 @@ def main() -> None:
     )
     options = parser.parse_args()
     rows = {name: row for name, row in rows_for(options.device == "cuda", options.seed).items() if options.only in name}
+    if options.route == "onnx":  # NumPy, through which the runtime is fed, has no bfloat16.
+        rows = {name: row for name, row in rows.items() if row.dtype != torch.bfloat16}
     if not rows:
         parser.error(f"no row has '{options.only}' in its name")
     warnings.simplefilter("ignore")

@@ -3,6 +3,8 @@
 #include <llvm/Support/SaveAndRestore.h>
 #include <primref/graph/effects.h>
 
+#include <cmath>
+
 #include "table.h"
 
 namespace primref::onnx {
@@ -120,6 +122,20 @@ Ssas Function::branch(const Ssa& condition, llvm::function_ref<Ssas()> if_true, 
   const auto first = body({}, [&](llvm::ArrayRef<Ssa>) { return if_true(); });
   const auto second = body({}, [&](llvm::ArrayRef<Ssa>) { return if_false(); });
   return op("If", {condition}, first->outputs, {{"then_branch", first}, {"else_branch", second}});
+}
+
+Ssas Function::repaired_unless_finite(const Ssas& results, const Ssas& operands, llvm::function_ref<Ssas()> repair) {
+  if (!has(OnnxDefect::dropped_nans)) return results;
+  const DType dtype = accumulator(operands.front().dtype);
+  // The runtime adds the constants' part up when it loads the model, if that comes first.
+  Ssas terms = operands;
+  std::ranges::stable_partition(terms, [&](const Ssa& term) { return is_constant(term); });
+  std::optional<Expr> total;
+  for (const Ssa& term : terms) {
+    const Expr sum = op("ReduceSum", {convert(term, dtype)}, dtype, {}, {{"keepdims", int64_t{0}}});
+    total = total ? *total + sum : sum;
+  }
+  return branch((*total)(Basic::abs) < HUGE_VAL, [&] { return results; }, repair);
 }
 
 void add_control_flow(Table& table) {

@@ -1,4 +1,6 @@
 // Non-maximum suppression.
+#include <primref/refs/overlap_bound.h>
+
 #include <cmath>
 
 #include "table.h"
@@ -23,13 +25,11 @@ Ssa suppress(const Step& s) {
   const Expr scores = s.operand("scores");
   const Ssa ranked =
       f.reshape(scores.is_nan().pick(HUGE_VAL, scores(Basic::minimum, largest_finite(scores.dtype))), {1, 1, count});
-  // torchvision compares a float32 overlap with the float64 threshold.
-  const auto rounded = static_cast<float>(threshold);
-  const double limit = rounded > threshold ? std::nextafter(rounded, 0.0F) : rounded;
 
   const Size kept = s.shape().front();
   const Expr chosen = f.op("NonMaxSuppression",
-                           {boxes, ranked, f.vector_of(count), f.constant_tensor(dets.dtype, Size(1), Scalar(limit))},
+                           {boxes, ranked, f.vector_of(count),
+                            f.constant_tensor(dets.dtype, Size(1), Scalar(overlap_bound(threshold, dets.dtype)))},
                            DType::int64, {kept, 3});
   f.bind_symbols(emit::Declared{s.result(), chosen});
   return f.reshape(f.slice(chosen, 1, 2, 1), kept);

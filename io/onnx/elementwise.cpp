@@ -29,13 +29,22 @@ Ssa select(const Expr& condition, const Expr& x, const Expr& y) {
   return where(opposite, x.of(1), x) * where(condition, x.of(1), y);
 }
 
+/// ONNX Runtime's optimizer turns `(1 / x) * y` into `y / x`, also for integers. It does not look through a Max.
+Ssa quotient(Function& f, const Expr& x, const Expr& y) {
+  const bool is_one = x.fill && x.fill->cast_to(x.dtype).equals(1);
+  if (is_one && is_floating(x.dtype)) return f.elementwise("Reciprocal", y, x.dtype);
+  const Expr result = f.elementwise("Div", {x, y}, x.dtype);
+  const bool may_be_one = x.fill ? is_one : same(product(f.unexpanded(x).shape), 1);
+  return may_be_one && f.has(OnnxDefect::reciprocal_fusion) ? result(Basic::maximum, result) : result;
+}
+
 std::string_view operator_for(Basic name, DType dtype) {
   using enum Basic;
   // clang-format off
   static const std::map<Basic, std::string_view> kOnBools{
       {bit_and, "And"}, {bit_or, "Or"}, {bit_xor, "Xor"}, {bit_not, "Not"}, {minimum, "And"}, {maximum, "Or"}, {ne, "Xor"}};
   static const std::map<Basic, std::string_view> kOnNumbers{
-      {add, "Add"}, {subtract, "Sub"}, {multiply, "Mul"}, {divide, "Div"}, {power, "Pow"}, {negate, "Neg"}, {abs, "Abs"},
+      {add, "Add"}, {subtract, "Sub"}, {multiply, "Mul"}, {power, "Pow"}, {negate, "Neg"}, {abs, "Abs"},
       {maximum, "Max"}, {minimum, "Min"}, {bit_and, "BitwiseAnd"}, {bit_or, "BitwiseOr"}, {bit_xor, "BitwiseXor"},
       {bit_not, "BitwiseNot"}, {floor, "Floor"}, {ceil, "Ceil"}, {round_to_even, "Round"}, {exp, "Exp"}, {log, "Log"},
       {sqrt, "Sqrt"}, {sigmoid, "Sigmoid"}, {sin, "Sin"}, {cos, "Cos"}, {tanh, "Tanh"}, {eq, "Equal"}, {lt, "Less"},
@@ -99,9 +108,7 @@ Ssa Function::basic(Basic name, llvm::ArrayRef<Ssa> operands, DType dtype) {
   if (name == Basic::ne && x.id == y.id && is_floating(x.dtype)) return elementwise("IsNaN", x, dtype);
   if (name == Basic::rsqrt)
     return elementwise("Reciprocal", x.to(accumulator(dtype))(Basic::sqrt), accumulator(dtype)).to(dtype);
-  // ONNX Runtime's optimizer would turn `(1 / x) * y` into `y / x`.
-  if (name == Basic::divide && is_floating(dtype) && x.fill && x.fill->equals(1))
-    return elementwise("Reciprocal", y, dtype);
+  if (name == Basic::divide) return quotient(*this, x, y);
   if (name == Basic::sigmoid && has(OnnxDefect::sigmoid_tail)) {
     const Expr wide = x.to(accumulator(dtype));
     return wide.of(1)(Basic::divide, wide(Basic::negate)(Basic::exp) + 1).to(dtype);

@@ -20,6 +20,11 @@ llvm::SmallVector<DType, 4> wider_dtypes(DType dtype) {
   return {int64};
 }
 
+std::string bytes_of(DType dtype, llvm::ArrayRef<Scalar> elements) {
+  const Tensor tensor = make_tensor(dtype, Size(std::ssize(elements)), elements);
+  return {reinterpret_cast<const char*>(tensor.data()), elements.size() * size_of(dtype)};
+}
+
 /// The first opset that has the operator, where that is not the oldest that primref writes.
 int64_t first_opset_of(std::string_view type) { return type == "Gelu" ? 20 : type == "RMSNormalization" ? 23 : 0; }
 
@@ -92,14 +97,15 @@ Expr Function::map(std::string_view type, Ssas inputs, Attributes attributes) {
   return op(type, std::move(inputs), first.dtype, first.shape, std::move(attributes));
 }
 
+Ssa Function::own_constant(DType dtype, Sizes shape, llvm::ArrayRef<Scalar> elements) {
+  initializers.push_back({fresh(dtype, shape), nullptr, bytes_of(dtype, elements)});
+  constants_.insert(initializers.back().value.id);
+  return initializers.back().value;
+}
+
 Ssa Function::constant_tensor(DType dtype, Sizes shape, llvm::ArrayRef<Scalar> elements) {
-  const Tensor tensor = make_tensor(dtype, shape, elements);
-  const std::string_view bytes(reinterpret_cast<const char*>(tensor.data()), elements.size() * size_of(dtype));
-  Ssa& known = small_constants_[fmt::format("{}{}{}", dtype, describe(shape), bytes)];
-  if (!known) {
-    known = initializers.emplace_back(Initializer{fresh(dtype, shape), nullptr, std::string(bytes)}).value;
-    constants_.insert(known.id);
-  }
+  Ssa& known = small_constants_[fmt::format("{}{}{}", dtype, describe(shape), bytes_of(dtype, elements))];
+  if (!known) known = own_constant(dtype, shape, elements);
   return known;
 }
 

@@ -21,6 +21,13 @@ struct Transposition {
   Ints dims;
 };
 
+struct UnbiasedConvolution {
+  std::string_view type;
+  Ssas inputs;
+  Attributes attributes;
+  const Origin* origin = nullptr;
+};
+
 using BodyBuilder = llvm::function_ref<Ssas(llvm::ArrayRef<Ssa> inputs)>;
 
 class Function final : public emit::Function {
@@ -38,6 +45,8 @@ class Function final : public emit::Function {
   /// The same for one result of the first input's type.
   Expr map(std::string_view type, Ssas inputs, Attributes attributes = {});
   Ssa constant_tensor(DType dtype, Sizes shape, llvm::ArrayRef<Scalar> elements);
+  /// The same, but not shared with an equal one.
+  Ssa own_constant(DType dtype, Sizes shape, llvm::ArrayRef<Scalar> elements);
   /// Whether the runtime can compute it when it loads the model.
   bool is_constant(const Ssa& x) const { return constants_.contains(x.id); }
   /// Null unless x is a weight itself.
@@ -54,6 +63,9 @@ class Function final : public emit::Function {
   /// A body whose inputs have these types.
   std::shared_ptr<Body> body(llvm::ArrayRef<Ssa> inputs, BodyBuilder build);
   Ssas branch(const Ssa& condition, llvm::function_ref<Ssas()> if_true, llvm::function_ref<Ssas()> if_false);
+  /// For an operator that may drop or spread a NaN: its `results` if the sum of its `operands` is finite, and else what
+  /// `repair` gives.
+  Ssas repaired_unless_finite(const Ssas& results, const Ssas& operands, llvm::function_ref<Ssas()> repair);
   /// Forgets the sizes that `work` computes or binds.
   Ssas with_own_sizes(llvm::function_ref<Ssas()> work);
   /// Gives a symbol its value, even if it has one.
@@ -101,6 +113,10 @@ class Function final : public emit::Function {
   /// The innermost body, as far as it has been built.
   Body current;
   std::vector<Initializer> initializers;
+  /// The ids of the values that DequantizeLinear has given.
+  llvm::DenseSet<int64_t> dequantized;
+  /// By the id of its result, each convolution that has no bias.
+  llvm::DenseMap<int64_t, UnbiasedConvolution> unbiased_convolutions;
 
  private:
   /// A node as it is given.

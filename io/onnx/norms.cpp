@@ -70,7 +70,7 @@ Ssa normalized_groups(const Norm& n, const Size& groups) {
   return result;
 }
 
-Ssa group_norm(const Norm& n) { return normalized_groups(n, n.s.arg<int64_t>("num_groups")); }
+Ssa group_norm(const Norm& n) { return normalized_groups(n, n.s.arg<int64_t>("group")); }
 
 Ssa instance_norm(const Norm& n) {
   if (!n.s.arg<bool>("use_input_stats") || n.s.optional_operand("running_mean") || n.s.shape().size() < 3) return {};
@@ -96,7 +96,7 @@ void add_norms(Table& table) {
   for (const char* op : {"layer_norm", "native_layer_norm"}) add_norm(table, op, "LayerNormalization", layer_norm);
   for (const char* op : {"batch_norm", "_native_batch_norm_legit_no_training"})
     add_norm(table, op, "BatchNormalization", batch_norm);
-  add_norm(table, "group_norm", "InstanceNormalization", group_norm);
+  add_norm(table, "native_group_norm", "InstanceNormalization", group_norm);
   add_norm(table, "instance_norm", "InstanceNormalization", instance_norm);
   add_norm(table, "rms_norm", "RMSNormalization", rms_norm);
 }

@@ -47,19 +47,11 @@ struct Pool {
   bool is_expressible = true;
 };
 
-/// MaxPool may drop a NaN, and may give a finite number for a window of minus infinity. A second pool finds both, but
-/// runs only if the input's sum is not finite.
-Expr with_extremes_restored(const Pool& pool, const Expr& largest) {
-  Function& f = pool.s.f;
+/// MaxPool may drop a NaN, and may give a finite number for a window of minus infinity. A second pool finds both.
+Ssa with_extremes_restored(const Pool& pool, const Expr& largest) {
   const Expr x = pool.input.to(accumulator(largest.dtype));
-  const Expr sum = f.op("ReduceSum", {x}, x.dtype, {}, {{"keepdims", int64_t{0}}});
-  const auto restored = [&] {
-    const Expr kind = pool.apply("MaxPool", (x > -HUGE_VAL).to(x.dtype) + x.is_nan().to(x.dtype) * 2);
-    return Ssas{kind.is(2).pick(NAN, (kind < 1).pick(-HUGE_VAL, largest))};
-  };
-  return x.of(f.branch(
-                   sum(Basic::abs) < HUGE_VAL, [&] { return Ssas{largest}; }, restored)
-                  .front());
+  const Expr kind = pool.apply("MaxPool", (x > -HUGE_VAL).to(x.dtype) + x.is_nan().to(x.dtype) * 2);
+  return kind.is(2).pick(NAN, (kind < 1).pick(-HUGE_VAL, largest));
 }
 
 Ssas max_pool(const Step& s) {
@@ -68,7 +60,8 @@ Ssas max_pool(const Step& s) {
   // A dilated window may step over all of a short input, and ONNX leaves its result open.
   if (!pool.is_expressible || is_dilated) return declined();
   const Expr largest = pool.apply("MaxPool", pool.input);
-  return {s.f.reshape(s.f.has(OnnxDefect::dropped_nans) ? with_extremes_restored(pool, largest) : largest, s.shape())};
+  const auto repair = [&] { return Ssas{with_extremes_restored(pool, largest)}; };
+  return {s.f.reshape(s.f.repaired_unless_finite({largest}, {pool.input}, repair).front(), s.shape())};
 }
 
 Ssas average_pool(const Step& s) {

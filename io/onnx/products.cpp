@@ -20,9 +20,12 @@ Ssa gemm(Function& f, const Ssa& left, const Ssa& right, const Ssa& bias, bool t
   const Size columns = right.shape[transposes_right ? 0 : 1];
   const Transposition origin = f.transposition_of(right);
   Ssas inputs{left, origin.source};
-  if (bias) inputs.push_back(f.unexpanded(bias));
-  return f.op("Gemm", inputs, left.dtype, {left.shape.front(), columns},
-              {{"transB", int64_t{transposes_right == (origin.dims.front() == 0)}}});
+  // ONNX Runtime multiplies integers only if the bias is apart, or if the result is quantized too.
+  const bool adds_bias = bias && !f.dequantized.contains(origin.source.id);
+  if (adds_bias) inputs.push_back(f.unexpanded(bias));
+  const Expr product = f.op("Gemm", inputs, left.dtype, {left.shape.front(), columns},
+                            {{"transB", int64_t{transposes_right == (origin.dims.front() == 0)}}});
+  return bias && !adds_bias ? product + f.expand(bias, product.shape) : product;
 }
 
 /// Gemm reads the weight as it is stored, so neither the writer nor the runtime has to transpose it.
@@ -64,14 +67,31 @@ Ssas convolution(const Step& s, bool is_transposed) {
   };
   Ssas inputs{f.reshape(s.self(), batched(s.self().shape)), weight};
   if (const Ssa bias = s.optional_operand("bias")) inputs.push_back(bias);
-  return {f.reshape(f.op(is_transposed ? "ConvTranspose" : "Conv", inputs, s.dtype(), batched(s.shape()), attributes),
-                    s.shape())};
+  const std::string_view type = is_transposed ? "ConvTranspose" : "Conv";
+  const Ssa result = f.op(type, inputs, s.dtype(), batched(s.shape()), attributes);
+  if (!s.optional_operand("bias")) f.unbiased_convolutions[result.id] = {type, inputs, attributes, s.node.origin.get()};
+  return {f.reshape(result, s.shape())};
+}
+
+/// The explicit form takes the bias out of a convolution, and this puts it back.
+Ssa add(const Step& s) {
+  Function& f = s.f;
+  const auto found = f.unbiased_convolutions.find(s.self().id);
+  const Ssa term = f.unexpanded(s.operand("other"));
+  const bool is_bias = found != f.unbiased_convolutions.end() && s.node.origin &&
+                       found->second.origin == s.node.origin.get() &&
+                       same(term.shape, with_size(Shape(s.shape().size(), 1), 1, s.shape()[1]));
+  if (!is_bias) return s.self() + s.operand("other");
+  UnbiasedConvolution call = found->second;
+  call.inputs.push_back(f.reshape(term, s.shape()[1]));
+  return f.op(call.type, call.inputs, s.dtype(), s.shape(), call.attributes);
 }
 
 }  // namespace
 
 void add_products(Table& table) {
   for (const char* op : {"mm", "bmm", "mm.dtype", "bmm.dtype"}) table.add(op, matrix_product);
+  table.add("add.Tensor", add);
   add_layer(table, "linear", "Gemm", linear);
   add_layer(table, "addmm", "Gemm", addmm);
   add_layer(table, "convolution", "Conv", [](const Step& s) {

@@ -9,9 +9,9 @@ namespace primref {
 namespace {
 
 /// In the order of `OnnxDefect`.
-constexpr auto kDefectNames =
-    std::to_array<std::string_view>({"division_overflow", "dropped_nans", "float64_sine", "integer_reductions",
-                                     "scatter_nd_reduction", "sigmoid_tail", "where_zero_sign", "zero_points"});
+constexpr auto kDefectNames = std::to_array<std::string_view>(
+    {"division_overflow", "dropped_nans", "float64_sine", "integer_reductions", "reciprocal_fusion",
+     "scatter_nd_reduction", "sigmoid_tail", "where_zero_sign", "zero_points"});
 
 constexpr std::string_view kDefaultProfile =
 #include "onnx_runtime.json.inc"
@@ -89,7 +89,7 @@ OnnxProfile onnx_profile_from_json(std::string_view text, const Registry& ops) {
 OnnxProfile load_onnx_profile(const std::string& name_or_path, const Registry& ops) {
   if (const OnnxProfile* built_in = onnx::built_in_profile(name_or_path)) return *built_in;
   const std::string name = load_target(name_or_path, ops).name;
-  if (std::error_code ignored; !std::filesystem::exists(name_or_path, ignored))
+  if (std::error_code ignored; !std::filesystem::is_regular_file(name_or_path, ignored))
     fail(ErrorKind::value, "ONNX is written for 'onnx', 'onnx-plain', 'onnx-tensorrt' or a target file, not '{}'",
          name);
   const auto file = read_file(name_or_path);

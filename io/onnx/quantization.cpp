@@ -19,8 +19,9 @@ std::optional<std::vector<Scalar>> known_values(const Step& s, std::string_view 
   const Input* weight = s.f.weight_of(s.operand(parameter));
   if (weight == nullptr || !has_data(*weight)) return std::nullopt;
   const Tensor& declared = weight->value.tensor();
-  const Elements elements(
-      Tensor(declared.dtype(), {declared.numel()}, {1}, 0, std::make_shared<Storage>(emit::packed_weights(*weight))));
+  const Tensor flat(declared.dtype(), {declared.numel()}, {1}, 0,
+                    std::make_shared<Storage>(emit::packed_weights(*weight)));
+  const Elements elements(flat);
   std::vector<Scalar> values;
   for (int64_t i = 0; i < declared.numel().value(); ++i) values.push_back(elements.scalar(i));
   return values;
@@ -42,7 +43,8 @@ Ssas parameters_of(const Step& s, DType levels) {
   };
   const auto is_usual = [](const Scalar& scale) { return std::isnormal(static_cast<float>(scale.as<double>())); };
   if (!llvm::all_of(*zeros, fits) || !llvm::all_of(*scales, is_usual)) return {};
-  return {s.f.constant_tensor(DType::float32, shape, *scales), s.f.constant_tensor(levels, shape, *zeros)};
+  // ONNX Runtime rewrites the zero points of each weight, and fails if two weights share theirs.
+  return {s.f.own_constant(DType::float32, shape, *scales), s.f.own_constant(levels, shape, *zeros)};
 }
 
 Ssa convert_linearly(const Step& s, std::string_view type, DType levels) {
@@ -66,7 +68,9 @@ Ssa quantize(const Step& s) {
 }
 
 Ssa dequantize(const Step& s) {
-  return s.dtype() == DType::float32 ? convert_linearly(s, "DequantizeLinear", s.self().dtype) : Ssa();
+  Ssa floats = s.dtype() == DType::float32 ? convert_linearly(s, "DequantizeLinear", s.self().dtype) : Ssa();
+  s.f.dequantized.insert(floats.id);
+  return floats;
 }
 
 }  // namespace

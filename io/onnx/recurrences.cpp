@@ -77,7 +77,8 @@ Ssas recurrence(const Step& s, const Cell& cell) {
   }
   Ssas results{f.transpose(sequence, time_first)};
   for (const Ssas& per_layer : last_states) results.push_back(f.concatenate(per_layer, 0));
-  return results;
+  // The runtime clips the input of each gate, which drops a NaN.
+  return f.repaired_unless_finite(results, s.operands(), [&] { return f.by_rule(s.node); });
 }
 
 }  // namespace

@@ -58,7 +58,9 @@ Ssa resize(const Step& s, std::string_view mode) {
   const std::string_view coordinates = is_nearest ? "asymmetric" : aligns_corners ? "align_corners" : "half_pixel";
   Attributes attributes{{"mode", mode}, {"coordinate_transformation_mode", coordinates}};
   if (is_nearest) attributes.push_back({"nearest_mode", std::string_view("floor")});
-  return f.op("Resize", {x, Ssa(), Ssa(), f.vector_of(s.shape())}, x.dtype, s.shape(), attributes);
+  Ssa resized = f.op("Resize", {x, Ssa(), Ssa(), f.vector_of(s.shape())}, x.dtype, s.shape(), attributes);
+  // A neighbour with a weight of 0 may be read by one and not by the other, which shows if it is not finite.
+  return is_nearest ? resized : f.repaired_unless_finite({resized}, {x}, [&] { return f.by_rule(s.node); }).front();
 }
 
 }  // namespace

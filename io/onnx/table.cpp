@@ -2,6 +2,13 @@
 
 namespace primref::onnx {
 
+namespace {
+
+/// These parameters only repeat what an operand's shape says, so no row reads them.
+constexpr auto kImpliedSizes = std::to_array<std::string_view>({"N", "C", "HxW"});
+
+}  // namespace
+
 const Table& table() {
   static const Table kTable = [] {
     Table made = emit::with_shared_rows<Function>();
@@ -19,7 +26,9 @@ void add_layer(Table& table, std::string_view op, std::string_view type, std::fu
     bool suits = is_floating(s.dtype()) && s.self().dtype == s.dtype() && s.f.takes(type, s.dtype()) &&
                  !same(product(s.shape()), 0);
     s.node.for_each_operand([&](const Tensor& operand) { suits = suits && !same(operand.numel(), 0); });
-    for (const Value& arg : s.node.args) arg.for_each_symbol([&](const Size&) { suits = false; });
+    for (const auto& [parameter, arg] : llvm::zip(s.node.op->signature.parameters, s.node.args)) {
+      if (!llvm::is_contained(kImpliedSizes, parameter.name)) arg.for_each_symbol([&](const Size&) { suits = false; });
+    }
     return suits ? row(s) : declined();
   });
 }

@@ -296,7 +296,7 @@ void add_upsampling(Registry& ops, Kind kind) {
                     : kind.interpolates() ? "Resizes by interpolating between neighbours."
                                           : "Resizes by repeating or skipping elements.";
   for (const std::string& overload : {name + ".vec", name}) {
-    add_planned(
+    Op& op = add_planned(
         ops, overload, doc,
         [=](Call& call, Checker& m, const Tensor& input) {
           return upsample_meta(m, {call, kind, input});
@@ -304,6 +304,8 @@ void add_upsampling(Registry& ops, Kind kind) {
         [=](Call& call, Builder& b, const Tensor& input) {
           return upsample(b, {call, kind, input});
         });
+    // See `has_shortcut`.
+    op.depends_on_strides = kind.method == Method::nearest && kind.axes > 1;
   }
   add_planned(
       ops, name + "_backward", fmt::format("The gradient of `{}`.", name),

@@ -7,15 +7,20 @@
 namespace primref {
 namespace {
 
-/// In order of score, each box that is still there removes the later ones that overlap it too much.
-Tensor nms(Builder& b, const Term& dets, const Term& scores, double threshold) {
+Tensor nms_meta(Checker& m, const Tensor& dets, const Tensor& scores) {
   if (dets.rank() != 2 || scores.rank() != 1) fail("dets {} and scores {} must have 2 dims and 1", dets, scores);
-  require(b, equal_sizes(dets.shape(), {scores.size(0), 4}), "dets {} must have four coordinates for each of scores {}",
-          dets, scores);
+  m.require(equal_sizes(dets.shape(), {scores.size(0), 4}), "dets {} must have four coordinates for each of scores {}",
+            dets, scores);
   require_same_dtype(dets, "scores", scores);
-  if (same(dets.numel(), 0)) return empty(b, Size(0), DType::int64);
+  if (same(dets.numel(), 0)) return Tensor::fresh(DType::int64, Size(0));
   require_floats(dets);
   if (is_half(dets.dtype())) fail("dets {} must be in single or double precision", dets);
+  return Tensor::fresh(DType::int64, m.unknown_count(scores.size(0)));
+}
+
+/// In order of score, each box that is still there removes the later ones that overlap it too much.
+Tensor nms(Builder& b, const Term& dets, const Term& scores, double threshold) {
+  if (same(dets.numel(), 0)) return empty(b, Size(0), DType::int64);
   const Term order = scores.results("sort", {0, true})[1];
   const Term boxes = dets.at(0, order);
   const Term low = boxes.sliced(1, 0, 2).copied();
@@ -37,10 +42,11 @@ Tensor nms(Builder& b, const Term& dets, const Term& scores, double threshold) {
 }  // namespace
 
 void define_detection(Registry& ops) {
-  add_composite(ops, {.signature = "torchvision::nms(Tensor dets, Tensor scores, float iou_threshold) -> Tensor",
-                      .doc = "The boxes that no better box overlaps too much, best first.",
-                      .rule = nms,
-                      .gives_positions = true});
+  ops.add({.signature = "torchvision::nms(Tensor dets, Tensor scores, float iou_threshold) -> Tensor",
+           .doc = "The boxes that no better box overlaps too much, best first.",
+           .meta = nms_meta,
+           .rule = nms,
+           .gives_positions = true});
 }
 
 }  // namespace primref

@@ -45,7 +45,7 @@ def main() -> int:
     cli = argparse.ArgumentParser(prog="./dev sweep", description=__doc__)
     cli.add_argument("suite", choices=["opinfo", "zoo", "zoo-dynamic", *compiled.SUITES])
     cli.add_argument("pattern", nargs="?", default="", help="only the names that this regular expression finds")
-    cli.add_argument("--to", action="append", help="a target; prims by default")
+    cli.add_argument("--to", action="append", help="a target; prims by default. onnx runs on ONNX Runtime")
     cli.add_argument("--backend", default="cpu", help="that runs the lowered exports: cpu, reference or cuda-emulated")
     cli.add_argument("--seed", type=int, default=0)
     cli.add_argument("--saved", action="store_true", help="export nothing new")

@@ -29,6 +29,17 @@ def compare(actual: Any, expected: Any, scales: bool) -> None:
     torch.testing.assert_close(actual, expected, equal_nan=True, **tolerance)
 
 
+def on_onnx_runtime(graph: primref.Graph, profile: str, inputs: Any, expected: Any) -> list[Any]:
+    """The outputs alone. The model has complex numbers as pairs, and gives the new values of written inputs too."""
+    from primref.conform.arrays import as_array, as_tensor
+    from primref.conform.onnx import load
+
+    pairs = [torch.view_as_real(x.resolve_conj()) if x.is_complex() else x for x in inputs]
+    arrays = load(primref.to_onnx(graph, to=profile))([as_array(primref.from_dlpack(x)) for x in pairs])
+    outputs = [torch.from_dlpack(as_tensor(y)) for y in arrays]
+    return [torch.view_as_complex(y) if like.is_complex() else y for y, like in zip(outputs, expected, strict=False)]
+
+
 def problem_with(path: Path, target: str, backend: str, scales: bool) -> str:
     """Empty if there is none."""
     inputs, expected = torch.load(path.with_suffix(".answer"))
@@ -38,7 +49,10 @@ def problem_with(path: Path, target: str, backend: str, scales: bool) -> str:
         left |= {misfit.node.op for misfit in primref.check(graph, target)}
         if left:
             return "unknown " + " ".join(sorted(left))
-        outputs = [torch.from_dlpack(x) for x in tree_leaves(primref.run(graph, *inputs, backend=backend))]
+        if target.startswith("onnx"):
+            outputs = on_onnx_runtime(graph, target, inputs, expected)
+        else:
+            outputs = [torch.from_dlpack(x) for x in tree_leaves(primref.run(graph, *inputs, backend=backend))]
     except Exception as error:
         return f"refused {error}"
     try:

@@ -12,9 +12,10 @@ namespace primref {
 /// A way in which a runtime gives other results than PyTorch, and which the writer can work around.
 enum class OnnxDefect : uint8_t {
   division_overflow,     ///< Dividing the least integer by -1 ends the process.
-  dropped_nans,          ///< ReduceMax, ReduceMin, MaxPool and the scatters by max and min can drop a NaN.
+  dropped_nans,          ///< ReduceMax, ReduceMin, MaxPool, LSTM, GRU and some scatters can drop a NaN.
   float64_sine,          ///< Sin and Cos in float64 lose their digits near a zero.
   integer_reductions,    ///< ReduceSum and ReduceProd of integers round or saturate.
+  reciprocal_fusion,     ///< The optimizer turns `(1 / x) * y` into `y / x`.
   scatter_nd_reduction,  ///< ScatterND has no reductions, or loses terms at repeated indices.
   sigmoid_tail,          ///< Sigmoid has no correct digits far below 0.
   where_zero_sign,       ///< Where turns -0 into 0.

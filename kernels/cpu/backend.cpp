@@ -1,4 +1,5 @@
 #include <primref/kernels/cpu/backend.h>
+#include <primref/refs/refs.h>
 
 #include <atomic>
 
@@ -38,7 +39,9 @@ class CpuBackend : public Backend {
     return (scatters ? scatter_in_blocks : fill_in_blocks)(chain, fusion.block_bytes);
   }
 
-  bool run_fused(Call& call, const Fusion& fusion) override { return chained_rules_->run(call, fusion); }
+  bool run_fused(Call& call, const Fusion& fusion) override {
+    return &call.op == &lstm_ ? run_lstm(call) : chained_rules_->run(call, fusion);
+  }
 
   bool in_range(const Tensor& index, int64_t low, int64_t high) override {
     const bool is_usual = index.dtype() == DType::int32 || index.dtype() == DType::int64;
@@ -71,6 +74,7 @@ class CpuBackend : public Backend {
 
  private:
   std::optional<ChainedRules> chained_rules_;
+  const Op& lstm_ = builtin_ops().at("lstm.input");
 };
 
 }  // namespace

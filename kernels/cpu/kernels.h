@@ -69,6 +69,9 @@ void map_curve(Curve curve, const Tensor& out, const Tensor& x);
 std::optional<int64_t> fill_in_blocks(const Chain& chain, int64_t block_bytes);
 std::optional<int64_t> scatter_in_blocks(const Chain& chain, int64_t block_bytes);
 
+/// For `lstm.input`. See `Backend::run_fused`.
+bool run_lstm(Call& call);
+
 /// See `Backend::add_gathered`.
 bool add_gathered_rows(const Tensor& self, const Tensor& to, const Tensor& table, const Tensor& from);
 

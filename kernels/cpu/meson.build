@@ -43,6 +43,7 @@ cpu_lib = static_library(
     'layers/grid.cpp',
     'layers/integer_products.cpp',
     'layers/interpolation.cpp',
+    'layers/lstm.cpp',
     'layers/max_pool.cpp',
     'layers/normalizations.cpp',
     'layers/products.cpp',

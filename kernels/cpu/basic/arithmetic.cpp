@@ -54,17 +54,33 @@ float truncated_remainder(float x, float y) {
   return std::copysign(static_cast<float>(x - quotient * y), x);
 }
 
-constexpr auto kRemainder = []<Real T>(T x, T y) {
-  if constexpr (std::is_same_v<T, float>) {
-    const float rest = truncated_remainder(x, y);
-    return functors::was_rounded_up(rest, y) ? rest + y : rest;
-  } else {
-    return functors::remainder(x, y);
+double truncated_remainder(double x, double y) { return std::fmod(x, y); }
+
+constexpr auto kTruncatedQuotient = []<Real T>(T x, T y) {
+  if constexpr (std::is_integral_v<T>) {
+    // Doubles are divided several times as fast, and the quotient of two that are this small is cut to the right
+    // integer.
+    const auto is_small = [](int64_t value) { return static_cast<uint64_t>(value) + (1ULL << 52) < 1ULL << 53; };
+    if (is_small(x) && is_small(y))
+      return static_cast<T>(static_cast<int64_t>(static_cast<double>(x) / static_cast<double>(y)));
   }
+  return functors::div_trunc(x, y);
+};
+
+template <std::integral T>
+T truncated_remainder(T x, T y) {
+  return functors::sub(x, functors::mul(kTruncatedQuotient(x, y), y));
+}
+
+constexpr auto kRemainder = []<Real T>(T x, T y) {
+  const T rest = truncated_remainder(x, y);
+  return functors::was_rounded_up(rest, y) ? functors::plus(rest, y) : rest;
 };
 
 constexpr auto kFlooredQuotient = []<Real T>(T x, T y) {
-  if constexpr (std::is_same_v<T, float>) {
+  if constexpr (std::is_integral_v<T>) {
+    return functors::sub(kTruncatedQuotient(x, y), T{functors::was_rounded_up(truncated_remainder(x, y), y)});
+  } else if constexpr (std::is_same_v<T, float>) {
     if (std::isfinite(x) && std::isfinite(y)) return static_cast<float>(std::floor(double{x} / y));
   }
   return functors::div_floor(x, y);
@@ -87,20 +103,27 @@ void division_kernel(Call& call, const Value& /*self*/, const Value& other, std:
   if (divides_by_zero(call, operands)) return call.op.loop(call);
   if (mode == "floor") return map_pairs(operands, kFlooredQuotient);
   // A quotient in half precision is rounded before it is cut, unless the divisor is a single number.
-  if (mode && (!is_half(operands.common) || is_one_number(other)))
-    return map_pairs(operands, []<Real T>(T x, T y) { return functors::div_trunc(x, y); });
+  if (mode && (!is_half(operands.common) || is_one_number(other))) return map_pairs(operands, kTruncatedQuotient);
   map_pairs(operands, kQuotient);
   if (mode) map_each(operands.out, operands.out, []<std::same_as<float> T>(T x) { return std::trunc(x); });
 }
 
-void float_powers(float* out, Lines<float> x, Lines<float> y, float /*constant*/, int64_t lines, int64_t length) {
+template <BoundedCurve kCurve>
+void float_pairs(float* out, Lines<float> x, Lines<float> y, float /*constant*/, int64_t lines, int64_t length) {
   for (int64_t line = 0; line < lines; ++line)
-    raise_floats(out + line * length, x.data + line * x.pitch, y.data + line * y.pitch, y.repeats, length);
+    apply_curve(kCurve, out + line * length, x.data + line * x.pitch, y.data + line * y.pitch, y.repeats, length);
+}
+
+void angle_kernel(Call& call) {
+  const Operands operands(call);
+  if (accumulator(operands.common) == DType::float32)
+    return operands.map<float, float>(float_pairs<BoundedCurve::atan2>);
+  map_pairs<Vectors::no>(operands, []<std::same_as<double> T>(T y, T x) { return functors::atan2(y, x); });
 }
 
 void power_kernel(Call& call) {
   const Operands operands(call);
-  if (accumulator(operands.common) == DType::float32) return operands.map<float, float>(float_powers);
+  if (accumulator(operands.common) == DType::float32) return operands.map<float, float>(float_pairs<BoundedCurve::pow>);
   map_pairs<Vectors::no>(operands, []<class T>(T x, T y) { return functors::pow(x, y); });
 }
 
@@ -121,6 +144,7 @@ void power_by_number_kernel(Call& call, const Result& out, const Value& self, co
     return map_each(out, x, []<std::floating_point T>(T x) { return functors::sqrt(x); });
   if (power == -0.5 && takes_roots)
     return map_each(out, x, []<std::floating_point T>(T x) { return static_cast<T>(1 / functors::sqrt(double{x})); });
+  if (power == 1.0) return copy_(call.builder, out, x);
   if (power == 3.0) return map_each(out, x, []<std::floating_point T>(T x) { return x * x * x; });
   if (power == -1.0) return map_each(out, x, []<std::floating_point T>(T x) { return 1 / x; });
   power_kernel(call);
@@ -162,9 +186,7 @@ void add_arithmetic(AddKernel add) {
   add("pow.Tensor_Scalar", {.run = power_by_number_kernel, .accepts = raises_numbers});
   add("pow.Tensor_Tensor", {.run = power_kernel, .accepts = raises_numbers});
   add("pow.Scalar", {.run = power_kernel, .accepts = raises_number});
-  add("atan2", {.run = [](Call& call) {
-        map_pairs<Vectors::no>(Operands(call), []<std::floating_point T>(T y, T x) { return functors::atan2(y, x); });
-      }});
+  add("atan2", {.run = angle_kernel});
 
   constexpr auto kMaximum = []<Real T>(T x, T y) { return kLarger(x, y); };
   constexpr auto kMinimum = []<Real T>(T x, T y) { return kSmaller(x, y); };

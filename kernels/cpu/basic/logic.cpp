@@ -28,13 +28,20 @@ bool keeps_bits(T count) {
   return static_cast<std::make_unsigned_t<T>>(count) < kBits<T>;
 }
 
+// Vectors have no shift of bytes, so those are multiplied.
+
 constexpr auto kLeftShift = []<std::integral T>(T x, T count) {
-  return keeps_bits(count) ? static_cast<T>(functors::wrapping(x) << (count & (kBits<T> - 1))) : T{0};
+  const auto places = static_cast<T>(count & (kBits<T> - 1));
+  if constexpr (sizeof(T) == 1) return static_cast<T>(x * static_cast<T>(keeps_bits(count) ? 1 << places : 0));
+  return keeps_bits(count) ? static_cast<T>(functors::wrapping(x) << places) : T{0};
 };
 
 constexpr auto kRightShift = []<std::integral T>(T x, T count) {
-  constexpr T kFurthest = std::is_signed_v<T> ? kBits<T> - 1 : kBits<T>;
-  return static_cast<T>(x >> (keeps_bits(count) ? count : kFurthest));
+  if constexpr (sizeof(T) == 1) {
+    const auto factor = static_cast<uint16_t>(256 >> std::min(count, T{9}));
+    return static_cast<T>(static_cast<uint16_t>(x * factor) >> 8);
+  }
+  return static_cast<T>(x >> (keeps_bits(count) ? count : kBits<T> - 1));
 };
 
 constexpr auto kExclusiveOr = []<std::integral T>(T x, T y) { return functors::bitwise_xor(x, y); };

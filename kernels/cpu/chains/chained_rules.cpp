@@ -85,7 +85,11 @@ ChainedRules::ChainedRules(const Backend& backend) {
   }
   for (const char* op : {"scaled_dot_product_attention", "_scaled_dot_product_flash_attention_for_cpu"})
     estimates_[&ops.at(op)] = all_pairs;
-  for (const char* op : {"grid_sampler_2d", "grid_sampler_3d"}) estimates_[&ops.at(op)] = largest_operand;
+  // These are mostly elementwise too, but have no kind that says so.
+  for (const char* op : {"grid_sampler_2d", "grid_sampler_3d", "mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss",
+                         "soft_margin_loss", "binary_cross_entropy", "binary_cross_entropy_with_logits", "kl_div",
+                         "mse_loss_backward", "smooth_l1_loss_backward", "huber_loss_backward", "glu"})
+    estimates_[&ops.at(op)] = largest_operand;
 }
 
 bool ChainedRules::run(Call& call, const Fusion& fusion) const {

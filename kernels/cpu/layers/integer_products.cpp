@@ -49,39 +49,59 @@ void pair_neighbours(int32_t* pairs, const Byte* line, int64_t count) {
   if (count % 2 != 0) pairs[count / 2] = pair_of<Byte>(line[count - 1], 0);
 }
 
-/// Joins each two columns of a matrix of bytes into one of pairs. The result is laid out along the same dim.
+/// Joins each two columns of a matrix of bytes into one column of pairs.
 template <class Byte>
-Tensor paired(Builder& b, const Tensor& matrix) {
-  const int64_t rows = matrix.size(0).value();
-  const int64_t depth = matrix.size(1).value();
-  const int64_t half = divide_up(depth, 2);
-  if (!is_contiguous(transposed(matrix))) {
-    const Tensor bytes = packed(b, matrix, matrix.dtype());
-    Tensor pairs = backend().allocate_for(Tensor::fresh(DType::int32, Shape{rows, half}));
-    parallel_for(rows, 3 * depth, [&, loop = widest<int32_t, pair_neighbours<Byte>>()](Range some) {
-      for (int64_t i = some.begin; i < some.end; ++i)
-        loop(pairs.data_as<int32_t>() + i * half, bytes.data_as<Byte>() + i * depth, depth);
-    });
-    return pairs;
+void pair_columns(int32_t* pairs, const Byte* rows, int64_t pitch, int64_t count, int64_t depth) {
+  for (int64_t i = 0; i < count; ++i) pair_neighbours(pairs + i * divide_up(depth, 2), rows + i * pitch, depth);
+}
+
+/// The same with each two rows, into a panel.
+void pair_rows(int32_t* panel, int64_t width, const int8_t* rows, int64_t pitch, int64_t depth, int64_t columns) {
+  for (int64_t k = 0; k < depth; k += 2, panel += width) {
+    // The left factor has zeros for a last row that is missing.
+    pair_lines(panel, rows + k * pitch, rows + std::min(k + 1, depth - 1) * pitch, columns);
+    std::fill(panel + columns, panel + width, 0);
   }
-  const Tensor pairs = backend().allocate_for(Tensor::fresh(DType::int32, Shape{half, rows}));
-  const std::vector<Byte> zeros(rows);
-  parallel_for(half, 6 * rows, [&, loop = widest<int32_t, pair_lines<Byte>>()](Range some) {
-    for (int64_t k = some.begin; k < some.end; ++k) {
-      const Byte* firsts = matrix.data_as<Byte>() + 2 * k * rows;
-      loop(pairs.data_as<int32_t>() + k * rows, firsts, 2 * k + 1 < depth ? firsts + rows : zeros.data(), rows);
-    }
+}
+
+template <class Byte>
+void multiply_bytes(const Tensor& out, const Tensor& left, const Tensor& right) {
+  const PanelLoops<int32_t> loops = panel_loops<int32_t>();
+  const ProductSizes sizes{out.size(0).value(), left.size(1).value(), out.size(1).value()};
+  const int64_t half = divide_up(sizes.depth, 2);
+  const Scratch<int32_t> pairs(sizes.rows * half);
+  parallel_for(sizes.rows, 3 * sizes.depth, [&](Range rows) {
+    widest<int32_t, pair_columns<Byte>>()(&pairs[rows.begin * half], left.data_as<Byte>() + rows.begin * sizes.depth,
+                                          sizes.depth, rows.size(), sizes.depth);
   });
-  return transposed(pairs);
+  const int threads = threads_for_products(sizes.rows * half * sizes.columns);
+  const int64_t across = divide_up(sizes.columns, loops.width);
+  const int64_t down = across >= 2 * threads ? 1 : std::min<int64_t>(threads, sizes.rows);
+  run_tasks(across * down, threads, [&](int64_t tile) {
+    const Range rows = Range{0, sizes.rows}.part(tile % down, down);
+    const Range columns = Range{tile / down, tile / down + 1}.scaled(loops.width, sizes.columns);
+    const Matrix<const int8_t> own = matrix_of<const int8_t>(right).at(0, columns.begin);
+    const Scratch<int32_t> panel(half * loops.width);
+    if (own.column_stride == 1 || columns.size() == 1) {
+      widest<int32_t, pair_rows>()(panel.data(), loops.width, own.data, own.row_stride, sizes.depth, columns.size());
+    } else {
+      const Scratch<int32_t> turned(half * columns.size());
+      widest<int32_t, pair_columns<int8_t>>()(turned.data(), own.data, own.column_stride, columns.size(), sizes.depth);
+      loops.pack(panel.data(), {turned.data(), 1, half}, half, columns.size());
+    }
+    loops.multiply({matrix_of<int32_t>(out).at(rows.begin, columns.begin),
+                    {&pairs[rows.begin * half], half, 1},
+                    panel.data(),
+                    {rows.size(), half, columns.size()},
+                    false,
+                    {panel.data(), 0, 0}});
+  });
 }
 
 void byte_product_kernel(Builder& b, const Result& out, const Tensor& self, const Tensor& mat2) {
-  const Tensor left = self.dtype() == DType::int8 ? paired<int8_t>(b, self) : paired<uint8_t>(b, self);
-  const Tensor right = transposed(paired<int8_t>(b, transposed(mat2)));
-  const ProductSizes sizes{out.size(0).value(), left.size(1).value(), out.size(1).value()};
-  multiply_in_tiles<int32_t>(1, sizes, Update::set, [&](int64_t /*batch*/) {
-    return Product<int32_t>{matrix_of<int32_t>(out), matrix_of<const int32_t>(left), matrix_of<const int32_t>(right)};
-  });
+  const Tensor right = same(mat2.stride(0), 1) ? mat2 : packed(b, mat2, mat2.dtype());
+  const Tensor left = packed(b, self, self.dtype());
+  (self.dtype() == DType::int8 ? multiply_bytes<int8_t> : multiply_bytes<uint8_t>)(out, left, right);
 }
 
 }  // namespace

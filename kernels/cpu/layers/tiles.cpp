@@ -76,6 +76,5 @@ template void multiply_tile(Matrix<float>, Matrix<const float>, Matrix<const flo
 template void multiply_tile(Matrix<double>, Matrix<const double>, Matrix<const double>, ProductSizes, Update);
 template void multiply_in_tiles(int64_t, ProductSizes, Update, llvm::function_ref<Product<float>(int64_t)>);
 template void multiply_in_tiles(int64_t, ProductSizes, Update, llvm::function_ref<Product<double>(int64_t)>);
-template void multiply_in_tiles(int64_t, ProductSizes, Update, llvm::function_ref<Product<int32_t>(int64_t)>);
 
 }  // namespace primref::cpu

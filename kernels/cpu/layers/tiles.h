@@ -24,7 +24,7 @@ struct Product {
   const T* bias = nullptr;
 };
 
-/// Computes `count` products of the same sizes on all threads, for the types that `panel_loops` takes.
+/// Computes `count` products of the same sizes on all threads.
 template <class T>
 void multiply_in_tiles(int64_t count, ProductSizes sizes, Update update, llvm::function_ref<Product<T>(int64_t)> nth);
 

@@ -214,6 +214,7 @@ void transform_real(Builder& b, const Tensor& out, const Tensor& in, double scal
 
 template <class T>
 void transform_dims(Builder& b, const Tensor& out, Tensor in, const Ints& dims, int64_t normalization, bool forward) {
+  if (dims.empty()) copy_(b, out, in);
   for (const int64_t dim : llvm::reverse(dims)) {
     const double scale = std::pow(in.size(dim).typical(), -0.5 * static_cast<double>(normalization));
     is_complex(in.dtype()) ? transform<T>(b, with_last(out, dim), with_last(in, dim), {forward, scale})
@@ -232,13 +233,11 @@ void real_kernel(Builder& b, const Result& out, const Tensor& self, const Ints& 
   complex_kernel(b, out, self, dim, normalization, true);
 }
 
-bool accepts(const Call& call) { return !unpack<Ints>(call.named("dim")).empty(); }
-
 }  // namespace
 
 void add_fourier(AddKernel add) {
-  add("_fft_c2c", {.run = complex_kernel, .accepts = accepts});
-  add("_fft_r2c", {.run = real_kernel, .accepts = accepts});
+  add("_fft_c2c", {.run = complex_kernel});
+  add("_fft_r2c", {.run = real_kernel});
 }
 
 }  // namespace primref::cpu

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "simd/bounded_curves.cpp"
@@ -94,6 +95,21 @@ struct Power {
   static float plain(float x, float y) { return std::pow(x, y); }
 };
 
+struct Angle {
+  using Wide = double;
+  template <class D, class V>
+  static HWY_INLINE auto holds(D d, V up, V across) {
+    return hn::And(hn::IsFinite(up), is_above(d, hn::Abs(across), 0));
+  }
+  template <class D, class V>
+  static HWY_INLINE V of(D d, V up, V across) {
+    const V acute = hn::Atan(d, hn::Abs(hn::Div(up, across)));
+    const V obtuse = hn::Sub(hn::Set(d, std::numbers::pi), acute);
+    return hn::CopySign(hn::IfThenElse(hn::Lt(across, hn::Zero(d)), obtuse, acute), up);
+  }
+  static float plain(float up, float across) { return std::atan2(up, across); }
+};
+
 template <class Function, class T>
 void map(T* out, const T* x, const T* y, bool y_repeats, int64_t count) {
   using Wide = typename Function::Wide;
@@ -153,8 +169,8 @@ void apply_to_doubles(BoundedCurve curve, double* out, const double* x, int64_t 
   if (count > 0) loop(out, x, x, true, count);
 }
 
-void raise_floats(float* out, const float* x, const float* y, bool y_repeats, int64_t count) {
-  if (count > 0) map<Power>(out, x, y, y_repeats, count);
+void apply_to_pairs(BoundedCurve curve, float* out, const float* x, const float* y, bool y_repeats, int64_t count) {
+  if (count > 0) (curve == BoundedCurve::pow ? map<Power, float> : map<Angle, float>)(out, x, y, y_repeats, count);
 }
 
 }  // namespace primref::cpu::HWY_NAMESPACE
@@ -165,7 +181,7 @@ namespace primref::cpu {
 
 HWY_EXPORT(apply_to_floats);
 HWY_EXPORT(apply_to_doubles);
-HWY_EXPORT(raise_floats);
+HWY_EXPORT(apply_to_pairs);
 
 void apply_curve(BoundedCurve curve, float* out, const float* x, int64_t count) {
   HWY_DYNAMIC_DISPATCH(apply_to_floats)(curve, out, x, count);
@@ -175,8 +191,8 @@ void apply_curve(BoundedCurve curve, double* out, const double* x, int64_t count
   HWY_DYNAMIC_DISPATCH(apply_to_doubles)(curve, out, x, count);
 }
 
-void raise_floats(float* out, const float* x, const float* y, bool y_repeats, int64_t count) {
-  HWY_DYNAMIC_DISPATCH(raise_floats)(out, x, y, y_repeats, count);
+void apply_curve(BoundedCurve curve, float* out, const float* x, const float* y, bool y_repeats, int64_t count) {
+  HWY_DYNAMIC_DISPATCH(apply_to_pairs)(curve, out, x, y, y_repeats, count);
 }
 
 }  // namespace primref::cpu

@@ -60,14 +60,15 @@ void add_tiles(const Dots<T>& dots, int64_t i, int64_t j) {
     std::array<T, kRows * kColumns> sums;
 #pragma GCC unroll 16
     for (int64_t t = 0; t < kRows * kColumns; ++t) sums[t] = hn::GetLane(hn::SumOfLanes(d, totals[t]));
+    for (int64_t t = 0; whole < depth && t < kRows * kColumns; ++t) {
 #pragma GCC unroll 1
+      for (int64_t k = whole; k < depth; ++k)
+        sums[t] += few.at(t / kColumns, 0).data[k] * static_cast<T>(many[t % kColumns][k]);
+    }
+    const Matrix<T> out = dots.out.at(i, j);
+#pragma GCC unroll 16
     for (int64_t t = 0; t < kRows * kColumns; ++t) {
-      const int64_t r = t / kColumns;
-      const int64_t c = t % kColumns;
-      if (j + c >= columns) continue;
-#pragma GCC unroll 1
-      for (int64_t k = whole; k < depth; ++k) sums[t] += few.at(r, 0).data[k] * static_cast<T>(many[c][k]);
-      *dots.out.at(i + r, j + c).data += sums[t];
+      if (j + t / kRows < columns) *out.at(t % kRows, t / kRows).data += sums[t % kRows * kColumns + t / kRows];
     }
   }
   if constexpr (kRows > 1) {

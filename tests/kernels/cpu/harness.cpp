@@ -50,6 +50,21 @@ void require_bits(const Op& op, const Results& actual, const Results& expected) 
   }
 }
 
+void require_close(const Tensor& actual, const Tensor& expected, double tolerance) {
+  REQUIRE(same(actual.shape(), expected.shape()));
+  REQUIRE(has_strides(actual, expected.strides()));
+  const auto found = values_of<Complex>(actual);
+  const auto wanted = values_of<Complex>(expected);
+  const auto* parts = reinterpret_cast<const double*>(found.data());
+  const auto* wanted_parts = reinterpret_cast<const double*>(wanted.data());
+  for (size_t i = 0, count = 2 * found.size(); i < count; ++i) {
+    const double a = parts[i];
+    const double e = wanted_parts[i];
+    if (a != e && !(std::isnan(a) && std::isnan(e)) && !(std::fabs(a - e) <= tolerance))
+      FAIL("element " << i / 2 << " has " << a << ", not " << e);
+  }
+}
+
 std::string text_of(std::string_view op, const Args& args) { return fmt::format("{} {}", op, Value(args)); }
 
 }  // namespace
@@ -151,19 +166,13 @@ void check_close(std::string_view name, const Args& args, double tolerance) {
   INFO(text_of(name, args));
   const Op& op = builtin_ops().at(name);
   EagerBuilder reference(reference_backend());
-  const auto expected = values_of<double>(run(reference, op, args)[0].tensor());
+  const Results expected = run(reference, op, args);
   Results alone;
   in_each_setting([&](Builder& b) {
     if (num_threads() > 1) return require_bits(op, run(b, op, args), alone);
     alone = run(b, op, args);
-    const auto actual = values_of<double>(alone[0].tensor());
-    REQUIRE(actual.size() == expected.size());
-    for (size_t i = 0; i < actual.size(); ++i) {
-      const double a = actual[i];
-      const double e = expected[i];
-      if (a != e && !(std::isnan(a) && std::isnan(e)) && !(std::fabs(a - e) <= tolerance))
-        FAIL("element " << i << " is " << a << ", not " << e);
-    }
+    REQUIRE(alone.size() == expected.size());
+    for (size_t i = 0; i < alone.size(); ++i) require_close(alone[i].tensor(), expected[i].tensor(), tolerance);
   });
 }
 

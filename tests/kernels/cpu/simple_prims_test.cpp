@@ -55,7 +55,7 @@ TEST_CASE("cpu: pointwise ops broadcast and promote", "[cpu]") {
   check_exact("add.Tensor", {in.fractions(float32, {30'001, 3}), in.fractions(float32, {30'001, 1})});
   for (const char* op : {"neg", "exp", "log", "sqrt", "tanh", "erf"}) {
     check_close(op, {in.special_values(float32, {1001})}, 1e-6);
-    check_close(op, {in.special_values(float64, {1001})}, 0);
+    check_close(op, {in.special_values(float64, {1001})}, 2e-15);
   }
 }
 

@@ -1,0 +1,91 @@
+#include <primref/refs/refs.h>
+
+#include "harness.h"
+
+namespace primref::cpu::testing {
+
+using enum DType;
+
+TEST_CASE("cpu: conversions of complex, float8 and wide unsigned dtypes", "[cpu]") {
+  Inputs in;
+  for (const DType rare :
+       {complex64, complex128, float8_e4m3fn, float8_e5m2, float8_e4m3fnuz, float8_e8m0fnu, uint16, uint32}) {
+    const Tensor values = cast(in.b, in.special_values(is_exact(rare) ? int64 : complex128, {203}), rare);
+    for (const DType usual : {boolean, int32, bfloat16, float32, complex64}) {
+      check_close("_to_copy", {values, usual}, 0);
+      check_close("_to_copy", {every_other(in.fractions(usual, {134})), rare}, 0);
+    }
+  }
+  check_exact("clone", {transpose(in.b, in.bits(float32, {301, 259}), 0, 1), MemoryFormat::contiguous_format});
+}
+
+TEST_CASE("cpu: complex arithmetic, and sums with a factor", "[cpu]") {
+  Inputs in;
+  for (const DType dtype : {complex64, complex128}) {
+    const Tensor x = in.whole_numbers(dtype, {3, 67});
+    const Tensor y = in.whole_numbers(dtype, {67});
+    for (const char* op : {"add.Tensor", "sub.Tensor", "mul.Tensor", "div.Tensor", "eq.Tensor"})
+      check_close(op, {x, y}, 1e-6);
+    for (const char* op : {"neg", "abs", "exp", "sqrt"}) check_close(op, {x}, 1e-5);
+    check_close("sum.dim_IntList", {x, Ints{1}}, 0);
+    check_close("cumsum", {x, 0}, 0);
+  }
+  check_close("mul.Tensor", {in.fractions(complex64, {30'011}), in.fractions(complex64, {30'011})}, 1e-6);
+  for (const DType dtype : {uint8, int16, int64, bfloat16, float32, complex64}) {
+    for (const char* op : {"add.Tensor", "sub.Tensor"})
+      check_close(op, {in.whole_numbers(dtype, {131}), in.whole_numbers(dtype, {131}), 3}, 0);
+  }
+  check_exact("add.Tensor", {in.mask({131}, 0.5), in.mask({131}, 0.5)});
+}
+
+TEST_CASE("cpu: rounded quotients, remainders and shifts", "[cpu]") {
+  Inputs in;
+  for (const DType dtype : {uint8, int8, int32, int64, float32, float64}) {
+    const Tensor x = cat(in.b, {in.special_values(dtype, {150}), in.whole_numbers(dtype, {51})}, 0);
+    const Tensor drawn = in.fractions(dtype, {201});
+    const Tensor y = where(in.b, eq(in.b, drawn, 0), 5, drawn);
+    for (const char* mode : {"floor", "trunc"}) check_close("div.Tensor_mode", {x, y, mode}, 0);
+    check_close("remainder.Tensor", {x, y}, 0);
+    if (!is_exact(dtype)) continue;
+    check_refused("remainder.Tensor", {x, drawn});
+    for (const char* side : {"left", "right"}) {
+      check_exact(fmt::format("bitwise_{}_shift.Tensor", side), {x, in.ids(dtype, {201}, 70, Spread::with_negatives)});
+      check_exact(fmt::format("bitwise_{}_shift.Tensor_Scalar", side), {x, 3});
+    }
+  }
+}
+
+TEST_CASE("cpu: rounding and bounds, also in place", "[cpu]") {
+  Inputs in;
+  for (const DType dtype : {int16, bfloat16, float32, float64}) {
+    const Tensor x = in.special_values(dtype, {3, 67});
+    const Tensor halves = cast(in.b, mul(in.b, in.whole_numbers(float32, {67}), 0.5), dtype);
+    for (const char* op : {"round", "ceil", "trunc", "floor", "relu", "relu_"}) {
+      for (const Tensor& values : {x, halves}) check_close(op, {values}, 0);
+    }
+    for (const char* op : {"clamp", "clamp_", "hardtanh_"}) check_close(op, {x, -1, 1}, 0);
+    check_close("clamp", {x, {}, 1}, 0);
+    if (!is_exact(dtype)) check_close("clamp", {x, 0, NAN}, 0);
+    check_close("add_.Tensor", {transpose(in.b, x, 0, 1), in.whole_numbers(dtype, {3})}, 0);
+  }
+}
+
+TEST_CASE("cpu: a large call of a ref runs fused, and its graph serves only calls like it", "[cpu]") {
+  Inputs in;
+  EagerBuilder fused(backend());
+  fused.fusion.block_bytes = 256;
+  const Tensor x = in.fractions(float32, {61, 61});
+  for (const Tensor& operand : {x, transpose(in.b, x, 0, 1), slice(in.b, x, 0, 1, 61), slice(in.b, x, 0, 0, 60)}) {
+    for (const double slope : {0.25, 0.5}) {
+      Call call(fused, builtin_ops().at("leaky_relu"), {operand, slope});
+      REQUIRE(backend().run_fused(call, fused.fusion));
+      const Tensor expected = in.b("leaky_relu", {operand, slope});
+      CHECK(has_strides(call.results[0].tensor(), expected.strides()));
+      CHECK((values_of<double>(call.results[0].tensor()) == values_of<double>(expected)));
+    }
+  }
+  const Args by_zero{in.whole_numbers(int64, {61, 61}), in.whole_numbers(int64, {61, 61})};
+  CHECK(error_of([&] { fused("fmod.Tensor", by_zero); }) == error_of([&] { in.b("fmod.Tensor", by_zero); }));
+}
+
+}  // namespace primref::cpu::testing

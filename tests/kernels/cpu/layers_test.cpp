@@ -1,0 +1,109 @@
+#include "harness.h"
+
+namespace primref::cpu::testing {
+
+using enum DType;
+
+TEST_CASE("cpu: products of few rows or columns, with a bias", "[cpu]") {
+  Inputs in;
+  for (const DType dtype : {float32, float64, bfloat16, float16}) {
+    const Tensor weight = transpose(in.b, in.whole_numbers(dtype, {149, 37}), 0, 1);
+    for (const int64_t rows : {1, 7, 20, 70})
+      check_close("addmm", {in.whole_numbers(dtype, {149}), in.whole_numbers(dtype, {rows, 37}), weight}, 0);
+    check_close("bmm", {in.whole_numbers(dtype, {2, 21, 40}), in.whole_numbers(dtype, {2, 40, 3})}, 0);
+  }
+  const Tensor large = transpose(in.b, in.fractions(float32, {523, 259}), 0, 1);
+  for (const int64_t rows : {2, 17}) check_close("mm", {in.fractions(float32, {rows, 259}), large}, 2e-4);
+}
+
+TEST_CASE("cpu: products of integers and of complex numbers", "[cpu]") {
+  Inputs in;
+  for (const DType dtype : {int8, int32, int64})
+    check_exact("bmm", {in.bits(dtype, {2, 5, 9}), in.bits(dtype, {2, 9, 35})});
+  for (const DType dtype : {complex64, complex128})
+    check_close("mm", {in.whole_numbers(dtype, {13, 9}), transpose(in.b, in.whole_numbers(dtype, {35, 9}), 0, 1)}, 0);
+  for (const DType dtype : {int8, uint8}) {
+    check_exact("_int_mm", {in.bits(dtype, {13, 41}), in.bits(int8, {41, 93})});
+    check_exact("_int_mm", {in.bits(dtype, {13, 41}), transpose(in.b, in.bits(int8, {93, 41}), 0, 1)});
+  }
+  check_exact("_int_mm", {in.bits(int8, {131, 256}), in.bits(int8, {256, 130})});
+  for (const int64_t rows : {3, 20}) {
+    check_close("_weight_int8pack_mm",
+                {in.whole_numbers(float32, {rows, 64}), in.bits(int8, {50, 64}), in.whole_numbers(float32, {50})}, 0);
+  }
+}
+
+TEST_CASE("cpu: convolutions of every shape of grid", "[cpu]") {
+  struct Layer {
+    Ints input;
+    Ints weight;
+    int64_t stride = 1;
+    int64_t padding = 0;
+    int64_t dilation = 1;
+    int64_t groups = 1;
+    bool transposed = false;
+  };
+  Inputs in;
+  const auto check = [&](const Layer& layer, DType dtype) {
+    const int64_t filters = layer.transposed ? layer.weight[1] * layer.groups : layer.weight[0];
+    check_close("convolution",
+                {in.whole_numbers(dtype, layer.input), in.whole_numbers(dtype, layer.weight),
+                 in.whole_numbers(dtype, {filters}), Ints{layer.stride}, Ints{layer.padding}, Ints{layer.dilation},
+                 layer.transposed, Ints{0}, layer.groups},
+                0);
+  };
+  for (const Layer& layer : std::vector<Layer>{
+           {{2, 3, 11, 13}, {7, 3, 3, 3}, 1, 1},
+           {{1, 4, 17, 19}, {6, 2, 3, 5}, 2, 2, 1, 2},
+           {{1, 5, 9, 9}, {8, 5, 1, 1}},
+           {{1, 2, 5, 6, 21}, {3, 2, 2, 3, 2}, 1, 1, 2},
+           {{1, 2, 40}, {3, 2, 3}, 3, 0, 14},
+           {{2, 5, 14, 15}, {10, 1, 3, 3}, 1, 1, 1, 5},
+           {{1, 9, 23, 23}, {9, 1, 3, 3}, 2, 1, 1, 9},
+           {{9, 2, 18, 18}, {3, 2, 18, 18}, 1, 1},
+           {{1, 4, 7, 9}, {4, 3, 3, 3}, 1, 3, 1, 2, true},
+           {{2, 4, 7, 9}, {4, 3, 4, 3}, 2, 1, 1, 2, true},
+           {{1, 2, 600}, {2, 3, 5}, 4, 1, 2, 1, true},
+       }) {
+    for (const DType dtype : {float32, float64}) check(layer, dtype);
+  }
+  // These reach the threads.
+  check({{1, 16, 24, 24}, {26, 16, 3, 3}, 1, 1}, float32);
+  check({{1, 16, 50, 50}, {16, 1, 3, 3}, 1, 1, 1, 16}, float32);
+  check({{1, 16, 100}, {16, 40, 16}, 8, 4, 1, 1, true}, float32);
+}
+
+TEST_CASE("cpu: interpolation and the normalizations agree with their rules", "[cpu]") {
+  Inputs in;
+  for (const DType dtype : {float32, float64}) {
+    const Tensor images = in.fractions(dtype, {2, 3, 23, 70});
+    check_close("upsample_bilinear2d", {images, Ints{23, 75}, false}, 1e-5);
+    check_close("upsample_bicubic2d", {images, Ints{9, 31}, true}, 1e-5);
+    check_close("_upsample_bicubic2d_aa", {images, Ints{7, 19}, false}, 1e-5);
+  }
+  check_close("upsample_bilinear2d", {in.fractions(float32, {1, 40, 20, 90}), Ints{11, 30}, false}, 1e-5);
+  check_close("_log_softmax", {in.fractions(float32, {9, 4001}), 1, false}, 1e-5);
+  const Tensor weight = in.fractions(float32, {6});
+  check_close("native_group_norm", {in.fractions(float32, {2, 6, 1103}), weight, weight, 2, 6, 1103, 3, 1e-5}, 1e-5);
+}
+
+TEST_CASE("cpu: an LSTM agrees with its rule", "[cpu]") {
+  constexpr int64_t kWidth = 33;
+  Inputs in;
+  const auto small = [&](const Ints& shape) { return mul(in.b, in.fractions(float32, shape), 0.1); };
+  for (const bool is_fancy : {false, true}) {
+    const int64_t directions = is_fancy ? 2 : 1;
+    Tensors parameters;
+    for (int64_t row = 0; row < 2 * directions; ++row) {
+      parameters.append({small({4 * kWidth, row < directions ? 5 : kWidth * directions}), small({4 * kWidth, kWidth})});
+      if (is_fancy) parameters.append({small({4 * kWidth}), small({4 * kWidth})});
+    }
+    const Ints state{2 * directions, is_fancy ? 3 : 4, kWidth};
+    check_close("lstm.input",
+                {small({3, 4, 5}), Tensors{small(state), small(state)}, parameters, is_fancy, 2, 0.0, false, is_fancy,
+                 is_fancy},
+                1e-6);
+  }
+}
+
+}  // namespace primref::cpu::testing

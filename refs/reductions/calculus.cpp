@@ -25,7 +25,10 @@ Tensor trapezoid(Builder& b, const Term& y, const Value& spacing, int64_t dim) {
       if (b.asserted.imply(y.size(dim) > 0)) return y.selected(dim, at);
       return y("slice.Tensor", dim, at, stop).summed({dim}).to(y.dtype());
     };
-    return (y.summed({dim}) - (end(0, 1) + end(-1, {})) * 0.5) * dx->as<double>();
+    const Term area = (y.summed({dim}) - (end(0, 1) + end(-1, {})) * 0.5) * dx->as<double>();
+    if (b.asserted.imply(y.size(dim) > 0)) return area;
+    // An empty dim gives +0, also for a negative `dx`.
+    return where(b, scalar_tensor(b, Scalar::boolean(y.size(dim) == 0), DType::boolean), 0, area);
   }
   const Term x = y.of(spacing.tensor());
   Shape shape = x.shape();

@@ -27,8 +27,11 @@ std::optional<std::string> target_for(const Case& test, uint64_t number) {
 }
 
 Verdict verdict_on(const Case& test, const Target& target) {
-  return check_case(test, decomposed_subject(reference_backend(), {.target = target}),
-                    for_lowered_graphs(target, {.derives_bounds = true}));
+  CheckOptions options = for_lowered_graphs(target, {.derives_bounds = true});
+  // The host widens an int64 output into a new tensor, which has no gaps or repeats.
+  const auto is_widened = [](const ExpectedOutput& output) { return output.values.dtype() == DType::int64; };
+  if (!target.holds(DType::int64) && llvm::any_of(test.outputs, is_widened)) options.off.insert(Check::strides);
+  return check_case(test, decomposed_subject(reference_backend(), {.target = target}), options);
 }
 
 /// A valid call may overflow int32. With asserts the graph says so, and the case is skipped. A verdict can only be
@@ -44,14 +47,15 @@ bool is_excused_by_overflow(const Case& test, Target target, const Verdict& verd
 template <class Source>
 void check_on_drawn_targets(const Source& source, uint64_t count) {
   uint64_t passed = 0;
-  for (uint64_t number = 0; number < count; ++number) {
+  const uint64_t first = number_from("PRIMREF_FIRST", 0);
+  for (uint64_t number = first; number < first + count; ++number) {
     const Case test = source.generate(number);
     const std::optional<std::string> text = target_for(test, number);
     if (!text) continue;
     const Target target = target_from_json(*text);
     const Verdict verdict = verdict_on(test, target);
     if (verdict.status == Verdict::Status::failed && !is_excused_by_overflow(test, target, verdict))
-      FAIL_CHECK(number << " " << test.call.op << ": " << verdict.reason << "\n" << *text);
+      FAIL_CHECK(number << " " << test.call.op << ": " << verdict.reason << "\n" << *text << "\n" << (test.call.program ? to_text(*test.call.program) : ""));
     passed += verdict.status == Verdict::Status::passed ? 1 : 0;
   }
   CHECK(passed > count / 3);

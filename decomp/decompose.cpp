@@ -30,8 +30,8 @@ Job job_for(const Graph& graph, const DecomposeOptions& options) {
   return job;
 }
 
-/// The ops whose rules read a number from data, which then shows only within the sizes of their results. A run could
-/// not tell that symbol's value from those.
+/// The ops whose rules read a number from data, where that symbol shows only inside a nonlinear size of a result. The
+/// executor cannot solve such a size for the symbol, so it has to run the rule.
 llvm::DenseSet<const Op*> ops_that_hide_symbols(const Graph& graph) {
   llvm::DenseSet<const Op*> ops;
   for_each_node(graph, [&](const Node& node) {

@@ -95,7 +95,8 @@ class SignResolver : GraphBuilder, public Rewriter {
     if (&op == &known.conj || &op == &known.neg)
       return signed_as({conjugates != (&op == &known.conj), negates != (&op == &known.neg)},
                        plain("permute", {*self, iota(self->rank())}));
-    if (&op == &known.set_ && signs_.lookup(args[1].tensor().id()) != Signs{conjugates, negates}) {
+    if (&op == &known.set_ &&
+        signs_.lookup(op.signature.argument(args, "source").tensor().id()) != Signs{conjugates, negates}) {
       fail(ErrorKind::unsupported,
            "set_ would give {} the memory of a tensor that is conjugated or negated otherwise; resolve both first",
            *self);

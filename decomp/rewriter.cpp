@@ -154,10 +154,6 @@ Value Rewriter::mapped(const Value& value) {
   return value.map_expressions([&](const Tensor& tensor) { return mapped(tensor); }, symbols_);
 }
 
-Args Rewriter::args_with(const Node& old, llvm::function_ref<Tensor(const Tensor&)> replace) const {
-  return Value(old.args).map_expressions(replace, symbols_).get<Value::List>();
-}
-
 Tensor Rewriter::layout_of(const Tensor& old) const {
   const auto mapped_sizes = [&](Shape sizes) {
     for (Size& size : sizes) size = mapped_size(size);

@@ -75,8 +75,6 @@ class Rewriter {
   Node mapped(const Node& node);
   /// As `mapped`, for a node that is appended unchanged. It keeps its results if its operands have kept their layouts.
   Node carried(const Node& node);
-  /// The arguments of a node of the source graph, with `replace` for each tensor. Regions are not rewritten.
-  Args args_with(const Node& old, llvm::function_ref<Tensor(const Tensor&)> replace) const;
   /// One region of a node of the source graph, for a call with these new arguments.
   Scope scope_of(const Op& op, const Args& args, const Region* region, const Graph& graph);
   Size mapped_size(const Size& size) const;

@@ -113,6 +113,8 @@ Args box_pooling(Draw& d, const Op& op) {
   Args args = by_signature(d, forward, chosen);
   if (!is_gradient) return args;
   const std::vector<ExpectedOutput> results = thrifty_answer("", Invocation::of(forward, args)).outputs;
+  // The forward op refuses the dtypes that are no floats.
+  if (results.empty()) return by_signature(d, op, chosen);
   chosen.insert(chosen.end(), {{"grad", d.tensor(sizes_of(results.front().values), input.dtype())},
                                {"argmax", results.back().values},
                                {"channel_mapping", results.back().values},

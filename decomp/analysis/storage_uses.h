@@ -1,4 +1,4 @@
-// Liveness by storage: when each is read and written, and who else can see it.
+// Liveness by storage: when each storage is read and written, and whether the caller can see it.
 #pragma once
 
 #include <primref/graph/graph.h>
@@ -12,7 +12,7 @@ struct StorageUse {
   bool is_input = false;
   /// It is an output, or is written back to an input.
   bool escapes = false;
-  /// Something reads it by address, so a tensor on it cannot stand in for an equal one.
+  /// A node reads the storage by address, so an equal tensor on another storage is no substitute.
   bool is_addressed = false;
   /// An unknown op may have made another storage an alias of it.
   bool has_hidden_aliases = false;

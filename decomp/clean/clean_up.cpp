@@ -74,7 +74,7 @@ class KeyMap {
   llvm::DenseMap<llvm::ArrayRef<uint64_t>, T> entries_;
 };
 
-/// One sweep from the front, which replaces each node by an earlier value that equals its result, where there is one.
+/// One sweep from the front, which replaces a node by an earlier value wherever that value equals the node's result.
 class Simplifier : FactBuilder, public Rewriter {
  public:
   Simplifier(const Scope& scope, bool keeps_checks)
@@ -246,7 +246,7 @@ class Simplifier : FactBuilder, public Rewriter {
 
   Key call_key(const Node& node) const {
     Key key{reinterpret_cast<uintptr_t>(node.op.get())};
-    // Asserts of one condition are the same, whatever they say.
+    // Asserts of the same condition are duplicates, whatever their messages.
     const size_t count = node.op->is_assert() && node.op->is_prim() ? 1 : node.args.size();
     for (size_t i = 0; i < count; ++i) append_value(key, node.args[i]);
     return key;

@@ -14,7 +14,7 @@ class ExplicitBuilder : public FactBuilder {
  public:
   ExplicitBuilder(const Registry& ops, const Target& target) : FactBuilder(ops), target(target) {}
 
-  /// Its indices are in range.
+  /// The caller must keep the call's indices in range.
   Results call(const Op& op, Args args) override { return restate(node_for(op, std::move(args)), true); }
   /// Adds a call that is explicit already.
   Results emit(const Op& op, Args args);

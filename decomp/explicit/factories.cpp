@@ -58,9 +58,9 @@ Flaw flaw_in_arange(const Node& node, const Target& /*target*/) {
 Results pad_arange(Padded& p) { return {arange(p.b, p.b.padded(p.result().size(0)), p.result().dtype())}; }
 
 Results pad_factory(Padded& p) {
-  const Size* value = p.args[1].expression_if();
+  const Size* value = p.node.named("fill_value").expression_if();
   if (value != nullptr && p.b.depends_on_data(*value))
-    return {cast(p.b, p.b.value_of(p.args[1].get<Scalar>()), p.result().dtype())};
+    return {cast(p.b, p.b.value_of(p.node.arg<Scalar>("fill_value")), p.result().dtype())};
   p.args[0] = p.b.padded(p.result().shape());
   return p.run();
 }

@@ -101,7 +101,7 @@ Flaw flaw_in_scatter_reduce(const Node& node, const Target& /*target*/) {
 }
 
 Tensors masked_indices(Padded& p, const Scalar& first_filler) {
-  auto indices = unpack<Tensors>(p.args[1]);
+  auto indices = unpack<Tensors>(p.padded("indices"));
   const Shape block = p.node.arg<Tensors>("indices").front().shape();
   for (Tensor& index : indices)
     index = p.b.masked(index, block, iota(index.rank()), &index == indices.begin() ? first_filler : 0);
@@ -121,11 +121,12 @@ Results pad_index(Padded& p) {
 }
 
 Results pad_index_put(Padded& p) {
-  const size_t count = p.args[1].get<Value::List>().size();
+  const size_t count = p.node.arg<Tensors>("indices").size();
   const Shape block = p.node.arg<Tensors>("indices").front().shape();
   if (llvm::none_of(block, [&](const Size& size) { return p.b.depends_on_data(size); })) return p.run();
   return {p.with_spare_row(0, [&](const Tensor& self, const Size& spare) {
-    return p.b("index_put", {with_targets(p.b, self, count), masked_indices(p, spare), p.args[2], p.args[3]});
+    return p.b("index_put", {with_targets(p.b, self, count), masked_indices(p, spare), p.padded("values"),
+                             p.node.named("accumulate")});
   })};
 }
 

@@ -28,7 +28,7 @@ class Restater : ExplicitBuilder, public Rewriter {
   Results rewrite(const Node& old) override {
     Node node = mapped(old);
     if (old.is(aten().cond)) node.set("pred", truth_of(*this, node.named("pred")));
-    // What is left with a mask or a write is for the host.
+    // A node that still writes, or that the target does not take, is left to the host.
     const bool stays = !old.op->is_known() || !old.op->regions.empty() || old.op->mutates() || old.on_host;
     return stays ? append(std::move(node)) : restate(std::move(node), old.in_range);
   }

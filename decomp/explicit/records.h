@@ -1,4 +1,4 @@
-// All that the passes know of each explicit prim is one record, in the file of its family.
+// Each explicit prim has one record, in the file of its family: its specification, and its rules for the passes.
 #pragma once
 
 #include <primref/decomp/explicit_form.h>
@@ -16,7 +16,7 @@ struct PrimRules {
   Results (*restate)(ExplicitBuilder&, const Call&) = nullptr;
   /// For the verifier, which itself checks that dims, sizes and options are spelled out.
   Flaw (*flaw)(const Node&, const Target&) = nullptr;
-  /// Computes a node on padded tensors, in any shapes that hold the true ones.
+  /// Computes a node on padded tensors, in any shapes that are at least the true shapes.
   Results (*pad)(Padded&) = nullptr;
 };
 

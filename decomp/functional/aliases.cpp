@@ -32,7 +32,7 @@ Alias& AliasTree::add_base(const Tensor& old, Tensor value) {
 Alias& AliasTree::add_window(Alias& base, const Tensor& old) { return add_view(base, old, nullptr, {}); }
 
 Alias& AliasTree::add_view(Alias& parent, const Tensor& old, const Op* view, const Args& args) {
-  // Views that undo each other, as two `t` do, make the chain no longer.
+  // A view that undoes earlier views, as a second `t` does, is the same alias as its ancestor.
   Alias* ancestor = &parent;
   for (int steps = 0; ancestor != nullptr && steps <= kLongestViewChain; ancestor = ancestor->parent, ++steps) {
     if (same_window(ancestor->old, old)) return *(by_id_[old.id()] = ancestor);

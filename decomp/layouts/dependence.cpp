@@ -22,7 +22,7 @@ class TwoSides {
  public:
   explicit TwoSides(const Node& choice) : operand_(choice.self()), result_(choice.result()), derived_{result_.id()} {}
 
-  /// Whether a tensor is on one side, while the other has been written.
+  /// Whether the tensor is on the result's side and the operand's side has been written, or the other way round.
   bool sees_a_write(const Tensor& tensor) const {
     const std::optional<bool> side = side_of(tensor);
     return side && is_written_[*side ? 0 : 1];
@@ -162,7 +162,7 @@ bool has_absolute_offset(const Node& node) {
 bool lies_within(const Tensor& window, const Tensor& tensor) {
   if (same(window.numel(), 0)) return true;
   if (size_of(window.dtype()) != size_of(tensor.dtype())) return false;
-  // A window that ends past a dense tensor at only some sizes is refused at those, for leaving the storage.
+  // At sizes where the window would end past a dense tensor, `as_strided` refuses, because it would leave the storage.
   if (dense_order(tensor))
     return surely(window.offset() >= tensor.offset()) &&
            possibly(window.offset() + window.span() <= tensor.offset() + tensor.numel());

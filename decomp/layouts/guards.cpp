@@ -77,7 +77,7 @@ class Guarder {
     }
   }
 
-  /// An output that is a view of the input has to stay one.
+  /// An input cannot be copied if an output or another input aliases it.
   bool can_copy(const Tensor& tensor, bool is_addressed) const {
     int sharers = 0;
     const auto count = [&](const Tensor& other) { sharers += other.shares_storage(tensor) ? 1 : 0; };

@@ -13,7 +13,7 @@
 namespace primref {
 namespace {
 
-/// What an equivalent is given. An elementwise op's operands are tensors of one dtype.
+/// The operands of a formula, with helpers to write it. An elementwise op's operands are tensors of one dtype.
 struct Given {
   Builder& b;
   const Call& call;
@@ -86,14 +86,15 @@ Tensor cumsum_by_doubling(G g) {
     return sums;
   }
   const auto goes_on = [&](GraphBuilder& inner, const Args& state) {
-    return Results{lt(inner, state[1].tensor(), length)};
+    return Results{lt(inner, state.back().tensor(), length)};
   };
   const auto step = [&](GraphBuilder& inner, const Args& state) {
-    const Tensor& so_far = state[0].tensor();
-    const Tensor back = sub(inner, arange(inner, length, DType::int64), state[1]);
+    const Tensor& so_far = state.front().tensor();
+    const Tensor& reach = state.back().tensor();
+    const Tensor back = sub(inner, arange(inner, length, DType::int64), reach);
     const Tensor earlier = index(inner, so_far, only_at(dim, minimum(inner, maximum(inner, back, 0), length - 1)));
     const Tensor exists = along_dim(inner, ge(inner, back, 0), dim, so_far.rank());
-    return Results{where(inner, exists, add(inner, so_far, earlier), so_far), mul(inner, state[1].tensor(), 2)};
+    return Results{where(inner, exists, add(inner, so_far, earlier), so_far), mul(inner, reach, 2)};
   };
   return while_loop(b, {sums, scalar_tensor(b, 1, DType::int64)}, {}, goes_on, step).front().tensor();
 }

@@ -98,7 +98,7 @@ class Lowering : FactBuilder, public Rewriter {
     chain_.pop_back();
     node.args = std::move(call.args);
     node.is_settled = false;
-    Results results = append(std::move(node));
+    Results results = fit(std::move(node));
     // The indices' dtype can decide a result's dtype and its layout.
     for (size_t i = 0; i < results.size() && !call.op.mutates(); ++i) {
       const Tensor layout = with_sizes_of(planned[i].tensor(), results[i].tensor(), call.checks.unknown_sizes());

@@ -140,7 +140,7 @@ Tensors uniform_operands(const Call& call, const Target& target) {
 Args with_operands(const Call& call, const Tensors& operands) {
   Args args = call.args;
   llvm::copy(operands, args.begin());
-  if (has_alpha(call.op, call.args)) args[2] = 1;
+  if (has_alpha(call.op, call.args)) args[*call.op.signature.position_of("alpha")] = 1;
   return args;
 }
 

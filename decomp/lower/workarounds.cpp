@@ -31,7 +31,7 @@ bool put_by_where(Builder& b, const Tensor& self, const Tensors& indices, Tensor
   return true;
 }
 
-/// Widens only the elements that are touched. Each is summed in the slot of one of the indices that name it.
+/// Widens only the elements that are touched. Duplicate indices agree on one slot of a float32 buffer, and sum there.
 void widen_touched(Builder& b, const Tensor& self, const Tensors& indices, const Tensor& values,
                    const IndexPlan& plan) {
   Shape table;

@@ -17,7 +17,7 @@ struct Function {
   bool may_refuse = false;
 };
 
-/// The op for one of `python_call`'s functions. Those of the math module have the same names in ATen.
+/// The op for one of `python_call`'s functions. The math module's functions have the same names in ATen.
 Function function_named(std::string_view name) {
   static const llvm::StringMap<Function> kOthers{
       {"&", {"bitwise_and.Tensor"}},

@@ -17,9 +17,9 @@ struct RegionEdges {
   const PaddingBuilder* outer = nullptr;
   /// The symbols from around it, whose values are its last inputs.
   Sizes captured;
-  /// Those of the node that has the region. Null for a loop's condition.
+  /// The results of the node that has the region. Null for a loop's condition.
   const Results* results = nullptr;
-  /// The shape to which each of those is padded.
+  /// The shape to which each result is padded.
   llvm::ArrayRef<Shape> shapes;
   /// The results' dims whose true sizes it gives last.
   llvm::ArrayRef<std::pair<size_t, int64_t>> open_dims;

@@ -13,7 +13,7 @@ class PaddingBuilder : public FactBuilder {
   /// `graph` is the one being padded. `outer` is null unless that is a region.
   PaddingBuilder(const Registry& ops, const Graph& graph, const PaddingBuilder* outer);
 
-  /// Its indices are in range.
+  /// The caller must keep the call's indices in range.
   Results call(const Op& op, Args args) override;
 
   bool depends_on_data(const Size& size) const {
@@ -65,6 +65,7 @@ struct Padded {
 
   Tensor operand(size_t position = 0) const { return args[position].tensor(); }
   const Shape& true_shape(size_t position = 0) const { return node.args[position].tensor().shape(); }
+  const Value& padded(std::string_view parameter) const { return node.op->signature.argument(args, parameter); }
   const Tensor& result() const { return node.result(); }
   Size size(std::string_view parameter) const { return node.arg<Size>(parameter); }
   int64_t dim() const { return node.arg<int64_t>("dim"); }

@@ -14,7 +14,7 @@ namespace {
 struct Standard {
   /// Null if only the graph's own claims are checked.
   const Target* target = nullptr;
-  /// The nodes that the pass leaves in a graph without an error, such as unknown ops, count as fitting.
+  /// Whether the nodes that `decompose` tolerates, such as unknown ops, count as fitting.
   bool lets_pass_through = false;
 };
 

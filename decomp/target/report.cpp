@@ -109,7 +109,7 @@ std::string summary_of(const Graph& graph, llvm::ArrayRef<const Need*> alike) {
 void refuse_unmet_needs(const Graph& graph, const Target& target, Trial trial) {
   const std::vector<Need> needs = unmet_needs(graph, target);
   if (needs.empty()) return;
-  // The ops come last, and their one fix after them.
+  // The missing ops come last, so that one fix for all of them can follow.
   std::map<std::pair<bool, std::string>, std::vector<const Need*>> by_subject;
   for (const Need& need : needs) by_subject[{lacks_op(need), need.subject}].push_back(&need);
   std::string report;

@@ -46,7 +46,7 @@ class HostConverter : FactBuilder, public Rewriter {
 
   Results rewrite(const Node& old) override { return append(mapped(old)); }
 
-  /// One cast for each value, so that an output that is an input's new value stays that.
+  /// Casts each value once, so that an output and an input's new value stay the same tensor.
   Tensor widened(const Tensor& value, DType dtype) {
     Tensor& known = widened_[value.id()];
     if (!known || known.dtype() != dtype) known = cast(*this, value, dtype);

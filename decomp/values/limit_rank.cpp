@@ -135,7 +135,7 @@ class RankLimiter {
     return x;
   }
 
-  /// Neighbours become one dim if each operand has both or broadcasts along both. Failing that, operands are expanded.
+  /// Neighbours become one dim if each operand has both or broadcasts along both. Otherwise operands are expanded.
   void merge_alike_dims(Node& node, Sizes shape) {
     std::vector<Value*> operands;
     std::vector<Shape> shapes;

@@ -173,7 +173,8 @@ class ComplexSplitter : GraphBuilder, public Rewriter {
 
   Tensor on_part(const Node& old, Tensor Parts::*part) {
     const auto operand = [&](const Tensor& x) { return is_complex(x.dtype()) ? both_parts(x).*part : mapped(x); };
-    Node node = node_for(*old.op, args_with(old, operand));
+    const Value args = Value(old.args).map(operand, [&](const Size& symbol) { return mapped_size(symbol); });
+    Node node = node_for(*old.op, args.get<Value::List>());
     if (const auto dtype = old.op->signature.dtype_position()) node.args[*dtype] = real_dtype(old.result().dtype());
     node.in_range = old.in_range;
     return append(std::move(node)).front().tensor();

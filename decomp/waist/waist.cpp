@@ -1,5 +1,9 @@
 // The passes that take only explicit graphs. There a number is a typed `full`, so they cannot get promotion wrong.
 // A graph comes here only if it needs one of them, and a target that broadcasts gets its expands folded back.
+//
+//   before     y = mul(abs(z: complex64[2, 3]), row[3])
+//   explicit   y = mul(abs(z), expand_copy(view_copy(row, [1, 3]), [2, 3]))
+//   after      y = mul(the modulus of z's two parts, row)
 #include <primref/graph/regions.h>
 
 #include "explicit/records.h"
@@ -17,7 +21,7 @@ struct WaistPass {
 
 bool has_complex(const Node& node) { return has_dtype(node, is_complex); }
 
-/// The host converts no complex input or output, so a graph with one cannot fit in any case.
+/// The host converts no complex input or output, so a graph that has such an edge cannot fit anyway.
 bool needs_real_parts(const Graph& graph, const Job& job) {
   if (job.target.holds(DType::complex64) || job.target.holds(DType::complex128)) return false;
   bool is_at_an_edge = false;
@@ -27,7 +31,7 @@ bool needs_real_parts(const Graph& graph, const Job& job) {
   return !is_at_an_edge && any_node(graph, has_complex);
 }
 
-/// The dtype of a model that is in half precision already. To convert any other is the user's decision.
+/// The dtype of a model that is in half precision already. Converting a float32 model is the user's decision.
 std::optional<DType> half_dtype_of(const Graph& graph, const Target& target) {
   std::optional<DType> half;
   for (const Input& input : graph.inputs) {
@@ -69,7 +73,7 @@ Graph run_pad(const Graph& graph, const Job& job) {
   return without_int64(padded, job.target).value_or(padded);
 }
 
-/// What is folded first is rounded only once.
+/// Folding comes first, so that a constant is computed in float32 and rounded once.
 Graph run_narrow_floats(const Graph& graph, const Job& job) {
   const std::optional<DType> half = half_dtype_of(graph, job.target);
   Graph folded = graph;

@@ -55,7 +55,9 @@ void check_on_drawn_targets(const Source& source, uint64_t count) {
     const Target target = target_from_json(*text);
     const Verdict verdict = verdict_on(test, target);
     if (verdict.status == Verdict::Status::failed && !is_excused_by_overflow(test, target, verdict))
-      FAIL_CHECK(number << " " << test.call.op << ": " << verdict.reason << "\n" << *text << "\n" << (test.call.program ? to_text(*test.call.program) : ""));
+      FAIL_CHECK(number << " " << test.call.op << ": " << verdict.reason << "\n"
+                        << *text << "\n"
+                        << (test.call.program ? to_text(*test.call.program) : ""));
     passed += verdict.status == Verdict::Status::passed ? 1 : 0;
   }
   CHECK(passed > count / 3);

@@ -6,12 +6,13 @@ A call that PyTorch refuses at the new size is left out. Each call is timed as i
 
 import argparse
 import contextlib
+import functools
 import json
 import math
 import statistics
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,9 @@ TURNS = 3
 LONG_CALL = 0.02
 # One that takes longer still is not lowered.
 HOPELESS_CALL = 0.2
-# One that takes less mostly measures Python.
+# Operands stop growing once eager PyTorch takes so long.
+LONG_ENOUGH = 0.5e-3
+# A call that takes less mostly measures Python.
 SHORT_CALL = 50e-6
 
 
@@ -50,10 +53,13 @@ def grown(x: Any, size: int, factor: int) -> Any:
     return torch.empty_permuted(values.shape, order, dtype=x.dtype).copy_(values)
 
 
-def large_operands(leaves: list[Any], elements: int) -> Iterator[list[Any]]:
-    largest = max((x for x in leaves if torch.is_tensor(x)), key=torch.numel)
-    for size in dict.fromkeys(largest.shape):
-        yield [grown(x, size, math.ceil(elements / largest.numel())) for x in leaves]
+def large_operands(leaves: list[Any], size: int, factor: int, eager: Callable[[list[Any]], Any]) -> list[Any]:
+    """They grow in steps, and stop early if the op's time grows faster than they do."""
+    for share in (512, 64, 8, 1):
+        operands = [grown(x, size, math.ceil(factor / share)) for x in leaves]
+        if seconds(functools.partial(eager, operands)) > LONG_ENOUGH:
+            break
+    return operands
 
 
 def seconds(call: Callable[[], Any]) -> float:
@@ -107,9 +113,16 @@ class Sweep(Eager):
         torch.set_num_threads(1)
         primref.set_num_threads(1)
         name = f"{op}, {dtype_class(largest.dtype)}, {'dense' if largest.is_contiguous() else 'strided'}"
-        for operands in large_operands(leaves, self.elements) if name not in self.seen else ():
+
+        def eager(operands: list[Any]) -> Any:
+            args, kwargs = tree_unflatten(operands, form)
+            return overload_named(op)(*args, **kwargs)
+
+        own = [x.clone() if torch.is_tensor(x) else x for x in leaves]
+        for size in dict.fromkeys(largest.shape) if name not in self.seen else ():
             with contextlib.suppress(Exception):
-                times = timed(op, [x.clone() if torch.is_tensor(x) else x for x in operands], form)
+                operands = large_operands(own, size, math.ceil(self.elements / largest.numel()), eager)
+                times = timed(op, operands, form)
                 self.seen.add(name)
                 shown = [f"{x.dtype}{list(x.shape)}"[6:] if torch.is_tensor(x) else str(x) for x in operands]
                 with open(self.log, "a") as log:

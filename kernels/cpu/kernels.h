@@ -20,6 +20,7 @@ void add_indexing(AddKernel add);
 void add_nonzero(AddKernel add);
 void add_embedding_bag(AddKernel add);
 void add_copies(AddKernel add);
+void add_draws(AddKernel add);
 void add_arithmetic(AddKernel add);
 void add_logic(AddKernel add);
 void add_functions(AddKernel add);

@@ -12,6 +12,7 @@ cpu_lib = static_library(
     'backend.cpp',
     'basic/arithmetic.cpp',
     'basic/copies.cpp',
+    'basic/draws.cpp',
     'basic/functions.cpp',
     'basic/logic.cpp',
     'basic/maps.cpp',

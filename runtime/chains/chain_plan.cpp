@@ -194,6 +194,13 @@ class Planner {
     return found;
   }
 
+  /// Blocks are in row-major order. Elementwise ops on transposed tensors are quicker alone, in their own order.
+  bool crosses_its_layout(const Node& root) {
+    if (root.op->kind != OpKind::elementwise) return false;
+    const Tensor result = sized(root.results[0].tensor());
+    return result.rank() > 1 && result.shape().back().value() > 1 && result.strides().back().value() > 1;
+  }
+
   bool has_enough_rows(const Node& root, int64_t row_rank) {
     return product(Sizes(sized(root.results[0].tensor()).shape()).take_front(row_rank)).value() >= kFewestRows;
   }
@@ -204,7 +211,7 @@ class Planner {
     if (node.results.size() != 1 || !(scatters || may_have_row_form(*node.op))) return std::nullopt;
     std::optional<GrownChain> best;
     try {
-      if (!has_large_operand(node) || !effort_.may_try(root)) return std::nullopt;
+      if (!has_large_operand(node) || crosses_its_layout(node) || !effort_.may_try(root)) return std::nullopt;
       if (uses_.empty()) count_all_uses();
       int64_t best_gain = 2 * block_bytes_ - 1;
       for (int64_t row_rank = 1; row_rank <= (scatters ? 1 : node.results[0].tensor().rank()); ++row_rank) {

@@ -1,6 +1,7 @@
 // Functions of one element.
 #include "maps.h"
 #include "simd/bounded_curves.h"
+#include "support/packed.h"
 
 namespace primref::cpu {
 namespace {
@@ -85,12 +86,16 @@ void add_functions(AddKernel add) {
   using enum BoundedCurve;
   add_curve("exp", {.floats = Curve::exp, .doubles = exp}, []<Inexact T>(T x) { return functors::exp(x); });
   add_curve("expm1", {.floats = Curve::expm1}, []<Inexact T>(T x) { return functors::expm1(x); });
-  add_curve("tanh", {.floats = Curve::tanh}, []<Inexact T>(T x) { return functors::tanh(x); });
+  add_curve("tanh", {.floats = Curve::tanh, .doubles = tanh}, []<Inexact T>(T x) { return functors::tanh(x); });
   add_curve("erf", {.floats = Curve::erf}, []<std::floating_point T>(T x) { return functors::erf(x); });
   add_curve("log", {.bounded_floats = log, .doubles = log}, []<Inexact T>(T x) { return functors::log(x); });
   add_curve("log1p", {.bounded_floats = log1p, .doubles = log1p}, []<Inexact T>(T x) { return functors::log1p(x); });
-  add_curve("sin", {.bounded_floats = sin}, []<Inexact T>(T x) { return functors::sin(x); });
-  add_curve("cos", {.bounded_floats = cos}, []<Inexact T>(T x) { return functors::cos(x); });
+  for (const auto& [name, curve] : {std::pair("log2", log2), std::pair("log10", log10)}) {
+    const auto run = [curve = curve](const Result& out, const Tensor& self) { map_bounded<float>(curve, out, self); };
+    add(name, {.run = run, .accepts = works_in_float32});
+  }
+  add_curve("sin", {.bounded_floats = sin, .doubles = sin}, []<Inexact T>(T x) { return functors::sin(x); });
+  add_curve("cos", {.bounded_floats = cos, .doubles = cos}, []<Inexact T>(T x) { return functors::cos(x); });
 }
 
 }  // namespace primref::cpu

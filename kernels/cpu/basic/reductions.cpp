@@ -22,16 +22,31 @@ void fold_into(Total* totals, const Work* values, int64_t count) {
 }
 
 template <class Fold, class Total, class Work>
+Total fold_in_lanes(Total identity, const Work* values, int64_t count) {
+  constexpr int64_t kTotals = 2 * kLanes;
+  Total total = identity;
+  int64_t i = 0;
+  if (count >= kTotals) {
+    std::array<Total, kTotals> totals;
+    totals.fill(identity);
+#pragma GCC unroll 1
+    for (; i + kTotals <= count; i += kTotals) fold_into<Fold>(totals.data(), values + i, kTotals);
+#pragma GCC unroll 5
+    for (int64_t half = kTotals / 2; half > 0; half /= 2) fold_into<Fold>(totals.data(), &totals[half], half);
+    total = totals[0];
+  }
+#pragma GCC unroll 1
+  for (; i < count; ++i) total = Fold()(total, static_cast<Total>(values[i]));
+  return total;
+}
+
+template <class Fold, class Total, class Work>
 Total fold_line(Total identity, const Work* values, int64_t count) {
   if constexpr (std::is_same_v<Work, float>) {
     if constexpr (std::is_same_v<const Fold, decltype(kPlus)>) return sum_of(values, count);
     if constexpr (std::is_same_v<const Fold, decltype(kLarger)>) return largest_of(values, count);
   }
-  std::array<Total, kLanes> totals;
-  totals.fill(identity);
-  for (int64_t i = 0; i < count; i += kLanes) fold_into<Fold>(totals.data(), values + i, std::min(kLanes, count - i));
-  for (int64_t i = 1; i < std::min(kLanes, count); ++i) totals[0] = Fold()(totals[0], totals[i]);
-  return totals[0];
+  return widest<Work, fold_in_lanes<Fold, Total, Work>>()(identity, values, count);
 }
 
 /// Returns how many columns a vector loop has taken.

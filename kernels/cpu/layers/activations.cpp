@@ -1,9 +1,34 @@
 // The activations that have a vector loop, for the dtypes that are computed in float32.
-#include "kernels.h"
-#include "support/blocks.h"
+#include <primref/core/elements.h>
+
+#include "basic/maps.h"
 #include "support/packed.h"
 
 namespace primref::cpu {
+namespace {
+
+// Each of these has so little to compute that even a chain of its rule's steps takes three times as long.
+
+constexpr auto kLeaky = []<std::same_as<float> T>(T x, T slope) { return x > 0 ? x : x * slope; };
+constexpr auto kRamp = []<std::same_as<float> T>(T x) {
+  const T raised = x + 3 < 0 ? 0 : x + 3;
+  return raised > 6 ? 6 : raised;
+};
+constexpr auto kHardSigmoid = []<std::same_as<float> T>(T x) { return kRamp(x) / 6; };
+constexpr auto kHardSwish = []<std::same_as<float> T>(T x) { return x * kRamp(x) / 6; };
+constexpr auto kSign = []<std::same_as<float> T>(T x) { return (x > 0 ? 1.0F : 0.0F) - (x < 0 ? 1.0F : 0.0F); };
+
+void leaky_kernel(const Result& out, const Tensor& self, const Scalar& negative_slope) {
+  map_pairs(Operands(out, self, make_tensor(DType::float32, {}, negative_slope)), kLeaky);
+}
+
+template <class Function>
+void simple_kernel(const Result& out, const Tensor& self) {
+  map_each(out, self, Function());
+}
+
+}  // namespace
+
 void map_curve(Curve curve, const Tensor& out, const Tensor& x) {
   map_elements<float>(out, x,
                       [curve](float* to, const float* from, int64_t count) { apply_curve(curve, to, from, count); });
@@ -16,6 +41,10 @@ void add_activations(AddKernel add) {
   };
   add("sigmoid", kernel(Curve::sigmoid));
   add("silu", kernel(Curve::silu));
+  add("leaky_relu", {.run = leaky_kernel, .accepts = works_in_float32});
+  add("hardsigmoid", {.run = simple_kernel<decltype(kHardSigmoid)>, .accepts = works_in_float32});
+  add("hardswish", {.run = simple_kernel<decltype(kHardSwish)>, .accepts = works_in_float32});
+  add("sign", {.run = simple_kernel<decltype(kSign)>, .accepts = works_in_float32});
   const auto gelu = [](const Result& out, const Tensor& self, std::string_view approximate) {
     map_curve(approximate == "tanh" ? Curve::gelu_by_tanh : Curve::gelu, out, self);
   };

@@ -12,7 +12,7 @@
 
 namespace primref::cpu {
 
-/// One spatial dim of a convolution that is not transposed.
+/// One spatial dim of a pool, or of a convolution that is not transposed.
 struct Axis {
   int64_t inputs = 1;
   int64_t outputs = 1;

@@ -52,6 +52,21 @@ struct Logarithm {
   static T plain(T x, T /*y*/) { return std::log(x); }
 };
 
+/// In double, a power of the base gives a result that rounds to a whole number.
+template <int kBase>
+struct LogarithmToBase {
+  using Wide = double;
+  template <class D, class V>
+  static HWY_INLINE auto holds(D d, V x, V /*y*/) {
+    return is_above(d, x, 0);
+  }
+  template <class D, class V>
+  static HWY_INLINE V of(D d, V x, V /*y*/) {
+    return hn::Mul(hn::Log(d, x), hn::Set(d, kBase == 2 ? std::numbers::log2e : std::numbers::log10e));
+  }
+  static float plain(float x, float /*y*/) { return std::log(x); }
+};
+
 template <class T>
 struct LogarithmPastOne {
   using Wide = T;
@@ -66,18 +81,32 @@ struct LogarithmPastOne {
   static T plain(T x, T /*y*/) { return std::log1p(x); }
 };
 
-template <bool kIsSine>
+template <class T, bool kIsSine>
 struct Wave {
   using Wide = double;
   template <class D, class V>
   static HWY_INLINE auto holds(D d, V x, V /*y*/) {
-    return hn::Lt(hn::Abs(x), hn::Set(d, 39'000));
+    // The vector form would lose the sign of a zero.
+    return hn::And(hn::Ne(x, hn::Zero(d)), hn::Lt(hn::Abs(x), hn::Set(d, 39'000)));
   }
   template <class D, class V>
   static HWY_INLINE V of(D d, V x, V /*y*/) {
     return kIsSine ? hn::Sin(d, x) : hn::Cos(d, x);
   }
-  static float plain(float x, float /*y*/) { return kIsSine ? std::sin(x) : std::cos(x); }
+  static T plain(T x, T /*y*/) { return kIsSine ? std::sin(x) : std::cos(x); }
+};
+
+struct HyperbolicTangent {
+  using Wide = double;
+  template <class D, class V>
+  static HWY_INLINE auto holds(D /*d*/, V x, V /*y*/) {
+    return hn::IsFinite(x);
+  }
+  template <class D, class V>
+  static HWY_INLINE V of(D d, V x, V /*y*/) {
+    return hn::Tanh(d, x);
+  }
+  static double plain(double x, double /*y*/) { return std::tanh(x); }
 };
 
 struct Power {
@@ -157,15 +186,20 @@ void map(T* out, const T* x, const T* y, bool y_repeats, int64_t count) {
 void apply_to_floats(BoundedCurve curve, float* out, const float* x, int64_t count) {
   const auto loop = curve == BoundedCurve::log     ? map<Logarithm<float>, float>
                     : curve == BoundedCurve::log1p ? map<LogarithmPastOne<float>, float>
-                    : curve == BoundedCurve::sin   ? map<Wave<true>, float>
-                                                   : map<Wave<false>, float>;
+                    : curve == BoundedCurve::log2  ? map<LogarithmToBase<2>, float>
+                    : curve == BoundedCurve::log10 ? map<LogarithmToBase<10>, float>
+                    : curve == BoundedCurve::sin   ? map<Wave<float, true>, float>
+                                                   : map<Wave<float, false>, float>;
   if (count > 0) loop(out, x, x, true, count);
 }
 
 void apply_to_doubles(BoundedCurve curve, double* out, const double* x, int64_t count) {
-  const auto loop = curve == BoundedCurve::exp   ? map<Exponential<double>, double>
-                    : curve == BoundedCurve::log ? map<Logarithm<double>, double>
-                                                 : map<LogarithmPastOne<double>, double>;
+  const auto loop = curve == BoundedCurve::exp    ? map<Exponential<double>, double>
+                    : curve == BoundedCurve::tanh ? map<HyperbolicTangent, double>
+                    : curve == BoundedCurve::sin  ? map<Wave<double, true>, double>
+                    : curve == BoundedCurve::cos  ? map<Wave<double, false>, double>
+                    : curve == BoundedCurve::log  ? map<Logarithm<double>, double>
+                                                  : map<LogarithmPastOne<double>, double>;
   if (count > 0) loop(out, x, x, true, count);
 }
 

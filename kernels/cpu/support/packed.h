@@ -22,8 +22,8 @@ inline void write_packed(Builder& b, const Tensor& out, DType dtype, llvm::funct
 
 /// Whether the first argument has elements, and they are computed in float32.
 inline bool works_in_float32(const Call& call) {
-  const Tensor& input = call.args[0].tensor();
-  return accumulator(input.dtype()) == DType::float32 && input.numel().value() > 0;
+  const auto* input = call.args[0].get_if<Tensor>();
+  return input != nullptr && accumulator(input->dtype()) == DType::float32 && input->numel().value() > 0;
 }
 
 }  // namespace primref::cpu

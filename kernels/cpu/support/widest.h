@@ -4,17 +4,21 @@
 
 #include <hwy/targets.h>
 
+#include <type_traits>
+
 namespace primref::cpu {
 
 #if HWY_ARCH_X86
 template <auto kLoop, class... Parameters>
-[[gnu::target("avx2"), gnu::flatten]] void with_avx2(Parameters... arguments) {
-  kLoop(arguments...);
+[[gnu::target("avx2"), gnu::flatten]] std::invoke_result_t<decltype(kLoop), Parameters...> with_avx2(
+    Parameters... arguments) {
+  return kLoop(arguments...);
 }
 
 template <auto kLoop, class... Parameters>
-[[gnu::target("avx512f,avx512bw,avx512dq,avx512vl"), gnu::flatten]] void with_avx512(Parameters... arguments) {
-  kLoop(arguments...);
+[[gnu::target("avx512f,avx512bw,avx512dq,avx512vl"), gnu::flatten]] std::invoke_result_t<decltype(kLoop), Parameters...>
+with_avx512(Parameters... arguments) {
+  return kLoop(arguments...);
 }
 #endif
 

@@ -1,3 +1,4 @@
+#include <primref/prims/random.h>
 #include <primref/refs/refs.h>
 
 #include "harness.h"
@@ -70,16 +71,40 @@ TEST_CASE("cpu: rounding and bounds, also in place", "[cpu]") {
   }
 }
 
+TEST_CASE("cpu: odd functions keep the sign of a zero", "[cpu]") {
+  Inputs in;
+  for (const DType dtype : {float32, float64}) {
+    for (const char* op : {"sin", "tanh", "log1p", "round", "ceil"})
+      check_exact(op, {full(in.b, Size(19), -0.0, dtype)});
+  }
+}
+
+TEST_CASE("cpu: simple activations", "[cpu]") {
+  Inputs in;
+  const Tensor x = mul(in.b, in.special_values(float32, {301}), 2);
+  for (const char* op : {"leaky_relu", "leaky_relu_", "hardsigmoid", "hardswish", "sign"}) check_close(op, {x}, 1e-6);
+}
+
+TEST_CASE("cpu: uniform draws are the reference's", "[cpu]") {
+  for (const DType dtype : {bfloat16, float16, float32, float64}) {
+    const auto drawn = [&](Backend& on) {
+      const RandomStream stream(7);
+      return values_of<double>(EagerBuilder(on)("rand", {Ints{3, 701}, dtype}));
+    };
+    CHECK((drawn(backend()) == drawn(reference_backend())));
+  }
+}
+
 TEST_CASE("cpu: a large call of a ref runs fused, and its graph serves only calls like it", "[cpu]") {
   Inputs in;
   EagerBuilder fused(backend());
   fused.fusion.block_bytes = 256;
   const Tensor x = in.fractions(float32, {61, 61});
   for (const Tensor& operand : {x, transpose(in.b, x, 0, 1), slice(in.b, x, 0, 1, 61), slice(in.b, x, 0, 0, 60)}) {
-    for (const double slope : {0.25, 0.5}) {
-      Call call(fused, builtin_ops().at("leaky_relu"), {operand, slope});
+    for (const double bound : {0.25, 0.5}) {
+      Call call(fused, builtin_ops().at("hardshrink"), {operand, bound});
       REQUIRE(backend().run_fused(call, fused.fusion));
-      const Tensor expected = in.b("leaky_relu", {operand, slope});
+      const Tensor expected = in.b("hardshrink", {operand, bound});
       CHECK(has_strides(call.results[0].tensor(), expected.strides()));
       CHECK((values_of<double>(call.results[0].tensor()) == values_of<double>(expected)));
     }

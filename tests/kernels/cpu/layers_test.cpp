@@ -87,6 +87,13 @@ TEST_CASE("cpu: interpolation and the normalizations agree with their rules", "[
   check_close("native_group_norm", {in.fractions(float32, {2, 6, 1103}), weight, weight, 2, 6, 1103, 3, 1e-5}, 1e-5);
 }
 
+TEST_CASE("cpu: max pools of one to three dims", "[cpu]") {
+  Inputs in;
+  check_close("max_pool1d", {in.special_values(float32, {3, 101}), Ints{3}, Ints{2}, Ints{1}}, 0);
+  check_close("max_pool2d", {in.special_values(bfloat16, {2, 9, 41}), Ints{3}, Ints{1}, Ints{1}, Ints{2}}, 0);
+  check_close("max_pool3d", {in.fractions(float32, {2, 5, 6, 41}), Ints{2}, Ints{3}, Ints{1}, Ints{1}, true}, 0);
+}
+
 TEST_CASE("cpu: an LSTM agrees with its rule", "[cpu]") {
   constexpr int64_t kWidth = 33;
   Inputs in;

@@ -63,7 +63,8 @@ TEST_CASE("cpu: powers and functions agree with the reference", "[cpu]") {
   Inputs in;
   for (const DType dtype : {float32, float64}) {
     const Tensor x = in.special_values(dtype, {3, 523});
-    for (const char* op : {"abs", "floor", "rsqrt", "expm1", "log1p", "sin", "cos"}) check_close(op, {x}, 1e-6);
+    for (const char* op : {"abs", "floor", "rsqrt", "expm1", "log1p", "log2", "log10", "sin", "cos"})
+      check_close(op, {x}, 1e-6);
     for (const double exponent : {2.0, 3.0, -0.5}) check_close("pow.Tensor_Scalar", {x, exponent}, 1e-6);
     check_close("pow.Scalar", {1.5, x}, 1e-6);
     for (const char* op : {"pow.Tensor_Tensor", "atan2"}) check_close(op, {x, in.fractions(dtype, {523})}, 1e-6);

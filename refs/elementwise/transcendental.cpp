@@ -1,6 +1,7 @@
 // Logarithms, and the circular and hyperbolic functions. No real formula cancels, or overflows before its result does.
 #include <primref/prims/reinterpret.h>
 
+#include <cfloat>
 #include <numbers>
 
 #include "complex_functions.h"
@@ -16,7 +17,9 @@ using std::numbers::pi;
 Term log_to_base(const Term& x, double base) {
   Term estimate = on_each_part(x("log"), [&](const Term& part) { return part / std::log(base); });
   if (is_complex(x.dtype())) return estimate;
-  const Term whole = (estimate + 0.5)("floor");
+  Term whole = (estimate + 0.5)("floor");
+  // A subnormal number has so few digits that the one nearest to a power of 10 may be far from it.
+  if (base != 2) whole = whole("clamp", x.dtype() == DType::float64 ? DBL_MIN_10_EXP : FLT_MIN_10_EXP);
   return x.constant(base)("pow.Tensor_Tensor", whole).is(x).pick(whole, estimate);
 }
 

@@ -72,14 +72,21 @@ T truncated_remainder(T x, T y) {
   return functors::sub(x, functors::mul(kTruncatedQuotient(x, y), y));
 }
 
+/// 1 if the truncated quotient that leaves `rest` lies above the true one, or else 0. It takes no branch.
+template <std::integral T>
+T excess(T rest, T divisor) {
+  return T{rest != 0} & T{functors::is_negative(static_cast<T>(rest ^ divisor))};
+}
+
 constexpr auto kRemainder = []<Real T>(T x, T y) {
   const T rest = truncated_remainder(x, y);
+  if constexpr (std::is_integral_v<T>) return functors::plus(rest, functors::mul(y, excess(rest, y)));
   return functors::was_rounded_up(rest, y) ? functors::plus(rest, y) : rest;
 };
 
 constexpr auto kFlooredQuotient = []<Real T>(T x, T y) {
   if constexpr (std::is_integral_v<T>) {
-    return functors::sub(kTruncatedQuotient(x, y), T{functors::was_rounded_up(truncated_remainder(x, y), y)});
+    return functors::sub(kTruncatedQuotient(x, y), excess(truncated_remainder(x, y), y));
   } else if constexpr (std::is_same_v<T, float>) {
     if (std::isfinite(x) && std::isfinite(y)) return static_cast<float>(std::floor(double{x} / y));
   }

@@ -79,6 +79,15 @@ TEST_CASE("cpu: odd functions keep the sign of a zero", "[cpu]") {
   }
 }
 
+TEST_CASE("cpu: log10 of the subnormal number nearest to a power of 10 is no whole number", "[cpu]") {
+  Inputs in;
+  for (const auto& [dtype, x] : {std::pair<DType, double>(float32, 1e-44F), std::pair(float64, 1e-322)}) {
+    const Tensor operand = full(in.b, Size(3), x, dtype);
+    CHECK(std::fabs(values_of<double>(in.b("log10", {operand})).front() - std::log10(x)) < 1e-4);
+    check_close("log10", {operand}, 1e-5);
+  }
+}
+
 TEST_CASE("cpu: simple activations", "[cpu]") {
   Inputs in;
   const Tensor x = mul(in.b, in.special_values(float32, {301}), 2);

@@ -5,6 +5,8 @@
 #include <primref/meta/dims.h>
 #include <primref/meta/graph_builder.h>
 
+#include <bit>
+
 #include "table.h"
 
 namespace primref::onnx {
@@ -31,7 +33,7 @@ const Op& transform_of_pairs() {
   return kOps.at("primref.fft_of_pairs.default");
 }
 
-/// ONNX Runtime loses half the digits of float32 unless the length is a power of 2, so this works in float64.
+/// ONNX Runtime loses half of its digits unless the length is a power of 2, so this works in float64.
 Ssa transform(const Step& s) {
   Function& f = s.f;
   const bool is_forward = s.arg<bool>("forward");
@@ -56,7 +58,11 @@ Results with_long_transform_on_pairs(GraphBuilder& b, Node node) {
   const auto is_short = [&](int64_t dim) {
     return z.size(dim).is_concrete() && surely(z.size(dim) <= kLongestProduct);
   };
-  if (llvm::all_of(dims, is_short)) return b.append(std::move(node));
+  const auto is_power_of_2 = [&](int64_t dim) {
+    return z.size(dim).is_concrete() && std::has_single_bit(static_cast<uint64_t>(z.size(dim).value()));
+  };
+  const bool keeps_its_digits = z.dtype() == DType::complex64 || llvm::all_of(dims, is_power_of_2);
+  if (llvm::all_of(dims, is_short) || !keeps_its_digits) return b.append(std::move(node));
   node.args.front() = b("view_as_real_copy", {z});
   return {b("view_as_complex_copy", {b.call(transform_of_pairs(), node.args).front()})};
 }

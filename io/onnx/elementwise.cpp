@@ -29,13 +29,13 @@ Ssa select(const Expr& condition, const Expr& x, const Expr& y) {
   return where(opposite, x.of(1), x) * where(condition, x.of(1), y);
 }
 
-/// ONNX Runtime's optimizer turns `(1 / x) * y` into `y / x`, also for integers. It does not look through a Max.
+/// ONNX Runtime's optimizer turns `(1 / x) * y` into `y / x`, also for integers.
 Ssa quotient(Function& f, const Expr& x, const Expr& y) {
   const bool is_one = x.fill && x.fill->cast_to(x.dtype).equals(1);
   if (is_one && is_floating(x.dtype)) return f.elementwise("Reciprocal", y, x.dtype);
-  const Expr result = f.elementwise("Div", {x, y}, x.dtype);
+  Ssa result = f.elementwise("Div", {x, y}, x.dtype);
   const bool may_be_one = x.fill ? is_one : same(product(f.unexpanded(x).shape), 1);
-  return may_be_one && f.has(OnnxDefect::reciprocal_fusion) ? result(Basic::maximum, result) : result;
+  return may_be_one ? f.unfused(result) : result;
 }
 
 std::string_view operator_for(Basic name, DType dtype) {
@@ -97,6 +97,10 @@ Expr Function::elementwise(std::string_view type, llvm::ArrayRef<Ssa> operands, 
     }
   }
   return expand(op(type, std::move(inputs), dtype, shape, std::move(attributes)), whole);
+}
+
+Ssa Function::unfused(const Ssa& x) {
+  return has(OnnxDefect::scale_fusions) ? basic(Basic::maximum, {x, x}, x.dtype) : x;
 }
 
 Ssa Function::basic(Basic name, llvm::ArrayRef<Ssa> operands, DType dtype) {

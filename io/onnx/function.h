@@ -85,6 +85,8 @@ class Function final : public emit::Function {
   // In elementwise.cpp.
   /// An operator that broadcasts. It works on the operands as they were before they were expanded.
   Expr elementwise(std::string_view type, llvm::ArrayRef<Ssa> operands, DType dtype, Attributes attributes = {});
+  /// The same values, from a node that the optimizer does not look through.
+  Ssa unfused(const Ssa& x);
   Ssa basic(Basic name, llvm::ArrayRef<Ssa> operands, DType dtype) override;
   Ssa convert(const Ssa& x, DType dtype) override;
 

@@ -7,8 +7,12 @@
 namespace primref::onnx {
 namespace {
 
+/// ONNX Runtime makes a constant factor beside a MatMul its attribute. In float64 it then refuses one that is not
+/// finite.
 Ssa matrix_product(const Step& s) {
-  return s.f.op("MatMul", {s.self().to(s.dtype()), s.operand("mat2").to(s.dtype())}, s.dtype(), s.shape());
+  const auto apart = [&](const Ssa& x) { return s.dtype() == DType::float64 ? s.f.unfused(x) : x; };
+  return apart(
+      s.f.op("MatMul", {apart(s.self().to(s.dtype())), apart(s.operand("mat2").to(s.dtype()))}, s.dtype(), s.shape()));
 }
 
 bool has_one_dtype(const Step& s) {

@@ -10,8 +10,8 @@ namespace {
 
 /// In the order of `OnnxDefect`.
 constexpr auto kDefectNames = std::to_array<std::string_view>(
-    {"division_overflow", "dropped_nans", "float64_sine", "integer_reductions", "reciprocal_fusion",
-     "scatter_nd_reduction", "sigmoid_tail", "where_zero_sign", "zero_points"});
+    {"division_overflow", "dropped_nans", "float64_sine", "integer_reductions", "scale_fusions", "scatter_nd_reduction",
+     "sigmoid_tail", "where_zero_sign", "zero_points"});
 
 constexpr std::string_view kDefaultProfile =
 #include "onnx_runtime.json.inc"

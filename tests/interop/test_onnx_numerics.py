@@ -164,6 +164,14 @@ def test_the_last_write_to_a_place_counts():
     assert torch.equal(runner_of(model)(at, values)[0], values[last])
 
 
+def test_float64_keeps_its_digits():
+    def function(x, y):
+        return torch.fft.fft(x), torch.fft.fft(x[:1025]), y / 3 @ y * 0.1, y @ y / 0
+
+    x, y = torch.randn(2048, dtype=torch.float64), torch.randn(3, 3, dtype=torch.float64)
+    assert_matches_eager(function, (x, y), rtol=0, atol=1e-11)
+
+
 @pytest.mark.parametrize("opset", [18, 20])
 def test_fourier_transforms_of_any_length(opset):
     def transforms(x):

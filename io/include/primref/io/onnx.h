@@ -15,7 +15,7 @@ enum class OnnxDefect : uint8_t {
   dropped_nans,          ///< ReduceMax, ReduceMin, MaxPool, LSTM, GRU and some scatters can drop a NaN.
   float64_sine,          ///< Sin and Cos in float64 lose their digits near a zero.
   integer_reductions,    ///< ReduceSum and ReduceProd of integers round or saturate.
-  reciprocal_fusion,     ///< The optimizer turns `(1 / x) * y` into `y / x`.
+  scale_fusions,         ///< The optimizer turns `(1 / x) * y` into `y / x`, and moves factors into a MatMul.
   scatter_nd_reduction,  ///< ScatterND has no reductions, or loses terms at repeated indices.
   sigmoid_tail,          ///< Sigmoid has no correct digits far below 0.
   where_zero_sign,       ///< Where turns -0 into 0.

@@ -47,6 +47,10 @@ int main(int argc, char** argv) {
 
   const auto saved = llvm::MemoryBuffer::getFile(expect(lowered.save(output)).front());
   llvm::outs() << "saved: " << (saved && (*saved)->getBuffer().contains("primref.graph")) << "\n";
+  pass::OnnxOptions named;
+  named.output_names = {"the_scores"};
+  const auto onnx = llvm::MemoryBuffer::getFile(expect(model.save_onnx(std::string(output) + ".onnx", named)).front());
+  llvm::outs() << "onnx: " << (onnx && (*onnx)->getBuffer().contains("the_scores")) << "\n";
 
   show_error(pass::Graph::load(input + ".missing"));
   show_error(pass::Graph::from_json("{"));

@@ -26,7 +26,9 @@ def test_the_wheel_carries_its_libraries_and_their_licences(wheel_scripts, tmp_p
         outside = {line.split()[0] for line in run("ldd", binary).splitlines() if str(packages) not in line}
         assert [name for name in outside if not re.search(ON_EVERY_LINUX, name)] == []
     licences = " ".join(path.name for path in packages.glob("primref-*/licenses/third-party/*"))
-    assert all(name in licences for name in ("fmt", "hwy", "zip", "gomp", "llvm", "nlohmann", "nanobind", "GPL-3"))
+    assert all(
+        name in licences for name in ("fmt", "hwy", "zip", "gomp", "llvm", "nlohmann", "protozero", "nanobind", "GPL-3")
+    )
 
 
 def test_the_wheel_has_the_cuda_backend(wheel_scripts, tmp_path):

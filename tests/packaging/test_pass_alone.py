@@ -31,14 +31,14 @@ def test_it_serves_a_host_with_another_llvm_and_no_exceptions(prefix, tmp_path):
     nodes = json.loads(lowered.read_text())["nodes"]
     sums = sum(node["op"] == "aten.index_add.default" for node in nodes)
     assert lines[3:6] == [f"nodes: {len(nodes)}", f"index_add: {sums}", "verdict: 1"]
-    assert lines[6].endswith(": 256 bytes") and lines[7] == "saved: 1"
+    assert lines[6].endswith(": 256 bytes") and lines[7:9] == ["saved: 1", "onnx: 1"]
     causes = [
         "2: .*No such file",
         "0: .*not valid JSON",
         "3: .*the rule for aten.relu.default gives bool",
         "0: .*did you mean 'aten.relu'",
     ]
-    for line, cause in zip(lines[8:], causes, strict=True):
+    for line, cause in zip(lines[9:], causes, strict=True):
         assert re.match(f"error {cause}", line)
     assert "matches" in run(prefix / "bin" / "primref", "run", lowered, *with_inputs_and_outputs(EXAMPLE))
 

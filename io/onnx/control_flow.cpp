@@ -129,7 +129,7 @@ Ssas Function::repaired_unless_finite(const Ssas& results, const Ssas& operands,
   const DType dtype = accumulator(operands.front().dtype);
   // The runtime adds the constants' part up when it loads the model, if that comes first.
   Ssas terms = operands;
-  std::ranges::stable_partition(terms, [&](const Ssa& term) { return is_constant(term); });
+  std::stable_partition(terms.begin(), terms.end(), [&](const Ssa& term) { return is_constant(term); });
   std::optional<Expr> total;
   for (const Ssa& term : terms) {
     const Expr sum = op("ReduceSum", {convert(term, dtype)}, dtype, {}, {{"keepdims", int64_t{0}}});

@@ -91,7 +91,8 @@ class ModelWriter {
   void add_ports(const EntryPoint& entry) {
     std::vector<const EntryPoint::Argument*> arguments;
     for (const EntryPoint::Argument& argument : entry.arguments) arguments.push_back(&argument);
-    std::ranges::stable_partition(arguments, [](const auto* one) { return one->input->role == Role::input; });
+    std::stable_partition(arguments.begin(), arguments.end(),
+                          [](const auto* one) { return one->input->role == Role::input; });
     for (const EntryPoint::Argument* argument : arguments) {
       const Input& input = *argument->input;
       inputs_.push_back(

@@ -1,6 +1,6 @@
 #include "syntax.h"
 
-#include <llvm/Support/JSON.h>
+#include <llvm/Support/ConvertUTF.h>
 
 #include <protozero/pbf_builder.hpp>
 
@@ -32,9 +32,12 @@ template <class Field>
 using Message = protozero::pbf_builder<Field>;
 
 std::string as_utf8(std::string_view text) {
-  std::string valid = llvm::json::isUTF8(text) ? std::string(text) : llvm::json::fixUTF8(text);
-  // Runtimes hand names on as C strings.
-  std::ranges::replace(valid, '\0', ' ');
+  const auto* start = reinterpret_cast<const llvm::UTF8*>(text.data());
+  const bool is_valid = llvm::isLegalUTF8String(&start, start + text.size()) != 0;
+  std::string valid(text);
+  // A 0 would cut the text short, since runtimes hand names on as C strings.
+  std::ranges::replace_if(
+      valid, [&](unsigned char byte) { return byte == 0 || (byte > 0x7f && !is_valid); }, '?');
   return valid;
 }
 

@@ -38,6 +38,7 @@ def test_names_and_external_data(tmp_path):
         (["--opset", 24, "-o", "model.onnx"], "must be from 18 to 23"),
         (["--dim-names", "x=batch", "-o", "model.onnx"], "INPUT:DIM=NAME"),
         (["--to", "core-aten", "-o", "model.onnx"], "ONNX is written for 'onnx'"),
+        (["--input-names", "a", "--output-names", "a", "-o", "model.onnx"], "a name of its own"),
         (["--format", "onnx"], "needs a file"),
         (["--opset", 18, "-o", "model.json"], "--opset is for ONNX"),
         (["--donate", "-o", "model.onnx"], "--donate is for StableHLO"),

@@ -1,4 +1,4 @@
-// Matrix products of floating and complex dtypes. The shapes and the layouts alone choose among three ways.
+// Matrix products of floating and complex dtypes. The shapes and the layouts alone choose the method.
 #include <primref/meta/dims.h>
 #include <primref/prims/prims.h>
 
@@ -19,6 +19,9 @@ constexpr int64_t kMostDotColumns = 4;
 constexpr int64_t kMostTurnedRows = 160;
 /// Neither pays with fewer terms.
 constexpr int64_t kLeastDepth = 32;
+
+/// In a batch of products with at most so many multiplications, a tile would take longer to set up than to compute.
+constexpr int64_t kMostTiny = 128;
 
 /// `out = left * right + bias`. `out` and the bias, which may be absent, have the dtype `T`, and `out` is contiguous.
 struct Factors {
@@ -113,6 +116,26 @@ void multiply_turned(Builder& b, const Factors& factors) {
 }
 
 template <class T>
+void multiply_tiny(const Tensor& out, const Tensor& left, const Tensor& right, ProductSizes sizes) {
+  parallel_for(out.size(0).value(), 16 * sizes.rows * sizes.depth * sizes.columns, [&, sizes](Range batches) {
+    T* to = matrix_of<T>(out, batches.begin).data;
+    Matrix<const T> first = matrix_of<const T>(left, batches.begin);
+    Matrix<const T> second = matrix_of<const T>(right, batches.begin);
+    const std::array steps{left.stride(0).value(), right.stride(0).value()};
+    for (int64_t batch = 0; batch < batches.size(); ++batch, first.data += steps[0], second.data += steps[1]) {
+      for (int64_t i = 0; i < sizes.rows; ++i) {
+        for (int64_t j = 0; j < sizes.columns; ++j) {
+          T total = 0;
+#pragma GCC unroll 1
+          for (int64_t k = 0; k < sizes.depth; ++k) total += *first.at(i, k).data * *second.at(k, j).data;
+          *to++ = total;
+        }
+      }
+    }
+  });
+}
+
+template <class T>
 void multiply(Builder& b, const Factors& factors) {
   const auto& [out, left, right, bias] = factors;
   const ProductSizes sizes = factors.sizes();
@@ -132,6 +155,8 @@ void multiply(Builder& b, const Factors& factors) {
     return multiply_turned<T>(b, factors);
   const Tensor first = cast(b, left, out.dtype());
   const Tensor second = cast(b, right, out.dtype());
+  if (out.rank() == 3 && sizes.rows * sizes.depth * sizes.columns <= kMostTiny)
+    return multiply_tiny<T>(out, first, second, sizes);
   multiply_in_tiles<T>(factors.batches(), sizes, Update::set, [&](int64_t batch) {
     return Product<T>{matrix_of<T>(factors.out, batch), matrix_of<const T>(first, batch),
                       matrix_of<const T>(second, batch), factors.bias ? factors.bias.data_as<T>() : nullptr};

@@ -44,11 +44,11 @@ void convolve_transposed(const Convolution& c, const Axes& axes, const Tensor& o
                        {c.input.data_as<T>() + group * channels * inputs + first, inputs, 1}, {rows, channels, columns},
                        Update::set);
       for (int64_t row = 0; row < rows; ++row) {
-        for (const auto [position, input, count] : runs) {
-          T* to = &sums[offsets[row] + position];
-          const T* from = &shares[row * columns + input - first];
+        for (const Grid::Run run : runs) {
+          T* to = &sums[offsets[row] + run.position];
+          const T* from = &shares[row * columns + run.output - first];
 #pragma omp simd
-          for (int64_t i = 0; i < count; ++i) to[i] += from[i];
+          for (int64_t i = 0; i < run.count; ++i) to[i] += from[i];
         }
       }
     }

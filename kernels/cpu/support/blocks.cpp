@@ -32,13 +32,12 @@ void convert_line(To* to, int64_t to_stride, const From* from, int64_t from_stri
   if (to_stride != 1 || from_stride != 1) {
 #pragma GCC unroll 2
     for (int64_t i = 0; i < count; ++i) to[i * to_stride] = converted<To>(from[i * from_stride]);
-  } else if constexpr (std::is_same_v<To, From>) {
-    std::copy_n(from, count, to);
-  } else if constexpr (sizeof(Work) == 4) {
-    widest<Work, convert_run<To, From>>()(to, from, count);
-  } else {
-    convert_run(to, from, count);
+    return;
   }
+  if constexpr (std::is_same_v<To, From>) return static_cast<void>(std::copy_n(from, count, to));
+  if constexpr (sizeof(Work) == 4 && !std::is_same_v<To, From>)
+    return widest<Work, convert_run<To, From>>()(to, from, count);
+  convert_run(to, from, count);
 }
 
 template <class T, class Work>

@@ -94,11 +94,13 @@ TEST_CASE("cpu: simple activations", "[cpu]") {
   for (const char* op : {"leaky_relu", "leaky_relu_", "hardsigmoid", "hardswish", "sign"}) check_close(op, {x}, 1e-6);
 }
 
-TEST_CASE("cpu: uniform draws are the reference's", "[cpu]") {
+TEST_CASE("cpu: random draws are the reference's", "[cpu]") {
   for (const DType dtype : {bfloat16, float16, float32, float64}) {
     const auto drawn = [&](Backend& on) {
       const RandomStream stream(7);
-      return values_of<double>(EagerBuilder(on)("rand", {Ints{3, 701}, dtype}));
+      EagerBuilder b(on);
+      const Args args{Ints{3, 701}, dtype};
+      return values_of<double>(cat(b, {b("rand", args), b("randn", args)}, 0));
     };
     CHECK((drawn(backend()) == drawn(reference_backend())));
   }

@@ -12,6 +12,7 @@ TEST_CASE("cpu: products of few rows or columns, with a bias", "[cpu]") {
       check_close("addmm", {in.whole_numbers(dtype, {149}), in.whole_numbers(dtype, {rows, 37}), weight}, 0);
     check_close("bmm", {in.whole_numbers(dtype, {2, 21, 40}), in.whole_numbers(dtype, {2, 40, 3})}, 0);
   }
+  check_close("bmm", {every_other(in.fractions(float32, {3001, 3, 4})), in.fractions(float32, {3001, 2, 3})}, 1e-6);
   const Tensor large = transpose(in.b, in.fractions(float32, {523, 259}), 0, 1);
   for (const int64_t rows : {2, 17}) check_close("mm", {in.fractions(float32, {rows, 259}), large}, 2e-4);
 }
@@ -91,6 +92,11 @@ TEST_CASE("cpu: max pools of one to three dims", "[cpu]") {
   Inputs in;
   check_close("max_pool1d", {in.special_values(float32, {3, 101}), Ints{3}, Ints{2}, Ints{1}}, 0);
   check_close("max_pool2d", {in.special_values(bfloat16, {2, 9, 41}), Ints{3}, Ints{1}, Ints{1}, Ints{2}}, 0);
+  for (const DType dtype : {float32, float64}) {
+    check_close("max_pool2d_with_indices",
+                {in.special_values(dtype, {9, 19, 41}), Ints{3}, Ints{2}, Ints{1}, Ints{2}, true}, 0);
+    check_close("max_pool3d_with_indices", {in.whole_numbers(dtype, {2, 5, 6, 7}), Ints{2}, Ints{1}, Ints{1}}, 0);
+  }
   check_close("max_pool3d", {in.fractions(float32, {2, 5, 6, 41}), Ints{2}, Ints{3}, Ints{1}, Ints{1}, true}, 0);
 }
 

@@ -138,10 +138,10 @@ Tensors uniform_operands(const Call& call, const Target& target) {
 }
 
 Args with_operands(const Call& call, const Tensors& operands) {
-  Args args = call.args;
-  llvm::copy(operands, args.begin());
-  if (has_alpha(call.op, call.args)) args[*call.op.signature.position_of("alpha")] = 1;
-  return args;
+  Node node{.op = unowned(call.op), .args = call.args};
+  llvm::copy(operands, node.args.begin());
+  if (has_alpha(call.op, call.args)) node.set("alpha", 1);
+  return std::move(node.args);
 }
 
 Tensor called_on_tensors(const Call& call, const Target& target) {

@@ -75,6 +75,17 @@ def test_attention_of_a_dynamic_length_copies_no_scores(target):
         assert_close(run(lowered, x), Attend()(x))
 
 
+@pytest.mark.parametrize("length", [0, 1, 3])
+def test_a_trapezoid_of_a_dynamic_length_gives_the_sign_of_eagers_zero(length):
+    class Area(nn.Module):
+        def forward(self, y):
+            return torch.trapezoid(y, dx=-1)
+
+    lowered = primref.decompose(graph_of(Area(), torch.ones(4), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},)))
+    y = torch.ones(length)
+    assert str(run(lowered, y)) == str(Area()(y))
+
+
 @pytest.mark.parametrize("base", ["accelerator", "explicit"])
 @pytest.mark.parametrize("make, shape", [(encoder, (2, 5, 16)), (convolutions, (2, 3, 6, 6))])
 def test_a_target_with_only_float16_takes_whole_models_and_is_told(base, make, shape):

@@ -20,7 +20,7 @@ class CpuBackend : public Backend {
                                   add_where,          add_reductions,  add_scans,          add_sorts,
                                   add_searches,       add_suppression, add_products,       add_integer_products,
                                   add_convolution,    add_fourier,     add_linear_systems, add_activations,
-                                  add_normalizations, add_max_pool,    add_interpolation}) {
+                                  add_normalizations, add_max_pool,    add_grid_sampling,  add_interpolation}) {
       add_family([&](std::string_view op, Kernel kernel) { add_kernel(op, std::move(kernel)); });
     }
     chained_rules_.emplace(*this);

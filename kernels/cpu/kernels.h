@@ -38,6 +38,7 @@ void add_linear_systems(AddKernel add);
 void add_activations(AddKernel add);
 void add_normalizations(AddKernel add);
 void add_max_pool(AddKernel add);
+void add_grid_sampling(AddKernel add);
 void add_interpolation(AddKernel add);
 
 /// Whether no tensor among the arguments and the first result is empty.

@@ -42,6 +42,7 @@ cpu_lib = static_library(
     'layers/activations.cpp',
     'layers/convolution.cpp',
     'layers/grid.cpp',
+    'layers/grid_sampling.cpp',
     'layers/integer_products.cpp',
     'layers/interpolation.cpp',
     'layers/lstm.cpp',

@@ -87,10 +87,10 @@ ChainedRules::ChainedRules(const Backend& backend) {
        {"scaled_dot_product_attention", "_scaled_dot_product_flash_attention_for_cpu", "cdist", "_cdist_forward"})
     estimates_[&ops.at(op)] = all_pairs;
   // These are made of the same steps, but have no kind that says so.
-  for (const char* op : {"grid_sampler_2d", "grid_sampler_3d", "mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss",
-                         "soft_margin_loss", "binary_cross_entropy", "binary_cross_entropy_with_logits", "kl_div",
-                         "mse_loss_backward", "smooth_l1_loss_backward", "huber_loss_backward", "glu", "rms_norm",
-                         "_softmax_backward_data", "_log_softmax_backward_data", "native_layer_norm_backward"})
+  for (const char* op : {"grid_sampler_3d", "mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss", "soft_margin_loss",
+                         "binary_cross_entropy", "binary_cross_entropy_with_logits", "kl_div", "mse_loss_backward",
+                         "smooth_l1_loss_backward", "huber_loss_backward", "glu", "rms_norm", "_softmax_backward_data",
+                         "_log_softmax_backward_data", "native_layer_norm_backward"})
     estimates_[&ops.at(op)] = largest_operand;
 }
 

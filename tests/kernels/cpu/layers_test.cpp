@@ -100,6 +100,14 @@ TEST_CASE("cpu: max pools of one to three dims", "[cpu]") {
   check_close("max_pool3d", {in.fractions(float32, {2, 5, 6, 41}), Ints{2}, Ints{3}, Ints{1}, Ints{1}, true}, 0);
 }
 
+TEST_CASE("cpu: bilinear sampling, within an image and beyond it", "[cpu]") {
+  Inputs in;
+  for (const int64_t padding : {0, 1}) {
+    const Tensor grid = in.special_values(float32, {2, 30, 41, 2});
+    check_close("grid_sampler_2d", {in.special_values(float32, {2, 5, 9, 7}), grid, 0, padding, padding == 1}, 1e-5);
+  }
+}
+
 TEST_CASE("cpu: an LSTM agrees with its rule", "[cpu]") {
   constexpr int64_t kWidth = 33;
   Inputs in;

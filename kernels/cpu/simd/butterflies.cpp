@@ -20,6 +20,10 @@ template <class T>
 struct Point {
   using Vec = hn::Vec<hn::ScalableTag<T>>;
 
+  // GCC would compile a defaulted constructor without this target's instructions, which Arm's vectors need.
+  HWY_INLINE Point() {}  // NOLINT(modernize-use-equals-default)
+  HWY_INLINE Point(Vec real, Vec imag) : real(real), imag(imag) {}
+
   static HWY_INLINE Vec all(T value) { return hn::Set(hn::ScalableTag<T>(), value); }
   HWY_INLINE Point operator+(Point z) const { return {hn::Add(real, z.real), hn::Add(imag, z.imag)}; }
   HWY_INLINE Point operator-(Point z) const { return {hn::Sub(real, z.real), hn::Sub(imag, z.imag)}; }

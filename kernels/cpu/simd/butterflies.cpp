@@ -94,7 +94,9 @@ void pass(const FourierPlan<T>& plan, Bundle<T> from, Bundle<T> to, int64_t give
         set(3, even_difference.plus_i(odd_difference));
       } else {
         // Points that mirror each other share their cosines and sines.
-        std::array<Point<T>, (kRadix == 0 ? kLargestRadix : kRadix) / 2 + 1> sums, differences;
+        // Not a std::array, whose constructor would be compiled without this target's instructions.
+        constexpr int64_t kPairs = (kRadix == 0 ? kLargestRadix : kRadix) / 2 + 1;
+        Point<T> sums[kPairs], differences[kPairs];  // NOLINT(modernize-avoid-c-arrays)
         Point<T> total = first;
 #pragma GCC unroll 2
         for (int64_t j = 1; j <= radix / 2; ++j) {

@@ -11,6 +11,7 @@ from . import _core
 from ._fx import private
 from ._fx.build import program_from
 from ._fx.compiling import compile_backend
+from ._fx.describe import Detail
 from ._fx.folding import with_weights
 from ._fx.retracing import readable
 from ._fx.runner import Runner
@@ -22,7 +23,7 @@ private.register_backend("primref", compile_backend())
 
 def to_graph(program: torch.export.ExportedProgram) -> _core.Graph:
     """The program's graph, without its weights. Weights that share a storage are known to."""
-    return readable(program, by_number=False).graph
+    return readable(program, Detail.ALL).graph
 
 
 def decompose(
@@ -41,7 +42,7 @@ def decompose(
 
     The options are those of `primref.decompose`. An op may also be given as its `torch.ops` overload.
     """
-    source = readable(program, by_number=True)
+    source = readable(program, Detail.PLACE_AND_NUMBER)
     folds = fold not in (None, "none")
     lowered = _core.decompose(
         with_weights(source.graph, source.program) if folds else source.graph,
@@ -94,7 +95,7 @@ def to_onnx(
 
     The options are those of `primref.to_onnx`.
     """
-    source = readable(program, by_number=False)
+    source = readable(program, Detail.PLACE)
     written: list[Path] = _core.to_onnx(
         with_weights(source.graph, source.program),
         path,

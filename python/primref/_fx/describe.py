@@ -1,5 +1,6 @@
 """An FX graph in the export schema's vocabulary, for primref's reader."""
 
+import enum
 import functools
 import json
 import operator
@@ -68,11 +69,22 @@ def number_kind(number: Any) -> str:
     )
 
 
-class Origins:
-    """The metadata of the source's nodes. With `by_number`, a node takes along its number, and what messages need."""
+class Detail(enum.Enum):
+    """How much of its source's metadata a node takes along."""
 
-    def __init__(self, by_number: bool) -> None:
-        self.by_number = by_number
+    # For a graph that may be saved as an archive.
+    ALL = enum.auto()
+    # The source line and the module, which are much quicker to pass.
+    PLACE = enum.auto()
+    # Also the source node's number, by which the lowered program gets all its metadata back.
+    PLACE_AND_NUMBER = enum.auto()
+
+
+class Origins:
+    """The metadata of the source's nodes."""
+
+    def __init__(self, detail: Detail) -> None:
+        self.detail = detail
         self.nodes: list[Node] = []
         self.keeps_submodules = False
 
@@ -87,13 +99,14 @@ class Origins:
         modules = list((meta.get("nn_module_stack") or {}).items())
         custom = meta.get("custom") or {}
         described = {}
-        if self.by_number:
+        if self.detail is not Detail.ALL:
             trace, modules = self.without_code(trace), modules if self.keeps_submodules else modules[-1:]
             custom = {key: value for key, value in custom.items() if key == "primref_origin"}
-            described["number"] = str(len(self.nodes))
-            self.nodes.append(node)
         elif function := meta.get("torch_fn"):
             described["torch_fn"] = ";".join(function)
+        if self.detail is Detail.PLACE_AND_NUMBER:
+            described["number"] = str(len(self.nodes))
+            self.nodes.append(node)
         if "source_fn_stack" in meta:  # Its presence tells the reader that the export is strict.
             described["source_fn_stack"] = ""
         if trace:
@@ -340,7 +353,7 @@ def graph_of_program(program: torch.export.ExportedProgram, origins: Origins, ga
             trees = {part: tree_text(getattr(call, part), named_tuples) for part in ("in_spec", "out_spec")}
             edges = submodules.described_edges(call) if entry.fqn else {"inputs": [], "outputs": []}
             described["signature"] = {**edges, "forward_arg_names": call.forward_arg_names, **trees}
-    origins.keeps_submodules = origins.by_number and submodules.has_preserved_calls(program)
+    origins.keeps_submodules = origins.detail is Detail.PLACE_AND_NUMBER and submodules.has_preserved_calls(program)
     specs = {
         "input_specs": list(map(input_spec, signature.input_specs)),
         "output_specs": list(map(output_spec, signature.output_specs)),
@@ -359,7 +372,7 @@ class PieceDescriber(GraphDescriber):
 
     def __init__(self, piece: Piece, may_write: bool, gathers: bool) -> None:
         used = {devices.device_of(node) for node in (*piece.inputs, *piece.nodes)} - {None}
-        super().__init__(Origins(by_number=False), devices.move_among(used, gathers))
+        super().__init__(Origins(Detail.ALL), devices.move_among(used, gathers))
         self.may_write = may_write
         self.actual_inputs = piece.actual_inputs
 

@@ -7,7 +7,7 @@ from torch.export import ExportedProgram
 
 from .. import _core
 from . import private
-from .describe import Origins, graph_of_program, weights_of
+from .describe import Detail, Origins, graph_of_program, weights_of
 
 
 class Source(NamedTuple):
@@ -33,11 +33,11 @@ def retraced(program: ExportedProgram) -> ExportedProgram:
     return copy.copy(program).run_decompositions({})
 
 
-def readable(program: ExportedProgram, by_number: bool) -> Source:
+def readable(program: ExportedProgram, detail: Detail) -> Source:
     """The program's graph. Tracing takes seconds, so it is only for what the reader cannot follow by itself."""
 
     def read(source: ExportedProgram) -> Source:
-        origins = Origins(by_number)
+        origins = Origins(detail)
         return Source(source, graph_of_program(source, origins), origins)
 
     try:

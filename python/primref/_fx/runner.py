@@ -12,7 +12,7 @@ from torch.fx import GraphModule, Node
 from .. import _core
 from . import devices, private
 from .crossing import follow_torch_generator, following_inputs, piece_function, places_of_views, with_views_apart
-from .describe import Origins, graph_of_piece, graph_of_program, weights_of
+from .describe import Detail, Origins, graph_of_piece, graph_of_program, weights_of
 from .fallback import REFUSALS, Fallback, refuse_unknown_ops
 from .pieces import Cutter, Piece, PieceFunction
 from .placement import Placement
@@ -70,7 +70,7 @@ def run_whole(program: ExportedProgram, backend: str | None, seed: int | None) -
     results = zip(program.graph.output_node().args[0], program.graph_signature.output_specs, strict=True)
     returned = [node for node, spec in results if not spec.kind.name.endswith(("_MUTATION", "TOKEN"))]
     placement = Placement.of_module(program.graph_module, returned, backend)
-    graph = graph_of_program(program, Origins(by_number=False), placement.gathers)
+    graph = graph_of_program(program, Origins(Detail.ALL), placement.gathers)
     executor = placement.executor(graph, seed)
     draws_from_torch = seed is None and graph.is_random
     state = weights_of(program)

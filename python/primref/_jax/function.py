@@ -14,7 +14,7 @@ from torch.export.graph_signature import OutputKind
 
 from .. import _core
 from .._fx import private
-from .._fx.describe import weights_of
+from .._fx.describe import Detail, weights_of
 from .._fx.retracing import readable
 from .module_call import call_module, jax_dtype
 
@@ -136,7 +136,7 @@ class Function:
     """What `primref.torch.to_jax` returns. It lowers the program once for each set of shapes."""
 
     def __init__(self, program: ExportedProgram, checks: bool, precision: str, donate: bool) -> None:
-        self._program, graph, _ = readable(program, by_number=False)
+        self._program, graph, _ = readable(program, Detail.PLACE)
         self._draws = graph.is_random
         self._inputs = [(one.name, one.value) for one in graph.inputs if one.role == "input"]
         self._weights = {one.name: one.target for one in graph.inputs if one.role != "input"}

@@ -82,6 +82,9 @@ cpu_lib = static_library(
     # Nothing reads errno or the floating-point flags, and keeping them right stops loops from being vectorised.
     '-fno-math-errno',
     '-fno-trapping-math',
+    # Highway's NEON target includes the AES instructions, which nothing here uses. Without them, GCC cannot inline a
+    # vector's constructor into that of a std::array.
+    host_machine.cpu_family() == 'aarch64' ? ['-march=armv8-a+crypto'] : [],
     # A block lies in the cache, so a loop's own instructions are a large part of its time. The sanitized build keeps
     # the containers' assertions.
     get_option('optimization') in ['2', '3'] ? ['-funroll-loops', '-DNDEBUG', '-U_GLIBCXX_ASSERTIONS'] : [],

@@ -20,10 +20,6 @@ template <class T>
 struct Point {
   using Vec = hn::Vec<hn::ScalableTag<T>>;
 
-  // GCC would compile a defaulted constructor without this target's instructions, which Arm's vectors need.
-  HWY_INLINE Point() {}  // NOLINT(modernize-use-equals-default)
-  HWY_INLINE Point(Vec real, Vec imag) : real(real), imag(imag) {}
-
   static HWY_INLINE Vec all(T value) { return hn::Set(hn::ScalableTag<T>(), value); }
   HWY_INLINE Point operator+(Point z) const { return {hn::Add(real, z.real), hn::Add(imag, z.imag)}; }
   HWY_INLINE Point operator-(Point z) const { return {hn::Sub(real, z.real), hn::Sub(imag, z.imag)}; }
@@ -94,9 +90,7 @@ void pass(const FourierPlan<T>& plan, Bundle<T> from, Bundle<T> to, int64_t give
         set(3, even_difference.plus_i(odd_difference));
       } else {
         // Points that mirror each other share their cosines and sines.
-        // Not a std::array, whose constructor would be compiled without this target's instructions.
-        constexpr int64_t kPairs = (kRadix == 0 ? kLargestRadix : kRadix) / 2 + 1;
-        Point<T> sums[kPairs], differences[kPairs];  // NOLINT(modernize-avoid-c-arrays)
+        std::array<Point<T>, (kRadix == 0 ? kLargestRadix : kRadix) / 2 + 1> sums, differences;
         Point<T> total = first;
 #pragma GCC unroll 2
         for (int64_t j = 1; j <= radix / 2; ++j) {

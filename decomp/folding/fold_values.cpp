@@ -84,7 +84,7 @@ class Folder {
     int64_t given = 0;
     node.for_each_operand([&](const Tensor& operand) {
       is_known = is_known && (values_.count(operand.id()) != 0 || weights_.count(operand.id()) != 0);
-      given += operand.numel().value();
+      if (is_known) given += operand.numel().value();
     });
     const auto is_fit = [&](const Value& result) {
       const auto* tensor = result.get_if<Tensor>();

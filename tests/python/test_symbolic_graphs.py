@@ -117,3 +117,9 @@ def test_a_count_keeps_its_bound_and_its_own_symbol(load):
 def test_a_size_that_is_defined_by_itself_is_refused(load):
     with pytest.raises(ValueError, match="defined in terms of itself"):
         load({"x": ["a"]}, [("clone", ["@x"], ["y"])], sizes={"a": "b + 1", "b": "2*a"})
+
+
+def test_folding_passes_over_a_static_result_of_a_dynamic_operand():
+    graph = primref.trace(primref.ops.aten.sum.default, primref.placeholder("float32", [primref.symbol("n")]))
+    folded = primref.decompose(graph, "prims", fold="constants")
+    assert primref.run(folded, np.ones(5, np.float32)).tolist() == 5

@@ -119,7 +119,8 @@ def test_a_size_that_is_defined_by_itself_is_refused(load):
         load({"x": ["a"]}, [("clone", ["@x"], ["y"])], sizes={"a": "b + 1", "b": "2*a"})
 
 
-def test_folding_passes_over_a_static_result_of_a_dynamic_operand():
-    graph = primref.trace(primref.ops.aten.sum.default, primref.placeholder("float32", [primref.symbol("n")]))
+def test_folding_passes_over_the_check_of_a_dynamic_index():
+    x, at = primref.placeholder("float32", [4]), primref.placeholder("int64", [primref.symbol("n")])
+    graph = primref.trace(lambda x, at: primref.ops.aten.index_select.default(x, 0, at), x, at)
     folded = primref.decompose(graph, "prims", fold="constants")
-    assert primref.run(folded, np.ones(5, np.float32)).tolist() == 5
+    assert primref.run(folded, np.arange(4, dtype=np.float32), np.array([3, 1])).tolist() == [3, 1]

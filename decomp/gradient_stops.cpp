@@ -23,7 +23,7 @@ bool detaches(const Node& node) { return is_detach(*node.op); }
 
 /// Adds the `detach` nodes that a gradient can reach. Any floating input of a region may have a gradient.
 void find_stops(const Graph& graph, llvm::DenseSet<const Node*>& stops) {
-  // Tensors, and the storages to which such a tensor has been written.
+  // The ids of the tensors that may carry a gradient, and the storages to which such a tensor has been written.
   llvm::DenseSet<const void*> carriers;
   const auto add = [&](const Tensor& tensor) {
     if (!is_exact(tensor.dtype())) carriers.insert(tensor.id());

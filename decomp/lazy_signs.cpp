@@ -144,7 +144,7 @@ class SignResolver : GraphBuilder, public Rewriter {
     return results;
   }
 
-  /// A copy takes over the name of the view that it stands for.
+  /// An output that is a lazy view becomes a copy with the signs applied, and the copy takes over the output's name.
   std::vector<Output> outputs() override {
     std::vector<Output> results = Rewriter::outputs();
     for (Output& output : results) {

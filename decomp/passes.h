@@ -6,7 +6,8 @@
 
 namespace primref {
 
-/// The caller's options, with a normalized target that has all that bears on it, and with `fold` decided.
+/// The caller's options after `decompose` has completed them: the target is normalized and includes `keep`,
+/// `functional` and `checks`, and `fold` is decided.
 using Job = DecomposeOptions;
 /// Nothing if a pass has found nothing to do.
 using Outcome = std::optional<Graph>;
@@ -18,8 +19,8 @@ Graph run_pipeline(const Graph& source, const Job& job);
 
 /// Whether the graph has a `detach`, in any form, of a value that depends on a floating input or parameter.
 bool stops_gradients(const Graph& graph);
-/// Leaves only those `detach` nodes, in a form that the passes keep. Nothing if the target has no views, or if it has
-/// no mutation and a detached tensor is written.
+/// Keeps only the `detach` nodes that a gradient can reach, in a form that later passes preserve. Returns nothing if
+/// the target has no views, or if it has no mutation and a detached tensor is written afterwards.
 Outcome with_lasting_stops(const Graph& graph, const Target& target);
 /// Replaces the views that conjugate or negate as they are read by plain views, and applies the signs at each use.
 Outcome without_lazy_signs(const Graph& graph);

@@ -1,7 +1,8 @@
 // The base of the passes: it walks a graph, and carries its values over into the graph that a pass is building.
 //
-//   replace_nodes(graph, is_relu, [](Replacer& r, const Node& old) { return Results{maximum(r, r.mapped(old.self()),
-//   0)}; });
+//   replace_nodes(graph, is_relu, [](Replacer& r, const Node& old) {
+//     return Results{maximum(r, r.mapped(old.self()), 0)};
+//   });
 #pragma once
 
 #include <primref/meta/graph_builder.h>

@@ -8,7 +8,7 @@
 namespace primref {
 namespace {
 
-/// When a storage comes into being and is written, as positions of nodes.
+/// The positions of the nodes that create and write a storage.
 struct Life {
   /// -1 for an input's.
   int64_t birth = -1;
@@ -39,7 +39,7 @@ class EdgeMarker : GraphBuilder, public Rewriter {
  private:
   struct OpenCall {
     const SubmoduleCall* call;
-    /// What stood for each input before the call, and what does within it.
+    /// The new value of each of the call's inputs: in the caller, and within the submodule.
     Tensors outside;
     Tensors inside;
   };

@@ -6,7 +6,7 @@
 namespace primref {
 
 inline constexpr std::string_view kGraphFormat = "primref.graph";
-/// The latest. A file has the earliest version that holds its graph.
+/// The latest version of the graph format. A file gets the earliest version that can hold its graph.
 inline constexpr int64_t kGraphVersion = 2;
 
 Graph read_pt2(std::shared_ptr<llvm::MemoryBuffer> file, const ReadOptions& options = {});

@@ -21,7 +21,8 @@ void refuse_near_misses(const Path& path, std::string_view bytes) {
     fail(ErrorKind::value, "this is a safetensors file, which holds no graph");
 }
 
-/// Each storage once, under the name of its first input: in that input's shape if it is all there is, else flat.
+/// Each storage once, under the name of its first input. The tensor has that input's shape if the input fills the
+/// storage, and is flat otherwise.
 std::vector<StoredTensor> stored_weights(const Graph& graph) {
   std::vector<StoredTensor> stored;
   llvm::DenseSet<const Weights*> seen;
@@ -38,7 +39,8 @@ std::vector<StoredTensor> stored_weights(const Graph& graph) {
   return stored;
 }
 
-/// That of the real file. An earlier primref left the weights beside a symbolic link.
+/// The folder of the file that a symbolic link leads to. Older versions of primref left the weights beside the link, so
+/// that folder is the fallback.
 Path weights_folder(const Path& path, std::string_view json) {
   const Path real = through_links(path).parent_path();
   const bool is_there =

@@ -10,8 +10,9 @@
 namespace primref {
 namespace {
 
-/// An in-place form computes a new tensor and copies it. A backend that runs chains has elementwise kernels that can
-/// write over an operand, which spares both. False if the call is left to its rule.
+/// The rule of an in-place form computes a new tensor and copies it back. A backend that runs chains has elementwise
+/// kernels that can overwrite an operand, which saves the allocation and the copy. Returns false if the call must go to
+/// its rule.
 bool write_in_place(const Call& call, Backend& backend) {
   const Op& functional = *call.op.twin;
   if (functional.kind != OpKind::elementwise || !backend.runs_chains() || !backend.has_kernel(functional)) return false;
@@ -34,7 +35,7 @@ EagerBuilder::EagerBuilder(Backend& backend) : EagerBuilder(backend, builtin_ops
 EagerBuilder::EagerBuilder(Backend& backend, const Registry& ops) : Builder(ops), backend_(backend) {}
 
 Results EagerBuilder::call(const Op& op, Args args) {
-  // An error names the op that the caller asked for, not one that its rule called.
+  // An error names the op that the user called, and not an op within its rule.
   if (is_nested_) return compute(op, std::move(args));
   return within(op.signature.base, [&] { return compute(op, std::move(args)); });
 }
@@ -65,7 +66,8 @@ void EagerBuilder::check_operands(const Call& call) const {
 }
 
 Results EagerBuilder::compute(const Op& op, Args args) {
-  // A composite's meta rule only rehearses its rule. That is needed just to refuse before anything is written.
+  // A composite's meta rule is a dry run of its rule. Only an op that writes needs the dry run, to refuse before the
+  // first write.
   const bool is_unplanned = op.form == Op::Form::composite && op.signature.writes.empty() && op.also_writes.empty() &&
                             !backend_.has_kernel(op);
   if (is_unplanned) op.signature.complete(args, op.takes_numbers);
@@ -89,7 +91,7 @@ Results EagerBuilder::compute(const Op& op, Args args) {
   }
 
   if (!op.regions.empty()) {
-    // Its regions allocate the results, and run on this backend whatever its device.
+    // The op's regions allocate the results and run on this backend, so the plain loop works for any device.
     op.loop(call);
     return std::move(call.results);
   }

@@ -105,8 +105,9 @@ void Frame::bind_sizes(const Graph& graph, llvm::ArrayRef<Value> arguments) {
       refuse(i);
     }
   }
-  // A symbol that only a stride or an offset has takes its value from the argument's. Strides go first: an export gives
-  // one symbol to a stride and an offset that happen to be equal, and an offset of 0 is no use as a stride.
+  // A symbol that occurs only in a stride or an offset takes its value from the argument. Strides are bound first,
+  // because an export may give one symbol to a stride and an offset that happen to be equal, and an offset of 0 would
+  // be an invalid stride.
   for (const bool is_for_offsets : {false, true}) {
     for (size_t i = 0; i < arguments.size(); ++i) {
       const auto* declared = graph.inputs[i].value.get_if<Tensor>();

@@ -13,8 +13,8 @@ Tensor first_of_repeats(const Tensor& tensor, const Tensor& layout);
 
 class Frame {
  public:
-  /// Checks each argument against its input, and copies it into its declared layout where it has another.
-  /// A region starts with the symbols of the `outer` frame.
+  /// Checks each argument against its input, and copies an argument whose layout differs from the declared layout. A
+  /// region starts with the symbols of the `outer` frame.
   Frame(const Graph& graph, llvm::ArrayRef<Value> arguments, const Schedule& schedule, EagerBuilder& builder,
         const Frame* outer);
 
@@ -33,7 +33,8 @@ class Frame {
   const Tensor& memory_of(const Tensor& input) const;
   /// Copies written inputs back into arguments that had another layout.
   void write_back();
-  /// The caller's own tensor if `result` is all of an input, and a view of that tensor if it is a part.
+  /// Maps a result back to the caller's memory: the argument itself if `result` is a whole input, and a view of the
+  /// argument if `result` is part of an input.
   Value as_argument(const Value& result) const;
 
  private:
@@ -44,7 +45,8 @@ class Frame {
   };
 
   void bind_sizes(const Graph& graph, llvm::ArrayRef<Value> arguments);
-  /// Whether the size has a value afterwards. One that is not linear in its symbol can only be guessed at.
+  /// Binds the size's only open symbol, and returns whether the size now has a value. A nonlinear size is solved only
+  /// with `may_guess`, as if it were linear.
   bool solve(const Size& declared, int64_t actual, bool may_guess = true);
   void refuse_overlap(const Binding& target) const;
   void refuse_other_layout(const Binding& binding) const;

@@ -15,7 +15,8 @@ struct Axis {
 };
 using Axes = llvm::SmallVector<Axis, 6>;
 
-/// From the innermost on, which runs over the bytes of one element. Dims that follow each other in both are one axis.
+/// The axes from the innermost outwards. The innermost runs over the bytes of one element. Dims that are adjacent in
+/// the memory of both tensors are merged.
 Axes axes_of(const Tensor& original, const Tensor& copy) {
   const int64_t element = size_of(copy.dtype());
   Axes dims;
@@ -36,7 +37,7 @@ Axes axes_of(const Tensor& original, const Tensor& copy) {
   return axes;
 }
 
-/// The step in the original that matches one in the copy, which the view takes `count` times.
+/// Converts a step in the copy, which the view takes `count` times, to the matching step in the original.
 int64_t matching_step(Axes& axes, int64_t step, int64_t count) {
   int64_t matching = 0;
   for (Axis& axis : llvm::reverse(axes)) {

@@ -1,5 +1,5 @@
-// An argument in another layout than the declared one is copied, but a view that the graph returns must reach the
-// caller's.
+// An argument whose layout differs from the declared layout is copied. An output that views the copy must become a view
+// of the caller's tensor.
 #pragma once
 
 #include <primref/core/tensor.h>

@@ -74,7 +74,7 @@ void PlannedGraph::keep_storages_as_outputs(Graph& bound, Entry& entry) const {
     reach = std::max(reach, output->bytes_needed());
     entry.places.push_back({i, *output, false, static_cast<size_t>(holder - holders.begin())});
   }
-  // Where no output covers the others on its storage, the value that brought the storage in stands for it.
+  // If no output covers a whole storage, the plan outputs the value that created the storage.
   const bool reshapes_handles = any_node(bound, [](const Node& node) { return node.op->reshapes_handle; });
   for (const Node& node : bound.nodes) {
     for (const Value& result : node.results) {
@@ -121,7 +121,7 @@ PlannedGraph::Entry& PlannedGraph::entry_for(const Frame& frame, const Tensors& 
   try {
     prepare(entry, inputs, backend);
   } catch (const Error& error) {
-    // If these sizes suit no run, the node that objects says so itself.
+    // If the graph refuses these sizes, running the nodes one by one gives the error.
     if (!error.is_refusal() && error.kind() != ErrorKind::unsupported) throw;
     entry.obstacle = error.what();
   }

@@ -1,4 +1,8 @@
-// Runs a whole graph by a backend's plan. A plan sees only values, so this keeps the layouts and the aliasing.
+// Runs a whole graph by a backend's plan. A plan computes only values, so this class restores the outputs' layouts and
+// aliasing.
+//
+//   graph    y = add(x, 1);  row = select(y, 0, 1);  return y, row
+//   plan     y = add(x, 1);  return y                      (row is then bound as a view of y's memory)
 #pragma once
 
 #include <primref/runtime/plan.h>
@@ -15,8 +19,8 @@ class PlannedGraph {
   PlannedGraph(const Graph& graph, const Schedule& schedule, bool is_region);
 
   enum class Outcome : uint8_t { done, refused, no_plan };
-  /// Applies the mutations and binds the outputs in the frame. Unless it is done, nothing has been written, and the
-  /// nodes have to run in another way. The listener hears why there is no plan.
+  /// Applies the mutations and binds the outputs in the frame. Any outcome but `done` means that nothing has been
+  /// written, and that the caller has to run the nodes. The listener is told why there is no plan.
   Outcome run(Frame& frame, Backend& backend, Plan::Listener listener);
 
  private:
@@ -30,7 +34,7 @@ class PlannedGraph {
   struct Entry {
     /// The symbols' values, and then the inputs' alignments.
     std::vector<int64_t> key;
-    /// Null if there can be none, for this reason.
+    /// Null if the graph cannot be planned for this key. `obstacle` then says why.
     std::unique_ptr<Plan> plan;
     std::string obstacle;
     Tensors results;

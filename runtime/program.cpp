@@ -102,7 +102,7 @@ class Program::Run : public EagerBuilder {
 
   Results call_region(const Graph& region, const Args& inputs, size_t owned) override {
     const auto found = program_.regions_.find(&region);
-    // A rule has just built any other region.
+    // Any other region has just been built by a rule, and has no prepared program.
     if (found == program_.regions_.end()) return EagerBuilder::call_region(region, inputs, owned);
     return found->second->run(inputs, {backend(), ops(), context_.observer, fusion, {}, context_.may_plan}, &frame,
                               owned);
@@ -181,9 +181,9 @@ class Program::Run : public EagerBuilder {
     try {
       run_node(node, program_.schedule_.steps[position], owned_, frame, *this, context_.observer);
     } catch (const Error& error) {
-      // The call is valid, and only the narrowed graph cannot do it.
+      // An overflow is no fault of the call, but a limit of the narrowed graph, so it is reported as unsupported.
       const bool overflows = node.may_overflow && node.op->is_assert() && error.is_refusal();
-      // A check of an input, which belongs to no op of the model, says all by itself.
+      // A range check of an input belongs to no op of the model, so its message needs no node.
       if (node.range_check && !node.origin) throw;
       throw Error(overflows ? ErrorKind::unsupported : error.kind(), error.what()).within(describe(node));
     }
@@ -222,7 +222,8 @@ class Program::Run : public EagerBuilder {
     for (const void* id : own) frame.free(id);
   }
 
-  /// Runs what has been put off beyond a node that refuses, since one of those may have to refuse first.
+  /// After a node has refused, runs the earlier nodes that chains have deferred. If an earlier node refuses too, its
+  /// error is the right one to report.
   void refuse_earlier(size_t reached) {
     const size_t refusing = latest_;
     std::set<size_t> waiting;
@@ -240,7 +241,7 @@ class Program::Run : public EagerBuilder {
   const Context& context_;
   size_t owned_;
   llvm::ArrayRef<ChainPlan::Step> chains_;
-  /// Those that are still to come.
+  /// The stretches that have not run yet.
   llvm::ArrayRef<std::unique_ptr<Stretch>> stretches_;
   /// The last node that has started to run by itself.
   size_t latest_ = 0;

@@ -19,7 +19,7 @@ class Program {
     const Executor::Observer& observer;
     Fusion fusion;
     Executor::Profiler profiler;
-    /// False for a program that runs only once, which would make a plan in vain.
+    /// False for a program that runs only once, for which planning would not pay.
     bool may_plan = true;
   };
 
@@ -33,7 +33,7 @@ class Program {
  private:
   class Run;
 
-  /// The chains at the frame's sizes. It keeps them until the sizes change.
+  /// The chains at the frame's sizes, cached until the sizes change.
   const ChainPlan& chains_for(const Frame& frame, const Fusion& fusion) const;
 
   const Graph& graph_;

@@ -105,7 +105,8 @@ Schedule::Schedule(const Graph& graph, bool is_region) : steps(graph.nodes.size(
       return false;
     const int inputs = inputs_on.lookup(self.storage().get());
     if (is_region) return inputs <= 1;
-    // An input's memory may only receive the value that is to be written back to it, and only if that is sure to be.
+    // An input may be updated in place only with the value that will be written back to it, and only if no verdict can
+    // cancel the write-back.
     const Tensor destination = destinations.lookup(result.id());
     return inputs == 0 || (inputs == 1 && !has_verdict && destination && destination.id() == self.id() &&
                            !written.contains(result.storage().get()));

@@ -8,13 +8,15 @@ namespace primref {
 
 struct Schedule {
   struct Step {
-    /// It only computes the condition of a direct check.
+    /// The node only computes the condition of a direct check, so it need not run.
     bool is_skipped = false;
-    /// An assert whose condition is just what its annotation says, so that one pass over the index does for both.
+    /// The node is an assert whose condition is exactly its range check, so one pass over the index replaces the
+    /// condition's nodes.
     bool is_direct_check = false;
     /// Nothing reads the first argument's storage afterwards.
     bool donates = false;
-    /// Where that is an input of a region, its position: it is donated only if the caller has given it up.
+    /// If the donated argument is an input of a region, the input's position. The memory is reused only if the region's
+    /// caller has given it up.
     std::optional<size_t> donated_input;
     /// The values of which this is the last use.
     llvm::SmallVector<const void*, 2> frees;
@@ -27,7 +29,7 @@ struct Schedule {
 
   Schedule(const Graph& graph, bool is_region);
 
-  /// Whether the caller could see a write to it.
+  /// Whether the caller could see a write to the storage.
   bool is_visible(const Storage* storage) const {
     return inputs_on.count(storage) != 0 || maybe_shared.contains(storage);
   }
@@ -41,7 +43,8 @@ struct Schedule {
   llvm::DenseMap<const void*, size_t> producers;
   /// How many inputs each storage has, if any.
   llvm::DenseMap<const Storage*, int> inputs_on;
-  /// With symbolic sizes, `reshape` and its like decide anew at run time whether to copy. So these may be one storage.
+  /// Storages that may turn out to be aliases. With symbolic sizes, ops such as `reshape` decide at run time whether to
+  /// copy.
   llvm::DenseSet<const Storage*> maybe_shared;
 };
 

@@ -5,7 +5,8 @@
 namespace primref {
 namespace {
 
-/// Sizes that depend on data may differ in every run. Planning anew then pays only for values of so many blocks.
+/// Sizes that depend on data may differ in every run. Planning again then pays only if some value has the bytes of this
+/// many blocks.
 constexpr int64_t kLargeValue = 8;
 
 /// The position of the last node that reads each value. For an output it is past the last node.
@@ -81,7 +82,7 @@ bool Stretch::run(Frame& frame, Backend& backend, const Fusion& fusion, Plan::Li
 
 std::vector<std::unique_ptr<Stretch>> stretches_of(const Graph& graph, const Schedule& schedule) {
   std::vector<std::unique_ptr<Stretch>> stretches;
-  // A stretch could not tell which of its values such a write reaches.
+  // A write to a storage that may alias another could change values that a stretch's plan takes to be separate.
   const auto is_written = [&](const Storage* storage) { return schedule.written.contains(storage); };
   if (llvm::any_of(schedule.maybe_shared, is_written)) return stretches;
 

@@ -101,7 +101,8 @@ std::optional<std::string> Bounds::spread_problem(size_t result, const Tensor& e
     });
     return beyond;
   };
-  // That spares most results a second run of the tracker.
+  // The usual bound is at least this share of the full bound. So most results pass here, without a second run of the
+  // tracker.
   if (2 * count_beyond(errors_[result], 1 / Sum::kMostNarrowing) <= count) return std::nullopt;
   if (usual_errors_.empty()) {
     ErrorTracker tracker(accuracy_, Sum::Order::usual);

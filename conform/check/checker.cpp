@@ -17,7 +17,7 @@ namespace {
 /// Larger results are not kept for reports.
 constexpr int64_t kMostElementsShown = 256;
 
-/// One go at a case.
+/// One run of a case on guarded copies of its arguments.
 struct Attempt {
   Attempt(const Case& test, const Subject& subject) : call(memory.copy(test.call)) {
     try {
@@ -60,7 +60,8 @@ Tensor made_like(const Tensor& expected, const Tensor& actual) {
   return like;
 }
 
-/// PyTorch looks at no index of such a call, so they may be out of range though the call is valid.
+/// Whether the call indexes an empty tensor. PyTorch then checks no index, so a valid call may have indices out of
+/// range.
 bool indexes_nothing(const Invocation& call) {
   const Tensors tensors = call.tensors();
   if (tensors.empty() || !same(tensors.front().numel(), 0)) return false;
@@ -251,7 +252,7 @@ class Judge {
       if (llvm::any_of(first_.call.tensors(), shares)) note(Check::aliasing, "it shares memory with an argument", i);
       return;
     }
-    // `as_strided` may look beside its argument.
+    // The result of `as_strided` may lie outside its argument's elements, so compare with the whole storage.
     const auto shares_storage = [&](const Tensor& base) {
       return shares(base.has_data() ? all_of_storage(base) : base);
     };
@@ -261,7 +262,8 @@ class Judge {
     if (options_.computes_parts && !bases.empty() && bases.front().dtype() != actual.dtype()) return;
     if (place != "out" || bases.empty() || same(bases.front().shape(), actual.shape()))
       return note(Check::aliasing, fmt::format("it does not share memory with argument {}", place), i);
-    // A resized `out` may come back as a new value. If it had room, its aliases must still see the result.
+    // A resized `out` may come back as a new tensor. If the old `out` was large enough, its memory must still hold the
+    // result.
     const Tensor& out = bases.front();
     if (llvm::any_of(first_.call.tensors(), shares)) {
       note(Check::aliasing, "the resized out shares memory with another argument", i);
@@ -331,7 +333,7 @@ class Judge {
   Verdict verdict_;
   std::optional<Bounds> bounds_;
   bool has_sought_bounds_ = false;
-  /// An element is too far from the expected one to be plainly right.
+  /// Some element differs from the expected value by more than 4 ulps, so the verdict depends on the derived bounds.
   bool rests_on_bounds_ = false;
 };
 

@@ -37,7 +37,8 @@ bool ErrorTracker::is_well_conditioned(const Invocation& call, const Results& re
     const std::vector<double> errors = values_of<double>(errors_of(operand));
     const std::vector<Complex> values = values_of<Complex>(operand);
     for (size_t i = 0; i < errors.size(); ++i) {
-      // Where the error is that large, a function's values at the interval's ends no longer bound it.
+      // With so large an error, a function's values at the ends of the interval no longer bound the function within the
+      // interval.
       const double most = is_exact(operand.dtype()) ? 0 : std::max(magnitude(values[i]), 1.0) / 8;
       if (errors[i] < 0 || errors[i] > most) return false;
       // The sign of a computed zero is open, and picks the side of a branch cut.
@@ -61,9 +62,9 @@ bool ErrorTracker::uses_doubtful_positions(const Invocation& call) {
   return false;
 }
 
-/// A rule finds positions by comparing values with their own extreme, which leaves every one of them in doubt. So the
-/// op is tried on values at the ends of their intervals. Each bit of an element's place picks the end in one pair of
-/// trials, and so any two elements move both towards and away from each other.
+/// The rule of an op such as `argmax` compares each value with the extreme, which would leave every position in doubt.
+/// So the op is rerun with each value moved to an end of its error interval. Each bit of an element's row-major
+/// position picks the end in one pair of trials, so any two elements move both towards and away from each other.
 void ErrorTracker::track_positions(const Invocation& call, const Tensor& positions) {
   const Tensor self = call.tensors().front();
   if (!is_floating(self.dtype())) return;

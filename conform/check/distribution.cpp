@@ -62,7 +62,7 @@ std::optional<std::string> outside_range(const Invocation& call, size_t result, 
 /// A sum of scores that are equally likely to be any of those in their rows.
 class Evidence {
  public:
-  /// The first is the one that occurred.
+  /// `scores[0]` is the backend's score, and the others are the reference's.
   void add(llvm::ArrayRef<double> scores) {
     const double mean = std::accumulate(scores.begin(), scores.end(), 0.0) / static_cast<double>(scores.size());
     total_ += scores.front() - mean;
@@ -79,7 +79,8 @@ class Evidence {
   double variance_ = 0;
 };
 
-/// Each element is ranked among the reference's draws of it, with values that only rounding parts as equal.
+/// Ranks each element among the reference's draws of the same element. Values that differ only by rounding count as
+/// equal.
 std::optional<std::string> out_of_rank(llvm::ArrayRef<Sample> samples, DType dtype) {
   Evidence location;
   Evidence spread;

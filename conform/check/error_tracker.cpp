@@ -30,7 +30,7 @@ bool is_of_complex(const Call& call) {
   return call.args[0].get_if<Tensor>() != nullptr && is_complex(call.args[0].tensor().dtype());
 }
 
-/// The forms and the other names of a prim have its `terms` too.
+/// Whether the op declares `terms` of its own. A prim's forms and synonyms share the prim's `terms`, and do not count.
 bool has_own_terms(const Op& op) {
   static const auto of_prims = [] {
     std::set<decltype(ErrorBound::terms)> all{nullptr};
@@ -57,7 +57,7 @@ ErrorTracker::ErrorTracker(Accuracy accuracy, Sum::Order order, TrustsExactSums 
     add_kernel(view, {.run = [this](const Tensor& self) { share_between_parts(self); }});
 }
 
-/// There is a slot for each real number, and a complex one has its error in the first of its two.
+/// There is an error slot for each real number. A complex number keeps its error in the first of its two slots.
 Tensor ErrorTracker::errors_of(const Tensor& tensor) {
   const Storage& storage = *tensor.storage();
   const int64_t size = size_of(real_dtype(tensor.dtype()));
@@ -115,7 +115,8 @@ Results ErrorTracker::run(const Invocation& call) {
   note_precision_of(call);
   EagerBuilder builder(*this);
   Results results = call.apply(builder);
-  // A prim that computes has had its allowance.
+  // A prim's own rounding has been added when its loop was tracked. This adds only what the backend declares for a
+  // whole op.
   if (op == nullptr || !op->loop || op->mutates())
     Value(results).for_each_tensor([&](const Tensor& result) { add_rounding(call.family(), result, 0); });
   if (op != nullptr && !op->loop && op->error.magnitude != nullptr) {
@@ -311,7 +312,7 @@ void ErrorTracker::allow_approximation(const Call& call) {
   const auto is_among = [&](std::initializer_list<const char*> names) {
     return llvm::any_of(names, [&](const char* name) { return call.op.is_form_of(builtin_ops().at(name)); });
   };
-  // Who calls these by name wants their precision near zero.
+  // A direct call of `log1p` or `expm1` is made for precision near zero, so it gets no extra allowance.
   if (&call.op == outer_op_ && is_among({"log1p", "expm1"})) return;
   const bool is_power = is_among({"exp", "pow.Tensor_Tensor", "pow.Tensor_Scalar", "pow.Scalar"});
   const bool is_periodic = is_among({"sin", "cos"});
@@ -348,7 +349,7 @@ void ErrorTracker::allow_rounded_step(const Call& call) {
   });
 }
 
-/// Large calls spend their time in these three, and a formula takes a tenth as long as the trials.
+/// Large calls spend most of their time in `mul`, `div` and `exp`, and a formula takes a tenth as long as the trials.
 bool ErrorTracker::inherit_by_formula(const Call& call) {
   const Tensor& result = call.results[0].tensor();
   static const Op& exponential = builtin_ops().at("exp");
@@ -365,8 +366,8 @@ bool ErrorTracker::inherit_by_formula(const Call& call) {
     return true;
   }
   const Operand y = operand(call.args[1]);
-  // A half-precision kernel may round what it has computed before it scales that. The result's own rounding covers
-  // this, unless the factor underflows.
+  // A half-precision kernel may round a computed factor before multiplying. The result's own rounding covers that
+  // error, unless the factor underflows.
   const bool may_round = half_dtype_ && is_product && result.dtype() == DType::float32;
   const auto error_of = [&](const Operand& factor, Position at) {
     const double error = factor.error(at);
@@ -424,9 +425,9 @@ void ErrorTracker::inherit_by_trial(const Call& call) {
   reach(at([&](const Tensor& tensor, int) { return zeroed_within_error(tensor); }));
 }
 
-/// A value that has overflowed need not have in a wider or a fused step, and what is open stays so. Trials don't move
-/// bools and integers, so in a computation what comes from one that is in doubt is open too. Elsewhere that is not
-/// needed, since a program with such a choice is not drawn.
+/// Leaves a result unconstrained if it has overflowed, since a wider or a fused step might not overflow, or if an
+/// operand is unconstrained. Trials do not move bools and integers, so in a computation a doubtful bool or integer also
+/// leaves the result unconstrained. Generated programs never have such operands.
 void ErrorTracker::open_overflows(const Call& call) {
   const Tensor& result = call.results[0].tensor();
   const Elements values(result);
@@ -450,7 +451,7 @@ void ErrorTracker::open_overflows(const Call& call) {
   });
 }
 
-/// Unless a stable order was asked for, equal values may come in any.
+/// Unless the call asks for a stable sort, equal values may come in any order.
 void ErrorTracker::track_ties(const Call& call) {
   const Tensor& sorted = call.results[0].tensor();
   if (sorted.rank() == 0) return;

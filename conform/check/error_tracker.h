@@ -33,13 +33,14 @@ class ErrorTracker : public ZeroingReference {
 
   /// Makes the call on its own tensors. A program's nodes go one by one.
   Results run(const Invocation& call);
-  /// The same for one call of a computation, whose results come back later as views that another library has made.
-  /// Positions that rounding could change are left open, and `has_held` says whether any has been used.
+  /// The same for one call of a computation, whose results may come back later as views that another library has made.
+  /// Positions that rounding could change are left unconstrained, and `has_held` turns false if a later call uses such
+  /// a position.
   Results run_step(const Invocation& call);
   /// False if the operands' errors could change a choice that the call makes: an index, a shape or a comparison. Of
   /// `results`, only the dtypes count.
   bool is_well_conditioned(const Invocation& call, const Results& results);
-  /// If the backend flushes subnormals, each of those in the tensor may be zero.
+  /// If the backend flushes subnormals, lets each subnormal element of the tensor be zero.
   void allow_flushing(const Tensor& tensor);
 
   void run_plain_loop(Call& call) override;
@@ -49,7 +50,8 @@ class ErrorTracker : public ZeroingReference {
 
   /// Whether every node so far was well conditioned.
   bool has_held = true;
-  /// The errors are then incomplete.
+  /// A sum was trusted to be exact, and a later step rounded. The errors are then incomplete, and must be derived
+  /// again.
   bool has_trusted_wrongly = false;
   /// Whether the order of sums has made a difference to any error.
   bool has_long_sum = false;
@@ -61,7 +63,7 @@ class ErrorTracker : public ZeroingReference {
     double size(Position at) const { return rounding::magnitude(values.get<Complex>(at)); }
     double error(Position at) const { return std::max(error_at(errors, at), 0.0); }
 
-    /// It keeps a number's bytes alive.
+    /// Keeps a number's bytes alive for `values`.
     Tensor tensor;
     Elements values;
     Elements errors;
@@ -79,7 +81,8 @@ class ErrorTracker : public ZeroingReference {
   /// For a storage that is seen both as complex numbers and as their parts: gives both parts the error of the pair.
   void share_between_parts(const Tensor& tensor);
   void track_function(const Call& call);
-  /// False if the op has no formula for that, or the operands are outside its domain.
+  /// Propagates the operands' errors by a formula. False if the op has no formula, or the operands are outside the
+  /// formula's domain.
   bool inherit_by_formula(const Call& call);
   void inherit_by_trial(const Call& call);
   void open_overflows(const Call& call);
@@ -110,18 +113,19 @@ class ErrorTracker : public ZeroingReference {
   std::optional<DType> half_dtype_;
   /// Whether a sort must keep equal values in their order.
   bool is_stable_ = false;
-  /// Whether its calls come from `run_step`.
+  /// Whether the calls come from `run_step`.
   bool is_computation_ = false;
-  /// The op that was called, of whose rule the current prim may be a part.
+  /// The op that the case calls. The prim being tracked may be part of this op's rule.
   const Op* outer_op_ = nullptr;
-  /// What the backend rounds each step of the current op to, if it has declared that.
+  /// The dtype to which the backend rounds each step of the current op, if the backend has declared one.
   std::optional<DType> step_dtype_;
   struct Block {
     Storage values;
     /// By the size of the numbers that the bytes are seen as.
     std::map<int64_t, std::shared_ptr<Storage>> errors;
   };
-  /// By address, the highest first, since the executor makes new storages of another's bytes or of a part of them.
+  /// The keys are addresses, highest first. The executor makes new storages over all or part of another storage's
+  /// bytes, so a storage is found by the block that contains it.
   std::map<intptr_t, Block, std::greater<>> blocks_;
   std::set<const Storage*> paired_;
   /// The errors' storages of the values that come from reductions and constants alone.

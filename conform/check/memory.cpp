@@ -11,7 +11,7 @@ namespace {
 
 /// Several of the widest vectors, and a multiple of their alignment.
 constexpr int64_t kGuardBytes = 256;
-/// As an index it is far out of range, and as a float it is huge.
+/// An index made of this byte is far out of range, and a float made of it is huge.
 constexpr std::byte kGuard{0x6b};
 
 bool has_bytes_of(const Storage& original, const std::byte* copy) {

@@ -19,7 +19,7 @@ class ZeroingReference : public Backend {
 /// Hands out blocks that lie between guard bytes.
 class GuardedMemory {
  public:
-  /// Its bytes are those of the guards, so that an element that was never written shows.
+  /// The block is filled with the guard byte, so that an element that was never written shows.
   Storage allocate(int64_t bytes);
   /// The same call on guarded copies of its storages.
   Invocation copy(const Invocation& call);
@@ -30,7 +30,7 @@ class GuardedMemory {
   llvm::SmallVector<Storage, 8> blocks_;
 };
 
-/// The results of a call that has been made, and then the arguments that its schema says it writes but does not return.
+/// The results of a call that has run, followed by the arguments that the op writes but does not return.
 Results with_written_arguments(const Invocation& call, Results results);
 
 /// How `after`, a copy of `before` that has been through a backend, differs from it outside `written`; or nothing.

@@ -11,7 +11,7 @@ namespace primref::rounding {
 
 /// The error of a value that was computed but cannot have been rounded. Unlike 0, it leaves the sign of a zero open.
 inline constexpr double kComputed = std::numeric_limits<double>::denorm_min();
-/// A sum of such errors stays below this.
+/// A sum of `kComputed` errors stays below this.
 inline constexpr double kLeastError = std::numeric_limits<double>::min();
 inline constexpr double kAnything = std::numeric_limits<double>::infinity();
 

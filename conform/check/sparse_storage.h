@@ -16,7 +16,7 @@ struct ByteRange {
 Storage sparse_storage(int64_t bytes, std::vector<ByteRange> used = {});
 bool is_sparse(const Storage& storage);
 inline bool has_huge_strides(const Tensor& tensor) { return is_sparse(*tensor.storage()); }
-/// All of any other storage.
+/// The ranges that a sparse storage uses. Any other storage has a single range, with all its bytes.
 llvm::SmallVector<ByteRange, 1> used_ranges(const Storage& storage);
 
 /// The same values at these strides, on a sparse storage.

@@ -31,7 +31,8 @@ double Sum::rounding() {
   if (steps <= 4 || size * (1 + 2 * ulp(std::sqrt(steps), dtype_)) > largest_finite(dtype_)) return worst;
   if (order_ == Order::usual && steps > kFewTerms && !is_complex(dtype_))
     size = std::min(size, largest_prefix_ + std::sqrt(squares_) + size / kMostNarrowing);
-  // A rounding's standard deviation is at most an ulp over the root of 12, so this is seven of the whole sum's.
+  // A rounding error has a standard deviation of at most ulp / sqrt(12), so this is seven standard deviations of the
+  // sum's error.
   const double scatter = 2 * std::sqrt(steps) * after_steps(1, size, dtype_);
   return std::min(worst, scatter + (steps > kFewTerms ? 2 * drift(size) : 0));
 }
@@ -50,7 +51,8 @@ double Sum::drift(double size) {
       start /= 2;
     }
   }
-  // A kernel may scale equal terms before it adds them, and what they then lose is not known.
+  // A kernel may scale equal terms before adding them. Their rounding errors are then unknown, but all have the same
+  // sign.
   double most = repeats_ > changes_ ? static_cast<double>(repeats_) * losses_.spacing / 4 : 0;
   for (size_t i = 0; i < losses_.of_positive.size(); ++i)
     most = std::max(most, std::abs(losses_.of_positive[i]) + std::abs(losses_.of_negative[i]));

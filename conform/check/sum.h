@@ -16,7 +16,7 @@ class Sum {
  public:
   enum class Order : uint8_t {
     any,
-    /// It need hold only for most elements of a result, so partial sums may be taken to cancel as the total does.
+    /// The bound need hold only for most elements of a result, so partial sums are assumed to cancel as the total does.
     usual,
   };
 
@@ -43,12 +43,14 @@ class Sum {
   double magnitudes() const { return magnitudes_; }
   /// Whether every partial sum is exact, in every order.
   bool is_exact();
-  /// What the additions so far may have added. It takes constant time on average, so a scan can ask after each term.
+  /// A bound on the rounding error of the additions so far. It takes amortized constant time, so a scan can ask after
+  /// each term.
   double rounding();
 
-  /// With no more terms than this, the worst case is no wider than the likely one.
+  /// Up to this many terms, the worst-case bound is no wider than the probabilistic bound.
   static constexpr int64_t kFewTerms = 16;
-  /// `Order::usual` narrows a bound by at most this factor, so that even a sum in sorted order mostly keeps to it.
+  /// `Order::usual` narrows a bound by at most this factor, so that even a sum in sorted order mostly stays within the
+  /// bound.
   static constexpr double kMostNarrowing = 10;
 
  private:
@@ -70,7 +72,7 @@ class Sum {
   double magnitudes_ = 0;
   double squares_ = 0;
   double largest_prefix_ = 0;
-  /// Of the terms that are not zero: the last, and how many do and don't equal the one before.
+  /// Among the nonzero terms: the latest term, and how many terms equal or differ from their predecessor.
   double latest_ = 0;
   int64_t repeats_ = 0;
   int64_t changes_ = 0;

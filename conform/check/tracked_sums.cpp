@@ -11,14 +11,14 @@ namespace {
 
 using namespace rounding;
 
-/// A double or a Complex, and how far a backend's may lie from it.
+/// A value of the reference, as a double or a Complex, and how far a backend's value may lie from it.
 template <class T>
 struct Estimate {
   T value;
   double error;
 };
 
-/// The terms of one element, and what their own errors do to it.
+/// The terms of one result element, and the error that the element inherits from the terms' errors.
 template <class T>
 class Terms {
  public:
@@ -50,8 +50,8 @@ class Terms {
 
   Sum& sum() { return sum_; }
 
-  /// The errors of one factor may all have one sign, or that of the factor, but they don't follow the other factor's
-  /// signs. So in a long product of mixed signs they mostly cancel.
+  /// A factor's errors may all have the same sign, or follow the factor's own signs, but they do not follow the other
+  /// factor's signs. So in a long product of mixed signs the errors mostly cancel.
   double inherited() const {
     if (!std::isfinite(errors_.at_worst)) return kAnything;
     if (!errors_.may_cancel || errors_.squares < std::numeric_limits<double>::min()) return errors_.at_worst;
@@ -233,7 +233,7 @@ class ErrorTracker::SumTracker {
   const Call& call_;
   Tensor result_;
   DType dtype_;
-  /// That of the partial sums.
+  /// The dtype of the partial sums.
   DType step_dtype_;
   Terms<T> terms_;
 };

@@ -61,7 +61,8 @@ double reduction_error(Reduction reduction, llvm::ArrayRef<Term> terms, DType dt
   return std::ranges::max(terms, {}, &Term::error).error + kComputed;
 }
 
-/// Of computed values any may win, each with its own error. The reference's is the last.
+/// When several computed values are written to one element, any may win, each with its own error. In the reference the
+/// last write wins.
 double spread_of(llvm::ArrayRef<Term> terms, DType dtype) {
   double spread = kComputed;
   for (const Term& term : terms) {

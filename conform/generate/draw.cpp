@@ -46,7 +46,7 @@ int64_t Draw::size_around(int64_t low, int64_t high) {
 
 Ints Draw::long_sizes(double rarity) {
   if (rarity > 0) {
-    // The larger they are, the longer they take.
+    // Larger sizes take longer to check, so they are drawn more rarely.
     double scale = uniform() / rarity;
     const auto falls_in = [&](double share) { return (scale -= share) < 0; };
     if (falls_in(0.007)) return {size_around(16, kHighest)};

@@ -16,14 +16,14 @@ class Draw {
 
   /// Starts on another call. `rarity`, from 0 to 1, scales how often it is large or has huge strides.
   void restart(double rarity);
-  /// Those of the call's large tensors.
+  /// The seeds of the call's large tensors.
   const std::vector<SeededData>& seeds() const { return seeds_; }
   /// Starts on a step of a program. Its first shape, dtype and tensor are those of `anchor` where the op allows, and
   /// its other tensors often come from `pool`. Nothing slips.
   void restart_at(Tensor anchor, llvm::ArrayRef<Tensor> pool);
   /// Whether the case is one of those that may be invalid.
   bool is_sloppy() const { return is_sloppy_; }
-  /// Nothing slips from here on. It is for calls that PyTorch does not check.
+  /// Stops drawing invalid arguments, for calls that PyTorch does not check.
   void be_careful() { is_sloppy_ = false; }
 
   /// Both ends included.
@@ -70,7 +70,7 @@ class Draw {
   Scalar number(DType dtype);
 
   Tensor tensor(const Ints& shape, DType dtype) { return operand(shape, dtype, true); }
-  /// One that can be written, so no element repeats.
+  /// A tensor that can be written, because no element repeats.
   Tensor target(const Ints& shape, DType dtype) { return operand(shape, dtype, false); }
   /// What a softmax takes: often large, or padded with minus infinity.
   Tensor logits(const Ints& shape, DType dtype);
@@ -116,7 +116,7 @@ class Draw {
   Ints long_sizes_;
   bool is_large_ = false;
   bool owes_huge_stride_ = false;
-  /// That of the first floating operand, or of all.
+  /// The style of the first floating operand, or with `styles_all_` of every operand.
   Style style_ = Style::plain;
   bool styles_all_ = false;
   std::vector<SeededData> seeds_;

@@ -37,12 +37,12 @@ bool is_affordable(const Case& test, std::optional<int64_t> max_elements) {
   const auto exceeds = [&](int64_t most) {
     return llvm::any_of(tensors, [&](const Tensor& tensor) { return tensor.numel().value() > most; });
   };
-  // A call that is refused for its shapes shows nothing more for being large, and primref has limits of its own.
+  // A larger size adds nothing to a call that is refused for its shapes, and could hit one of primref's own limits.
   const bool is_needlessly_large = !test.error.empty() && !test.needs_data && exceeds(SeededData::kMostElementsListed);
   return test.outputs.size() <= kMostResults && !is_needlessly_large && !(max_elements && exceeds(*max_elements));
 }
 
-/// It has the result's shape, or must be resized: from nothing, or within its own memory.
+/// An `out` that has the result's shape or must be resized, either from no elements or within its own memory.
 Tensor out_for(Draw& d, const Invocation& plain) {
   const Case answered = thrifty_answer("", plain);
   const Tensor like = answered.outputs.empty() ? plain.tensors().front() : answered.outputs.front().values;

@@ -9,7 +9,8 @@ DType solvable_dtype(Draw& d) { return d.chance(0.25) ? d.dtype(Category::comple
 Ints batch_shape(Draw& d) { return d.one_of<Ints>({{}, {}, {2}, {1, 3}, {d.size()}}); }
 int64_t side(Draw& d) { return d.chance(0.04) ? d.between(9, 10) : d.small_size(); }
 
-/// Each row has one element that outweighs all others, so no pivot is in doubt. With `shuffles` it is off the diagonal.
+/// Each row has one element that outweighs all others, so no pivot is in doubt. With `shuffles`, that element may be
+/// off the diagonal.
 Tensor dominant(Draw& d, Ints shape, DType dtype, bool shuffles) {
   const int64_t rows = shape.end()[-2];
   const Ints heavy = shuffles ? d.permutation(rows) : iota(rows);

@@ -9,8 +9,8 @@
 namespace primref {
 namespace {
 
-/// Gives each symbol the value that it had in the export's example. One without that, such as a size that depends on
-/// data, gets a small one.
+/// Gives each symbol its value in the export's example. A symbol without an example value, such as a size that depends
+/// on data, gets a small value.
 class ExampleSizes {
  public:
   explicit ExampleSizes(const Graph& model) {

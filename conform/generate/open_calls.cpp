@@ -39,7 +39,7 @@ class Drawn {
                                     : signature.parameters[*position].default_value.value_or(Value());
   }
 
-  /// The tensors of those of the parameters that the op has.
+  /// The tensors of the named parameters. A name that the op lacks is ignored.
   Tensors named(std::initializer_list<std::string_view> names) const {
     Tensors found;
     for (const std::string_view name : names)
@@ -100,7 +100,7 @@ bool overflows_squared(Complex value, DType dtype) {
 bool is_nearly_largest(Complex value, DType dtype) {
   return std::isfinite(std::abs(value)) && std::abs(value) > largest_computed(dtype) / 32;
 }
-/// It is subnormal, or a product with it is.
+/// Whether the value is subnormal, or so small that a product with it is.
 bool is_flushed(Complex value, DType dtype) {
   return dtype == DType::bfloat16 && value != 0.0 && std::abs(value) < 1e-30;
 }
@@ -267,7 +267,7 @@ constexpr Entry kOpenValues[] = {
        };
        return has_element(d.first(), is_nan) || (has_zero(true) && has_zero(false));
      }},
-    // It sorts with a comparison that puts a NaN nowhere.
+    // PyTorch sorts here with a comparison that does not order NaN.
     {"mode", [](const Drawn& d) { return has_element(d.first(), is_nan); }},
     // Intermediate values overflow.
     {"gcd", [](const Drawn& d) { return has_element(d.tensors, is_least_integer); }},
@@ -278,7 +278,7 @@ constexpr Entry kOpenValues[] = {
      }},
     {"tensor_split",
      [](const Drawn& d) { return has_element(d.named({"tensor_indices_or_sections"}), is_huge_integer); }},
-    // It rounds the phase of a wave to the dtype, which leaves few digits far from 0.
+    // PyTorch rounds the phase of a wave to the dtype, which leaves few digits far from 0.
     {"special_bessel_j0 special_bessel_j1 special_bessel_y0 special_bessel_y1 special_airy_ai",
      [](const Drawn& d) {
        return has_element(d.first(), [&](Complex value, DType dtype) {
@@ -296,7 +296,7 @@ constexpr Entry kOpenValues[] = {
          return label >= 0 && labels.data() + labels.size() - &label >= 8 && std::count(&label, &label + 8, label) == 8;
        });
      }},
-    // It rounds every product of its series.
+    // PyTorch rounds every product of the series to half precision.
     {"matrix_exp linalg_matrix_exp", [](const Drawn& d) { return is_half(d.dtype()); }},
     // With a real `dtype`, it takes the magnitudes of complex numbers on one path and their real parts on another.
     {"_foreach_norm linalg__powsum _foreach_powsum",
@@ -306,7 +306,7 @@ constexpr Entry kOpenValues[] = {
      [](const Drawn& d) {
        return !d["dtype"].is_none() && d["dtype"].get<DType>() == DType::boolean && d.dtype() != DType::boolean;
      }},
-    // It leaves the prefixes unset beyond each sample's own lengths.
+    // PyTorch leaves the prefixes unset beyond each sample's own lengths.
     {"_ctc_loss",
      [](const Drawn& d) {
        const auto differs = [&](std::string_view name, std::optional<int64_t> wanted) {
@@ -360,7 +360,7 @@ constexpr Entry kMisreadLayouts[] = {
     {"*_aa", has_result_of_one_column},
     {"upsample_bilinear2d upsample_bicubic2d upsample_linear1d upsample_trilinear3d",
      [](const Drawn& d) { return d.dtype() == DType::uint8 && has_result_of_one_column(d); }},
-    // It also misreads bytes in a single column whose stride is not 1.
+    // PyTorch also misreads bytes in a single column whose stride is not 1.
     {"*_aa upsample_bilinear2d upsample_bicubic2d",
      [](const Drawn& d) { return d.dtype() == DType::uint8 && has_odd_unit_dim(d.first()); }},
     // These operands are read or written as if they were contiguous, or are viewed in a way that needs it.
@@ -400,14 +400,14 @@ constexpr Entry kMisreadLayouts[] = {
        return !d["dim"].is_none() && !has_no_dims(d.first()) &&
               same(d.first().stride(place_of(unpack<int64_t>(d["dim"]), sizes_of(d.first()))), 0);
      }},
-    // It writes to a copy of `out` if the last dim, along which it stacks one tensor, has an unusual stride.
+    // PyTorch writes to a copy of `out` if it stacks a single tensor along a last dim with an unusual stride.
     {"stack",
      [](const Drawn& d) {
        const Tensors out = d.named({"out"});
        return !out.empty() && d.tensors.size() == 2 && !has_no_dims(out[0]) && same(out[0].shape().back(), 1) &&
               !same(out[0].strides().back(), 1);
      }},
-    // With weights for a single observation, it zeroes its input.
+    // With weights for a single observation, PyTorch zeroes the input.
     {"cov",
      [](const Drawn& d) {
        return llvm::any_of(d.named({"fweights", "aweights"}), [](const Tensor& each) { return same(each.numel(), 1); });
@@ -432,7 +432,7 @@ constexpr Entry kOpenRefusals[] = {
     {"linalg_lu linalg_lu_factor linalg_lu_factor_ex randn_like normal_functional bernoulli inner trapz trapezoid nms "
      "linalg__powsum _foreach_powsum",
      [](const Drawn& d) { return has_empty_operand(d) && d.dtype() != DType::float32 && d.dtype() != DType::float64; }},
-    // It makes a real result, and then refuses that.
+    // PyTorch makes a real result, and then refuses the result's dtype.
     {"norm", [](const Drawn& d) { return has_complex(d) && !d["dtype"].is_none(); }},
     // An empty input goes by a path of its own, which reads the first weight and skips the checks.
     {"batch_norm instance_norm", [](const Drawn& d) { return is_empty(d.first()); }},
@@ -448,7 +448,7 @@ constexpr Entry kOpenRefusals[] = {
     {"*_aa",
      [](const Drawn& d) { return d.dtype() != DType::uint8 && (!is_floating(d.dtype()) || is_half(d.dtype())); }},
     {"kthvalue mode", is_single_and_unordered},
-    // It fails an internal assert, unless there is nothing to read.
+    // PyTorch fails an internal assert, unless there is nothing to read.
     {"index index_put _unsafe_index_put _index_put_impl",
      [](const Drawn& d) {
        return llvm::any_of(d.named({"indices"}),

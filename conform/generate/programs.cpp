@@ -33,7 +33,8 @@ constexpr std::string_view kCommonViews =
 constexpr std::string_view kCommonWrites =
     "add_.Tensor mul_.Tensor relu_ neg_ copy_ fill_.Scalar index_put_ index_add_ scatter_add_ masked_fill_.Scalar";
 
-/// These choose a bin, a pixel, a pivot or a level by rounded values, or read their bits. No bound can follow that.
+/// Whether the op picks a bin, a pixel, a pivot or a level by rounded values, or reads their bits. No error bound holds
+/// after such a choice.
 bool hides_choices(const Op& op) {
   const llvm::StringRef family = op.family();
   const auto is_part = [&](llvm::StringRef part) { return family.contains(part); };

@@ -4,8 +4,8 @@
 
 namespace primref {
 
-/// The reference, for one drawn call. It gives up on one that would take long, with an error of the kind `unsupported`.
-/// So any op may be drawn at any size, even one whose work grows with the square of that.
+/// The reference, for one drawn call. A call that would take long is abandoned with an `unsupported` error. So any op
+/// may be drawn at any size, even if its work is quadratic in the size.
 class ThriftyReference : public ZeroingReference {
  public:
   Storage allocate(int64_t bytes) override;

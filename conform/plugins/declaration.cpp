@@ -37,8 +37,8 @@ BoundOverride read_override(const Json& json) {
           amount("atol"), json.boolean_or("rounds_each_step", false)};
 }
 
-/// Whether a tensor of this parameter and dtype holds labels, lengths, positions or a mask. The op fixes the dtypes of
-/// those, whatever the dtype of its values.
+/// Whether a tensor of this parameter and dtype holds labels, lengths, positions or a mask. The op fixes such a
+/// tensor's dtype, so the backend's declared dtypes do not apply.
 bool is_bookkeeping(const Parameter& parameter, DType dtype) {
   constexpr auto kEndings = std::to_array<std::string_view>(
       {"target",      "targets",         "mask",           "condition",  "offsets",  "offs",     "lengths",

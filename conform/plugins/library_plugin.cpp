@@ -175,7 +175,7 @@ class LibraryPlugin : public Plugin {
 }  // namespace
 
 std::unique_ptr<Plugin> load_library_plugin(const Path& library) {
-  // It stays loaded, since it may have threads of its own.
+  // The library is never unloaded, since it may have threads of its own.
   void* handle = dlopen(std::filesystem::absolute(library).c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr) fail(ErrorKind::system, "cannot load the backend: {}", dlerror());
   const auto entry = reinterpret_cast<decltype(&primref_backend)>(dlsym(handle, "primref_backend"));

@@ -25,7 +25,7 @@ struct Order {
 };
 
 struct Reply {
-  /// Of a fork, or what `waitpid` gave. It is 0 if the nursery has become the worker.
+  /// The child's id, or the result of `waitpid`. 0 if the nursery itself has become the worker.
   pid_t id = 0;
   int status = 0;
 };
@@ -84,7 +84,7 @@ std::string tail_of(const Descriptor& file, off_t start) {
   return lines.trim().str();
 }
 
-/// In a group of its own, so that what it starts can be killed with it.
+/// Puts the process in a group of its own, so that killing the group also kills the process's children.
 void settle_in(int output, int errors) {
   setpgid(0, 0);
   dup2(output, STDOUT_FILENO);

@@ -11,9 +11,9 @@ namespace primref {
 struct Transcript {
   Transcript();
 
-  /// Its last lines, to end a message with. Nothing if it has written none.
+  /// The process's last lines of output, to end a message with. Empty if the process has written nothing.
   std::string last_words() const;
-  /// Leaves what it has written to standard error so far out of its last words.
+  /// Leaves the standard error so far out of `last_words`.
   void forget();
 
   Descriptor output;
@@ -25,7 +25,7 @@ struct Transcript {
 struct Birth {
   std::shared_ptr<Child> child;
   std::shared_ptr<Transcript> transcript;
-  /// It is a copy of the nursery, and not the nursery itself.
+  /// The process is a fork of the nursery, and not the nursery itself.
   bool is_fork = false;
 };
 
@@ -33,7 +33,8 @@ class Nursery {
  public:
   explicit Nursery(Worker::Body body) : body_(std::move(body)) {}
 
-  /// If the nursery itself dies or hangs as it loads, it is returned, so that the caller meets its silence.
+  /// If the nursery dies or hangs while loading the backend, the nursery itself is returned, so that the caller reports
+  /// the failure.
   Birth spawn(double seconds);
   /// From here on, each worker loads the backend's code for itself.
   void stop_forking() { may_fork_ = false; }

@@ -30,7 +30,7 @@ Results on_contiguous_copies(const Invocation& call, const Subject& subject) {
     copy_elements(own, tensor);
     return own;
   });
-  // The checker sees a change to any argument once that is back in its place.
+  // Copies every argument back, so that the checker sees any change that the backend has made.
   const auto bring_back = [&] {
     if (const auto breach = memory.breach()) throw Fault(Check::guards, *breach);
     for (const auto& [tensor, own] : llvm::zip(tensors, copy.tensors())) copy_elements(tensor, own);
@@ -95,7 +95,8 @@ class Caller {
       for_each_node(graph, [&](const Node& node) {
         if (const auto reason = declared_.why_not(Invocation::of(*node.op, node.args))) throw Undeclared(*reason);
       });
-      // What a compiled program remembers from run to run must not reach another case, or its failure would not replay.
+      // A compiled program may keep state between runs. State that reached another case would give a failure that
+      // cannot be replayed, so programs are not cached.
       return [&, graph, program = call.program ? compiled(graph) : program_for(graph)](const Tensors& held) {
         return sorter.in_backend([&] { return run_compiled(graph, program, held); });
       };
@@ -201,7 +202,7 @@ class MixedBackend : public Backend {
     }
   }
 
-  /// Runs the call as a graph. It counts only if the backend had a part in the outcome.
+  /// Runs the call as a graph. The case is skipped unless the backend has run at least one node.
   Results run_nodes(const Invocation& call, const std::optional<DecomposeOptions>& lowering) {
     const auto prepare = [&](const Graph& graph) { return runner_on(*this, graph); };
     Results results = sorter_.whole_case([&] { return run_as_graph(call, lowering, prepare); });

@@ -55,7 +55,7 @@ Child::Child(llvm::function_ref<void(int socket)> body) : wait_(waitpid) {
 
 Child::~Child() {
   if (id_ == 0) return;
-  // If it leads a group, that goes too.
+  // If the child leads a process group, kill the group too.
   kill(-id_, SIGKILL);
   kill(id_, SIGKILL);
   int status = 0;

@@ -35,12 +35,12 @@ class Descriptor {
 
 std::pair<Descriptor, Descriptor> socket_pair();
 
-/// A process and a socket to it. It is killed when this goes.
+/// A process and a socket to it. The destructor kills the process.
 class Child {
  public:
   /// `body` runs in a fork, with its own end of the socket.
   explicit Child(llvm::function_ref<void(int socket)> body);
-  /// A process that another has forked, which `wait` asks in place of `waitpid`.
+  /// For a process that another process has forked. `wait` asks that parent, in place of `waitpid`.
   using Wait = std::function<pid_t(pid_t id, int* status, int flags)>;
   Child(Descriptor socket, pid_t id, Wait wait) : socket_(std::move(socket)), id_(id), wait_(std::move(wait)) {}
   Child(const Child&) = delete;

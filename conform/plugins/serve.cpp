@@ -26,7 +26,7 @@ class Inbox {
  public:
   explicit Inbox(int socket) : socket_(socket) {}
 
-  /// Valid until the next one is asked for. Nothing once the socket has closed.
+  /// The next message, which is valid until the next call. Nothing once the socket has closed.
   std::optional<WireReader> next() {
     while (true) {
       if (auto message = WireReader::next(unread_)) return message;
@@ -56,7 +56,8 @@ std::string script_for(Plugin& plugin, const Invocation& call, const std::option
   }
 }
 
-/// A device's assert is how it refuses an invalid call. For a valid one it is a crash.
+/// A device may refuse an invalid call by an assert that breaks the backend. After a valid call, a broken backend
+/// counts as a crash.
 void blame_for_breaking(const Case& test, Verdict& verdict) {
   if (!test.error.empty()) return;
   const std::string reason = std::exchange(verdict, {}).reason;

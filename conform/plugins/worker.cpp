@@ -40,8 +40,9 @@ struct Worker::Process : Birth {
     sent += std::max<ssize_t>(send(child->socket(), &outgoing[sent], unsent(), MSG_NOSIGNAL | MSG_DONTWAIT), 0);
   }
 
-  /// Waits until one of the processes has a message, has ended or has run out of time, and sends what it can meanwhile.
-  /// Only the time spent here counts as theirs, since a process may be idle until the rest of its case is sent.
+  /// Waits until one of the processes has a message, has ended or has run out of time, and meanwhile sends pending
+  /// bytes. Only the time spent here counts towards a timeout, since a process may be idle until the rest of its case
+  /// is sent.
   static void exchange(llvm::ArrayRef<Process*> processes, double seconds) {
     llvm::SmallVector<pollfd, 8> events;
     double left = 60;
@@ -87,7 +88,7 @@ struct Worker::Process : Birth {
     return std::nullopt;
   }
 
-  /// Why it is silent.
+  /// The finding for a process that has crashed or hangs.
   Finding silence(double seconds) const {
     const std::string cause =
         has_ended ? child->cause_of_death() : fmt::format("gave no answer within {:g} s", seconds);
@@ -99,7 +100,7 @@ struct Worker::Process : Birth {
     return words.empty() ? "" : "; it last wrote:\n" + words;
   }
 
-  /// Gives its tickets the verdicts that have come. False if it can take no more cases.
+  /// Gives the tickets the verdicts that have arrived. False if the process can take no more cases.
   bool collect(double seconds) {
     while (!tickets.empty()) {
       std::optional<WireReader> reply = take();
@@ -179,7 +180,8 @@ Worker::Process* Worker::hungriest() {
 }
 
 void Worker::check_all(Source next, Sink done, double timeout) {
-  // Verdicts wait here for those of earlier cases, so one slow case holds up the other processes in the end.
+  // Verdicts are reported in order, so a slow case eventually stalls the other processes. This caps the verdicts that
+  // wait.
   const size_t most_tickets = 2 * kMostCasesAhead * processes_.size();
   std::deque<Ticket> tickets;
   std::deque<Ticket*> unassigned;

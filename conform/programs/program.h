@@ -42,8 +42,8 @@ struct ProgramInput {
 
 std::vector<ProgramInput> inputs_of(const Invocation& program);
 
-/// A program of some of a graph's nodes, with every shape inferred anew from the inputs' values. An error if the nodes
-/// don't suit those.
+/// A program of some of a graph's nodes, with every shape inferred again from the inputs' values. An error if a node
+/// refuses the new shapes.
 Invocation retraced(llvm::ArrayRef<ProgramInput> inputs, llvm::ArrayRef<const Node*> nodes, const Args& outputs,
                     bool keeps_symbols = true);
 

@@ -1,11 +1,13 @@
-// Finds the declaration that would end most of a run's failures, as those of promises that the backend never made.
+// Finds the declaration that would remove most of a run's failures, where they break promises that a backend need not
+// make.
 #include <llvm/ADT/DenseSet.h>
 #include <primref/conform/report.h>
 
 namespace primref {
 namespace {
 
-/// A backend can be of use without any of these. `support` comes last, since a narrower declaration may do for it.
+/// The checks that a useful backend may turn off. `support` comes last, since declaring fewer dtypes may remove its
+/// failures.
 constexpr std::array kPromises{Check::refusals, Check::strides,       Check::aliasing, Check::atomicity,
                                Check::output,   Check::repeatability, Check::support};
 /// Fewer failures are more likely a fault in a corner than a promise that was never meant.
@@ -38,7 +40,7 @@ class Remainder {
     return llvm::count_if(findings_, [&](const auto& each) { return holds(*each.first->failed, each.second); });
   }
 
-  /// Whether any have ended.
+  /// Removes the findings that match, and returns whether there were any.
   bool end(Filter holds) {
     return std::erase_if(findings_, [&](const auto& each) { return holds(*each.first->failed, each.second); }) > 0;
   }

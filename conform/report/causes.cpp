@@ -45,14 +45,16 @@ class Detective {
     if (const auto known = place_of(symptoms_of(cause))) return *known;
     if (report_.causes.size() < options_.most_shrunk && !must_stop()) {
       shrink_case(cause);
-      // The call to blame may have been one that the backend declares only now, such as an index without its mask.
+      // Shrinking may have exposed an inner call that the backend declares, such as an `index` that no longer has a
+      // mask.
       Cause inner = cause;
       descend(inner);
       if (inner.smallest.call.family() != cause.smallest.call.family()) shrink_case(cause = inner);
     }
     Symptoms symptoms = symptoms_of(cause);
     if (const auto known = place_of(symptoms)) {
-      // The failure lacked a trait of that cause's, which shrinking has added.
+      // Shrinking has added a trait of a known cause, which the original failure lacked. Remember the original symptoms
+      // too.
       known_.emplace_back(Symptoms(*outcome.failed, finding), *known);
       return *known;
     }
@@ -86,7 +88,7 @@ class Detective {
     return std::nullopt;
   }
 
-  /// Takes the case in place of the cause's own if it fails in the same way.
+  /// Replaces the cause's case by `test`, if `test` fails in the same way.
   bool adopt(Cause& cause, const Case& test, double timeout) {
     if (must_stop()) return false;
     Verdict verdict = worker_.check(test, timeout);
@@ -101,7 +103,8 @@ class Detective {
     return true;
   }
 
-  /// To the first call of the program or the lowered graph that fails by itself, given the reference's inputs.
+  /// Replaces the cause's case by the first call of the program or the lowered graph that fails by itself, given the
+  /// reference's inputs.
   void descend(Cause& cause) {
     if ((!options_.lowering && !cause.smallest.call.program) || cause.check == Check::hang || must_stop()) return;
     std::vector<Case> inner;
@@ -152,7 +155,8 @@ class Detective {
 
 void find_causes(Report& report, Worker& worker, const CauseOptions& options) {
   struct Failure {
-    /// The gravest are shrunk and shown first, and of those the plainest, since they have the fewest traits by chance.
+    /// The gravest failures are shrunk and shown first. Among equally grave failures the plainest come first, since
+    /// they have the fewest irrelevant traits.
     std::tuple<size_t, size_t, int64_t> order;
     Outcome* outcome;
     size_t finding;

@@ -78,7 +78,7 @@ std::string checks_text(const Report& report) {
   return fmt::format("Failed checks: {}. --no-check switches one off.\n", joined(counts, ", ", entry));
 }
 
-/// The commonest reasons. Those that differ only in the op's name are one.
+/// The commonest reasons for skips. Reasons that differ only in the op's name are counted together.
 std::string skips_text(const Report& report) {
   std::map<std::string, int64_t> counts;
   for (const Outcome& outcome : report.outcomes) {

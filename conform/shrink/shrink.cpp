@@ -57,7 +57,7 @@ bool on_inputs(const Invocation& program, Offer offer) {
   return kStep(program, [&](const Invocation& changed) { return offer_retraced(changed, offer); });
 }
 
-/// Whether the call is not among those that have been tried, which it then joins.
+/// Adds the call to `tried`, and returns whether the call was new.
 bool is_new(const Invocation& call, llvm::DenseSet<uint64_t>& tried) {
   WireWriter bytes;
   bytes.put(Case{.call = call});
@@ -103,7 +103,7 @@ Case shrink_by(const Case& failing, llvm::function_ref<bool(const Case&)> still_
     smallest = std::move(candidate);
     return true;
   };
-  // The reference may not share a recorded answer, and then it cannot say what is right for a smaller call either.
+  // If the reference disagrees with a recorded answer, the reference cannot judge a smaller call either.
   if (offer(*current)) smallest_by(*current, steps, offer, budget);
   return smallest;
 }

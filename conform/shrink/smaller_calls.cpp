@@ -144,14 +144,14 @@ Invocation cut(Invocation call, llvm::ArrayRef<Extent> extents, uint64_t subset,
   return call;
 }
 
-/// A tensor that is still large is drawn again from the seed of the one that it replaces, so that it is short to write.
+/// A tensor that is still large is drawn again from the old tensor's seed, so that the case stays short in a file.
 Tensor reseeded(const Invocation& call, const Tensor& old, const Tensor& replacement) {
   if (replacement.numel().value() <= SeededData::kMostElementsListed) return replacement;
   if (const auto seed = seed_of(old, call.seeds)) seed->fill(replacement);
   return replacement;
 }
 
-/// After a cut, a tensor that had no gaps gets none, and one that shared its storage still does.
+/// After a cut, a tensor that was dense becomes dense again, and a tensor that shared its storage still shares it.
 Invocation tidied(const Invocation& before, const Invocation& after) {
   const Tensors old = before.tensors();
   return replaced(after, [&](size_t i, const Tensor& tensor) {

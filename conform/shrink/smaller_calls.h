@@ -11,7 +11,8 @@ using Offer = llvm::function_ref<bool(const Invocation&)>;
 /// Without the arguments that have their default values anyway.
 Invocation without_defaults(Invocation call);
 
-// Each offers its boldest steps first, and returns whether one was taken. Most of what they offer is invalid.
+// Each function offers its largest reductions first, and returns whether an offer was accepted. Most of the offered
+// calls are invalid.
 bool simplify_arguments(const Invocation& call, Offer offer);
 bool simplify_layouts(const Invocation& call, Offer offer);
 bool fill_empty_dims(const Invocation& call, Offer offer);

@@ -45,7 +45,7 @@ Tensor snapshot_of(const Tensor& value) {
   return copy;
 }
 
-/// Takes nodes out of a program. What they gave becomes an input, and what they took an output.
+/// Takes nodes out of a program. Their results become inputs of the program, and their operands become outputs.
 class Cutter {
  public:
   explicit Cutter(const Invocation& program)
@@ -103,7 +103,7 @@ class Cutter {
   }
 
  private:
-  /// Each value as the first node that reads it finds it.
+  /// Records each operand's value when the first node reads it.
   void note_operands(const Node& node, const Args& args) {
     const Node* const first = graph().nodes.data();
     if (std::less()(&node, first) || !std::less()(&node, first + graph().nodes.size())) return;  // within a region

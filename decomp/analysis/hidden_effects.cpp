@@ -80,7 +80,8 @@ void refuse_writes_to_hidden_aliases(const Graph& whole, const Target& target) {
       }
       if (is_trusted(target, *node.op)) continue;
       for (const Tensor& operand : effects.may_alias) {
-        // An op whose schema doesn't mark a view can only hand back what it was given, so the dtype stays.
+        // If the schema marks no view, a result can alias an operand only by being that operand, so the dtypes must be
+        // equal.
         const auto join = [&](const Tensor& result) {
           if (node.op->schema.empty() || result.dtype() == operand.dtype()) classes.join(operand, result, node);
         };
@@ -97,7 +98,7 @@ void refuse_hidden_writes_to_views(const Graph& whole, const Target& target) {
     llvm::DenseMap<const Storage*, int> values_on;
     const auto count = [&](const Tensor& tensor) { ++values_on[tensor.storage().get()]; };
     for (const Input& input : graph.inputs) {
-      // The host hands such an input over as a copy.
+      // The host passes a non-contiguous input as a copy, so such an input counts as a view.
       input.value.for_each_tensor([&](const Tensor& t) { values_on[t.storage().get()] += is_contiguous(t) ? 1 : 2; });
     }
     for (const Node& node : graph.nodes) {

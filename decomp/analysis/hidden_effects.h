@@ -1,5 +1,5 @@
-// An op without a schema may write or alias any operand. It can pass through a pass only where that makes no
-// difference.
+// An op without a schema may write or alias any operand. A pass accepts such an op only where neither a hidden write
+// nor a hidden alias could change the result.
 #pragma once
 
 #include <primref/decomp/target.h>

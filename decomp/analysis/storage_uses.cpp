@@ -65,7 +65,7 @@ ArgumentWrites writes_to_other_arguments(const Graph& graph) {
       const Input* written = inputs.lookup(target.storage().get());
       if (written == nullptr) return;
       for (const auto& [storage, other] : inputs) {
-        // Which weights share memory is known.
+        // Sharing among weights is declared in the graph, so only a user's input can be an undeclared alias.
         const bool may_be_same = (written->role == Role::input || other->role == Role::input) &&
                                  other->value.tensor().dtype() == written->value.tensor().dtype();
         if (may_be_same && other != written) writes[storage].push_back(time);

@@ -10,11 +10,11 @@ struct StorageUse {
   int64_t last_write = -1;
   int64_t last_read = -1;
   bool is_input = false;
-  /// It is an output, or is written back to an input.
+  /// The storage holds an output, or a value that is written back to an input.
   bool escapes = false;
   /// A node reads the storage by address, so an equal tensor on another storage is no substitute.
   bool is_addressed = false;
-  /// An unknown op may have made another storage an alias of it.
+  /// An unknown op may have made another storage an alias of this storage.
   bool has_hidden_aliases = false;
 
   bool is_visible() const { return is_input || escapes; }

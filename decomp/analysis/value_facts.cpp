@@ -20,7 +20,7 @@ bool fits_int64(const std::optional<Size>& end) {
   return has_only_dims && std::fabs(end->typical()) <= 0x1p27;
 }
 
-/// A value that leaves its dtype wraps around, and then nothing is known of it.
+/// A value outside its dtype wraps around, so a range is valid only if the whole range fits the dtype.
 bool fits(const ValueRange& range, DType dtype) {
   if (dtype == DType::int64) return fits_int64(range.low) && fits_int64(range.high);
   const auto [least, most] = integer_range(dtype);

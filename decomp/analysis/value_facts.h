@@ -40,7 +40,7 @@ class ValueFacts {
   void learn(const Node& node, llvm::ArrayRef<IndexRange> checked);
   void assume(const Tensor& tensor, ValueRange range);
 
-  /// Of a tensor, a number or a list of them. It is no wider than a tensor's dtype, unless an end is symbolic.
+  /// The range of a tensor, a number or a list. A tensor's range is no wider than its dtype, unless an end is symbolic.
   ValueRange range_of(const Value& value) const;
   /// Whether every element lies in [low, high). A `high` of INT64_MAX is no bound.
   bool proves(const Tensor& tensor, const Size& low, const Size& high) const;
@@ -50,7 +50,7 @@ class ValueFacts {
  private:
   struct Known {
     int64_t version = 0;
-    /// Its memory may also be reached through another storage, so nothing is known of it.
+    /// The memory may also be written through another storage, so no range is recorded.
     bool has_hidden_aliases = false;
     std::vector<std::pair<Tensor, ValueRange>> windows;
   };

@@ -161,7 +161,7 @@ class Simplifier : FactBuilder, public Rewriter {
   bool is_needless(const Node& assertion) {
     const auto& check = assertion.range_check;
     if (check && facts.proves(check->index, check->low, check->high)) return true;
-    // The caller promises what a dropped check would have shown.
+    // A caller who drops the checks guarantees that the indices are in range.
     if (check && !keeps_checks_) facts.assume(check->index, {check->low, check->high - 1});
     const Size* condition = assertion.args[0].size_if();
     return !keeps_checks_ || (assertion.op->is_prim() && condition != nullptr && asserted.imply(*condition != 0));

@@ -24,7 +24,7 @@ Tensor floored_integers(ExplicitBuilder& b, const Tensor& x, const Tensor& y) {
   return is_same ? cut : sub(b, cut, cast(b, was_rounded_up(b, sub(b, x, mul(b, cut, y)), y), x.dtype()));
 }
 
-/// Dividing first could round up to an integer that the true quotient stays short of.
+/// Starts from the remainder, because flooring the rounded quotient could give an integer above the true quotient.
 Tensor floored_floats(Builder& b, const Tensor& x, const Tensor& y) {
   const Tensor size_of_rest = remainder(b, b("abs", {x}), b("abs", {y}));
   const Tensor rest = where(b, lt(b, x, 0), negated(b, size_of_rest), size_of_rest);
@@ -35,7 +35,7 @@ Tensor floored_floats(Builder& b, const Tensor& x, const Tensor& y) {
   return where(b, eq(b, y, 0), plain, where(b, eq(b, nearly, 0), mul(b, plain, 0), whole));
 }
 
-/// Nothing for integers that are cut towards zero, which is the one rounded division that stays.
+/// Returns no tensor for a truncating division of integers, the only rounded division that the explicit form keeps.
 Tensor rounded_division(ExplicitBuilder& b, const Tensor& x, const Tensor& y, std::optional<std::string_view> mode) {
   if (!mode) return div(b, x, y);
   if (is_exact(x.dtype())) return mode == kTowardsZero ? Tensor() : floored_integers(b, x, y);

@@ -36,7 +36,8 @@ class ExplicitBuilder : public FactBuilder {
  private:
   void assert_conditions(const Call& call);
 
-  /// The node being restated. The node that takes its place inherits its marks and its symbols.
+  /// The node being restated. Its replacement inherits `in_range`, `may_overflow`, the range check and the results'
+  /// symbols.
   const Node* original_ = nullptr;
 };
 

@@ -55,7 +55,8 @@ Results restate_scatter_reduce(ExplicitBuilder& b, const Call& call) {
   const Reduction reduction = parse_reduction(call.arg<std::string_view>("reduce"));
   bool includes_self = call.arg<bool>("include_self");
   if (!includes_self && reduction != Reduction::mean) {
-    // Each target starts from a value that leaves its result as it is. For an extreme, any of its own terms does.
+    // Each target starts from the reduction's neutral element. For amax and amin, any term that goes to the target is
+    // neutral.
     Tensors places;
     for (int64_t d = 0; d < index.rank(); ++d)
       places.push_back(d == dim ? index : along_dim(b, arange(b, index.size(d), index.dtype()), d, index.rank()));
@@ -142,7 +143,7 @@ Results pad_scatter_reduce(Padded& p) {
   })};
 }
 
-/// The running count of true elements says in which row each belongs.
+/// The running count of true elements gives each true element its row in the result.
 Results pad_nonzero(Padded& p) {
   PaddingBuilder& b = p.b;
   p.mask(0, iota(p.operand().rank()), false);

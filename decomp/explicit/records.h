@@ -8,7 +8,7 @@
 
 namespace primref {
 
-/// What a node leaves implied, or nothing.
+/// Describes what a node leaves implied. Empty if the node is explicit.
 using Flaw = std::string_view;
 
 struct PrimRules {
@@ -48,7 +48,7 @@ Ints dims_reduced_by(const Call& call);
 
 inline bool is_alike(const Tensor& a, const Tensor& b) { return a.dtype() == b.dtype() && same(a.shape(), b.shape()); }
 Flaw flaw_in_accumulation(const Node& node, const Target& target);
-/// For an op that takes no true element from a later position.
+/// The padding rule for an op that never moves padding into the true elements, and so needs no mask.
 inline Results pad_as_it_is(Padded& p) { return p.run(); }
 
 /// A tensor for an example. Without a shape it is a vector.

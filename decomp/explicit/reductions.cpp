@@ -48,7 +48,8 @@ Flaw flaw_in_fold(const Node& node, const Target& target) {
   return flaw_in_accumulation(node, target);
 }
 
-/// No element along `dims` is beyond it. For integers it is one of the elements, so that it fits a narrower dtype too.
+/// A filler that is at least as large, or as small, as every element along `dims`. For integers the filler is the
+/// tensor's own extreme, so that it still fits after narrowing to int32.
 Value extreme_of(Builder& b, const Tensor& x, const Ints& dims, bool is_largest) {
   if (is_floating(x.dtype())) return is_largest ? HUGE_VAL : -HUGE_VAL;
   return possibly(x.numel() == 0) ? Value(is_largest ? integer_range(x.dtype()).high : integer_range(x.dtype()).low)

@@ -64,7 +64,7 @@ Results pad_view(Padded& p) {
 Results restate_reinterpretation(ExplicitBuilder& b, const Call& call) {
   if (call.self().dtype() == call.result().dtype()) return {call.self()};
   Args args = call.args;
-  // The copy also puts right the strides of dims of size 1, which these views look at.
+  // These views check the strides even of dims of size 1, and the copy makes those strides contiguous too.
   args[0] = b.packed(call.self());
   return b.emit(call.op, std::move(args));
 }
@@ -95,7 +95,7 @@ Results pad_expand(Padded& p) {
   for (int64_t dim = 0; dim < x.rank(); ++dim) {
     const Size& own = p.true_shape()[dim];
     if (same(own, 1) || same(own, p.result().size(dim))) continue;
-    // It is repeated if it turns out to be 1.
+    // A symbolic dim may turn out to be 1 at run time. Clamping the positions then repeats its only element.
     x = p.b.taken(x, dim, minimum(p.b, p.b.positions(shape[dim]), p.b.value_of(own - 1)));
   }
   return {expand(p.b, x, shape)};

@@ -93,7 +93,7 @@ class Folder {
     return is_known && llvm::all_of(node.results, is_fit) && !effects_of(node).is_random;
   }
 
-  /// False if the node refuses, which it then has to do in each run.
+  /// Returns false if the node refuses its operands. The node then stays in the graph, so that each run refuses.
   bool compute(const Node& node) {
     const Value args = Value(node.args).map([&](const Tensor& operand) { return value_of(operand); });
     try {
@@ -128,7 +128,7 @@ class Folder {
     return copy;
   }
 
-  /// Whether a known node can be removed: nothing reads it, or constants now hold its results.
+  /// Whether a computed node can be removed, because its results are unused or have now been stored as constants.
   bool is_replaced(const Node& node) {
     const auto is_in = [](const llvm::DenseSet<const void*>& values) {
       return [&values](const Value& result) { return values.contains(result.tensor().id()); };
@@ -186,7 +186,7 @@ class Folder {
   Graph& graph_;
   const StorageUses uses_;
   Calculator calculator_;
-  /// These go by the id of a value of the graph.
+  /// The keys are the ids of the graph's tensors.
   llvm::DenseMap<const void*, const Input*> weights_;
   llvm::DenseMap<const void*, Tensor> values_;
   llvm::DenseSet<const void*> read_;

@@ -16,13 +16,14 @@ struct Alias {
   /// Null for a base, which is all of the memory.
   Alias* parent = nullptr;
   Alias* base = nullptr;
-  /// The prim that takes it from its parent, with its arguments. Null if it is reached by address from the base.
+  /// The view prim that derives this alias from its parent, and the prim's arguments. Null if the alias is reached by
+  /// address from the base.
   const Op* view = nullptr;
   Args args;
   int depth = 0;
 
   Tensor value;
-  /// For a base, how often it has been written. For a view, the version of the base that `value` was taken from.
+  /// For a base, the number of writes so far. For a view, the version of the base that `value` was taken from.
   int64_t version = -1;
 
   bool is_stale() const { return version != base->version; }
@@ -49,7 +50,7 @@ class AliasTree {
   const Registry& ops_;
   std::deque<Alias> aliases_;
   llvm::DenseMap<const void*, Alias*> by_id_;
-  /// Keeps the ids of the steps within a rule in use.
+  /// Keeps a rule's intermediate views alive, so that no other tensor reuses their ids.
   Tensors steps_;
 };
 

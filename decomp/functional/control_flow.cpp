@@ -54,7 +54,7 @@ Results rotated(Replacer& r, const Node& old) {
 
 Results call_returning_operands(GraphBuilder& b, const Node& node, llvm::ArrayRef<size_t> written) {
   const Args operands = region_operands(*node.op, node.op->regions.front(), node.args);
-  // A loop carries the written operands too, so they move up behind those that it carried before.
+  // A loop must carry the written operands too, so they move to just after the operands that are carried already.
   const size_t carried = node.op->is_loop() ? node.results.size() : operands.size();
   Ints order = iota(std::ssize(operands));
   std::stable_partition(order.begin() + carried, order.end(), [&](size_t i) { return llvm::is_contained(written, i); });

@@ -158,7 +158,7 @@ class Functionalizer : GraphBuilder, public Rewriter {
       return result.get_if<Tensor>() != nullptr && aliases_.find(result.tensor()) != nullptr;
     };
     const bool are_all_tracked = llvm::all_of(old.results, is_tracked);
-    // Views are taken again as prims, so the node itself is needed only for checks that those don't repeat.
+    // Views are rebuilt from prims, so the original node is needed only for checks that the prims do not repeat.
     const bool is_repeated = are_all_tracked && aliases_.find(old.result())->view == old.op.get();
     const bool is_needed = !are_all_tracked || (old.may_refuse && !is_repeated && !old.op->uses_addresses);
     return with_bases_added(old, is_needed ? call(*old.op, mapped(old).args) : old.results);

@@ -20,7 +20,11 @@ bool has_absolute_offset(const Node& node);
 /// Whether each element of the window is one of the tensor's.
 bool lies_within(const Tensor& window, const Tensor& tensor);
 
-/// Asserts that each observable choice of a copy holds at the sizes of the run. Nothing if there is none to assert.
+/// With symbolic sizes, a node that copies in the graph may give a view at run time. This pass asserts that each such
+/// observable copy is still a copy. Returns nothing if no node can differ.
+///
+///   before   y = reshape(permute(x[n, 3], [1, 0]), [-1]);  add_(y, 1)        (at n = 1, y would be a view of x)
+///   after    the same nodes, with an `_assert_scalar` before the reshape that refuses such sizes
 std::optional<Graph> with_copies_asserted(const Graph& graph);
 
 /// A functional graph keeps only the elements of a written input, so it is an error if `as_strided` reaches others.

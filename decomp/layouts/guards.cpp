@@ -67,7 +67,7 @@ class Guarder {
     const bool counts_on_layout = (is_addressed || viewed_.contains(tensor.id())) && tensor.rank() > 0;
     if (input.layout_need == LayoutNeed::any && counts_on_layout && can_copy(tensor, is_addressed)) return copy(input);
     const std::string what = fmt::format("the input '{}'", input.name);
-    // A view that cannot be taken refuses by itself.
+    // A `view` refuses impossible strides by itself, so an input that is only viewed needs no assert.
     if (input.layout_need != LayoutNeed::any || is_addressed) require_strides(tensor, what, input.layout_need);
     // PyTorch's `copy` and `slice_scatter` keep their operand's offset, so it can matter beyond the input's own
     // storage.
@@ -89,7 +89,7 @@ class Guarder {
     return sharers == 1 && !is_reshaped && (is_plain || (!is_addressed && !is_expanded(tensor)));
   }
 
-  /// Puts a new tensor in the input's place, and makes the declared tensor the result of copying it.
+  /// Puts a new tensor in the input's place, and makes the declared tensor a copy of the new input.
   void copy(Input& input) {
     const Tensor declared = input.value.tensor();
     const Tensor given(declared.dtype(), declared.shape(), declared.strides(), declared.offset(),
@@ -129,7 +129,7 @@ class Guarder {
     require(holds || tensor.numel() == 0, message, need);
   }
 
-  /// A number that only PyTorch can tell.
+  /// A new symbol for a stride or an offset, which is known only when PyTorch runs the graph.
   Size read(const Op& op, Args args, LayoutNeed need) {
     Size symbol = Size::symbol(names_.take_symbol(), {0, INT64_MAX});
     add(op, std::move(args), {symbol}, need);

@@ -1,3 +1,8 @@
+// A convolution as a gather and a batched matrix product, for a target without `convolution`.
+//
+//   before   y = convolution(x[1, 2, 10], w[4, 2, 3])
+//   after    windows = index(x, [None, None, arange(3)[:, None] + arange(8)])
+//            y = bmm(w as [1, 4, 6], windows as [1, 6, 8])
 #include <primref/prims/convolution.h>
 #include <primref/prims/prims.h>
 

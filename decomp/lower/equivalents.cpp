@@ -1,4 +1,7 @@
-// Ways to say one prim with others, for a target that has dropped it.
+// Restates a prim in terms of other prims, for a target that has dropped the prim.
+//
+//   before   y = gt(a, b);  z = sub(a, b)           (the target has neither gt nor sub)
+//   after    y = lt(b, a);  z = add(a, neg(b))
 #include <llvm/ADT/StringExtras.h>
 #include <primref/internal/named_ops.h>
 #include <primref/prims/control_flow.h>
@@ -19,7 +22,7 @@ struct Given {
   const Call& call;
   Tensor x;
   Tensor y;
-  /// Of the second argument.
+  /// The range of the second argument's values.
   Interval range;
 
   Tensor number(const Scalar& value) const { return scalar_tensor(b, value.cast_to(x.dtype()), x.dtype()); }
@@ -145,7 +148,7 @@ Tensor select_by_slice(G g) {
 
 struct Equivalent {
   std::string_view op;
-  /// The ops that it calls, besides `full`, `_to_copy` and `view`, with spaces between them.
+  /// The ops that the formula calls, besides `full`, `_to_copy` and `view`, separated by spaces.
   llvm::StringRef needs;
   Tensor (*formula)(G);
   Category lowest = Category::boolean;

@@ -1,4 +1,7 @@
 // Range checks as nodes, and indices in the form that a target takes.
+//
+//   before   y = index(x[10], [i: int64])           (the target takes int32 indices, and no negative ones)
+//   after    _assert_async(all(ge(i, -10) & lt(i, 10)));  j = int32(i);  y = index(x, [where(lt(j, 0), add(j, 10), j)])
 #pragma once
 
 #include <primref/decomp/target.h>

@@ -44,7 +44,8 @@ class Lowering : FactBuilder, public Rewriter {
     try {
       return within(old.op->signature.base, [&] { return fit(carried(old)); });
     } catch (const Error& error) {
-      // What the rule has emitted so far is dead, unless it has written.
+      // The nodes that the failed rule has emitted are dead, unless the op writes. So the original node can stay for
+      // the host.
       if (!settings_.options.partial || error.kind() != ErrorKind::unsupported || !effects_of(old).writes.empty())
         throw;
       chain_.clear();

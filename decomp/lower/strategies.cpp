@@ -48,8 +48,7 @@ struct Workaround {
   bool keeps_indices_in_range;
 };
 
-/// The first that applies is taken. A workaround emits only what is closer to the target, so none can lead back to
-/// its op.
+/// The first workaround that applies is taken. Each emits only calls that are closer to the target, so lowering ends.
 constexpr auto kWorkarounds = std::to_array<Workaround>({
     {without_masks, false},
     {along_one_axis, true},

@@ -25,7 +25,7 @@ bool can_widen(const Call& call) {
 struct Restatement {
   bool widens;
   bool flattens;
-  /// It multiplies by `alpha` beforehand.
+  /// Multiplies `other` by `alpha` before the call.
   bool scales;
 
   Args arguments(const Call& call, Builder& b) const {

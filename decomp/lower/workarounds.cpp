@@ -1,4 +1,7 @@
 // Workarounds for the ops that index, where a target lacks masks, precise sums or in-place writes.
+//
+//   before   index_put_(x[8], [mask], v[])          (the target takes no masks)
+//   after    copy_(x, where(mask, v, x))
 #include <primref/internal/named_ops.h>
 #include <primref/meta/index_plan.h>
 #include <primref/prims/prims.h>

@@ -13,7 +13,7 @@ using Kind = Size::Kind;
 struct Function {
   std::string_view op;
   bool gives_integer = false;
-  /// Python refuses where this has no finite value for finite arguments.
+  /// Python raises an error where the function gives an infinity or a NaN for finite arguments.
   bool may_refuse = false;
 };
 

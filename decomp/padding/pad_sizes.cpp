@@ -12,16 +12,16 @@
 namespace primref {
 namespace {
 
-/// What a region has to take and to give besides its own inputs and outputs.
+/// The extra inputs and outputs that a region needs once sizes are padded.
 struct RegionEdges {
   const PaddingBuilder* outer = nullptr;
-  /// The symbols from around it, whose values are its last inputs.
+  /// The enclosing graph's symbols that the region uses. Their true values are the region's last inputs.
   Sizes captured;
   /// The results of the node that has the region. Null for a loop's condition.
   const Results* results = nullptr;
   /// The shape to which each result is padded.
   llvm::ArrayRef<Shape> shapes;
-  /// The results' dims whose true sizes it gives last.
+  /// Pairs of a result and a dim. The true sizes of these dims are the region's last outputs.
   llvm::ArrayRef<std::pair<size_t, int64_t>> open_dims;
 };
 

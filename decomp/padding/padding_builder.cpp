@@ -12,7 +12,7 @@ End tighter(const End& a, const End& b, Size (*pick)(const Size&, const Size&)) 
   return a && b ? pick(*a, *b) : a ? a : b;
 }
 
-/// So large a bound says only that some arithmetic fits in int32.
+/// Drops an upper bound of 2^28 or more, which says only that some arithmetic fits in int32.
 End if_useful(const End& most) { return most && surely(*most >= 1 << 28) ? End() : most; }
 
 }  // namespace

@@ -1,5 +1,5 @@
-// What the rules for padded tensors are written against. A tensor is as large as its sizes can be. Its elements lie in
-// its first corner, and the rest may hold anything.
+// The builder for the padding rules. Each dim of a padded tensor has the size's upper bound. The true elements come
+// first in each dim, and the padding may hold anything.
 #pragma once
 
 #include <primref/decomp/target.h>
@@ -10,7 +10,7 @@ namespace primref {
 
 class PaddingBuilder : public FactBuilder {
  public:
-  /// `graph` is the one being padded. `outer` is null unless that is a region.
+  /// `graph` is the graph being padded. `outer` is null unless `graph` is a region.
   PaddingBuilder(const Registry& ops, const Graph& graph, const PaddingBuilder* outer);
 
   /// The caller must keep the call's indices in range.
@@ -27,12 +27,13 @@ class PaddingBuilder : public FactBuilder {
   /// What a size is padded to. An error if it has no bound.
   Size padded(const Size& size);
   Shape padded(Sizes shape);
-  /// Says that a size does not exceed `most`. It counts only before the size has been padded.
+  /// Records that a size does not exceed `most`. This has no effect once the size has been padded.
   void limit(const Size& size, const Size& most);
 
   /// Cut or grown to a shape.
   Tensor fitted(Tensor tensor, Sizes shape);
-  /// Whether each position of `dims` is within the true shape. It broadcasts, and is absent if they all are.
+  /// A mask of the positions in `dims` that lie within the true shape, which broadcasts to the tensor. Absent if no dim
+  /// in `dims` is padded.
   Tensor inside(const Tensor& tensor, Sizes true_shape, const Ints& dims);
   /// With `filler` in the padding of `dims`.
   Tensor masked(const Tensor& tensor, Sizes true_shape, const Ints& dims, const Value& filler);
@@ -48,15 +49,17 @@ class PaddingBuilder : public FactBuilder {
   ValueRange bounds(const Size& size, int depth);
   ValueRange bounds_of_symbol(const Size& symbol, int depth);
 
-  /// All that the graph asserts. An assert that comes later counts too, since the results mean nothing if it fails.
+  /// Every condition that the graph asserts. Later asserts count too, since the results mean nothing if an assert
+  /// fails.
   SizeFacts promised_;
-  /// These go by the text of a size.
+  /// The keys are the texts of sizes.
   llvm::StringMap<Tensor> values_;
   llvm::StringMap<ValueRange> bounds_;
   llvm::StringMap<Size> padded_;
 };
 
-/// An explicit node in which a size depends on data. Whatever would mix the padding with true elements masks it first.
+/// An explicit node in which a size depends on data. A rule masks the padding first if the op would mix it with true
+/// elements.
 struct Padded {
   PaddingBuilder& b;
   const Node& node;
@@ -74,7 +77,8 @@ struct Padded {
     args[position] = b.masked(operand(position), true_shape(position), dims, filler);
   }
   void require_true_size(size_t position, int64_t dim) const;
-  /// Runs `write` on self with one more position in `dim`, to which it sends the padding.
+  /// Runs `write` on self with a spare position at the end of `dim`, and then cuts the spare off. `write` sends the
+  /// padding's writes there.
   Tensor with_spare_row(int64_t dim, llvm::function_ref<Tensor(const Tensor& self, const Size& spare)> write) const;
   Results run() const { return b.call(*node.op, args); }
 };

@@ -14,7 +14,7 @@ namespace {
 struct Standard {
   /// Null if only the graph's own claims are checked.
   const Target* target = nullptr;
-  /// Whether the nodes that `decompose` tolerates, such as unknown ops, count as fitting.
+  /// Whether the nodes that `decompose` tolerates, such as unknown ops, count as fitting the target.
   bool lets_pass_through = false;
 };
 

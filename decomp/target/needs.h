@@ -6,17 +6,17 @@
 namespace primref {
 
 struct Need : Misfit {
-  /// Nodes that need the same thing of the target have the same subject.
+  /// Misfits that the same change to the target would remove have the same subject, and are reported together.
   std::string subject;
   /// If an op is needed: its name in a target file, and the name of the model's op that it was lowered from.
   std::string op;
   std::string source;
 };
 
-/// What `check` finds, but for the nodes that the pass leaves in a graph without an error, such as unknown ops.
+/// The misfits that `check` finds, except for nodes that `decompose` tolerates, such as unknown ops.
 std::vector<Need> unmet_needs(const Graph& graph, const Target& target);
-/// The needs that concern dtypes, ranks, sizes and layouts. A region leaves the sizes of the graph around it to that
-/// graph.
+/// The needs that concern dtypes, ranks, sizes and layouts. A symbol that a region captures is reported for the
+/// enclosing graph only.
 std::vector<Need> needs_of_values(const Graph& graph, const Target& target, bool is_region);
 
 /// Lowers the source graph again for the target with these ops added, and tells what is still needed.

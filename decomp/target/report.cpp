@@ -85,7 +85,7 @@ std::string advice_on_ops(const std::vector<Need>& needs, Trial trial) {
   try {
     additions = fewest_additions(needs, trial);
   } catch (const Error&) {
-    // The needs are still worth telling.
+    // The report lists the needs even if no advice can be worked out.
   }
   if (additions.empty()) return "add these ops to the target, or give them rules";
   const auto quoted = [](const std::string& op) { return '"' + op + '"'; };

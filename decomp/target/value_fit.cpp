@@ -68,7 +68,8 @@ void add_symbolic_sizes(const Graph& graph, bool is_region, std::vector<Need>& n
 Tensor foreign_value(const Graph& graph, size_t position, const Target& target) {
   const Node& node = graph.nodes[position];
   const auto is_fixed_result = [&](const Tensor& tensor) {
-    // The casts follow at once, one for each result.
+    // Ops such as `sort` always give int64 positions. Narrowing puts a cast for each result right after the op, so step
+    // back over the casts.
     size_t maker = position;
     while (maker > 0 && graph.nodes[maker].op->kind == OpKind::copy) --maker;
     const auto is_same = [&](const Tensor& result) { return result.id() == tensor.id(); };

@@ -51,7 +51,8 @@ class AddressRemover : GraphBuilder, public Rewriter {
     return append(std::move(node));
   }
 
-  /// The same view of a contiguous operand says at which row-major positions its elements lie.
+  /// Takes the same view of a contiguous operand. That view's strides and offset give the row-major positions to
+  /// gather.
   Tensor gathered_view(const Node& old) {
     note_replacement();
     Args args = mapped(old).args;

@@ -131,7 +131,7 @@ class Binder : GraphBuilder, public Rewriter {
     }
   }
 
-  /// A region that cannot work at these sizes may never run, so it refuses only if it does.
+  /// A region that is invalid at these sizes may never run. So it becomes a region that refuses only when it does run.
   Graph refusing(const Scope& region, std::string_view why) {
     const auto any_value = [&](const Size& size) {
       return mapped_size(size).substitute([](const Size& symbol) { return std::max<int64_t>(symbol.range().low, 0); });

@@ -28,7 +28,7 @@ Way way_for(const Op& given) {
   return op.works_along_dim ? Way::along_one_dim : Way::none;
 }
 
-/// The dims from `first` up to `end` as one, between all that come before and all that come after.
+/// A shape of three dims: the products of the sizes before `first`, in [first, end), and from `end` on.
 Shape around(Sizes shape, size_t first, size_t end) {
   return {product(shape.take_front(first)), product(shape.slice(first, end - first)), product(shape.drop_front(end))};
 }
@@ -192,7 +192,7 @@ class RankLimiter {
     const Shape three = around(whole, dim, dim + 1);
     const auto merged = [&](const Tensor& x) {
       if (x.rank() == rank) return shaped(x, with_size(three, 1, x.size(dim)));
-      // It is the source of a `select_scatter`, or an empty vector in a `cat`.
+      // A tensor of another rank is the source of a `select_scatter`, or an empty vector in a `cat`.
       return x.rank() == 1 ? x : shaped(x, without_dim(three, 1));
     };
     for (Value& arg : node.args) arg = arg.map(merged);

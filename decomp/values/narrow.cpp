@@ -30,7 +30,7 @@ Condition fits_int32(const Op& op, const Args& args, size_t position) {
   return !number->is_concrete() || std::abs(number->as<Complex>()) <= INT32_MAX;
 }
 
-/// Every element is on one side of such a number, so the comparison has one outcome.
+/// A number beyond int32 is above or below every narrowed element, so the comparison has a constant result.
 bool compares_with_huge_number(const Op& op, const Args& args) {
   return op.is_prim() && op.comparison && !possibly(fits_int32(op, args, 1));
 }
@@ -107,7 +107,7 @@ class Narrower : FactBuilder, public Rewriter {
     return results;
   }
 
-  /// The node stays as it was, between casts, so it will not fit.
+  /// Leaves the node in int64 between casts. The final check then reports the node as a misfit.
   Results in_int64(const Node& old) {
     std::vector<std::pair<Tensor, Tensor>> copies;
     Node node = mapped(old);
@@ -131,7 +131,8 @@ class Narrower : FactBuilder, public Rewriter {
     return results;
   }
 
-  /// The same op in float32 shows how large the true result is. The margin covers its rounding.
+  /// Repeats the op in float32 to estimate the true result, and asserts that the estimate fits in int32. The margin
+  /// covers the estimate's rounding.
   void watch_over(Node node) {
     const Op& op = *node.op;
     const bool is_sum = op.kind != OpKind::elementwise && op.kind != OpKind::copy;

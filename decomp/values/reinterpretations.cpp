@@ -25,7 +25,7 @@ bool is_computed(const Node& node, const Target& target) {
          (is_integer(from) && is_integer(to) && size_of(from) == size_of(to));
 }
 
-/// Turning by i multiplies the other part by 0, which an infinity or a NaN would spoil.
+/// Moving a part by multiplying with i also multiplies the other part by 0, which gives NaN unless that part is finite.
 void require_finite(Builder& b, const Tensor& part, std::string_view which) {
   require(
       b, eq(b, mul(b, part, 0), 0),
@@ -35,7 +35,7 @@ void require_finite(Builder& b, const Tensor& part, std::string_view which) {
 Tensor parts_of(Builder& b, const Tensor& z) {
   const Tensor real = cast(b, z, real_dtype(z.dtype()));
   require_finite(b, real, "real");
-  // The real part must add -0, which alone changes no number.
+  // The product adds `real * zero` to the imaginary part. That term must be -0, the only addend that changes no number.
   const auto turned = [&](double zero) { return cast(b, mul(b, z, Complex(zero, -1)), real.dtype()); };
   const Tensor if_negative = turned(0.0);
   const Tensor if_positive = turned(-0.0);

@@ -12,7 +12,7 @@
 namespace primref {
 namespace {
 
-/// With operands of several dtypes, taking an operand's dims away would change its say in promotion.
+/// With operands of several dtypes, making an operand 0-dim would change the promoted dtype.
 bool is_uniform_binary(const Node& node) {
   if (node.op->kind != OpKind::elementwise || !node.op->is_prim()) return false;
   llvm::SmallVector<DType, 2> dtypes;

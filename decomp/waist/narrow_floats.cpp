@@ -81,7 +81,7 @@ class FloatNarrower : GraphBuilder, public Rewriter {
            node.any_operand([&](const Tensor& x) { return extreme_.contains(x.id()); });
   }
 
-  /// The node stays as it was, between casts, so it will not fit.
+  /// Leaves the node in float32 between casts. The final check then reports the node as a misfit.
   Results in_float32(const Node& old, Node node) {
     const auto as_before = [&](const Tensor& tensor) { return cast(*this, mapped(tensor), tensor.dtype()); };
     for (size_t i = 0; i < old.args.size(); ++i) {

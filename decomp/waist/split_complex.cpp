@@ -18,9 +18,9 @@ namespace {
 constexpr int64_t kLongestTransform = 4096;
 
 struct Parts {
-  /// Absent if there is no way to compute it.
+  /// Absent if the pass has no rule for the node.
   Tensor real;
-  /// Absent if it is 0, or if the value is real.
+  /// Absent if the imaginary part is 0, or if the value is real.
   Tensor imaginary;
 };
 

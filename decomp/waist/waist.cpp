@@ -14,7 +14,8 @@ namespace {
 
 struct WaistPass {
   bool (*is_needed)(const Graph&, const Job&);
-  /// Whether a listed ref has to be expanded, because the pass has no rule for it. Null if no ref has to be.
+  /// Whether a listed ref has to be expanded first, because the pass has no rule for the ref. Null if the pass takes
+  /// every ref.
   bool (*opens)(const Node&, const DataSizes&);
   Graph (*run)(const Graph&, const Job&);
 };
@@ -64,8 +65,8 @@ Job explicit_job(const Job& job) {
   return made;
 }
 
-/// Narrowing to int32 has run before, so that the padding is not watched for overflow. The true sizes are new int64
-/// values, so it runs again.
+/// Narrowing to int32 has run before this pass, so that the padding is not checked for overflow. Padding adds the true
+/// sizes as new int64 values, so narrowing runs again.
 Graph run_pad(const Graph& graph, const Job& job) {
   Graph padded = with_padded_sizes(graph);
   if (job.target.holds(DType::int64)) return padded;

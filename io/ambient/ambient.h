@@ -18,8 +18,8 @@ struct Ambient {
 
   bool is_plain() const { return default_dtype == DType::float32 && autocast.dtypes.empty(); }
 
-  /// Changes the arguments so that the call means without this state what it does with it. If that takes other ops, it
-  /// makes the calls and gives their results.
+  /// Changes the arguments so that the call means the same without this state. If the call needs other ops for that,
+  /// this makes those calls and returns their results.
   std::optional<Results> spell_out(Builder& b, std::string_view device, const Op& op, Args& args,
                                    RecordedDTypes recorded) const;
 

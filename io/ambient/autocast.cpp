@@ -12,7 +12,8 @@ bool is_eligible(const Tensor& tensor) { return is_floating(tensor.dtype()) && t
 
 std::string_view type_of(std::string_view device) { return device.substr(0, device.find(':')); }
 
-/// Autocast on one type of device. As a builder, it passes each call on as PyTorch's dispatcher would.
+/// Autocast on one type of device. This builder casts each call's arguments as PyTorch's dispatcher would, and passes
+/// the call on.
 class Autocaster : public Builder {
  public:
   Autocaster(Builder& outer, std::string_view device, DType low)
@@ -30,7 +31,7 @@ class Autocaster : public Builder {
     return outer_.call(op, std::move(args));
   }
 
-  /// False if autocast has no policy for the op itself, and may act on ops that it calls.
+  /// Returns false if autocast has no policy for the op itself, and so may act on the ops within the op.
   bool apply_policy(const Op& op, Args& args) {
     // Autocast leaves writes and views alone, and reaches the ops of a region one by one.
     const bool is_exempt = !op.signature.writes.empty() || op.kind == OpKind::view || !op.regions.empty();
@@ -71,8 +72,8 @@ class Autocaster : public Builder {
     return planner.gives(recorded, [&](Builder&) { return rehearsal.expand(op, args); }) && rehearsal.has_changed;
   }
 
-  /// The rule stands for the ops that PyTorch composes this one from. A composite's meta rule is left out, since it
-  /// would refuse the mixed dtypes that autocast takes.
+  /// The rule stands for the ops from which PyTorch composes this op. A composite's meta rule is skipped, since it
+  /// would refuse the mixed dtypes that autocast accepts.
   Results expand(const Op& op, Args args) {
     Call call =
         op.form == Op::Form::composite ? Call(*this, op, std::move(args), Results()) : Call(*this, op, std::move(args));
@@ -169,8 +170,8 @@ std::optional<Results> AutocastState::spell_out(Builder& b, std::string_view dev
   if (caster.apply_policy(op, args)) return std::nullopt;
   if (caster.changes_calls_within(op, args, hides_autocast_from_export(op) ? RecordedDTypes() : recorded))
     return caster.expand(op, args);
-  // PyTorch has composed the op in another way than its rule does. The dtypes that the export saw show what came of
-  // that.
+  // PyTorch composes the op differently from primref's rule. So look for casts that give the dtypes that the export
+  // recorded.
   Planner planner(b);
   if (planner.gives(recorded, [&](Builder& on) { return on.call(op, args); })) return std::nullopt;
   for (const DType dtype : {*low, DType::float32}) {

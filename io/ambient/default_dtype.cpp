@@ -17,7 +17,7 @@ bool is_inexact_number(const Value& value) {
   return value.get_if<Scalar>() != nullptr && value.get<Scalar>().category() >= Category::floating;
 }
 
-/// What a result's dtype would be under that default.
+/// The dtype that a result would have if `floats` were the default dtype.
 DType under_default(DType dtype, DType floats) {
   if (dtype == DType::complex64) return floats == DType::float64 ? DType::complex128 : dtype;
   return dtype == DType::float32 ? floats : dtype;
@@ -31,7 +31,8 @@ Args with_operands_cast(Builder& b, const Op& op, Args args, DType floats, size_
   return args;
 }
 
-/// Whether it turns a list into a list, as the `_foreach_` ops do, and integers into floats in some places only.
+/// Whether the op maps a list to a list, as the `_foreach_` ops do, and the list mixes floats with integers that the op
+/// promotes.
 bool promotes_part_of_list(Builder& b, const Op& op, const Args& args) {
   if (args.empty() || args.front().get_if<Value::List>() == nullptr || !op.signature.writes.empty()) return false;
   if (!has_inexact_tensor({args.front()})) return false;

@@ -7,8 +7,8 @@
 
 namespace primref {
 
-/// Changes the arguments so that the call means, under any default dtype, what it does under `floats`. If that takes
-/// another op, it makes the calls and gives their results.
+/// Changes the arguments so that, under any default dtype, the call means what it does under `floats`. If the call
+/// needs another op for that, this makes the calls and returns their results.
 std::optional<Results> spell_out_default_dtype(Builder& b, const Op& op, Args& args, DType floats);
 
 /// Whether an export records float32 where the op's kernel gives the default dtype.

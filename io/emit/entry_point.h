@@ -25,7 +25,7 @@ class EntryPoint {
     /// The weights that are only read become constants, and are no arguments.
     bool embeds_weights = false;
     bool takes_key = false;
-    /// Without a verdict, this gets the conditions on the sizes of the arguments. It may be null.
+    /// For a graph without a verdict, receives the conditions on the arguments' sizes. May be null.
     Require require;
   };
   struct Argument {

@@ -98,7 +98,7 @@ class Function {
   /// of its own for the random draws.
   virtual Ssa arbitrary_key() { return {}; }
 
-  // What is built on it.
+  // Helpers that are built on the syntax.
 
   Ssa fresh(DType dtype, Sizes shape) { return {count_++, dtype, to_shape(shape)}; }
   Ssa filled(const Scalar& number, DType dtype, Sizes shape);
@@ -133,7 +133,8 @@ class Function {
 
   /// The node that the ops being added stand for. Null between nodes.
   const Node* source_ = nullptr;
-  /// The sizes that have been worked out, by their text. Those from within a region must be forgotten at its end.
+  /// The sizes that have been computed, by their text. A size that is computed within a region must be forgotten at the
+  /// region's end.
   llvm::StringMap<Ssa> sizes_;
 
  private:

@@ -7,7 +7,7 @@
 namespace primref::emit {
 namespace {
 
-/// For each row of indices, the last row that is equal to it. `places` is the shape that they point into.
+/// For each row of indices, the last row that is equal to it. `places` has the sizes of the indexed dims.
 Ssa last_equal_rows(Function& f, const Ssas& indices, Sizes places) {
   const Size rows = indices.front().shape.front();
   const DType dtype = surely(rows > INT32_MAX) ? DType::int64 : DType::int32;

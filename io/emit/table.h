@@ -54,7 +54,7 @@ struct Table {
   void add_with_results(std::string_view op, std::function<Ssas(const Step<F>&)> row) {
     rows[&builtin_ops().at(op)] = std::move(row);
   }
-  /// For an op that stays because the format has its like, as long as the call is within the limit.
+  /// For a ref that stays whole because the format has a matching op, as long as the call is within the limit.
   void add_own(std::string_view op, Row row, OpLimit limit = {}) {
     add(op, std::move(row));
     target.ops.insert(&builtin_ops().at(op));

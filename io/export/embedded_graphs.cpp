@@ -100,7 +100,7 @@ Results NodeReader::read_flex_attention(const Json& json) {
   const std::vector<Json> block_mask = choice_in(inputs[kBlockMask]["arg"]).second.items();
   if (block_mask.empty()) json.refuse("flex_attention has no block mask");
   const auto apply = [&](const Json& function, const Args& elements) {
-    // The export has traced it with other dtypes than eager PyTorch gives it.
+    // The export has traced the function with other dtypes than eager PyTorch would pass.
     const llvm::SaveAndRestore<bool> trust(reading_.trusts_dtypes, false);
     const Results results = inline_graph(function, elements, {});
     if (results.size() != 1) function.refuse("a function of flex_attention must have one output");
@@ -113,7 +113,8 @@ Results NodeReader::read_flex_attention(const Json& json) {
                      value(kScoreOperands).get<Value::List>(), is_visible, value(kMaskOperands).get<Value::List>()});
 }
 
-/// They are positional. A keyword only repeats what the regions show, such as which operands they write.
+/// The arguments of control flow are positional. A keyword only repeats what the regions show, such as which operands
+/// they write.
 Args NodeReader::control_flow_arguments(const Op& op, Inputs inputs) {
   const std::vector<Parameter>& parameters = op.signature.parameters;
   if (inputs.size() < parameters.size())

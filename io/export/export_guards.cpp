@@ -85,7 +85,7 @@ std::vector<std::string> add_guards(GraphBuilder& builder, const Json& program) 
     const std::string& code = guard.string();
     if (is_overlap_guard(code)) continue;
     try {
-      // One that can never hold is refused here too. It held for the example, so it has been misread.
+      // A guard that can never hold also ends up as unchecked. It held for the example, so primref has misread it.
       require(builder, read_guard(code, inputs), "the program was exported only for inputs with {}", code);
     } catch (const Error&) {
       unchecked.push_back(code);

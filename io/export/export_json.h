@@ -13,10 +13,10 @@ std::string with_member(const Json& object, std::string_view key, std::string_vi
 double read_float(const Json& json);
 /// PyTorch's integers have no limit, and the bound that it derives for a product of sizes is often beyond int64.
 bool is_beyond_int64(const Json& json);
-/// An entry of `range_constraints`. An end that it lacks, or that is beyond int64, is that of `otherwise`.
+/// An entry of `range_constraints`. An end that is missing or beyond int64 is taken from `otherwise`.
 Interval recorded_range(const Json& constraint, Interval otherwise);
 std::string device_name(const Json& device);
-/// That of the last input of a graph that is not on the CPU, or else "cpu".
+/// The device of the graph's last input that is not on the CPU, or else "cpu".
 std::string usual_device(const Json& graph);
 /// The name of the symbol that a SymInt is, or nothing.
 std::string bare_symbol(const Json& size);

@@ -8,7 +8,7 @@
 namespace primref {
 namespace {
 
-/// The symbols from outside that a region computes with, and that no dim of its inputs is.
+/// The outer symbols that a region computes with, and that are not the size of any dim of the region's inputs.
 std::vector<Size> symbols_to_pass(const Graph& region) {
   llvm::StringMap<Size> outer;
   const auto note = [&](const Size& symbol) { outer.try_emplace(describe(symbol), symbol); };
@@ -33,7 +33,7 @@ std::vector<Size> symbols_to_pass(const Graph& region) {
 /// Takes the sizes out of the operands that every run of a region sees as they are. The regions then capture them.
 void capture_size_operands(Node& node) {
   Value::List operands = node.args.back().get<Value::List>();
-  // They are the last of the op's arguments, and of each region's inputs.
+  // These operands are the last of the op's arguments, and the last of each region's inputs.
   for (size_t from_end = operands.size(); from_end > 0; --from_end) {
     if ((operands.end() - from_end)->size_if() == nullptr) continue;
     operands.erase(operands.end() - from_end);

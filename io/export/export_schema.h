@@ -25,7 +25,7 @@ struct TensorTraits {
   std::string device_of(const Tensor& tensor) const;
   void place(const Tensor& tensor, const std::string& where) { places_[tensor.storage().get()] = where; }
 
-  /// That of each tensor that has not been placed.
+  /// The device of each tensor that has not been placed.
   std::string device;
   /// Only for a program with several devices.
   std::optional<std::vector<std::string>> output_devices;

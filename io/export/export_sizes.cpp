@@ -11,7 +11,7 @@ namespace {
 
 using Kind = Size::Kind;
 
-/// A call that PyTorch's loader lacks, in terms of those that it has.
+/// Restates a function that PyTorch's loader lacks in terms of functions that the loader has.
 std::optional<Scalar> spelt_out(std::string_view function, llvm::ArrayRef<Scalar> x) {
   const auto call = [](std::string_view name, llvm::ArrayRef<Scalar> operands) { return *python_call(name, operands); };
   if (function == "^") return call("-", {call("|", x), call("&", x)});
@@ -148,8 +148,8 @@ std::string SizeNodes::read_symbol(const Size& symbol) {
   return emit("_operator.floordiv", {scaled, computed(linear.slope)}, symbol);
 }
 
-/// PyTorch's loader believes an assert's metadata, and fails if that fixes a size that depends on data. Its own
-/// archives say no more of such a condition than that it is true, and so do these.
+/// PyTorch's loader believes an assert's metadata, and fails if the metadata fixes a size that depends on data.
+/// PyTorch's own archives record such a condition only as true, and so does primref.
 std::string SizeNodes::asserted(const Size& indicator) {
   facts_.assume(indicator != 0);
   bool may_fix = false;

@@ -5,7 +5,7 @@
 
 namespace primref {
 
-/// Emits them for one graph, each once.
+/// Emits the nodes that compute sizes for one graph, each size once.
 class SizeNodes {
  public:
   SizeNodes(ExportSymbols& symbols, NamePool& names, std::vector<std::string>& nodes)
@@ -26,7 +26,7 @@ class SizeNodes {
   void enter_call() { callers_.push_back(std::exchange(known_, {})); }
   void leave_call() { known_ = callers_.pop_back_val(); }
 
-  /// That of the nodes that it emits.
+  /// The metadata for the nodes that this class emits.
   std::string metadata;
   JsonObject integer_values;
   JsonObject bool_values;

@@ -15,13 +15,13 @@ class ExportSymbols {
   /// `convention` has the ranges and the example values that the program was exported with.
   ExportSymbols(const Graph& graph, const Json& convention);
 
-  /// Adds those that an embedded graph binds.
+  /// Adds the symbols that an embedded graph binds.
   void add(const Graph& graph);
   /// The schema's SymInt, SymBool or SymFloat.
   std::string metadata(const Scalar& number);
   std::string sym_int(const Size& size) { return metadata(size); }
   std::string range_constraints() const;
-  /// Whether an input binds it, so that it has an example value.
+  /// Whether an input binds the symbol, so that the symbol has an example value.
   bool is_backed(const Size& symbol) const { return examples_.contains(symbol); }
 
  private:

@@ -33,7 +33,7 @@ class RecordedValues {
   using RecordedResults = std::vector<std::pair<std::string, std::optional<Json>>>;
   RecordedResults recorded_results(const Json& node) const;
   std::vector<std::optional<DType>> recorded_dtypes(const Json& node) const;
-  /// That of the node's first tensor, or nothing.
+  /// The device of the node's first tensor, or nothing.
   std::string device_of(const Json& node) const;
   /// For each dim of a tensor, or for an integer, the name of the new symbol that it is, or nothing.
   std::vector<std::string> unbound_symbols(const std::string& name, const std::optional<Json>& meta) const;

@@ -34,8 +34,8 @@ std::string spec_with_argument(const Json& spec, const std::string& argument) {
   return json_tagged(kind, with_member(content, "arg", argument));
 }
 
-/// PyTorch makes the writes one after another, and tells them apart by their values. So a value gets a copy if it lies
-/// in memory that another one writes, or if an earlier one has it.
+/// PyTorch applies mutations one after another, and tells them apart by their values. So a value is copied if it lies
+/// in memory that another mutation writes, or if an earlier mutation has the same value.
 std::vector<Mutation> kept_apart(std::vector<Mutation> mutations, GraphExporter& exporter) {
   for (Mutation& mutation : mutations) {
     const auto clashes = [&](const Mutation& other) {

@@ -16,7 +16,7 @@ struct Reading {
   /// The state around the whole export, and those with which reading has been tried.
   Ambient ambient;
   llvm::ArrayRef<Ambient> tried;
-  /// The graph is a piece of one that PyTorch is running. Its metadata is only a forecast of what eager kernels give.
+  /// The graph is a piece of a graph that PyTorch is running. Its metadata only predicts what eager kernels give.
   bool is_piece = false;
   /// False from the first node whose recorded dtype is known not to be eager's, since later records follow from that
   /// one.
@@ -49,7 +49,7 @@ class NodeReader : public RecordedValues {
   void read_node(const Json& json, bool keeps_names);
   bool skip_guard(const Json& json, llvm::ArrayRef<std::string> names, LayoutNeed need);
   Results evaluate(const Json& json, Node node, bool keeps_names);
-  /// Nothing unless the target is one of those that are no op, and that reading spells out.
+  /// Returns nothing unless the node's target is no real op, but a call that the reader expands.
   std::optional<Results> spell_out(const Json& json, llvm::StringRef target, Node& node, bool keeps_names);
   /// `op` is null if primref has no definition, or for the reason `obstacle` cannot use it.
   Results call_by_keywords(const Json& json, llvm::StringRef target, const Op* op, Node node, std::string obstacle);

@@ -57,7 +57,7 @@ class ArchiveWriter {
     for (auto& [name, member] : members_) {
       if (!program_in(name).empty()) member = member_with(without_folders_in_traces(text_of(member)));
     }
-    // What the archive has already stays as it is.
+    // Members that the archive has already are kept.
     members_.try_emplace(fmt::format("data/sample_inputs/{}.pt", program_), member_with(""));
     members_.try_emplace("archive_format", member_with("pt2"));
     members_.try_emplace("archive_version", member_with("0"));

@@ -17,7 +17,7 @@ class Repeater {
   bool is_written(const Tensor& tensor) const { return written_.contains(tensor.storage().get()); }
   bool can_repeat(const Tensor& tensor) const { return producer(tensor) && repeatable_.contains(tensor.id()); }
 
-  /// The tensor's producer with other operands and new results, and the one of those that stands for the tensor.
+  /// The tensor's producer with other operands and new results, and the new result that stands for the tensor.
   std::pair<Node, Tensor> repeated(const Tensor& tensor, llvm::function_ref<Tensor(const Tensor&)> operand);
 
   NamePool names;

@@ -148,7 +148,7 @@ class Separator {
   struct Frame {
     std::string name;
     SharedOrigin origin;
-    /// By a tensor's id, what stands for it here.
+    /// The value that stands for each tensor within this call, by the tensor's id.
     llvm::DenseMap<const void*, Tensor> visible = llvm::DenseMap<const void*, Tensor>();
   };
 

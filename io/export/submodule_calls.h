@@ -1,5 +1,5 @@
 // The submodules that an export names in `preserve_module_call_signature`. After `torch.export.unflatten`, another
-// module can take the place of one, so its caller and it must share no value but those of its signature.
+// module can replace such a submodule. So a submodule may share with its caller only the values of its signature.
 #pragma once
 
 #include <primref/decomp/submodule_edges.h>
@@ -10,13 +10,13 @@ namespace primref {
 /// In the calling convention: each such call's signature, by the call's name.
 inline constexpr std::string_view kSubmoduleCallsKey = "submodule_calls";
 
-/// For a graph that has just been read. With `marks_edges` it gets its edges now. Otherwise it can get them when it is
-/// written, unless a pass has changed it.
+/// For a graph that has just been read. With `marks_edges`, the edges are marked now. Otherwise the writer marks them,
+/// unless a pass has changed the graph by then.
 Graph with_submodules_noted(Graph graph, bool marks_edges);
 
 /// A graph to write, in which each edge is a view that changes nothing, and no other value crosses one.
 struct SeparatedCalls {
-  /// It still has each `submodule_enter`, and the `submodule_leave` that belongs to it.
+  /// The graph still has each `submodule_enter` and its matching `submodule_leave`.
   Graph graph;
   /// By the call's name.
   llvm::StringMap<std::pair<Tensors, Tensors>> inputs_and_outputs;

@@ -12,7 +12,7 @@ namespace {
 
 using Serve = std::function<zip_int64_t(zip_source_cmd_t command, void* data, zip_uint64_t length)>;
 
-/// What libzip calls back. No exception may pass through its C.
+/// The callback for libzip. No exception may pass through libzip's C code.
 struct Source {
   Serve serve;
   std::exception_ptr& failure;

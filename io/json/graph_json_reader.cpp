@@ -120,7 +120,8 @@ class GraphReader {
     for_each_symbol_in(value, [&](const Size& symbol) { symbols_.try_emplace(describe(symbol), symbol); });
   }
 
-  /// A symbol that is not bound yet gets its range from `symbols`, else `unlisted`; without that it is an error.
+  /// A symbol that is not bound yet gets its range from `symbols`, or else from `unlisted`. Without `unlisted`, an
+  /// unbound symbol is an error.
   Size symbol(std::string_view name, std::optional<Interval> unlisted) const {
     for (const GraphReader* reader = this; reader != nullptr; reader = reader->outer_) {
       if (const auto found = reader->symbols_.find(name); found != reader->symbols_.end()) return found->second;

@@ -55,7 +55,8 @@ class Survey {
   llvm::StringSet<> seen_;
 };
 
-/// For each symbol that a node binds, the bound that its op and the graph's asserts give, if that says more than `max`.
+/// For each symbol that a node binds, the upper bound from the node's op and the graph's asserts, if that bound is
+/// tighter than `max`.
 llvm::StringMap<Size> upper_bounds(const Graph& graph, Sizes symbols) {
   llvm::StringSet<> of_inputs;
   for (const Input& input : graph.inputs)
@@ -103,7 +104,7 @@ void write_size_tables(const Graph& graph, JsonObject& json) {
     } else {
       range.raw("min", bound_json(symbol.range().low)).raw("max", bound_json(symbol.range().high));
     }
-    // In full, since it is not worth a later version: a reader that knows no better passes over it.
+    // The bound is written out in full, so that the file needs no later version. An older reader ignores the key.
     if (const auto most = bounds.find(describe(symbol)); most != bounds.end())
       range.raw("at_most", most->second.is_concrete() ? describe(most->second) : json_string(describe(most->second)));
     ranges.raw(describe(symbol), range.text());

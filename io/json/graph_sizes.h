@@ -10,7 +10,7 @@ namespace primref {
 void write_size_tables(const Graph& graph, JsonObject& json);
 /// Whether the graph, or one within it, has more than short integer expressions, which is all that version 1 holds.
 bool has_version_2_sizes(const Graph& graph);
-/// Each after those that it uses.
+/// The long sizes, each after the sizes that it uses.
 std::vector<Size> long_sizes_of(const Graph& graph);
 /// The members for a symbolic number, or for any integer.
 JsonObject number_members(const Scalar& number);

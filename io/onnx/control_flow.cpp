@@ -111,7 +111,7 @@ std::shared_ptr<Body> Function::body(llvm::ArrayRef<Ssa> inputs, BodyBuilder bui
   for (const Ssa& input : inputs) own.push_back(fresh(input.dtype, input.shape));
   const Ssas outputs = with_own_sizes([&] {
     Ssas values = build(own);
-    // Each output must come from a node of the body, and from no other output's.
+    // ONNX wants each output of a body to come from a separate node within the body.
     for (Ssa& value : values) value = map("Identity", {value});
     return values;
   });
@@ -127,7 +127,7 @@ Ssas Function::branch(const Ssa& condition, llvm::function_ref<Ssas()> if_true, 
 Ssas Function::repaired_unless_finite(const Ssas& results, const Ssas& operands, llvm::function_ref<Ssas()> repair) {
   if (!has(OnnxDefect::dropped_nans)) return results;
   const DType dtype = accumulator(operands.front().dtype);
-  // The runtime adds the constants' part up when it loads the model, if that comes first.
+  // The constants come first, so that the runtime can fold their part of the sum when it loads the model.
   Ssas terms = operands;
   std::stable_partition(terms.begin(), terms.end(), [&](const Ssa& term) { return is_constant(term); });
   std::optional<Expr> total;

@@ -158,7 +158,7 @@ Ssas Function::by_rule(const Node& node) {
   const Ssas outputs = with_own_sizes([&] {
     sizes_ = std::move(visible);
     Ssas values = add_graph(lowered, inputs);
-    // So nothing may be remembered of how a value with such a size was made.
+    // An Identity hides how a value with such a size was made, so that no later step looks back into the rule's sizes.
     for (Ssa& value : values) {
       if (!is_concrete(value.shape)) value = map("Identity", {value});
     }

@@ -47,7 +47,7 @@ class Function final : public emit::Function {
   Ssa constant_tensor(DType dtype, Sizes shape, llvm::ArrayRef<Scalar> elements);
   /// The same, but not shared with an equal one.
   Ssa own_constant(DType dtype, Sizes shape, llvm::ArrayRef<Scalar> elements);
-  /// Whether the runtime can compute it when it loads the model.
+  /// Whether the runtime can compute x when it loads the model.
   bool is_constant(const Ssa& x) const { return constants_.contains(x.id); }
   /// Null unless x is a weight itself.
   const Input* weight_of(const Ssa& x) const;
@@ -76,8 +76,8 @@ class Function final : public emit::Function {
   void require(const Ssa& holds, const std::string& message);
   /// The same values, but only once the checks so far have passed.
   Ssa after_checks(const Ssa& x);
-  /// For an index or a divisor, so that a bad one gives the check's error and not the runtime's own. A constant stays
-  /// one.
+  /// Makes an index or a divisor wait for the checks, so that a bad value gives the check's message and not the
+  /// runtime's own error. A constant is left as it is.
   Ssa guarded(const Ssa& x) { return is_constant(unexpanded(x)) ? x : after_checks(x); }
   /// An int64[1] that is 0, and that depends on all the checks so far.
   Ssa checked_zero;
@@ -126,11 +126,11 @@ class Function final : public emit::Function {
   Ssa materialized(const Ssa& x);
 
   const Registry& ops_;
-  /// The profile's, less the ops whose rules are being applied.
+  /// The profile's target, without the ops whose rules are being applied.
   Target target_;
   /// By their type and their bytes.
   llvm::StringMap<Ssa> small_constants_;
-  // These go by the ids of values.
+  // The keys are the ids of values.
   llvm::DenseSet<int64_t> constants_;
   llvm::DenseMap<int64_t, Ssa> before_expanding_;
   llvm::DenseMap<int64_t, Ssa> before_reshaping_;

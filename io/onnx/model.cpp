@@ -147,7 +147,8 @@ class ModelWriter {
         inputs_, [&](const Port& input) { return input.name == output.name && input.value.id == output.value.id; });
   }
 
-  /// The smallest output waits for the checks, unless some output does already.
+  /// Makes the smallest output depend on the checks, unless some output does already. Otherwise the checks would be
+  /// dead code.
   void keep_checks_alive() {
     llvm::DenseSet<int64_t> live;
     for (const Port& output : outputs_) live.insert(f_.unexpanded(output.value).id);

@@ -7,8 +7,8 @@
 namespace primref::onnx {
 namespace {
 
-/// ONNX Runtime makes a constant factor beside a MatMul its attribute. In float64 it then refuses one that is not
-/// finite.
+/// ONNX Runtime folds a constant factor beside a MatMul into an attribute. In float64 it then refuses a factor that is
+/// not finite.
 Ssa matrix_product(const Step& s) {
   const auto apart = [&](const Ssa& x) { return s.dtype() == DType::float64 ? s.f.unfused(x) : x; };
   return apart(
@@ -19,7 +19,8 @@ bool has_one_dtype(const Step& s) {
   return llvm::all_of(s.operands(), [&](const Ssa& operand) { return operand.dtype == s.dtype(); });
 }
 
-/// `left` times `right`, plus a bias that may be absent. It reads a transposed factor where that is.
+/// `left` times `right`, plus a bias that may be absent. A transposed factor is read in place, without a Transpose
+/// node.
 Ssa gemm(Function& f, const Ssa& left, const Ssa& right, const Ssa& bias, bool transposes_right) {
   const Size columns = right.shape[transposes_right ? 0 : 1];
   const Transposition origin = f.transposition_of(right);

@@ -23,7 +23,7 @@ constexpr std::string_view kTensorRtProfile =
 #include "onnx_tensorrt.json.inc"
     ;
 
-/// It is read when first needed.
+/// The profile is parsed when first needed.
 template <const std::string_view& kText>
 const OnnxProfile* profile_in() {
   static const OnnxProfile kProfile = onnx_profile_from_json(kText);

@@ -12,7 +12,7 @@ llvm::SmallVector<double, 3> given_factors(const Step& s) {
   const size_t axes = s.shape().size() - 2;
   llvm::SmallVector<double, 3> factors(axes, 0);
   if (s.has("scale_factors") && s.given("scale_factors").is_none()) return factors;
-  // They are one list, or else the last arguments.
+  // The factors are given as one list, or else as the last arguments.
   const auto given = s.has("scale_factors") ? llvm::ArrayRef<Value>(s.given("scale_factors").get<Value::List>())
                                             : llvm::ArrayRef<Value>(s.node.args).take_back(axes);
   for (size_t axis = 0; axis < given.size(); ++axis)

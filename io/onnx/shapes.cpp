@@ -1,4 +1,4 @@
-// The steps that change a value's shape. They remember what they did, so that a later step can skip or undo them.
+// The operations that change a value's shape. Each records its source, so that a later operation can skip or undo it.
 #include <primref/meta/dims.h>
 
 #include "function.h"

@@ -27,7 +27,7 @@ using Attributes = std::vector<Attribute>;
 /// A node of ONNX.
 struct Operation {
   std::string_view type;
-  /// The ids of values. That of an absent one stands for an optional input that is left out.
+  /// The ids of the input values. The id of an absent value stands for an optional input that is left out.
   llvm::SmallVector<int64_t, 3> inputs;
   llvm::SmallVector<int64_t, 1> outputs;
   Attributes attributes;
@@ -45,7 +45,7 @@ struct Body {
   std::vector<Operation> operations;
 };
 
-/// Whether one of its outputs is among those values.
+/// Whether an output of the operation is in `live`.
 bool is_live(const Operation& operation, const llvm::DenseSet<int64_t>& live);
 /// Removes the operations that no output needs, also from the bodies within. It adds the values that are read to
 /// `live`.
@@ -57,7 +57,7 @@ int64_t code_of(DType dtype);
 /// Hands out names, each once. Any text is made valid UTF-8 first, as protobuf demands.
 class UniqueNames {
  public:
-  /// `wanted`, or that with a number.
+  /// `wanted` if that name is free, and otherwise `wanted` with a number.
   std::string take(std::string_view wanted);
 
  private:
@@ -79,7 +79,8 @@ class Encoder {
 
   /// A GraphProto without its initializers. `dim_name` gives the text for a symbolic dim of an input or an output.
   std::string graph(const Body& body, llvm::function_ref<std::string(const Size&)> dim_name);
-  /// A GraphProto's entry for an initializer. Unless those are external, its `bytes` bytes have to follow it.
+  /// A GraphProto's entry for an initializer. Unless the data is external, the caller must append the `bytes` bytes of
+  /// data.
   std::string initializer(const Ssa& value, int64_t bytes, const std::optional<ExternalPlace>& place) const;
   /// A ModelProto, up to where the bytes of its graph have to follow.
   static std::string model(int64_t opset, int64_t graph_bytes);

@@ -40,8 +40,8 @@ Ssa angle(const Step& s) {
   return (in_half * has_minus_sign(y).pick(-1, y.of(1))).to(s.dtype());
 }
 
-/// It subtracts the nearest multiple of pi / 2 in three parts, as Cody and Waite do. Their products with a count below
-/// 2^20 are exact. A larger argument is left to the runtime.
+/// Subtracts the nearest multiple of pi / 2 in three parts, by Cody and Waite's method. The parts' products with a
+/// count below 2^20 are exact. A larger argument is left to the runtime.
 Ssa sine(const Step& s, Basic function) {
   const Expr x = s.self();
   if (x.dtype != DType::float64 || !s.f.has(OnnxDefect::float64_sine)) return x(function);

@@ -37,7 +37,7 @@ class Drawer {
       input.role == Role::input || tensor == nullptr ? add_input(input, path_) : void(weights_[tensor->id()] = &input);
     }
     for (llvm::ArrayRef<Node> rest = graph_.nodes; !rest.empty();) {
-      // What one op became stays together, below its weights.
+      // The nodes that were lowered from one op stay together, below their weights.
       const size_t count = 1 + rest.drop_front().take_while([&](const Node& n) { return are_kin(rest[0], n); }).size();
       for (const Node& node : rest.take_front(count)) add_weights_of(node);
       for (const Node& node : rest.take_front(count)) add_node(node);
@@ -154,7 +154,7 @@ class Drawer {
   Names names_;
   Frames path_;
   std::string_view module_;
-  /// Those not yet drawn.
+  /// The weights that have not been drawn yet.
   llvm::DenseMap<const void*, const Input*> weights_;
   llvm::DenseMap<const void*, size_t> by_tensor_;
   llvm::StringMap<size_t> by_symbol_;

@@ -5,7 +5,7 @@
 
 namespace primref {
 
-/// It points into the graph, which must outlive it.
+/// A diagram points into its graph, which must outlive the diagram.
 struct Diagram {
   explicit Diagram(const Graph& graph);
 

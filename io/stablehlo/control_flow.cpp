@@ -61,7 +61,8 @@ Ssas loop(const Step& s) {
     return outputs_of(s, region, inputs);
   };
   const std::string goes_on = f.region(carried, [&](llvm::ArrayRef<Ssa> state) {
-    // The condition cannot hand a state on, so it takes the one draw that the body skips.
+    // A loop's condition cannot return the generator's state, so the condition forks a state from one draw, which the
+    // body skips.
     if (generator) f.random_state = state.back();
     if (generator) f.random_state = emit::forked_state(f);
     return run("cond_fn", state);

@@ -8,7 +8,7 @@ namespace primref::hlo {
 
 /// What the functions of one module share.
 struct Module {
-  /// Those of the graph.
+  /// The graph's registry of ops.
   const Registry* ops = nullptr;
   /// Whether to avoid the forms that IREE refuses or miscompiles.
   bool is_for_iree = false;

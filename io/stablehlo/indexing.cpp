@@ -21,8 +21,8 @@ Ints undoing(const Ints& dims, int64_t rank, int64_t leading) {
   return back;
 }
 
-/// The dims in which a scatter gets an index for each element. It is any one dim, or else the leading ones, since
-/// those are the forms that every compiler takes.
+/// The dims in which a scatter gets an index for each element: either a single dim or the leading dims, since every
+/// compiler takes these two forms.
 Ints indexed_dims(const Write& write) {
   Ints started;
   for (int64_t dim = 0; dim < write.target.rank(); ++dim) {

@@ -15,9 +15,9 @@ class Sensitivity {
 
   /// Whether its last bit can decide a comparison, an order or a rounding to an integer.
   bool is_decisive(const Tensor& tensor) const { return decisive_.contains(tensor.id()); }
-  /// Whether a compiler must round it as written, and must not merge the op that makes it with those that use it.
+  /// Whether a compiler must round the tensor as written, and must not fuse its producer with its consumers.
   bool must_pin(const Tensor& tensor) const { return pinned_.contains(tensor.id()); }
-  /// Whether it is a mean that only serves to normalize the tensor that it was taken of.
+  /// Whether the tensor is a mean that only serves to normalize the mean's own operand.
   bool is_statistic(const Tensor& tensor) const { return statistics_.contains(tensor.id()); }
 
  private:

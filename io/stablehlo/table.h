@@ -19,7 +19,7 @@ void add_windows(Table& table);
 void add_control_flow(Table& table);
 void add_composites(Table& table);
 
-/// For an op that is kept, or that has no row.
+/// Writes an op that is kept, or that has no row, as a composite.
 Ssas composite(const Step& step);
 /// The explicit form moves indexed dims to the front. This puts them back for a composite of `index` or `index_put`,
 /// which should be the model's own call. Nothing if neither is kept.

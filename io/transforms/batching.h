@@ -55,7 +55,7 @@ class Batching : public Transform {
 
   Size count_;
   Draws draws_;
-  /// By an example's id: the example, which keeps that id in use, and its batch.
+  /// By an example's id: the example, which is held so that the id is not reused, and the example's batch.
   llvm::DenseMap<const void*, std::pair<Tensor, Tensor>> batches_;
 };
 

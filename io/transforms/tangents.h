@@ -18,9 +18,9 @@ class Tangents : public Transform {
 
   /// A view of `primal` that has this tangent.
   Tensor with_tangent(const Tensor& primal, const Tensor& tangent);
-  /// A view of `dual` that has none.
+  /// A view of `dual` without a tangent.
   Tensor primal_of(const Tensor& dual);
-  /// Zeros if it has none.
+  /// The tangent of `dual`, or zeros if it has no tangent.
   Tensor tangent_of(const Tensor& dual);
 
   Tensor stop_gradient(const Tensor& dual) override;
@@ -38,7 +38,7 @@ class Tangents : public Transform {
   Tensor of_product(const Op& op, const Args& args);
   void write(const Tensor& target, const Tensor& source);
 
-  /// By a tensor's id: the tensor, which keeps that id in use, and its tangent.
+  /// By a tensor's id: the tensor, which is held so that the id is not reused, and the tensor's tangent.
   llvm::DenseMap<const void*, std::pair<Tensor, Tensor>> tangents_;
 };
 

@@ -13,8 +13,8 @@ void gather(Call& call, Access access);
 /// From the plain tensor to the indexed one, with the values that meet at an element combined.
 void scatter(Call& call, Access access, Combine combine, bool include_self = true);
 
-/// Whether positions that differ only along this dim can be one element of the indexed tensor, when that doesn't
-/// overlap itself.
+/// Whether positions that differ only along this dim can reach the same element of the indexed tensor. The indexed
+/// tensor is assumed not to overlap itself.
 inline bool can_collide(const Access::Dim& dim) { return dim.size > 1 && (dim.moves_an_index() || dim.indexed == 0); }
 
 /// A scatter that sorts the writes by target, or adds them exactly, and so repeats bit for bit. It marks the signal.

@@ -44,7 +44,7 @@ Division::Division(Access& access, Combine combine) {
   key_count += last_offset(keyed) / key_unit;
 }
 
-/// `fold` is complete but for what differs between its launches.
+/// `fold` has every member set, except those that differ between its launches.
 template <class Offset>
 void fold_by_levels(Machine& machine, Fold<Offset> fold, int64_t count, const Run<Offset>* runs, int64_t run_slots,
                     int64_t words) {

@@ -26,7 +26,8 @@ class Signal {
   virtual bool was_raised() = 0;
 };
 
-/// While it lives, all of the calling thread's kernels raise and heed one alarm, and no call waits to hear of it.
+/// While a SharedAlarm lives, all of the calling thread's kernels raise and check the same alarm, and no call waits for
+/// the outcome.
 class SharedAlarm {
  public:
   explicit SharedAlarm(Alarm alarm);
@@ -68,7 +69,7 @@ class Machine {
   virtual Entries<uint64_t> sort(Entries<uint64_t> entries, Entries<uint64_t> spare, int64_t count, int bits) = 0;
   /// Replaces each value by the sum up to and including it.
   virtual void running_sum(int64_t* values, int64_t count) = 0;
-  /// Within a `SharedAlarm`, it has that alarm and never waits.
+  /// Within a `SharedAlarm`, the signal uses the shared alarm and never waits.
   std::shared_ptr<Signal> new_signal();
   virtual std::shared_ptr<Signal> new_own_signal() = 0;
   virtual Libraries& libraries() = 0;

@@ -9,7 +9,8 @@ namespace {
 
 using O = Operation;
 
-/// An operand whose values are those that it has in `dtype`, in a form that the kernel for that dtype reads.
+/// The operand with the values that it has in `dtype`, converted only if the kernel for `dtype` cannot read it
+/// directly.
 Value operand_in(Builder& b, const Value& operand, DType dtype) {
   if (const auto* number = operand.get_if<Scalar>()) return number->cast_to(dtype);
   const Tensor& tensor = operand.tensor();

@@ -11,22 +11,23 @@ namespace primref {
 namespace {
 
 constexpr int64_t kFewestRows = 4;
-/// A value may be computed anew by each chain that reads it, if it has so many times the elements of what it is made
-/// from, by at most so many steps.
+/// Each chain that reads a value may recompute it, if the value has `kLeastGrowth` times the elements of its sources
+/// and takes at most `kMostStepsAnew` nodes.
 constexpr int64_t kLeastGrowth = 8;
 constexpr size_t kMostStepsAnew = 12;
-/// That pays for a mask with so many elements for each byte of a block. Any other value must be too large for a cache,
-/// with the bytes of so many blocks.
+/// Recomputing pays for a cheap value, such as a mask, from `kLargeMask` elements for each byte of a block. A costly
+/// value must be too large for a cache, which takes the bytes of `kLargeValue` blocks.
 constexpr int64_t kLargeMask = 4;
 constexpr int64_t kLargeValue = 256;
 
-/// Each round of planning may find more values that are computed anew in vain. That costs time, and is never wrong.
+/// Each round of planning may find more values that chains recompute although they are stored anyway. Stopping early
+/// leaves such work in the plan, but never changes a result.
 constexpr int kMostRounds = 4;
 
 int64_t bytes_of(const Tensor& tensor) { return (tensor.numel() * size_of(tensor.dtype())).value(); }
 
-/// The widest step decides how many rows a block has. Where the average operand is far narrower, as when a `cat` joins
-/// hundreds of parts, most work on a block would take longer to start than to do.
+/// The widest step decides how many rows a block has. If the average operand is far narrower, as when a `cat` joins
+/// hundreds of parts, the overhead of each call on a block would exceed its work.
 bool is_even_enough(const Chain& chain) {
   constexpr int64_t kMostRatio = 64;
   int64_t widest = 0;
@@ -46,7 +47,7 @@ class Planner {
           llvm::DenseSet<size_t>& stored)
       : graph_(graph), schedule_(schedule), symbols_(std::move(symbols)), block_bytes_(block_bytes), stored_(stored) {}
 
-  /// Adds to `stored` the nodes that chains would compute anew in vain, since something else needs their results.
+  /// Adds to `stored` each node that a chain recomputes although another reader needs the stored result.
   std::vector<ChainPlan::Step> plan() {
     for (size_t i = graph_.nodes.size(); i-- > 0;) {
       effort_.pass_node();
@@ -69,7 +70,7 @@ class Planner {
  private:
   Size guess(const Size& size) {
     symbols_(size).for_each_symbol([&](const Size& symbol) {
-      // No two guesses are equal, so that no chain counts on that.
+      // Each symbol gets a different guess, so that no chain relies on two symbols being equal.
       const auto large = block_bytes_ + 2 * static_cast<int64_t>(symbols_.size()) + 1;
       const std::optional<Size> bound = symbol.symbolic_bound();
       const int64_t most = std::min(symbol.range().high, bound ? guess(*bound).value() : INT64_MAX);
@@ -107,10 +108,11 @@ class Planner {
     for (const Mutation& mutation : graph_.mutations) ++uses_[mutation.value.id()];
   }
 
-  /// Whether the node does the same when it runs just before the root does.
+  /// Whether the node can be deferred until just before the root without changing its result or the order of refusals.
   bool may_wait_for(size_t position, size_t root) const {
     const Node& node = graph_.nodes[position];
-    // A root checks the chain's indices before it writes where the caller can see it.
+    // A node that may refuse must not be deferred past a write that the caller can see. The root's own write is safe,
+    // because the root checks the chain's indices first.
     bool is_spoilt = node.may_refuse && writes_.are_visible(position, root - 1);
     node.for_each_operand([&](const Tensor& operand) {
       is_spoilt = is_spoilt || writes_.reach(operand.storage().get(), position, root);
@@ -123,7 +125,7 @@ class Planner {
     return uses == uses_.lookup(result.id()) && !schedule_.written.contains(result.storage().get());
   }
 
-  /// A product copies its second argument, and reads all of that for each block.
+  /// A product packs its second matrix, and reads the whole matrix for each block. That pays only with enough rows.
   static bool repays_packing(const Chain::Step& step) {
     if (step.kind != Chain::Kind::product) return true;
     const Tensor& left = step.args[0].tensor();
@@ -131,9 +133,9 @@ class Planner {
   }
 
   struct Recipe {
-    /// The most elements that what it starts from may have.
+    /// The most elements that a source of the recomputed value may have.
     int64_t most;
-    /// Whether it may take gathers and floating arithmetic.
+    /// Whether the recipe may include gathers and floating-point arithmetic.
     bool may_be_costly;
     llvm::SmallDenseSet<size_t, 16> nodes;
   };
@@ -232,7 +234,8 @@ class Planner {
         best = std::move(grown);
       }
     } catch (const Error& error) {
-      // These sizes suit no run, or are guesses that don't suit the node. It says so itself when it runs.
+      // The node refuses these sizes, which may be only guesses. If the real sizes are invalid too, the node reports
+      // that when it runs.
       if (!error.is_refusal()) throw;
     }
     return best;
@@ -277,7 +280,7 @@ class Planner {
   Effort effort_{graph_};
   std::vector<ChainPlan::Step> steps_;
   llvm::DenseMap<const void*, Tensor> sized_;
-  /// How often each value is read by what will really run.
+  /// For each value, the number of reads by the nodes and chains that will run.
   llvm::DenseMap<const void*, int> uses_;
   llvm::DenseSet<size_t> copied_;
 };

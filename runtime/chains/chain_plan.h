@@ -1,4 +1,8 @@
-// Which chains a graph forms at some sizes. A chain runs where its root stands, so its other nodes are put off.
+// The CPU's fusion pass. It groups nodes into *chains*, which a backend runs on a block of rows at a time. A chain runs
+// at the position of its last node, the *root*, so the other nodes are deferred until then.
+//
+//   before   m = index(x, [source]);  s = mul(m, w);  index_put_(out, [target], s, accumulate=True)
+//   after    one chain that gathers, multiplies and scatters each block, so that neither m nor s is stored whole
 #pragma once
 
 #include "pattern.h"
@@ -6,24 +10,24 @@
 namespace primref {
 
 struct PlannedChain : ChainNodes {
-  /// What its last run has grown.
+  /// The chain as the last run grew it, for reuse while the sizes stay the same.
   mutable std::optional<ChainPattern> pattern;
 };
 
 struct ChainPlan {
   struct Step {
-    /// Only chains compute it.
+    /// The node is deferred: it runs only as a member of chains.
     bool is_put_off = false;
-    /// The chain of which it is the root.
+    /// The chain whose root is this node.
     std::optional<PlannedChain> chain;
-    /// As in the schedule, but what a chain reads lives until its root.
+    /// The values to free after this node. Unlike in the schedule, a chain's operands stay live until its root has run.
     llvm::SmallVector<const void*, 2> frees;
   };
 
-  /// `symbols` has the sizes that are known before the run. Those that depend on data are taken to be large.
+  /// `symbols` has the sizes that are known before the run. Sizes that depend on data are assumed to be large.
   ChainPlan(const Graph& graph, const Schedule& schedule, const SizeMap& symbols, int64_t block_bytes);
 
-  /// One for each node, or none if there is no chain.
+  /// A step for each node. Empty if the graph has no chain.
   std::vector<Step> steps;
 };
 

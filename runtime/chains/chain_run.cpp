@@ -31,7 +31,8 @@ bool reads_result(const Chain& chain) {
   return reads;
 }
 
-/// Makes every check that the call could fail. False if one needs values that the chain has yet to compute.
+/// Runs the call's checks before the chain writes anything. Returns false if a check needs values that the chain has
+/// yet to compute.
 bool check_beforehand(const Call& call, Backend& backend) {
   const auto is_known = [](const IndexRange& range) { return range.index.has_data(); };
   if (call.checks.refuses_data() || !llvm::all_of(call.checks.ranges(), is_known)) return false;

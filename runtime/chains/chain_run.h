@@ -5,8 +5,8 @@
 
 namespace primref {
 
-/// Binds the root's result, and fills in the cost's memory. False if the nodes have to run one by one: then nothing
-/// has been written. A refusal may not be in the words of the node that it is due to.
+/// Runs the chain, binds the root's result, and records the memory in `cost`. Returns false, with nothing written, if
+/// the nodes have to run one by one. A refusal thrown here may not have the message of the node at fault.
 bool run_chain(const Graph& graph, const Schedule& schedule, const PlannedChain& nodes, bool donates, Frame& frame,
                EagerBuilder& builder, Cost& cost);
 

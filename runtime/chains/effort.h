@@ -4,9 +4,9 @@
 
 namespace primref {
 
-/// Keeps the time of planning linear in the nodes. Where a root's chain does not pay, the node before it is tried as a
-/// root, and would grow over nearly the same nodes again. So only the first few roots that reach a node may have it for
-/// nothing. The others pay from an allowance, which each node of the graph adds to.
+/// Keeps planning time linear in the number of nodes. If a root's chain does not pay, the planner tries the previous
+/// node as a root, and that chain would grow over nearly the same nodes again. So only the first few roots visit a node
+/// for free. Later visits draw on an allowance, which grows with each node that the planner passes.
 class Effort {
  public:
   explicit Effort(const Graph& graph) : graph_(graph), visits_(graph.nodes.size()) {}
@@ -17,7 +17,7 @@ class Effort {
     granted_ = allowance_;
     return visits_[root].roots < kFreeRoots || allowance_ >= kWorthTrying;
   }
-  /// Each growth from one root has the same grant, since only one of them can be chosen.
+  /// Each growth from the same root starts with the same allowance, since at most one of the chains is adopted.
   void start_growth() { left_ = granted_; }
 
   bool may_visit(size_t position) {
@@ -34,7 +34,7 @@ class Effort {
 
  private:
   static constexpr int kFreeRoots = 3;
-  // These count operands.
+  // These three are numbers of operands.
   static constexpr int64_t kFirstAllowance = 1 << 13;
   static constexpr int64_t kEarnedByNode = 4;
   static constexpr int64_t kWorthTrying = 64;

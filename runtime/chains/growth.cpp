@@ -60,7 +60,7 @@ class Grower {
     grown_.chain.rows = product(frame).value();
     grown_.nodes.row_rank = row_rank;
     add(root, std::move(*step), frame, false);
-    // Each reader of a value comes later than its producer, so by its turn all its uses are known.
+    // Nodes are taken from last to first, so all of a value's readers have been seen before its producer is considered.
     while (!wanted_.empty()) {
       auto last = wanted_.extract(std::prev(wanted_.end()));
       consider(last.key(), std::move(last.mapped()));
@@ -72,7 +72,8 @@ class Grower {
   struct Member {
     size_t node;
     Chain::Step step;
-    /// The shape of its rows. A copy has its reader's, to which it may broadcast.
+    /// The leading dims that count as rows. A recomputed member takes its reader's frame, and may broadcast to that
+    /// frame.
     Shape frame;
     bool is_copy;
   };
@@ -81,7 +82,7 @@ class Grower {
   struct Wanted {
     int uses = 0;
     llvm::SmallVector<Reader, 2> readers;
-    /// The views through which they read.
+    /// The view nodes between the value and its readers.
     llvm::SmallVector<size_t, 2> views;
   };
 
@@ -91,7 +92,8 @@ class Grower {
   size_t add(size_t position, Chain::Step step, const Shape& frame, bool is_copy) {
     const size_t member = members_.size();
     const bool is_scatter = step.kind == Chain::Kind::scatter;
-    // A scatter's threads share the rows by its indices, so it needs those beforehand.
+    // A scatter divides the rows among threads by their indices, so the indices must be computed before the chain
+    // starts.
     const size_t open_operands = is_scatter ? 1 : step.operands.size();
     members_.push_back({position, std::move(step), frame, is_copy});
     if (is_copy) copies_of_[position].push_back(member);

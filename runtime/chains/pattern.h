@@ -8,11 +8,11 @@ namespace primref {
 
 class ChainPattern {
  public:
-  /// The frame must have a value for each member. Those in `planned` are only layouts.
+  /// The frame must have a value for each member. The values in `planned` are layouts without data.
   ChainPattern(const Graph& graph, const Schedule& schedule, const ChainNodes& nodes, const Frame& frame,
                const llvm::DenseSet<const void*>& planned);
 
-  /// Whether what the members read has the same layouts and sizes in this frame.
+  /// Whether the members' operands and symbols have the same layouts and values in this frame as in the pattern.
   bool suits(const Frame& frame) const;
   /// With the frame's tensors, and without a result. Nothing if the members make no chain at these sizes.
   std::optional<Chain> chain_on(const Frame& frame) const;
@@ -20,7 +20,7 @@ class ChainPattern {
   Tensor planned_result() const;
 
  private:
-  /// A value from outside the chain. Its stand-in has a storage of its own, so every view of that is a view of it.
+  /// A value from outside the chain. Each stand-in has its own storage, so a view's storage identifies its source.
   struct Source {
     Tensor declared;
     Tensor stand_in;

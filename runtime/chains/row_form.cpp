@@ -21,7 +21,7 @@ class Former {
     for (size_t i = 0; i < step.args.size(); ++i) {
       const auto* tensor = step.args[i].get_if<Tensor>();
       if (tensor == nullptr) continue;
-      // A single number is promoted in its own way, so it has to stay one.
+      // An operand with one element has its own promotion rule, so it must not be expanded to rows.
       if (!same(tensor->numel(), 1)) {
         add_operand(i, {}, std::ssize(step.row_shape));
       } else if (tensor->rank() > 1) {

@@ -22,7 +22,7 @@ class Writes {
   bool are_visible(size_t after, size_t last) const { return has_between(visible_, after, last); }
 
  private:
-  /// Null stands for all the storages that may be one.
+  /// All storages that may alias at run time share the key null.
   const Storage* representative(const Storage* storage) const {
     return schedule_.maybe_shared.contains(storage) ? nullptr : storage;
   }

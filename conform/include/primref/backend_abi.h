@@ -1,5 +1,18 @@
 /* The C interface through which `primref conform --backend ./libmine.so` tests a backend.
  *
+ *   static PrimrefStatus run(PrimrefCall* call) {
+ *     const DLTensor* self = &call->args[0].tensor;
+ *     const DLTensor* result = call->planned_result(call);
+ *     if (result == NULL) return PRIMREF_REFUSED;
+ *     my_relu(result, self);
+ *     return PRIMREF_OK;
+ *   }
+ *
+ *   const PrimrefBackend* primref_backend(void) {
+ *     static const PrimrefBackend backend = {PRIMREF_ABI_VERSION, "{\"ops\": [\"aten.relu.default\"]}", run};
+ *     return &backend;
+ *   }
+ *
  * The library defines `primref_backend`, and links nothing of primref. Tensors are DLPack's, in host memory, and always
  * have strides. Bool has DLPack's type code 6. All that a call points to is valid until `run` returns.
  *

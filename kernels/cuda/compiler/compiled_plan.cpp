@@ -14,10 +14,10 @@ namespace {
 constexpr size_t kFewestRecorded = 4;
 /// An allocator takes turns among a few addresses.
 constexpr size_t kMostRecordings = 8;
-/// To record costs as much as a few runs save, so the addresses must first have come so often.
+/// Recording costs as much as a few replays save, so the same addresses must first have come up this many times.
 constexpr int kRunsBeforeRecording = 2;
-/// A recording keeps the scratch memory of ordinary kernels for good. A plan with much of that does not wait for its
-/// launches anyway.
+/// A recording holds on to the scratch memory of ordinary kernels. A plan that moves more bytes than this is not
+/// limited by its launches anyway.
 constexpr int64_t kMostRecordedBytes = 32 << 20;
 
 /// The bytes that ordinary kernels take and give, which their scratch memory is in proportion to.
@@ -43,7 +43,7 @@ class Execution {
     if (steps.arena_bytes > 0) arena_ = backend.allocate(steps.arena_bytes);
   }
 
-  /// All that a recording of the steps depends on.
+  /// Every address that a recording of the steps would bake in.
   std::vector<const void*> addresses() const {
     std::vector<const void*> all{arena_.data.get(), alarm_.on_device};
     for (const Tensor& tensor : llvm::concat<const Tensor>(inputs_, outputs_))
@@ -153,7 +153,8 @@ class CompiledPlan final : public Plan {
       }
     }
     if (!waits_ || !signal_->was_raised()) return true;
-    // An alarm stays raised, and the recordings know it.
+    // A raised alarm stays raised, and the recordings have its ticket baked in. So the next run needs a new signal and
+    // new recordings.
     signal_ = nullptr;
     replays_.clear();
     return false;

@@ -31,7 +31,7 @@ struct Buffer {
   /// Among the graph's inputs or outputs.
   size_t position = 0;
   int64_t alignment = kWidestAccess;
-  /// Set where an update happens in place: then this is only another name for that buffer.
+  /// Set where an update happens in place. This buffer is then an alias of `merged_into`.
   Buffer* merged_into = nullptr;
 
   Buffer* resolved() { return merged_into != nullptr ? merged_into->resolved() : this; }
@@ -55,12 +55,14 @@ struct ExternalCall {
   std::string name;
   std::vector<Window> results;
   std::vector<Window> operands;
-  /// Asks a library for the work, with the results and then the operands as its tensors. It may be null or give null.
+  /// Asks a library for the work, with the results and then the operands as its tensors. The function may be null, and
+  /// gives null if the library declines.
   std::function<std::shared_ptr<const LibraryCall>(Libraries&, int64_t alignment)> prepare;
   /// Otherwise the backend's ordinary kernels compute the results from the operands, in any layout.
   std::function<Tensors(Builder&, const Tensors&)> compute;
   bool is_random = false;
-  /// It writes its first operand, a copy that nothing else reads, and that is its result.
+  /// The call updates its first operand in place. That operand is a copy that nothing else reads, and is also the
+  /// result.
   bool updates = false;
 };
 
@@ -100,9 +102,9 @@ struct Expr {
   std::array<uint64_t, 2> bits{};
   std::vector<ViewDim> view;
   int64_t dim = 0;
-  /// For a reduction: its terms are neighbours in memory, so neighbouring threads should share them.
+  /// For a reduction: the terms are adjacent in memory, so adjacent threads should share a row.
   bool is_along_rows = false;
-  /// For a ranged reduction: it leaves out the aligned chunks that lie within its range.
+  /// For a ranged reduction: the aligned chunks within a range are left out, since they have been reduced beforehand.
   bool skips_chunks = false;
   /// For a ranged reduction: most of its ranges are empty.
   bool is_rare = false;
@@ -120,14 +122,14 @@ struct Expr {
 
   /// Rising in the order of creation.
   size_t id = 0;
-  /// The strides under which walking it reads its operands in the order of their memory. A broadcast dim has 0.
+  /// The strides in whose order a walk over the value reads the operands in memory order. A broadcast dim has stride 0.
   Ints natural_strides;
-  /// It has one element for each row of a reduction along rows, from which it follows.
+  /// The value is computed from a reduction along rows, and has one element for each row.
   bool follows_rows = false;
-  /// Several nodes of the source graph read it.
+  /// Several nodes of the source graph read the value.
   bool is_shared = false;
   std::optional<Window> home;
-  /// Its home is the caller's memory, which a refused run must leave alone.
+  /// The value's home is the caller's memory, which a refused run must not write.
   bool is_visible = false;
 
   int64_t rank() const { return std::ssize(shape); }
@@ -141,13 +143,14 @@ struct Expr {
   bool is_map(std::string_view name) const { return is(Kind::map) && functor == name; }
 };
 
-/// The value of which this is a view or a reshape, however indirectly.
+/// The value at the bottom of x's chain of views and reshapes.
 Expr* base_of(Expr* x);
 /// For a view or a reshape: the position in its operand.
 Position position_in_operand(const Expr& x, const Position& at, IndexAlgebra& algebra);
-/// For a cat: the position in one part. Where another part is meant it is arbitrary, but within the part.
+/// For a cat: the position in one part. If `at` lies in another part, the result is an arbitrary position within this
+/// part.
 Position position_in_part(const Expr& x, size_t part, const Position& at, IndexAlgebra& algebra);
-/// Where `x` lies if `base`, of which it is a view, lies at `home`. Nothing if no strides say that.
+/// The window of `x`, a view of `base`, if `base` lies at `home`. Nothing if strides cannot express the view.
 std::optional<Window> window_of(const Expr& x, const Expr& base, const Window& home);
 
 }  // namespace primref::cuda::compiler

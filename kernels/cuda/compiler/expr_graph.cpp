@@ -334,7 +334,7 @@ std::vector<Expr*> ExprGraph::call(ExternalCall call, llvm::ArrayRef<Placed> ope
     x.operands.push_back(base);
     call.operands.push_back(window);
   }
-  // Each draw waits for the one before it, so that they take their numbers from the stream in the graph's order.
+  // Each draw depends on the previous draw, so that the draws consume the random stream in the graph's order.
   if (call.is_random && latest_draw_ != nullptr) x.operands.push_back(latest_draw_);
   x.call = std::make_shared<ExternalCall>(std::move(call));
   Expr* made = add_distinct(std::move(x));

@@ -29,7 +29,7 @@ class ExprGraph {
   Expr* slice(Expr* x, int64_t dim, int64_t start, int64_t count, int64_t step = 1);
   /// Only the first position of the dim, if all its positions are known to be equal.
   Expr* without_repeats(Expr* x, int64_t dim);
-  /// The views of which x consists, of another base with the same shape.
+  /// Applies x's chain of views and reshapes to another base of the same shape.
   Expr* with_base(Expr* x, Expr* base);
   Expr* cat(const std::vector<Expr*>& parts, int64_t dim);
   Expr* gather(Expr* table, const std::vector<Expr*>& indices);
@@ -47,13 +47,14 @@ class ExprGraph {
   /// A copy that is equal to no other expression.
   Expr* copy_to(Expr* x, Window home);
   Window new_window(DType dtype, const Ints& shape, const Ints& strides, Buffer::Kind kind = Buffer::Kind::arena);
-  /// Finds or puts x in memory: with `strides`, or where it lies anyway if `also_suits` takes that.
+  /// Finds or puts x in memory. The window has `strides`, unless x lies in a window that `also_suits` accepts.
   Placed place(Expr* x, const Ints& strides, llvm::function_ref<bool(const Window&)> also_suits = {});
   Placed place_anyhow(Expr* x);
-  /// The results of the call, which has its windows but for those of the operands.
+  /// Adds the call and returns its results. `call` must have its results' windows, and gets its operands' windows from
+  /// `operands`.
   std::vector<Expr*> call(ExternalCall call, llvm::ArrayRef<Placed> operands);
 
-  /// The expression as it is, or the equal one that exists.
+  /// Adds the expression without simplifying it, or returns an equal expression that exists.
   Expr* add(Expr x);
   size_t size() const { return exprs_.size(); }
   /// The last call that draws random numbers, which depends on all others. Null if there is none.

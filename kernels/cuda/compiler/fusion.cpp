@@ -27,7 +27,7 @@ constexpr double kLaunchCost = 4e6;
 /// A group while it grows.
 struct Kernel {
   Group group;
-  /// Of its root, in the order of the run.
+  /// The position of the kernel's root in the order of the run.
   size_t position;
   Ints extents;
   /// The number of an element among all, as an expression of the dims.
@@ -80,7 +80,8 @@ struct Recomputation {
   double instructions = 0;
   double bytes = 0;
   bool is_too_long;
-  /// It follows from a reduction of its own size. If it is read twice, one of the two has to be stored anyway.
+  /// The value is computed from a reduction of the same size. If the value is read twice, either the value or the
+  /// reduction has to be stored anyway.
   bool ends_reduction = false;
 };
 
@@ -147,7 +148,7 @@ class Fuser {
     return !uses.empty() && llvm::all_of(uses, [&](const Use& use) { return use.kernel == uses[0].kernel; });
   }
 
-  /// Makes the kernel one of rows, if x has one element for each and the kernel allows that.
+  /// Switches the kernel to `Mode::rows`, if x has one element for each row and the kernel allows the switch.
   bool joins_rows(const Expr& x, const Uses& uses) {
     if (!is_in_one_kernel(uses)) return false;
     Kernel& kernel = *uses[0].kernel;

@@ -25,7 +25,7 @@ struct Group {
   };
   struct Store {
     Expr* value;
-    /// It has an element for each row, and not for each element of the root.
+    /// The value has an element for each row, and not for each element of the root.
     bool is_per_row;
   };
 
@@ -33,7 +33,7 @@ struct Group {
 
   /// The root comes first.
   std::vector<Store> stores;
-  /// All that it computes. It loads any other value from its home.
+  /// The expressions that the kernel computes. The kernel loads any other value from the value's home.
   llvm::SetVector<const Expr*> members;
   Mode mode = Mode::elementwise;
   int64_t columns = 1;

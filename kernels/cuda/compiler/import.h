@@ -19,7 +19,8 @@ class Importer {
   std::vector<Expr*> checks();
 
   SortedScatters scatters;
-  /// The inputs that the graph writes, and their updates. A small write to one should not touch the rest of it.
+  /// The inputs that the graph writes, and their updated values. A small write to such a tensor should not copy the
+  /// whole tensor.
   llvm::DenseSet<const Expr*> state;
 
  private:

@@ -6,7 +6,7 @@
 namespace primref::cuda::compiler {
 namespace {
 
-// The reference computes them, so these caps bound the time that planning takes.
+// The reference computes the values, so these caps bound the time that planning takes.
 constexpr int64_t kMostElements = 1 << 17;
 constexpr int kMostDepth = 64;
 

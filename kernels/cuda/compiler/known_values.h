@@ -21,7 +21,7 @@ class KnownValues {
 
   struct Recipe {
     const Node* node = nullptr;
-    /// Of the longest path to it.
+    /// The length of the longest chain of nodes that leads to the value.
     int depth = 0;
     Tensor computed;
   };

@@ -99,7 +99,8 @@ Expr* distinct_heads(ExprGraph& graph, Expr* x) {
                                                                 : x;
 }
 
-/// Says the same with fewer operands, or smaller ones.
+/// Rewrites the attention with fewer or smaller operands: repeated heads are dropped, and a causal mask becomes
+/// `is_causal`.
 void simplify(ExprGraph& graph, Attention& attention) {
   auto& [query, key, value, bias, is_causal, scale] = attention;
   if (distinct_heads(graph, key)->shape[1] == distinct_heads(graph, value)->shape[1]) {

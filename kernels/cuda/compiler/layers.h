@@ -15,8 +15,8 @@ Expr* product_as(ExprGraph& graph, Expr* x, DType dtype);
 
 /// `parts` are the input, the weight and perhaps a bias.
 Expr* convolution(ExprGraph& graph, const Node& node, const std::vector<Expr*>& parts);
-/// A convolution of halves in float32, plus a bias, rounded to their dtype again: that is one in half precision. Null
-/// if x is anything else.
+/// Recognizes a float32 convolution of half-precision operands, plus a bias, that is rounded back to their dtype.
+/// Returns the equal half-precision convolution, or null if x is anything else.
 Expr* convolution_as(ExprGraph& graph, Expr* x, DType dtype);
 
 struct Attention {

@@ -76,7 +76,7 @@ void update_in_place(Expr& call, const Readers& readers, bool may_write_inputs,
   call.operands[0] = base;
 }
 
-/// A cat with many or costly parts is written part by part. So is one that has to be stored anyway.
+/// A cat with many parts, or a cat that has to be stored anyway, is written part by part.
 void assemble(ExprGraph& graph, Expr& cat) {
   constexpr size_t kMostChoices = 3;
   if (!cat.home && cat.operands.size() <= kMostChoices) return;

@@ -13,7 +13,7 @@ namespace primref::cuda::compiler {
 struct Ordering {
   /// Each comes after its operands.
   std::vector<Expr*> exprs;
-  /// How many of them the checks take.
+  /// How many of the leading expressions belong to the checks.
   size_t checking = 0;
 };
 

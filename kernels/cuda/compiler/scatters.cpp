@@ -14,7 +14,8 @@ using Kind = Expr::Kind;
 constexpr DType kKey = DType::int32;
 constexpr int kDeepestPermutation = 64;
 
-/// The index before `where(index < 0, index + size, index)` wrapped it. If it never was, it has no negatives.
+/// The index before `where(index < 0, index + size, index)` wrapped it. An index without that pattern has no negatives,
+/// and is returned unchanged.
 Expr* unwrapped(Expr* index, int64_t size) {
   if (!index->is_map("where")) return index;
   Expr* given = index->operands[2];
@@ -24,7 +25,8 @@ Expr* unwrapped(Expr* index, int64_t size) {
   return is(index->operands[0], "lt", 0) && is(index->operands[1], "add", size) ? given : index;
 }
 
-/// An int32 in [0, size), whatever the index holds. A check refuses the run if that has changed a value.
+/// The index as an int32 in [0, size), whatever values it holds. A separate check refuses the run if clamping has
+/// changed a value.
 Expr* as_key(ExprGraph& graph, Expr* index, int64_t size) {
   Expr* narrow = graph.convert(index, kKey);
   Expr* is_negative = graph.map_number("lt", narrow, 0, DType::boolean);
@@ -134,7 +136,8 @@ Expr* SortedScatters::permuted(Sort& sort, Expr* x, int depth) {
   Expr* result = permuted_parts(sort, x, depth);
   if (result == nullptr) {
     result = graph_.gather(x, {sort.order});
-    // A few scattered bytes cost as much as many, and would hold up the load of the wide row that they belong to.
+    // A scattered load of a few bytes costs as much as a wide load, and would delay the load of the row. So narrow
+    // values are stored in sorted order first.
     if (depth > 0 && x->bytes() / x->shape[0] <= kWidestAccess) result = graph_.stored(result);
   }
   return sort.permuted[x] = result;

@@ -15,7 +15,8 @@ using Text = Code::Text;
 constexpr int64_t kBlockThreads = 256;
 constexpr int64_t kRowBlockThreads = 128;
 constexpr int64_t kMostRowThreads = 1024;
-/// A thread keeps up to so many loads of a row in registers. A longer row is a loop, and is read again by each.
+/// A thread keeps up to this many loads of a row in registers. A longer row is walked by loops, each of which reads the
+/// row again.
 constexpr int64_t kMostKept = 4;
 /// The entries of a run whose loads are in flight together.
 constexpr int kEntriesAtOnce = 4;
@@ -33,7 +34,8 @@ Ints row_lengths(const Group& group) {
   return lengths;
 }
 
-/// As many as make the narrowest large access 16 bytes wide, if they divide what they are spread along.
+/// The number of lanes that makes the narrowest large access 16 bytes wide, reduced until it divides the lengths that
+/// the lanes run along.
 int64_t lanes_of(const Group& group) {
   const Expr& root = *group.root();
   int64_t narrowest = 4;
@@ -87,7 +89,7 @@ class Writer {
     block_threads_ = std::max(row_threads_, kRowBlockThreads);
     const int64_t block_rows = block_threads_ / row_threads_;
 
-    // A thread beyond the last row repeats that row, since it has to meet the others.
+    // A thread beyond the last row repeats the last row, since every thread must reach the block's barriers.
     code_.add(fmt::format("const Offset own_row = Offset{{block_number()}} * {} + thread_number() / {};", block_rows,
                           row_threads_));
     code_.add(fmt::format("const Offset row = own_row < {0} ? own_row : {0} - 1;", code_.number(rows)));

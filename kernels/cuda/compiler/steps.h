@@ -20,7 +20,7 @@ struct Step {
   std::shared_ptr<const LibraryCall> library;
   Buffer* workspace = nullptr;
 
-  /// The loose buffers of which it is the first user, and the last.
+  /// The loose buffers to allocate before this step, and to free after it.
   std::vector<Buffer*> allocates;
   std::vector<Buffer*> frees;
 };
@@ -29,12 +29,12 @@ struct Steps {
   Steps(const PlanRequest& request, Machine& machine);
 
   std::vector<Step> all;
-  /// How many of them the checks take. Only later ones write to the inputs.
+  /// How many of the leading steps belong to the checks. Only later steps write to the inputs.
   size_t checking = 0;
   bool draws = false;
 
-  /// Every buffer that a step uses is resolved and is among these. An arena's or a loose one has its place among them
-  /// as its position.
+  /// Every buffer that a step uses, already resolved. The `position` of an arena buffer or a loose buffer is its number
+  /// among the buffers of its kind.
   std::deque<Buffer> buffers;
   std::vector<int64_t> arena_offsets;
   int64_t arena_bytes = 0;

@@ -7,7 +7,7 @@ namespace primref::cuda {
 
 inline constexpr int32_t kChunkEntries = 64;
 
-/// The entries in [begin, end). If it skips chunks, it leaves out each aligned one that lies within them.
+/// The entries in [begin, end). With `kSkipsChunks`, the aligned chunks within the range are left out.
 template <bool kSkipsChunks>
 class Span {
  public:

@@ -33,8 +33,8 @@ struct Limbs {
 struct AddToLimbs {
   static constexpr uint32_t kSlots = 4096;
   static constexpr uint32_t kFree = UINT32_MAX;
-  /// A block keeps the limbs that it meets first in shared memory. Those of the targets that get most terms are likely
-  /// to be among them, and additions to one address of device memory would have to take turns.
+  /// A block keeps the first limbs that it meets in shared memory. These are likely to include the limbs of the busiest
+  /// targets, whose atomic additions in device memory would be serialized.
   struct Shared {
     std::array<uint32_t, kSlots> owners;
     /// Shared memory adds 32 bits at a time.

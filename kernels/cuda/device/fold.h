@@ -210,7 +210,7 @@ struct FoldRuns {
     }
   }
 
-  /// Empty unless it lies within one run.
+  /// The chunk's entries, or an empty run unless the chunk lies within one run.
   PRIMREF_DEVICE Run<Offset> chunk(Offset slot) const {
     const int bits = (fold.levels + 1) * kChunkBits;
     const Run<Offset> whole{0, slot << bits, (slot + 1) << bits};

@@ -44,7 +44,7 @@ struct Place {
   }
 };
 
-/// nvcc splits a load of narrow elements, but not one of these.
+/// nvcc splits a load of a pack of narrow elements, but not a load of a pack of 32-bit words.
 template <class T, int kWidth>
 using WordsOf = std::conditional_t<(kWidth > 1 && sizeof(T) * kWidth >= 4), Pack<uint32_t, sizeof(T) * kWidth / 4>,
                                    Pack<T, kWidth>>;
@@ -120,7 +120,7 @@ struct Input : Operand {
   }
 };
 
-/// A load that follows a run-time choice would not start until the one before it had ended.
+/// A load behind a run-time branch would not start until the previous load had finished, so its address is prefetched.
 PRIMREF_DEVICE void prefetch([[maybe_unused]] Place place) {
 #ifdef __CUDACC__
   if (place.first != nullptr) asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(place.first)));

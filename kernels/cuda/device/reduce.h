@@ -159,7 +159,8 @@ struct Scan {
   Divisor<uint64_t> chunks;
   Divisor<uint64_t> inner;
   Lines source;
-  /// Without data, the pass only writes each chunk's total. With it, it reads the running sums of those totals.
+  /// If `result` has no data, the pass only writes each chunk's total. Otherwise the pass reads the running sums of the
+  /// totals.
   Lines result;
   /// [outer, chunks, inner]. Null if a line is one chunk.
   Total* totals;

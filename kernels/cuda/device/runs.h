@@ -38,7 +38,7 @@ struct MakeEntries {
   void launch(auto run) const { run(*this, blocks_for_batches(count)); }
 };
 
-/// It may be empty.
+/// A run may be empty.
 template <class Offset>
 struct alignas(16) Run {
   Offset key;

@@ -12,7 +12,7 @@ struct Emulation {
   /// Where its memory claims to be. As the host's, it takes any tensor on the CPU. As a GPU's, it shows a missing copy.
   Device device;
   Thresholds thresholds;
-  /// They hear of each precompiled kernel that is queued, and of all sources before they are compiled.
+  /// Called for each precompiled kernel that is queued, and for the generated sources before they are compiled.
   std::function<void(const Launch&)> on_launch;
   std::function<void(llvm::ArrayRef<std::string>)> on_compile;
 };

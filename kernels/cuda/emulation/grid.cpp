@@ -72,7 +72,7 @@ class Scheduler final : public EmulatedThread {
  private:
   enum class State { at_barrier, at_shuffle, faulted, done };
   struct Thread {
-    /// It has one from its start to its end. So threads that never wait all run on the same fiber.
+    /// A thread holds a fiber only from its start to its end, so threads that never wait all reuse the same fiber.
     std::unique_ptr<Fiber> fiber;
     State state = State::done;
     int line = 0;

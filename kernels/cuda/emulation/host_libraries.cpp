@@ -71,7 +71,7 @@ class HostLibraries final : public Libraries {
  public:
   using Libraries::Libraries;
 
-  /// So few that small problems have tiles that blocks share.
+  /// Few enough that even small problems have tiles that blocks share.
   int multiprocessors() override { return 2; }
   void launch(const Attend& call) override { attend_on_host(call); }
 

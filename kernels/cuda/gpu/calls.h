@@ -16,13 +16,13 @@ inline void check(cudaError_t status, std::string_view doing) {
   fail(ErrorKind::system, "CUDA failed while {}: {}", doing, cudaGetErrorString(status));
 }
 
-/// For a destructor, which has nobody to tell. A failure of the device itself lasts, so the next checked call reports
-/// it.
+/// Ignores an error, for a destructor. A failure of the device itself is sticky, so the next checked call reports it.
 inline void dismiss(cudaError_t status) {
   if (status != cudaSuccess) cudaGetLastError();
 }
 
-/// To link the driver would keep the program from starting without one.
+/// The driver is loaded at run time, because linking to it would keep the program from starting on a machine without a
+/// driver.
 struct Driver {
   SharedLibrary library{"libcuda.so.1", ""};
   PRIMREF_LOADED(cuCtxGetCurrent);
@@ -48,13 +48,15 @@ class CurrentGpu {
     int previous = 0;
     check(cudaGetDevice(&previous), "asking for the current GPU");
     check(driver().cuCtxGetCurrent(&previous_), "asking for the current context");
-    // A new thread has no context, and unlike the runtime's calls, the driver's do not take one by themselves.
+    // A new thread has no current context. The runtime's calls would bind a context by themselves, but the driver's
+    // calls do not.
     if (previous == index && previous_ != nullptr) return;
     check(cudaSetDevice(index), "choosing a GPU");
     has_switched_ = previous != index;
   }
   CurrentGpu(const CurrentGpu&) = delete;
-  /// Choosing the previous GPU again would create a context there. This gives the thread back its own, or none.
+  /// `cudaSetDevice` on the previous GPU would create a context there. So this restores the thread's previous context,
+  /// which may be null.
   ~CurrentGpu() {
     if (has_switched_) driver().cuCtxSetCurrent(previous_);
   }

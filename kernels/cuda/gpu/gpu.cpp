@@ -19,7 +19,7 @@ constexpr int kMostGpus = 64;
 /// Where one thread's work for one GPU goes.
 struct Queue {
   cudaStream_t stream = nullptr;
-  /// While the thread records, its work goes to a stream of the recording's, since the default one cannot be captured.
+  /// While the thread records, its work goes to `captured`, since the default stream cannot be captured.
   GpuRecording* recording = nullptr;
   cudaStream_t captured = nullptr;
 
@@ -32,7 +32,7 @@ Queue& queue_of(int gpu) {
   return by_gpu[gpu];
 }
 
-/// Makes `waiter` wait for the work that `awaited` has so far. Their GPU is the current one.
+/// Makes `waiter` wait for the work that `awaited` has so far. Both streams must belong to the current GPU.
 void order(cudaStream_t awaited, cudaStream_t waiter) {
   const auto named = [](cudaStream_t stream) { return stream == nullptr ? cudaStreamLegacy : stream; };
   if (named(awaited) == named(waiter)) return;
@@ -41,7 +41,7 @@ void order(cudaStream_t awaited, cudaStream_t waiter) {
   done.hold(waiter);
 }
 
-/// Its words are never freed: signals are few, and are used again and again.
+/// A signal's memory is never freed, since signals are few and are reused.
 class GpuSignal final : public Signal {
  public:
   explicit GpuSignal(int index) : index_(index) {
@@ -65,7 +65,7 @@ class GpuSignal final : public Signal {
     marked_.record(queue.current(), queue.recording != nullptr ? cudaEventRecordExternal : cudaEventRecordDefault);
   }
   std::optional<Answer> ask() override {
-    // A replay would find the answer of the run before.
+    // A recording gets no answer, because a replay would read the answer of the previous run.
     if (queue_of(index_).recording == nullptr) answer_ = {alarm_.on_device + 1, alarm_.on_host + 1, alarm_.ticket};
     return answer_;
   }
@@ -75,7 +75,7 @@ class GpuSignal final : public Signal {
     if (queue.recording != nullptr) fail(ErrorKind::system, "the host cannot wait for work that is being recorded");
     if (!answer_) marked_.wait();
     if (answer_ ? !is_answer_a_refusal(queue.stream) : *alarm_.on_host != alarm_.ticket) return false;
-    // The kernels that the alarm holds back must have seen it before its next user can overwrite it.
+    // The queued kernels must have seen the raised alarm before the signal's next user can overwrite it.
     check(cudaStreamSynchronize(queue.stream), "waiting for the GPU");
     return true;
   }
@@ -106,7 +106,7 @@ class GpuSignal final : public Signal {
   Event marked_;
 };
 
-/// It lives as long as the process.
+/// A Gpu lives as long as the process.
 class Gpu final : public Machine {
  public:
   explicit Gpu(int index) : Machine({Device::Type::cuda, index}) {
@@ -183,7 +183,7 @@ class Gpu final : public Machine {
 
   void* stream() override { return own_stream(); }
   void set_stream(void* stream) override {
-    // A tensor doesn't know which stream made it, so the latest one has to stand for all before it.
+    // A tensor does not record which stream made it, so the new stream waits for all the work on the old stream.
     make_wait(stream);
     queue_of(device.index).stream = static_cast<cudaStream_t>(stream);
   }
@@ -246,7 +246,7 @@ class Gpu final : public Machine {
     return signal;
   }
 
-  /// A library's handle remembers its last stream, so these are never destroyed.
+  /// A stream for recording. A library's handle remembers its last stream, so these streams are never destroyed.
   cudaStream_t idle_stream() {
     const std::lock_guard lock(mutex_);
     if (!idle_streams_.empty()) return idle_streams_.pop_back_val();

@@ -11,14 +11,14 @@
 
 namespace primref::cuda {
 
-/// It stays loaded as long as the process lives.
+/// A library stays loaded as long as the process lives.
 class SharedLibrary {
  public:
   /// Takes the copy that the process has loaded already, or else that of a pip package, or else the system's. If there
   /// is none, the error names `package`, which is empty for the driver.
   SharedLibrary(std::string file, std::string package);
 
-  /// An error if the library is too old to have it.
+  /// An error if the library is too old to have the symbol.
   void* symbol(const char* name) const;
   /// The file that was loaded, with its folder.
   std::string path() const;

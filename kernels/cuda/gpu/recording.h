@@ -16,8 +16,8 @@ class GpuRecording final : public Recording {
 
   /// Records what `work` queues on `stream`, which must not block on the default stream. False if that failed.
   bool capture(cudaStream_t stream, llvm::function_ref<void()> work);
-  /// A block that the work has let go of, if one fits, and otherwise a new one. Recorded work runs in the order in
-  /// which it was queued, so its users cannot meet.
+  /// Reuses a block that the recorded work has released, if one fits, and otherwise takes a new block. Recorded work
+  /// runs in the order in which it was queued, so two users of a block never overlap in time.
   Storage allocate(int64_t bytes, llvm::function_ref<Storage()> new_block);
 
   void replay() override;

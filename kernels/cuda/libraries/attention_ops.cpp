@@ -1,4 +1,4 @@
-// `scaled_dot_product_attention` as one fused call. What that does not take goes to the op's rule.
+// `scaled_dot_product_attention` as one fused call. A call that no fused kernel takes goes to the op's rule.
 #include <primref/prims/rewrite.h>
 
 #include <cmath>

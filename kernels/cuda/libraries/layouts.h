@@ -1,5 +1,5 @@
-// The dtypes and layouts that NVIDIA's libraries take. A library may still decline a
-// problem for which it has no repeatable algorithm.
+// The dtypes and layouts that NVIDIA's libraries take. A library may still decline a problem for which it has no
+// repeatable algorithm.
 #pragma once
 
 #include "libraries.h"

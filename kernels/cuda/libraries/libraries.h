@@ -19,7 +19,7 @@ inline constexpr int64_t kFullAlignment = 16;
 
 /// `result = left @ right + bias`, for matrices or batches of them. It accumulates in float32 or wider.
 struct ProductProblem {
-  /// Contiguous. It has the operands' dtype, or float32 if they have half precision.
+  /// Contiguous, in the operands' dtype. With half-precision operands the result may be float32.
   Tensor result;
   Tensor left;
   Tensor right;
@@ -57,7 +57,7 @@ struct AttentionProblem {
   Tensor query;
   Tensor key;
   Tensor value;
-  /// It is added to the scores. It has 4 dims and the query's dtype or float32, and its first two sizes may be 1.
+  /// Added to the scores. The bias has 4 dims and the query's dtype or float32, and its first two sizes may be 1.
   Tensor bias;
   bool is_causal = false;
   double scale = 1;
@@ -81,8 +81,8 @@ struct TransformProblem {
 class LibraryCall {
  public:
   virtual ~LibraryCall() = default;
-  /// Queues it on the calling thread's stream, which may be recording. `tensors` has the address of each of the
-  /// problem's tensors in their order, and null for an absent one, unless it is the last. `workspace` has
+  /// Queues the call on the calling thread's stream, which may be recording. `tensors` has the addresses of the
+  /// problem's tensors in order, with null for an absent tensor. An absent last tensor may be left out. `workspace` has
   /// `workspace_bytes`, aligned to 256.
   virtual void run(llvm::ArrayRef<void*> tensors, void* workspace) const = 0;
 
@@ -109,7 +109,8 @@ class Libraries {
   Machine& machine;
 
  protected:
-  /// These see each problem once, one at a time, and only if its dtypes and layouts suit the library (`layouts.h`).
+  /// `make` is called once for each problem, by one thread at a time, and only if the problem suits the library
+  /// (`layouts.h`).
   virtual std::shared_ptr<const LibraryCall> make(const ProductProblem& problem) = 0;
   virtual std::shared_ptr<const LibraryCall> make(const ConvolutionProblem& problem) = 0;
   virtual std::shared_ptr<const LibraryCall> make(const AttentionProblem& problem) = 0;

@@ -8,7 +8,7 @@
 
 namespace primref::cuda {
 
-/// It is removed with all that it holds.
+/// The destructor removes the folder with all its contents.
 class TemporaryFolder {
  public:
   TemporaryFolder() {

@@ -1,5 +1,15 @@
 // The pass alone, for a compiler that has its own LLVM or no exceptions: load, decompose, check, walk and save.
 // It needs C++17 and the standard library. Nothing here throws, and libprimref_pass shows no other symbol.
+//
+//   const auto model = primref::pass::Graph::load("model.pt2");
+//   if (!model) return report(model.error());
+//   primref::pass::Options options;
+//   options.target = "accelerator";
+//   const auto lowered = model->decompose(options);
+//   if (!lowered) return report(lowered.error());
+//   const auto program = lowered->program();
+//   if (!program) return report(program.error());
+//   for (const primref::pass::Node& node : program->nodes) std::puts(node.op.c_str());
 #pragma once
 
 #include <complex>

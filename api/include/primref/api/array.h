@@ -1,4 +1,12 @@
 // The tensor handle that users hold. The same code computes with an eager builder and traces with a graph builder.
+//
+//   const Array x = Array::of(DType::int64, {2, 3}, {0, 1, 2, 3, 4, 5});
+//   x.index_put_({1}, 9);                                                          // x[1] = 9
+//   const std::vector<int64_t> column = x.index({Slice(), 0}).values<int64_t>();   // x[:, 0] is {0, 9}
+//
+//   const Graph graph = trace({{"x", DType::float32, {2, 3}}}, [](llvm::ArrayRef<Array> in) {
+//     return std::vector<Array>{in[0].call("sin")};
+//   });
 #pragma once
 
 #include <primref/core/elements.h>

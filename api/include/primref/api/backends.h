@@ -1,3 +1,6 @@
+// The built-in backends, by name or by device.
+//
+//   Executor executor(load_graph("model.pt2"), backend_named("cpu"));
 #pragma once
 
 #include <primref/runtime/backend.h>

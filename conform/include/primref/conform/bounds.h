@@ -6,7 +6,7 @@
 
 namespace primref {
 
-/// A backend's own accuracy for an op. For a prim it takes the place of the default, also within other ops.
+/// A backend's declared accuracy for an op. For a prim this replaces the default bound, also within other ops' rules.
 struct BoundOverride {
   /// A family: "exp".
   std::string op;
@@ -14,22 +14,22 @@ struct BoundOverride {
   std::optional<DType> dtype;
   double ulps = 0;
   double atol = 0;
-  /// In half precision, the op may round each step of its rule to that, where the rule keeps float32.
+  /// In half precision, the op may round each step to half precision, where its rule keeps float32.
   bool rounds_each_step = false;
 };
 
 /// Where a backend has declared that it is less accurate than the default.
 struct Accuracy {
   std::vector<BoundOverride> overrides;
-  /// It may read and write any subnormal number as zero.
+  /// The backend may read and write any subnormal number as zero.
   bool flushes_subnormals = false;
-  /// Its float32 products and convolutions may cut their factors to TF32.
+  /// The backend's float32 products and convolutions may cut their factors to TF32.
   bool uses_tf32 = false;
-  /// Its functions may be as rough as a GPU's quick ones: an exponential goes by way of a rounded product, and the
-  /// others are right to an ulp of 1, and not of a small result.
+  /// The backend's functions may be as rough as a GPU's fast intrinsics. An exponential may round its scaled argument,
+  /// and other functions are accurate to an ulp of 1 even where the result is small.
   bool approximates_functions = false;
-  /// It may round any computed value to this half-precision dtype, but for partial sums and for statistics: what comes
-  /// from reductions alone, such as a mean or a log-sum-exp.
+  /// The backend may round any computed value to this half-precision dtype, except for partial sums and statistics. A
+  /// statistic is computed from reductions alone, as a mean or a log-sum-exp is.
   std::optional<DType> rounds_steps_to;
 };
 
@@ -59,8 +59,8 @@ class Bounds {
   bool admits(size_t result, Position at, const std::byte* expected, const std::byte* actual, DType dtype) const;
   /// How far that element may lie from the expected one. It is 0 if the element is not computed, but moved.
   double distance(size_t result, Position at) const;
-  /// An element's bound allows for the unluckiest order of each sum, which few elements can meet. So this says if most
-  /// of a result lies beyond what sums usually lose.
+  /// An element's bound allows for the worst order of each sum, which few elements can meet at once. So this reports a
+  /// result in which most elements are further off than sums usually are.
   std::optional<std::string> spread_problem(size_t result, const Tensor& expected, const Tensor& actual);
   /// Whether a result of zeros would pass.
   bool admits_zeros(size_t result, const Tensor& expected);
@@ -79,7 +79,7 @@ class Bounds {
   Tensors errors_;
   std::vector<std::vector<Element>> contenders_;
   bool has_long_sum_ = false;
-  /// The same for `spread_problem`, once that has needed them.
+  /// Like `errors_`, for sums in a usual order. Filled when `spread_problem` first needs them.
   Tensors usual_errors_;
 };
 

@@ -32,7 +32,8 @@ struct Invocation {
   /// A program's graph, all of whose inputs are tensors. For each run, the results are the graph's outputs and then the
   /// inputs that it writes.
   std::shared_ptr<const Graph> program;
-  /// What its large tensors were drawn from. A file or a script holds the one that still describes a tensor.
+  /// The seeds of the call's large tensors. A file or a script writes a tensor as its seed if the seed still describes
+  /// the tensor.
   std::vector<SeededData> seeds;
 
   /// With the keyword-only arguments as keywords, and no others.
@@ -46,18 +47,19 @@ struct Invocation {
   std::string family() const;
   /// Whether the op depends on where its first argument lies in its storage.
   bool uses_addresses() const;
-  /// That of the first tensor, or else the one asked for.
+  /// The dtype of the first tensor, or else the call's `dtype` argument.
   DType dtype() const;
   /// The argument that the call writes to, if any.
   Tensor written() const;
-  /// Also those that it writes without returning them, such as a batch norm's statistics or a program's inputs.
+  /// Every tensor that the call writes, including those that it does not return, such as a batch norm's statistics or a
+  /// program's inputs.
   Tensors all_written() const;
   /// The same call by its full name, with every default filled in.
   Invocation completed() const;
 
   /// The arguments, then the keywords' values. A key is the second, as a list of what `as_value` gives.
   Args flattened() const;
-  /// The same call with other values in those places.
+  /// The same call with other values, in the order of `flattened`.
   Invocation with(Args flattened) const;
 
   Results apply(Builder& builder) const;
@@ -66,7 +68,7 @@ struct Invocation {
   Invocation on_storages(llvm::function_ref<Storage(const Storage&)> replace) const;
   /// Every tensor, always in the same order.
   Tensors tensors() const;
-  /// For each of those, whether it holds positions or a mask.
+  /// For each of `tensors()`, whether the tensor holds positions or a mask.
   llvm::SmallVector<bool, 8> index_roles() const;
   int64_t element_count() const;
   /// By position ("0") or by keyword.

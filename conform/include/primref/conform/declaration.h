@@ -4,7 +4,7 @@
 
 namespace primref {
 
-/// What a backend says of itself, in one form for every way of plugging in.
+/// A backend's description of itself, in the same form for every kind of plug-in.
 struct Declaration {
   static Declaration from_json(std::string_view text);
 
@@ -18,14 +18,14 @@ struct Declaration {
   /// An empty set stands for all.
   DTypeSet dtypes;
   DTypeSet index_dtypes;
-  /// False gives it contiguous copies, and checks no strides and no aliasing.
+  /// If false, the backend gets contiguous copies, and neither strides nor aliasing are checked.
   bool strided = true;
-  /// False spares it the small tensors whose elements lie more than 2^31 apart.
+  /// If false, the backend gets no small tensors whose elements lie more than 2^31 apart.
   bool huge_strides = true;
   /// After so many seconds, a call counts as a hang.
   double timeout = 10;
   CheckOptions checks{.derives_bounds = true};
-  /// What its cases are lowered to, unless the run names a target.
+  /// The target to which the backend's cases are lowered, unless the run names another.
   std::string target;
 };
 

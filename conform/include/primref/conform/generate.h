@@ -1,4 +1,7 @@
 // Random calls of every op and random programs, valid and not, answered by the reference.
+//
+//   const Generator generator({.seed = 1, .dtypes = {DType::float32}});
+//   const Verdict verdict = check_case(generator.generate(0), eager_subject(backend), {.derives_bounds = true});
 #pragma once
 
 #include <primref/conform/case.h>
@@ -18,7 +21,7 @@ struct GeneratorOptions {
   bool huge_strides = true;
   /// No argument or result is larger, and none has huge strides.
   std::optional<int64_t> max_elements;
-  /// If there is one, the calls are its nodes in turn, each time with other values.
+  /// If a model is given, its nodes are drawn in turn as the calls, each time with other values.
   std::shared_ptr<const Graph> model;
 };
 
@@ -38,7 +41,7 @@ class Generator {
 
   GeneratorOptions options_;
   std::vector<Invocation> model_calls_;
-  /// The overloads of each family. One that matters more stands here several times.
+  /// The overloads of each family. An important family is listed several times, so that it is drawn more often.
   std::vector<std::vector<std::string>> families_;
 };
 

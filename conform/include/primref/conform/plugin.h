@@ -1,4 +1,8 @@
-// Someone else's backend, however it is plugged in.
+// Someone else's backend: a shared library, a program or a subclass of `Plugin`.
+//
+//   const std::shared_ptr<Plugin> plugin = load_library_plugin("libmine.so");
+//   const Declaration declared = Declaration::from_json(plugin->declaration());
+//   const Verdict verdict = check_case(test, plugin_subject(plugin, declared, std::nullopt), declared.checks);
 #pragma once
 
 #include <primref/conform/declaration.h>
@@ -10,7 +14,7 @@ struct Undeclared : Error {
   explicit Undeclared(const std::string& reason) : Error(ErrorKind::unsupported, reason) {}
 };
 
-/// It refuses a call by throwing an Error, and skips one with `ErrorKind::unsupported`.
+/// A plug-in refuses a call by throwing an Error, and skips a call by throwing `ErrorKind::unsupported`.
 class Plugin {
  public:
   /// From a graph's inputs to its outputs, followed by the values of its mutations.
@@ -24,7 +28,7 @@ class Plugin {
   virtual Results call(const Invocation& call) = 0;
   virtual bool takes_graphs() const = 0;
   virtual Program compile(const Graph& graph) = 0;
-  /// Whether the last call has left it unable to run others, as a failed assert on a GPU does.
+  /// Whether the last call has left the backend unable to run more calls, as a failed assert on a GPU does.
   virtual bool is_broken() const { return false; }
   /// A script that puts the call or the program to the backend's system without primref, or nothing.
   virtual std::string script_for(const Invocation& /*call*/) { return ""; }

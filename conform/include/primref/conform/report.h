@@ -29,7 +29,7 @@ struct Outcome {
   Verdict verdict;
   /// The case, if it failed.
   std::shared_ptr<const Case> failed;
-  /// A known-failures file lists all that it has found.
+  /// The known-failures file lists every finding of this outcome.
   bool is_known = false;
   /// Places in the report's causes.
   llvm::SmallVector<size_t, 1> causes;
@@ -78,7 +78,7 @@ struct Report {
   std::vector<std::string> mended;
   /// The run was stopped before its last case, or before each cause was shrunk.
   bool is_interrupted = false;
-  /// The limit of the run's own that it has met, as a sentence.
+  /// If the run stopped at one of its own limits, a sentence that says which.
   std::string stopped;
 };
 
@@ -97,7 +97,7 @@ std::optional<Advice> advice_for(const Report& report);
 struct CauseOptions {
   /// Causes past this many keep their smallest failure as it is.
   size_t most_shrunk = 100;
-  /// How the worker lowers each case, if it does. A cause is then sought among the lowered graph's calls.
+  /// How the worker lowers each case. If set, a cause is sought among the lowered graph's calls.
   std::optional<DecomposeOptions> lowering;
   std::function<void()> on_failure_placed;
   /// Once this is true, the backend is asked nothing more.

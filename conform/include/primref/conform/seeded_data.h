@@ -25,13 +25,13 @@ struct SeededData {
   double step = 1;
   int64_t count = 1;
   bool rises = false;
-  /// But for this share of the elements, which are picked from `values` in runs of `run` equal ones.
+  /// This share of the elements is instead picked from `values`, in runs of `run` equal elements.
   double share = 0;
   std::vector<Scalar> values;
   int64_t run = 1;
 };
 
-/// The candidate that describes a large tensor, if any does. One whose elements are all equal needs none.
+/// The candidate that describes a large tensor, if any does. A tensor whose elements are all equal needs no seed.
 std::optional<SeededData> seed_of(const Tensor& tensor, llvm::ArrayRef<SeededData> candidates);
 
 }  // namespace primref

@@ -4,9 +4,9 @@
 
 namespace primref {
 
-/// The smallest and plainest case that can be reached from a failing one by steps that keep it failing. Each is
-/// answered by the reference, and one that is refused stays refused for the same reason. It tries at most `budget`
-/// cases, and fewer if they are large.
+/// The smallest and plainest case that can be reached from `failing` by steps that keep the case failing. The reference
+/// answers each candidate, and an invalid call must stay invalid for the same reason. At most `budget` candidates are
+/// tried, and fewer if they are large.
 Case shrink(const Case& failing, llvm::function_ref<bool(const Case&)> still_fails, int64_t budget = 2000);
 
 /// The same for a model, which loses only nodes and outputs. Each case keeps the failing one's tolerance.

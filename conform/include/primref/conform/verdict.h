@@ -70,7 +70,7 @@ struct Verdict {
   /// No check has failed, but the bounds are so wide that a result of zeros would have passed. It counts as skipped.
   static Verdict inconclusive();
   bool is_inconclusive() const;
-  /// Fails the case, unless that check has already.
+  /// Fails the case. Only the first finding of each check is kept.
   void add(Check check, std::string message);
   /// Null if that check has found nothing.
   const Finding* find(Check check) const;

@@ -9,7 +9,7 @@ namespace primref {
 struct Settings {
   /// Nothing unless each case is to be lowered first.
   std::optional<DecomposeOptions> lowering() const;
-  /// With the backend's own target, if these name none.
+  /// These settings, with the backend's declared target if they name no target.
   Settings completed_by(const Declaration& declared) const;
 
   std::string target;
@@ -27,15 +27,15 @@ struct Examinee {
   std::string declaration;
   Subject subject;
   bool derives_bounds = true;
-  /// Whether it runs a graph as a whole, and so could go wrong between the nodes.
+  /// Whether the backend runs a graph as a whole, and so could go wrong between the nodes.
   bool takes_graphs = false;
   /// Null for a backend of primref's own.
   std::shared_ptr<Plugin> plugin;
 };
 
-/// The worker's side, once the backend's code is loaded and before it starts a device. It calls `fork` for each worker
-/// that the run asks for, and returns there with that worker's socket. A process with threads or an open device
-/// becomes the worker itself.
+/// Runs in the worker's process, after the backend's code is loaded and before any device is opened. Calls `fork` for
+/// each worker that the run asks for, and returns in the child with that worker's socket. A process with threads or an
+/// open device cannot fork safely, and becomes the worker itself.
 int await_worker(int socket, llvm::function_ref<int()> fork);
 
 /// The worker's side: checks the cases that come through the socket, until that closes.
@@ -45,7 +45,7 @@ class Nursery;
 
 class Worker {
  public:
-  /// Runs in a fork. It calls `await_worker` and then `serve_cases`, or becomes a program that does.
+  /// Runs in a child process. The body calls `await_worker` and then `serve_cases`, or executes a program that does.
   using Body = std::function<void(int socket)>;
   using Source = llvm::function_ref<std::optional<Case>()>;
   /// False ends the run.
@@ -80,7 +80,7 @@ class Worker {
   Declaration declared_;
   bool takes_graphs_ = false;
   double timeout_;
-  /// Null until it is needed.
+  /// Each process is started when first needed, and is null until then.
   std::vector<std::unique_ptr<Process>> processes_;
 };
 

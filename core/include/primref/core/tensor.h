@@ -1,3 +1,7 @@
+// A strided window on a shared storage. Ops are not members: they go through a builder.
+//
+//   const Tensor matrix = Tensor::on_host(DType::float32, {2, 3});
+//   const Tensor transposed = matrix.view({3, 2}, {1, 3}, 0);
 #pragma once
 
 #include <primref/core/shape.h>

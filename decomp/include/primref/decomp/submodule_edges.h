@@ -18,7 +18,7 @@ namespace primref {
 struct SubmoduleCall {
   /// The submodule's path, with "@1" for its second call.
   std::string name;
-  /// Its nodes are those in [first, end). A call without any gets only its `submodule_leave`, at the graph's end.
+  /// The call's nodes are [first, end). A call without nodes gets only a `submodule_leave`, at the graph's end.
   size_t first = 0;
   size_t end = 0;
   Tensors inputs;
@@ -32,7 +32,7 @@ inline constexpr std::string_view kSubmoduleEdge = "primref.submodule_edge.defau
 inline constexpr std::string_view kSubmoduleEnter = "primref.submodule_enter.default";
 inline constexpr std::string_view kSubmoduleLeave = "primref.submodule_leave.default";
 
-/// A call comes before those within it.
+/// In `calls`, each call must come before the calls that are nested in it.
 Graph with_submodule_edges(const Graph& graph, llvm::ArrayRef<SubmoduleCall> calls);
 
 }  // namespace primref

@@ -15,7 +15,7 @@ namespace primref {
 
 /// The calls of one op that a backend takes, where that is not all of them.
 struct OpLimit {
-  /// Of its operands, indices and masks aside. An empty set stands for all.
+  /// The dtypes of the op's operands, apart from indices and masks. An empty set stands for all.
   DTypeSet dtypes;
   int64_t max_rank = kMaxRank;
   /// The values that a parameter may have. A `dim` is counted from the front.
@@ -64,7 +64,7 @@ struct Target {
   /// By family.
   llvm::StringMap<OpLimit> limits;
 
-  /// Of all values. An empty set stands for all. Without int64, the graph is narrowed to int32.
+  /// The dtypes that any value may have. An empty set stands for all. Without int64, the graph is narrowed to int32.
   DTypeSet dtypes;
   bool static_shapes = false;
   /// False leaves only contiguous values, none of which shares memory with another.
@@ -88,7 +88,8 @@ struct Target {
   bool is_explicit = false;
   /// False pads each size that depends on data to its bound, as static shapes without layouts do too.
   bool data_dependent_sizes = true;
-  /// Of every op's operands and results, apart from a reshape's. It is at least 3, and rules out layouts.
+  /// The highest rank of any op's operands and results, apart from a reshape's. A limit must be at least 3, and turns
+  /// `layouts` off.
   int64_t max_rank = kMaxRank;
 };
 

@@ -1,3 +1,6 @@
+// The interface that rules are written against, so that one function both computes and traces.
+//
+//   Tensor softplus(Builder& b, const Tensor& x) { return b("log1p", {b("exp", {x})}); }
 #pragma once
 
 #include <primref/core/size_facts.h>

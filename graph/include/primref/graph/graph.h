@@ -1,3 +1,6 @@
+// A graph: inputs, nodes in the order in which they run, outputs, and the mutations of inputs.
+//
+//   for (const Node& node : graph.nodes) fmt::print("{}\n", node.op->name());
 #pragma once
 
 #include <llvm/ADT/DenseMap.h>

@@ -1,4 +1,7 @@
 // Graphs and targets as files and as text.
+//
+//   const Graph model = load_graph("model.pt2");
+//   save_graph(decompose(model, {.target = load_target("core-aten")}), "lowered.json");
 #pragma once
 
 #include <primref/decomp/target.h>

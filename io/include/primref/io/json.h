@@ -47,7 +47,7 @@ class Json {
   [[noreturn]] void refuse(fmt::format_string<const Parts&...> message, const Parts&... parts) const {
     throw located(Error(ErrorKind::value, fmt::format(message, parts...)));
   }
-  /// Runs `work`, and gives any error of its this place.
+  /// Runs `work`, and prefixes any error with this place.
   template <class Work>
   decltype(auto) here(Work&& work) const {
     try {

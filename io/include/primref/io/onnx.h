@@ -1,4 +1,6 @@
 // Graphs as ONNX models.
+//
+//   save_onnx(load_graph("model.pt2"), "model.onnx", {.opset = 21, .input_names = {"image"}});
 #pragma once
 
 #include <primref/decomp/decompose.h>

@@ -1,4 +1,6 @@
 // Graphs as pictures, with dtypes and shapes on the edges, and nodes framed by module.
+//
+//   write_file("model.html", to_html(graph, {.target = Target::accelerator()}));
 #pragma once
 
 #include <primref/decomp/decompose.h>

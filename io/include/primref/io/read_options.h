@@ -15,15 +15,15 @@ struct ReadOptions {
   std::function<std::string(std::string_view op)> find_schema;
   /// Which of an archive's programs to read. By default it is the only one, or the one named "model".
   std::string program;
-  /// An export does not record PyTorch's default dtype, or that autocast was on around it. The reader infers both from
-  /// the dtypes of its nodes, and takes these where no node shows them.
+  /// An export records neither PyTorch's default dtype nor autocast around the export. The reader infers both from the
+  /// nodes' dtypes, and falls back on these two members where no node shows them.
   DType default_dtype = DType::float32;
   /// For each type of device, such as "cpu", the dtype to which autocast lowers.
   std::vector<std::pair<std::string, DType>> autocast;
   /// For a graph that goes back to PyTorch: marks the edges of the submodules in `preserve_module_call_signature`, so
   /// that passes keep them. Such a graph cannot run.
   bool keeps_submodules = false;
-  /// Is told of a key that a graph file should not have. By default that goes to standard error.
+  /// Receives a warning for each unknown key of a graph file. By default the warnings go to standard error.
   std::function<void(const std::string& message)> warn;
 };
 

@@ -1,3 +1,7 @@
+// Tensors in safetensors files.
+//
+//   const TensorMap inputs = load_tensors("inputs.safetensors");
+//   save_tensors("x.safetensors", {{"x", inputs.at("x")}});
 #pragma once
 
 #include <primref/core/tensor.h>

@@ -1,4 +1,6 @@
 // Graphs as StableHLO text.
+//
+//   const std::string text = to_stablehlo(load_graph("model.pt2"), {.embed_weights = true});
 #pragma once
 
 #include <primref/decomp/decompose.h>

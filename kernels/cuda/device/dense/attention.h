@@ -71,7 +71,7 @@ struct QueryTile {
   int32_t batch;
   int32_t head;
   int32_t first_row;
-  /// Its steps, among those of all tiles.
+  /// The tile's range of steps, among the steps of all tiles.
   int64_t begin;
   int64_t end;
 };

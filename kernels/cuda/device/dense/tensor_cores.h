@@ -12,7 +12,7 @@
 namespace primref::cuda {
 
 PRIMREF_DEVICE float multiply_add(float a, float b, float c) { return PRIMREF_LIBM(fmaf)(a, b, c); }
-/// It passes over a NaN.
+/// Returns the other operand if one operand is NaN.
 PRIMREF_DEVICE float larger(float a, float b) { return PRIMREF_LIBM(fmaxf)(a, b); }
 
 /// A lane's share of an operand of `multiply_tiles`.

@@ -32,7 +32,7 @@ void check(cudnnStatus_t status, std::string_view doing) {
     fail(ErrorKind::system, "cuDNN failed while {}: {}", doing, cudnn().cudnnGetErrorString(status));
 }
 
-/// Only one thread at a time may use it.
+/// Only one thread at a time may use a cuDNN handle.
 struct CudnnHandle {
   CudnnHandle() { check(cudnn().cudnnCreate(&handle), "starting"); }
   cudnnHandle_t handle = nullptr;
@@ -119,7 +119,7 @@ class CudnnCall final : public GpuCall {
   }
 
   CudnnHandle& cudnn_;
-  /// The plan refers to it through its engine.
+  /// The plan refers to the graph through its engine, so the graph must stay alive.
   Descriptor graph_;
   Descriptor plan_;
   Ints argument_ids_;

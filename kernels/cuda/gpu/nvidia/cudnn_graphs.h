@@ -16,7 +16,7 @@ namespace primref::cuda {
 size_t cudnn_version();
 cudnnDataType_t cudnn_type_of(DType dtype);
 
-/// One of cuDNN's objects, which keeps those that it refers to alive. Setters return it, so that they can be chained.
+/// A cuDNN descriptor, which keeps alive the descriptors that it refers to. Setters can be chained.
 class Descriptor {
  public:
   explicit Descriptor(cudnnBackendDescriptorType_t type);
@@ -31,7 +31,7 @@ class Descriptor {
   /// Returns how many values it has written.
   int64_t get(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, int64_t most, void* values) const;
 
-  /// Whether cuDNN takes the object as it has been set. It is false if a part of it was not taken.
+  /// Whether cuDNN accepts the descriptor. False too if cuDNN has declined a descriptor that this one refers to.
   bool finalize();
   Descriptor& finalized() {
     finalize();
@@ -51,7 +51,7 @@ using CudnnTensor = Descriptor;
 
 /// What an engine may do, beside being repeatable and keeping to the precision of its dtypes.
 struct EngineLimits {
-  /// They would cut float32 to TF32.
+  /// Tensor cores would cut float32 operands to TF32.
   bool may_use_tensor_cores = true;
   bool may_compile = false;
   int64_t most_workspace = INT64_MAX;

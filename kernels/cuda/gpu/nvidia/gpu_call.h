@@ -24,7 +24,7 @@ class GpuCall : public LibraryCall, public std::enable_shared_from_this<GpuCall>
   }
 
  private:
-  /// One thread at a time is in here, since the libraries take some of a run's addresses as settings of the plan.
+  /// Runs under `mutex_`, since the libraries store some of a run's addresses in the plan.
   virtual void queue(llvm::ArrayRef<void*> tensors, void* workspace, cudaStream_t stream) const = 0;
 
   Machine& gpu_;

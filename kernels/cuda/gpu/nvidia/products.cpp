@@ -39,7 +39,7 @@ void check(cublasStatus_t status, std::string_view doing = "describing a product
     fail(ErrorKind::system, "cuBLASLt failed while {}: {}", doing, lt().cublasLtGetStatusString(status));
 }
 
-/// Threads may share it.
+/// Threads may share a cuBLASLt handle.
 struct LtHandle {
   LtHandle() { check(lt().cublasLtCreate(&handle), "starting"); }
   cublasLtHandle_t handle = nullptr;
@@ -135,7 +135,7 @@ class Product final : public GpuCall {
         has_doubles_(has_doubles(problem)),
         has_bias_(problem.bias) {}
 
-  /// False if there is none.
+  /// Returns false if no algorithm suits the problem.
   bool choose_algorithm(const Preference& preference) {
     cublasLtMatmulHeuristicResult_t best{};
     int found = 0;
@@ -153,7 +153,7 @@ class Product final : public GpuCall {
   void queue(llvm::ArrayRef<void*> tensors, void* workspace, cudaStream_t stream) const override {
     const auto [result, left, right] = std::tie(tensors[0], tensors[1], tensors[2]);
     if (has_bias_) set<const void*>(operation_, CUBLASLT_MATMUL_DESC_BIAS_POINTER, tensors.back());
-    // A real factor is the first part of the complex one.
+    // The same constants serve for real products, since cuBLASLt then reads only the real part.
     alignas(16) static constexpr std::array<float, 2> kFloatOne{1, 0};
     alignas(16) static constexpr std::array<double, 2> kDoubleOne{1, 0};
     alignas(16) static constexpr std::array<double, 2> kZero{};

@@ -1,4 +1,8 @@
 // The meta evaluator: it finds each call's shape, dtype, strides and aliasing without data, and records a node.
+//
+//   GraphBuilder b(builtin_ops());
+//   const Tensor x = b.add_input("x", DType::float32, {2, 3});
+//   const Graph graph = b.finish({{"y", b("sin", {x})}});
 #pragma once
 
 #include <llvm/ADT/StringSet.h>

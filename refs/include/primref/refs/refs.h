@@ -1,3 +1,6 @@
+// The registry of built-in ops.
+//
+//   const Op& op = builtin_ops().at("aten.index_add_.default");
 #pragma once
 
 #include <primref/graph/registry.h>

@@ -1,3 +1,10 @@
+// The interface of a built-in backend. A subclass adds the kernels that it has.
+//
+//   void negate(const Result& out, const Tensor& self);
+//
+//   struct MyBackend : Backend {
+//     MyBackend() : Backend("mine") { add_kernel("neg", {negate}); }
+//   };
 #pragma once
 
 #include <llvm/ADT/DenseMap.h>
@@ -16,7 +23,7 @@ struct Target;
 /// layout. A result whose shape depends on data is the kernel's to allocate and return.
 struct Kernel {
   Stage run;
-  /// Null if it takes every call. Any other call goes to the op's rule or its plain loop.
+  /// Null if the kernel takes every call. A call that the kernel declines goes to the op's rule or plain loop.
   bool (*accepts)(const Call&) = nullptr;
   /// The kernel checks the ranges in `call.checks` itself, before it writes to an argument, and calls `check_ranges`
   /// to report an index that is outside.
@@ -26,8 +33,8 @@ struct Kernel {
 /// How a family of kernels adds itself to a backend's table.
 using AddKernel = llvm::function_ref<void(std::string_view op, Kernel kernel)>;
 
-/// A table from op to kernel. What it lacks is decomposed, and a prim that it lacks runs its plain loop. So this class
-/// by itself, with an empty table, is the reference. It may be used from several threads at once.
+/// A table from op to kernel. A ref without a kernel runs by its rule, and a prim without a kernel by its plain loop.
+/// So this base class, whose table is empty, is the reference backend. Several threads may use a backend at once.
 class Backend {
  public:
   /// Whether the indices that rules make go unchecked. The reference checks them, so that a faulty rule shows.
@@ -40,13 +47,13 @@ class Backend {
 
   const std::string& name() const { return name_; }
   Device device() const { return device_; }
-  /// Null if there is none that takes the call.
+  /// Null if no kernel takes the call.
   const Kernel* kernel_for(const Call& call) const;
   bool has_kernel(const Op& op) const { return kernels_.count(&op) != 0; }
   bool trusts_rules() const { return trust_ == TrustsRules::yes; }
 
   virtual Storage allocate(int64_t bytes) { return Storage::on_host(bytes); }
-  /// Moves bytes between the host and the backend's device. Where the two are one, nothing is copied.
+  /// Moves bytes between the host and the backend's device. A host backend copies nothing.
   virtual Storage upload(Storage host) { return host; }
   virtual Storage download(Storage stored) { return stored; }
 
@@ -55,7 +62,7 @@ class Backend {
   virtual void set_stream(void* /*stream*/) {}
   /// Makes another stream wait for the work that the calling thread has queued so far.
   virtual void make_wait(void* /*consumer_stream*/) {}
-  /// Returns when that work is done.
+  /// Returns when the work that the calling thread has queued is done.
   virtual void wait() {}
 
   /// Whether every element of an integer tensor lies in [low, high).
@@ -66,13 +73,13 @@ class Backend {
     return false;
   }
   virtual bool runs_chains() const { return false; }
-  /// Returns the bytes of scratch memory that it took, or nothing if it has written nothing and left the chain to the
-  /// executor. No index has been checked. After a refusal the executor runs the nodes one by one, for the exact error.
+  /// Returns the bytes of scratch memory used. A backend that declines the chain returns nothing, and must have written
+  /// nothing. No index has been checked. After a refusal the executor runs the nodes one by one, for the exact error.
   virtual std::optional<int64_t> run_chain(const Chain& /*chain*/, const Fusion& /*fusion*/) { return std::nullopt; }
-  /// May give a ref that has no kernel its results by a quicker way than calling its rule's ops one by one. The call
-  /// may not have been planned, and no index has been checked. False if it has left the call alone.
+  /// Lets the backend compute a ref without a kernel more quickly than by calling the rule's ops one by one. The meta
+  /// rule may not have run, and no index has been checked. Returns false if the backend declines the call.
   virtual bool run_fused(Call& /*call*/, const Fusion& /*fusion*/) { return false; }
-  /// The form in which the backend takes whole graphs to plan them, or null if it takes none.
+  /// The target to which a graph is lowered before `plan` gets it. Null if the backend plans no graphs.
   virtual const Target* plan_target() const { return nullptr; }
   /// An `unsupported` error if it has no plan for this graph.
   virtual std::unique_ptr<Plan> plan(const PlanRequest& request);

@@ -27,12 +27,12 @@ struct Chain {
   /// An argument that is read row by row.
   struct Operand {
     size_t argument;
-    /// Its place, if the argument is a list.
+    /// The position within the argument, if the argument is a list.
     std::optional<size_t> item;
     Ints row_shape;
-    /// The step that makes it, if one does.
+    /// The step that computes the operand, if the operand comes from within the chain.
     std::optional<size_t> step;
-    /// Otherwise the tensor. Its last dims are `row_shape`, and those before them have a position for each row.
+    /// Otherwise the tensor to read. Its last dims are `row_shape`, and its leading dims have a position for each row.
     Tensor tensor;
     /// For the indices of a gather or a scatter: which dim of the first argument they point into.
     std::optional<int64_t> indexed_dim;
@@ -41,7 +41,7 @@ struct Chain {
   struct Step {
     Kind kind;
     const Op* op;
-    /// They suit a call on blocks, once the operands have been put in their places.
+    /// The arguments for a call on blocks, once each operand's block has been substituted.
     Args args;
     llvm::SmallVector<Operand, 2> operands;
     DType dtype;
@@ -51,11 +51,12 @@ struct Chain {
   };
 
   int64_t rows = 0;
-  /// From each multiple of this to the next, the rows of every tensor are evenly spaced and meet one matrix.
+  /// Between consecutive multiples of this many rows, the rows of every tensor are evenly spaced, and a product uses a
+  /// single matrix.
   int64_t period = 0;
   /// In the order in which they run.
   std::vector<Step> steps;
-  /// What the last step fills. For a scatter, that is its first argument.
+  /// The tensor that the last step fills. For a scatter, this is the scatter's first argument.
   Tensor result;
 };
 

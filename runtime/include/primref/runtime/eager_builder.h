@@ -1,3 +1,7 @@
+// Computes ops one call at a time, without a graph.
+//
+//   EagerBuilder b(reference_backend());
+//   const Tensor y = b("sin", {make_tensor(DType::float32, {2}, {1, 2})});
 #pragma once
 
 #include <primref/graph/builder.h>
@@ -14,12 +18,13 @@ class EagerBuilder : public Builder {
 
   Results call(const Op& op, Args args) override;
   Results call_region(const Graph& region, const Args& inputs, size_t owned = 0) override;
-  /// `call` for a caller who has no more use for the first argument, so that a copy of it can take its memory.
+  /// Like `call`, but the caller gives up the first argument, so an op that would copy the argument can reuse its
+  /// memory.
   Results call_donating(const Op& op, Args args);
 
   Backend& backend() const { return backend_; }
 
-  /// For the regions that it runs.
+  /// The fusion settings for the regions that this builder runs.
   Fusion fusion;
 
  private:

@@ -1,3 +1,7 @@
+// Runs a graph on a backend.
+//
+//   Executor executor(load_graph("model.pt2"), reference_backend());
+//   const std::vector<Value> outputs = executor.run({{"x", make_tensor(DType::float32, {2}, {1, 2})}});
 #pragma once
 
 #include <primref/graph/graph.h>
@@ -15,12 +19,12 @@ class Program;
 /// What a node has cost in one run, or the nodes of a chain together, or a step of a plan.
 struct Cost {
   std::vector<const Node*> nodes;
-  /// What the step does. It has no nodes.
+  /// For a step of a plan, the step's description. `nodes` is then empty.
   std::string step;
   double seconds = 0;
   /// The new memory of the results.
   int64_t result_bytes = 0;
-  /// For a chain: the intermediate results that it has not stored, and the memory that it has used in their place.
+  /// For a chain: the bytes of the intermediate results that were never stored, and of the scratch memory used instead.
   int64_t spared_bytes = 0;
   int64_t scratch_bytes = 0;
 };
@@ -37,22 +41,22 @@ class Executor {
   Executor(const Executor&) = delete;
   ~Executor();
 
-  /// The outputs, in the graph's order. Arguments are on the backend's device, and may also stand in for weights.
-  /// `in_order` may have a tensor at an input's place, which serves if `arguments` has none. That spares a search by
-  /// name.
+  /// Returns the outputs, in the graph's order. Arguments are on the backend's device, and may also stand in for
+  /// weights. An input that `arguments` lacks may be given by position in `in_order`, which avoids a search by name.
   std::vector<Value> run(const Arguments& arguments, llvm::ArrayRef<Tensor> in_order = {});
 
   Backend& backend() const { return backend_; }
   const Graph& graph() const { return graph_; }
 
-  /// Sees each call, with its arguments, just before it runs, and also those within regions. With one, no
-  /// chains are formed.
+  /// Sees each call with its arguments just before the call runs, also within regions. With an observer, the executor
+  /// uses no chains and no plans.
   using Observer = std::function<void(const Node&, const Args&)>;
   Observer observer;
-  /// With one, each run makes the same random draws. Without, it goes on with those of the calling thread.
+  /// With a seed, each run makes the same random draws. Without a seed, a run continues the calling thread's random
+  /// stream.
   std::optional<uint64_t> seed;
   Fusion fusion;
-  /// Hears of each node or chain after it has run. A node's cost includes that of its regions.
+  /// Called after each node or chain has run. A node's cost includes the cost of its regions.
   using Profiler = std::function<void(const Cost&)>;
   Profiler profiler;
 

@@ -9,25 +9,27 @@ namespace primref {
 struct PlanRequest {
   /// Static, and lowered to the backend's `plan_target`. Its outputs are tensors.
   const Graph& graph;
-  /// An argument for each input, or an absent tensor for one that is no tensor. Each run brings the same layouts and
-  /// alignments. One that the graph writes shares no memory with another, or with itself.
+  /// An argument for each input, or an absent tensor for an input that is no tensor. Each run brings the same layouts
+  /// and alignments. A written input overlaps neither another input nor itself.
   Tensors inputs;
   /// For each output, a layout without gaps.
   Tensors outputs;
-  /// If other sizes may come: the sizes and strides that stay the same. Compiled code should depend on no others.
+  /// Set if the graph may also run at other sizes: the sizes and strides that never change. Compiled code should take
+  /// any other size as an argument.
   std::optional<llvm::DenseSet<int64_t>> fixed_sizes;
 };
 
-/// It belongs to one thread at a time.
+/// A plan belongs to one thread at a time.
 class Plan {
  public:
-  /// Hears of each step when it has been queued, and first of an empty one. With a listener, nothing is replayed.
+  /// Called once with an empty step before the run, and then after each step has been queued. A run with a listener
+  /// replays no recording.
   using Listener = llvm::function_ref<void(const std::string& step, int64_t result_bytes)>;
 
   virtual ~Plan() = default;
 
-  /// Fills the outputs and writes the mutated inputs. False if the graph refuses these inputs: then no input has been
-  /// written, and running the nodes one by one tells why.
+  /// Fills the outputs and writes the mutated inputs. Returns false, with no input written, if the graph refuses these
+  /// inputs. Running the nodes one by one then gives the error.
   virtual bool run(llvm::ArrayRef<Tensor> inputs, llvm::ArrayRef<Tensor> outputs, Listener listener) = 0;
 
   /// The largest power of 2, up to 16, that divides the tensor's address.

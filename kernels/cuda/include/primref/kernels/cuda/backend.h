@@ -1,3 +1,8 @@
+// The CUDA backend. Its arguments and results are in the GPU's memory.
+//
+//   CudaBackend& gpu = cuda::backend();
+//   EagerBuilder b(gpu);
+//   const Tensor y = gpu.to_host(b("sin", {gpu.from_host(x)}));
 #pragma once
 
 #include <primref/runtime/backend.h>
@@ -9,13 +14,13 @@ namespace primref::cuda {
 class Machine;
 class PendingChecks;
 
-/// They hold for all threads, from the next call on.
+/// The options apply to all threads, from the next call on.
 struct Options {
   /// Adds float32 duplicates in whatever order they arrive, so results no longer repeat.
   std::atomic<bool> atomics = false;
   /// A call does not wait to hear whether its indices were in range. See `report_errors`.
   std::atomic<bool> defer_errors = false;
-  /// Runs the prims that have no kernel, on copies in host memory. Without one they are an error.
+  /// Runs the prims that have no kernel, on copies in host memory. Without a fallback, such a prim is an error.
   std::atomic<Backend*> host_fallback = nullptr;
 };
 

@@ -61,6 +61,7 @@ decomp_lib = static_library(
     'values/reinterpretations.cpp',
     'values/values_only.cpp',
     'values/verdict.cpp',
+    'waist/clamped_values.cpp',
     'waist/implied_broadcasts.cpp',
     'waist/narrow_floats.cpp',
     'waist/split_complex.cpp',

@@ -8,6 +8,7 @@
 
 #include <cmath>
 
+#include "clamped_values.h"
 #include "passes.h"
 #include "rewriter.h"
 
@@ -35,7 +36,7 @@ class FloatNarrower : GraphBuilder, public Rewriter {
     const Op& op = *old.op;
     Node node = mapped(old);
     if (!has_dtype(old, is_float32) || !op.regions.empty()) return append(std::move(node));
-    if (needs_float32(old)) return in_float32(old, std::move(node));
+    if (needs_float32(old) || !clamped_.admit(old, !rounds(old))) return in_float32(old, std::move(node));
     if (op.plain_product != nullptr) {
       node.op = unowned(*op.plain_product);
       node.args.pop_back();
@@ -72,13 +73,11 @@ class FloatNarrower : GraphBuilder, public Rewriter {
     return is_sum || (node.is(aten().full) && node.named("fill_value").expression_if() != nullptr);
   }
 
-  /// Whether narrowing would do worse than round: give other bits, another position or another order of magnitude.
+  /// Whether narrowing would do worse than round: give other bits or another position.
   bool needs_float32(const Node& node) const {
     const Op& op = *node.op;
     if (!op.is_known() || op.reinterprets) return true;
-    if (op.kind == OpKind::copy) return is_integer(node.result().dtype()) && rounded_.contains(node.self().id());
-    return op.widens_numbers && node.args.size() > 1 &&
-           node.any_operand([&](const Tensor& x) { return extreme_.contains(x.id()); });
+    return op.kind == OpKind::copy && is_integer(node.result().dtype()) && rounded_.contains(node.self().id());
   }
 
   /// Leaves the node in float32 between casts. The final check then reports the node as a misfit.
@@ -99,8 +98,9 @@ class FloatNarrower : GraphBuilder, public Rewriter {
     const bool is_narrow = half_ == DType::float16;
     const double least_normal = is_narrow ? 0x1p-14 : 0x1p-126;
     const double least = is_narrow ? 0x1p-24 : 0x1p-133;
-    if (user.is(aten().full) && (size < least_normal || size > largest_finite(half_)))
-      extreme_.insert(user.results.front().tensor().id());
+    if (user.is(aten().full) && size < least_normal) clamped_.add_small(user.result());
+    if (user.is(aten().full) && size > largest_finite(half_))
+      clamped_.add_large(user.result(), number.as<double>() < 0);
     return std::copysign(std::clamp(size, least, largest_finite(half_)), number.as<double>());
   }
 
@@ -116,15 +116,18 @@ class FloatNarrower : GraphBuilder, public Rewriter {
     std::vector<Output> results = Rewriter::outputs();
     for (size_t i = 0; i < results.size() && !is_region_; ++i) {
       const auto* old = source_.outputs[i].value.get_if<Tensor>();
-      if (old != nullptr && is_float32(old->dtype())) results[i].host_dtype = DType::float32;
+      if (old == nullptr || !is_float32(old->dtype())) continue;
+      // The final check reports this cast as a misfit.
+      if (clamped_.is_shifted(*old)) results[i].value = cast(*this, results[i].value.tensor(), DType::float32);
+      results[i].host_dtype = DType::float32;
     }
     return results;
   }
 
   DType half_;
-  /// Values of the source graph: those that have lost precision, and numbers that lie outside the normal range.
+  /// The values of the source graph that have lost precision.
   llvm::DenseSet<const void*> rounded_;
-  llvm::DenseSet<const void*> extreme_;
+  ClampedValues clamped_;
 };
 
 }  // namespace

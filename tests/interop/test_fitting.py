@@ -110,6 +110,44 @@ def test_without_float32_nothing_goes_far_wrong_unnoticed():
         primref.decompose(graph_of(lambda x: x + 1, x.float()), target)
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: (x + 1e5).log().half(),
+        lambda x: (x + -1e5).abs().sqrt().half(),
+        lambda x: (500_000.0**x).half(),
+        lambda x: (1e-10**x).half(),
+        lambda x: torch.where(x > 0, x, 1e6).log().half(),
+        lambda x: x.clamp(min=1e6).log().half(),
+        lambda x: x + 1e5 > 7e4,
+        lambda x: x - 1e5,
+    ],
+)
+def test_without_float32_a_number_beyond_float16_is_not_computed_with(function):
+    graph = graph_of(lambda x: function(x.float()), torch.ones(3).half())
+    with pytest.raises(NotImplementedError, match="has no float32"):
+        primref.decompose(graph, {"ops": ["accelerator"], **HALF_ONLY})
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x.masked_fill(x < 0, -1e9).softmax(-1),
+        lambda x: (x + torch.where(x < 0, torch.finfo(x.dtype).min, 0)).softmax(-1),
+        lambda x: x.clamp(-1e9, 1e9) * 2,
+        lambda x: x / (x.abs() + 1e-12),
+    ],
+)
+def test_without_float32_masks_bounds_and_epsilons_still_fit(function):
+    x = torch.tensor([0.5, -1, 0, 2]).half()
+    lowered = primref.decompose(
+        graph_of(lambda x: function(x.float()).half(), x), {"ops": ["accelerator"], **HALF_ONLY}
+    )
+    assert_close(run(lowered, x), function(x.float()).half(), rtol=4e-3, atol=1e-4)
+
+
 def test_folding_weights_leaves_no_node_without_an_input():
     model, x = convolutions(), torch.randn(2, 3, 6, 6)
     target = {"ops": ["accelerator", "relu", "mean", "addmm"], "without": ["sqrt"]}

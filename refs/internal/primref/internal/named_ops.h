@@ -33,6 +33,7 @@ struct NamedOps {
   const Op& diagonal = named("diagonal");
   const Op& div_rounded = named("div.Tensor_mode");
   const Op& empty_strided = named("empty_strided");
+  const Op& exp = named("exp");
   const Op& expand = named("expand");
   const Op& fft = named("_fft_c2c");
   const Op& fft_of_real = named("_fft_r2c");
@@ -46,6 +47,8 @@ struct NamedOps {
   const Op& index_select = named("index_select");
   const Op& item = named("_local_scalar_dense");
   const Op& ldexp = named("ldexp.Tensor");
+  const Op& maximum = named("maximum");
+  const Op& minimum = named("minimum");
   const Op& mm = named("mm");
   const Op& mm_dtype = named("mm.dtype");
   const Op& nextafter = named("nextafter");
@@ -64,6 +67,7 @@ struct NamedOps {
   const Op& signbit = named("signbit");
   const Op& slice = named("slice.Tensor");
   const Op& slice_scatter = named("slice_scatter");
+  const Op& softmax = named("_softmax");
   const Op& sort = named("sort");
   const Op& split = named("split.Tensor");
   const Op& split_in_sections = named("tensor_split.sections");

@@ -200,7 +200,11 @@ class Judge {
 
   void judge_values(size_t i, const Tensor& actual) {
     if (!is_on(Check::values) || leaves_values_open()) return;
-    if (draws_random_numbers(test_.call)) return note(Check::values, distribution_problem(test_.call, i, actual), i);
+    if (draws_random_numbers(test_.call)) {
+      const DistributionVerdict draws = judge_distribution(test_.call, i, actual);
+      has_unlikely_zeros_ = has_unlikely_zeros_ || draws.is_inconclusive;
+      return note(Check::values, draws.problem, i);
+    }
     const DType dtype = actual.dtype();
     const Tolerance tolerance = test_.outputs[i].tolerance.value_or(Tolerance{test_.rtol, test_.atol});
     const bool has_tolerance = tolerance.rtol != 0 || tolerance.atol != 0 || !options_.derives_bounds;
@@ -225,7 +229,8 @@ class Judge {
 
   /// Whether the results have passed only by bounds that zeros would pass too.
   bool is_inconclusive() {
-    if (!verdict_.findings.empty() || !rests_on_bounds_) return false;
+    if (!verdict_.findings.empty()) return false;
+    if (!rests_on_bounds_) return has_unlikely_zeros_;
     for (size_t i = 0; i < test_.outputs.size(); ++i) {
       if (!bounds()->admits_zeros(i, test_.outputs[i].values)) return false;
     }
@@ -335,6 +340,8 @@ class Judge {
   bool has_sought_bounds_ = false;
   /// Some element differs from the expected value by more than 4 ulps, so the verdict depends on the derived bounds.
   bool rests_on_bounds_ = false;
+  /// A random op has given only zeros, but too few to fail.
+  bool has_unlikely_zeros_ = false;
 };
 
 }  // namespace

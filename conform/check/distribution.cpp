@@ -106,6 +106,23 @@ std::optional<std::string> out_of_rank(llvm::ArrayRef<Sample> samples, DType dty
   return std::nullopt;
 }
 
+/// For a result of zeros: how many of its elements are zero in none of the reference's draws. Elements that share their
+/// draws rank alike, and count once.
+int64_t unlikely_zeros(llvm::ArrayRef<Sample> samples) {
+  if (!llvm::all_of(samples.front(), [](double value) { return value == 0; })) return 0;
+  const llvm::ArrayRef<Sample> draws = samples.drop_front();
+  std::set<Sample> seen;
+  for (size_t i = 0; i < samples.front().size(); ++i) {
+    if (llvm::any_of(draws, [&](const Sample& draw) { return draw[i] == 0; })) continue;
+    Sample ranks;
+    for (const Sample& own : draws)
+      ranks.push_back(
+          static_cast<double>(llvm::count_if(draws, [&](const Sample& other) { return other[i] < own[i]; })));
+    seen.insert(std::move(ranks));
+  }
+  return std::ssize(seen);
+}
+
 }  // namespace
 
 bool draws_random_numbers(const Invocation& call) {
@@ -113,11 +130,14 @@ bool draws_random_numbers(const Invocation& call) {
   return op != nullptr && op->is_random != nullptr && op->is_random(call.completed().flattened());
 }
 
-std::optional<std::string> distribution_problem(const Invocation& call, size_t result, const Tensor& actual) {
+DistributionVerdict judge_distribution(const Invocation& call, size_t result, const Tensor& actual) {
   std::vector<Sample> samples{parts_of(actual)};
-  if (auto problem = outside_range(call, result, samples.front(), actual.dtype())) return problem;
+  if (auto problem = outside_range(call, result, samples.front(), actual.dtype())) return {problem};
   for (uint64_t seed = 1; seed <= kDraws; ++seed) samples.push_back(drawn(call, result, seed));
-  return out_of_rank(samples, actual.dtype());
+  // By chance, the backend's draw is the only zero among all draws at most once in `kDraws + 1` times.
+  const int64_t zeros = unlikely_zeros(samples);
+  if (std::pow(kDraws + 1, -zeros) < kFalseAlarms) return {"its draws are all zero"};
+  return {out_of_rank(samples, actual.dtype()), zeros > 0};
 }
 
 }  // namespace primref

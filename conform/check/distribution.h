@@ -6,8 +6,15 @@ namespace primref {
 
 bool draws_random_numbers(const Invocation& call);
 
-/// How one result of a random call differs from the reference's draws in range, location or spread, or nothing. A right
-/// backend fails the last two once in a billion calls.
-std::optional<std::string> distribution_problem(const Invocation& call, size_t result, const Tensor& actual);
+struct DistributionVerdict {
+  /// How the result differs from the reference's draws in range, location or spread. A right backend fails the last two
+  /// once in a billion calls.
+  std::optional<std::string> problem;
+  /// The result is all zeros, which is unlikely, but it has too few elements to fail.
+  bool is_inconclusive = false;
+};
+
+/// For one result of a random call.
+DistributionVerdict judge_distribution(const Invocation& call, size_t result, const Tensor& actual);
 
 }  // namespace primref

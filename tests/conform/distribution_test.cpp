@@ -9,21 +9,19 @@
 namespace primref {
 namespace {
 
-constexpr int64_t kLength = 4000;
-
 /// What is wrong with a backend that fills the op's result from one of the standard library's distributions.
 template <class Distribution>
-std::string problem(const char* op, Distribution distribution) {
+std::string problem(const char* op, Distribution distribution, int64_t length = 4000) {
   const Subject subject = [&](const Invocation&) {
     std::mt19937 engine(5);  // NOLINT(cert-msc32-c,cert-msc51-cpp): the test must repeat.
     std::vector<Scalar> values;
-    values.reserve(kLength);
-    for (int64_t i = 0; i < kLength; ++i) values.emplace_back(distribution(engine));
-    return Results{make_tensor(DType::float32, Size(kLength), values)};
+    values.reserve(length);
+    for (int64_t i = 0; i < length; ++i) values.emplace_back(distribution(engine));
+    return Results{make_tensor(DType::float32, Size(length), values)};
   };
   CheckOptions options;
   options.off.insert(Check::repeatability);
-  return check_case(answer("", {.op = op, .args = {Ints{kLength}}}), subject, options).reason;
+  return check_case(answer("", {.op = op, .args = {Ints{length}}}), subject, options).reason;
 }
 
 TEST_CASE("another generator of the same distribution passes") {
@@ -37,6 +35,14 @@ TEST_CASE("a distribution with another range, centre or width fails") {
   CHECK_THAT(problem("aten.randn.default", std::normal_distribution(0.3, 1.0)), mentions("too large"));
   CHECK_THAT(problem("aten.randn.default", std::normal_distribution(0.0, 1.5)), mentions("vary too much"));
   CHECK_THAT(problem("aten.randn.default", std::normal_distribution(0.0, 0.6)), mentions("vary too little"));
+}
+
+TEST_CASE("zeros in the place of random draws never pass") {
+  const auto zeros = [](std::mt19937& /*engine*/) { return 0.0; };
+  for (const char* op : {"aten.rand.default", "aten.randn.default"}) {
+    CHECK_THAT(problem(op, zeros, 8), mentions("all zero"));
+    CHECK_THAT(problem(op, zeros, 1), mentions("inconclusive"));
+  }
 }
 
 }  // namespace

@@ -374,6 +374,28 @@ def test_a_script_runs_whatever_the_arguments_are_called():
         replay(report)
 
 
+def test_a_script_runs_whatever_the_keywords_are_called():
+    def kernel(x, **options):
+        return x + options["from"]
+
+    with pytest.raises(AssertionError, match="is expected"):
+        replay(failure(partial(kernel, **{"from": 1}), torch.clone, randn(4)))
+
+
+def test_a_script_fails_where_an_infinity_is_missing():
+    report = failure(torch.relu, lambda x: x.masked_fill(x < 0, -math.inf), -torch.rand(4))
+    with pytest.raises(AssertionError, match="-inf"):
+        replay(report)
+
+
+def test_one_right_result_does_not_pass_another_that_cannot_be_judged():
+    def reference(x):
+        return 2 * x, x.gather(1, (x.exp() - x.exp()).argmax(1, True))
+
+    report = check(lambda x: (2 * x, x[:, :1] + 100), reference, randn(4, 8), seconds=1)
+    assert not report.ok
+
+
 def test_a_folder_that_cannot_be_written_costs_only_the_script(tmp_path):
     (tmp_path / "taken").touch()
     report = failure(torch.abs, torch.neg, randn(4), failures=tmp_path / "taken")

@@ -38,6 +38,8 @@ class Finding:
     allowed: torch.Tensor | None = None
     # The worst element's error, as a multiple of what is allowed.
     excess: float = 0
+    # See `Compared.nearly_infinite`.
+    nearly_infinite: float = 0
 
 
 @dataclass
@@ -52,6 +54,11 @@ class Compared:
     @property
     def is_rounded(self) -> bool:
         return bool(self.dtype.is_floating_point or self.dtype.is_complex)
+
+    @property
+    def nearly_infinite(self) -> float:
+        """A kernel may give a number of this size or more in the place of an infinity."""
+        return float(torch.finfo(self.dtype).max / 4) if self.dtype.is_floating_point else 0
 
     def allowance(self, is_gradient: bool, scale: Callable[[], float]) -> torch.Tensor:
         """What each element gets beside its bound. `scale` stands in for the size of a gradient that is all zeros."""
@@ -77,7 +84,7 @@ class Compared:
         if not wrong.any():
             return wrong
         largest = torch.finfo(self.dtype).max
-        is_open = exact.isnan() | (exact.isinf() & ~(actual * exact.sign() < largest / 4)) | allowed.isinf()
+        is_open = exact.isnan() | (exact.isinf() & ~(actual * exact.sign() < self.nearly_infinite)) | allowed.isinf()
         may_overflow = actual.isinf() & (exact * actual.sign() + allowed >= largest)
         return wrong & ~is_open & ~may_overflow
 
@@ -91,9 +98,8 @@ class Compared:
         )
         if allowed[worst] > 0:
             detail += f"; the bound is {float(allowed[worst]):.2g}"
-        return Finding(
-            "values", f"{name} is wrong", detail, name, self.exact, self.actual, allowed, float(excess[worst])
-        )
+        values = self.exact, self.actual, allowed, float(excess[worst]), self.nearly_infinite
+        return Finding("values", f"{name} is wrong", detail, name, *values)
 
 
 class Comparison:
@@ -104,7 +110,13 @@ class Comparison:
         self.expected, self.uses_tf32, self.untracked = expected, uses_tf32, untracked
         self.are_bounds_affordable = are_bounds_affordable
         # Whether some result has passed a check that zeros would have failed, or has no other values.
-        self.is_conclusive = False
+        self.has_told_apart = all(eager.numel() == 0 for eager in expected.eager.values())
+        # Whether some result lies outside its allowances, and no bound says whether it may.
+        self.has_unjudged_result = False
+
+    @property
+    def is_conclusive(self) -> bool:
+        return self.has_told_apart and not self.has_unjudged_result
 
     def first_finding(self, results: Results, checks_dtypes: bool) -> Finding | None:
         for name, eager in self.expected.eager.items():
@@ -121,7 +133,6 @@ class Comparison:
     def values_finding(self, position: int, name: str, actual: torch.Tensor) -> Finding | None:
         eager = self.expected.eager[name]
         if eager.numel() == 0:
-            self.is_conclusive = True
             return None
         wide = torch.complex128 if eager.is_complex() else torch.float64 if eager.is_floating_point() else torch.int64
         # A kernel that may have another dtype is held to the coarser of the two.
@@ -143,12 +154,13 @@ class Comparison:
                 else self.with_bounds(position, result, allowed, may_be_moved)
             )
             if bounded is None:
+                self.has_unjudged_result = True
                 return None
             allowed, wrong = bounded, result.wrong(bounded)
         if wrong.any():
             return result.finding(name, wrong, allowed)
         if (result.exact.abs() > allowed).any() or not (result.exact.any() or result.actual.any()):
-            self.is_conclusive = True
+            self.has_told_apart = True
         return None
 
     def with_bounds(

@@ -4,6 +4,7 @@ import ast
 import functools
 import inspect
 import io
+import keyword
 import sys
 import sysconfig
 from collections.abc import Iterator
@@ -104,6 +105,11 @@ class Definitions:
         self.files[name] = data.getvalue()
         return f"load({name})"
 
+    def keyword_argument(self, name: str, value: Any) -> str:
+        if name.isascii() and name.isidentifier() and not keyword.iskeyword(name):
+            return f"{name}={self.expression(value)}"
+        return f"**{self.expression({name: value})}"
+
     def expression(self, value: Any) -> str:
         if value is None or type(value) in (bool, int, str, bytes, torch.dtype, torch.Size, torch.memory_format):
             return repr(value)
@@ -121,7 +127,7 @@ class Definitions:
         if isinstance(value, ModuleType):
             return self.imported(value)
         if isinstance(value, functools.partial):
-            keywords = [f"{name}={self.expression(item)}" for name, item in value.keywords.items()]
+            keywords = [self.keyword_argument(name, item) for name, item in value.keywords.items()]
             arguments = ", ".join([*map(self.expression, (value.func, *value.args)), *keywords])
             return f"{self.imported(functools)}.partial({arguments})"
         if isinstance(value, torch._ops.OpOverload | torch._ops.OpOverloadPacket):

@@ -177,12 +177,15 @@ class Script:
             got = "list(actual.shape)" if finding.check == "shape" else "actual.dtype"
             return [*lines, f"assert {got} == {wanted}, {got}"]
         is_open = ~finding.expected.isfinite() | finding.allowed.isinf()
+        has_infinity = finding.nearly_infinite > 0 and bool(finding.expected.isinf().any())
+        falls_short = f"wrong |= expected.isinf() & (actual.double() * expected.sign() < {finding.nearly_infinite!r})"
         return [
             *lines,
             "# What the reference gives in float64, and how far rounding may move each element.",
             f"expected = {self.literal(finding.expected)}",
             f"bound = {self.literal(finding.allowed.masked_fill(is_open, torch.inf).float())}",
             "wrong = ~((actual.to(expected.dtype) - expected).abs() <= bound) & bound.isfinite()",
+            *[falls_short] * has_infinity,
             'assert not wrong.any(), f"{actual[wrong][:8].tolist()}, where {expected[wrong][:8].tolist()} is expected"',
         ]
 

@@ -140,6 +140,9 @@ class CompiledPlan final : public Plan {
 
   bool run(llvm::ArrayRef<Tensor> inputs, llvm::ArrayRef<Tensor> outputs, Listener listener) override {
     Machine& machine = backend_.machine();
+    // A recording keeps the kernels that the option has chosen.
+    if (const bool atomics = backend_.options.atomics; std::exchange(has_used_atomics_, atomics) != atomics)
+      replays_.clear();
     if (!signal_) signal_ = machine.new_own_signal();
     {
       const SharedAlarm shared(signal_->alarm());
@@ -197,6 +200,7 @@ class CompiledPlan final : public Plan {
 
   CudaBackend& backend_;
   Steps steps_;
+  bool has_used_atomics_ = false;
   bool may_record_;
   bool waits_;
   std::shared_ptr<Signal> signal_;

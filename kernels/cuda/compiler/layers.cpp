@@ -3,6 +3,7 @@
 #include <primref/internal/named_ops.h>
 #include <primref/prims/prims.h>
 
+#include "../libraries/layouts.h"
 #include "reductions.h"
 
 namespace primref::cuda::compiler {
@@ -80,12 +81,6 @@ bool is_thin(const Expr& left, const Expr& right) {
 Expr* private_product(Expr* x) {
   Expr* base = base_of(x);
   return !base->product_of.empty() && !base->is_shared ? base : nullptr;
-}
-
-Ints channels_last(const Ints& shape) {
-  Ints order = iota(std::ssize(shape));
-  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-  return concrete(dense_strides(to_shape(shape), order));
 }
 
 /// The heads that x repeats for each query head of a group, or x itself.
@@ -168,7 +163,8 @@ Expr* convolution(ExprGraph& graph, const Node& node, const std::vector<Expr*>& 
   const bool has_channels_last =
       is_widened || is_half(input.dtype) || (input.shape[1] > 1 && input.natural_strides[1] == 1);
   const auto layout = [&](const Ints& shape) {
-    return has_channels_last && shape.size() > 1 ? channels_last(shape) : strides_without_gaps(shape);
+    return has_channels_last && shape.size() > 1 ? concrete(channels_last_strides(to_shape(shape)))
+                                                 : strides_without_gaps(shape);
   };
   const Ints shape = concrete(node.results[0].tensor().shape());
   const Window result = graph.new_window(input.dtype, shape, layout(shape));

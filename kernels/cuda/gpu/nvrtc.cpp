@@ -26,9 +26,11 @@ struct Nvrtc {
     architectures.resize(count);
     nvrtcGetSupportedArchs(architectures.data());
     // NVRTC opens this library by its bare name, which finds a pip package's copy only if that is loaded already.
-    SharedLibrary(fmt::format("libnvrtc-builtins.so.{}.{}", major, minor), package);
-    // The version leaves out the patch level, and the size of the file stands in for it.
+    const std::string builtins = fmt::format("libnvrtc-builtins.so.{}.{}", major, minor);
     std::error_code ignored;
+    const std::filesystem::path beside = std::filesystem::path(library.path()).replace_filename(builtins);
+    SharedLibrary(std::filesystem::exists(beside, ignored) ? beside.string() : builtins, package);
+    // The version leaves out the patch level, and the size of the file stands in for it.
     identity = cache_key({fmt::format("{}.{} {}", major, minor, std::filesystem::file_size(library.path(), ignored)),
                           prelude(), enclosed("", kEntryName)});
   }

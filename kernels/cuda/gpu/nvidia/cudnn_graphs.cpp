@@ -248,7 +248,12 @@ std::shared_ptr<const LibraryCall> CudnnGraph::call(Machine& gpu, const EngineLi
       Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
       plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, shared.handle)
           .set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, config);
-      if (!plan.finalize()) continue;
+      try {
+        if (!plan.finalize()) continue;
+      } catch (const Error&) {
+        // An engine may fail to compile its kernel, and the next engine or primref's own kernel can still serve.
+        continue;
+      }
       auto call = std::make_shared<CudnnCall>(gpu, graph, plan, argument_ids_, constants_);
       if (call->workspace_bytes <= limits.most_workspace) return call;
     }

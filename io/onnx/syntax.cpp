@@ -180,6 +180,9 @@ std::string Encoder::initializer(const Ssa& value, int64_t bytes, const std::opt
   message.add_int64(TensorField::data_type, code_of(value.dtype));
   message.add_string(TensorField::name, names_.at(value.id));
   if (place) {
+    if (as_utf8(place->file) != place->file)
+      fail(ErrorKind::value, "the model cannot refer to its weights in '{}', since that name is not UTF-8",
+           as_utf8(place->file));
     add_entry(message, TensorField::external_data, "location", place->file);
     add_entry(message, TensorField::external_data, "offset", std::to_string(place->offset));
     add_entry(message, TensorField::external_data, "length", std::to_string(bytes));

@@ -176,7 +176,6 @@ Tensor as_parts(const Tensor& tensor) {
   return {real_dtype(tensor.dtype()), shape, contiguous_strides(shape), tensor.offset() * 2, tensor.storage()};
 }
 
-/// A complex product is a real one, in which each element of the right factor is a 2 by 2 matrix.
 template <class T>
 void multiply_complex(Builder& b, const Tensor& out, const Tensor& left, const Tensor& right) {
   const Tensor parts = as_parts(packed(b, right, right.dtype()));
@@ -184,15 +183,8 @@ void multiply_complex(Builder& b, const Tensor& out, const Tensor& left, const T
   const Shape shape = with_size(parts.shape(), parts.rank() - 2, parts.shape().end()[-2] * 2);
   const Tensor squares = backend().allocate_for(Tensor::fresh(parts.dtype(), shape));
   parallel_for(parts.numel().value() / width, 3 * width * sizeof(T), [&](Range rows) {
-    for (int64_t row = rows.begin; row < rows.end; ++row) {
-      const T* from = parts.data_as<T>() + row * width;
-      T* below = std::copy_n(from, width, squares.data_as<T>() + 2 * row * width);
-#pragma omp simd
-      for (int64_t j = 0; j < width; j += 2) {
-        below[j] = -from[j + 1];
-        below[j + 1] = from[j];
-      }
-    }
+    for (int64_t row = rows.begin; row < rows.end; ++row)
+      as_real_rows(squares.data_as<T>() + 2 * row * width, parts.data_as<T>() + row * width, width);
   });
   multiply<T>(b, {as_parts(out), as_parts(packed(b, left, left.dtype())), squares});
 }

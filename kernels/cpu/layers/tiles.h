@@ -28,6 +28,18 @@ struct Product {
 template <class T>
 void multiply_in_tiles(int64_t count, ProductSizes sizes, Update update, llvm::function_ref<Product<T>(int64_t)> nth);
 
+/// A complex product is a real one, in which each element of the right factor is a 2 by 2 matrix. This makes two rows
+/// of that factor from a complex row of `width` parts.
+template <class T>
+void as_real_rows(T* rows, const T* parts, int64_t width) {
+  T* below = std::copy_n(parts, width, rows);
+#pragma omp simd
+  for (int64_t j = 0; j < width; j += 2) {
+    below[j] = -parts[j + 1];
+    below[j + 1] = parts[j];
+  }
+}
+
 /// A matrix of a batch, or the only one.
 template <class T>
 Matrix<T> matrix_of(const Tensor& tensor, int64_t batch = 0) {

@@ -1,6 +1,7 @@
 #include "elimination.h"
 
 #include <cmath>
+#include <complex>
 
 #include "layers/tiles.h"
 #include "support/block_cache.h"
@@ -14,15 +15,79 @@ constexpr int64_t kSmall = 16;
 
 int64_t first_half(int64_t order) { return divide_up(order / 2, kSmall) * kSmall; }
 
+/// The rows of `to` are contiguous. So are the columns of `from`, if it is real.
 template <class T>
+void copy_matrix(Matrix<T> to, Matrix<const T> from, int64_t rows, int64_t columns) {
+  if constexpr (std::is_floating_point_v<T>) {
+    panel_loops<T>().transpose(to, from, rows, columns);
+  } else {
+    for (int64_t i = 0; i < rows; ++i) {
+      for (int64_t j = 0; j < columns; ++j) *to.at(i, j).data = *from.at(i, j).data;
+    }
+  }
+}
+
+template <class T>
+T conjugate(T x) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return x;
+  } else {
+    return std::conj(x);
+  }
+}
+
+/// The conjugate transpose of a matrix with contiguous rows. A complex one is copied into `room`.
+template <class T>
+Matrix<const T> adjoint(Matrix<T> a, int64_t rows, int64_t columns, std::vector<T>& room) {
+  if constexpr (std::is_floating_point_v<T>) return a.transposed().read_only();
+  room.resize(rows * columns);
+  for (int64_t i = 0; i < rows; ++i)
+    std::transform(a.at(i, 0).data, a.at(i, columns).data, &room[i * columns], conjugate<T>);
+  return {room.data(), 1, columns};
+}
+
+/// LAPACK ranks complex pivots by the sum of their parts' sizes.
+template <class T>
+auto rank_of(T x) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return std::fabs(x);
+  } else {
+    return std::fabs(x.real()) + std::fabs(x.imag());
+  }
+}
+
+template <std::floating_point T>
 void subtract_product(Matrix<T> out, Matrix<const T> left, Matrix<const T> right, ProductSizes sizes) {
   multiply_in_tiles<T>(1, sizes, Update::subtract, [&](int64_t /*batch*/) { return Product<T>{out, left, right}; });
+}
+
+template <class T>
+void subtract_product(Matrix<std::complex<T>> out, Matrix<const std::complex<T>> left,
+                      Matrix<const std::complex<T>> right, ProductSizes sizes) {
+  const ProductSizes real{sizes.rows, 2 * sizes.depth, 2 * sizes.columns};
+  const Scratch<std::complex<T>> rows(sizes.rows * sizes.depth);
+  copy_matrix({rows.data(), sizes.depth, 1}, left, sizes.rows, sizes.depth);
+  const Scratch<T> squares(real.depth * real.columns);
+  for (int64_t k = 0; k < sizes.depth; ++k)
+    as_real_rows(&squares[2 * k * real.columns], reinterpret_cast<const T*>(right.at(k, 0).data), real.columns);
+  subtract_product<T>({reinterpret_cast<T*>(out.data), 2 * out.row_stride, 1},
+                      {reinterpret_cast<const T*>(rows.data()), real.depth, 1}, {squares.data(), real.columns, 1},
+                      real);
 }
 
 template <class T>
 void subtract_multiple(T* line, const T* other, T factor, int64_t count) {
 #pragma omp simd
   for (int64_t i = 0; i < count; ++i) line[i] -= factor * other[i];
+}
+
+/// The operator of `std::complex` tests each product for NaN, which keeps a loop out of vectors.
+template <class T>
+void subtract_multiple(std::complex<T>* line, const std::complex<T>* other, std::complex<T> factor, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) {
+    line[i] -= std::complex(factor.real() * other[i].real() - factor.imag() * other[i].imag(),
+                            factor.real() * other[i].imag() + factor.imag() * other[i].real());
+  }
 }
 
 template <class T>
@@ -43,10 +108,11 @@ template <class T>
 bool factor_cholesky_small(Matrix<T> a, int64_t order) {
   for (int64_t k = 0; k < order; ++k) {
     T* row = a.at(k, 0).data;
-    if (!(row[k] > 0)) return false;
-    row[k] = std::sqrt(row[k]);
-    for (int64_t j = k + 1; j < order; ++j) row[j] /= row[k];
-    for (int64_t i = k + 1; i < order; ++i) subtract_multiple(a.at(i, i).data, row + i, row[i], order - i);
+    if (!(std::real(row[k]) > 0)) return false;
+    const auto root = std::sqrt(std::real(row[k]));
+    row[k] = root;
+    for (int64_t j = k + 1; j < order; ++j) row[j] /= root;
+    for (int64_t i = k + 1; i < order; ++i) subtract_multiple(a.at(i, i).data, row + i, conjugate(row[i]), order - i);
   }
   return true;
 }
@@ -57,16 +123,16 @@ void factor_strip(T* strip, int64_t rows, int64_t columns, int32_t* pivots) {
   for (int64_t k = 0; k < columns; ++k) {
     T* column = strip + k * rows;
     int64_t best = k;
-    T largest = std::fabs(column[k]);
+    auto largest = rank_of(column[k]);
     for (int64_t i = k + 1; i < rows && !std::isnan(largest); ++i) {
-      if (!(std::fabs(column[i]) <= largest)) [[unlikely]] {
-        largest = std::fabs(column[i]);
+      if (!(rank_of(column[i]) <= largest)) [[unlikely]] {
+        largest = rank_of(column[i]);
         best = i;
       }
     }
     pivots[k] = static_cast<int32_t>(best);
     for (int64_t j = 0; j < columns; ++j) std::swap(strip[j * rows + k], strip[j * rows + best]);
-    if (column[k] != 0) divide(column + k + 1, column[k], rows - k - 1);
+    if (column[k] != T()) divide(column + k + 1, column[k], rows - k - 1);
     for (int64_t j = k + 1; j < columns; ++j)
       subtract_multiple(strip + j * rows + k + 1, column + k + 1, strip[j * rows + k], rows - k - 1);
   }
@@ -94,17 +160,16 @@ struct Elimination {
   }
 
   void factor_small(Range own) const {
-    const auto transpose = panel_loops<T>().transpose;
     const int64_t height = rows - own.begin;
     const Matrix<T> corner = a.at(own.begin, own.begin);
-    transpose({strip, height, 1}, corner.transposed().read_only(), own.size(), height);
+    copy_matrix({strip, height, 1}, corner.transposed().read_only(), own.size(), height);
     widest<T, factor_strip<T>>()(strip, height, own.size(), pivots + own.begin);
     for (int64_t k = own.begin; k < own.end; ++k) {
       const int64_t other = own.begin + pivots[k];
       if (other != k) std::swap_ranges(a.at(k, 0).data, a.at(k, columns).data, a.at(other, 0).data);
       pivots[k] = static_cast<int32_t>(other + 1);
     }
-    transpose(corner, {strip, 1, height}, height, own.size());
+    copy_matrix(corner, {strip, 1, height}, height, own.size());
   }
 
   Matrix<T> a;
@@ -141,9 +206,10 @@ bool factor_cholesky(Matrix<T> a, int64_t order) {
   const int64_t half = first_half(order);
   const int64_t rest = order - half;
   if (!factor_cholesky(a, half)) return false;
-  substitute(a.transposed().read_only(), {}, a.at(0, half), half, rest);
-  const Matrix<const T> done = a.at(0, half).read_only();
-  subtract_product(a.at(half, half), done.transposed(), done, {rest, half, rest});
+  std::vector<T> room;
+  const Matrix<T> done = a.at(0, half);
+  substitute(adjoint(a, half, half, room), {}, done, half, rest);
+  subtract_product(a.at(half, half), adjoint(done, half, rest, room), done.read_only(), {rest, half, rest});
   return factor_cholesky(a.at(half, half), rest);
 }
 
@@ -155,16 +221,22 @@ int32_t factor_lu(Matrix<T> a, int64_t rows, int64_t columns, int32_t* pivots) {
   elimination.factor({0, steps});
   if (steps < columns) elimination.eliminate({0, steps}, columns);
   for (int32_t k = 0; k < steps; ++k) {
-    if (*a.at(k, k).data == 0) return k + 1;
+    if (*a.at(k, k).data == T()) return k + 1;
   }
   return 0;
 }
 
 template void substitute(Matrix<const float>, Triangle, Matrix<float>, int64_t, int64_t);
-template void substitute(Matrix<const double>, Triangle, Matrix<double>, int64_t, int64_t);
 template bool factor_cholesky(Matrix<float>, int64_t);
-template bool factor_cholesky(Matrix<double>, int64_t);
 template int32_t factor_lu(Matrix<float>, int64_t, int64_t, int32_t*);
+template void substitute(Matrix<const double>, Triangle, Matrix<double>, int64_t, int64_t);
+template bool factor_cholesky(Matrix<double>, int64_t);
 template int32_t factor_lu(Matrix<double>, int64_t, int64_t, int32_t*);
+template void substitute(Matrix<const std::complex<float>>, Triangle, Matrix<std::complex<float>>, int64_t, int64_t);
+template bool factor_cholesky(Matrix<std::complex<float>>, int64_t);
+template int32_t factor_lu(Matrix<std::complex<float>>, int64_t, int64_t, int32_t*);
+template void substitute(Matrix<const std::complex<double>>, Triangle, Matrix<std::complex<double>>, int64_t, int64_t);
+template bool factor_cholesky(Matrix<std::complex<double>>, int64_t);
+template int32_t factor_lu(Matrix<std::complex<double>>, int64_t, int64_t, int32_t*);
 
 }  // namespace primref::cpu

@@ -1,5 +1,6 @@
-// Triangular solves and factorizations of one matrix, for float and double. Each halves its matrix until the parts are
-// small, so nearly all of the work is matrix products. The rows of what they write are contiguous.
+// Triangular solves and factorizations of one matrix, for float and double, real or `std::complex`. Each halves its
+// matrix until the parts are small, so nearly all of the work is matrix products. The rows of what they write are
+// contiguous.
 #pragma once
 
 #include "simd/panels.h"

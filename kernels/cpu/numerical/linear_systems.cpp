@@ -1,8 +1,9 @@
-// The factorizations and solvers of real matrices. Where one fails, its rule words the refusal or gives the values.
+// The factorizations and solvers. Where one fails, its rule words the refusal or gives the values.
 #include <primref/prims/prims.h>
 #include <primref/prims/rewrite.h>
 
 #include <atomic>
+#include <complex>
 
 #include "elimination.h"
 #include "kernels.h"
@@ -38,6 +39,8 @@ void for_each_matrix(const Tensor& matrices, Work work) {
       for (int64_t i = some.begin; i < some.end; ++i) work(i, Matrix<T>{first + i * rows * columns, columns, 1});
     });
   };
+  if (matrices.dtype() == DType::complex64) return run(matrices.data_as<std::complex<float>>());
+  if (matrices.dtype() == DType::complex128) return run(matrices.data_as<std::complex<double>>());
   matrices.dtype() == DType::float32 ? run(matrices.data_as<float>()) : run(matrices.data_as<double>());
 }
 
@@ -105,18 +108,16 @@ void lu_solve_kernel(Call& call, Builder& b, const Result& out, const Tensor& lu
   copy_(b, out, solutions);
 }
 
-bool has_real_matrices(const Call& call) { return is_floating(call.args[0].tensor().dtype()) && has_elements(call); }
-
 bool solves_plainly(const Call& call) {
-  return has_real_matrices(call) && unpack<bool>(call.named("left")) && !unpack<bool>(call.named("adjoint"));
+  return has_elements(call) && unpack<bool>(call.named("left")) && !unpack<bool>(call.named("adjoint"));
 }
 
 }  // namespace
 
 void add_linear_systems(AddKernel add) {
-  add("linalg_cholesky_ex", {.run = cholesky_kernel, .accepts = has_real_matrices});
-  add("linalg_lu_factor_ex", {.run = lu_kernel, .accepts = has_real_matrices});
-  add("linalg_solve_triangular", {.run = triangular_kernel, .accepts = has_real_matrices});
+  add("linalg_cholesky_ex", {.run = cholesky_kernel, .accepts = has_elements});
+  add("linalg_lu_factor_ex", {.run = lu_kernel, .accepts = has_elements});
+  add("linalg_solve_triangular", {.run = triangular_kernel, .accepts = has_elements});
   add("linalg_lu_solve", {.run = lu_solve_kernel, .accepts = solves_plainly});
 }
 

@@ -20,7 +20,8 @@ TEST_CASE("cpu: Fourier transforms of every kind of length", "[cpu]") {
 
 TEST_CASE("cpu: factorizations and solvers agree with their rules", "[cpu]") {
   Inputs in;
-  for (const auto& [dtype, tolerance] : {std::pair(float32, 1e-3), std::pair(float64, 1e-11)}) {
+  for (const auto& [dtype, tolerance] : {std::pair(float32, 1e-3), std::pair(float64, 1e-11),
+                                         std::pair(complex64, 1e-3), std::pair(complex128, 1e-11)}) {
     for (const Ints& shape : {Ints{2, 5, 5}, Ints{37, 37}}) {
       const int64_t order = shape.back();
       const Tensor a = in.fractions(dtype, shape);

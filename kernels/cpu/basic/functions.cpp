@@ -1,7 +1,6 @@
 // Functions of one element.
 #include "maps.h"
 #include "simd/bounded_curves.h"
-#include "support/packed.h"
 
 namespace primref::cpu {
 namespace {
@@ -90,12 +89,32 @@ void add_functions(AddKernel add) {
   add_curve("erf", {.floats = Curve::erf}, []<std::floating_point T>(T x) { return functors::erf(x); });
   add_curve("log", {.bounded_floats = log, .doubles = log}, []<Inexact T>(T x) { return functors::log(x); });
   add_curve("log1p", {.bounded_floats = log1p, .doubles = log1p}, []<Inexact T>(T x) { return functors::log1p(x); });
-  for (const auto& [name, curve] : {std::pair("log2", log2), std::pair("log10", log10)}) {
-    const auto run = [curve = curve](const Result& out, const Tensor& self) { map_bounded<float>(curve, out, self); };
-    add(name, {.run = run, .accepts = works_in_float32});
-  }
   add_curve("sin", {.bounded_floats = sin, .doubles = sin}, []<Inexact T>(T x) { return functors::sin(x); });
   add_curve("cos", {.bounded_floats = cos, .doubles = cos}, []<Inexact T>(T x) { return functors::cos(x); });
+
+  // The rules of these refs take several functions each. They still serve complex numbers.
+  const auto add_ref = [&](std::string_view name, BoundedCurve curve, bool (*accepts)(const Call&) = gives_floats) {
+    const auto run = [curve](Builder& b, const Result& out, const Value& self) {
+      (out.dtype() == DType::float64 ? map_bounded<double> : map_bounded<float>)(curve, out,
+                                                                                 operand_in(b, self, out.dtype()));
+    };
+    add(name, {.run = run, .accepts = accepts});
+  };
+  const auto gives_narrow_floats = [](const Call& call) {
+    return gives_floats(call) && call.result().dtype() != DType::float64;
+  };
+  add_ref("exp2", exp2, gives_narrow_floats);
+  add_ref("log2", log2, gives_narrow_floats);
+  add_ref("log10", log10, gives_narrow_floats);
+  add_ref("tan", tan);
+  add_ref("asin", asin);
+  add_ref("acos", acos);
+  add_ref("atan", atan);
+  add_ref("sinh", sinh);
+  add_ref("cosh", cosh);
+  add_ref("asinh", asinh);
+  add_ref("acosh", acosh);
+  add_ref("atanh", atanh);
 }
 
 }  // namespace primref::cpu

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <utility>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "simd/bounded_curves.cpp"
@@ -17,96 +18,74 @@ HWY_BEFORE_NAMESPACE();
 namespace primref::cpu::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
-// Each function says where its vector form holds. `Wide` is the type in which that form is computed.
-
-template <class T>
-struct Exponential {
-  using Wide = T;
-  template <class D, class V>
-  static HWY_INLINE auto holds(D d, V x, V /*y*/) {
-    return hn::Lt(hn::Abs(x), hn::Set(d, 700));
-  }
-  template <class D, class V>
-  static HWY_INLINE V of(D d, V x, V /*y*/) {
-    return hn::Exp(d, x);
-  }
-  static T plain(T x, T /*y*/) { return std::exp(x); }
-};
+using enum BoundedCurve;
 
 template <class D, class V>
 HWY_INLINE auto is_above(D d, V x, hn::TFromD<D> bound) {
   return hn::And(hn::Gt(x, hn::Set(d, bound)), hn::Lt(x, hn::Set(d, std::numeric_limits<hn::TFromD<D>>::max())));
 }
 
-template <class T>
-struct Logarithm {
-  using Wide = T;
+// Each function says where its vector form holds. `Wide` is the type in which that form is computed.
+
+template <BoundedCurve kCurve, class T>
+struct Unary {
+  static constexpr bool kIsCircular = kCurve == sin || kCurve == cos || kCurve == tan;
+  /// In double, a power of the base gives a result that rounds to a whole number.
+  static constexpr bool kHasBase = kCurve == exp2 || kCurve == log2 || kCurve == log10;
+  using Wide = std::conditional_t<kIsCircular || kHasBase, double, T>;
+
   template <class D, class V>
   static HWY_INLINE auto holds(D d, V x, V /*y*/) {
-    return is_above(d, x, std::numeric_limits<T>::min());
+    const auto is_within = [&](Wide bound) HWY_ATTR { return hn::Lt(hn::Abs(x), hn::Set(d, bound)); };
+    if constexpr (kIsCircular) {
+      // The vector form would lose the sign of a zero.
+      return hn::And(hn::Ne(x, hn::Zero(d)), is_within(39'000));
+    } else if constexpr (kCurve == exp || kCurve == sinh || kCurve == cosh || kCurve == exp2) {
+      return is_within(std::is_same_v<T, float> ? 87 : 700);
+    } else if constexpr (kCurve == asin || kCurve == acos || kCurve == atanh) {
+      return is_within(1);
+    } else if constexpr (kCurve == log || kHasBase) {
+      return is_above(d, x, std::numeric_limits<Wide>::min());
+    } else if constexpr (kCurve == log1p || kCurve == acosh) {
+      return is_above(d, x, kCurve == acosh ? 1 : -1);
+    } else {
+      return hn::IsFinite(x);
+    }
   }
-  template <class D, class V>
-  static HWY_INLINE V of(D d, V x, V /*y*/) {
-    return hn::Log(d, x);
-  }
-  static T plain(T x, T /*y*/) { return std::log(x); }
-};
 
-/// In double, a power of the base gives a result that rounds to a whole number.
-template <int kBase>
-struct LogarithmToBase {
-  using Wide = double;
-  template <class D, class V>
-  static HWY_INLINE auto holds(D d, V x, V /*y*/) {
-    return is_above(d, x, 0);
-  }
   template <class D, class V>
   static HWY_INLINE V of(D d, V x, V /*y*/) {
-    return hn::Mul(hn::Log(d, x), hn::Set(d, kBase == 2 ? std::numbers::log2e : std::numbers::log10e));
+    if constexpr (kCurve == exp) return hn::Exp(d, x);
+    if constexpr (kCurve == exp2) return hn::Exp(d, hn::Mul(x, hn::Set(d, std::numbers::ln2)));
+    if constexpr (kCurve == log) return hn::Log(d, x);
+    if constexpr (kCurve == log2) return hn::Mul(hn::Log(d, x), hn::Set(d, std::numbers::log2e));
+    if constexpr (kCurve == log10) return hn::Mul(hn::Log(d, x), hn::Set(d, std::numbers::log10e));
+    if constexpr (kCurve == log1p) return hn::Log1p(d, x);
+    if constexpr (kCurve == sin) return hn::Sin(d, x);
+    if constexpr (kCurve == cos) return hn::Cos(d, x);
+    if constexpr (kCurve == tan) return hn::Div(hn::Sin(d, x), hn::Cos(d, x));
+    if constexpr (kCurve == asin) return hn::Asin(d, x);
+    if constexpr (kCurve == acos) return hn::Acos(d, x);
+    if constexpr (kCurve == atan) return hn::Atan(d, x);
+    if constexpr (kCurve == sinh) return hn::Sinh(d, x);
+    if constexpr (kCurve == tanh) return hn::Tanh(d, x);
+    if constexpr (kCurve == asinh) return hn::Asinh(d, x);
+    if constexpr (kCurve == acosh) return hn::Acosh(d, x);
+    if constexpr (kCurve == atanh) return hn::Atanh(d, x);
+    if constexpr (kCurve == cosh) {
+      const V half = hn::Set(d, 0.5);
+      const V rising = hn::Exp(d, hn::Abs(x));
+      return hn::Add(hn::Mul(half, rising), hn::Div(half, rising));
+    }
   }
-  static float plain(float x, float /*y*/) { return std::log(x); }
-};
 
-template <class T>
-struct LogarithmPastOne {
-  using Wide = T;
-  template <class D, class V>
-  static HWY_INLINE auto holds(D d, V x, V /*y*/) {
-    return is_above(d, x, -1);
+  static T plain(T x, T /*y*/) {
+    // In the order of `BoundedCurve`.
+    static constexpr std::array<double (*)(double), 18> kFunctions{
+        std::exp,  std::exp2, std::log,  std::log2, std::log10, std::log1p, std::sin,   std::cos,   std::tan,
+        std::asin, std::acos, std::atan, std::sinh, std::cosh,  std::tanh,  std::asinh, std::acosh, std::atanh};
+    return static_cast<T>(kFunctions[static_cast<size_t>(kCurve)](x));
   }
-  template <class D, class V>
-  static HWY_INLINE V of(D d, V x, V /*y*/) {
-    return hn::Log1p(d, x);
-  }
-  static T plain(T x, T /*y*/) { return std::log1p(x); }
-};
-
-template <class T, bool kIsSine>
-struct Wave {
-  using Wide = double;
-  template <class D, class V>
-  static HWY_INLINE auto holds(D d, V x, V /*y*/) {
-    // The vector form would lose the sign of a zero.
-    return hn::And(hn::Ne(x, hn::Zero(d)), hn::Lt(hn::Abs(x), hn::Set(d, 39'000)));
-  }
-  template <class D, class V>
-  static HWY_INLINE V of(D d, V x, V /*y*/) {
-    return kIsSine ? hn::Sin(d, x) : hn::Cos(d, x);
-  }
-  static T plain(T x, T /*y*/) { return kIsSine ? std::sin(x) : std::cos(x); }
-};
-
-struct HyperbolicTangent {
-  using Wide = double;
-  template <class D, class V>
-  static HWY_INLINE auto holds(D /*d*/, V x, V /*y*/) {
-    return hn::IsFinite(x);
-  }
-  template <class D, class V>
-  static HWY_INLINE V of(D d, V x, V /*y*/) {
-    return hn::Tanh(d, x);
-  }
-  static double plain(double x, double /*y*/) { return std::tanh(x); }
 };
 
 struct Power {
@@ -183,24 +162,20 @@ void map(T* out, const T* x, const T* y, bool y_repeats, int64_t count) {
   }
 }
 
+template <class T, size_t... kCurves>
+void apply_to_each(BoundedCurve curve, T* out, const T* x, int64_t count, std::index_sequence<kCurves...> /*all*/) {
+  constexpr std::array kLoops{map<Unary<static_cast<BoundedCurve>(kCurves), T>, T>...};
+  if (count > 0) kLoops[static_cast<size_t>(curve)](out, x, x, true, count);
+}
+
+using UnaryCurves = std::make_index_sequence<static_cast<size_t>(pow)>;
+
 void apply_to_floats(BoundedCurve curve, float* out, const float* x, int64_t count) {
-  const auto loop = curve == BoundedCurve::log     ? map<Logarithm<float>, float>
-                    : curve == BoundedCurve::log1p ? map<LogarithmPastOne<float>, float>
-                    : curve == BoundedCurve::log2  ? map<LogarithmToBase<2>, float>
-                    : curve == BoundedCurve::log10 ? map<LogarithmToBase<10>, float>
-                    : curve == BoundedCurve::sin   ? map<Wave<float, true>, float>
-                                                   : map<Wave<float, false>, float>;
-  if (count > 0) loop(out, x, x, true, count);
+  apply_to_each(curve, out, x, count, UnaryCurves());
 }
 
 void apply_to_doubles(BoundedCurve curve, double* out, const double* x, int64_t count) {
-  const auto loop = curve == BoundedCurve::exp    ? map<Exponential<double>, double>
-                    : curve == BoundedCurve::tanh ? map<HyperbolicTangent, double>
-                    : curve == BoundedCurve::sin  ? map<Wave<double, true>, double>
-                    : curve == BoundedCurve::cos  ? map<Wave<double, false>, double>
-                    : curve == BoundedCurve::log  ? map<Logarithm<double>, double>
-                                                  : map<LogarithmPastOne<double>, double>;
-  if (count > 0) loop(out, x, x, true, count);
+  apply_to_each(curve, out, x, count, UnaryCurves());
 }
 
 void apply_to_pairs(BoundedCurve curve, float* out, const float* x, const float* y, bool y_repeats, int64_t count) {

@@ -5,15 +5,35 @@
 
 namespace primref::cpu {
 
-enum class BoundedCurve : uint8_t { exp, log, log2, log10, log1p, sin, cos, tanh, pow, atan2 };
+enum class BoundedCurve : uint8_t {
+  exp,
+  exp2,
+  log,
+  log2,
+  log10,
+  log1p,
+  sin,
+  cos,
+  tan,
+  asin,
+  acos,
+  atan,
+  sinh,
+  cosh,
+  tanh,
+  asinh,
+  acosh,
+  atanh,
+  // These two take a pair.
+  pow,
+  atan2,
+};
 
 // `out` may be an operand. A result depends on its own elements alone.
 
-/// A logarithm, `sin` or `cos`.
 void apply_curve(BoundedCurve curve, float* out, const float* x, int64_t count);
-/// `exp`, `log`, `log1p`, `sin`, `cos` or `tanh`.
+/// Not `exp2`, `log2` or `log10`, which are exact at the base's powers only where a wider type computes them.
 void apply_curve(BoundedCurve curve, double* out, const double* x, int64_t count);
-/// `pow` or `atan2`.
 void apply_curve(BoundedCurve curve, float* out, const float* x, const float* y, bool y_repeats, int64_t count);
 
 }  // namespace primref::cpu

@@ -74,8 +74,37 @@ TEST_CASE("cpu: rounding and bounds, also in place", "[cpu]") {
 TEST_CASE("cpu: odd functions keep the sign of a zero", "[cpu]") {
   Inputs in;
   for (const DType dtype : {float32, float64}) {
-    for (const char* op : {"sin", "tanh", "log1p", "round", "ceil"})
+    for (const char* op : {"sin", "tan", "asin", "atan", "sinh", "tanh", "asinh", "atanh", "log1p", "round", "ceil"})
       check_exact(op, {full(in.b, Size(19), -0.0, dtype)});
+  }
+}
+
+TEST_CASE("cpu: circular and hyperbolic functions stay within a few ulps of the C library's", "[cpu]") {
+  using Function = long double (*)(long double);
+  const std::vector<std::pair<const char*, Function>> functions{
+      {"exp2", std::exp2}, {"tan", std::tan},   {"asin", std::asin},   {"acos", std::acos},   {"atan", std::atan},
+      {"sinh", std::sinh}, {"cosh", std::cosh}, {"asinh", std::asinh}, {"acosh", std::acosh}, {"atanh", std::atanh}};
+  Inputs in;
+  // Numbers of every size, and those on both sides of 1.
+  const Tensor sizes = in.b("exp", {in.b("arange.start_step", {-100.0, 88.0, 0.37, float64})});
+  const Tensor positive = cat(in.b, {sizes, add(in.b, sizes, 1), in.b("rsub.Scalar", {sizes, 1})}, 0);
+  const Tensor all = cat(in.b, {positive, mul(in.b, positive, -1), in.special_values(float64, {200})}, 0);
+  for (const auto& [dtype, ulp] : {std::pair(float32, 0x1p-23), std::pair(float64, 0x1p-52)}) {
+    const Tensor x = cast(in.b, all, dtype);
+    const std::vector<double> operands = values_of<double>(x);
+    in_each_setting([&, dtype = dtype, ulp = ulp](Builder& b) {
+      for (const auto& [op, function] : functions) {
+        const std::vector<double> actual = values_of<double>(b(op, {x}));
+        for (size_t i = 0; i < actual.size(); ++i) {
+          const auto exact = static_cast<double>(function(operands[i]));
+          const double wanted = dtype == float32 ? static_cast<float>(exact) : exact;
+          const bool is_same = actual[i] == wanted || (std::isnan(actual[i]) && std::isnan(wanted));
+          if (!is_same &&
+              !(std::isfinite(wanted) && std::fabs(actual[i] - wanted) <= 4 * ulp * std::fabs(wanted) + 0x1p-149))
+            FAIL(fmt::format("{}({}) in {} is {}, not {}", op, operands[i], dtype, actual[i], wanted));
+        }
+      }
+    });
   }
 }
 

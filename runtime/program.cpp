@@ -12,6 +12,9 @@
 namespace primref {
 namespace {
 
+/// A layer is followed by a norm, a residual and an activation at most.
+constexpr size_t kMostFollowers = 3;
+
 /// A range check fails in the words of the op that it came from.
 void run_range_check(const Node& node, bool is_direct, const Frame& frame, EagerBuilder& builder) {
   const Tensor index = frame.resolve(node.range_check->index).tensor();
@@ -122,13 +125,14 @@ class Program::Run : public EagerBuilder {
   }
 
   void run_nodes() {
-    size_t planned_until = 0;
+    size_t done_until = 0;
     for (size_t i = 0; i < nodes_.size(); ++i) {
-      if (!stretches_.empty() && stretches_.front()->begin == i) planned_until = run_next_stretch();
+      if (!stretches_.empty() && stretches_.front()->begin == i) done_until = run_next_stretch();
       const Schedule::Step& step = program_.schedule_.steps[i];
       if (step.is_skipped || (!chains_.empty() && chains_[i].is_put_off)) continue;
+      if (i >= done_until && step.has_follower) done_until = run_with_followers(i);
       try {
-        if (i >= planned_until) !chains_.empty() && chains_[i].chain ? run_together(*chains_[i].chain) : run_alone(i);
+        if (i >= done_until) !chains_.empty() && chains_[i].chain ? run_together(*chains_[i].chain) : run_alone(i);
       } catch (const Error& error) {
         if (error.is_refusal()) refuse_earlier(i);
         throw;
@@ -172,6 +176,33 @@ class Program::Run : public EagerBuilder {
     const bool has_run =
         with_listener([&](Plan::Listener listener) { return stretch.run(frame, backend(), fusion, listener); });
     return has_run ? stretch.end : stretch.begin;
+  }
+
+  /// Returns the position up to which the nodes are done.
+  size_t run_with_followers(size_t first) {
+    if (!fusion.is_on || context_.observer || !backend().takes_followers(*nodes_[first].op)) return first;
+    const Clock::time_point start = start_timing();
+    const auto is_chained = [&](size_t i) { return !chains_.empty() && (chains_[i].is_put_off || chains_[i].chain); };
+    llvm::SmallVector<Call, kMostFollowers + 1> calls;
+    for (size_t i = first; calls.size() <= kMostFollowers && !is_chained(i); ++i) {
+      Args args;
+      for (const Value& arg : nodes_[i].args) {
+        const bool is_pending = arg.get_if<Tensor>() != nullptr && !frame.has(arg.tensor());
+        args.push_back(is_pending ? arg : frame.resolve(arg));
+      }
+      calls.emplace_back(*this, *nodes_[i].op, std::move(args), nodes_[i].results);
+      if (!program_.schedule_.steps[i].has_follower) break;
+    }
+    const size_t count = calls.size() > 1 ? backend().run_with_followers(calls) : 0;
+    if (count == 0) return first;
+    const Tensor& result = calls[count - 1].result();
+    frame.bind(nodes_[first + count - 1].results.front(), result);
+    if (context_.profiler) {
+      Cost cost{.result_bytes = result.bytes_needed()};
+      for (size_t i = first; i < first + count; ++i) cost.nodes.push_back(&nodes_[i]);
+      report(std::move(cost), start);
+    }
+    return first + count;
   }
 
   void run_alone(size_t position) {

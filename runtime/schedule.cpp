@@ -43,6 +43,25 @@ bool starts_with_copy(const Op& op) {
   return op.form == Op::Form::functional || &op == &aten().clone || op.writes_through_view != nullptr;
 }
 
+/// `frees` are the values that each of the two nodes is the last to use.
+bool is_follower(const Node& node, llvm::ArrayRef<const void*> frees, const Node& next,
+                 llvm::ArrayRef<const void*> next_frees) {
+  const Tensor* result = node.result_if();
+  const Tensor* next_result = next.result_if();
+  if (result == nullptr || next_result == nullptr || !llvm::is_contained(next_frees, result->id())) return false;
+  const bool keeps_layout = result->dtype() == next_result->dtype() && same(result->shape(), next_result->shape()) &&
+                            same(result->strides(), next_result->strides());
+  if (!keeps_layout) return false;
+  const auto has_other_result = [](const Node& one, llvm::ArrayRef<const void*> unread) {
+    return one.any_result([&](const Tensor& other) {
+      return other.id() != one.result().id() && !llvm::is_contained(unread, other.id());
+    });
+  };
+  bool writes_another = false;
+  effects_of(next).for_each_changed([&](const Tensor& target) { writes_another |= target.id() != result->id(); });
+  return !writes_another && !has_other_result(node, frees) && !has_other_result(next, next_frees);
+}
+
 }  // namespace
 
 Schedule::Schedule(const Graph& graph, bool is_region) : steps(graph.nodes.size()) {
@@ -127,6 +146,7 @@ Schedule::Schedule(const Graph& graph, bool is_region) : steps(graph.nodes.size(
     };
     for (const Value& result : node.results) result.for_each_tensor(use);
     step.is_direct_check ? use(node.range_check->index) : node.for_each_operand(use);
+    step.has_follower = i + 1 < steps.size() && is_follower(node, step.frees, graph.nodes[i + 1], steps[i + 1].frees);
   }
   llvm::sort(writes, [](const Write& a, const Write& b) { return a.node < b.node; });
 }

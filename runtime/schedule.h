@@ -18,6 +18,8 @@ struct Schedule {
     /// If the donated argument is an input of a region, the input's position. The memory is reused only if the region's
     /// caller has given it up.
     std::optional<size_t> donated_input;
+    /// Only the next node reads the result, and gives one of the same layout. It writes nothing but that result.
+    bool has_follower = false;
     /// The values of which this is the last use.
     llvm::SmallVector<const void*, 2> frees;
   };

@@ -43,6 +43,10 @@ class CpuBackend : public Backend {
     return &call.op == &lstm_ ? run_lstm(call) : chained_rules_->run(call, fusion);
   }
 
+  bool takes_followers(const Op& op) const override { return is_convolution(op); }
+
+  size_t run_with_followers(llvm::MutableArrayRef<Call> calls) override { return convolve_with_followers(calls); }
+
   bool in_range(const Tensor& index, int64_t low, int64_t high) override {
     const bool is_usual = index.dtype() == DType::int32 || index.dtype() == DType::int64;
     if (!is_usual || high <= low || same(index.numel(), 0)) return Backend::in_range(index, low, high);

@@ -74,6 +74,10 @@ std::optional<int64_t> scatter_in_blocks(const Chain& chain, int64_t block_bytes
 /// For `lstm.input`. See `Backend::run_fused`.
 bool run_lstm(Call& call);
 
+/// See `Backend::takes_followers` and `Backend::run_with_followers`.
+bool is_convolution(const Op& op);
+size_t convolve_with_followers(llvm::MutableArrayRef<Call> calls);
+
 /// See `Backend::add_gathered`.
 bool add_gathered_rows(const Tensor& self, const Tensor& to, const Tensor& table, const Tensor& from);
 

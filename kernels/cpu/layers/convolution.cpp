@@ -1,7 +1,9 @@
 // Convolution as a matrix product of the filters with the input's grids.
 #include <llvm/Support/MathExtras.h>
 #include <primref/prims/prims.h>
+#include <primref/refs/refs.h>
 
+#include "epilogue.h"
 #include "kernels.h"
 #include "support/block_cache.h"
 #include "support/packed.h"
@@ -24,8 +26,9 @@ constexpr int64_t kVector = 16;
 template <class T>
 class Convolver {
  public:
-  Convolver(const Convolution& c, const Axes& axes, const Tensor& out)
+  Convolver(const Convolution& c, const Axes& axes, const Tensor& out, const Epilogue<T>& epilogue)
       : c_(c),
+        epilogue_(epilogue),
         out_(out.data_as<T>()),
         grid_(axes),
         groups_(out.size(0).value() * c.groups),
@@ -60,12 +63,30 @@ class Convolver {
   const T* biases(int64_t group, int64_t filter) const {
     return c_.bias ? c_.bias.data_as<T>() + group % c_.groups * filters_ + filter : nullptr;
   }
-  T* results(int64_t group, int64_t filter) const { return out_ + (group * filters_ + filter) * outputs_; }
+
+  /// Stores sums of a group's filter, from one of its outputs on. Each row belongs to the next filter, or else, with
+  /// `line`, starts that many outputs later.
+  void store(int64_t group, int64_t filter, int64_t output, Matrix<const T> sums, int64_t rows, int64_t columns,
+             std::optional<int64_t> line = std::nullopt) const {
+    static constexpr Affine<T> kIdentity;
+    const int64_t first = (group * filters_ + filter) * outputs_ + output;
+    const bool has_maps = !epilogue_.maps.empty();
+    store_({{out_ + first, line.value_or(outputs_), 1},
+            sums,
+            rows,
+            columns,
+            has_maps ? &epilogue_.maps[group % c_.groups * filters_ + filter] : &kIdentity,
+            has_maps && !line ? 1 : 0,
+            residual_ != nullptr ? residual_ + first : nullptr,
+            epilogue_.low,
+            epilogue_.high});
+  }
 
   /// Depthwise convolutions, and their like. A thread keeps the grids of one group in its cache.
   void filter_by_filter() const {
     const int64_t room = channels_ * grid_.size() + loops_.width;
     const int64_t positions = grid_.positions();
+    const std::vector<Grid::Slice> slices = grid_.slices();
     const int64_t parts = std::min(tiles_for(threads_), groups_);
     run_tasks(parts, threads_, [&](int64_t part) {
       const Scratch<T> grids(room);
@@ -78,7 +99,10 @@ class Convolver {
         for (int64_t filter = 0; filter < filters_; ++filter) {
           loops_.combine(values.data(), c_.bias ? *biases(group, filter) : 0, weights(group, filter), grids.data(),
                          offsets_.data(), depth_, positions);
-          grid_.drop_gaps(results(group, filter), values.data());
+          for (const Grid::Slice& slice : slices) {
+            store(group, filter, slice.output, {&values[slice.position], slice.pitch, 1}, slice.lines, slice.count,
+                  slice.count);
+          }
         }
       }
     });
@@ -122,20 +146,17 @@ class Convolver {
   void by_positions(const T* grids) const {
     const int64_t positions = grid_.positions();
     const int64_t across = divide_up(positions, loops_.width);
-    const bool has_gaps = grid_.has_gaps();
     for_each_tile(groups_ * across, panel_size(), [&](int64_t which, Range filters, T* panel) {
       const int64_t group = which / across;
       const Range columns = Range{which % across, which % across + 1}.scaled(loops_.width, positions);
       const T* first = grids + group * channels_ * grid_.size() + columns.begin;
-      const Matrix<T> out{results(group, filters.begin), outputs_, 1};
-      const Matrix<T> tile = has_gaps ? Matrix<T>{panel + panel_size(), loops_.width, 1} : out.at(0, columns.begin);
+      const Matrix<T> tile{panel + panel_size(), loops_.width, 1};
       multiply(tile, group, filters, columns.size(), panel, [&](Range terms) {
         loops_.pack_rows(panel, first, &offsets_[terms.begin], terms.size(), columns.size());
       });
-      if (!has_gaps) return;
       for (const Grid::Run& run : grid_.runs_within(columns))
-        loops_.copy(out.at(0, run.output), tile.at(0, run.position - columns.begin).read_only(), filters.size(),
-                    run.count);
+        store(group, filters.begin, run.output, tile.at(0, run.position - columns.begin).read_only(), filters.size(),
+              run.count);
     });
   }
 
@@ -163,15 +184,19 @@ class Convolver {
         }
         loops_.pack(panel, {patches, 1, terms.size()}, terms.size(), columns.size());
       });
-      for (int64_t j = columns.begin; j < columns.end; ++j) {
-        T* to = results(group_of(j), filters.begin) + j % outputs_;
-        for (int64_t i = 0; i < filters.size(); ++i) to[i * outputs_] = *tile.at(i, j - columns.begin).data;
+      for (int64_t j = columns.begin, count = 0; j < columns.end; j += count) {
+        count = std::min(outputs_ - j % outputs_, columns.end - j);
+        store(group_of(j), filters.begin, j % outputs_, tile.at(0, j - columns.begin).read_only(), filters.size(),
+              count);
       }
     });
   }
 
   const Convolution& c_;
+  const Epilogue<T>& epilogue_;
+  const T* residual_ = epilogue_.residual ? epilogue_.residual.template data_as<T>() : nullptr;
   T* out_;
+  void (*store_)(const Store<T>&) = store_loop<T>();
   PanelLoops<T> loops_ = panel_loops<T>();
   Grid grid_;
   int64_t groups_;
@@ -198,9 +223,14 @@ Axes axes_of(const Convolution& c, const Tensor& from, const Tensor& to) {
   return axes;
 }
 
+bool is_spreading(const Convolution& c) {
+  return c.transposed && llvm::any_of(c.stride, [](int64_t stride) { return stride > 1; });
+}
+
+/// One that spreads takes no epilogue.
 template <class T>
-void convolve(Builder& b, Convolution c, const Tensor& out) {
-  const bool spreads = c.transposed && llvm::any_of(c.stride, [](int64_t stride) { return stride > 1; });
+void convolve(Builder& b, Convolution c, const Tensor& out, const Epilogue<T>& epilogue) {
+  const bool spreads = is_spreading(c);
   Axes axes = spreads ? axes_of(c, out, c.input) : axes_of(c, c.input, out);
   if (c.transposed) {
     const Shape by_group{c.groups, floor_div(c.weight.size(0), c.groups), c.weight.size(1), volume(axes, &Axis::taps)};
@@ -212,19 +242,65 @@ void convolve(Builder& b, Convolution c, const Tensor& out) {
     }
   }
   for (Tensor* operand : {&c.input, &c.weight, &c.bias}) *operand = packed(b, *operand, out.dtype());
-  spreads ? convolve_transposed<T>(c, axes, out) : Convolver<T>(c, axes, out).run();
+  spreads ? convolve_transposed<T>(c, axes, out) : Convolver<T>(c, axes, out, epilogue).run();
 }
 
 void convolution_kernel(Call& call, Builder& b, const Result& out) {
   const DType wide = accumulator(out.dtype());
   write_packed(b, out, wide, [&](const Tensor& result) {
-    (wide == DType::float32 ? convolve<float> : convolve<double>)(b, Convolution(call), result);
+    wide == DType::float32 ? convolve<float>(b, Convolution(call), result, {})
+                           : convolve<double>(b, Convolution(call), result, {});
   });
 }
 
 bool accepts(const Call& call) { return is_floating(call.results[0].tensor().dtype()) && has_elements(call); }
 
+/// `convolution`, and then its forms for 1, 2 and 3 dims.
+const std::array<const Op*, 4>& convolutions() {
+  const auto op = [](const char* name) { return &builtin_ops().at(name); };
+  static const std::array kOps{op("convolution"), op("conv1d"), op("conv2d"), op("conv3d")};
+  return kOps;
+}
+
+/// Nothing if the call is refused or has no batch dim.
+std::optional<Call> planned_convolution(const Call& call) {
+  const int64_t axes = llvm::find(convolutions(), &call.op) - convolutions().begin();
+  Args args = call.args;
+  if (axes > 0 && call.self().rank() != axes + 2) return std::nullopt;
+  if (axes > 0) args.insert(args.end() - 1, {false, Ints(axes)});
+  try {
+    return std::optional<Call>(std::in_place, call.builder, *convolutions().front(), std::move(args));
+  } catch (const Error& error) {
+    if (error.is_refusal()) return std::nullopt;
+    throw;
+  }
+}
+
+template <class T>
+size_t convolve_with_epilogue(const Call& planned, llvm::MutableArrayRef<Call> calls) {
+  const Convolution c(planned);
+  Epilogue<T> epilogue;
+  const size_t followers = is_spreading(c) ? 0 : epilogue.absorb(calls, planned.result());
+  if (followers == 0) return 0;
+  const Tensor& out = backend().allocate_for(planned.result());
+  write_packed(planned.builder, out, out.dtype(),
+               [&](const Tensor& result) { convolve<T>(planned.builder, c, result, epilogue); });
+  calls[followers].results.front() = out;
+  return followers + 1;
+}
+
 }  // namespace
+
+bool is_convolution(const Op& op) { return llvm::is_contained(convolutions(), &op); }
+
+size_t convolve_with_followers(llvm::MutableArrayRef<Call> calls) {
+  // A narrower float would have to be rounded after each step.
+  const DType dtype = calls.front().result().dtype();
+  if (dtype != DType::float32 && dtype != DType::float64) return 0;
+  const std::optional<Call> planned = planned_convolution(calls.front());
+  if (!planned || !accepts(*planned)) return 0;
+  return (dtype == DType::float32 ? convolve_with_epilogue<float> : convolve_with_epilogue<double>)(*planned, calls);
+}
 
 void add_convolution(AddKernel add) { add("convolution", {.run = convolution_kernel, .accepts = accepts}); }
 

@@ -138,14 +138,16 @@ void Grid::add_back(T* channel, const T* grid) const {
   }
 }
 
-template <class T>
-void Grid::drop_gaps(T* outputs, const T* values) const {
-  const auto copy = widest<T, copy_lines<T>>();
+std::vector<Grid::Slice> Grid::slices() const {
+  if (!has_gaps()) return {{{0, 0, positions()}, 1, 0}};
   const auto& [deep, down, across] = axes_;
+  std::vector<Slice> all;
+  all.reserve(deep.outputs);
   for (int64_t z = 0; z < deep.outputs; ++z) {
-    copy(outputs + z * down.outputs * across.outputs, across.outputs, values + z * lengths_[1] * lengths_[2],
-         lengths_[2], 1, down.outputs, across.outputs);
+    const int64_t first = z * down.outputs * across.outputs;
+    all.push_back({{position_of(first), first, across.outputs}, down.outputs, lengths_[2]});
   }
+  return all;
 }
 
 std::vector<Grid::Run> Grid::runs_within(Range positions) const {
@@ -166,7 +168,5 @@ template void Grid::fill(float*, const float*) const;
 template void Grid::fill(double*, const double*) const;
 template void Grid::add_back(float*, const float*) const;
 template void Grid::add_back(double*, const double*) const;
-template void Grid::drop_gaps(float*, const float*) const;
-template void Grid::drop_gaps(double*, const double*) const;
 
 }  // namespace primref::cpu

@@ -49,9 +49,6 @@ class Grid {
   /// The opposite: adds each element to the one that it would have come from.
   template <class T>
   void add_back(T* channel, const T* grid) const;
-  /// Copies the values at all positions to the outputs.
-  template <class T>
-  void drop_gaps(T* outputs, const T* values) const;
 
   /// Consecutive outputs without a gap.
   struct Run {
@@ -60,6 +57,13 @@ class Grid {
     int64_t count;
   };
   std::vector<Run> runs_within(Range positions) const;
+  /// Runs that are `pitch` positions apart, and whose outputs follow one another.
+  struct Slice : Run {
+    int64_t lines;
+    int64_t pitch;
+  };
+  /// They cover all outputs.
+  std::vector<Slice> slices() const;
 
  private:
   /// Lines of the grid that come from the channel.

@@ -3,51 +3,86 @@
 #include <primref/prims/prims.h>
 
 #include "kernels.h"
+#include "simd/dots.h"
+#include "support/block_cache.h"
 #include "support/packed.h"
-#include "support/parallel.h"
+#include "support/widest.h"
 #include "tiles.h"
 
 namespace primref::cpu {
 namespace {
 
-/// One step of one sequence. `gates` has what the input adds to them, and is spoilt.
-void update(float* output, float* memory, float* gates, const float* from_state, int64_t width) {
-#pragma omp simd
-  for (int64_t i = 0; i < 4 * width; ++i) gates[i] += from_state[i];
+constexpr int64_t kGates = 4;
+/// With fewer rows in all steps together, copying the weight into panels does not pay.
+constexpr int64_t kLeastPackedRows = 16;
+
+/// `gates` has the four gates of `count` cells, one gate after another. The first gate is replaced by the outputs.
+void update_cells(float* gates, float* memory, int64_t count) {
   float* admits = gates;
-  const float* keeps = gates + width;
-  float* candidate = gates + 2 * width;
-  float* shows = gates + 3 * width;
-  apply_curve(Curve::sigmoid, admits, admits, 2 * width);
-  apply_curve(Curve::tanh, candidate, candidate, width);
-  apply_curve(Curve::sigmoid, shows, shows, width);
+  const float* keeps = gates + count;
+  float* candidate = gates + 2 * count;
+  float* shows = gates + 3 * count;
+  apply_curve(Curve::sigmoid, admits, admits, 2 * count);
+  apply_curve(Curve::tanh, candidate, candidate, count);
+  apply_curve(Curve::sigmoid, shows, shows, count);
 #pragma omp simd
-  for (int64_t i = 0; i < width; ++i) memory[i] = keeps[i] * memory[i] + admits[i] * candidate[i];
-  apply_curve(Curve::tanh, output, memory, width);
+  for (int64_t i = 0; i < count; ++i) memory[i] = keeps[i] * memory[i] + admits[i] * candidate[i];
+  apply_curve(Curve::tanh, gates, memory, count);
 #pragma omp simd
-  for (int64_t i = 0; i < width; ++i) output[i] *= shows[i];
+  for (int64_t i = 0; i < count; ++i) gates[i] *= shows[i];
 }
 
-/// One layer in one direction. `output` and `memory` are the contiguous state, which it updates.
+/// One layer in one direction, whose last output and memory replace the first ones. A task takes a panel's width of
+/// cells through one step, so a thread keeps its part of the weight in its cache.
 void run_steps(Builder& b, const Tensor& outputs, const Tensor& output, const Tensor& memory, const Tensor& given_gates,
-               const Tensor& weight, bool is_backwards) {
+               const Tensor& given_weight, bool is_backwards) {
+  const PanelLoops<float> loops = panel_loops<float>();
   const Tensor gates = packed(b, given_gates, DType::float32);
-  const Tensor columns = transposed(weight);
+  const Tensor weight = packed(b, given_weight, DType::float32);
   const int64_t length = gates.size(0).value();
   const int64_t batch = gates.size(1).value();
   const int64_t width = output.size(1).value();
+  const int64_t tasks = divide_up(width, loops.width);
+  const int threads = threads_for_products(std::max(batch, kPanelRows) * kGates * width * width);
+  const bool packs = length * batch >= kLeastPackedRows;
+  const int64_t panel_size = width * loops.width;
+  const Scratch<float> panels(packs ? tasks * kGates * panel_size : 0);
+  // For each task, the four gates of its cells, and then their memory.
+  const Scratch<float> work((kGates + 1) * batch * width);
+  Matrix<const float> previous = matrix_of<const float>(output);
   for (int64_t step = 0; step < length; ++step) {
     const int64_t time = is_backwards ? length - 1 - step : step;
-    const Tensor from_state = b("mm", {output, columns});
-    parallel_for(batch, 256 * width, [&](Range some) {
-      for (int64_t i = some.begin; i < some.end; ++i) {
-        float* own = output.data_as<float>() + i * width;
-        update(own, memory.data_as<float>() + i * width, gates.data_as<float>() + (time * batch + i) * 4 * width,
-               from_state.data_as<float>() + i * 4 * width, width);
-        std::copy_n(own, width, matrix_of<float>(outputs, time).at(i, 0).data);
+    run_tasks(tasks, threads, [&](int64_t task) {
+      const Range cells = Range{task, task + 1}.scaled(loops.width, width);
+      const ProductSizes sizes{batch, width, cells.size()};
+      const auto part = [&](int64_t i) {
+        return Matrix<float>{&work[((kGates + 1) * cells.begin + i * cells.size()) * batch], cells.size(), 1};
+      };
+      const auto copy = [&](Matrix<float> to, Matrix<float> from) {
+        loops.copy(to, from.read_only(), batch, cells.size());
+      };
+      for (int64_t gate = 0; gate < kGates; ++gate) {
+        const int64_t first = gate * width + cells.begin;
+        const float* rows = weight.data_as<float>() + first * width;
+        copy(part(gate), matrix_of<float>(gates, time).at(0, first));
+        if (!packs) {
+          add_dots(Dots<float>{part(gate), previous, reinterpret_cast<const std::byte*>(rows), DType::float32, width,
+                               sizes});
+          continue;
+        }
+        float* panel = &panels[(task * kGates + gate) * panel_size];
+        if (step == 0) loops.pack(panel, {rows, 1, width}, width, cells.size());
+        loops.multiply({part(gate), previous, panel, sizes, true, {panel, 0, 0}});
       }
+      const Matrix<float> own_memory = matrix_of<float>(memory).at(0, cells.begin);
+      if (step == 0) copy(part(kGates), own_memory);
+      widest<float, update_cells>()(part(0).data, part(kGates).data, batch * cells.size());
+      if (step == length - 1) copy(own_memory, part(kGates));
+      copy(matrix_of<float>(outputs, time).at(0, cells.begin), part(0));
     });
+    previous = matrix_of<const float>(outputs, time);
   }
+  copy_(b, output, select(b, outputs, 0, is_backwards ? 0 : length - 1));
 }
 
 }  // namespace

@@ -45,37 +45,54 @@ void pool_rows(const float* input, float* out, Range rows, Axes axes) {
   }
 }
 
-/// The taps of an output's window that lie within the input, as inputs from the first to beyond the last.
-Range window_of(const Axis& axis, int64_t output) {
-  const int64_t start = output * axis.stride - axis.padding;
-  const int64_t skipped = start < 0 ? divide_up(-start, axis.dilation) : 0;
-  return {start + skipped * axis.dilation, std::min(start + (axis.taps - 1) * axis.dilation + 1, axis.inputs)};
+/// The windows along one axis. Each is a range of inputs, of which every `step`-th belongs to it.
+struct Windows {
+  int64_t inputs = 1;
+  int64_t step = 1;
+  std::vector<Range> ranges{{0, 1}};
+};
+
+Windows sliding_windows(const Axis& axis) {
+  Windows windows{axis.inputs, axis.dilation, std::vector<Range>(axis.outputs)};
+  for (int64_t i = 0; i < axis.outputs; ++i) {
+    const int64_t start = i * axis.stride - axis.padding;
+    const int64_t skipped = start < 0 ? divide_up(-start, axis.dilation) : 0;
+    windows.ranges[i] = {start + skipped * axis.dilation,
+                         std::min(start + (axis.taps - 1) * axis.dilation + 1, axis.inputs)};
+  }
+  return windows;
+}
+
+Windows adaptive_windows(int64_t inputs, int64_t outputs) {
+  Windows windows{inputs, 1, std::vector<Range>(outputs)};
+  for (int64_t i = 0; i < outputs; ++i)
+    windows.ranges[i] = {i * inputs / outputs, divide_up((i + 1) * inputs, outputs)};
+  return windows;
 }
 
 /// The first of equal elements wins, and the last NaN.
 template <class T>
-void pool_channel(const T* input, T* values, int64_t* positions, Axes axes) {
-  const auto [deep, down, across] = axes;
-  for (int64_t row = 0; row < deep.outputs * down.outputs; ++row) {
-    const Range zs = window_of(deep, row / down.outputs);
-    const Range ys = window_of(down, row % down.outputs);
-    for (int64_t column = 0; column < across.outputs; ++column) {
-      const Range xs = window_of(across, column);
-      T largest = -INFINITY;
-      int64_t place = (zs.begin * down.inputs + ys.begin) * across.inputs + xs.begin;
-      for (int64_t z = zs.begin; z < zs.end; z += deep.dilation) {
-        for (int64_t y = ys.begin; y < ys.end; y += down.dilation) {
-          const int64_t line = (z * down.inputs + y) * across.inputs;
+void pool_channel(const T* input, T* values, int64_t* positions, const std::array<Windows, 3>& windows) {
+  const auto& [deep, down, across] = windows;
+  for (const Range zs : deep.ranges) {
+    for (const Range ys : down.ranges) {
+      for (const Range xs : across.ranges) {
+        T largest = -INFINITY;
+        int64_t place = (zs.begin * down.inputs + ys.begin) * across.inputs + xs.begin;
+        for (int64_t z = zs.begin; z < zs.end; z += deep.step) {
+          for (int64_t y = ys.begin; y < ys.end; y += down.step) {
+            const int64_t line = (z * down.inputs + y) * across.inputs;
 #pragma GCC unroll 1
-          for (int64_t i = line + xs.begin; i < line + xs.end; i += across.dilation) {
-            const int64_t wins = int64_t{input[i] > largest} | int64_t{std::isnan(input[i])};
-            place += (i - place) & -wins;
-            largest = input[place];
+            for (int64_t i = line + xs.begin; i < line + xs.end; i += across.step) {
+              const int64_t wins = int64_t{input[i] > largest} | int64_t{std::isnan(input[i])};
+              place += (i - place) & -wins;
+              largest = input[place];
+            }
           }
         }
+        *values++ = largest;
+        *positions++ = place;
       }
-      *values++ = largest;
-      *positions++ = place;
     }
   }
 }
@@ -90,24 +107,39 @@ Axes axes_of(const Call& call) {
 }
 
 template <class T>
-void pool_with_indices(const Tensor& values, const Tensor& positions, const Tensor& input, const Axes& axes) {
-  const int64_t inputs = volume(axes, &Axis::inputs);
-  const int64_t outputs = volume(axes, &Axis::outputs);
-  parallel_for(input.numel().value() / inputs, 32 * outputs * volume(axes, &Axis::taps), [&](Range channels) {
-    for (int64_t i = channels.begin; i < channels.end; ++i)
+void pool_channels(const Tensor& values, const Tensor& positions, const Tensor& input,
+                   const std::array<Windows, 3>& windows) {
+  const int64_t inputs = windows[0].inputs * windows[1].inputs * windows[2].inputs;
+  const int64_t channels = input.numel().value() / inputs;
+  const int64_t outputs = values.numel().value() / channels;
+  parallel_for(channels, 32 * (inputs + outputs), [&](Range some) {
+    for (int64_t i = some.begin; i < some.end; ++i)
       pool_channel(input.data_as<T>() + i * inputs, values.data_as<T>() + i * outputs,
-                   positions.data_as<int64_t>() + i * outputs, axes);
+                   positions.data_as<int64_t>() + i * outputs, windows);
   });
 }
 
-void indices_kernel(Call& call, Builder& b, const Result& out, const Tensor& self) {
-  const DType wide = accumulator(self.dtype());
-  write_packed(b, out, wide, [&](const Tensor& values) {
+void pool_with_indices(Call& call, const std::array<Windows, 3>& windows) {
+  Builder& b = call.builder;
+  const DType wide = accumulator(call.self().dtype());
+  write_packed(b, call.result(), wide, [&](const Tensor& values) {
     write_packed(b, call.results[1].tensor(), DType::int64, [&](const Tensor& positions) {
-      (wide == DType::float32 ? pool_with_indices<float>
-                              : pool_with_indices<double>)(values, positions, packed(b, self, wide), axes_of(call));
+      (wide == DType::float32 ? pool_channels<float> : pool_channels<double>)(values, positions,
+                                                                              packed(b, call.self(), wide), windows);
     });
   });
+}
+
+void indices_kernel(Call& call) {
+  const Axes axes = axes_of(call);
+  pool_with_indices(call, {sliding_windows(axes[0]), sliding_windows(axes[1]), sliding_windows(axes[2])});
+}
+
+void adaptive_kernel(Call& call, const Tensor& self, const Ints& output_size) {
+  std::array<Windows, 3> windows;
+  for (int64_t dim = -std::ssize(output_size); dim < 0; ++dim)
+    windows.end()[dim] = adaptive_windows(self.shape().end()[dim].value(), output_size.end()[dim]);
+  pool_with_indices(call, windows);
 }
 
 bool pools_floats(const Call& call) { return is_floating(call.args[0].tensor().dtype()) && has_elements(call); }
@@ -128,6 +160,8 @@ void max_pool_kernel(Call& call, Builder& b, const Result& out, const Tensor& se
 void add_max_pool(AddKernel add) {
   for (const char* op : {"max_pool2d_with_indices", "max_pool3d_with_indices"})
     add(op, {.run = indices_kernel, .accepts = pools_floats});
+  for (const char* op : {"adaptive_max_pool2d", "adaptive_max_pool3d"})
+    add(op, {.run = adaptive_kernel, .accepts = pools_floats});
   for (const char* op : {"max_pool1d", "max_pool2d", "max_pool3d"})
     add(op, {.run = max_pool_kernel,
              .accepts = [](const Call& call) { return works_in_float32(call) && has_elements(call); }});

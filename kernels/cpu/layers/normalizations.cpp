@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "epilogue.h"
 #include "kernels.h"
 #include "simd/curves.h"
 #include "simd/folds.h"
@@ -12,20 +13,14 @@
 namespace primref::cpu {
 namespace {
 
-/// `y = (x - center) * scale + shift`.
-struct Affine {
-  float center = 0;
-  float scale = 1;
-  float shift = -0.0F;
-};
-
-void apply_affine(float* y, const float* x, int64_t count, Affine map) {
+void apply_affine(float* y, const float* x, int64_t count, Affine<float> map) {
 #pragma omp simd
   for (int64_t i = 0; i < count; ++i) y[i] = (x[i] - map.center) * map.scale + map.shift;
 }
 
 /// The same with a scale and a shift for each element.
-void apply_parameters(float* y, const float* x, int64_t count, Affine map, const float* scales, const float* shifts) {
+void apply_parameters(float* y, const float* x, int64_t count, Affine<float> map, const float* scales,
+                      const float* shifts) {
 #pragma omp simd
   for (int64_t i = 0; i < count; ++i) y[i] = (x[i] - map.center) * map.scale * scales[i] + shifts[i];
 }
@@ -54,7 +49,7 @@ double sum_in_blocks(int64_t length, Fill fill) {
 }
 
 /// The map to a mean of 0 and a variance of 1.
-Affine standardizing(const float* x, int64_t length, double eps) {
+Affine<float> standardizing(const float* x, int64_t length, double eps) {
   const auto mean = static_cast<float>(sum_of(x, length) / static_cast<double>(length));
   const double squares = sum_in_blocks(length, [&](float* terms, int64_t first, int64_t count) {
     widest<float, square_deviations>()(terms, x + first, count, mean);
@@ -115,7 +110,7 @@ void standardize_rows(Call& call, int64_t length, double eps, Apply apply) {
   write_packed(b, call.results[1].tensor(), DType::float32, [&](const Tensor& means) {
     write_packed(b, call.results[2].tensor(), DType::float32, [&](const Tensor& inverses) {
       map_rows(b, call.results[0].tensor(), call.args[0].tensor(), length, [&](int64_t row, const float* x, float* y) {
-        const Affine map = standardizing(x, length, eps);
+        const Affine<float> map = standardizing(x, length, eps);
         apply(row, x, y, map);
         means.data_as<float>()[row] = map.center;
         inverses.data_as<float>()[row] = map.scale;
@@ -129,7 +124,7 @@ void layer_norm_kernel(Call& call, Builder& b, const Value& /*input*/, const Sha
   const int64_t length = product(normalized_shape).value();
   const Tensor scales = parameter_or(b, weight, length, 1);
   const Tensor shifts = parameter_or(b, bias, length, 0);
-  standardize_rows(call, length, eps, [&](int64_t /*row*/, const float* x, float* y, Affine map) {
+  standardize_rows(call, length, eps, [&](int64_t /*row*/, const float* x, float* y, Affine<float> map) {
     widest<float, apply_parameters>()(y, x, length, map, scales.data_as<float>(), shifts.data_as<float>());
   });
 }
@@ -139,7 +134,7 @@ void group_norm_kernel(Call& call, Builder& b, const Value& /*input*/, const Ten
   const int64_t each = channels / groups;
   const Tensor scales = parameter_or(b, weight, channels, 1);
   const Tensor shifts = parameter_or(b, bias, channels, 0);
-  standardize_rows(call, each * pixels, eps, [&](int64_t row, const float* x, float* y, Affine map) {
+  standardize_rows(call, each * pixels, eps, [&](int64_t row, const float* x, float* y, Affine<float> map) {
     const float* scale = scales.data_as<float>() + row % groups * each;
     const float* shift = shifts.data_as<float>() + row % groups * each;
     for (int64_t i = 0; i < each; ++i)
@@ -148,28 +143,49 @@ void group_norm_kernel(Call& call, Builder& b, const Value& /*input*/, const Ten
   });
 }
 
-void batch_norm_kernel(Builder& b, const Result& out, const Tensor& input, const Tensor& weight, const Tensor& bias,
-                       const Tensor& running_mean, const Tensor& running_var, double /*momentum*/, double eps) {
-  const int64_t channels = input.size(1).value();
-  const int64_t length = product(Sizes(input.shape()).drop_front(2)).value();
-  const std::array parameters{parameter_or(b, weight, channels, 1), parameter_or(b, bias, channels, 0),
-                              packed(b, running_mean, DType::float32), packed(b, running_var, DType::float32)};
-  const float* scales = parameters[0].data_as<float>();
-  const float* shifts = parameters[1].data_as<float>();
-  const float* means = parameters[2].data_as<float>();
-  const float* variances = parameters[3].data_as<float>();
-  const auto affine = widest<float, apply_affine>();
-  map_rows(b, out, input, length, [=](int64_t row, const float* x, float* y) {
-    const int64_t i = row % channels;
-    affine(y, x, length, {means[i], scales[i] / std::sqrt(variances[i] + static_cast<float>(eps)), shifts[i]});
+/// `apply_affine` with a map for each element.
+void apply_each(float* y, const float* x, int64_t count, const float* centers, const float* scales,
+                const float* shifts) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) y[i] = (x[i] - centers[i]) * scales[i] + shifts[i];
+}
+
+/// For short planes, as with channels last. The maps are spread out over a run of elements, whose pattern repeats.
+void apply_in_runs(float* y, const float* x, int64_t count, const std::vector<Affine<float>>& maps, int64_t plane) {
+  constexpr int64_t kShortestRun = 256;
+  const int64_t period = std::ssize(maps) * plane;
+  const int64_t run = divide_up(kShortestRun, period) * period;
+  std::vector<float> spread(3 * run);
+  for (int64_t i = 0; i < run; ++i) {
+    const Affine<float>& map = maps[i % period / plane];
+    std::tie(spread[i], spread[run + i], spread[2 * run + i]) = std::tie(map.center, map.scale, map.shift);
+  }
+  parallel_for(divide_up(count, run), 16 * run, [&](Range runs) {
+    for (int64_t first = runs.begin * run; first < runs.end * run; first += run) {
+      widest<float, apply_each>()(y + first, x + first, std::min(run, count - first), spread.data(), &spread[run],
+                                  &spread[2 * run]);
+    }
   });
 }
 
-/// Where a channel's elements don't lie together, the rule's three passes are quicker.
-bool has_planes(const Call& call) {
+/// The result has no gaps, so its memory is a sequence of *planes*: runs of elements that belong to one channel.
+void batch_norm_kernel(Call& call, Builder& b, const Result& out, const Tensor& input) {
   constexpr int64_t kShortestPlane = 16;
-  const Tensor& out = call.results[0].tensor();
-  return works_in_float32(call) && is_contiguous(out) && out.stride(1).value() >= kShortestPlane;
+  const std::vector<Affine<float>> maps = batch_norm_maps<float>(call);
+  const int64_t plane = (maps.size() == 1 ? out.numel() : out.stride(1)).value();
+  const auto memory_of = [](const Tensor& dense) { return dense.view({dense.numel()}, {1}, dense.offset()); };
+  const bool lies_alike = has_strides(input, out.strides());
+  if (!lies_alike) copy_(b, out, input);
+  const Tensor values = memory_of(lies_alike ? input : out);
+  if (plane >= kShortestPlane) {
+    const auto affine = widest<float, apply_affine>();
+    return map_rows(b, memory_of(out), values, plane,
+                    [&](int64_t row, const float* x, float* y) { affine(y, x, plane, maps[row % maps.size()]); });
+  }
+  const Tensor wide = packed(b, values, DType::float32);
+  write_packed(b, memory_of(out), DType::float32, [&](const Tensor& result) {
+    apply_in_runs(result.data_as<float>(), wide.data_as<float>(), out.numel().value(), maps, plane);
+  });
 }
 
 }  // namespace
@@ -180,7 +196,7 @@ void add_normalizations(AddKernel add) {
   add("_log_softmax", {.run = softmax_kernel<Softmax::logarithm>, .accepts = is_along_rows});
   add("native_layer_norm", {.run = layer_norm_kernel, .accepts = works_in_float32});
   add("native_group_norm", {.run = group_norm_kernel, .accepts = works_in_float32});
-  add("_native_batch_norm_legit_no_training", {.run = batch_norm_kernel, .accepts = has_planes});
+  add("_native_batch_norm_legit_no_training", {.run = batch_norm_kernel, .accepts = works_in_float32});
 }
 
 }  // namespace primref::cpu

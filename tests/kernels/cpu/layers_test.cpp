@@ -109,20 +109,22 @@ TEST_CASE("cpu: bilinear sampling, within an image and beyond it", "[cpu]") {
 }
 
 TEST_CASE("cpu: an LSTM agrees with its rule", "[cpu]") {
-  constexpr int64_t kWidth = 33;
+  // A short input takes dot products, and a long one panels. The wider layer is shared among threads.
+  const int64_t width = GENERATE(33, 163);
+  const int64_t length = width == 33 ? 3 : 4;
   Inputs in;
   const auto small = [&](const Ints& shape) { return mul(in.b, in.fractions(float32, shape), 0.1); };
   for (const bool is_fancy : {false, true}) {
     const int64_t directions = is_fancy ? 2 : 1;
     Tensors parameters;
     for (int64_t row = 0; row < 2 * directions; ++row) {
-      parameters.append({small({4 * kWidth, row < directions ? 5 : kWidth * directions}), small({4 * kWidth, kWidth})});
-      if (is_fancy) parameters.append({small({4 * kWidth}), small({4 * kWidth})});
+      parameters.append({small({4 * width, row < directions ? 5 : width * directions}), small({4 * width, width})});
+      if (is_fancy) parameters.append({small({4 * width}), small({4 * width})});
     }
-    const Ints state{2 * directions, is_fancy ? 3 : 4, kWidth};
+    const Ints state{2 * directions, is_fancy ? length : 4, width};
     check_close("lstm.input",
-                {small({3, 4, 5}), Tensors{small(state), small(state)}, parameters, is_fancy, 2, 0.0, false, is_fancy,
-                 is_fancy},
+                {small({length, 4, 5}), Tensors{small(state), small(state)}, parameters, is_fancy, 2, 0.0, false,
+                 is_fancy, is_fancy},
                 1e-6);
   }
 }

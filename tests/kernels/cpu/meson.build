@@ -4,6 +4,7 @@ test_sources += files(
   'chain_runs.cpp',
   'chains_test.cpp',
   'elementwise_test.cpp',
+  'epilogue_test.cpp',
   'gather_test.cpp',
   'gathered_sums_test.cpp',
   'harness.cpp',

@@ -92,8 +92,9 @@ TEST_CASE("cpu: softmax and normalizations take any layout and repeat", "[cpu]")
     const Tensor variance = add(in.b, mul(in.b, mean, mean), 1);
     for (const Tensor& weight : {Tensor(), mean}) {
       const Tensor images = in.fractions(dtype, {3, 5, 47, 53});
-      check_kernel("_native_batch_norm_legit_no_training", {images, weight, weight, mean, variance, 0.1, 1e-5},
-                   tolerance);
+      for (const Tensor& x : {images, channels_last(in, images), every_other(in.fractions(dtype, {77, 5, 6})),
+                              in.fractions(dtype, {1, 5})})
+        check_kernel("_native_batch_norm_legit_no_training", {x, weight, weight, mean, variance, 0.1, 1e-5}, tolerance);
     }
   }
 }
@@ -104,6 +105,8 @@ TEST_CASE("cpu: max pooling takes any window", "[cpu]") {
     const Tensor x = in.special_values(dtype, {2, 3, 14, 19});
     check_kernel("max_pool2d", {channels_last(in, x), Ints{2, 3}, Ints{3, 2}, Ints{1, 1}, Ints{3, 2}, true}, 0);
     check_kernel("max_pool2d", {select(in.b, every_other(x), 0, 1), 4}, 0);
+    check_kernel("adaptive_max_pool2d", {channels_last(in, x), Ints{5, 23}}, 0);
+    check_kernel("adaptive_max_pool3d", {x, Ints{2, 7, 1}}, 0);
   }
   check_kernel("max_pool2d", {in.fractions(float32, {3, 9, 50, 51}), 3, 2, 1}, 0);
 }

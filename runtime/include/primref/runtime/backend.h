@@ -79,6 +79,12 @@ class Backend {
   /// Lets the backend compute a ref without a kernel more quickly than by calling the rule's ops one by one. The meta
   /// rule may not have run, and no index has been checked. Returns false if the backend declines the call.
   virtual bool run_fused(Call& /*call*/, const Fusion& /*fusion*/) { return false; }
+  /// Whether `run_with_followers` may take a call of this op.
+  virtual bool takes_followers(const Op& /*op*/) const { return false; }
+  /// May run the first few of the calls as one kernel. Each call is the only reader of the first result of the one
+  /// before, and gives a result of the same layout. None has been planned, and their results have no data. Returns how
+  /// many it has run, and sets the first result of the last of them.
+  virtual size_t run_with_followers(llvm::MutableArrayRef<Call> /*calls*/) { return 0; }
   /// The target to which a graph is lowered before `plan` gets it. Null if the backend plans no graphs.
   virtual const Target* plan_target() const { return nullptr; }
   /// An `unsupported` error if it has no plan for this graph.

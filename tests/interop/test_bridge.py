@@ -113,7 +113,7 @@ def test_the_result_goes_through_aot_inductor(network, tmp_path):
 
 
 def test_the_result_goes_through_onnx():
-    pytest.importorskip("onnxruntime")
+    pytest.importorskip("onnxscript")
     model, x = nn.Sequential(nn.Conv2d(1, 2, 3), nn.BatchNorm2d(2), nn.SiLU()).eval(), torch.randn(2, 1, 5, 5)
     converted = torch.onnx.export(primref.torch.decompose(export(model, x), "core-aten"), verbose=False)
     torch.testing.assert_close(converted(x)[0], model(x))

@@ -375,11 +375,11 @@ def test_a_script_runs_whatever_the_arguments_are_called():
 
 
 def test_a_script_runs_whatever_the_keywords_are_called():
-    def kernel(x, **options):
+    def shifted(x, **options):
         return x + options["from"]
 
     with pytest.raises(AssertionError, match="is expected"):
-        replay(failure(partial(kernel, **{"from": 1}), torch.clone, randn(4)))
+        replay(failure(partial(shifted, **{"from": 1}), torch.clone, randn(4)))
 
 
 def test_a_script_fails_where_an_infinity_is_missing():

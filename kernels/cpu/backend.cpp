@@ -15,12 +15,13 @@ namespace {
 class CpuBackend : public Backend {
  public:
   CpuBackend() : Backend("cpu", {}, TrustsRules::yes) {
-    for (const auto add_family : {add_indexing,       add_nonzero,     add_embedding_bag,  add_copies,
-                                  add_draws,          add_arithmetic,  add_logic,          add_functions,
-                                  add_where,          add_reductions,  add_scans,          add_sorts,
-                                  add_searches,       add_suppression, add_products,       add_integer_products,
-                                  add_convolution,    add_fourier,     add_linear_systems, add_activations,
-                                  add_normalizations, add_max_pool,    add_grid_sampling,  add_interpolation}) {
+    for (const auto add_family : {add_indexing,       add_nonzero,        add_embedding_bag,  add_copies,
+                                  add_draws,          add_arithmetic,     add_logic,          add_functions,
+                                  add_where,          add_reductions,     add_scans,          add_sorts,
+                                  add_searches,       add_suppression,    add_products,       add_integer_products,
+                                  add_convolution,    add_fourier,        add_linear_systems, add_activations,
+                                  add_normalizations, add_norm_gradients, add_pools,          add_pools_with_indices,
+                                  add_distances,      add_grid_sampling,  add_interpolation}) {
       add_family([&](std::string_view op, Kernel kernel) { add_kernel(op, std::move(kernel)); });
     }
     chained_rules_.emplace(*this);

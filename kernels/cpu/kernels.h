@@ -35,9 +35,12 @@ void add_integer_products(AddKernel add);
 void add_convolution(AddKernel add);
 void add_fourier(AddKernel add);
 void add_linear_systems(AddKernel add);
+void add_distances(AddKernel add);
 void add_activations(AddKernel add);
 void add_normalizations(AddKernel add);
-void add_max_pool(AddKernel add);
+void add_norm_gradients(AddKernel add);
+void add_pools(AddKernel add);
+void add_pools_with_indices(AddKernel add);
 void add_grid_sampling(AddKernel add);
 void add_interpolation(AddKernel add);
 
@@ -48,6 +51,9 @@ inline bool has_elements(const Call& call) {
   };
   return llvm::none_of(call.args, is_empty) && !is_empty(call.results[0]);
 }
+
+/// The same, and whether the first argument is of a real floating dtype.
+inline bool has_float_elements(const Call& call) { return is_floating(call.self().dtype()) && has_elements(call); }
 
 /// For a reduction or a scan: whether its operand has dims and elements, and it and the result have arithmetic.
 inline bool folds_numbers(const Call& call) {

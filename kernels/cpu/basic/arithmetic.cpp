@@ -47,13 +47,6 @@ constexpr auto kQuotient = []<Inexact T>(T x, T y) {
   }
 };
 
-/// `fmod` takes a step for each bit of the quotient. In double, a float's remainder is exact if the quotient is small.
-float truncated_remainder(float x, float y) {
-  const double quotient = std::trunc(double{x} / y);
-  if (!(std::fabs(quotient) < 0x1p26) || std::isinf(y)) return std::fmod(x, y);
-  return std::copysign(static_cast<float>(x - quotient * y), x);
-}
-
 double truncated_remainder(double x, double y) { return std::fmod(x, y); }
 
 constexpr auto kTruncatedQuotient = []<Real T>(T x, T y) {
@@ -78,7 +71,7 @@ T excess(T rest, T divisor) {
   return T{rest != 0} & T{functors::is_negative(static_cast<T>(rest ^ divisor))};
 }
 
-constexpr auto kRemainder = []<Real T>(T x, T y) {
+constexpr auto kRemainder = []<Real T>(T x, T y) requires(!std::same_as<T, float>) {
   const T rest = truncated_remainder(x, y);
   if constexpr (std::is_integral_v<T>) return functors::plus(rest, functors::mul(y, excess(rest, y)));
   return functors::was_rounded_up(rest, y) ? functors::plus(rest, y) : rest;
@@ -100,8 +93,18 @@ bool divides_by_zero(const Call& call, const Operands& operands) {
   return !Elements(divisor).get<bool>({});
 }
 
+template <BoundedCurve kCurve>
+void float_pairs(float* out, Lines<float> x, Lines<float> y, float /*constant*/, int64_t lines, int64_t length) {
+  for (int64_t line = 0; line < lines; ++line)
+    apply_curve(kCurve, out + line * length, x.data + line * x.pitch, y.data + line * y.pitch, y.repeats, length);
+}
+
+void fmod_kernel(Call& call) { Operands(call).map<float, float>(float_pairs<BoundedCurve::fmod>); }
+
 void remainder_kernel(Call& call) {
   const Operands operands(call);
+  if (accumulator(operands.common) == DType::float32)
+    return operands.map<float, float>(float_pairs<BoundedCurve::remainder>);
   divides_by_zero(call, operands) ? call.op.loop(call) : map_pairs(operands, kRemainder);
 }
 
@@ -113,12 +116,6 @@ void division_kernel(Call& call, const Value& /*self*/, const Value& other, std:
   if (mode && (!is_half(operands.common) || is_one_number(other))) return map_pairs(operands, kTruncatedQuotient);
   map_pairs(operands, kQuotient);
   if (mode) map_each(operands.out, operands.out, []<std::same_as<float> T>(T x) { return std::trunc(x); });
-}
-
-template <BoundedCurve kCurve>
-void float_pairs(float* out, Lines<float> x, Lines<float> y, float /*constant*/, int64_t lines, int64_t length) {
-  for (int64_t line = 0; line < lines; ++line)
-    apply_curve(kCurve, out + line * length, x.data + line * x.pitch, y.data + line * y.pitch, y.repeats, length);
 }
 
 void angle_kernel(Call& call) {
@@ -190,6 +187,7 @@ void add_arithmetic(AddKernel add) {
   add_overloads(add, "div", binary_kernel<decltype(kQuotient), Numbers::widened>);
   add_overloads(add, "div", division_kernel, "_mode");
   add_overloads(add, "remainder", remainder_kernel);
+  for (const char* op : {"fmod.Tensor", "fmod.Scalar"}) add(op, {.run = fmod_kernel, .accepts = gives_narrow_floats});
   add("pow.Tensor_Scalar", {.run = power_by_number_kernel, .accepts = raises_numbers});
   add("pow.Tensor_Tensor", {.run = power_kernel, .accepts = raises_numbers});
   add("pow.Scalar", {.run = power_kernel, .accepts = raises_number});

@@ -100,9 +100,6 @@ void add_functions(AddKernel add) {
     };
     add(name, {.run = run, .accepts = accepts});
   };
-  const auto gives_narrow_floats = [](const Call& call) {
-    return gives_floats(call) && call.result().dtype() != DType::float64;
-  };
   add_ref("exp2", exp2, gives_narrow_floats);
   add_ref("log2", log2, gives_narrow_floats);
   add_ref("log10", log10, gives_narrow_floats);
@@ -115,6 +112,10 @@ void add_functions(AddKernel add) {
   add_ref("asinh", asinh);
   add_ref("acosh", acosh);
   add_ref("atanh", atanh);
+  const auto erfinv = [](const Result& out, const Tensor& self) { map_elements<float>(out, self, apply_erfinv); };
+  add("erfinv", {.run = erfinv, .accepts = gives_narrow_floats});
+  const auto erfc = [](const Result& out, const Tensor& self) { map_curve(Curve::erfc, out, self); };
+  add("erfc", {.run = erfc, .accepts = gives_narrow_floats});
 }
 
 }  // namespace primref::cpu

@@ -21,6 +21,8 @@ bool gives_arithmetic(const Call& call) { return has_arithmetic(call.results[0].
 
 bool gives_floats(const Call& call) { return gives_arithmetic(call) && is_floating(call.results[0].tensor().dtype()); }
 
+bool gives_narrow_floats(const Call& call) { return gives_floats(call) && call.result().dtype() != DType::float64; }
+
 bool is_one_number(const Value& operand) {
   return operand.get_if<Scalar>() != nullptr || same(operand.tensor().numel(), 1);
 }

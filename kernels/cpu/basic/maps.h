@@ -44,6 +44,8 @@ DType promoted(const Call& call);
 bool has_arithmetic_operands(const Call& call);
 bool gives_arithmetic(const Call& call);
 bool gives_floats(const Call& call);
+/// Whether the result is computed in float32.
+bool gives_narrow_floats(const Call& call);
 bool is_one_number(const Value& operand);
 
 /// Whether a single number beside a 16-bit float keeps float32's precision.

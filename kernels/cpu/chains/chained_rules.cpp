@@ -63,7 +63,10 @@ std::shared_ptr<Executor> executor_for(const Call& call, const DecomposeOptions&
   if (const auto found = std::ranges::find(kept, key, &Entry::first); found != kept.end()) {
     kept.splice(kept.begin(), kept, found);
   } else {
-    kept.emplace_front(std::move(key), std::make_shared<Executor>(decompose(traced(call), options), backend()));
+    // The op may have a kernel, but not for this call.
+    DecomposeOptions own = options;
+    own.target.ops.erase(&call.op);
+    kept.emplace_front(std::move(key), std::make_shared<Executor>(decompose(traced(call), own), backend()));
     if (kept.size() > kMostKept) kept.pop_back();
   }
   return kept.front().second;
@@ -77,14 +80,11 @@ ChainedRules::ChainedRules(const Backend& backend) {
     const bool has_rows = op.kind == OpKind::elementwise || op.kind == OpKind::reduction;
     const bool is_pure = op.signature.writes.empty() && op.aliasing == Aliasing::as_schema && op.is_random == nullptr;
     if (!has_rows || !is_pure || op.is_prim()) continue;
-    if (backend.has_kernel(op)) {
-      options_.target.ops.insert(&op);
-    } else {
-      estimates_[&op] = largest_operand;
-    }
+    if (backend.has_kernel(op)) options_.target.ops.insert(&op);
+    estimates_[&op] = largest_operand;
   }
   for (const char* op :
-       {"scaled_dot_product_attention", "_scaled_dot_product_flash_attention_for_cpu", "cdist", "_cdist_forward"})
+       {"scaled_dot_product_attention", "_scaled_dot_product_flash_attention_for_cpu", "_cdist_forward"})
     estimates_[&ops.at(op)] = all_pairs;
   // These are made of the same steps, but have no kind that says so.
   for (const char* op : {"grid_sampler_3d", "mse_loss", "l1_loss", "smooth_l1_loss", "huber_loss", "soft_margin_loss",
@@ -98,6 +98,7 @@ bool ChainedRules::run(Call& call, const Fusion& fusion) const {
   const Estimate estimate = estimates_.lookup(&call.op);
   if (estimate == nullptr || estimate(call) < static_cast<double>(kBlocksPerLowering * fusion.block_bytes))
     return false;
+  if (backend().kernel_for(call) != nullptr) return false;
   Tensors operands;
   for (const Value& arg : call.args) arg.for_each_tensor([&](const Tensor& operand) { operands.push_back(operand); });
   try {

@@ -1,12 +1,14 @@
 #include <atomic>
 
 #include "movers.h"
+#include "repeated_runs.h"
 #include "transfer.h"
 
 namespace primref::cpu {
 
 void gather(const Plan& plan, IndexCheck check) {
   if (plan.walk.count() == 0) return check();
+  if (gather_repeated_runs(plan)) return;
   const int64_t size = size_of(plan.dtype);
   const bool fills_in_order = plan.run().strides[Plan::kDense] == plan.row().size;
   const Stores stores = fills_in_order ? stores_for(plan.walk.count() * size) : Stores::cached;

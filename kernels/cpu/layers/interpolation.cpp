@@ -88,8 +88,6 @@ void interpolate_all(Builder& b, const Tensor& out, const Tensor& input, llvm::A
   write_packed(b, out, wide, [&](const Tensor& result) { run(b, result, x, all.back()); });
 }
 
-bool accepts(const Call& call) { return is_floating(call.args[0].tensor().dtype()) && has_elements(call); }
-
 }  // namespace
 
 void add_interpolation(AddKernel add) {
@@ -97,7 +95,7 @@ void add_interpolation(AddKernel add) {
     const auto run = [of = std::move(interpolations)](Call& call, Builder& b, const Result& out, const Tensor& input) {
       interpolate_all(b, out, input, of(call));
     };
-    add(op, {.run = run, .accepts = accepts});
+    add(op, {.run = run, .accepts = has_float_elements});
   });
 }
 

@@ -99,10 +99,6 @@ bool is_along_rows(const Call& call) {
   return works_in_float32(call) && keeps_dtype && wrap_dim(call.arg<int64_t>(1), self) == self.rank() - 1;
 }
 
-Tensor parameter_or(Builder& b, const Tensor& given, int64_t length, double otherwise) {
-  return given ? packed(b, given, DType::float32) : full(b, Size(length), otherwise, DType::float32);
-}
-
 /// Calls `apply(row, x, y, map)` with each row's standardizing map, which is also the op's second and third result.
 template <class Apply>
 void standardize_rows(Call& call, int64_t length, double eps, Apply apply) {

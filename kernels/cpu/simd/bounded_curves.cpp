@@ -1,5 +1,7 @@
 #include "bounded_curves.h"
 
+#include <primref/functors/functors.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -118,6 +120,48 @@ struct Angle {
   static float plain(float up, float across) { return std::atan2(up, across); }
 };
 
+/// In double, a float's remainder is exact if the quotient is small.
+template <bool kIsFloored>
+struct Remainder {
+  using Wide = double;
+  template <class D, class V>
+  static HWY_INLINE auto holds(D d, V x, V y) {
+    return hn::And(hn::IsFinite(y), hn::Lt(hn::Abs(x), hn::Mul(hn::Abs(y), hn::Set(d, 0x1p26))));
+  }
+  template <class D, class V>
+  static HWY_INLINE V of(D d, V x, V y) {
+    const V rest = hn::CopySign(hn::Sub(x, hn::Mul(hn::Trunc(hn::Div(x, y)), y)), x);
+    return kIsFloored ? hn::IfThenElse(hn::Lt(hn::Mul(rest, y), hn::Zero(d)), hn::Add(rest, y), rest) : rest;
+  }
+  static float plain(float x, float y) {
+    const float rest = std::fmod(x, y);
+    return kIsFloored && functors::was_rounded_up(rest, y) ? rest + y : rest;
+  }
+};
+
+struct InverseErf {
+  using Wide = double;
+  template <class D, class V>
+  static HWY_INLINE auto holds(D d, V x, V /*y*/) {
+    return hn::Lt(hn::Abs(x), hn::Set(d, 1));
+  }
+  template <class D, class V>
+  static HWY_INLINE V of(D d, V x, V /*y*/) {
+    // A least-squares fit to `erfinv(x) / x`, in terms of `sqrt(-log(1 - x^2)) / 2 - 1`. The highest power comes first.
+    constexpr std::array kFit{-0.02336575263,   -0.002844718841, 0.13479072545,  0.0099050992397, -0.35348140865,
+                              -0.0022030625347, 0.5703807327,    -0.05207156681, -0.65460089589,  0.1565679528,
+                              0.58733033382,    -0.28071407104,  -0.42259227134, 0.3879227304,    0.2144870303,
+                              -0.5666220455,    0.45127775326,   1.8268381028,   1.8587790814};
+    const V one = hn::Set(d, 1);
+    const V t = hn::MulSub(hn::Sqrt(hn::Abs(hn::Log(d, hn::NegMulAdd(x, x, one)))), hn::Set(d, 0.5), one);
+    V fit = hn::Zero(d);
+#pragma GCC unroll 19
+    for (const double coefficient : kFit) fit = hn::MulAdd(fit, t, hn::Set(d, coefficient));
+    return hn::Mul(fit, x);
+  }
+  static float plain(float x, float /*y*/) { return std::fabs(x) == 1 ? x * INFINITY : NAN; }
+};
+
 template <class Function, class T>
 void map(T* out, const T* x, const T* y, bool y_repeats, int64_t count) {
   using Wide = typename Function::Wide;
@@ -179,7 +223,14 @@ void apply_to_doubles(BoundedCurve curve, double* out, const double* x, int64_t 
 }
 
 void apply_to_pairs(BoundedCurve curve, float* out, const float* x, const float* y, bool y_repeats, int64_t count) {
-  if (count > 0) (curve == BoundedCurve::pow ? map<Power, float> : map<Angle, float>)(out, x, y, y_repeats, count);
+  // In the order of `BoundedCurve`.
+  constexpr std::array kLoops{map<Power, float>, map<Angle, float>, map<Remainder<false>, float>,
+                              map<Remainder<true>, float>};
+  if (count > 0) kLoops[static_cast<size_t>(curve) - UnaryCurves::size()](out, x, y, y_repeats, count);
+}
+
+void apply_erfinv(float* out, const float* x, int64_t count) {
+  if (count > 0) map<InverseErf>(out, x, x, true, count);
 }
 
 }  // namespace primref::cpu::HWY_NAMESPACE
@@ -191,6 +242,9 @@ namespace primref::cpu {
 HWY_EXPORT(apply_to_floats);
 HWY_EXPORT(apply_to_doubles);
 HWY_EXPORT(apply_to_pairs);
+HWY_EXPORT(apply_erfinv);
+
+void apply_erfinv(float* out, const float* x, int64_t count) { HWY_DYNAMIC_DISPATCH(apply_erfinv)(out, x, count); }
 
 void apply_curve(BoundedCurve curve, float* out, const float* x, int64_t count) {
   HWY_DYNAMIC_DISPATCH(apply_to_floats)(curve, out, x, count);

@@ -24,9 +24,11 @@ enum class BoundedCurve : uint8_t {
   asinh,
   acosh,
   atanh,
-  // These two take a pair.
+  // These take a pair.
   pow,
   atan2,
+  fmod,
+  remainder,
 };
 
 // `out` may be an operand. A result depends on its own elements alone.
@@ -34,6 +36,7 @@ enum class BoundedCurve : uint8_t {
 void apply_curve(BoundedCurve curve, float* out, const float* x, int64_t count);
 /// Not `exp2`, `log2` or `log10`, which are exact at the base's powers only where a wider type computes them.
 void apply_curve(BoundedCurve curve, double* out, const double* x, int64_t count);
+void apply_erfinv(float* out, const float* x, int64_t count);
 void apply_curve(BoundedCurve curve, float* out, const float* x, const float* y, bool y_repeats, int64_t count);
 
 }  // namespace primref::cpu

@@ -106,6 +106,21 @@ HWY_INLINE Vec erf(Vec x) {
   return hn::CopySign(hn::IfThenElse(hn::Lt(a, all(1)), near_zero, far), x);
 }
 
+HWY_INLINE Vec erfc(Vec x) {
+  const Vec a = at_most(hn::Abs(x), 10.1F);
+  // A least-squares fit to `erfc(a) * exp(a^2) * (a + 1/2)`, which is nearly level.
+  const Vec fit = polynomial(hn::Div(hn::Sub(a, all(3)), hn::Add(a, all(3))), 0.626504029F, -0.0678105708F,
+                             -0.0237811733F, 0.0648232493F, -0.0596358598F, 0.0341473427F, -0.0118971601F,
+                             0.0012864562F, 0.000999335236F, -0.000393455573F, -0.000136148969F);
+  // The square of the leading bits is exact, so the exponential has no error to magnify.
+  const Vec leading = hn::And(a, hn::BitCast(Floats(), hn::Set(Integers(), -(1 << 12))));
+  const Vec scaled = hn::Div(fit, hn::Add(a, all(0.5F)));
+  const Vec corrected = hn::MulAdd(scaled, expm1_near_zero(hn::Mul(hn::Sub(leading, a), hn::Add(leading, a))), scaled);
+  const Vec tail = hn::Mul(corrected, exp(hn::Neg(hn::Mul(leading, leading))));
+  const Vec result = hn::IfThenElse(hn::Lt(x, all(0)), hn::Sub(all(2), tail), tail);
+  return hn::IfThenElse(hn::Eq(x, all(0)), all(1), result);
+}
+
 /// `factor * sigmoid(x)`.
 HWY_INLINE Vec gated(Vec factor, Vec x) { return hn::Div(factor, hn::Add(exp(hn::Neg(x)), all(1))); }
 HWY_INLINE Vec sigmoid(Vec x) { return gated(all(1), x); }
@@ -135,8 +150,8 @@ void map(float* out, const float* x, int64_t count) {
 
 void apply_curve(Curve curve, float* out, const float* x, int64_t count) {
   // In the order of `Curve`.
-  constexpr std::array kLoops{map<exp>,  map<tanh>, map<erf>,          map<sigmoid>,
-                              map<silu>, map<gelu>, map<gelu_by_tanh>, map<expm1>};
+  constexpr std::array kLoops{map<exp>,  map<tanh>,         map<erf>,   map<sigmoid>, map<silu>,
+                              map<gelu>, map<gelu_by_tanh>, map<expm1>, map<erfc>};
   kLoops[static_cast<size_t>(curve)](out, x, count);
 }
 

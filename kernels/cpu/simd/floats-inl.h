@@ -1,5 +1,5 @@
 // Loads and stores that widen the 16-bit floats, and round them as `half.h` does. Highway's own conversions treat
-// ties and infinities differently from target to target.
+// ties and infinities differently from target to target, so they serve only where x86 has instructions for them.
 #if defined(PRIMREF_CPU_FLOATS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef PRIMREF_CPU_FLOATS_INL_H
 #undef PRIMREF_CPU_FLOATS_INL_H
@@ -19,10 +19,16 @@ namespace hn = hwy::HWY_NAMESPACE;
 template <class T>
 using Accumulator = std::conditional_t<std::is_arithmetic_v<T>, T, float>;
 
+template <class T>
+constexpr bool kHasInstructions = std::is_same_v<T, Float16>&& HWY_ARCH_X86&& HWY_TARGET <= HWY_AVX2;
+
 template <class D, class T>
 HWY_INLINE hn::Vec<D> load_widened(D d, const T* from) {
   if constexpr (std::is_arithmetic_v<T>) {
     return hn::LoadU(d, from);
+  } else if constexpr (kHasInstructions<T>) {
+    return hn::PromoteTo(
+        d, hn::BitCast(hn::Rebind<hwy::float16_t, D>(), hn::LoadU(hn::Rebind<uint16_t, D>(), &from->bits)));
   } else {
     const hn::RebindToSigned<D> di;
     const auto bits = hn::PromoteTo(di, hn::LoadU(hn::Rebind<uint16_t, D>(), &from->bits));
@@ -49,6 +55,11 @@ template <class D, class T>
 HWY_INLINE void store_rounded(D d, hn::Vec<D> value, T* to) {
   if constexpr (std::is_arithmetic_v<T>) {
     hn::StoreU(value, d, to);
+  } else if constexpr (kHasInstructions<T>) {
+    // The instruction would keep some of a NaN's payload.
+    const auto plain = hn::IfThenElse(hn::IsNaN(value), hn::CopySign(hn::Set(d, NAN), value), value);
+    const hn::Rebind<uint16_t, D> narrow;
+    hn::StoreU(hn::BitCast(narrow, hn::DemoteTo(hn::Rebind<hwy::float16_t, D>(), plain)), narrow, &to->bits);
   } else {
     const hn::RebindToUnsigned<D> du;
     const auto is_nan = hn::RebindMask(du, hn::IsNaN(value));

@@ -2,6 +2,8 @@
 
 #include <primref/core/error.h>
 
+#include "simd/halves.h"
+
 namespace primref::cpu {
 namespace {
 
@@ -35,6 +37,7 @@ void convert_line(To* to, int64_t to_stride, const From* from, int64_t from_stri
     return;
   }
   if constexpr (std::is_same_v<To, From>) return static_cast<void>(std::copy_n(from, count, to));
+  if constexpr (requires { convert_halves(to, from, count); }) return convert_halves(to, from, count);
   if constexpr (sizeof(Work) == 4 && !std::is_same_v<To, From>)
     return widest<Work, convert_run<To, From>>()(to, from, count);
   convert_run(to, from, count);

@@ -12,6 +12,11 @@ inline Tensor packed(Builder& b, const Tensor& tensor, DType dtype) {
   return b("_to_copy", {tensor, dtype, {}, {}, {}, false, MemoryFormat::contiguous_format});
 }
 
+/// A layer's weight or bias in float32, or else so many copies of a number.
+inline Tensor parameter_or(Builder& b, const Tensor& given, int64_t length, double otherwise) {
+  return given ? packed(b, given, DType::float32) : full(b, Size(length), otherwise, DType::float32);
+}
+
 /// `fill` gets a contiguous tensor of `dtype`, whose values end up in `out`.
 inline void write_packed(Builder& b, const Tensor& out, DType dtype, llvm::function_ref<void(const Tensor&)> fill) {
   if (out.dtype() == dtype && is_contiguous(out)) return fill(out);

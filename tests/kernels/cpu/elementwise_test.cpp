@@ -79,11 +79,12 @@ TEST_CASE("cpu: odd functions keep the sign of a zero", "[cpu]") {
   }
 }
 
-TEST_CASE("cpu: circular and hyperbolic functions stay within a few ulps of the C library's", "[cpu]") {
+TEST_CASE("cpu: transcendental functions stay within a few ulps of the C library's", "[cpu]") {
   using Function = long double (*)(long double);
   const std::vector<std::pair<const char*, Function>> functions{
-      {"exp2", std::exp2}, {"tan", std::tan},   {"asin", std::asin},   {"acos", std::acos},   {"atan", std::atan},
-      {"sinh", std::sinh}, {"cosh", std::cosh}, {"asinh", std::asinh}, {"acosh", std::acosh}, {"atanh", std::atanh}};
+      {"exp2", std::exp2},   {"tan", std::tan},     {"asin", std::asin}, {"acos", std::acos},
+      {"atan", std::atan},   {"sinh", std::sinh},   {"cosh", std::cosh}, {"asinh", std::asinh},
+      {"acosh", std::acosh}, {"atanh", std::atanh}, {"erfc", std::erfc}};
   Inputs in;
   // Numbers of every size, and those on both sides of 1.
   const Tensor sizes = in.b("exp", {in.b("arange.start_step", {-100.0, 88.0, 0.37, float64})});
@@ -106,6 +107,33 @@ TEST_CASE("cpu: circular and hyperbolic functions stay within a few ulps of the 
       }
     });
   }
+}
+
+TEST_CASE("cpu: small formulas and remainders give what their rules give", "[cpu]") {
+  Inputs in;
+  for (const DType dtype : {float32, float16, bfloat16}) {
+    const Tensor x = in.special_values(dtype, {3001});
+    const Tensor y = in.special_values(dtype, {3001});
+    for (const char* op : {"sigmoid_backward", "tanh_backward"}) check_close(op, {x, y}, 0);
+    for (const char* op : {"fmod.Tensor", "remainder.Tensor"}) check_close(op, {in.bits(dtype, {3001}), y}, 0);
+    for (const double weight : {0.3, 0.9}) check_close("lerp.Scalar", {x, y, weight}, 0);
+    check_close("threshold_backward", {x, y, 0.1}, 0);
+    check_close("nan_to_num", {x, 0.1, {}, -7.0}, 0);
+  }
+}
+
+TEST_CASE("cpu: erfinv in float32 is within an ulp of the rule's float64", "[cpu]") {
+  Inputs in;
+  const Tensor small = in.b("exp", {in.b("arange.start_step", {-40.0, 0.1, 0.05, float32})});
+  const Tensor x = cat(in.b, {small, sub(in.b, small, 1), in.special_values(float32, {200})}, 0);
+  const std::vector<double> exact = values_of<double>(in.b("erfinv", {cast(in.b, x, float64)}));
+  in_each_setting([&](Builder& b) {
+    const auto is_near = [](double actual, double wanted) {
+      return actual == wanted || (std::isnan(actual) && std::isnan(wanted)) ||
+             std::fabs(actual / wanted - 1) <= 0x1p-23;
+    };
+    CHECK(std::ranges::equal(values_of<double>(b("erfinv", {x})), exact, is_near));
+  });
 }
 
 TEST_CASE("cpu: log10 of the subnormal number nearest to a power of 10 is no whole number", "[cpu]") {

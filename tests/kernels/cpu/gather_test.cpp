@@ -121,4 +121,18 @@ TEST_CASE("cpu: embedding_bag sums and averages bags of any size", "[cpu]") {
                 {table, in.ids(int64, {kCount}, 211), in.b("sub.Tensor", {gaps, select(in.b, gaps, 0, 0)})});
 }
 
+TEST_CASE("cpu: every row picks the same columns, some of which count up or down", "[cpu]") {
+  Inputs in;
+  const Tensor rising = in.b("arange.start_step", {3, 40, 1, int64});
+  const Tensor columns =
+      cat(in.b, {in.ids(int64, {5}, 50), rising, in.b("flip", {rising, Ints{0}}), in.ids(int64, {3}, 50)}, 0);
+  for (const DType dtype : {uint8, bfloat16, float32, complex128}) {
+    const Tensor table = in.bits(dtype, {3, 700, 50});
+    check_exact("index_select", {table, 2, columns});
+    check_exact("index_select", {every_other(in.bits(dtype, {20, 100})), 1, columns});
+    check_exact("index.Tensor", {table, Tensors{{}, {}, sub(in.b, columns, 50)}});
+    check_refused("index_select", {table, 2, add(in.b, columns, 11)});
+  }
+}
+
 }  // namespace primref::cpu::testing

@@ -100,6 +100,35 @@ TEST_CASE("cpu: max pools of one to three dims", "[cpu]") {
   check_close("max_pool3d", {in.fractions(float32, {2, 5, 6, 41}), Ints{2}, Ints{3}, Ints{1}, Ints{1}, true}, 0);
 }
 
+TEST_CASE("cpu: pools in both layouts, with each way to count a window", "[cpu]") {
+  Inputs in;
+  const Tensor planes = in.whole_numbers(float32, {3, 19, 30, 41});
+  for (const Tensor& x : {planes, permute(in.b, in.whole_numbers(float64, {3, 30, 41, 19}), {0, 3, 1, 2})}) {
+    check_close("max_pool2d", {x, Ints{3}, Ints{2}, Ints{1}, Ints{2}, true}, 0);
+    for (const int64_t stride : {1, 2, 3}) {
+      check_close("avg_pool2d", {x, Ints{4}, Ints{stride}, Ints{1}, true, true}, 1e-6);
+      check_close("avg_pool2d", {x, Ints{4}, Ints{stride}, Ints{2}, true, false}, 1e-6);
+    }
+    check_close("avg_pool2d", {x, Ints{2}, Ints{2}, Ints{1}, false, true, -7}, 1e-6);
+    check_close("_adaptive_avg_pool2d", {x, Ints{7, 50}}, 1e-5);
+    check_close("avg_pool3d", {x, Ints{3}, Ints{2}, Ints{1}, true, false}, 1e-6);
+    check_close("_adaptive_avg_pool3d", {x, Ints{4, 7, 5}}, 1e-5);
+  }
+}
+
+TEST_CASE("cpu: the normalizations' gradients agree with their rule", "[cpu]") {
+  Inputs in;
+  const Ints all{1, 1, 1};
+  const auto some = [&](const Ints& shape) { return in.fractions(float32, shape); };
+  const Tensor grad = some({70, 6, 2100});
+  const Tensor x = some({70, 6, 2100});
+  check_close("native_layer_norm_backward",
+              {grad, x, Ints{2100}, some({70, 6, 1}), some({70, 6, 1}), some({2100}), some({2100}), all}, 1e-3);
+  check_close("native_group_norm_backward", {grad, x, some({70, 2}), some({70, 2}), some({6}), 70, 6, 2100, 2, all},
+              1e-2);
+  check_close("native_batch_norm_backward", {grad, x, {}, {}, {}, some({6}), some({6}), true, 1e-5, all}, 1e-2);
+}
+
 TEST_CASE("cpu: bilinear sampling, within an image and beyond it", "[cpu]") {
   Inputs in;
   for (const int64_t padding : {0, 1}) {

@@ -57,4 +57,16 @@ TEST_CASE("cpu: a system that threads share has one solution, which solves it", 
   });
 }
 
+TEST_CASE("cpu: distances between rows, in more than one block of pairs", "[cpu]") {
+  Inputs in;
+  for (const DType dtype : {float32, float64}) {
+    for (const double p : {1.0, 2.0, HUGE_VAL}) {
+      check_close("_pdist_forward", {in.whole_numbers(dtype, {150, 5}), p}, 1e-6);
+      check_close("_pdist_forward", {in.special_values(dtype, {35, 3}), p}, 1e-5);
+      check_close("_cdist_forward", {in.special_values(dtype, {2, 1, 9, 3}), in.fractions(dtype, {3, 70, 3}), p, 2},
+                  1e-5);
+    }
+  }
+}
+
 }  // namespace primref::cpu::testing

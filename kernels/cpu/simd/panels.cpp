@@ -4,6 +4,8 @@
 #include <array>
 #include <type_traits>
 
+#include "batch.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "simd/panels.cpp"
 #include <hwy/foreach_target.h>
@@ -127,7 +129,10 @@ template <class T>
 void pack_rows(T* panel, const T* first, const int64_t* offsets, int64_t depth, int64_t columns) {
   clear_last_vector(panel, depth, columns);
 #pragma GCC unroll 1
-  for (int64_t k = 0; k < depth; ++k) copy_row(panel + k * kWidth<T>, first + offsets[k], columns);
+  for (int64_t k = 0; k < depth; ++k) {
+    prefetch_at(reinterpret_cast<uintptr_t>(first + offsets[k]) + 2 * kWidth<T> * sizeof(T) - 1);
+    copy_row(panel + k * kWidth<T>, first + offsets[k], columns);
+  }
 }
 
 template <class D, class V>

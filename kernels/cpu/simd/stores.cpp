@@ -1,5 +1,7 @@
 #include "stores.h"
 
+#include "batch.h"
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "simd/stores.cpp"
 #include <hwy/foreach_target.h>
@@ -30,6 +32,8 @@ void store_rows(const Store<T>& given) {
     const auto shift = hn::Set(d, map.shift);
     const T* from = store.from.data + i * store.from.row_stride;
     const int64_t start = i * store.to.row_stride;
+    // A tile has more rows than the processor can follow by itself. The next tile usually lies to the right.
+    prefetch_at(reinterpret_cast<uintptr_t>(store.to.data + start) + 2 * store.columns * sizeof(T) - 1);
     const auto store_vector = [&](int64_t j) HWY_ATTR {
       auto y = hn::Add(hn::Mul(hn::Sub(hn::LoadU(d, from + j), center), scale), shift);
       if constexpr (kHasResidual) y = hn::Add(y, hn::LoadU(d, store.residual + start + j));

@@ -43,7 +43,8 @@ void run_steps(Builder& b, const Tensor& outputs, const Tensor& output, const Te
   const int64_t batch = gates.size(1).value();
   const int64_t width = output.size(1).value();
   const int64_t tasks = divide_up(width, loops.width);
-  const int threads = threads_for_products(std::max(batch, kPanelRows) * kGates * width * width);
+  // Each step reads the whole weight, which may fit in the caches of several cores but not in that of one.
+  const int threads = threads_for(divide_up(batch, kPanelRows) * kGates * width * width * sizeof(float));
   const bool packs = length * batch >= kLeastPackedRows;
   const int64_t panel_size = width * loops.width;
   const Scratch<float> panels(packs ? tasks * kGates * panel_size : 0);

@@ -84,7 +84,7 @@ void add_functions(AddKernel add) {
   };
   using enum BoundedCurve;
   add_curve("exp", {.floats = Curve::exp, .doubles = exp}, []<Inexact T>(T x) { return functors::exp(x); });
-  add_curve("expm1", {.floats = Curve::expm1}, []<Inexact T>(T x) { return functors::expm1(x); });
+  add_curve("expm1", {.floats = Curve::expm1, .doubles = expm1}, []<Inexact T>(T x) { return functors::expm1(x); });
   add_curve("tanh", {.floats = Curve::tanh, .doubles = tanh}, []<Inexact T>(T x) { return functors::tanh(x); });
   add_curve("erf", {.floats = Curve::erf}, []<std::floating_point T>(T x) { return functors::erf(x); });
   add_curve("log", {.bounded_floats = log, .doubles = log}, []<Inexact T>(T x) { return functors::log(x); });
@@ -100,7 +100,6 @@ void add_functions(AddKernel add) {
     };
     add(name, {.run = run, .accepts = accepts});
   };
-  add_ref("exp2", exp2, gives_narrow_floats);
   add_ref("log2", log2, gives_narrow_floats);
   add_ref("log10", log10, gives_narrow_floats);
   add_ref("tan", tan);
@@ -114,8 +113,10 @@ void add_functions(AddKernel add) {
   add_ref("atanh", atanh);
   const auto erfinv = [](const Result& out, const Tensor& self) { map_elements<float>(out, self, apply_erfinv); };
   add("erfinv", {.run = erfinv, .accepts = gives_narrow_floats});
-  const auto erfc = [](const Result& out, const Tensor& self) { map_curve(Curve::erfc, out, self); };
-  add("erfc", {.run = erfc, .accepts = gives_narrow_floats});
+  for (const auto& [name, curve] : {std::pair("erfc", Curve::erfc), std::pair("exp2", Curve::exp2)}) {
+    const auto run = [curve = curve](const Result& out, const Tensor& self) { map_curve(curve, out, self); };
+    add(name, {.run = run, .accepts = gives_narrow_floats});
+  }
 }
 
 }  // namespace primref::cpu

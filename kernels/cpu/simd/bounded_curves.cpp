@@ -33,7 +33,7 @@ template <BoundedCurve kCurve, class T>
 struct Unary {
   static constexpr bool kIsCircular = kCurve == sin || kCurve == cos || kCurve == tan;
   /// In double, a power of the base gives a result that rounds to a whole number.
-  static constexpr bool kHasBase = kCurve == exp2 || kCurve == log2 || kCurve == log10;
+  static constexpr bool kHasBase = kCurve == log2 || kCurve == log10;
   using Wide = std::conditional_t<kIsCircular || kHasBase, double, T>;
 
   template <class D, class V>
@@ -42,7 +42,7 @@ struct Unary {
     if constexpr (kIsCircular) {
       // The vector form would lose the sign of a zero.
       return hn::And(hn::Ne(x, hn::Zero(d)), is_within(39'000));
-    } else if constexpr (kCurve == exp || kCurve == sinh || kCurve == cosh || kCurve == exp2) {
+    } else if constexpr (kCurve == exp || kCurve == sinh || kCurve == cosh || kCurve == expm1) {
       return is_within(std::is_same_v<T, float> ? 87 : 700);
     } else if constexpr (kCurve == asin || kCurve == acos || kCurve == atanh) {
       return is_within(1);
@@ -58,7 +58,7 @@ struct Unary {
   template <class D, class V>
   static HWY_INLINE V of(D d, V x, V /*y*/) {
     if constexpr (kCurve == exp) return hn::Exp(d, x);
-    if constexpr (kCurve == exp2) return hn::Exp(d, hn::Mul(x, hn::Set(d, std::numbers::ln2)));
+    if constexpr (kCurve == expm1) return hn::CopySign(hn::Expm1(d, x), x);
     if constexpr (kCurve == log) return hn::Log(d, x);
     if constexpr (kCurve == log2) return hn::Mul(hn::Log(d, x), hn::Set(d, std::numbers::log2e));
     if constexpr (kCurve == log10) return hn::Mul(hn::Log(d, x), hn::Set(d, std::numbers::log10e));
@@ -84,8 +84,8 @@ struct Unary {
   static T plain(T x, T /*y*/) {
     // In the order of `BoundedCurve`.
     static constexpr std::array<double (*)(double), 18> kFunctions{
-        std::exp,  std::exp2, std::log,  std::log2, std::log10, std::log1p, std::sin,   std::cos,   std::tan,
-        std::asin, std::acos, std::atan, std::sinh, std::cosh,  std::tanh,  std::asinh, std::acosh, std::atanh};
+        std::exp,  std::expm1, std::log,  std::log2, std::log10, std::log1p, std::sin,   std::cos,   std::tan,
+        std::asin, std::acos,  std::atan, std::sinh, std::cosh,  std::tanh,  std::asinh, std::acosh, std::atanh};
     return static_cast<T>(kFunctions[static_cast<size_t>(kCurve)](x));
   }
 };

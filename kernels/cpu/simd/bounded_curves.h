@@ -7,7 +7,7 @@ namespace primref::cpu {
 
 enum class BoundedCurve : uint8_t {
   exp,
-  exp2,
+  expm1,
   log,
   log2,
   log10,
@@ -34,7 +34,7 @@ enum class BoundedCurve : uint8_t {
 // `out` may be an operand. A result depends on its own elements alone.
 
 void apply_curve(BoundedCurve curve, float* out, const float* x, int64_t count);
-/// Not `exp2`, `log2` or `log10`, which are exact at the base's powers only where a wider type computes them.
+/// Not `log2` or `log10`, which are exact at the base's powers only where a wider type computes them.
 void apply_curve(BoundedCurve curve, double* out, const double* x, int64_t count);
 void apply_erfinv(float* out, const float* x, int64_t count);
 void apply_curve(BoundedCurve curve, float* out, const float* x, const float* y, bool y_repeats, int64_t count);

@@ -36,6 +36,12 @@ HWY_INLINE Vec power_of_two(hn::Vec<Integers> exponent) {
   return hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::Add(exponent, hn::Set(Integers(), 127))));
 }
 
+/// Two factors reach the subnormal numbers and infinity.
+HWY_INLINE Vec times_power_of_two(Vec x, hn::Vec<Integers> exponent) {
+  const auto half = hn::ShiftRight<1>(exponent);
+  return hn::Mul(hn::Mul(x, power_of_two(half)), power_of_two(hn::Sub(exponent, half)));
+}
+
 /// `exp(x)` is `2^exponent * (1 + excess)`.
 struct Exponential {
   hn::Vec<Integers> exponent;
@@ -69,10 +75,7 @@ HWY_INLINE Vec exp(Vec x) {
   // Masked scores come here by the million, and a product that underflows is slow on some processors.
   const auto vanishes = hn::Lt(x, all(-104));
   const Exponential parts = reduce(at_most(hn::IfThenZeroElse(vanishes, x), 89));
-  // Two factors reach the subnormal numbers and infinity.
-  const auto half = hn::ShiftRight<1>(parts.exponent);
-  const Vec partial = hn::Mul(hn::Add(parts.excess, all(1)), power_of_two(half));
-  return hn::IfThenZeroElse(vanishes, hn::Mul(partial, power_of_two(hn::Sub(parts.exponent, half))));
+  return hn::IfThenZeroElse(vanishes, times_power_of_two(hn::Add(parts.excess, all(1)), parts.exponent));
 }
 
 HWY_INLINE Vec expm1_near_zero(Vec x) {
@@ -86,6 +89,13 @@ HWY_INLINE Vec expm1(Vec x) {
   const auto is_near = hn::Lt(hn::Abs(x), all(16));
   return hn::IfThenElse(is_near, hn::CopySign(expm1_near_zero(hn::IfThenElseZero(is_near, x)), x),
                         hn::Sub(exp(x), all(1)));
+}
+
+HWY_INLINE Vec exp2(Vec x) {
+  const Vec bounded = at_most(hn::Neg(at_most(hn::Neg(x), 151)), 129);
+  const auto whole = hn::NearestInt(hn::IfThenZeroElse(hn::IsNaN(x), bounded));
+  const Vec rest = hn::Mul(hn::Sub(bounded, hn::ConvertTo(Floats(), whole)), all(std::numbers::ln2_v<float>));
+  return times_power_of_two(hn::Add(expm1_near_zero(rest), all(1)), whole);
 }
 
 HWY_INLINE Vec tanh(Vec x) {
@@ -151,7 +161,7 @@ void map(float* out, const float* x, int64_t count) {
 void apply_curve(Curve curve, float* out, const float* x, int64_t count) {
   // In the order of `Curve`.
   constexpr std::array kLoops{map<exp>,  map<tanh>,         map<erf>,   map<sigmoid>, map<silu>,
-                              map<gelu>, map<gelu_by_tanh>, map<expm1>, map<erfc>};
+                              map<gelu>, map<gelu_by_tanh>, map<expm1>, map<erfc>,    map<exp2>};
   kLoops[static_cast<size_t>(curve)](out, x, count);
 }
 

@@ -18,6 +18,10 @@ To converted(From x) {
     return convert<To>(x.real);
   } else if constexpr (functors::kHasParts<From> || functors::kIsNarrowFloat<From> || functors::kIsNarrowFloat<To>) {
     return functors::convert<To>(x);
+  } else if constexpr (std::is_same_v<From, float> && llvm::is_one_of<To, int8_t, uint8_t, int32_t>::value) {
+    // The same as `convert` gives, but without an int64, which only AVX-512 can make in vectors. The lowest byte of a
+    // float beyond int32 is 0.
+    return static_cast<To>(static_cast<int32_t>(std::fabs(x) < 0x1p31F ? x : -0x1p31F));
   } else {
     return convert<To>(x);
   }

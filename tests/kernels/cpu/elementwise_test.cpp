@@ -17,6 +17,7 @@ TEST_CASE("cpu: conversions of complex, float8 and wide unsigned dtypes", "[cpu]
       check_close("_to_copy", {every_other(in.fractions(usual, {134})), rare}, 0);
     }
   }
+  for (const DType narrow : {int8, uint8, int32, float16}) check_exact("_to_copy", {in.bits(float32, {5003}), narrow});
   check_exact("clone", {transpose(in.b, in.bits(float32, {301, 259}), 0, 1), MemoryFormat::contiguous_format});
 }
 
@@ -74,7 +75,8 @@ TEST_CASE("cpu: rounding and bounds, also in place", "[cpu]") {
 TEST_CASE("cpu: odd functions keep the sign of a zero", "[cpu]") {
   Inputs in;
   for (const DType dtype : {float32, float64}) {
-    for (const char* op : {"sin", "tan", "asin", "atan", "sinh", "tanh", "asinh", "atanh", "log1p", "round", "ceil"})
+    for (const char* op :
+         {"sin", "tan", "asin", "atan", "sinh", "tanh", "asinh", "atanh", "log1p", "expm1", "round", "ceil"})
       check_exact(op, {full(in.b, Size(19), -0.0, dtype)});
   }
 }
@@ -84,7 +86,7 @@ TEST_CASE("cpu: transcendental functions stay within a few ulps of the C library
   const std::vector<std::pair<const char*, Function>> functions{
       {"exp2", std::exp2},   {"tan", std::tan},     {"asin", std::asin}, {"acos", std::acos},
       {"atan", std::atan},   {"sinh", std::sinh},   {"cosh", std::cosh}, {"asinh", std::asinh},
-      {"acosh", std::acosh}, {"atanh", std::atanh}, {"erfc", std::erfc}};
+      {"acosh", std::acosh}, {"atanh", std::atanh}, {"erfc", std::erfc}, {"expm1", std::expm1}};
   Inputs in;
   // Numbers of every size, and those on both sides of 1.
   const Tensor sizes = in.b("exp", {in.b("arange.start_step", {-100.0, 88.0, 0.37, float64})});
@@ -120,6 +122,11 @@ TEST_CASE("cpu: small formulas and remainders give what their rules give", "[cpu
     check_close("threshold_backward", {x, y, 0.1}, 0);
     check_close("nan_to_num", {x, 0.1, {}, -7.0}, 0);
   }
+}
+
+TEST_CASE("cpu: exp2 of a whole number is exact, down to the subnormal numbers", "[cpu]") {
+  Inputs in;
+  check_exact("exp2", {in.b("arange.start_step", {-160, 140, 1, float32})});
 }
 
 TEST_CASE("cpu: erfinv in float32 is within an ulp of the rule's float64", "[cpu]") {

@@ -73,7 +73,7 @@ HWY_INLINE void store_rounded(D d, hn::Vec<D> value, T* to) {
       const auto half = hn::Set(d, 0.5F);
       const auto subnormal = hn::Sub(hn::BitCast(du, hn::Add(magnitude, half)), hn::BitCast(du, half));
       bits = hn::IfThenElse(hn::RebindMask(du, hn::Lt(magnitude, hn::Set(d, 0x1p-14F))), subnormal, normal);
-      bits = hn::IfThenElse(is_nan, hn::Set(du, 0x7e00), hn::Or(bits, sign));
+      bits = hn::Or(hn::IfThenElse(is_nan, hn::Set(du, 0x7e00), bits), sign);
     }
     const hn::Rebind<uint16_t, D> narrow;
     hn::StoreU(hn::DemoteTo(narrow, hn::BitCast(hn::RebindToSigned<D>(), bits)), narrow, &to->bits);

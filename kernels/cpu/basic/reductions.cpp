@@ -1,6 +1,8 @@
-// Reductions. One thread computes each element of a result, in a fixed order.
+// Reductions. The order of each element's terms follows from the sizes and strides, and not from the threads.
 #include <primref/meta/dims.h>
 #include <primref/prims/prims.h>
+
+#include <numeric>
 
 #include "kernels.h"
 #include "simd/folds.h"
@@ -14,6 +16,9 @@ constexpr size_t kSelf = 1;
 /// So many independent totals keep the vector units busy.
 constexpr int64_t kLanes = 16;
 constexpr int64_t kMostStripped = 32 << 10;
+/// With fewer results than this, their terms are cut into parts, so that there are about as many tasks.
+constexpr int64_t kEnoughTasks = 64;
+constexpr int64_t kFewestTermsInPart = 64 << 10;
 
 template <class Fold, class Total, class Work>
 void fold_into(Total* totals, const Work* values, int64_t count) {
@@ -94,19 +99,36 @@ void reduce(const Tensor& out, const Tensor& self, const Ints& dims, Total ident
   const Loops loops(out, self, dims);
   const Dim& along = loops.folded.dims.back();
   const int64_t along_step = along.strides[kSelf];
+  const auto total_of = [&](int64_t start, const Walk& terms) {
+    Block<Work> room;
+    Total total = identity;
+    const int64_t length = terms.dims.back().size;
+    terms.for_each(1, [&](const Ints& within) {
+      for (int64_t done = 0; done < length; done += kBlock) {
+        const int64_t count = std::min(kBlock, length - done);
+        const Work* values = source.read(start + within[kSelf] + done * along_step, along_step, count, room);
+        total = fold(total, fold_line<Fold>(identity, values, count));
+      }
+    });
+    return total;
+  };
   const auto fold_along = [&](const Walk& part) {
     part.for_each(0, [&](const Ints& at) {
-      Block<Work> room;
-      Total total = identity;
-      loops.folded.for_each(1, [&](const Ints& within) {
-        for (int64_t done = 0; done < along.size; done += kBlock) {
-          const int64_t count = std::min(kBlock, along.size - done);
-          const Work* values = source.read(at[kSelf] + within[kSelf] + done * along_step, along_step, count, room);
-          total = fold(total, fold_line<Fold>(identity, values, count));
-        }
-      });
+      const Total total = total_of(at[kSelf], loops.folded);
       results.write(at[kOut], 1, 1, &total);
     });
+  };
+  const auto fold_in_parts = [&](int64_t parts, int threads) {
+    const size_t dim = loops.folded.dim_to_cut(parts);
+    parts = std::min(parts, loops.folded.dims[dim].size);
+    std::vector<Total> totals(loops.kept.count() * parts);
+    run_tasks(std::ssize(totals), threads, [&](int64_t i) {
+      totals[i] = total_of(loops.kept.at(i / parts)[kSelf], loops.folded.part(dim, i % parts, parts));
+    });
+    for (int64_t i = 0; i < loops.kept.count(); ++i) {
+      const Total total = std::accumulate(totals.begin() + i * parts, totals.begin() + (i + 1) * parts, identity, fold);
+      results.write(loops.kept.at(i)[kOut], 1, 1, &total);
+    }
   };
   const auto fold_across = [&, fold_block = widest<Work, fold_into<Fold, Total, Work>>()](const Walk& part) {
     const Dim& line = part.dims.back();
@@ -133,6 +155,8 @@ void reduce(const Tensor& out, const Tensor& self, const Ints& dims, Total ident
     });
   };
   const int64_t bytes_each = loops.folded.count() * size_of(self.dtype());
+  const int64_t parts = std::min(loops.folded.count() / kFewestTermsInPart, kEnoughTasks / loops.kept.count());
+  if (parts > 1 && loops.runs_along()) return fold_in_parts(parts, threads_for(bytes_each * loops.kept.count()));
   loops.runs_along() ? parallel_parts(loops.kept, bytes_each, fold_along)
                      : parallel_parts(loops.kept, bytes_each, fold_across);
 }

@@ -59,6 +59,29 @@ void leaky_kernel(const Result& out, const Tensor& self, const Scalar& negative_
   map_pairs(Operands(out, self, make_tensor(DType::float32, {}, negative_slope)), kLeaky);
 }
 
+void prelu_kernel(Builder& b, const Result& out, const Tensor& self, const Tensor& weight) {
+  const Shape ones(self.rank(), 1);
+  map_pairs(Operands(out, self, view(b, weight, self.rank() < 2 ? ones : with_size(ones, 1, weight.numel()))), kLeaky);
+}
+
+void blend(float* out, const float* from, const float* to, const float* weights, int64_t count) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) out[i] = kBlend(from[i], to[i], weights[i]);
+}
+
+void lerp_kernel(Builder& b, const Result& out, const Tensor& self, const Tensor& end, const Value& given_weight) {
+  const Tensor weight = operand_in(b, given_weight, out.dtype());
+  const std::array operands{BlockAccess<float>(out), BlockAccess<float>(self), BlockAccess<float>(end),
+                            BlockAccess<float>(weight)};
+  for_each_block({out, self, end, weight}, [&](const Stretch& at) {
+    std::array<Block<float>, 4> rooms;
+    const auto read = [&](size_t i) { return operands[i].read(at, i, rooms[i]); };
+    float* values = operands[0].place(at, 0, rooms[0]);
+    widest<float, blend>()(values, read(1), read(2), read(3), at.count());
+    operands[0].write(at, 0, values);
+  });
+}
+
 template <class Function>
 void simple_kernel(const Result& out, const Tensor& self) {
   map_each(out, self, Function());
@@ -83,6 +106,10 @@ void add_activations(AddKernel add) {
   add("hardswish", {.run = simple_kernel<decltype(kHardSwish)>, .accepts = works_in_float32});
   add("sign", {.run = simple_kernel<decltype(kSign)>, .accepts = works_in_float32});
   add("nan_to_num", {.run = nan_to_num_kernel, .accepts = gives_narrow_floats});
+  add("prelu", {.run = prelu_kernel, .accepts = works_in_float32});
+  add("lerp.Tensor", {.run = lerp_kernel, .accepts = [](const Call& call) {
+                        return gives_narrow_floats(call) && call.self().dtype() == call.result().dtype();
+                      }});
   add("lerp.Scalar", {.run = with_number_kernel<decltype(kBlend)>, .accepts = gives_narrow_floats});
   add("threshold_backward", {.run = with_number_kernel<decltype(kThresholdSlope)>, .accepts = gives_narrow_floats});
   add("sigmoid_backward", {.run = binary_kernel<decltype(kSigmoidSlope)>, .accepts = gives_narrow_floats});

@@ -119,6 +119,8 @@ TEST_CASE("cpu: small formulas and remainders give what their rules give", "[cpu
     for (const char* op : {"sigmoid_backward", "tanh_backward"}) check_close(op, {x, y}, 0);
     for (const char* op : {"fmod.Tensor", "remainder.Tensor"}) check_close(op, {in.bits(dtype, {3001}), y}, 0);
     for (const double weight : {0.3, 0.9}) check_close("lerp.Scalar", {x, y, weight}, 0);
+    check_close("lerp.Tensor", {x, y, in.special_values(dtype, {2, 3001})}, 0);
+    check_close("prelu", {in.special_values(dtype, {3, 5, 67}), in.fractions(dtype, {5})}, 0);
     check_close("threshold_backward", {x, y, 0.1}, 0);
     check_close("nan_to_num", {x, 0.1, {}, -7.0}, 0);
   }

@@ -57,6 +57,13 @@ TEST_CASE("cpu: a system that threads share has one solution, which solves it", 
   });
 }
 
+TEST_CASE("cpu: a reduction to a few elements shares their terms among threads", "[cpu]") {
+  Inputs in;
+  check_close("sum.dim_IntList", {in.fractions(float32, {200'003}), Ints{0}}, 1e-3);
+  check_exact("sum.dim_IntList", {in.bits(int32, {5, 3, 40'001}), Ints{0, 2}});
+  check_exact("amax", {every_other(in.bits(int16, {2, 300'002})), Ints{1}});
+}
+
 TEST_CASE("cpu: distances between rows, in more than one block of pairs", "[cpu]") {
   Inputs in;
   for (const DType dtype : {float32, float64}) {

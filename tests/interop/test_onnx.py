@@ -1,6 +1,7 @@
 """The ONNX model: its inputs, outputs, names, checks, layers, profiles and weights."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -92,6 +93,13 @@ def test_the_caller_chooses_names():
 def test_bad_options_are_refused_and_write_nothing(options, message, tmp_path):
     with pytest.raises((ValueError, NotImplementedError), match=message):
         primref.torch.to_onnx(export(nn.Tanh(), randn(2)), tmp_path / "model.onnx", **options)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_data_file_needs_a_name_that_the_model_can_hold(tmp_path):
+    path = tmp_path / os.fsdecode(b"caf\xe9.onnx")
+    with pytest.raises(ValueError, match="not UTF-8"):
+        primref.torch.to_onnx(export(nn.Linear(64, 64), randn(64)), path, external_data=True)
     assert list(tmp_path.iterdir()) == []
 
 

@@ -11,25 +11,35 @@ namespace primref {
 
 class ClampedValues {
  public:
-  /// `constant` is filled with a number that is too large for the dtype, or else too small for its normal range.
-  void add_large(const Tensor& constant, bool is_negative) { marks_[constant.id()] = {!is_negative, is_negative}; }
-  void add_small(const Tensor& constant) { marks_[constant.id()] = {.is_small = true}; }
+  explicit ClampedValues(DType half) : half_(half) {}
+
+  /// A finite number stays finite, as a mask's fill value must, and a nonzero number stays nonzero, as an epsilon must.
+  double clamped(double number) const;
 
   /// Whether the node still does its job with clamped operands. If so, this notes what its result inherits.
   /// `only_picks` says that each element of the result is an element of an operand.
   bool admit(const Node& node, bool only_picks);
-  /// Whether some elements may be sums with a clamped term, which are neither right nor merely a fill value.
-  bool is_shifted(const Tensor& value) const { return marks_.lookup(value.id()).is_shifted; }
+  /// Whether some elements may stand for numbers beyond the range.
+  bool has_large(const Tensor& value) const { return marks_.lookup(value.id()).has_large(); }
 
  private:
   struct Mark {
-    /// Some elements may stand for much larger, or much lower, numbers.
-    bool has_high = false;
-    bool has_low = false;
+    /// The number that the dtype's largest value stands for, or 0. Likewise for its lowest value.
+    double high = 0;
+    double low = 0;
+    /// A term has been subtracted from the clamped elements, so only `exp` can take them.
     bool is_shifted = false;
+    /// It is a constant below the normal range.
     bool is_small = false;
+
+    bool has_large() const { return high != 0 || low != 0; }
+    /// Returns false if two different numbers have been clamped to the same value.
+    bool merge(const Mark& other);
   };
 
+  llvm::SmallVector<Mark, 3> marks_of_operands(const Node& node) const;
+
+  DType half_;
   llvm::DenseMap<const void*, Mark> marks_;
 };
 

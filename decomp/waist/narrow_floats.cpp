@@ -20,7 +20,7 @@ bool is_float32(DType dtype) { return dtype == DType::float32; }
 class FloatNarrower : GraphBuilder, public Rewriter {
  public:
   FloatNarrower(const Scope& scope, DType half)
-      : GraphBuilder(scope.ops()), Rewriter(scope, *this, kOnValues), half_(half) {}
+      : GraphBuilder(scope.ops()), Rewriter(scope, *this, kOnValues), half_(half), clamped_(half) {}
 
  private:
   Graph rewrite_region(const Scope& region) override { return FloatNarrower(region, half_).run(); }
@@ -35,6 +35,7 @@ class FloatNarrower : GraphBuilder, public Rewriter {
   Results rewrite(const Node& old) override {
     const Op& op = *old.op;
     Node node = mapped(old);
+    if (!op.regions.empty()) old.for_each_operand([&](const Tensor& operand) { keep_within_region(operand); });
     if (!has_dtype(old, is_float32) || !op.regions.empty()) return append(std::move(node));
     if (needs_float32(old) || !clamped_.admit(old, !rounds(old))) return in_float32(old, std::move(node));
     if (op.plain_product != nullptr) {
@@ -51,6 +52,8 @@ class FloatNarrower : GraphBuilder, public Rewriter {
         node.may_overflow || old.any_operand([&](const Tensor& x) { return rounded_.contains(x.id()); });
     if (is_rounded && gives_float32(old)) rounded_.insert(old.result().id());
     Results results = append(std::move(node));
+    if (aten().add.has(op) && clamped_.has_large(old.result()))
+      results.front() = with_fill_kept(old, results.front().tensor());
     if (gives_float32(old) && can_hide_overflow(old)) watch_over(results.front().tensor(), op);
     return results;
   }
@@ -90,18 +93,23 @@ class FloatNarrower : GraphBuilder, public Rewriter {
     return append(std::move(node));
   }
 
-  /// A finite number stays finite, as a mask's filler must, and a nonzero number stays nonzero, as an epsilon must.
-  Scalar saturated(const Scalar& number, const Node& user) {
+  Scalar saturated(const Scalar& number, const Node& user) const {
     if (!number.is_concrete() || (number.category() != Category::floating && !gives_float32(user))) return number;
-    const double size = std::fabs(number.as<double>());
-    if (size == 0 || !std::isfinite(size)) return number;
-    const bool is_narrow = half_ == DType::float16;
-    const double least_normal = is_narrow ? 0x1p-14 : 0x1p-126;
-    const double least = is_narrow ? 0x1p-24 : 0x1p-133;
-    if (user.is(aten().full) && size < least_normal) clamped_.add_small(user.result());
-    if (user.is(aten().full) && size > largest_finite(half_))
-      clamped_.add_large(user.result(), number.as<double>() < 0);
-    return std::copysign(std::clamp(size, least, largest_finite(half_)), number.as<double>());
+    return clamped_.clamped(number.as<double>());
+  }
+
+  /// For the sum of scores and a mask. In float32 the fill value swallows a score, but the clamped one would change or
+  /// overflow, and a row that is all masked would give NaN.
+  Tensor with_fill_kept(const Node& old, const Tensor& sum) {
+    const Tensor mask = mapped(old.args[clamped_.has_large(old.self()) ? 0 : 1].tensor());
+    return where(*this, eq(*this, mask, -largest_finite(half_)), mask, sum);
+  }
+
+  /// Clamped numbers are not followed into a region or out of it.
+  void keep_within_region(const Tensor& value) const {
+    if (clamped_.has_large(value))
+      fail(ErrorKind::unsupported,
+           "the target has no float32, and a number beyond {} enters or leaves a branch or a loop", half_);
   }
 
   void watch_over(const Tensor& result, const Op& op) {
@@ -114,11 +122,15 @@ class FloatNarrower : GraphBuilder, public Rewriter {
 
   std::vector<Output> outputs() override {
     std::vector<Output> results = Rewriter::outputs();
-    for (size_t i = 0; i < results.size() && !is_region_; ++i) {
+    for (size_t i = 0; i < results.size(); ++i) {
       const auto* old = source_.outputs[i].value.get_if<Tensor>();
       if (old == nullptr || !is_float32(old->dtype())) continue;
+      if (is_region_) {
+        keep_within_region(*old);
+        continue;
+      }
       // The final check reports this cast as a misfit.
-      if (clamped_.is_shifted(*old)) results[i].value = cast(*this, results[i].value.tensor(), DType::float32);
+      if (clamped_.has_large(*old)) results[i].value = cast(*this, results[i].value.tensor(), DType::float32);
       results[i].host_dtype = DType::float32;
     }
     return results;

@@ -122,12 +122,22 @@ def test_without_float32_nothing_goes_far_wrong_unnoticed():
         lambda x: x.clamp(min=1e6).log().half(),
         lambda x: x + 1e5 > 7e4,
         lambda x: x - 1e5,
+        lambda x: x.masked_fill(x > 0, -1e9),
+        lambda x: x.masked_fill(x > 0, -1e9).half(),
+        lambda x: torch.where(x > 0, x, 1e6) > 1e5,
+        lambda x: x + 1e5 == 2e5,
+        lambda x: (x + 1e5 - 1e5).exp().half(),
+        lambda x: torch.where(x > 0, -1e5, -2e5).softmax(-1).half(),
+        lambda x: (x + torch.where(x > 0, -1e5, 0)).softmax(-1).half(),
+        lambda x: (x + torch.where(x > 0, -1e9, 0) + torch.where(x > 1, -1e9, 0)).softmax(-1).half(),
+        lambda x: torch.cond(x.sum() > 0, lambda y: y.log(), lambda y: y.sqrt(), (torch.where(x > 0, x, 1e6),)).half(),
+        lambda x: torch.cond(x.sum() > 0, lambda y: torch.where(y > 0, y, 1e6), lambda y: y * 2, (x,)).log().half(),
     ],
 )
 def test_without_float32_a_number_beyond_float16_is_not_computed_with(function):
     graph = graph_of(lambda x: function(x.float()), torch.ones(3).half())
     with pytest.raises(NotImplementedError, match="has no float32"):
-        primref.decompose(graph, {"ops": ["accelerator"], **HALF_ONLY})
+        primref.decompose(graph, {"ops": ["accelerator", "higher_order.cond"], **HALF_ONLY})
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -136,6 +146,7 @@ def test_without_float32_a_number_beyond_float16_is_not_computed_with(function):
     [
         lambda x: x.masked_fill(x < 0, -1e9).softmax(-1),
         lambda x: (x + torch.where(x < 0, torch.finfo(x.dtype).min, 0)).softmax(-1),
+        lambda x: (x * 5 - 20 + torch.where(x < 9, -1e9, 0)).softmax(-1),
         lambda x: x.clamp(-1e9, 1e9) * 2,
         lambda x: x / (x.abs() + 1e-12),
     ],

@@ -124,13 +124,22 @@ void pool_kernel(Call& call, Builder& b, const Result& given_out, const Tensor& 
   });
 }
 
+/// The kernel adds in the working type, one term after another. The rule's sums keep more digits in long windows.
+bool has_short_windows(const Call& call) {
+  constexpr int64_t kMostTerms = 4096;
+  const auto is_short = [](const Windows& along) {
+    return llvm::all_of(along.ranges, [](Range window) { return window.size() <= kMostTerms; });
+  };
+  return has_float_elements(call) && llvm::all_of(windows_of(call), is_short);
+}
+
 }  // namespace
 
 void add_pools(AddKernel add) {
   for (const char* op : {"max_pool1d", "max_pool2d", "max_pool3d"})
     add(op, {.run = pool_kernel<false>, .accepts = has_float_elements});
   for (const char* op : {"avg_pool2d", "avg_pool3d", "_adaptive_avg_pool2d", "_adaptive_avg_pool3d"})
-    add(op, {.run = pool_kernel<true>, .accepts = has_float_elements});
+    add(op, {.run = pool_kernel<true>, .accepts = has_short_windows});
 }
 
 }  // namespace primref::cpu

@@ -116,6 +116,14 @@ TEST_CASE("cpu: pools in both layouts, with each way to count a window", "[cpu]"
   }
 }
 
+TEST_CASE("cpu: the average of a long window keeps its digits", "[cpu]") {
+  Inputs in;
+  const Tensor line = full(in.b, {1, 1, 200'000}, 100.5, float32);
+  in_each_setting([&](Builder& b) {
+    CHECK(values_of<double>(b("_adaptive_avg_pool2d", {line, Ints{1, 1}})).front() == 100.5);
+  });
+}
+
 TEST_CASE("cpu: the normalizations' gradients agree with their rule", "[cpu]") {
   Inputs in;
   const Ints all{1, 1, 1};

@@ -253,8 +253,6 @@ void convolution_kernel(Call& call, Builder& b, const Result& out) {
   });
 }
 
-bool accepts(const Call& call) { return is_floating(call.results[0].tensor().dtype()) && has_elements(call); }
-
 /// `convolution`, and then its forms for 1, 2 and 3 dims.
 const std::array<const Op*, 4>& convolutions() {
   const auto op = [](const char* name) { return &builtin_ops().at(name); };
@@ -298,10 +296,10 @@ size_t convolve_with_followers(llvm::MutableArrayRef<Call> calls) {
   const DType dtype = calls.front().result().dtype();
   if (dtype != DType::float32 && dtype != DType::float64) return 0;
   const std::optional<Call> planned = planned_convolution(calls.front());
-  if (!planned || !accepts(*planned)) return 0;
+  if (!planned || !has_float_elements(*planned)) return 0;
   return (dtype == DType::float32 ? convolve_with_epilogue<float> : convolve_with_epilogue<double>)(*planned, calls);
 }
 
-void add_convolution(AddKernel add) { add("convolution", {.run = convolution_kernel, .accepts = accepts}); }
+void add_convolution(AddKernel add) { add("convolution", {.run = convolution_kernel, .accepts = has_float_elements}); }
 
 }  // namespace primref::cpu

@@ -8,28 +8,6 @@
 #include "program.h"
 
 namespace primref {
-namespace {
-
-/// The rule of an in-place form computes a new tensor and copies it back. A backend that runs chains has elementwise
-/// kernels that can overwrite an operand, which saves the allocation and the copy. Returns false if the call must go to
-/// its rule.
-bool write_in_place(const Call& call, Backend& backend) {
-  const Op& functional = *call.op.twin;
-  if (functional.kind != OpKind::elementwise || !backend.runs_chains() || !backend.has_kernel(functional)) return false;
-  const Tensor& self = call.args.front().tensor();
-  bool is_safe = !call.checks.may_refuse() && dense_order(self).has_value();
-  for (const Value& arg : llvm::drop_begin(call.args))
-    arg.for_each_tensor([&](const Tensor& operand) { is_safe = is_safe && !may_overlap(self, operand); });
-  if (!is_safe) return false;
-  Call direct(call.builder, functional, call.args);
-  const Kernel* kernel = backend.kernel_for(direct);
-  if (kernel == nullptr || direct.results.front().tensor().dtype() != self.dtype()) return false;
-  direct.results = {self};
-  kernel->run(direct);
-  return true;
-}
-
-}  // namespace
 
 EagerBuilder::EagerBuilder(Backend& backend) : EagerBuilder(backend, builtin_ops()) {}
 EagerBuilder::EagerBuilder(Backend& backend, const Registry& ops) : Builder(ops), backend_(backend) {}
@@ -41,7 +19,10 @@ Results EagerBuilder::call(const Op& op, Args args) {
 }
 
 Results EagerBuilder::call_region(const Graph& region, const Args& inputs, size_t owned) {
-  return Program(region, true).run(inputs, {backend_, ops(), {}, fusion, {}, false}, nullptr, owned);
+  Programs once;
+  std::unique_ptr<Program>& program = (regions_ != nullptr ? *regions_ : once)[&region];
+  if (!program) program = std::make_unique<Program>(region, true);
+  return program->run(inputs, {backend_, ops(), {}, fusion, {}, false}, nullptr, owned);
 }
 
 Results EagerBuilder::call_donating(const Op& op, Args args) {
@@ -65,6 +46,43 @@ void EagerBuilder::check_operands(const Call& call) const {
   }
 }
 
+/// The rule of an in-place form computes a new tensor and copies it back. A backend that runs chains has elementwise
+/// kernels that can overwrite an operand, which saves the allocation and the copy. Returns false if the call must go to
+/// its rule.
+bool EagerBuilder::write_in_place(const Call& call) {
+  const Op& functional = *call.op.twin;
+  if (functional.kind != OpKind::elementwise || !backend_.runs_chains() || !backend_.has_kernel(functional))
+    return false;
+  const Tensor& self = call.args.front().tensor();
+  bool is_safe = !call.checks.may_refuse() && dense_order(self).has_value();
+  for (const Value& arg : llvm::drop_begin(call.args))
+    arg.for_each_tensor([&](const Tensor& operand) { is_safe = is_safe && !may_overlap(self, operand); });
+  if (!is_safe) return false;
+  Call direct(call.builder, functional, call.args);
+  const Kernel* kernel = backend_.kernel_for(direct);
+  if (kernel == nullptr || direct.results.front().tensor().dtype() != self.dtype()) return false;
+  direct.results = {self};
+  run_kernel(direct, kernel);
+  return true;
+}
+
+bool EagerBuilder::run_fused(Call& call) { return backend_.may_fuse(call, fusion) && backend_.run_fused(call, fusion); }
+
+void EagerBuilder::check_ranges(const Call& call) { backend_.check_ranges(call); }
+
+void EagerBuilder::run_kernel(Call& call, const Kernel* kernel) {
+  if (!call.op.regions.empty()) {
+    Programs programs;
+    const llvm::SaveAndRestore<Programs*> prepared(regions_, &programs);
+    // The op's regions allocate the results and run on this backend, so the plain loop works for any device.
+    call.op.loop(call);
+  } else if (kernel != nullptr) {
+    kernel->run(call);
+  } else if (call.op.loop) {
+    backend_.run_plain_loop(call);
+  }
+}
+
 Results EagerBuilder::compute(const Op& op, Args args) {
   // A composite's meta rule is a dry run of its rule. Only an op that writes needs the dry run, to refuse before the
   // first write.
@@ -74,16 +92,16 @@ Results EagerBuilder::compute(const Op& op, Args args) {
   Call call = is_unplanned ? Call(*this, op, std::move(args), Results()) : Call(*this, op, std::move(args));
   if (!is_nested_) check_operands(call);
   const llvm::SaveAndRestore<bool> nested(is_nested_, true);
-  if (op.rule && fusion.is_on && backend_.run_fused(call, fusion)) return std::move(call.results);
+  if (op.rule && fusion.is_on && run_fused(call)) return std::move(call.results);
   if (is_unplanned) {
     op.rule(call);
     return std::move(call.results);
   }
-  if (op.form == Op::Form::in_place && write_in_place(call, backend_)) return std::move(call.results);
+  if (op.form == Op::Form::in_place && write_in_place(call)) return std::move(call.results);
   const Kernel* kernel = backend_.kernel_for(call);
   const bool by_rule = kernel == nullptr && op.rule;
   const bool must_check = by_rule ? owns_range_checks(op) : kernel == nullptr || !kernel->checks_ranges;
-  if (must_check && !indices_in_range_) backend_.check_ranges(call);
+  if (must_check && !indices_in_range_) check_ranges(call);
   if (by_rule) {
     const llvm::SaveAndRestore<bool> in_range(
         indices_in_range_, indices_in_range_ || (rule_keeps_indices_in_range(op) && backend_.trusts_rules()));
@@ -91,8 +109,7 @@ Results EagerBuilder::compute(const Op& op, Args args) {
   }
 
   if (!op.regions.empty()) {
-    // The op's regions allocate the results and run on this backend, so the plain loop works for any device.
-    op.loop(call);
+    run_kernel(call, nullptr);
     return std::move(call.results);
   }
   if (donated_ && &op == &aten().clone && call.args[0].tensor().id() == donated_.id()) {
@@ -107,11 +124,7 @@ Results EagerBuilder::compute(const Op& op, Args args) {
     const auto* tensor = result.get_if<Tensor>();
     if (tensor != nullptr && !tensor->has_data() && tensor->is_concrete()) backend_.allocate_for(*tensor);
   }
-  if (kernel != nullptr) {
-    kernel->run(call);
-  } else if (op.loop) {
-    backend_.run_plain_loop(call);
-  }
+  run_kernel(call, kernel);
   return std::move(call.results);
 }
 

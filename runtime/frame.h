@@ -22,6 +22,7 @@ class Frame {
   int64_t evaluate(const Size& size) const { return (size.is_concrete() ? size : *resolve(size).size_if()).value(); }
   /// Makes `actual` the value of `declared`, which gives new symbols their values.
   void bind(const Value& declared, const Value& actual);
+  const Tensor& at(const Tensor& declared) const { return tensors_.find(declared.id())->second; }
   bool has(const Tensor& declared) const { return tensors_.count(declared.id()) != 0; }
   const SizeMap& symbols() const { return symbols_; }
   void free(const void* id) { tensors_.erase(id); }

@@ -14,6 +14,7 @@ runtime_lib = static_library(
     'input_views.cpp',
     'planned_graph.cpp',
     'program.cpp',
+    'replay.cpp',
     'schedule.cpp',
     'stretches.cpp',
   ),

@@ -99,8 +99,9 @@ class Program::Run : public EagerBuilder {
         context_(context),
         owned_(owned) {
     fusion = context.fusion;
-    if (fusion.is_on && !context.observer && context.backend.runs_chains())
-      chains_ = program.chains_for(frame, fusion).steps;
+    if (!fusion.is_on || context.observer || !context.backend.runs_chains()) return;
+    chains_ = program.chains_for(frame, fusion).steps;
+    if (!context.profiler) replays_ = program.replays_;
   }
 
   Results call_region(const Graph& region, const Args& inputs, size_t owned) override {
@@ -130,14 +131,15 @@ class Program::Run : public EagerBuilder {
       if (!stretches_.empty() && stretches_.front()->begin == i) done_until = run_next_stretch();
       const Schedule::Step& step = program_.schedule_.steps[i];
       if (step.is_skipped || (!chains_.empty() && chains_[i].is_put_off)) continue;
-      if (i >= done_until && step.has_follower) done_until = run_with_followers(i);
+      if (i >= done_until && !replays_.empty()) done_until = replay_from(i);
       try {
+        if (i >= done_until) done_until = run_with_followers(i);
         if (i >= done_until) !chains_.empty() && chains_[i].chain ? run_together(*chains_[i].chain) : run_alone(i);
       } catch (const Error& error) {
         if (error.is_refusal()) refuse_earlier(i);
         throw;
       }
-      for (const void* id : chains_.empty() ? step.frees : chains_[i].frees) frame.free(id);
+      for (const void* id : frees_of(i)) frame.free(id);
     }
   }
 
@@ -178,11 +180,40 @@ class Program::Run : public EagerBuilder {
     return has_run ? stretch.end : stretch.begin;
   }
 
+  bool is_chained(size_t i) const { return !chains_.empty() && (chains_[i].is_put_off || chains_[i].chain); }
+
+  bool leads_followers(size_t i) const {
+    return program_.schedule_.steps[i].has_follower && backend().takes_followers(*nodes_[i].op);
+  }
+
+  llvm::ArrayRef<const void*> frees_of(size_t i) const {
+    return chains_.empty() ? program_.schedule_.steps[i].frees : chains_[i].frees;
+  }
+
+  /// Returns the position up to which the nodes are done.
+  size_t replay_from(size_t first) {
+    ReplaySlot& slot = replays_[first];
+    if (!slot.is_tried) {
+      auto replay = std::make_unique<Replay>(*this);
+      const auto joins = [&](size_t i) {
+        return !is_chained(i) && !leads_followers(i) &&
+               replay->append(nodes_[i], program_.schedule_.steps[i], frees_of(i), frame);
+      };
+      for (slot.end = first; slot.end < nodes_.size(); ++slot.end) {
+        replays_[slot.end].is_tried = true;
+        if (!joins(slot.end)) break;
+      }
+      replay->finish();
+      if (slot.end > first) slot.replay = std::move(replay);
+    }
+    return slot.replay && slot.replay->run(frame) ? slot.end : first;
+  }
+
   /// Returns the position up to which the nodes are done.
   size_t run_with_followers(size_t first) {
-    if (!fusion.is_on || context_.observer || !backend().takes_followers(*nodes_[first].op)) return first;
+    if (!fusion.is_on || context_.observer || !leads_followers(first)) return first;
     const Clock::time_point start = start_timing();
-    const auto is_chained = [&](size_t i) { return !chains_.empty() && (chains_[i].is_put_off || chains_[i].chain); };
+    latest_ = first;
     llvm::SmallVector<Call, kMostFollowers + 1> calls;
     for (size_t i = first; calls.size() <= kMostFollowers && !is_chained(i); ++i) {
       Args args;
@@ -272,6 +303,7 @@ class Program::Run : public EagerBuilder {
   const Context& context_;
   size_t owned_;
   llvm::ArrayRef<ChainPlan::Step> chains_;
+  llvm::MutableArrayRef<ReplaySlot> replays_;
   /// The stretches that have not run yet.
   llvm::ArrayRef<std::unique_ptr<Stretch>> stretches_;
   /// The last node that has started to run by itself.
@@ -297,6 +329,9 @@ const ChainPlan& Program::chains_for(const Frame& frame, const Fusion& fusion) c
   if (!chains_ || !same(key, chains_key_)) {
     chains_.emplace(graph_, schedule_, frame.symbols(), fusion.block_bytes);
     chains_key_ = std::move(key);
+    replays_.clear();
+  } else {
+    replays_.resize(graph_.nodes.size());
   }
   return *chains_;
 }

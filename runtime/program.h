@@ -5,6 +5,7 @@
 
 #include "chains/chain_plan.h"
 #include "frame.h"
+#include "replay.h"
 #include "schedule.h"
 #include "stretches.h"
 
@@ -33,7 +34,14 @@ class Program {
  private:
   class Run;
 
-  /// The chains at the frame's sizes, cached until the sizes change.
+  /// What is known of replaying the nodes from one position on.
+  struct ReplaySlot {
+    bool is_tried = false;
+    std::unique_ptr<Replay> replay;
+    size_t end = 0;
+  };
+
+  /// The chains at the frame's sizes, cached until the sizes change. A second run at those sizes sets up the replays.
   const ChainPlan& chains_for(const Frame& frame, const Fusion& fusion) const;
 
   const Graph& graph_;
@@ -46,6 +54,8 @@ class Program {
   mutable std::optional<ChainPlan> chains_;
   /// The size of a block, and the symbols' values, for which the chains were planned.
   mutable Shape chains_key_;
+  /// A slot for each node, or none until the sizes have repeated.
+  mutable std::vector<ReplaySlot> replays_;
 };
 
 }  // namespace primref

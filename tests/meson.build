@@ -25,6 +25,7 @@ test_sources = files(
   'decomp/regions_test.cpp',
   'io/graph_io_test.cpp',
   'runtime/executor_test.cpp',
+  'runtime/replay_test.cpp',
 )
 test_deps = [api_dep, conform_dep, catch_dep]
 subdir('fuzz')

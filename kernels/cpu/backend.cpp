@@ -40,6 +40,10 @@ class CpuBackend : public Backend {
     return (scatters ? scatter_in_blocks : fill_in_blocks)(chain, fusion.block_bytes);
   }
 
+  bool may_fuse(const Call& call, const Fusion& fusion) const override {
+    return &call.op == &lstm_ || chained_rules_->takes(call, fusion);
+  }
+
   bool run_fused(Call& call, const Fusion& fusion) override {
     return &call.op == &lstm_ ? run_lstm(call) : chained_rules_->run(call, fusion);
   }

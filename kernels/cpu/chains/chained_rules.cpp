@@ -94,11 +94,13 @@ ChainedRules::ChainedRules(const Backend& backend) {
     estimates_[&ops.at(op)] = largest_operand;
 }
 
-bool ChainedRules::run(Call& call, const Fusion& fusion) const {
+bool ChainedRules::takes(const Call& call, const Fusion& fusion) const {
   const Estimate estimate = estimates_.lookup(&call.op);
-  if (estimate == nullptr || estimate(call) < static_cast<double>(kBlocksPerLowering * fusion.block_bytes))
-    return false;
-  if (backend().kernel_for(call) != nullptr) return false;
+  return estimate != nullptr && estimate(call) >= static_cast<double>(kBlocksPerLowering * fusion.block_bytes) &&
+         backend().kernel_for(call) == nullptr;
+}
+
+bool ChainedRules::run(Call& call, const Fusion& fusion) const {
   Tensors operands;
   for (const Value& arg : call.args) arg.for_each_tensor([&](const Tensor& operand) { operands.push_back(operand); });
   try {

@@ -12,7 +12,8 @@ class ChainedRules {
   /// The backend has all its kernels.
   explicit ChainedRules(const Backend& backend);
 
-  /// See `Backend::run_fused`.
+  /// See `Backend::may_fuse` and `Backend::run_fused`.
+  bool takes(const Call& call, const Fusion& fusion) const;
   bool run(Call& call, const Fusion& fusion) const;
 
  private:

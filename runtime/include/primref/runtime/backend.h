@@ -76,8 +76,10 @@ class Backend {
   /// Returns the bytes of scratch memory used. A backend that declines the chain returns nothing, and must have written
   /// nothing. No index has been checked. After a refusal the executor runs the nodes one by one, for the exact error.
   virtual std::optional<int64_t> run_chain(const Chain& /*chain*/, const Fusion& /*fusion*/) { return std::nullopt; }
-  /// Lets the backend compute a ref without a kernel more quickly than by calling the rule's ops one by one. The meta
-  /// rule may not have run, and no index has been checked. Returns false if the backend declines the call.
+  /// Whether `run_fused` may take this call of a ref. The meta rule may not have run.
+  virtual bool may_fuse(const Call& /*call*/, const Fusion& /*fusion*/) const { return false; }
+  /// Lets the backend compute a ref without a kernel more quickly than by calling the rule's ops one by one. No index
+  /// has been checked. Returns false if the backend declines the call after all.
   virtual bool run_fused(Call& /*call*/, const Fusion& /*fusion*/) { return false; }
   /// Whether `run_with_followers` may take a call of this op.
   virtual bool takes_followers(const Op& /*op*/) const { return false; }

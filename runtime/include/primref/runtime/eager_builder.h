@@ -9,6 +9,8 @@
 
 namespace primref {
 
+class Program;
+
 /// Computes each call on a backend. It is cheap to make, and belongs to one thread.
 class EagerBuilder : public Builder {
  public:
@@ -27,12 +29,24 @@ class EagerBuilder : public Builder {
   /// The fusion settings for the regions that this builder runs.
   Fusion fusion;
 
+ protected:
+  // Only these three read or write elements.
+  virtual bool run_fused(Call& call);
+  virtual void check_ranges(const Call& call);
+  /// Without a kernel it runs the op's plain loop, if there is one.
+  virtual void run_kernel(Call& call, const Kernel* kernel);
+
  private:
+  using Programs = llvm::SmallDenseMap<const Graph*, std::unique_ptr<Program>, 2>;
+
   Results compute(const Op& op, Args args);
+  bool write_in_place(const Call& call);
   void check_operands(const Call& call) const;
 
   Backend& backend_;
   Tensor donated_;
+  /// The regions of the op that is running, prepared once for all turns of a loop.
+  Programs* regions_ = nullptr;
   bool is_nested_ = false;
   /// Whether the op whose rule or kernel is running guarantees that the indices it passes on are in range.
   bool indices_in_range_ = false;

@@ -17,6 +17,7 @@ core_lib = static_library(
     'sizes/printer.cpp',
     'sizes/proof.cpp',
     'sizes/python_call.cpp',
+    'sizes/solver.cpp',
     'sizes/substitution.cpp',
     'storage.cpp',
     'tensor.cpp',

@@ -3,6 +3,7 @@
 #include <llvm/ADT/MapVector.h>
 #include <primref/core/elements.h>
 #include <primref/core/large_unsigned.h>
+#include <primref/core/size_solver.h>
 #include <primref/prims/prims.h>
 
 #include "input_views.h"
@@ -79,19 +80,17 @@ void Frame::refuse_overlap(const Binding& target) const {
 }
 
 void Frame::bind_sizes(const Graph& graph, llvm::ArrayRef<Value> arguments) {
-  struct Equation {
-    size_t input;
-    Size declared;
-    int64_t actual;
-    bool must_hold = true;
-  };
-  llvm::SmallVector<Equation, 8> equations;
+  llvm::SmallVector<SizeEquation, 8> equations;
+  // The input of each equation that must hold. Those come first, and the equations of strides and offsets follow.
+  llvm::SmallVector<size_t, 8> owners;
   const auto refuse = [&](size_t i, std::string_view more = "") {
     fail(ErrorKind::value, "the input '{}' must be {}{}, but is {}", graph.inputs[i].name, graph.inputs[i].value, more,
          arguments[i]);
   };
   const auto equate = [&](size_t i, const Size& declared, const Size& actual) {
-    if (!same(declared, actual)) equations.push_back({i, declared, actual.value()});
+    if (same(declared, actual)) return;
+    equations.push_back({graph.inputs[i].name, declared, actual.value()});
+    owners.push_back(i);
   };
   for (size_t i = 0; i < arguments.size(); ++i) {
     const Value& input = graph.inputs[i].value;
@@ -116,46 +115,19 @@ void Frame::bind_sizes(const Graph& graph, llvm::ArrayRef<Value> arguments) {
       for (const auto& [size, actual] : is_for_offsets
                                             ? llvm::zip(Sizes(declared->offset()), Sizes(given.offset()))
                                             : llvm::zip(Sizes(declared->strides()), Sizes(given.strides()))) {
-        if (size.is_symbol()) equations.push_back({i, size, actual.value(), false});
+        if (size.is_symbol()) equations.push_back({graph.inputs[i].name, size, actual.value()});
       }
     }
   }
-  for (const bool may_guess : {false, true}) {
-    for (size_t known = SIZE_MAX; std::exchange(known, symbols_.size()) != symbols_.size();) {
-      for (const Equation& equation : equations) {
-        if (equation.declared.is_symbol() && symbols_.contains(equation.declared)) continue;
-        within(fmt::format("the input '{}'", graph.inputs[equation.input].name),
-               [&] { solve(equation.declared, equation.actual, may_guess); });
-      }
-    }
-  }
-  for (const auto& [input, declared, actual, must_hold] : equations) {
-    if (!must_hold || evaluate(declared) == actual) continue;
-    refuse(input, declared.is_concrete() ? "" : fmt::format(" where {} is {}", declared, evaluate(declared)));
+  solve_sizes(equations, symbols_);
+  for (size_t i = 0; i < owners.size(); ++i) {
+    const Size& declared = equations[i].declared;
+    if (evaluate(declared) == equations[i].actual) continue;
+    refuse(owners[i], declared.is_concrete() ? "" : fmt::format(" where {} is {}", declared, evaluate(declared)));
   }
 }
 
-bool Frame::solve(const Size& declared, int64_t actual, bool may_guess) {
-  std::vector<Size> open;
-  declared.for_each_symbol([&](const Size& symbol) {
-    if (!symbols_.contains(symbol)) open.push_back(symbol);
-  });
-  if (open.size() != 1) return open.empty();
-  if (!may_guess && !as_linear(symbols_(declared))) return false;
-  const Size& unknown = open.front();
-  const auto at = [&](int64_t value) {
-    return declared.substitute([&](const Size& symbol) { return same(symbol, unknown) ? value : evaluate(symbol); })
-        .value();
-  };
-  const int64_t slope = (Size(at(2)) - at(1)).value();
-  if (slope == 0) return false;
-  const int64_t value = declared.is_symbol() ? actual : (floor_div(Size(actual) - at(1), slope) + 1).value();
-  const auto [low, high] = unknown.range();
-  if (value < low) fail(ErrorKind::value, "{} is {}, but must be at least {}", unknown, value, low);
-  if (value > high) fail(ErrorKind::value, "{} is {}, but must be at most {}", unknown, value, high);
-  symbols_.add(unknown, value);
-  return true;
-}
+void Frame::solve(const Size& declared, int64_t actual) { solve_size(declared, actual, symbols_); }
 
 Tensor Frame::evaluated_layout(const Tensor& declared, std::shared_ptr<Storage> storage) const {
   return {declared.dtype(), unpack<Shape>(resolve(declared.shape())), unpack<Shape>(resolve(declared.strides())),

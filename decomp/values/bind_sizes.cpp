@@ -2,6 +2,7 @@
 //
 //   before   _assert_scalar(n >= 2);  y = view(x[n, 4], [2*n, 2])
 //   after    y = view(x[3, 4], [6, 2])                                    (n = 3)
+#include <primref/core/size_solver.h>
 #include <primref/decomp/decompose.h>
 #include <primref/graph/regions.h>
 #include <primref/internal/named_ops.h>
@@ -13,34 +14,6 @@
 namespace primref {
 namespace {
 
-using Values = std::map<std::string, int64_t, std::less<>>;
-
-Size with_values(const Size& size, const Values& values) {
-  return size.substitute([&](const Size& symbol) {
-    const auto found = values.find(describe(symbol));
-    return found == values.end() ? symbol : found->second;
-  });
-}
-
-void assign(const Size& symbol, int64_t value, Values& values) {
-  const auto [low, high] = symbol.range();
-  if (value < low) fail(ErrorKind::value, "{} is {}, but must be at least {}", symbol, value, low);
-  if (value > high) fail(ErrorKind::value, "{} is {}, but must be at most {}", symbol, value, high);
-  values[describe(symbol)] = value;
-}
-
-/// Solves a size that is linear in its one open symbol. With `may_guess`, any other size is solved as if it were
-/// linear.
-void solve(const Size& declared, int64_t actual, bool may_guess, Values& values) {
-  const Size rest = with_values(declared, values);
-  std::vector<Size> open;
-  rest.for_each_symbol([&](const Size& symbol) { open.push_back(symbol); });
-  if (open.size() != 1 || (!may_guess && !as_linear(rest))) return;
-  const auto at = [&](int64_t value) { return rest.substitute([&](const Size&) { return value; }); };
-  const Size slope = at(2) - at(1);
-  if (!same(slope, 0)) assign(open.front(), (floor_div(actual - at(1), slope) + 1).value(), values);
-}
-
 const Tensor& input_named(const Graph& graph, const std::string& name) {
   std::vector<std::string_view> names;
   for (const Input& input : graph.inputs) {
@@ -51,12 +24,30 @@ const Tensor& input_named(const Graph& graph, const std::string& name) {
   fail(ErrorKind::value, "the graph has no input tensor '{}'{}", name, suggestion(name, names));
 }
 
+/// Solves for the symbols in the shapes that the caller has given. An error if an input cannot have its shape.
+void solve_shapes(const Graph& graph, const SizeBindings& sizes, SizeMap& values) {
+  const auto refuse = [&](const std::string& name) {
+    fail(ErrorKind::value, "the input '{}' is {}, so with the other sizes it cannot be [{}]", name,
+         input_named(graph, name), joined(sizes.shapes.at(name)));
+  };
+  std::vector<SizeEquation> equations;
+  for (const auto& [name, shape] : sizes.shapes) {
+    const Tensor& input = input_named(graph, name);
+    if (input.rank() != std::ssize(shape)) refuse(name);
+    for (size_t dim = 0; dim < shape.size(); ++dim) equations.push_back({name, input.shape()[dim], shape[dim]});
+  }
+  solve_sizes(equations, values);
+  for (const auto& [input, declared, actual] : equations) {
+    if (!same(values(declared), actual)) refuse(std::string(input));
+  }
+}
+
 /// Gives the symbols that only an input's strides have the least values at which no elements overlap. An
 /// argument with other strides is then copied, or refused if the values depend on them.
-void choose_strides(const Tensor& input, Values& values) {
+void choose_strides(const Tensor& input, SizeMap& values) {
   const auto at_least = [&](const Size& size, const Size& least) {
-    if (!size.is_symbol() || values.contains(describe(size)) || !least.is_concrete()) return;
-    assign(size, std::clamp(least.value(), size.range().low, size.range().high), values);
+    if (!size.is_symbol() || values.contains(size) || !least.is_concrete()) return;
+    assign_symbol(size, std::clamp(least.value(), size.range().low, size.range().high), values);
   };
   Ints dims = iota(input.rank());
   llvm::stable_sort(dims, [&](int64_t a, int64_t b) {
@@ -65,53 +56,40 @@ void choose_strides(const Tensor& input, Values& values) {
   Size span = 1;
   for (const int64_t dim : dims) {
     at_least(input.stride(dim), span);
-    span = with_values(span + max(input.size(dim) - 1, 0) * input.stride(dim), values);
+    span = values(span + max(input.size(dim) - 1, 0) * input.stride(dim));
   }
 }
 
-Values values_of_symbols(const Graph& graph, const SizeBindings& sizes) {
+SizeMap values_of_symbols(const Graph& graph, const SizeBindings& sizes) {
   std::map<std::string, Size> symbols;
   for (const Input& input : graph.inputs)
     for_each_symbol_in(input.value, [&](const Size& symbol) { symbols.emplace(describe(symbol), symbol); });
-  Values values;
+  SizeMap values;
   for (const auto& [name, value] : sizes.symbols) {
     if (!symbols.contains(name)) {
       fail(ErrorKind::value, "no input has the size '{}'; {}", name,
            symbols.empty() ? "all are static" : "they have " + joined(llvm::make_first_range(symbols)));
     }
-    assign(symbols.at(name), value, values);
+    assign_symbol(symbols.at(name), value, values);
   }
-  for (const bool must_hold : {false, false, true}) {
-    for (const auto& [name, shape] : sizes.shapes) {
-      const Tensor& input = input_named(graph, name);
-      bool holds = input.rank() == std::ssize(shape);
-      for (size_t dim = 0; holds && dim < shape.size(); ++dim) {
-        within("the input '" + name + "'",
-               [&, &shape = shape] { solve(input.shape()[dim], shape[dim], must_hold, values); });
-        holds = !must_hold || same(with_values(input.shape()[dim], values), shape[dim]);
-      }
-      if (!holds)
-        fail(ErrorKind::value, "the input '{}' is {}, so with the other sizes it cannot be [{}]", name, input,
-             joined(shape));
-    }
-  }
+  solve_shapes(graph, sizes, values);
   for (const auto& [name, shape] : sizes.shapes) choose_strides(input_named(graph, name), values);
   // Offsets come last, since one may share its symbol with another input's stride.
   for (const auto& [name, shape] : sizes.shapes) {
     const Size& offset = input_named(graph, name).offset();
-    if (offset.is_symbol() && !values.contains(describe(offset)))
-      assign(offset, std::max<int64_t>(offset.range().low, 0), values);
+    if (offset.is_symbol() && !values.contains(offset))
+      assign_symbol(offset, std::max<int64_t>(offset.range().low, 0), values);
   }
   return values;
 }
 
 class Binder : GraphBuilder, public Rewriter {
  public:
-  Binder(const Scope& scope, const Values& values)
+  Binder(const Scope& scope, const SizeMap& values)
       : GraphBuilder(scope.ops()), Rewriter(scope, *this, {.adds_inputs = true}) {
     if (is_region_) return;
     for (const Size& symbol : symbols_of(source_)) {
-      if (values.contains(describe(symbol))) stand_in(symbol, with_values(symbol, values));
+      if (values.contains(symbol)) stand_in(symbol, values(symbol));
     }
     for (Input input : source_.inputs) {
       const Value old = input.value;

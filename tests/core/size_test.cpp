@@ -1,5 +1,6 @@
 #include <primref/core/scalar.h>
 #include <primref/core/size_facts.h>
+#include <primref/core/size_solver.h>
 
 #include <cmath>
 #include <functional>
@@ -242,6 +243,19 @@ TEST_CASE("floats, powers and bits give what Python does") {
     for (const Size& size : {number.encoded(), parse_number(describe(number), symbol_named).encoded()})
       CHECK(describe(Scalar::decode(number.category(), value_at(size, {10, 0, -7, 0}))) == expected);
   }
+}
+
+TEST_CASE("symbols are solved in any order, and linear sizes go first") {
+  const auto solved = [](std::string_view wanted, llvm::ArrayRef<SizeEquation> equations) {
+    SizeMap values;
+    solve_sizes(equations, values);
+    return describe(values(size_of(wanted)));
+  };
+  CHECK(solved("k", {{"x", size_of("m + k"), 1}, {"y", size_of("n + m"), 5}, {"z", size_of("2*n + 1"), 7}}) == "-1");
+  CHECK(solved("n", {{"x", size_of("n*n"), 25}, {"y", size_of("n + 1"), 6}}) == "5");
+  CHECK(solved("n", {{"x", size_of("n"), 2}, {"y", size_of("n"), 3}}) == "2");
+  CHECK(solved("n", {{"x", size_of("n + m"), 2}}) == "n");
+  CHECK(error_of([&] { solved("m", {{"x", size_of("2*m"), 20}}); }) == "the input 'x': m is 10, but must be at most 9");
 }
 
 TEST_CASE("a bad size is an error") {

@@ -25,6 +25,7 @@ conform_lib = static_library(
     'check/sparse_storage.cpp',
     'check/subject.cpp',
     'check/sum.cpp',
+    'check/tracked_functions.cpp',
     'check/tracked_sums.cpp',
     'check/tracked_writes.cpp',
     'check/verdict.cpp',

@@ -9,7 +9,14 @@ import sys
 from pathlib import Path
 
 # These have no other use for comparing text, so any comparison with a literal counts.
-PASSES = ("decomp/", "runtime/", "meta/graph_builder", "meta/region_building", "conform/check/error_tracker")
+PASSES = (
+    "decomp/",
+    "runtime/",
+    "meta/graph_builder",
+    "meta/region_building",
+    "conform/check/error_tracker",
+    "conform/check/tracked_functions",
+)
 # These define particular ops or draw their arguments, and learn nothing about other ops.
 EXEMPT = ("tests/", "examples/", "conform/generate/", "prims/", "refs/")
 

@@ -58,6 +58,9 @@ class ErrorTracker : public ZeroingReference {
   std::vector<std::vector<Bounds::Element>> contenders;
 
  private:
+  /// A prim whose bound is at least so many ulps is approximated. The other prims are rounded.
+  static constexpr double kUlpsOfFunctions = 4;
+
   /// A tensor or a number, at the positions of any shape that it broadcasts to.
   struct Operand {
     double size(Position at) const { return rounding::magnitude(values.get<Complex>(at)); }
@@ -80,19 +83,20 @@ class ErrorTracker : public ZeroingReference {
   void track_transform(const Call& call);
   /// For a storage that is seen both as complex numbers and as their parts: gives both parts the error of the pair.
   void share_between_parts(const Tensor& tensor);
+  void track_ties(const Call& call);
+  void allow_rounded_step(const Call& call);
+  // In tracked_functions.cpp.
   void track_function(const Call& call);
   /// Propagates the operands' errors by a formula. False if the op has no formula, or the operands are outside the
   /// formula's domain.
   bool inherit_by_formula(const Call& call);
   void inherit_by_trial(const Call& call);
   void open_overflows(const Call& call);
-  void track_ties(const Call& call);
   /// In float64 or complex128, with so many times its error added.
   Tensor widened(const Tensor& tensor, Complex errors);
   Tensor zeroed_within_error(const Tensor& tensor);
   bool has_errors(const Call& call);
   void allow_approximation(const Call& call);
-  void allow_rounded_step(const Call& call);
   // In conditioning.cpp.
   bool uses_doubtful_positions(const Invocation& call);
   void track_positions(const Invocation& call, const Tensor& positions);

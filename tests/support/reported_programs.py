@@ -308,13 +308,6 @@ def profiled_scope():
     return Net(body, layer=nn.Linear(3, 3)), (randn(2, 3),), None, None
 
 
-def gradients(compile, function, *inputs):
-    inputs = [x.requires_grad_() if x.is_floating_point() else x for x in inputs]
-    result = compile(function)(*inputs)
-    (result * torch.linspace(1, 2, result.numel()).view_as(result)).sum().backward()
-    return result, [x.grad for x in inputs if x.requires_grad]
-
-
 @program
 def foreach_update():
     # Gradient clipping and a step with momentum, on lists of tensors.

@@ -24,6 +24,7 @@ test_sources = files(
   'decomp/property_test.cpp',
   'decomp/regions_test.cpp',
   'io/graph_io_test.cpp',
+  'refs/activations_test.cpp',
   'runtime/executor_test.cpp',
   'runtime/replay_test.cpp',
 )

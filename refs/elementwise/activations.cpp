@@ -125,6 +125,12 @@ Term threshold(const Term& x, const Call& call) {
   return (x <= number(1)).pick(number(2), x);
 }
 
+Tensor hardshrink_meta(Checker& m, const Tensor& self, const Scalar& lambd) {
+  Tensor result = kFloats.plan(m, {self});
+  require_fits(m, "lambd", lambd, self.dtype());
+  return result;
+}
+
 Tensor hardshrink(Call& call, Builder& b, const Tensor& self) {
   return (Term(b, self)("abs") <= parameter(call, 1)).pick(0, self);
 }
@@ -256,7 +262,7 @@ void define_activations(Registry& ops) {
                       "`value` where self is at most `threshold`, and self elsewhere.", threshold, threshold_meta));
   add({.signature = "hardshrink(Tensor self, Scalar lambd=0.5) -> Tensor",
        .doc = "0 where self is within `lambd` of 0, and self elsewhere.",
-       .meta = float_meta,
+       .meta = hardshrink_meta,
        .rule = hardshrink,
        .kind = OpKind::elementwise});
   add(activation("softshrink(Tensor self, Scalar lambd=0.5) -> Tensor", "Self, moved towards 0 by at most `lambd`.",

@@ -169,6 +169,12 @@ Term hypot(const Term& x, const Term& y) {
   return a("fmax", c).is(kInfinity).pick(kInfinity, length);
 }
 
+Tensor logit_meta(Checker& m, const Value& self, const std::optional<Scalar>& eps) {
+  Tensor result = kInexactReal.plan(m, self);
+  if (eps) require_fits(m, "eps", *eps, result.dtype());
+  return result;
+}
+
 Tensor logit(Call& call, Builder& b, const Result& out, const Tensor& self, std::optional<double> eps) {
   Term x = operand(b, self, out.dtype());
   if (eps && *eps >= 0) {
@@ -218,7 +224,7 @@ void define_transcendental(Registry& ops) {
   add_in_place_form(ops, ops.add({
                              .signature = "logit(Tensor self, float? eps=None) -> Tensor",
                              .doc = "The inverse of `sigmoid`, of self kept `eps` away from 0 and 1.",
-                             .meta = [](Checker& m, const Value& self) { return kInexactReal.plan(m, self); },
+                             .meta = logit_meta,
                              .rule = logit,
                              .kind = OpKind::elementwise,
                          }));

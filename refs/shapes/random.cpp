@@ -1,4 +1,5 @@
 // Random ops, all from `rand` and `randn`.
+#include <cmath>
 #include <numbers>
 
 #include "elementwise/formula.h"
@@ -168,7 +169,9 @@ std::pair<Term, Term> randomly_leaky(const Term& self, double lower, double uppe
 }
 
 Tensor rrelu(const Term& self, double lower, double upper, bool training) {
-  if (!(lower <= upper)) fail("lower is {}, but must not exceed upper, which is {}", lower, upper);
+  if (!std::isfinite(lower) || !std::isfinite(upper))
+    fail("lower is {} and upper is {}, but both must be finite", lower, upper);
+  if (lower > upper) fail("lower is {}, but must not exceed upper, which is {}", lower, upper);
   return randomly_leaky(self, lower, upper, training).first;
 }
 

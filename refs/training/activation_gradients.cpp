@@ -31,6 +31,18 @@ Term leaky_relu(const Term& grad, const Term& x, double slope, bool is_result) {
   return (x > 0).pick(grad, grad * slope);
 }
 
+Term threshold(const Term& grad, const Term& x, const Scalar& limit) { return (x <= limit).pick(0, grad); }
+
+Term hardtanh(const Term& grad, const Term& x, const Scalar& low, const Scalar& high) {
+  return ((x <= low) | (x >= high)).pick(0, grad);
+}
+
+Term softplus(const Term& grad, const Term& x, double beta, double limit) {
+  const Term scaled = x * beta;
+  const Term power = scaled("exp");
+  return (scaled > limit).pick(grad, grad * power / (power + 1));
+}
+
 Term mish(const Term& grad, const Term& x) {
   const Term curve = x("exp")("log1p")("tanh");
   return grad * (curve + x * x("sigmoid") * (1 - curve * curve));
@@ -94,6 +106,22 @@ Tensor softmax(Builder& b, const Term& grad, const Term& output, int64_t dim) {
       .dense();
 }
 
+/// The dtype to which eager converts an op's numbers: the result's own, or float32 for a half-precision result.
+enum class NumbersIn : bool { result, accumulator };
+
+/// Adds to the op's meta rule that each number among the arguments must fit that dtype.
+void require_numbers_fit(Op& op, NumbersIn numbers_in) {
+  op.meta = [general = op.meta, numbers_in](Call& call) {
+    general(call);
+    const DType own = call.result().dtype();
+    const DType dtype = numbers_in == NumbersIn::result ? own : accumulator(own);
+    for (size_t i = 0; i < call.args.size(); ++i) {
+      const auto* number = call.args[i].get_if<Scalar>();
+      if (number != nullptr) require_fits(call.checks, call.op.signature.parameters[i].name, *number, dtype);
+    }
+  };
+}
+
 }  // namespace
 
 void define_activation_gradients(Registry& ops) {
@@ -110,16 +138,17 @@ void define_activation_gradients(Registry& ops) {
   const auto like_input = [](Domain domain) {
     return [domain](Checker& m, const Value& grad, const Value& self) { return domain.plan(m, {self, grad}); };
   };
-  add("leaky_relu", leaky_relu).meta = like_input(kFloats);
-  add("threshold", [](const Term& grad, const Term& x, const Scalar& threshold) {
-    return (x <= threshold).pick(0, grad);
-  }).meta = like_input(kRealNumbers);
-  add("hardtanh", [](const Term& grad, const Term& x, const Scalar& low, const Scalar& high) {
-    return ((x <= low) | (x >= high)).pick(0, grad);
-  });
-  for (const char* name : {"hardshrink", "softshrink"})
-    add(name,
-        [held](Call& call, const Term& grad, const Term& x) { return (x("abs") <= held(call, 2)).pick(0, grad); });
+  Op& leaky = add("leaky_relu", leaky_relu);
+  leaky.meta = like_input(kFloats);
+  require_numbers_fit(leaky, NumbersIn::accumulator);
+  Op& thresholded = add("threshold", threshold);
+  thresholded.meta = like_input(kRealNumbers);
+  require_numbers_fit(thresholded, NumbersIn::accumulator);
+  require_numbers_fit(add("hardtanh", hardtanh), NumbersIn::accumulator);
+  const auto shrink = [held](Call& call, const Term& grad, const Term& x) {
+    return (x("abs") <= held(call, 2)).pick(0, grad);
+  };
+  for (const char* name : {"hardshrink", "softshrink"}) require_numbers_fit(add(name, shrink), NumbersIn::result);
   add("hardsigmoid",
       [](const Term& grad, const Term& x) { return (x("abs") < 3).pick(grad * static_cast<double>(1.0F / 6), 0); });
   add("hardswish",
@@ -136,15 +165,11 @@ void define_activation_gradients(Registry& ops) {
         return grad * (gate * (x * (1 - gate) + 1))("conj_physical");
       },
       kFloatsOrComplex);
-  add("softplus", [](const Term& grad, const Term& x, double beta, double threshold) {
-    const Term scaled = x * beta;
-    const Term power = scaled("exp");
-    return (scaled > threshold).pick(grad, grad * power / (power + 1));
-  });
+  require_numbers_fit(add("softplus", softplus), NumbersIn::accumulator);
   add("gelu", gelu);
-  add("elu", elu);
+  require_numbers_fit(add("elu", elu), NumbersIn::accumulator);
   add("mish", mish);
-  add("logit", logit);
+  require_numbers_fit(add("logit", logit), NumbersIn::result);
   add_declared(ops, "native_dropout_backward", "The gradient of `native_dropout`.",
                [](const Term& grad, const Term& mask, double scale) { return grad * mask * scale; });
   add_planned(ops, "_prelu_kernel_backward", "The gradients of `prelu`, by self and by each element's slope.",

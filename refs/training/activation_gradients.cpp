@@ -31,7 +31,10 @@ Term leaky_relu(const Term& grad, const Term& x, double slope, bool is_result) {
   return (x > 0).pick(grad, grad * slope);
 }
 
-Term threshold(const Term& grad, const Term& x, const Scalar& limit) { return (x <= limit).pick(0, grad); }
+/// For integers the threshold is cut to a whole number, as in `threshold` itself.
+Term threshold(const Term& grad, const Term& x, const Scalar& limit) {
+  return (x <= (is_integer(x.dtype()) ? limit.cast_to(x.dtype()) : limit)).pick(0, grad);
+}
 
 Term hardtanh(const Term& grad, const Term& x, const Scalar& low, const Scalar& high) {
   return ((x <= low) | (x >= high)).pick(0, grad);

@@ -57,8 +57,9 @@ TEST_CASE("an activation refuses a number that the dtype it computes in cannot h
   }
 }
 
-TEST_CASE("an activation's threshold must fit the dtype of integers") {
+TEST_CASE("an activation's threshold is converted to the dtype of integers") {
   const Array x = elements(DType::int8);
+  CHECK(x.call("ones_like").call("threshold_backward", {x, -0.5}).values<double>() == Numbers{0, 1, 1});
   CHECK(refusal(x, "threshold_backward", {x, 127}) == "no error");
   CHECK_THAT(refusal(x, "threshold_backward", {x, 128}), mentions("threshold is 128, which int8 cannot hold"));
   CHECK_THAT(refusal(x, "threshold_backward", {x, NAN}), mentions("cannot hold"));

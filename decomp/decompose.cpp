@@ -10,7 +10,8 @@
 namespace primref {
 namespace {
 
-/// A compiler that takes the explicit form folds for itself, and a graph without weights has no place for constants.
+/// Constants are folded by default only for an accelerator, and only if the graph has weights to store them with. A
+/// compiler that takes the explicit form does its own folding.
 Folding usual_folding(const Graph& graph, const Target& target) {
   const auto has_data = [](const Input& input) { return input.weights && !input.weights->is_blank; };
   const bool is_accelerator = !target.layouts && !target.is_explicit;

@@ -21,7 +21,8 @@ constexpr std::string_view kDetachedOutput = "primref.detached_output";
 
 bool detaches(const Node& node) { return is_detach(*node.op); }
 
-/// Adds the `detach` nodes that a gradient can reach. Any floating input of a region may have a gradient.
+/// Collects in `stops` the `detach` nodes that a gradient can reach. Any floating input of a region may have a
+/// gradient.
 void find_stops(const Graph& graph, llvm::DenseSet<const Node*>& stops) {
   // The ids of the tensors that may carry a gradient, and the storages to which such a tensor has been written.
   llvm::DenseSet<const void*> carriers;

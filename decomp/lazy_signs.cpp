@@ -60,7 +60,7 @@ class SignResolver : GraphBuilder, public Rewriter {
     return tensor;
   }
 
-  /// Applying the signs twice undoes them, so this serves for writing too.
+  /// Applies the pending conjugation and negation. Each is its own inverse, so this serves for writing too.
   Tensor applied(Signs signs, const Tensor& tensor) {
     const Tensor conjugated = signs.conjugates ? plain("conj_physical", {tensor}) : tensor;
     return signs.negates ? plain("neg", {conjugated}) : conjugated;

@@ -10,7 +10,8 @@
 namespace primref {
 namespace {
 
-/// A set of these. A target with mutation needs no functional graph, and only an explicit target an explicit graph.
+/// A bit set of the forms below. A graph must be functional only if the target has no mutation, and explicit only if
+/// the target is explicit.
 using Forms = unsigned;
 /// No rule would bring a node closer to the target.
 constexpr Forms kLegal = 1U << 0;
@@ -56,7 +57,8 @@ Outcome run_lower(const Graph& graph, const Job& job) {
   return lower_for(graph, job.target, {&job.rules, job.partial});
 }
 
-/// The caller's rules have replaced the ops that the target lists, and would replace their own calls of those again.
+/// Lowers without the caller's rules. Those have been applied already, and a rule that calls its own op would be
+/// applied twice.
 Outcome run_legalize(const Graph& graph, const Job& job) {
   if (!has_illegal_nodes(graph, job.target)) return std::nullopt;
   auto rules = job.rules;
@@ -67,7 +69,7 @@ Outcome run_legalize(const Graph& graph, const Job& job) {
   return lower_for(graph, job.target, {&rules, job.partial});
 }
 
-/// Padding takes its bounds from asserts, so those are dropped only after it.
+/// Padding takes its bounds from asserts, so asserts are dropped only after padding.
 Outcome run_clean_up(const Graph& graph, const Job& job) {
   if (job.checks || !needs_padding(graph, job)) return cleaned_up(graph, job.checks);
   Graph checked = cleaned_up(graph, true);
@@ -165,7 +167,7 @@ class Pipeline {
       forms_ &= ~pass.breaks;
     }
     forms_ |= pass.gives;
-    // What `partial` leaves to the host needn't be in any form.
+    // With `partial`, the nodes that are left to the host may break any form, so no form is checked.
     if (job_.verifies_each_pass && latest_)
       within(fmt::format("after the pass '{}'", pass.name),
              [&] { verify_forms(*latest_, job_.partial ? 0 : forms_, job_.target); });

@@ -132,7 +132,7 @@ void Rewriter::bind(const Node& node, size_t position, const Value& result, size
   }
   const std::string& name = node.names[position];
   if (is_new(now) && builder_.name_of(now) != name) {
-    // A cast or a copy takes over the name of the result that it follows.
+    // If the rewrite ends in a cast or a copy, that last value gets the result's name, so rename the earlier value.
     for (const Node& added : llvm::drop_begin(builder_.graph().nodes, first_new_node)) {
       if (position < added.names.size() && added.names[position] == name)
         builder_.rename(added.results[position].tensor(), builder_.names.take(name));

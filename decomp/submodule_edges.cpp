@@ -1,3 +1,8 @@
+// Marks the edges of each submodule's call with ops that no pass looks across.
+//
+//   before   y = relu(a);  z = mul(y, a)                  (the relu is the submodule "inner")
+//   after    a1 = submodule_edge(a);  submodule_enter("inner", [a1]);  y = relu(a1)
+//            y1 = submodule_edge(y);  submodule_leave("inner", [a1], [y1]);  z = mul(y1, a)
 #include <primref/decomp/submodule_edges.h>
 #include <primref/graph/effects.h>
 #include <primref/internal/named_ops.h>
@@ -10,7 +15,7 @@ namespace {
 
 /// The positions of the nodes that create and write a storage.
 struct Life {
-  /// -1 for an input's.
+  /// -1 for the storage of an input.
   int64_t birth = -1;
   llvm::SmallVector<int64_t, 0> writes;
   bool is_addressed = false;
@@ -21,7 +26,7 @@ struct Life {
 };
 
 /// An edge is an unknown view, and functionalization refuses an unknown view of a written tensor. So a written tensor
-/// crosses the edge as a copy, wherever no write has to be seen on the other side.
+/// crosses the edge as a copy, unless the other side has to see a write.
 class EdgeMarker : GraphBuilder, public Rewriter {
  public:
   EdgeMarker(const Graph& graph, llvm::ArrayRef<SubmoduleCall> calls)
@@ -46,7 +51,7 @@ class EdgeMarker : GraphBuilder, public Rewriter {
 
   Life& life_of(const Tensor& old) { return lives_[old.storage().get()]; }
 
-  /// A call is left just before the next node, once its last results have been bound.
+  /// A submodule's call is closed just before the node that follows it, when the call's last results have been bound.
   Results rewrite(const Node& old) override {
     const std::string prefix = name_prefix;
     leave_calls_before(now());

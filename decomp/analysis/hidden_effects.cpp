@@ -42,7 +42,8 @@ class AliasClasses {
     classes_[*sets_.unionSets(first, second)] = {{all[0], all[1]}, &cause};
   }
 
-  /// The node by which the tensor may alias another that is still in use after `time`, if any.
+  /// If the tensor may alias another tensor that is live after `time`, the node that causes the aliasing. Otherwise
+  /// null.
   const Node* cause_of_live_alias(const Tensor& tensor, int64_t time) {
     const Class& all = classes_[leader(tensor)];
     const Member& other = all.longest_lived[all.longest_lived[0].storage == tensor.storage().get() ? 1 : 0];

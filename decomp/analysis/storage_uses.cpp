@@ -25,7 +25,7 @@ StorageUses storage_uses(const Graph& graph) {
     const Effects effects = effects_of(node);
     effects.for_each_changed([&](const Tensor& t) { use(t).last_write = time; });
     for (const Tensor& operand : effects.addressed) use(operand).is_addressed = true;
-    // Whether bytes can be seen as another dtype depends on where they lie.
+    // Whether bytes can be viewed as another dtype depends on their offset and strides, so the layout has to stay.
     if (node.op->reinterprets) use(node.self()).is_addressed = true;
     // A view of a detached tensor cannot stand in for the same view of the original.
     if (node.is(aten().detach)) use(node.self()).has_hidden_aliases = true;

@@ -7,7 +7,7 @@
 namespace primref {
 namespace {
 
-/// Keeps a lookup quick where one storage is checked at very many places.
+/// The most windows that are remembered for one storage, so that lookups stay quick.
 constexpr size_t kMostWindows = 16;
 
 /// Whether an end of a range fits in int64. A size without an upper bound is taken to fit, even when it is multiplied

@@ -285,7 +285,7 @@ std::pair<Graph, bool> clean_up_once(const Scope& scope, bool checks) {
   Graph result = simplifier.run();
   for (size_t i = 0; i < result.nodes.size(); ++i) result.nodes[i].may_refuse = simplifier.may_refuse[i];
   remove_dead_nodes(result, scope.is_region());
-  // Removing a read or a write can make a copy or a repeated call redundant that this round had to keep.
+  // Removing a read or a write can make a copy or a repeated call redundant, so another round may remove more.
   const auto changes_memory = [](const Node& node) { return effects_of(node).may_change_memory(); };
   const bool may_find_more = result.nodes.size() < scope.graph.nodes.size() &&
                              (simplifier.was_held_back || llvm::any_of(scope.graph.nodes, changes_memory));
@@ -295,7 +295,7 @@ std::pair<Graph, bool> clean_up_once(const Scope& scope, bool checks) {
 Graph cleaned_up(const Scope& scope, bool checks) {
   auto [result, may_find_more] = clean_up_once(scope, checks);
   while (may_find_more) {
-    // The result is in the new symbols already, and has the inputs that it is to keep.
+    // The result already has the new symbols and its final inputs, so later rounds take it in a scope of its own.
     Scope again(result);
     again.outer = scope.outer;
     std::tie(result, may_find_more) = clean_up_once(again, checks);

@@ -15,7 +15,7 @@ void remove_dead_nodes(Graph& graph, bool is_region) {
   const size_t count = graph.nodes.size();
   // Tensors, and the storages whose contents matter.
   llvm::DenseSet<const void*> needed(2 * (graph.inputs.size() + count));
-  // The node that binds each symbol. One past the last stands for the inputs and the graph around a region.
+  // The position of the node that binds each symbol. `count` stands for the inputs, and for the graph around a region.
   llvm::StringMap<size_t> binders;
   std::vector<bool> is_live(count + 1);
   const auto bound_by = [&](size_t node) {

@@ -12,7 +12,7 @@ constexpr std::string_view kTowardsZero = "trunc";
 
 Tensor negated(Builder& b, const Tensor& x) { return b("neg", {x}); }
 
-/// Whether a division that was cut towards zero has been rounded up.
+/// Whether truncating a division has rounded up: the remainder is not zero, and its sign differs from the divisor's.
 Tensor was_rounded_up(Builder& b, const Tensor& rest, const Tensor& divisor) {
   return logical_and(b, ne(b, rest, 0), ne(b, lt(b, rest, 0), lt(b, divisor, 0)));
 }

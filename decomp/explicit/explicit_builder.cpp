@@ -33,7 +33,7 @@ void ExplicitBuilder::assert_conditions(const Call& call) {
 Results ExplicitBuilder::restate(Node node, bool in_range) {
   const Op* viewed = node.op->copies_view;
   const Op& op = viewed != nullptr && viewed->is_prim() && !viewed->uses_addresses ? *viewed : *node.op;
-  // Layouts are about to go, so a view that the operand's layout does not allow is no error.
+  // Layouts are removed next, so plan a view as if its operand were contiguous.
   Args planned = node.args;
   const bool needs_layout = &op == &aten().view || op.reinterprets;
   if (needs_layout) planned[0] = contiguous_result(planned[0].tensor());

@@ -27,7 +27,8 @@ Results restate_full(ExplicitBuilder& b, const Call& call) {
   return b.emit(call.op, {result.shape(), stored, result.dtype()});
 }
 
-/// Only the counting is left to `arange`. Floats are then worked out in float64, as PyTorch does.
+/// Emits an `arange` that only counts from 0, and applies start and step by arithmetic, in float64 for floats as in
+/// PyTorch.
 Results restate_arange(ExplicitBuilder& b, const Call& call) {
   const Tensor& result = call.result();
   const auto start = call.arg<Scalar>("start");

@@ -8,7 +8,7 @@
 namespace primref {
 namespace {
 
-/// The same selection, with the indexed dims of self and the block of the result in front.
+/// An indexing call, rearranged so that the indexed dims of self and the indices' dims of the result come first.
 struct Leading {
   Leading(ExplicitBuilder& b, const Call& call) : plan(IndexPlan::of(call.self(), call.arg<Tensors>("indices"))) {
     DType dtype = DType::int32;
@@ -109,7 +109,8 @@ Tensors masked_indices(Padded& p, const Scalar& first_filler) {
   return indices;
 }
 
-/// Self with at least one position in each of its first dims, for the indices in the padding to point to.
+/// Pads each of the first `dims` dims of self to at least 1, so that the indices in the padding have an element to
+/// point to.
 Tensor with_targets(PaddingBuilder& b, const Tensor& self, size_t dims) {
   Shape shape = self.shape();
   for (size_t dim = 0; dim < dims; ++dim) shape[dim] = max(shape[dim], 1);

@@ -89,7 +89,7 @@ Results restate_product(ExplicitBuilder& b, const Call& call) {
   return {view(b, cast(b, sums, result.dtype()), result.shape())};
 }
 
-/// ATen has no convolution with a wider result. So one with a bias is widened, since the sum must be rounded only once.
+/// ATen has no convolution with a wider result. So a convolution with a bias is widened, to round the sum only once.
 Results restate_convolution(ExplicitBuilder& b, const Call& call) {
   const Convolution c(call);
   const Tensor& planned = call.result();

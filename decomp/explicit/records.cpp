@@ -45,7 +45,7 @@ bool is_explicit_prim(const Op& op) { return records().specified.contains(&op); 
 
 const PrimRecord* record_of(const Op& op) {
   if (const PrimRecord* found = records().by_op.lookup(&op)) return found;
-  // An overload with a number, or a prim of your own.
+  // An overload that takes a number, or a user's own prim, gets the general elementwise record.
   return op.kind == OpKind::elementwise && op.is_prim() ? &elementwise_records().front() : nullptr;
 }
 

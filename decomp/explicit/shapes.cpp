@@ -16,7 +16,7 @@ Results restate_view(ExplicitBuilder& b, const Call& call) {
   return {b.emit_one(call.op, {view_strides(self, shape, &b.asserted) ? self : b.packed(self), shape})};
 }
 
-/// For sizes that depend on data anywhere: each element is fetched from its true row-major position.
+/// The general case, where any size may depend on data: gathers each element from its true row-major position.
 Tensor view_by_position(Padded& p) {
   PaddingBuilder& b = p.b;
   const Shape shape = b.padded(p.result().shape());
@@ -41,7 +41,7 @@ Results pad_view(Padded& p) {
   };
   const Shape old_shape = without_ones(p.true_shape());
   const Shape new_shape = without_ones(p.result().shape());
-  // Dims at either end that stay as they are take no part.
+  // Leading and trailing dims that the view leaves unchanged are set aside.
   Sizes from = old_shape;
   Sizes to = new_shape;
   while (!from.empty() && !to.empty() && same(from.back(), to.back())) from = from.drop_back(), to = to.drop_back();
@@ -50,7 +50,8 @@ Results pad_view(Padded& p) {
   for (; !from.empty() && !to.empty() && same(from.front(), to.front()); from = from.drop_front(), to = to.drop_front())
     outer *= b.padded(to.front());
   if (to.size() == 1) b.limit(to.front(), product(b.padded(from)));
-  // With padding only in the first of the other dims, the true elements come first in row-major order.
+  // If only the first remaining dim is padded, the true elements come first in row-major order, and a reshape is
+  // enough.
   const auto has_gaps = [&](Sizes sizes) {
     return !sizes.empty() &&
            llvm::any_of(sizes.drop_front(), [&](const Size& size) { return b.depends_on_data(size); });

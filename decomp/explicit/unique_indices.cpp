@@ -20,7 +20,7 @@ DimSet dims_longer_than_1(const Tensor& tensor) {
   return dims;
 }
 
-/// For each integer tensor, the dims in which an element's position follows from its value.
+/// For each integer tensor, finds the dims along which equal values imply equal positions.
 class Positions {
  public:
   void learn(const Node& node) {

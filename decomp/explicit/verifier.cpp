@@ -35,11 +35,11 @@ Flaw flaw_in(const Node& node, const Target& target) {
   return own_flaw != nullptr ? own_flaw(node, target) : "";
 }
 
-/// Finds the refusals that no earlier assert stands for.
+/// Finds the refusals that no earlier assert covers.
 class RefusalFinder : public MetaBuilder {
  public:
   explicit RefusalFinder(const Graph& graph) : MetaBuilder(ops_for(graph)) {
-    // Folding has run the assert on a constant divisor.
+    // Constants count as checked, because folding has already run and removed the assert on a constant divisor.
     for (const Input& input : graph.inputs) {
       if (input.role == Role::constant) input.value.for_each_tensor([&](const Tensor& t) { checked_.insert(t.id()); });
     }

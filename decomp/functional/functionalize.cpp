@@ -227,10 +227,10 @@ class Functionalizer : GraphBuilder, public Rewriter {
     return {mapped(result)};
   }
 
-  /// Several positions of the target are one element, so the write goes to the elements by their numbers.
+  /// Several positions of an expanded target are the same element, so the write is restated on the distinct elements.
   void write_to_expanded(const Node& old, Alias& window) {
     const Tensor& target = window.old;
-    if (old.op->is_form_of(aten().copy_)) return;  // which an expanded tensor takes only from itself
+    if (old.op->is_form_of(aten().copy_)) return;  // The only valid source of such a copy is the tensor itself.
     if (!old.is(aten().index_put_))
       fail(ErrorKind::unsupported, "{} on the expanded {} has a functional form only as index_put", old.op->name(),
            target);

@@ -1,3 +1,7 @@
+// Finds where a graph's values depend on its layouts. `with_copies_asserted` is the only rewrite here:
+//
+//   before   y = reshape(permute(x[n, 3], [1, 0]), [-1]);  add_(y, 1)        (at n = 1, y would be a view of x)
+//   after    the same nodes, with an `_assert_scalar` before the reshape that refuses such sizes
 #include "dependence.h"
 
 #include <primref/core/elements.h>
@@ -17,7 +21,8 @@ std::optional<Condition> view_condition(const Node& node) {
   return node.op->is_view_if != nullptr ? node.op->is_view_if(node.args, node.result()) : std::nullopt;
 }
 
-/// Follows the result of one node and the other values on its operand's storage through the rest of the graph.
+/// Follows two sets of values through the rest of the graph: a node's result with its views (the result's side), and
+/// the other values on the operand's storage (the operand's side).
 class TwoSides {
  public:
   explicit TwoSides(const Node& choice) : operand_(choice.self()), result_(choice.result()), derived_{result_.id()} {}
@@ -39,7 +44,7 @@ class TwoSides {
   }
 
  private:
-  /// True for the result's side.
+  /// True for the result's side, false for the operand's side, and nothing for a tensor on neither side.
   std::optional<bool> side_of(const Tensor& tensor) const {
     if (derived_.contains(tensor.id())) return true;
     return tensor.shares_storage(operand_) ? std::optional(false) : std::nullopt;

@@ -11,7 +11,7 @@
 namespace primref {
 namespace {
 
-/// A row for each tap, with its position in the padded dim for each of `count` windows.
+/// A [taps, count] matrix: the position in the padded dim that each tap of each window reads.
 Tensor tap_positions(Builder& b, const Convolution& c, int64_t axis, const Size& count) {
   const Tensor taps = mul(b, arange(b, c.weight.size(axis + 2), DType::int64), c.dilation[axis]);
   return add(b, unsqueeze(b, taps, 1), mul(b, arange(b, count, DType::int64), c.stride[axis]));

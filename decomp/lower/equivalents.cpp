@@ -211,11 +211,11 @@ constexpr auto kEquivalents = std::to_array<Equivalent>({
 });
 // clang-format on
 
-/// An equivalent whose ops are listed, or have equivalents in fewer steps, so that no rule can lead back to its op.
+/// Finds an equivalent whose ops the target lists, or can reach in fewer steps. The limit on steps rules out cycles.
 const Equivalent* equivalent_within(const Target& target, const Op& op, Category category, int steps) {
   const auto is_reached = [&](llvm::StringRef name) {
     const Op& needed = builtin_ops().at(name);
-    // Beyond its limit, a ref would be lowered to the prim again.
+    // A listed ref with limits does not count, since a call beyond those limits would be lowered to this prim again.
     if (target.lists(needed)) return needed.is_prim() || target.limits.count(needed.family()) == 0;
     return steps > 1 && equivalent_within(target, needed, category, steps - 1) != nullptr;
   };

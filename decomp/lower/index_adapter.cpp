@@ -8,7 +8,7 @@ namespace primref {
 namespace {
 
 constexpr int64_t kPastInt32 = INT64_C(1) << 31;
-/// How far back through views an index is followed to its source.
+/// The most views through which an index is traced back to its source.
 constexpr int kMostViews = 16;
 
 }  // namespace
@@ -45,7 +45,8 @@ bool IndexAdapter::adapt(Call& call, bool in_range, std::string_view op_name) {
     const bool converts = !target_.index_dtypes.contains(index.dtype());
     const bool narrows = converts && wanted == DType::int32 && !b_.facts.proves(index, -kPastInt32, kPastInt32);
     if (ranges.empty() || ranges.front().index.id() != index.id()) {
-      // The op has no fixed range, so an index beyond int32 is clamped, and the op still finds it out of range.
+      // The op states no range to assert. So clamp the index to int32, where an index that was too large is still out
+      // of range.
       if (narrows && !in_range) index = minimum(b_, maximum(b_, index, -kPastInt32), kPastInt32 - 1);
       for (const Size& size : narrows ? call.self().shape() : Shape()) {
         require(b_, size < kPastInt32 - 1, "{}: {} is too large for int32 indices", op_name, call.args[0]);

@@ -20,7 +20,7 @@ constexpr size_t kLongestChain = 64;
 
 struct Settings {
   const Target& target;
-  /// By the op's full name, which an unknown op has too.
+  /// The caller's rules, by the op's full name, so that an unknown op can have a rule too.
   llvm::StringMap<const Stage*> callers_rules;
   const LoweringOptions& options;
   bool has_changed = false;
@@ -89,7 +89,7 @@ class Lowering : FactBuilder, public Rewriter {
       within(region_name(*node.op, position),
              [&] { node.args[position] = Value::Subgraph(std::make_shared<Graph>(Lowering(scope, settings_).run())); });
     });
-    return append(std::move(node));  // which gives new symbols their names
+    return append(std::move(node));  // Appending names the new symbols.
   }
 
   Results adapt(Call call, Node node) {
@@ -113,7 +113,8 @@ class Lowering : FactBuilder, public Rewriter {
     return settings_.callers_rules.empty() ? nullptr : settings_.callers_rules.lookup(op.name());
   }
 
-  /// A composite's meta rule is its rule, so within another rule there is nothing to plan or to compare with.
+  /// A composite has no meta rule apart from its rule, so inside another rule it is expanded without being planned
+  /// first.
   Results expand_composite(const Op& op, Args args) {
     op.signature.complete(args, op.takes_numbers);
     Call call(*this, op, std::move(args), Results());
@@ -127,7 +128,8 @@ class Lowering : FactBuilder, public Rewriter {
     enter(call.op);
     const std::string& op_name = chain_.front()->signature.base;
     emit_size_checks(*this, call, op_name);
-    // Any other rule hands the indices to an op that checks the same range.
+    // Emit range checks only for a rule that would lose them. Any other rule hands the indices to an op that checks the
+    // same range.
     const bool must_check = (strategy.keeps_indices_in_range || callers_rule != nullptr) && !in_range_;
     for (const IndexRange& range : must_check ? call.checks.ranges() : llvm::ArrayRef<IndexRange>()) {
       RangeCheck check = RangeCheck::of(call.op, range);

@@ -14,13 +14,13 @@ namespace {
 
 /// How self is arranged for the one-axis op.
 struct Arrangement {
-  /// Of self's dims, and of the dims of `self[indices]`.
+  /// The permutations of self's dims, and of the dims of `self[indices]`.
   Ints table_order;
   Ints moved_order;
   Shape table;
   Shape moved;
   int64_t dim = 0;
-  /// How many elements an index stands for, if each needs a linear index of its own.
+  /// The number of elements that one index selects, if each element needs a linear index of its own.
   Size spread = 1;
 };
 
@@ -48,7 +48,8 @@ std::array<Arrangement, 3> arrangements(const Tensor& self, const IndexPlan& pla
            {in_front, block_first, {extent * width}, {count * width}, 0, width}}};
 }
 
-/// `index` and `index_put_` are one-axis ops too, for a call that is only beyond their limits.
+/// The arguments of the one-axis op. That op may be `index` or `index_put_`, if the original call only exceeds their
+/// limits.
 Args args_along(const Op& op, const Tensor& table, int64_t dim, const Tensor& index, const Tensor& values, bool adds) {
   Args args = op.takes_index_list() ? Args{table, only_at(dim, index)} : Args{table, dim, index};
   if (op.mutates()) args.emplace_back(values);

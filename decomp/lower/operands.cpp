@@ -8,14 +8,14 @@ namespace {
 
 bool is_number_parameter(const Parameter& parameter) { return parameter.type == Parameter::Type::scalar; }
 
-/// Operands come first. Only `where` has a third.
+/// An elementwise op's operands are its first two parameters, or three for `where`.
 size_t operand_count(const Op& op) {
   return std::min<size_t>(op.signature.parameters.size(), op.condition.empty() ? 2 : 3);
 }
 
 bool is_exact_in(const Scalar& number, DType dtype) {
   if (!number.is_concrete()) return number.integer() != nullptr && dtype == DType::int64;
-  if (number.equals(1)) return true;  // as the `alpha` of a sum of bools is
+  if (number.equals(1)) return true;  // Even bool holds 1, the `alpha` of a sum of bools.
   return number.category() <= category(dtype) && number.cast_to(dtype).as<Complex>() == number.as<Complex>();
 }
 
@@ -33,7 +33,7 @@ DType promoted_dtype(const Call& call) {
   return promote(call.result().dtype(), result_type(values));
 }
 
-/// For an exponent that is a half or a small integer.
+/// A power by roots and products, as PyTorch computes it for an exponent of 0.5, -0.5 or a small integer.
 Tensor power_by_shortcut(Builder& b, const Tensor& x, double exponent) {
   if (exponent == 0) return full(b, x.shape(), 1, x.dtype());
   if (exponent == 1) return clone(b, x);
@@ -59,7 +59,7 @@ bool implies_conversion(const Op& op, const Args& args, const Results& results) 
   if (!first) return true;
   if (is_elementwise && promote(results.front().tensor().dtype(), *first) != *first) return true;
   for (size_t i = 0; i < args.size(); ++i) {
-    // A float that is left out stands for a number of the op's own, as in `nan_to_num`.
+    // An omitted float has a default that depends on the dtype, as in `nan_to_num`.
     const bool is_float = is_elementwise && op.signature.parameters[i].type == Parameter::Type::real;
     if (is_float && args[i].is_none()) return true;
     if (!is_float && !op.holds_values(i)) continue;

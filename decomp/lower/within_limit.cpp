@@ -10,8 +10,8 @@
 namespace primref {
 namespace {
 
-/// Whether the call gives the same in float32, once its results are rounded. A write to another argument, such as the
-/// running statistics of a batch norm, would go to a float32 copy and be lost.
+/// Whether computing in float32 and rounding the results keeps the call's meaning. A write to another argument, such as
+/// the running statistics of a batch norm, would go to a float32 copy and be lost.
 bool can_widen(const Call& call) {
   const Op& op = call.op;
   const bool has_other_writes = op.signature.writes.size() > (op.mutates() ? 1 : 0) || !op.also_writes.empty();
@@ -30,7 +30,7 @@ struct Restatement {
 
   Args arguments(const Call& call, Builder& b) const {
     const auto restated = [&](Tensor x) {
-      // A tensor without dims has less say in the result's dtype, so it keeps its shape.
+      // A 0-dim tensor ranks lower in type promotion, so flattening it could change the result's dtype.
       if (flattens && x.rank() > 0) x = flatten(b, expand(b, x, call.result().shape()));
       return widens && is_half(x.dtype()) ? cast(b, x, DType::float32) : x;
     };
@@ -75,7 +75,7 @@ Stage within_limit(const Problem& p) {
   const Op& op = p.op;
   const Results& results = p.call.results;
   if (p.obstacle != Obstacle::limit || op.form != Op::Form::defined) return {};
-  // Widening a conversion would need that conversion, and a view or an alias would become a new tensor.
+  // A conversion cannot be widened without the same conversion, and a widened view or alias would be a new tensor.
   const bool converts = op.kind == OpKind::copy && (op.mutates() || op.signature.dtype_position());
   if (converts || op.kind == OpKind::view || op.aliasing != Aliasing::as_schema) return {};
   if (results.empty() || results.front().get_if<Tensor>() == nullptr) return {};

@@ -82,7 +82,7 @@ class Padder : PaddingBuilder, public Rewriter {
     return found->rules.pad(node);
   }
 
-  /// The symbols from around a node that its regions use.
+  /// The enclosing graph's symbols that the node's regions use.
   Shape captured_by(const Node& node) const {
     Shape captured;
     const auto note = [&](const Size& symbol) {

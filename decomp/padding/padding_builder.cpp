@@ -148,7 +148,7 @@ Tensor PaddingBuilder::masked(const Tensor& tensor, Sizes true_shape, const Ints
 }
 
 Tensor PaddingBuilder::taken(const Tensor& tensor, int64_t dim, const Tensor& positions) {
-  // With nothing to take from, every position is in the padding.
+  // An empty dim cannot be indexed, so give it one element. Every position is then in the padding anyway.
   const Tensor source = fitted(tensor, with_size(tensor.shape(), dim, max(tensor.size(dim), 1)));
   return index(*this, source, only_at(dim, minimum(*this, maximum(*this, positions, 0), source.size(dim) - 1)));
 }

@@ -10,7 +10,7 @@
 namespace primref {
 namespace {
 
-/// What a graph is held to.
+/// The requirements that a graph is checked against.
 struct Standard {
   /// Null if only the graph's own claims are checked.
   const Target* target = nullptr;
@@ -20,13 +20,13 @@ struct Standard {
 
 std::vector<Need> misfits_in(const Graph& graph, Standard standard, bool is_region);
 
-/// As a target file lists it. `permute_copy` is listed as `permute`.
+/// The op's name as a target file lists it: `permute` for `permute_copy`.
 std::string listed_name(const Op& op) {
   const Op& listed = op.copies_view != nullptr && op.copies_view->is_prim() ? *op.copies_view : op;
   return fmt::format("{}.{}", listed.signature.name_space, listed.family());
 }
 
-/// Runs each node's meta rule on its operands as the graph declares them, and compares.
+/// Runs each node's meta rule on its declared operands, and compares the outcome with the node's declared results.
 class Inspector : MetaBuilder {
  public:
   Inspector(const Graph& graph, Standard standard)
@@ -191,7 +191,7 @@ class Inspector : MetaBuilder {
   bool is_functional_;
   ValueFacts facts_;
   std::vector<Need> misfits_;
-  // These two are filled when the first misfit has to be explained.
+  // `producers_` and `names_` are filled when the first misfit has to be explained.
   llvm::DenseMap<const void*, const Node*> producers_;
   std::optional<Names> names_;
 };

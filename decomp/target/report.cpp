@@ -70,7 +70,7 @@ std::vector<std::string> fewest_additions(std::vector<Need> needs, Trial trial) 
     additions.assign(cover.begin(), cover.end());
     needs = trial(additions);
   }
-  // Some prims can stand for others.
+  // Drop each addition that the others make unnecessary, since some prims can be restated by other prims.
   for (size_t i = additions.size(); i-- > 0 && additions.size() > 1;) {
     std::vector<std::string> fewer = additions;
     fewer.erase(fewer.begin() + static_cast<int64_t>(i));

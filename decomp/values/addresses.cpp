@@ -51,7 +51,7 @@ class AddressRemover : GraphBuilder, public Rewriter {
     return append(std::move(node));
   }
 
-  /// Takes the same view of a contiguous operand. That view's strides and offset give the row-major positions to
+  /// Applies the view to a contiguous operand, so that the view's strides and offset give the row-major positions to
   /// gather.
   Tensor gathered_view(const Node& old) {
     note_replacement();
@@ -65,7 +65,7 @@ class AddressRemover : GraphBuilder, public Rewriter {
     return at_addresses(flatten(*this, self), window, window.offset());
   }
 
-  /// `window` is of the source graph, whose layouts say where things lie.
+  /// `window` is a tensor of the source graph, whose strides and offset give the addresses to gather.
   Tensor gathered(const Tensor& window) {
     note_replacement();
     const Tensor wanted = layout_of(window);

@@ -42,8 +42,8 @@ void solve_shapes(const Graph& graph, const SizeBindings& sizes, SizeMap& values
   }
 }
 
-/// Gives the symbols that only an input's strides have the least values at which no elements overlap. An
-/// argument with other strides is then copied, or refused if the values depend on them.
+/// Chooses a value for each symbol that occurs only in an input's strides: the least at which no elements overlap. An
+/// argument with other strides is then copied, or refused if the graph's values depend on the strides.
 void choose_strides(const Tensor& input, SizeMap& values) {
   const auto at_least = [&](const Size& size, const Size& least) {
     if (!size.is_symbol() || values.contains(size) || !least.is_concrete()) return;
@@ -74,7 +74,7 @@ SizeMap values_of_symbols(const Graph& graph, const SizeBindings& sizes) {
   }
   solve_shapes(graph, sizes, values);
   for (const auto& [name, shape] : sizes.shapes) choose_strides(input_named(graph, name), values);
-  // Offsets come last, since one may share its symbol with another input's stride.
+  // Offsets come last, since an offset may share its symbol with another input's stride.
   for (const auto& [name, shape] : sizes.shapes) {
     const Size& offset = input_named(graph, name).offset();
     if (offset.is_symbol() && !values.contains(offset))
@@ -147,7 +147,8 @@ class Binder : GraphBuilder, public Rewriter {
 }  // namespace
 
 Graph bind_sizes(const Graph& graph, const SizeBindings& sizes) {
-  // At some sizes a copy of the graph would be a view, and the nodes after it count on the copy.
+  // At some sizes, a node that copies in the graph would give a view, but later nodes count on the copy. Refuse those
+  // sizes.
   const std::optional<Graph> asserted = with_copies_asserted(graph);
   return Binder(asserted ? *asserted : graph, values_of_symbols(graph, sizes)).run();
 }

@@ -87,7 +87,8 @@ class HostConverter : FactBuilder, public Rewriter {
 
   llvm::DenseMap<const void*, Tensor> hosts_;
   llvm::DenseMap<const void*, Tensor> widened_;
-  /// With a verdict, what is written in the place of each value of the source graph.
+  /// With a verdict, maps each mutation's value in the source graph to what is really written: that value, or the old
+  /// input.
   llvm::DenseMap<const void*, Tensor> new_states_;
 };
 

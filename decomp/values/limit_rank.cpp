@@ -54,7 +54,8 @@ class RankLimiter {
   }
 
  private:
-  /// In any shape that has the results' elements in row-major order.
+  /// Computes the node with merged dims. The results have the right elements in row-major order, but may have any
+  /// shape.
   Results computed(Way way, Node node, Sizes shape) {
     switch (way) {
       case Way::reshape:
@@ -135,7 +136,7 @@ class RankLimiter {
     return x;
   }
 
-  /// Neighbours become one dim if each operand has both or broadcasts along both. Otherwise operands are expanded.
+  /// Merges two neighbouring dims if each operand has both or broadcasts along both. Otherwise operands are expanded.
   void merge_alike_dims(Node& node, Sizes shape) {
     std::vector<Value*> operands;
     std::vector<Shape> shapes;

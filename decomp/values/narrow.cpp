@@ -22,7 +22,7 @@ Tensor as_int32(const Tensor& x) {
   return {DType::int32, x.shape(), x.strides(), x.offset(), std::make_shared<Storage>()};
 }
 
-/// True for any argument but a number among the op's data.
+/// Whether a number among the op's operands fits in int32. True for any other argument.
 Condition fits_int32(const Op& op, const Args& args, size_t position) {
   const auto* number = op.holds_values(position) ? args[position].get_if<Scalar>() : nullptr;
   if (number == nullptr) return true;
@@ -48,7 +48,7 @@ class Narrower : FactBuilder, public Rewriter {
         target_(target) {
     if (is_region_) return;
     const bool reads_addresses = any_node(source_, [](const Node& node) { return node.op->uses_addresses; });
-    // Layouts stay, since views and addresses count on them.
+    // A narrowed input keeps its strides and offset, since views and addresses depend on them.
     for (Input input : source_.inputs) {
       const Value old = input.value;
       if (has_int64(old)) {

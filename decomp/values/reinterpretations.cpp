@@ -18,7 +18,7 @@ bool is_computed(const Node& node, const Target& target) {
   if (!op.is_prim() || !op.reinterprets || target.lists(op)) return false;
   const DType from = node.self().dtype();
   const DType to = node.result().dtype();
-  // Without complex dtypes, the parts are values of their own.
+  // If the target lacks the complex dtype, `without_complex_values` splits the value into its parts instead.
   const auto is_lacked = [&](DType dtype) { return is_complex(dtype) && !target.holds(dtype); };
   if (is_lacked(from) || is_lacked(to)) return false;
   return &op != &aten().view_dtype || from == to ||

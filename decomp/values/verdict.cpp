@@ -15,7 +15,7 @@
 namespace primref {
 namespace {
 
-/// The facts here come from no assert, so they show which indices and divisors are legal whatever the inputs.
+/// No assert adds to this builder's facts, so they show which indices and divisors are legal whatever the inputs.
 class VerdictBuilder : FactBuilder, public Rewriter {
  public:
   VerdictBuilder(const Scope& scope, const Target& target)
@@ -77,7 +77,7 @@ class VerdictBuilder : FactBuilder, public Rewriter {
     const auto [least, most] = integer_range(range.index.dtype());
     const Tensor safe = minimum(*this, maximum(*this, range.index, node.in_range ? 0 : max(range.low, least)),
                                 min(range.high - 1, most));
-    // An index that is marked in range has had an assert of its own.
+    // An index that is marked in range was checked by an earlier assert, which is already part of the verdict.
     if (!node.in_range)
       note(logical_or(*this, all(*this, eq(*this, safe, range.index)), truth_of(*this, !range.applies)));
     // One tensor may index several dims, whose ranges come in the order of the arguments.

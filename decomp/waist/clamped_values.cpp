@@ -63,7 +63,7 @@ bool ClampedValues::admit(const Node& node, bool only_picks) {
     // A softmax subtracts the largest score of each row.
     if (result.high != 0 || marks.front().low == 0 || std::exchange(result.is_shifted, true)) return false;
   } else if (takes_extreme) {
-    // An ordinary element wins against the fill value on the other side.
+    // `maximum` discards a very negative fill value for an ordinary element, and `minimum` a very positive one.
     double Mark::*beaten = node.is(ops.maximum) ? &Mark::low : &Mark::high;
     if (llvm::any_of(marks, [&](const Mark& mark) { return mark.*beaten == 0; })) result.*beaten = 0;
   } else if (op.kind == OpKind::copy ? node.result().dtype() != DType::float32 : !only_picks) {

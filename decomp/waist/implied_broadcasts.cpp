@@ -57,7 +57,8 @@ void imply_operands(GraphBuilder& b, Node& node, const Target& target) {
     const Value spelled = std::exchange(arg, unstretched(b, arg.tensor()));
     if (!still_gives_its_shape(node)) arg = spelled;
   }
-  // `pow` has no `other`, and so stays: a power by a number has special cases that a power by a tensor lacks.
+  // `pow` has no `other`, and so keeps its tensor: a power by a number has special cases that a power by a tensor
+  // lacks.
   const auto* other = node.op->condition.empty() ? node.named("other").get_if<Tensor>() : nullptr;
   const auto number = other != nullptr && other->rank() == 0 ? number_in(b, *other) : std::nullopt;
   const Op* with_number = b.ops().find(node.op->signature.base + ".Scalar");
@@ -67,7 +68,8 @@ void imply_operands(GraphBuilder& b, Node& node, const Target& target) {
   node.op = unowned(*with_number);
 }
 
-/// A plain product in half precision adds in float32 too, and rounds once.
+/// Replaces `mm.dtype` or `bmm.dtype` and the cast back to half precision by the plain product, which also
+/// accumulates in float32 and rounds once.
 void imply_accumulator(const GraphBuilder& b, Node& conversion, const Target& target) {
   const Node* maker = b.producer(conversion.self());
   if (maker == nullptr || maker->op->plain_product == nullptr || target.lists(*maker->op)) return;

@@ -76,7 +76,7 @@ class FloatNarrower : GraphBuilder, public Rewriter {
     return is_sum || (node.is(aten().full) && node.named("fill_value").expression_if() != nullptr);
   }
 
-  /// Whether narrowing would do worse than round: give other bits or another position.
+  /// Whether narrowing would change more than rounding, by giving other bits or another integer.
   bool needs_float32(const Node& node) const {
     const Op& op = *node.op;
     if (!op.is_known() || op.reinterprets) return true;
@@ -98,14 +98,15 @@ class FloatNarrower : GraphBuilder, public Rewriter {
     return clamped_.clamped(number.as<double>());
   }
 
-  /// For the sum of scores and a mask. In float32 the fill value swallows a score, but the clamped one would change or
-  /// overflow, and a row that is all masked would give NaN.
+  /// Keeps the mask's fill value in the sum of scores and a mask. In float32 the fill value swallows a score. The
+  /// clamped fill value would change or overflow, and a row that is all masked would then give NaN.
   Tensor with_fill_kept(const Node& old, const Tensor& sum) {
     const Tensor mask = mapped(old.args[clamped_.has_large(old.self()) ? 0 : 1].tensor());
     return where(*this, eq(*this, mask, -largest_finite(half_)), mask, sum);
   }
 
-  /// Clamped numbers are not followed into a region or out of it.
+  /// Refuses a clamped number that enters or leaves a region, because the analysis does not follow numbers across
+  /// regions.
   void keep_within_region(const Tensor& value) const {
     if (clamped_.has_large(value))
       fail(ErrorKind::unsupported,

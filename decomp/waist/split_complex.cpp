@@ -38,7 +38,7 @@ Parts product_of(Builder& b, const Parts& x, const Parts& y) {
           add(b, kTimes(b, x.real, y.imaginary), kTimes(b, x.imaginary, y.real))};
 }
 
-/// Smith's way, which squares nothing: both numbers are first divided by the larger part of the divisor.
+/// Smith's algorithm, which squares nothing: both numbers are first divided by the larger part of the divisor.
 Parts quotient_of(Builder& b, const Parts& x, const Parts& y) {
   const Tensor is_flat = ge(b, b("abs", {y.real}), b("abs", {y.imaginary}));
   const auto pick = [&](const Tensor& if_flat, const Tensor& otherwise) {

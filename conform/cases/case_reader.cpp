@@ -27,7 +27,7 @@ Shape read_strides(const Json& json) {
   return strides;
 }
 
-/// Full of zeros.
+/// A tensor of zeros with the shape and the strides that `json` gives.
 Tensor allocated(const Json& json, DType dtype, int64_t offset) {
   const Shape shape = read_sizes(json["shape"]);
   const Shape strides = read_strides(json);

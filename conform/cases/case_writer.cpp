@@ -30,7 +30,7 @@ class CallWriter {
     if (call_.is_subscript())
       args.insert(args.begin() + 1, json_list(call_.key, [&](const Subscript& item) { return subscript(item); }));
     JsonObject keywords;
-    // In the order in which they are read back.
+    // Keywords are sorted by name, which is the order in which the reader returns them.
     for (const auto& [name, arg] : std::map(call_.kwargs.begin(), call_.kwargs.end())) keywords.raw(name, value(arg));
 
     JsonObject json;
@@ -124,7 +124,7 @@ JsonObject case_json(const Case& test) {
 
 std::string case_file_text(llvm::ArrayRef<std::string> cases) {
   const std::string lines = joined(cases, ",\n");
-  // A quote within a string is escaped, so these can only be keys.
+  // A quote within a JSON string is escaped, so these patterns can match only keys.
   constexpr std::array kKeysOfVersion2{R"("seeded_data":)", R"("huge_strides":)", R"("by_reference":)"};
   const bool is_new =
       llvm::any_of(kKeysOfVersion2, [&](const char* key) { return llvm::StringRef(lines).contains(key); });

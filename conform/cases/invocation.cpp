@@ -82,7 +82,7 @@ bool Invocation::uses_addresses() const {
 
 DType Invocation::dtype() const {
   const Tensors all = tensors();
-  // The condition of a `where` says nothing of its values.
+  // The dtype of a `where` is that of its values, so skip the condition.
   if (!all.empty())
     return all[all.size() > 1 && definition() != nullptr && !definition()->condition.empty() ? 1 : 0].dtype();
   for (const auto& [name, value] : kwargs) {
@@ -139,7 +139,7 @@ Results Invocation::apply(Builder& builder) const {
   const Op* known = builder.ops().find(op);
   if (known == nullptr)
     fail(ErrorKind::unsupported, "primref has no definition of {}{}", op, builder.ops().suggest(op));
-  // A gradient that was not asked for is no result.
+  // A backward op returns None for each gradient that was not asked for. Drop those results.
   Results results = builder.call(*known, known->signature.bind(args, kwargs));
   llvm::erase_if(results, [](const Value& result) { return result.is_none(); });
   return results;

@@ -84,7 +84,7 @@ std::optional<double> Bounds::error_at(size_t result, Position at) const {
 double Bounds::distance(size_t result, Position at) const { return std::max(error_at(result, at).value_or(0), 0.0); }
 
 std::optional<std::string> Bounds::spread_problem(size_t result, const Tensor& expected, const Tensor& actual) {
-  // With fewer elements, chance could decide.
+  // With fewer elements, the spread of the errors is too noisy to judge.
   constexpr int64_t kFewestElements = 64;
   const int64_t count = expected.numel().value();
   if (!has_long_sum_ || count < kFewestElements || !is_floating(expected.dtype()) || result >= errors_.size() ||

@@ -52,7 +52,7 @@ Tensor at_expected_sizes(const Tensor& actual, const Tensor& expected) {
   return with_sizes_of(actual, expected, unknown);
 }
 
-/// The same values in the dtype and the shape of a tensor with as many.
+/// The values of `actual` in the dtype and the shape of `expected`, which has as many elements.
 Tensor made_like(const Tensor& expected, const Tensor& actual) {
   if (actual.dtype() == expected.dtype() && same(actual.shape(), expected.shape())) return actual;
   Tensor like = Tensor::on_host(expected.dtype(), expected.shape());

@@ -59,7 +59,7 @@ std::optional<std::string> outside_range(const Invocation& call, size_t result, 
   return std::nullopt;
 }
 
-/// A sum of scores that are equally likely to be any of those in their rows.
+/// A rank test. If the backend is right, its score is equally likely to be any of the scores in a row.
 class Evidence {
  public:
   /// `scores[0]` is the backend's score, and the others are the reference's.

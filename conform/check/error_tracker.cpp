@@ -73,7 +73,7 @@ ErrorTracker::Operand ErrorTracker::operand(const Value& value) {
 
 void ErrorTracker::share_between_parts(const Tensor& tensor) {
   const Storage& errors = *errors_of(tensor).storage();
-  if (is_sparse(errors)) return;  // It holds an argument that is only read.
+  if (is_sparse(errors)) return;  // `tensor` is an argument that is only read.
   paired_.insert(&errors);
   auto* slots = reinterpret_cast<double*>(errors.data.get());
   for (int64_t i = 1; i < errors.bytes / size_of(DType::float64); i += 2) {
@@ -111,7 +111,7 @@ Results ErrorTracker::run(const Invocation& call) {
   if (op != nullptr && !op->loop && op->error.magnitude != nullptr) {
     const Tensor& result = results.front().tensor();
     const double size = op->error.magnitude(Call(builder, *op, call.completed().flattened(), results));
-    // An integer is cut from a value that may have been rounded either way.
+    // An integer result is truncated from a float that may have been rounded up or down.
     const double rounding = is_exact(result.dtype()) ? 1 : 4 * ulp(size, result.dtype());
     update(errors_of(result), [&](Position, double error) { return error + rounding; });
   }
@@ -165,7 +165,7 @@ void ErrorTracker::run_plain_loop(Call& call) {
 
 void ErrorTracker::track(Call& call) {
   const Op& op = call.op;
-  // These loops call the same op again, with the masks' positions.
+  // With a mask, these loops call the same op again on the mask's positions, and that inner call is tracked.
   if ((&op == &aten().index || &op == &aten().index_put_) && has_mask(call.arg<Tensors>(1))) return op.loop(call);
   const bool scatters = &op == &aten().index_put_ || &op == &aten().scatter_reduce_;
   if (scatters) track_writes(call);
@@ -218,7 +218,7 @@ void ErrorTracker::track_conversion(const Tensor& target, const Tensor& source) 
   if (from == to) return;
   const Elements values(source);
   const Interval range = is_integer(to) ? integer_range(to) : Interval();
-  // PyTorch goes by way of float32, and rounding once is no worse.
+  // PyTorch converts by way of float32, and so rounds twice. The same bound covers a backend that rounds once.
   const bool may_round_twice = is_half(to) && real_dtype(from) != DType::float32 && size_of(from) >= 4;
   update(errors, [&](Position at, double error) {
     const auto value = values.get<Complex>(at);
@@ -232,7 +232,7 @@ void ErrorTracker::track_conversion(const Tensor& target, const Tensor& source) 
   });
 }
 
-/// Each element of a signal has its part in each of the result.
+/// Every element of the signal contributes to every element of the result, so all get the same error.
 void ErrorTracker::track_transform(const Call& call) {
   Call on_errors(call.builder, call.op, call.args, call.results);
   on_errors.args[0] = errors_of(call.args[0].tensor());

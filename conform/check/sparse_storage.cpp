@@ -7,7 +7,7 @@
 namespace primref {
 namespace {
 
-/// A storage is known as sparse by this deleter.
+/// Unmaps a sparse storage. `is_sparse` recognizes such a storage by this deleter's type.
 struct Unmap {
   void operator()(std::byte* start) const { munmap(start, bytes); }
 

@@ -41,7 +41,7 @@ double Sum::drift(double size) {
   const auto [digits, least_exponent] = format_of(dtype_);
   if (size >= std::ldexp(losses_.spacing, digits))
     losses_ = {.spacing = std::ldexp(1.0, std::max(std::ilogb(size), least_exponent) + 1 - digits)};
-  // Doubles from here on are `spacing` apart.
+  // Doubles in [base, 2 * base) are `spacing` apart, so adding a term to `base` rounds the term to that spacing.
   const double base = losses_.spacing * 0x1p52;
   for (; losses_.counted < terms_.size(); ++losses_.counted) {
     const double term = std::abs(terms_[losses_.counted]);

@@ -149,7 +149,7 @@ void ErrorTracker::inherit_by_trial(const Call& call) {
   };
   const Tensor middle = at([&](const Tensor& tensor, int) { return widened(tensor, 0); });
   const Elements centre(middle);
-  // The zero that a sum of squares gives has an error only for underflow, which cannot take it out of a root's domain.
+  // A sum of squares that is zero has an error only from underflow. The sum cannot be negative, so its root is not NaN.
   const std::optional<Operand> first =
       call.op.kind == OpKind::elementwise ? std::optional(operand(call.args[0])) : std::nullopt;
   const double underflow = std::sqrt(least_normal(accumulator(call.results[0].tensor().dtype())));
@@ -163,12 +163,12 @@ void ErrorTracker::inherit_by_trial(const Call& call) {
       return std::isnan(modulus(from)) != std::isnan(modulus(to)) ? kAnything : std::fmax(error, modulus(to - from));
     });
   };
-  // A complex number's error lies in a square, which has two diagonals.
+  // A complex number's error is a square in the plane, so try the ends of both diagonals.
   for (const Complex way : is_of_complex(call) ? std::vector<Complex>{{1, 1}, {1, -1}} : std::vector<Complex>{1}) {
     for (int corner = 0; corner < 1 << operands; ++corner)
       reach(at([&](const Tensor& tensor, int i) { return widened(tensor, (corner >> i & 1) == 0 ? -way : way); }));
   }
-  // A pole or a kink at 0 lies between the corners.
+  // The corners miss a pole or a kink at 0, so also try 0 wherever an operand's interval contains it.
   reach(at([&](const Tensor& tensor, int) { return zeroed_within_error(tensor); }));
 }
 

@@ -111,7 +111,7 @@ class ErrorTracker::SumTracker {
  private:
   using Estimates = std::vector<Estimate<T>>;
 
-  /// In row-major order.
+  /// The tensor's values and their errors, in row-major order.
   Estimates estimates_of(const Tensor& tensor) {
     Estimates all;
     all.reserve(tensor.numel().value());
@@ -123,7 +123,7 @@ class ErrorTracker::SumTracker {
     return all;
   }
 
-  /// With the rounding that a matrix unit makes before it multiplies.
+  /// `estimates_of`, with the error from a matrix unit's rounding of its factors added.
   Estimates factors_of(const Tensor& tensor) {
     Estimates all = estimates_of(tensor);
     if (!tracker_.accuracy_.uses_tf32 || real_dtype(dtype_) != DType::float32) return all;
@@ -157,7 +157,7 @@ class ErrorTracker::SumTracker {
     if (tracker_.accuracy_.flushes_subnormals)
       error += static_cast<double>(sum.count() + 1) * least_normal(accumulator(dtype_));
     if (!is_half(dtype_)) return error;
-    // Every order overflows where the reference has, unless a wider result is kept.
+    // If the reference has overflowed, a backend that keeps a wider result may not, so any value passes.
     const bool has_overflowed = !is_finite(value) && sum.magnitudes() > largest_finite(dtype_);
     return has_overflowed ? kAnything : error + after_steps(2, magnitude(value) + error, dtype_);
   }
@@ -179,7 +179,7 @@ class ErrorTracker::SumTracker {
     const bool is_scan = &call_.op == &aten().cumsum;
     const Ints dims = is_scan ? Ints{wrap_dim(call_.arg<int64_t>(1), self)} : reduced_dims(self, call_.arg<Dims>(1));
     Estimates all = estimates_of(with_dims_last(self, dims));
-    // A backend may convert the terms to the result's dtype first, as the reference does, or not.
+    // A backend may or may not convert the terms to the result's dtype before adding, so allow for that rounding.
     if (self.dtype() != dtype_ && accumulator(self.dtype()) != dtype_) {
       for (auto& [value, error] : all) error += after_steps(1, magnitude(value), dtype_);
     }
@@ -255,7 +255,7 @@ void ErrorTracker::track_sum(const Call& call) {
 void ErrorTracker::allow_one_sum(const Call& call) {
   const Tensor& result = call.results[0].tensor();
   if (!is_floating(result.dtype()) || same(result.numel(), 0)) return;
-  // An `out` gets a stand-in.
+  // The op is run again below, so give it a copy of `out` to write to.
   Args args = call.args;
   if (call.op.mutates()) args.back() = contiguous_copy(result);
   args.front() = plain_("abs", {args.front()});

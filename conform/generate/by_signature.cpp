@@ -14,7 +14,8 @@ bool names_a_dim(llvm::StringRef name) {
   return name.contains("dim") || name.contains("axis") || name == "source" || name == "destination";
 }
 
-/// False for hints that change nothing, and for promises that random data would break.
+/// Whether a flag may be drawn at random. False for hints that change nothing, and for promises that random data would
+/// break.
 bool is_free_flag(llvm::StringRef name) {
   return !is_among(name, {"non_blocking", "pin_memory", "cudnn_enable", "cudnn_enabled", "implicit", "half_to_float",
                           "assume_unique", "sorted"});
@@ -82,7 +83,7 @@ class SignatureDraw {
     }
   }
 
-  /// The first has the whole shape, and the others broadcast to it.
+  /// The first tensor argument gets the whole shape, and later ones get shapes that broadcast to that shape.
   Tensor tensor(const Parameter& parameter) {
     if (parameter.name == "condition") return d_.mask(d_.narrower(shape_));
     if (!std::exchange(has_first_, true)) return op_.mutates() ? d_.target(shape_, dtype_) : d_.tensor(shape_, dtype_);

@@ -40,7 +40,7 @@ void Draw::restart(double rarity) {
 int64_t Draw::size_around(int64_t low, int64_t high) {
   const int64_t exponent = between(low, high);
   const int64_t power = INT64_C(1) << exponent;
-  // The last block is sometimes well filled, so that to lose it is no small error.
+  // Sometimes fill much of the last block, so that a kernel that drops the block makes a large error.
   return power + (exponent < kHighest && chance(0.25) ? between(2, power - 2) : one_of({-1, 0, 1, 1}));
 }
 

@@ -22,7 +22,7 @@ double Draw::extreme(DType dtype) {
   const double sign = one_of({-1.0, 1.0});
   // Complex arithmetic overflows at different points in different libraries.
   if (is_complex(dtype)) return sign * one_of({0.0, 0.0, 1024.0, 0x1p-10});
-  // The last two overflow only on the way, in a square or an exponential.
+  // The last two values are finite, but overflow in a square or an exponential.
   const double largest = largest_finite(dtype);
   return sign * one_of<double>({0, 0, INFINITY, NAN, largest, least, least / 4, 1000.25, 2 * std::sqrt(largest), 90});
 }
@@ -39,7 +39,7 @@ Scalar Draw::element(DType dtype) {
   const auto [low, high] = integer_range(dtype);
   if (has_extremes_ && chance(0.2)) return one_of({low, low + 1, high - 1, high, high / 2});
   if (!has_extremes_ || chance(0.7)) return between(std::max<int64_t>(low, -9), 9);
-  // Any number of bits, so that neither 32 of them nor a double's 53 will do.
+  // Draw integers of any width, to catch a backend that computes in int32 or in float64.
   const int64_t wide = between(0, high / 2) >> between(0, 4 * size_of(dtype));
   return low < 0 && chance(0.5) ? -wide : wide;
 }
@@ -206,11 +206,11 @@ Tensor Draw::index(const Ints& shape, int64_t extent, const IndexArgument& takes
   const int64_t last = std::max<int64_t>(extent - 1, 0);
   const int64_t count = product(to_shape(shape)).value();
   const int64_t wrong = count > 0 && (slips() || slips()) ? between(0, count - 1) : -1;
-  // Spread evenly, rising, crowded into two places, or at the ends.
+  // The indices are spread evenly, rise, crowd into two places, or lie at the ends of the range.
   const int64_t pattern = one_of({0, 0, 0, 0, 1, 2, 3});
   const int64_t hot = between(0, last);
   const auto outside = [&] {
-    // The last is in range only once it has been cut to 32 bits.
+    // The last choice, 2^32, looks in range to a backend that truncates indices to 32 bits.
     return one_of<int64_t>({extent, extent, -extent - 1, wraps ? extent + 1 : -1, wraps ? extent : -extent, INT32_MAX,
                             dtype == DType::int64 ? INT64_C(1) << 32 : INT32_MIN});
   };

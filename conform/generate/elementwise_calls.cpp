@@ -36,7 +36,7 @@ Args shift(Draw& d, const Op& op) {
 }
 
 Args dropout(Draw& d, const Op& op) {
-  // With any other probability, a dropout that trains is random.
+  // In training, dropout is random unless p is 0 or 1.
   const bool trains = d.chance(0.5);
   const double p = d.slips() ? 1.5 : trains ? d.one_of({0.0, 1.0}) : d.one_of({0.0, 0.3, 1.0});
   return by_signature(d, op, {{"p", p}, {"train", trains}});

@@ -12,15 +12,15 @@ namespace {
 
 /// Indexing is where backends go wrong most.
 constexpr size_t kIndexingWeight = 4;
-/// A case that is meant to be valid is drawn again so often while the reference refuses it.
+/// How many times a case that is meant to be valid is drawn while the reference refuses it.
 constexpr int kMostAttempts = 16;
 
 bool is_indexing(const Op& op) { return indexing_arguments(op) != nullptr; }
 
-/// A run of a few ops can afford more large cases than one of all.
+/// A run of a few families of ops can afford more large cases than a run of all families.
 double rarity_among(size_t families) { return families <= 16 ? 1 : 0.25; }
 
-/// A tensor with huge strides is only read, and by an op that goes by its elements and not by its storage.
+/// Huge strides are allowed only on a tensor that is not written, and only for an op that does not address its storage.
 bool suits_huge_strides(const Invocation& call) {
   if (llvm::none_of(call.tensors(), has_huge_strides)) return true;
   const Op* op = call.definition();
@@ -157,7 +157,7 @@ Case Generator::generate(uint64_t number) const {
   return test;
 }
 
-/// A call that takes no drawn values gives way to the next.
+/// If no values can be drawn for one of the model's calls, the model's next call is tried.
 Case Generator::draw_from_model(uint64_t number) const {
   Draw d(options_, number);
   const std::string title = fmt::format("model/{}-{}", options_.seed, number);

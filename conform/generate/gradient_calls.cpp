@@ -27,7 +27,7 @@ const Op& forward_op(const Op& op) {
                               .Default(name));
 }
 
-/// The parameters that get a forward call's result, by its position.
+/// Parameters of backward ops that take a result of the forward call, each with that result's position.
 constexpr auto kSaved = std::to_array<std::pair<std::string_view, size_t>>({
     {"output", 0},    {"out", 0},         {"cdist", 0},     {"pdist", 0},       {"neg_log_likelihood", 0},
     {"indices", 1},   {"mask", 1},        {"mean", 1},      {"save_mean", 1},   {"logsumexp", 1},

@@ -63,7 +63,7 @@ Args write_advanced(Draw& d, const Op& op) {
   return args;
 }
 
-/// Averages of integers divide by a count that PyTorch keeps in the same dtype, so theirs must stay small.
+/// For the mean of integers PyTorch counts in the tensor's own dtype, so "mean" is drawn only with few indices.
 const char* reduction(Draw& d, const Tensor& self, const Tensor& index, bool may_sum) {
   const bool may_average = !is_exact(self.dtype()) || surely(index.numel() < 100);
   return d.one_of({may_sum || d.slips() ? "sum" : "amax", "prod", may_average ? "mean" : "amin", "amax", "amin"});
@@ -183,7 +183,7 @@ Args embedding_bag(Draw& d, const Op& op) {
   return args;
 }
 
-/// The view's own arguments follow the source.
+/// Such an op takes self, the source, and then the arguments of its view.
 Args view_scatter(Draw& d, const Op& op) {
   const Op& viewing = *op.writes_through_view;
   Args args = draw_arguments(d, viewing);

@@ -5,7 +5,7 @@
 namespace primref {
 namespace {
 
-/// The 2 of "conv2d". An op that doesn't say takes any number.
+/// The number of spatial dims in the op's name, as 2 for "conv2d". It is drawn if the name has no digit.
 int64_t axes_of(Draw& d, const Op& op) {
   const size_t place = op.family().find_first_of("123");
   return place != std::string_view::npos ? op.family()[place] - '0' : d.one_of({1, 2, 2, 3});
@@ -30,7 +30,7 @@ Ints per_axis(Draw& d, int64_t axes, int64_t least, int64_t most) {
   return values;
 }
 
-/// One entry may stand for all.
+/// Sometimes shortens a list of equal values to one entry, which ATen repeats for each axis.
 Ints abridged(Draw& d, const Ints& values) {
   if (d.slips() && d.chance(0.3)) return joined_sizes(values, {1});
   return llvm::count(values, values.front()) == std::ssize(values) && d.chance(0.3) ? Ints{values.front()} : values;

@@ -7,7 +7,7 @@ namespace {
 
 using Type = Parameter::Type;
 
-/// Each position of the lists has a shape of its own, and now and then a dtype.
+/// The tensors at one position of the lists share a shape, and now and then have a dtype of their own.
 Args foreach (Draw& d, const Op& op) {
   const llvm::ArrayRef<Parameter> parameters = op.signature.parameters;
   const bool has_numbers = llvm::any_of(parameters, [](const Parameter& each) { return each.type == Type::scalar; });

@@ -11,13 +11,13 @@ Tensor signs(Draw& d, const Ints& shape, DType dtype) {
   return d.filled(shape, dtype, true, [&] { return d.one_of({-1, 1}); });
 }
 
-/// Each tensor has one shape and dtype, unless its name says what it holds.
+/// The tensors share a shape and a dtype, except those whose parameter's name asks for something else.
 Args comparing(Draw& d, const Op& op) {
   d.tame();
   const llvm::StringRef family = op.family();
   const bool has_rows = family == "cosine_embedding_loss" || family == "triplet_margin_loss";
   const Ints shape = has_rows ? d.shape(1, 2) : d.shape();
-  // A gradient is taken of a call that has passed its checks.
+  // Autograd calls a backward op only after a valid forward call, so draw no invalid arguments.
   if (family.contains("backward")) d.be_careful();
   const DType dtype = d.chance(0.7) ? d.precise() : d.floating();
   if (!is_floating(dtype)) fail(ErrorKind::unsupported, "each loss has its own way with other dtypes");
@@ -61,7 +61,7 @@ Args classifying(Draw& d, const Op& op) {
     return d.chance(0.2) && family != "multi_margin_loss" ? (has_lists ? -1 : ignored) : d.between(0, classes - 1);
   };
   const bool has_shares = family == "cross_entropy_loss" && d.chance(0.2);
-  // Most kernels have a way of their own for the plain mean that models use.
+  // Most kernels have a fast path for the plain mean that models use.
   const bool is_plain = d.chance(0.4);
   const int64_t reduction = is_plain ? 1 : d.between(0, 2);
   return by_signature(

@@ -37,7 +37,8 @@ class ExampleSizes {
   llvm::StringMap<int64_t> values_;
 };
 
-/// Integers may be indices into any dim of the first tensor, so they get the longest that the op accepts.
+/// The extents to try for integer arguments, longest first. The integers may be indices into any dim of the first
+/// tensor.
 Ints possible_extents(const Invocation& call) {
   const Tensors tensors = call.tensors();
   if (llvm::none_of(tensors, [](const Tensor& tensor) { return is_integer(tensor.dtype()); })) return {1};

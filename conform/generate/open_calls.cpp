@@ -57,7 +57,7 @@ class Drawn {
                                                   : is_number(value);
   }
 
-  /// Whether it holds for two elements of the first two arguments that broadcasting brings together.
+  /// Whether `holds` is true of any pair of elements that broadcasting the first two arguments brings together.
   template <class Wide>
   bool has_pair(llvm::function_ref<bool(Wide, Wide)> holds) const {
     const auto as_tensor = [](const Value& value) {
@@ -71,7 +71,7 @@ class Drawn {
       const std::vector<Wide> right = values_of<Wide>(both[1].tensor());
       return llvm::any_of(llvm::zip(left, right), [&](const auto& pair) { return std::apply(holds, pair); });
     } catch (const Error&) {
-      return false;  // The op refuses them too.
+      return false;  // The arguments do not broadcast, so the op refuses them too.
     }
   }
 
@@ -187,7 +187,7 @@ constexpr Entry kOpenValues[] = {
        return is_floating(d.dtype()) && number("min") == number("max") && !values.empty() &&
               (std::ranges::max(values) - std::ranges::min(values)) * number("bins") > largest_finite(d.dtype());
      }},
-    // The running mean of an infinity is NaN unless that comes last.
+    // A running mean over an infinity is NaN, unless the infinity is the last element.
     {"var_mean std_mean", [](const Drawn& d) { return has_element(d.first(), is_infinite); }},
     // The sum is rounded after each matrix of the batch.
     {"addbmm",
@@ -239,7 +239,8 @@ constexpr Entry kOpenValues[] = {
        return has_element(d.first(), is_infinite) ||
               has_element(llvm::ArrayRef<Tensor>(d.tensors).drop_front(), overflows_squared);
      }},
-    // The fused kernel gives 0 where the scores overflow, and the other NaN. Minus infinity in a mask is no overflow.
+    // Where the scores overflow, the fused kernel gives 0 and the plain kernel NaN. Minus infinity in a mask is no
+    // overflow.
     {"scaled_dot_product_attention",
      [](const Drawn& d) {
        const auto is_wild = [](Complex value, DType dtype) {
@@ -288,7 +289,8 @@ constexpr Entry kOpenValues[] = {
      }},
     // The loss of an empty batch is left unset.
     {"multi_margin_loss multilabel_margin_loss*", has_empty_operand},
-    // For a label that repeats, it adds the same term once for each repeat and each other class, and the errors add up.
+    // For a label that repeats, PyTorch adds the same term once for each repeat and each other class, and the errors
+    // add up.
     {"multilabel_margin_loss_backward",
      [](const Drawn& d) {
        const std::vector<int64_t> labels = values_of<int64_t>(d["target"].tensor());
@@ -298,7 +300,7 @@ constexpr Entry kOpenValues[] = {
      }},
     // PyTorch rounds every product of the series to half precision.
     {"matrix_exp linalg_matrix_exp", [](const Drawn& d) { return is_half(d.dtype()); }},
-    // With a real `dtype`, it takes the magnitudes of complex numbers on one path and their real parts on another.
+    // With a real `dtype`, PyTorch takes the magnitudes of complex numbers on one path and their real parts on another.
     {"_foreach_norm linalg__powsum _foreach_powsum",
      [](const Drawn& d) { return has_complex(d) && !d["dtype"].is_none() && !is_complex(d["dtype"].get<DType>()); }},
     // A bool whose byte is neither 0 nor 1 has no meaning.
@@ -316,7 +318,8 @@ constexpr Entry kOpenValues[] = {
        };
        return differs("input_lengths", d.first().size(0).value()) || differs("target_lengths", std::nullopt);
      }},
-    // PyTorch runs the first only on a GPU, and the others pass on a workspace of oneDNN's own.
+    // PyTorch runs `_fused_rms_norm_backward` only on a GPU, and the RNN ops pass on a workspace in oneDNN's own
+    // format.
     {"_fused_rms_norm_backward mkldnn_rnn_layer*", [](const Drawn&) { return true; }},
 };
 
@@ -326,7 +329,7 @@ constexpr Entry kMisreadLayouts[] = {
     {"gelu", [](const Drawn& d) { return is_contiguous(d.first()) && llvm::any_of(d.named({"out"}), is_strided); }},
     {"matmul",
      [](const Drawn& d) { return llvm::any_of(d.named({"out"}), [](const Tensor& out) { return is_strided(out); }); }},
-    // Each group's part of such a weight is taken for contiguous.
+    // PyTorch reads each group's part of such a weight as if the part were contiguous.
     {"convolution conv2d conv_transpose2d convolution_backward",
      [](const Drawn& d) {
        const Tensor weight = d["weight"].tensor();
@@ -388,13 +391,13 @@ constexpr Entry kMisreadLayouts[] = {
                            [](const Tensor& each) { return each.rank() > 1 && is_strided(each); });
      }},
     {"matrix_exp linalg_matrix_exp", [](const Drawn& d) { return d.first().rank() > 3 && is_strided(d.first()); }},
-    // To wrap, it steps through memory as if the matrix were contiguous.
+    // To wrap, PyTorch steps through memory as if the matrix were contiguous.
     {"fill_diagonal",
      [](const Drawn& d) {
        return has_unusual_strides(d.first()) && d.equals("wrap", 1) && d.first().rank() == 2 &&
               surely(d.first().size(0) > 2 * d.first().size(1) + 1);
      }},
-    // Along a dim with a stride of 0, it reads the elements that follow in memory.
+    // Along a dim with a stride of 0, PyTorch reads the elements that follow in memory.
     {"median nanmedian",
      [](const Drawn& d) {
        return !d["dim"].is_none() && !has_no_dims(d.first()) &&
@@ -416,7 +419,7 @@ constexpr Entry kMisreadLayouts[] = {
 
 /// PyTorch makes a check on some paths only, or ends the process, so that primref differs on whether the call is valid.
 constexpr Entry kOpenRefusals[] = {
-    // The two promote to an experimental dtype, which a few of PyTorch's kernels take.
+    // bfloat16 and a complex operand promote to an experimental dtype, which a few of PyTorch's kernels take.
     {"*",
      [](const Drawn& d) {
        const auto is_complex_number = [](const Value& arg) {
@@ -425,7 +428,7 @@ constexpr Entry kOpenRefusals[] = {
        return llvm::any_of(d.tensors, [](const Tensor& tensor) { return tensor.dtype() == DType::bfloat16; }) &&
               (has_complex(d) || llvm::any_of(d.call.flattened(), is_complex_number)) && d.is_refused();
      }},
-    // With nothing to do, these skip their checks.
+    // With an empty operand, these ops skip their checks.
     {"geometric normal exponential cauchy uniform log_normal _unsafe_masked_index* einsum tensordot",
      [](const Drawn& d) { return has_empty_operand(d) && d.is_refused(); }},
     // These check the dtype on some paths only.
@@ -436,7 +439,7 @@ constexpr Entry kOpenRefusals[] = {
     {"norm", [](const Drawn& d) { return has_complex(d) && !d["dtype"].is_none(); }},
     // An empty input goes by a path of its own, which reads the first weight and skips the checks.
     {"batch_norm instance_norm", [](const Drawn& d) { return is_empty(d.first()); }},
-    // These divide by zero, or give the shape of self.
+    // With an empty operand, these ops divide by zero or give the shape of self.
     {"_weight_norm norm_except_dim _masked_softmax", has_empty_operand},
     {"addmv", [](const Drawn& d) { return is_empty(d["mat"].tensor()); }},
     // Unlike other in-place ops, these write to an expanded tensor.
@@ -502,7 +505,7 @@ bool fits(llvm::StringRef pattern, std::string_view family) {
   return pattern.consume_back("*") ? family.starts_with(pattern) : family == std::string_view(pattern);
 }
 
-/// Some entries, by the families that they name.
+/// The entries of some tables, looked up by an op's family.
 class Index {
  public:
   Index(std::initializer_list<llvm::ArrayRef<Entry>> tables) {

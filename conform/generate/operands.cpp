@@ -5,7 +5,7 @@
 namespace primref {
 namespace {
 
-/// Valid values in a plain layout.
+/// A `Draw` that gives only valid values, in a plain layout.
 Draw careful_draw(uint64_t seed) {
   static const GeneratorOptions kOptions;
   Draw draw(kOptions, seed);

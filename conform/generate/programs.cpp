@@ -20,7 +20,8 @@ using Groups = std::vector<std::vector<const Op*>>;
 
 constexpr int64_t kMostNodes = 30;
 constexpr int64_t kMostElements = 4000;
-/// The first run's values of the symbols. No other size is drawn so, which tells where a symbol belongs.
+/// The values of the symbols in the first run. No other size is drawn as 7 or 11, so such a size must stand for a
+/// symbol.
 constexpr std::array<int64_t, 2> kTelltaleSizes{7, 11};
 
 /// The ops that models are mostly made of, and so those that compilers fuse.
@@ -72,7 +73,7 @@ class ProgramDraw {
   ProgramDraw(Draw& d, const GeneratorOptions& options, const Groups& groups)
       : d_(d), options_(options), groups_(groups) {}
 
-  /// Nothing if no program has come of it.
+  /// Returns nothing if the draw has given no usable program.
   std::optional<Invocation> draw() {
     add_first_inputs();
     const int64_t wanted = d_.between(2, d_.chance(0.7) ? 12 : kMostNodes);
@@ -174,7 +175,8 @@ class ProgramDraw {
     examples_.push_back(example);
   }
 
-  /// The size of the anchor, or a product of its neighbouring sizes, that this number is in the first run.
+  /// The symbolic size whose value in the first run is `number`: a size of `anchor`, or a product of neighbouring
+  /// sizes.
   Size symbolic(const Size& number, const Tensor& anchor) const {
     const Shape& shape = declared_.find(anchor.id())->second.shape();
     for (size_t count = 1; number.value() >= kTelltaleSizes.front() && count <= shape.size(); ++count) {
@@ -243,7 +245,7 @@ class ProgramDraw {
     if (node_count() + 1 >= kMostNodes) return;
     d_.restart_at({}, examples_);
     const Tensor start = declared_.lookup(anchor.id());
-    // PyTorch wants the operands of a region to be apart, and a loop's to have no gaps.
+    // PyTorch requires that a region's operands share no memory, and that a loop's operands are dense.
     const Tensor other = d_.tensor(sizes_of(anchor), anchor.dtype());
     const Tensor known = declared_.lookup(other.id());
     const bool has_other = known && !known.shares_storage(start) && same(known.shape(), start.shape());
@@ -333,7 +335,7 @@ class ProgramDraw {
   GraphBuilder b_{builtin_ops()};
   ErrorTracker tracker_;
   std::vector<Bindings> runs_;
-  /// The first run's values, and the value of the graph for each.
+  /// The tensors of the first run. `declared_` maps the id of each to its value in the graph.
   Tensors examples_;
   llvm::DenseMap<const void*, Tensor> declared_;
   llvm::DenseMap<const Storage*, std::shared_ptr<Storage>> pristine_;
@@ -361,7 +363,8 @@ bool spoil_an_index(const Invocation& program) {
   return false;
 }
 
-/// At a size of 1, a `reshape` that copies at other sizes may be a view. If a write shows that, lowering may refuse.
+/// At a size of 1, a `reshape` that copies at other sizes may be a view. If a write shows the difference, lowering may
+/// refuse.
 bool writes_through_a_doubtful_view(const Invocation& call) {
   const auto is_doubtful = [](const Node& node) { return node.op->is_view_if != nullptr && !is_static(node); };
   if (!any_node(*call.program, is_doubtful)) return false;

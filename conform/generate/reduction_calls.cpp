@@ -7,7 +7,7 @@
 namespace primref {
 namespace {
 
-/// A long product leaves the dtype's range in some orders and not in others.
+/// Keeps dims short, because whether a long product overflows depends on the order of its factors.
 Args product(Draw& d, const Op& op) {
   Ints shape = d.shape();
   for (int64_t& size : shape) size = std::min<int64_t>(size, 9);
@@ -54,7 +54,7 @@ Args search(Draw& d, const Op& op) {
   const bool is_batched = op.signature.position_of("sorter") && shape.size() > 1 && d.chance(0.5);
   const Ints searched = is_batched ? with_extent(shape, -1, d.size()) : Ints{d.size()};
   const Tensor unsorted = d.tensor(searched, d.chance(0.2) ? d.dtype(Category::integer, Category::floating) : dtype);
-  // A dtype that has slipped may have no order.
+  // A call that is meant to be invalid may have a dtype that cannot be sorted, so sort a float32 copy.
   const DType own =
       is_complex(unsorted.dtype()) || !has_arithmetic(unsorted.dtype()) ? DType::float32 : unsorted.dtype();
   const Results sorted = eager_subject(reference_backend())({.op = "sort", .args = {contiguous_copy(unsorted, own)}});

@@ -10,7 +10,7 @@ Tensor any_tensor(Draw& d, int64_t least_rank = 0) {
   return d.tensor(shape, d.dtype());
 }
 
-/// Sizes with the same product.
+/// Another shape with the same number of elements.
 Ints regrouped(Draw& d, const Ints& sizes) {
   Ints shape;
   for (const int64_t size : sizes) {

@@ -65,7 +65,8 @@ Args view_as_complex(Draw& d, const Op& /*op*/) {
   return {d.tensor(shape, d.slips() ? DType::int32 : d.precise())};
 }
 
-/// No byte but 0 and 1 is a bool, and a file cannot hold the bits of a NaN.
+/// Never views as bool, since only the bytes 0 and 1 are valid bools. Views only small integers as floats, since a
+/// case file cannot hold the bits of a NaN.
 Args view_dtype(Draw& d, const Op& /*op*/) {
   d.tame();
   const DType to = d.dtype(Category::integer, Category::integer);

@@ -36,7 +36,7 @@ Args drawing(Draw& d, const Op& op) {
   return by_signature(d, op, chosen);
 }
 
-/// The work of these grows with the size of an argument.
+/// For ops whose running time grows with the magnitude of an argument.
 Args recurring(Draw& d, const Op& op) {
   d.tame();
   const Ints shape = d.shape();

@@ -39,7 +39,7 @@ std::string limit_on(Draw& d, const std::string& op) {
       .text();
 }
 
-/// float32 is always among them, since no bound holds without it.
+/// The dtypes of a target. float32 is always included, since no error bound holds without float32.
 Words draw_dtypes(Draw& d) {
   Words dtypes{"bool", "uint8", "int8", "int16", "int32", "float16", "bfloat16", "float32"};
   llvm::append_range(dtypes, some_of(d, {"int64", "float64"}, 0.7));

@@ -23,7 +23,7 @@ Args grid_sample(Draw& d, const Op& op) {
   Ints points{input.size(0).value()};
   for (int64_t axis = 0; axis < axes; ++axis) points.push_back(d.between(1, 3));
   points.push_back(axes);
-  // Sixty-fourths give every backend the same nearest pixel.
+  // Coordinates are multiples of 1/64, so that every backend finds the same nearest pixel.
   const Tensor grid =
       d.filled(d.near(points), input.dtype(), true, [&] { return static_cast<double>(d.between(-200, 200)) / 64; });
   return {input, grid, d.between(0, 4 - axes), d.between(0, 2), d.chance(0.5)};
@@ -76,7 +76,8 @@ Args max_unpool(Draw& d, const Op& op) {
                        {"padding", Ints(3, 0)}});
 }
 
-/// Rows that end in the corners of a box. Eighths keep each sample on the same side of every edge.
+/// Each row ends in the corners of a box. These are multiples of 1/8, so that no rounding moves a sample across an
+/// edge.
 Tensor boxes(Draw& d, int64_t count, DType dtype, std::optional<int64_t> images) {
   const Tensor rows = Tensor::on_host(dtype, {count, images ? 5 : 4});
   const Elements elements(rows);
@@ -92,7 +93,7 @@ Tensor boxes(Draw& d, int64_t count, DType dtype, std::optional<int64_t> images)
   return rows;
 }
 
-/// A gradient gets the channels or the places that its forward op gives.
+/// For a backward op, the saved channels or positions come from running the forward op.
 Args box_pooling(Draw& d, const Op& op) {
   d.be_careful();
   d.tame();

@@ -13,7 +13,7 @@ DTypeSet read_dtypes(const Json& json, std::string_view key) {
   return dtypes;
 }
 
-/// One overload by its full name, or by "aten.index_add_" each that has no `out`.
+/// A full name gives one overload. A name such as "aten.index_add_" gives every overload that has no `out`.
 std::vector<std::string> overloads_named(const Json& json) {
   const std::string& name = json.string();
   if (name == "getitem" || name == "setitem") return {name};
@@ -99,7 +99,7 @@ std::optional<std::string> Declaration::why_not(const Invocation& call) const {
     arg.for_each_tensor([&](const Tensor& tensor) {
       if (parameter == nullptr) return require(tensor.dtype(), false);
       if (parameter->name == op->indices.name) return require(tensor.dtype(), true);
-      // A comparison writes bools to its `out`, and a search positions.
+      // The op fixes the dtype of such an `out`: a comparison writes bools, and a search writes positions.
       const bool is_answer = parameter->is_keyword_only && llvm::is_contained(op->signature.writes, i) &&
                              DTypeSet{DType::boolean, DType::int32, DType::int64}.contains(tensor.dtype());
       if (!is_answer && !is_bookkeeping(*parameter, tensor.dtype())) require(tensor.dtype(), false);

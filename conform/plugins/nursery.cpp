@@ -19,7 +19,7 @@ namespace {
 struct Order {
   enum class Kind : uint8_t { fork, become_worker, wait };
   Kind kind;
-  /// For `waitpid`.
+  /// The process to pass to `waitpid`.
   pid_t id = 0;
   int flags = 0;
 };
@@ -30,7 +30,7 @@ struct Reply {
   int status = 0;
 };
 
-/// A fork's end of its socket, and its standard output and standard error.
+/// The descriptors that a new worker gets: its end of the socket, its standard output and its standard error.
 using Files = std::array<int, 3>;
 
 /// An order with room for the files that go with it.
@@ -149,7 +149,8 @@ int await_worker(int socket, llvm::function_ref<int()> fork) {
         settle_in(output.get(), errors.get());
         return dup3(theirs.get(), socket, O_CLOEXEC);
       }
-      // Only now can the threads be counted, since a library such as OpenBLAS ends its own for a fork.
+      // Count threads only after the fork, since a library such as OpenBLAS ends its own threads when the process
+      // forks.
       if (is_first && has_threads_or_devices()) {
         kill(reply.id, SIGKILL);
         waitpid(std::exchange(reply.id, 0), nullptr, 0);

@@ -132,7 +132,7 @@ class Caller {
     return program;
   }
 
-  /// A graph that has passed the meta evaluator is valid, whatever data comes later.
+  /// The graph has passed the meta rules, so the backend has no reason to refuse it at compile time.
   Plugin::Program compiled(const Graph& graph) const {
     try {
       return as_declared([&] { return plugin_->compile(graph); });

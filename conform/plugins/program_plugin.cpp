@@ -98,7 +98,8 @@ class ProgramPlugin : public Plugin {
     fail(reply.find("error") ? ErrorKind::runtime : ErrorKind::unsupported, "{}", refusal);
   }
 
-  /// The reply is the first object with one of the keys. What comes before it goes to standard output.
+  /// The reply is the first JSON object that has one of `keys`. Any text before the reply is passed on to standard
+  /// output.
   JsonDocument ask(const JsonObject& request, llvm::ArrayRef<std::string_view> keys) {
     send_all(child_.socket(), request.text() + "\n");
     while (true) {

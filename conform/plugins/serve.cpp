@@ -10,7 +10,7 @@
 namespace primref {
 namespace {
 
-/// What has been written to standard output, which is a file, since the last time.
+/// The text that has been written to standard output, which is a file, since the previous call.
 std::string take_output() {
   std::cout.flush();
   std::fflush(stdout);

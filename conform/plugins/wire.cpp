@@ -122,7 +122,7 @@ Tensor WireReader::get_tensor() {
     storages_.push_back(std::make_shared<Storage>(is_sparse ? sparse_storage(size, used) : Storage::on_host(size)));
     for (const auto [start, bytes] : used) std::memcpy(storages_.back()->data.get() + start, take(bytes).data(), bytes);
   }
-  // Braces read from left to right.
+  // Braces guarantee that the arguments are evaluated from left to right.
   return Tensor{get<DType>(), get_sizes(), get_sizes(), get<int64_t>(), storages_[number]};
 }
 

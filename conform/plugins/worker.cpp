@@ -14,7 +14,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// What one process is sent ahead of its answers.
+// The most cases and bytes that a process is sent before it has answered.
 constexpr size_t kMostCasesAhead = 256;
 constexpr size_t kMostBytesAhead = 256 << 10;
 /// Importing a large framework is slow.
@@ -127,7 +127,7 @@ struct Worker::Process : Birth {
   std::string received;
   std::string_view unread;
   bool has_ended = false;
-  /// Seconds since its last message.
+  /// Seconds since the process's last message.
   double waited = 0;
 };
 

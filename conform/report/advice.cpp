@@ -10,7 +10,7 @@ namespace {
 /// failures.
 constexpr std::array kPromises{Check::refusals, Check::strides,       Check::aliasing, Check::atomicity,
                                Check::output,   Check::repeatability, Check::support};
-/// Fewer failures are more likely a fault in a corner than a promise that was never meant.
+/// With fewer failures, the cause is more likely a bug in a corner case than a promise that the backend never made.
 constexpr int64_t kLeastFailures = 8;
 
 /// The dtypes in which the backend has answered a valid call with elements.

@@ -8,10 +8,10 @@
 namespace primref {
 namespace {
 
-/// Each step that keeps a hang costs a whole wait, and each crash a new process.
+/// While shrinking, each step that still hangs costs a whole timeout, and each step that crashes costs a new process.
 constexpr double kShortestWait = 0.25;
 constexpr int64_t kStepsForFatalFaults = 300;
-/// A script spells out each element.
+/// A script lists every element, so a larger case gets no script.
 constexpr int64_t kMostElementsInScripts = 100'000;
 
 struct Symptoms {

@@ -72,14 +72,14 @@ class FunctionWriter {
     for (const Value& result : node.results) bind_symbols(result, indent);
   }
 
-  /// The symbol under its number.
+  /// The symbol, renamed to s0, s1 and so on.
   Size renamed(const Size& symbol) {
     const std::string name = fmt::format("s{}", symbols_.try_emplace(describe(symbol), symbols_.size()).first->second);
     return as_scalar(symbol).category() == Category::floating ? Scalar::float_symbol(name).encoded()
                                                               : Size::symbol(name, symbol.range());
   }
 
-  /// A number is named by its symbol.
+  /// Returns a new variable for the value. A symbolic number that has no variable yet takes its symbol's name.
   std::string define(const Value& value) {
     std::string name = fmt::format("t{}", count_++);
     if (const auto* tensor = value.get_if<Tensor>()) return variables_[tensor->id()] = name;

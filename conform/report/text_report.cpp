@@ -4,7 +4,7 @@
 namespace primref {
 namespace {
 
-/// Up to so many failures are always listed one by one.
+/// A report with at most this many failures lists each of them.
 constexpr int64_t kFewFailures = 20;
 constexpr size_t kLongestLine = 400;
 constexpr size_t kMostReasonsForSkips = 5;

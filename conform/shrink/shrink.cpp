@@ -16,7 +16,7 @@
 namespace primref {
 namespace {
 
-/// The shortest vector that anyone uses holds more than this.
+/// A dim of at most this size is shorter than any SIMD vector.
 constexpr int64_t kLongestShortDim = 3;
 
 /// A large case takes long to check, so it counts as several steps.
@@ -64,7 +64,7 @@ bool is_new(const Invocation& call, llvm::DenseSet<uint64_t>& tried) {
   return tried.insert(llvm::xxHash64(bytes.framed()) >> 1).second;
 }
 
-/// Takes steps until `offer` accepts none, or the budget that it spends is gone.
+/// Applies `steps` until `offer` accepts no smaller call, or until `offer` has used up `budget`.
 Invocation smallest_by(Invocation current, std::initializer_list<Step> steps, Offer offer, const int64_t& budget) {
   Invocation taken;
   const auto take = [&](const Invocation& call) {

@@ -15,12 +15,12 @@
 namespace primref {
 namespace {
 
-/// Beyond so many dims of one size, only some of their subsets are tried.
+/// With more dims of one size than this, only some subsets of those dims are tried.
 constexpr size_t kMostDimsCombined = 7;
-/// Beyond so many elements, a tensor's values change only all at once.
+/// A tensor with more elements than this has its values simplified all at once, and not one by one.
 constexpr int64_t kMostElementsTried = 16;
 
-/// The call with each tensor replaced, which is told its place in `call.tensors()`.
+/// The call with each tensor replaced. `replace` also gets the tensor's position in `call.tensors()`.
 Invocation replaced(const Invocation& call, llvm::function_ref<Tensor(size_t, const Tensor&)> replace) {
   size_t next = 0;
   return call.map([&](const Tensor& tensor) { return replace(next++, tensor); });
@@ -56,7 +56,7 @@ Tensor repacked(const Tensor& tensor, DType dtype, bool keeps_offset = true) {
   return copy;
 }
 
-/// The same call with its indices moved to the nearest places that exist.
+/// The same call with each index clamped into its range.
 Invocation with_indices_in_range(const Invocation& call) {
   class Repairer : public ZeroingReference {
     bool in_range(const Tensor& index, int64_t low, int64_t high) override {
@@ -103,7 +103,7 @@ std::vector<Extent> extents_of(const Invocation& call, int64_t size) {
   return found;
 }
 
-/// As bit masks, the largest first.
+/// Subsets of `count` items as bit masks, the largest subset first.
 std::vector<uint64_t> subsets_of(size_t count) {
   std::vector<uint64_t> subsets((size_t{1} << std::min(count, kMostDimsCombined)) - 1);
   std::iota(subsets.begin(), subsets.end(), 1);
@@ -278,7 +278,7 @@ bool cut_dims(const Invocation& call, Offer offer) {
       }
     }
   }
-  // A dim of several groups shrinks only together with the dims of one group.
+  // A dim that holds several groups shrinks only together with the dims of one group, so cut each group to size 1.
   for (const int64_t whole : sizes) {
     for (const int64_t part : sizes) {
       if (part < 2 || part >= whole || whole % part != 0) continue;
@@ -298,7 +298,7 @@ bool drop_dims(const Invocation& call, Offer offer) {
   const Op* op = call.definition();
   const auto dim_place = op != nullptr ? op->signature.dim_position() : std::nullopt;
   for (const Extent& unit : units) {
-    // That dim goes from one tensor, or from all that have it at the same place from the front or from the back.
+    // Remove the dim of size 1 from its own tensor, or from every tensor that has it at the same place from either end.
     const size_t from_back = call.tensors()[unit.owner].shape().size() - unit.dim;
     for (const int reach : {2, 1, 0}) {
       for (const bool spares_indices : {false, true}) {
@@ -314,7 +314,7 @@ bool drop_dims(const Invocation& call, Offer offer) {
         if (dim_place && all[*dim_place].size_if() != nullptr && unpack<int64_t>(all[*dim_place]) > 0) {
           if (offer(with_argument(smaller, *dim_place, unpack<int64_t>(all[*dim_place]) - 1))) return true;
         }
-        // The entry of an index list or a key that stood for the dim goes with it.
+        // Also remove the dim's entry from an index list or a key.
         const auto* entries = unit.owner == 0 && all.size() > 1 ? all[1].get_if<Value::List>() : nullptr;
         if (entries == nullptr || unit.dim >= entries->size()) continue;
         Value::List fewer = *entries;

@@ -17,7 +17,7 @@ std::vector<const Node*> nodes_of(const Graph& graph) {
   return nodes;
 }
 
-/// With the values of a functional graph's mutations, which a smaller program only returns.
+/// The graph's outputs, and then the new values of its mutated inputs, which a smaller program returns as outputs.
 Args outputs_of(const Graph& graph) {
   Args outputs;
   for (const Output& output : graph.outputs) outputs.push_back(output.value);
@@ -60,7 +60,7 @@ class Cutter {
         executor_.run(arguments);
       }
     } catch (const Error& error) {
-      // The nodes before the refusal have been seen, and those after it can only go.
+      // A refusal is no problem: the nodes before it have been recorded, and the later nodes can only be removed.
       if (!error.is_refusal()) throw;
     }
   }

@@ -10,6 +10,7 @@ runtime_lib = static_library(
     'chains/row_form.cpp',
     'eager_builder.cpp',
     'executor.cpp',
+    'followers.cpp',
     'frame.cpp',
     'input_views.cpp',
     'planned_graph.cpp',

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "chains/chain_run.h"
+#include "followers.h"
 
 namespace primref {
 namespace {
@@ -182,8 +183,13 @@ class Program::Run : public EagerBuilder {
 
   bool is_chained(size_t i) const { return !chains_.empty() && (chains_[i].is_put_off || chains_[i].chain); }
 
-  bool leads_followers(size_t i) const {
-    return program_.schedule_.steps[i].has_follower && backend().takes_followers(*nodes_[i].op);
+  /// The node, and the followers that the backend might fuse with it.
+  llvm::ArrayRef<Node> with_followers(size_t first) const {
+    const auto is_followed = [&](size_t i) { return program_.schedule_.steps[i].has_follower && !is_chained(i + 1); };
+    const bool may_fuse = is_followed(first) && !is_chained(first) && backend().takes_followers(*nodes_[first].op);
+    size_t followers = 0;
+    while (may_fuse && followers < kMostFollowers && is_followed(first + followers)) ++followers;
+    return {&nodes_[first], followers + 1};
   }
 
   llvm::ArrayRef<const void*> frees_of(size_t i) const {
@@ -193,15 +199,16 @@ class Program::Run : public EagerBuilder {
   /// Returns the position up to which the nodes are done.
   size_t replay_from(size_t first) {
     ReplaySlot& slot = replays_[first];
-    if (!slot.is_tried) {
+    if (!std::exchange(slot.is_tried, true)) {
       auto replay = std::make_unique<Replay>(*this);
-      const auto joins = [&](size_t i) {
-        return !is_chained(i) && !leads_followers(i) &&
-               replay->append(nodes_[i], program_.schedule_.steps[i], frees_of(i), frame);
-      };
-      for (slot.end = first; slot.end < nodes_.size(); ++slot.end) {
+      for (slot.end = first; slot.end < nodes_.size() && !is_chained(slot.end);) {
         replays_[slot.end].is_tried = true;
-        if (!joins(slot.end)) break;
+        const size_t taken = replay->append(with_followers(slot.end), program_.schedule_.steps[slot.end], frame);
+        if (taken == 0) break;
+        for (const size_t end = slot.end + taken; slot.end < end; ++slot.end) {
+          replays_[slot.end].is_tried = true;
+          replay->free(frees_of(slot.end));
+        }
       }
       replay->finish();
       if (slot.end > first) slot.replay = std::move(replay);
@@ -211,23 +218,15 @@ class Program::Run : public EagerBuilder {
 
   /// Returns the position up to which the nodes are done.
   size_t run_with_followers(size_t first) {
-    if (!fusion.is_on || context_.observer || !leads_followers(first)) return first;
+    const llvm::ArrayRef<Node> nodes = with_followers(first);
+    if (!fusion.is_on || context_.observer || nodes.size() < 2) return first;
     const Clock::time_point start = start_timing();
     latest_ = first;
-    llvm::SmallVector<Call, kMostFollowers + 1> calls;
-    for (size_t i = first; calls.size() <= kMostFollowers && !is_chained(i); ++i) {
-      Args args;
-      for (const Value& arg : nodes_[i].args) {
-        const bool is_pending = arg.get_if<Tensor>() != nullptr && !frame.has(arg.tensor());
-        args.push_back(is_pending ? arg : frame.resolve(arg));
-      }
-      calls.emplace_back(*this, *nodes_[i].op, std::move(args), nodes_[i].results);
-      if (!program_.schedule_.steps[i].has_follower) break;
-    }
-    const size_t count = calls.size() > 1 ? backend().run_with_followers(calls) : 0;
-    if (count == 0) return first;
-    const Tensor& result = calls[count - 1].result();
-    frame.bind(nodes_[first + count - 1].results.front(), result);
+    const auto fused = fuse_followers(*this, nodes, [&](const Value& arg) { return frame.resolve(arg); });
+    if (!fused) return first;
+    const auto& [count, result, run] = *fused;
+    run();
+    frame.bind(nodes[count - 1].results.front(), result);
     if (context_.profiler) {
       Cost cost{.result_bytes = result.bytes_needed()};
       for (size_t i = first; i < first + count; ++i) cost.nodes.push_back(&nodes_[i]);

@@ -4,6 +4,8 @@
 #include <primref/graph/effects.h>
 #include <primref/prims/prims.h>
 
+#include "followers.h"
+
 namespace primref {
 namespace {
 
@@ -27,41 +29,54 @@ bool is_concrete_tensor(const Value& value) {
 
 Replay::Replay(const EagerBuilder& outer) : EagerBuilder(outer.backend(), outer.ops()) { fusion = outer.fusion; }
 
-bool Replay::append(const Node& node, const Schedule::Step& step, llvm::ArrayRef<const void*> frees,
-                    const Frame& frame) {
+size_t Replay::append(llvm::ArrayRef<Node> with_followers, const Schedule::Step& step, const Frame& frame) {
   const size_t actions = actions_.size();
   const size_t inputs = inputs_.size();
   const size_t sizes = sizes_.size();
   try {
-    if (!step.is_skipped) record(node, step, frame);
+    return step.is_skipped ? 1 : record(with_followers, step, frame);
   } catch (const Error&) {
     actions_.resize(actions);
     inputs_.resize(inputs);
     sizes_.resize(sizes);
-    return false;
+    for (const Value& result : with_followers.front().results)
+      result.for_each_tensor([&](const Tensor& tensor) { live_.erase(tensor.id()); });
+    return 0;
   }
-  for (const void* id : frees) live_.erase(id);
-  return true;
 }
 
-void Replay::record(const Node& node, const Schedule::Step& step, const Frame& frame) {
+void Replay::free(llvm::ArrayRef<const void*> ids) {
+  for (const void* id : ids) live_.erase(id);
+}
+
+size_t Replay::record(llvm::ArrayRef<Node> with_followers, const Schedule::Step& step, const Frame& frame) {
+  const Node& node = with_followers.front();
   give_up_unless(!step.donates && !node.op->uses_addresses && node.op->regions.empty());
   if (step.is_direct_check) {
     const Tensor index = resolve(node.range_check->index, frame).tensor();
     const int64_t low = resolve(node.range_check->low, frame).size_if()->value();
     const int64_t high = resolve(node.range_check->high, frame).size_if()->value();
-    return add_action({index}, {}, [=, this] { give_up_unless(backend().in_range(index, low, high)); });
+    add_action({index}, {}, [=, this] { give_up_unless(backend().in_range(index, low, high)); });
+    return 1;
+  }
+  Args operands;
+  const auto note_operand = [&](const Value& arg) { return operands.emplace_back(resolve(arg, frame)); };
+  if (std::optional<FusedCalls> fused = fuse_followers(*this, with_followers, note_operand)) {
+    add_action(operands, {fused->result}, std::move(fused->run));
+    bind(with_followers[fused->count - 1].results.front(), fused->result, frame);
+    return fused->count;
   }
   const Results results = call(*node.op, resolve(node.args, frame).get<Value::List>());
   give_up_unless(results.size() == node.results.size());
-  std::vector<StandIn> made;
-  for (const auto& [declared, result] : llvm::zip(node.results, results)) {
-    if (declared.is_none() || (declared.get_if<Tensor>() != nullptr && !declared.tensor())) continue;
-    give_up_unless(declared.get_if<Tensor>() != nullptr && is_concrete_tensor(result));
-    give_up_unless(same(unpack<Shape>(resolve(declared.tensor().shape(), frame)), result.tensor().shape()));
-    made.push_back({declared.tensor(), result.tensor()});
-  }
-  for (const StandIn& value : made) live_[value.declared.id()] = value;
+  for (const auto& [declared, result] : llvm::zip(node.results, results)) bind(declared, result, frame);
+  return 1;
+}
+
+void Replay::bind(const Value& declared, const Value& result, const Frame& frame) {
+  if (declared.is_none()) return;
+  give_up_unless(declared.get_if<Tensor>() != nullptr && is_concrete_tensor(result));
+  give_up_unless(same(unpack<Shape>(resolve(declared.tensor().shape(), frame)), result.tensor().shape()));
+  live_[declared.tensor().id()] = {declared.tensor(), result.tensor()};
 }
 
 Value Replay::resolve(const Value& value, const Frame& frame) {

@@ -17,9 +17,11 @@ class Replay : private EagerBuilder {
  public:
   explicit Replay(const EagerBuilder& outer);
 
-  /// Appends a node, at the frame's sizes and layouts, without computing it. `frees` are the values that the node is
-  /// the last to use. Returns false if the node has to run by itself, and then no other may be appended.
-  bool append(const Node& node, const Schedule::Step& step, llvm::ArrayRef<const void*> frees, const Frame& frame);
+  /// Appends the first node, and those of its followers that fuse with it, at the frame's sizes and layouts. It computes
+  /// nothing, and returns how many nodes it has taken. If that is none, no other may be appended.
+  size_t append(llvm::ArrayRef<Node> with_followers, const Schedule::Step& step, const Frame& frame);
+  /// No later node reads these values.
+  void free(llvm::ArrayRef<const void*> ids);
   /// Comes after the last node and before the first run.
   void finish();
 
@@ -45,7 +47,8 @@ class Replay : private EagerBuilder {
   void check_ranges(const Call& call) override;
   void run_kernel(Call& call, const Kernel* kernel) override;
 
-  void record(const Node& node, const Schedule::Step& step, const Frame& frame);
+  size_t record(llvm::ArrayRef<Node> with_followers, const Schedule::Step& step, const Frame& frame);
+  void bind(const Value& declared, const Value& result, const Frame& frame);
   Value resolve(const Value& value, const Frame& frame);
   void add_action(const Args& operands, const Results& results, std::function<void()> perform);
   bool is_input(const Storage* storage) const;

@@ -15,13 +15,34 @@ namespace {
 class CpuBackend : public Backend {
  public:
   CpuBackend() : Backend("cpu", {}, TrustsRules::yes) {
-    for (const auto add_family : {add_indexing,       add_nonzero,        add_embedding_bag,  add_copies,
-                                  add_draws,          add_arithmetic,     add_logic,          add_functions,
-                                  add_where,          add_reductions,     add_scans,          add_sorts,
-                                  add_searches,       add_suppression,    add_products,       add_integer_products,
-                                  add_convolution,    add_fourier,        add_linear_systems, add_activations,
-                                  add_normalizations, add_norm_gradients, add_pools,          add_pools_with_indices,
-                                  add_distances,      add_grid_sampling,  add_interpolation}) {
+    for (const auto add_family : {add_indexing,
+                                  add_nonzero,
+                                  add_embedding_bag,
+                                  add_copies,
+                                  add_draws,
+                                  add_arithmetic,
+                                  add_logic,
+                                  add_functions,
+                                  add_formulas,
+                                  add_where,
+                                  add_reductions,
+                                  add_scans,
+                                  add_sorts,
+                                  add_searches,
+                                  add_suppression,
+                                  add_products,
+                                  add_integer_products,
+                                  add_convolution,
+                                  add_fourier,
+                                  add_linear_systems,
+                                  add_activations,
+                                  add_normalizations,
+                                  add_norm_gradients,
+                                  add_pools,
+                                  add_pools_with_indices,
+                                  add_distances,
+                                  add_grid_sampling,
+                                  add_interpolation}) {
       add_family([&](std::string_view op, Kernel kernel) { add_kernel(op, std::move(kernel)); });
     }
     chained_rules_.emplace(*this);
@@ -50,7 +71,7 @@ class CpuBackend : public Backend {
 
   bool takes_followers(const Op& op) const override { return is_convolution(op); }
 
-  size_t run_with_followers(llvm::MutableArrayRef<Call> calls) override { return convolve_with_followers(calls); }
+  std::optional<FusedCalls> fuse_followers(llvm::ArrayRef<Call> calls) override { return fuse_with_convolution(calls); }
 
   bool in_range(const Tensor& index, int64_t low, int64_t high) override {
     const bool is_usual = index.dtype() == DType::int32 || index.dtype() == DType::int64;

@@ -24,6 +24,7 @@ void add_draws(AddKernel add);
 void add_arithmetic(AddKernel add);
 void add_logic(AddKernel add);
 void add_functions(AddKernel add);
+void add_formulas(AddKernel add);
 void add_where(AddKernel add);
 void add_reductions(AddKernel add);
 void add_scans(AddKernel add);
@@ -80,9 +81,9 @@ std::optional<int64_t> scatter_in_blocks(const Chain& chain, int64_t block_bytes
 /// For `lstm.input`. See `Backend::run_fused`.
 bool run_lstm(Call& call);
 
-/// See `Backend::takes_followers` and `Backend::run_with_followers`.
+/// See `Backend::takes_followers` and `Backend::fuse_followers`.
 bool is_convolution(const Op& op);
-size_t convolve_with_followers(llvm::MutableArrayRef<Call> calls);
+std::optional<FusedCalls> fuse_with_convolution(llvm::ArrayRef<Call> calls);
 
 /// See `Backend::add_gathered`.
 bool add_gathered_rows(const Tensor& self, const Tensor& to, const Tensor& table, const Tensor& from);

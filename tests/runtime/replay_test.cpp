@@ -66,7 +66,7 @@ TEST_CASE("replays keep the meaning of random programs and calls") {
   const ProgramGenerator programs({.seed = 21});
   for (size_t number = 0; number < wanted("PRIMREF_PROGRAMS", 200); ++number)
     check_replayed(programs.generate(number), number % 2 == 0 ? std::nullopt : std::optional(DecomposeOptions()));
-  const CallGenerator calls({.seed = 21});
+  const Generator calls({.seed = 21});
   for (size_t number = 0; number < wanted("PRIMREF_CALLS", 1500); ++number)
     check_replayed(calls.generate(number), std::nullopt);
 }
@@ -96,7 +96,7 @@ TEST_CASE("a replayed node refuses in the same words, and the next run is sound"
   };
   Executor fresh(graph, backend_named("cpu"));
   const auto expected = error_of([&] { run_at(fresh, -1); });
-  CHECK_THAT(expected, Catch::Matchers::Contains("outside"));
+  CHECK_THAT(expected, mentions("outside"));
   Executor used(graph, backend_named("cpu"));
   for (const int64_t at : {0, 1, 2, 1}) {
     CHECK(numbers(run_at(used, at)[0]) == Numbers{-1.0 * static_cast<double>(at)});

@@ -47,7 +47,8 @@ void copy_unconverted(const Tensor& to, const Tensor& from) {
   walk.follow(kTo);
   walk.collapse();
   walk.pad_to(2);
-  const bool transposes = prepare_transpose(walk);
+  const bool may_transpose = prepare_transpose(walk);
+  const bool transposes = !walk.lengthen_runs() && may_transpose;
   const int64_t size = size_of(to.dtype());
   if (transposes && size == sizeof(float) && walk.dims.back().strides[kTo] == 1) return transpose_words(walk, to, from);
   parallel_parts(walk, 2 * size, [&](const Walk& part) {
@@ -76,10 +77,10 @@ template <class Work>
 void copy_through(const Tensor& to, const Tensor& from) {
   const BlockAccess<Work> target(to);
   const BlockAccess<Work> source(from);
-  for_each_block({to, from}, [&](const Stretch& at) {
+  run_elementwise({to, from}, [target, source, gives_bools = to.dtype() == DType::boolean](const Stretch& at) {
     Block<Work> room;
-    if (at.lines == 1 && target.is_direct(at, kTo) && to.dtype() != DType::boolean)
-      return source.load(at.offsets[kFrom], at.strides[kFrom], at.length, target.place(at, kTo, room));
+    if (at.is_flat(kFrom) && target.is_direct(at, kTo) && !gives_bools)
+      return source.load(at.offsets[kFrom], at.strides[kFrom], at.count(), target.place(at, kTo, room));
     target.write(at, kTo, source.read(at, kFrom, room));
   });
 }

@@ -14,8 +14,9 @@ struct VectorLoops {
 
 template <class Work>
 void map_bounded(BoundedCurve curve, const Tensor& out, const Tensor& x) {
-  map_elements<Work>(out, x,
-                     [curve](Work* to, const Work* from, int64_t count) { apply_curve(curve, to, from, count); });
+  map_elements<Work>(
+      out, x, [curve](Work* to, const Work* from, int64_t count) { apply_curve(curve, to, from, count); },
+      Effort::heavy);
 }
 
 template <Vectors kVectors = Vectors::yes, class Function>
@@ -58,8 +59,9 @@ void double_lengths(double* out, const Complex128* z, int64_t count) {
 
 void abs_kernel(const Result& out, const Tensor& self) {
   if (self.dtype() == DType::complex64)
-    return map_elements<float, Complex64>(out, self, widest<float, float_lengths>());
-  if (self.dtype() == DType::complex128) return map_elements<double, Complex128>(out, self, double_lengths);
+    return map_elements<float, Complex64>(out, self, widest<float, float_lengths>(), Effort::heavy);
+  if (self.dtype() == DType::complex128)
+    return map_elements<double, Complex128>(out, self, double_lengths, Effort::heavy);
   map_each(out, self, []<Real T>(T x) { return functors::abs(x); });
 }
 
@@ -111,7 +113,9 @@ void add_functions(AddKernel add) {
   add_ref("asinh", asinh);
   add_ref("acosh", acosh);
   add_ref("atanh", atanh);
-  const auto erfinv = [](const Result& out, const Tensor& self) { map_elements<float>(out, self, apply_erfinv); };
+  const auto erfinv = [](const Result& out, const Tensor& self) {
+    map_elements<float>(out, self, apply_erfinv, Effort::heavy);
+  };
   add("erfinv", {.run = erfinv, .accepts = gives_narrow_floats});
   for (const auto& [name, curve] : {std::pair("erfc", Curve::erfc), std::pair("exp2", Curve::exp2)}) {
     const auto run = [curve = curve](const Result& out, const Tensor& self) { map_curve(curve, out, self); };

@@ -46,16 +46,21 @@ void Operands::map(Loop<Out, Work> loop) const {
   } else {
     number = static_cast<Work>(constant.as<std::conditional_t<std::is_integral_v<Work>, int64_t, double>>());
   }
-  const auto map = [&](const Stretch& at) {
+  const auto map = [results, left, right, loop, number](const Stretch& at) {
     Block<Out> room;
     Block<Work> left_room, right_room;
     Out* values = results.place(at, 0, room);
-    const Lines<Work> first = at.strides[1] == 0 ? Lines<Work>{left.read(at, 1, left_room), at.length, false}
-                                                 : left.read_lines(at, 1, left_room);
-    loop(values, first, right.read_lines(at, 2, right_room), number, at.lines, at.length);
+    if (at.is_short()) {
+      loop(values, {left.read(at, 1, left_room), 0, false}, {right.read(at, 2, right_room), 0, false}, number, 1,
+           at.count());
+    } else {
+      const Lines<Work> first = at.strides[1] == 0 ? Lines<Work>{left.read(at, 1, left_room), at.length, false}
+                                                   : left.read_lines(at, 1, left_room);
+      loop(values, first, right.read_lines(at, 2, right_room), number, at.lines, at.length);
+    }
     results.write(at, 0, values);
   };
-  for_each_block({out, x, y}, map, [&](const Stretch& at) {
+  run_elementwise({out, x, y}, map, [&](const Stretch& at) {
     return results.is_direct(at, 0) && left.is_direct(at.strides[1]) && right.has_direct_lines(at, 2);
   });
 }

@@ -97,6 +97,14 @@ void binary_kernel(Call& call) {
   map_pairs(Operands(call, kNumbers), Function());
 }
 
+/// For an op that takes two tensors and a number.
+template <class Function>
+void with_number_kernel(Call& call) {
+  Operands operands(call);
+  operands.constant = call.arg<Scalar>(2);
+  map_pairs(operands, Function());
+}
+
 /// Adds `name.Tensor` and `name.Scalar`.
 void add_overloads(AddKernel add, std::string_view name, const Stage& run, std::string_view suffix = "");
 
@@ -111,11 +119,17 @@ template <Vectors kVectors = Vectors::yes, class Function>
 void map_each(const Tensor& out, const Tensor& x, Function /*function*/) {
   with_working_type(out.dtype(), [&]<class Work>(Work) {
     if constexpr (std::is_invocable_v<Function, Work>) {
-      map_elements<Work>(out, x, loop_for<kVectors, Work, unary_loop<Function, Work>>());
+      map_elements<Work>(out, x, loop_for<kVectors, Work, unary_loop<Function, Work>>(),
+                         kVectors == Vectors::yes ? Effort::light : Effort::heavy);
     } else {
       fail(ErrorKind::defect, "an elementwise kernel has no loop for {}", out.dtype());
     }
   });
+}
+
+template <class Function>
+void unary_kernel(const Result& out, const Tensor& self) {
+  map_each(out, self, Function());
 }
 
 }  // namespace primref::cpu

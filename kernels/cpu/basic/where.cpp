@@ -24,7 +24,7 @@ void choose_line(T* out, const uint8_t* flags, const T* chosen, const T* other, 
 
 template <class T>
 void choose_strided(T* out, const uint8_t* flags, const T* chosen, const T* other, int64_t length,
-                    const Ints& strides) {
+                    llvm::ArrayRef<int64_t> strides) {
   // Picking the address leaves no branch to predict.
   const std::array<const T*, 2> sides{other, chosen};
   const std::array steps{strides[kOther], strides[kChosen]};
@@ -37,9 +37,19 @@ void choose_strided(T* out, const uint8_t* flags, const T* chosen, const T* othe
 }
 
 template <class T>
+void choose_columns(const std::array<std::byte*, 4>& data, const Stretch& at) {
+  for (int64_t j = 0; j < at.length; ++j) {
+    const auto first = [&](Side side) { return reinterpret_cast<T*>(data[side]) + at.column_offset(side, j); };
+    const uint8_t* flags = reinterpret_cast<const uint8_t*>(data[kCondition]) + at.column_offset(kCondition, j);
+    choose_strided(first(kOut), flags, first(kChosen), first(kOther), at.lines, at.pitches);
+  }
+}
+
+template <class T>
 void choose(const std::array<Tensor, 4>& operands) {
   const std::array<std::byte*, 4> data{operands[0].data(), operands[1].data(), operands[2].data(), operands[3].data()};
-  const auto choose_lines = [&](const Stretch& at) {
+  const auto choose_lines = [data](const Stretch& at) {
+    if (at.is_short()) return choose_columns<T>(data, at);
     const bool is_dense = at.strides[kOut] == 1 && llvm::all_of(at.strides, [](int64_t stride) { return stride <= 1; });
     for (int64_t line = 0; line < at.lines; ++line) {
       const auto start = [&](Side side) { return at.offsets[side] + line * at.pitches[side]; };
@@ -66,7 +76,7 @@ void choose(const std::array<Tensor, 4>& operands) {
       choose_strided(first(kOut), flags, first(kChosen), first(kOther), at.length, at.strides);
     }
   };
-  for_each_block(operands, choose_lines, [](const Stretch&) { return true; });
+  run_elementwise(operands, choose_lines, [](const Stretch&) { return true; });
 }
 
 void where_kernel(Builder& b, const Result& out, const Tensor& condition, const Tensor& self, const Tensor& other) {
@@ -74,10 +84,12 @@ void where_kernel(Builder& b, const Result& out, const Tensor& condition, const 
     return side.dtype() == out.dtype() ? side : b("_to_copy", {side, out.dtype()});
   };
   const std::array<Tensor, 4> operands{out, condition, converted(self), converted(other)};
-  // Integers of these sizes get vector loops. A complex64 is not aligned as a 64-bit integer is.
+  // Integers get vector loops. A complex64 is not aligned as a 64-bit integer is.
   if (size_of(out.dtype()) == 4) return choose<uint32_t>(operands);
   if (size_of(out.dtype()) == 2) return choose<uint16_t>(operands);
-  with_size_of(size_of(out.dtype()), [&]<class T>(T) { choose<T>(operands); });
+  if (size_of(out.dtype()) == 1) return choose<uint8_t>(operands);
+  if (size_of(out.dtype()) == 8 && !is_complex(out.dtype())) return choose<uint64_t>(operands);
+  size_of(out.dtype()) == 8 ? choose<Bytes<8>>(operands) : choose<Bytes<16>>(operands);
 }
 
 }  // namespace

@@ -20,17 +20,32 @@ constexpr int64_t kFewFilters = 2;
 constexpr int64_t kEnoughGroups = 8;
 /// Positions are computed in multiples of about this.
 constexpr int64_t kVector = 16;
+/// The panels of a band stay in a core's own cache, and the sums of a few filters for the band in the first-level one.
+constexpr int64_t kBandBytes = 160 << 10;
+constexpr int64_t kMostBandColumns = 256;
+constexpr int64_t kFiltersAtOnce = 2 * kPanelRows;
+
+/// Each position in a gap costs a multiplication for every filter and tap. Many filters repay a grid without gaps.
+Grid grid_for(const Axes& axes, int64_t filters) {
+  constexpr int64_t kProductsPerCopy = 24;
+  Grid shared(axes);
+  const int64_t outputs = volume(axes, &Axis::outputs);
+  const int64_t wasted = (shared.positions() - outputs) * filters * volume(axes, &Axis::taps);
+  const bool repays = axes[2].taps <= 3 && wasted > kProductsPerCopy * axes[2].taps * outputs;
+  return repays ? Grid(axes, Grid::Planes::per_tap) : shared;
+}
 
 /// All tensors are contiguous, and the weight has a row for each of the result's channels. Groups are counted through
 /// all samples.
 template <class T>
 class Convolver {
  public:
-  Convolver(const Convolution& c, const Axes& axes, const Tensor& out, const Epilogue<T>& epilogue)
+  Convolver(const Convolution& c, const Axes& axes, const Tensor& out, const Epilogue& epilogue, std::vector<Affine<T>> maps)
       : c_(c),
         epilogue_(epilogue),
+        maps_(std::move(maps)),
         out_(out.data_as<T>()),
-        grid_(axes),
+        grid_(grid_for(axes, out.size(1).value() / c.groups)),
         groups_(out.size(0).value() * c.groups),
         channels_(c.input.size(1).value() / c.groups),
         filters_(out.size(1).value() / c.groups),
@@ -38,7 +53,8 @@ class Convolver {
         outputs_(volume(axes, &Axis::outputs)),
         offsets_(grid_.offsets(channels_)),
         depth_(std::ssize(offsets_)),
-        threads_(threads_for_products(groups_ * std::max(filters_, kPanelRows) * outputs_ * depth_)) {}
+        threads_(std::max(threads_for_products(groups_ * std::max(filters_, kPanelRows) * outputs_ * depth_),
+ threads_for(2 * groups_ * channels_ * inputs_ * sizeof(T)))) {}
 
   void run() const {
     const bool is_mostly_gaps = 2 * outputs_ < static_cast<int64_t>(llvm::alignTo(grid_.positions(), kVector));
@@ -64,139 +80,185 @@ class Convolver {
     return c_.bias ? c_.bias.data_as<T>() + group % c_.groups * filters_ + filter : nullptr;
   }
 
-  /// Stores sums of a group's filter, from one of its outputs on. Each row belongs to the next filter, or else, with
-  /// `line`, starts that many outputs later.
-  void store(int64_t group, int64_t filter, int64_t output, Matrix<const T> sums, int64_t rows, int64_t columns,
-             std::optional<int64_t> line = std::nullopt) const {
+  /// For a group's sums, with a row for each filter from this one on.
+  Finish<T> finish_for(int64_t group, int64_t filter) const {
     static constexpr Affine<T> kIdentity;
-    const int64_t first = (group * filters_ + filter) * outputs_ + output;
-    const bool has_maps = !epilogue_.maps.empty();
-    store_({{out_ + first, line.value_or(outputs_), 1},
-            sums,
-            rows,
-            columns,
-            has_maps ? &epilogue_.maps[group % c_.groups * filters_ + filter] : &kIdentity,
-            has_maps && !line ? 1 : 0,
+    const int64_t first = (group * filters_ + filter) * outputs_;
+    const bool has_maps = !maps_.empty();
+    return {out_ + first,
+            outputs_,
+            has_maps ? &maps_[group % c_.groups * filters_ + filter] : &kIdentity,
+            has_maps ? 1 : 0,
             residual_ != nullptr ? residual_ + first : nullptr,
-            epilogue_.low,
-            epilogue_.high});
+            static_cast<T>(epilogue_.low),
+            static_cast<T>(epilogue_.high)};
   }
 
   /// Depthwise convolutions, and their like. A thread keeps the grids of one group in its cache.
   void filter_by_filter() const {
-    const int64_t room = channels_ * grid_.size() + loops_.width;
-    const int64_t positions = grid_.positions();
-    const std::vector<Grid::Slice> slices = grid_.slices();
+    const std::vector<Grid::Run> runs = grid_.runs_within({0, grid_.positions()});
+    const StoreLoops<T> loops = store_loops<T>(runs.front().count);
+    std::vector<Piece> pieces;
+    for (const Grid::Run& run : runs) {
+      for (int64_t done = 0; done < run.count; done += loops.piece_width) {
+        const int64_t j = std::min(done, run.count - loops.piece_width);
+        pieces.push_back({run.position + j, run.output + j});
+      }
+    }
     const int64_t parts = std::min(tiles_for(threads_), groups_);
     run_tasks(parts, threads_, [&](int64_t part) {
-      const Scratch<T> grids(room);
-      const Scratch<T> values(positions + loops_.width);
-      std::fill_n(grids.data(), room, 0);
+      const Scratch<T> grids(channels_ * grid_.size());
+      std::fill_n(grids.data(), channels_ * grid_.size(), 0);
       const Range own = Range{0, groups_}.part(part, parts);
       for (int64_t group = own.begin; group < own.end; ++group) {
-        for (int64_t i = 0; i < channels_; ++i)
-          grid_.fill(&grids[i * grid_.size()], c_.input.data_as<T>() + (group * channels_ + i) * inputs_);
+        const T* input = c_.input.data_as<T>() + group * channels_ * inputs_;
+        for (int64_t i = 0; i < channels_; ++i) grid_.fill(&grids[i * grid_.size()], input + i * inputs_);
+        const llvm::ArrayRef<T> next(input + channels_ * inputs_, group + 1 < own.end ? channels_ * inputs_ : 0);
         for (int64_t filter = 0; filter < filters_; ++filter) {
-          loops_.combine(values.data(), c_.bias ? *biases(group, filter) : 0, weights(group, filter), grids.data(),
-                         offsets_.data(), depth_, positions);
-          for (const Grid::Slice& slice : slices) {
-            store(group, filter, slice.output, {&values[slice.position], slice.pitch, 1}, slice.lines, slice.count,
-                  slice.count);
-          }
+          loops.filter(finish_for(group, filter), {c_.bias ? *biases(group, filter) : 0, weights(group, filter),
+                                                   grids.data(), offsets_, pieces, next});
         }
       }
     });
   }
 
-  /// Calls `work(panel, filters, scratch)` for tiles that cover so many panels. The scratch has room for `extra`
-  /// elements, and then for a tile.
-  void for_each_tile(int64_t panels, int64_t extra, llvm::function_ref<void(int64_t, Range, T*)> work) const {
-    // Filters are cut only if the panels are few, since each part packs the panel again.
+  int64_t most_depth() const { return divide_up(depth_, divide_up(depth_, kMostDepth)); }
+
+  /// Some neighbouring panels of one of several products, and the filters to multiply them by.
+  struct Band {
+    int64_t product;
+    Range columns;
+    Range filters;
+    /// Scratch, for `most_depth()` terms of the columns and for the sums of all the filters.
+    T* panels;
+    Matrix<T> sums;
+  };
+
+  /// Covers so many products, of so many columns each, on all threads.
+  void for_each_band(int64_t products, int64_t columns, llvm::function_ref<void(const Band&)> work) const {
+    const Range panels{0, divide_up(columns, loops_.width)};
     const Range rows{0, divide_up(filters_, kPanelRows)};
-    const int64_t down = threads_ == 1 || panels >= 4 * threads_ ? 1 : std::min<int64_t>(threads_, rows.size());
-    const int64_t parts = std::min(4 * tiles_for(threads_), panels * down);
+    const auto most_columns = std::min<int64_t>(kBandBytes / sizeof(T) / most_depth(), kMostBandColumns);
+    int64_t across = divide_up(panels.size(), std::max<int64_t>(most_columns / loops_.width, 1));
+    // Each part of the filters packs the panels again. That pays if the panels are few, or if the result is much larger
+    // than they are: a thread then writes whole channels, which a following depthwise layer finds in its cache.
+    const bool cuts_filters =
+        products * panels.size() < 4 * threads_ || (products == 1 && filters_ >= threads_ * depth_);
+    const int64_t down = cuts_filters ? std::min<int64_t>(threads_, rows.size()) : 1;
+    if (!cuts_filters && products < tiles_for(threads_))
+      across = std::min<int64_t>(llvm::alignTo(across, threads_), panels.size());
+    const int64_t width = divide_up(panels.size(), across) * loops_.width;
+    const int64_t bands = products * across;
+    const int64_t parts = std::min(4 * tiles_for(threads_), bands * down);
     run_tasks(parts, threads_, [&](int64_t part) {
-      const Scratch<T> scratch(extra + filters_ * loops_.width);
-      const Range own = Range{0, panels * down}.part(part, parts);
-      for (int64_t tile = own.begin; tile < own.end; ++tile)
-        work(tile % panels, rows.part(tile / panels, down).scaled(kPanelRows, filters_), scratch.data());
+      const Scratch<T> scratch((most_depth() + filters_) * width);
+      const Range own = Range{0, bands * down}.part(part, parts);
+      for (int64_t i = own.begin; i < own.end; ++i) {
+        // The wider bands are spread evenly, so that each thread gets its share of them.
+        const auto edge = [&](int64_t band) { return band * panels.size() / across; };
+        work({i % bands / across,
+              Range{edge(i % across), edge(i % across + 1)}.scaled(loops_.width, columns),
+              rows.part(i / bands, down).scaled(kPanelRows, filters_),
+              scratch.data(),
+              {&scratch[most_depth() * width], width, 1}});
+      }
     });
   }
 
-  /// `tile = filters * panel`, where `pack` fills the panel with a range of the terms.
-  void multiply(Matrix<T> tile, int64_t group, Range filters, int64_t columns, const T* panel,
-                llvm::function_ref<void(Range)> pack) const {
+  /// `pack` fills the band's panels with a range of the terms. The first `direct` columns are the group's outputs of
+  /// the same numbers, and go straight to the result. `store` gets the other sums, for a few filters at a time.
+  void multiply(const Band& band, int64_t group, int64_t direct, llvm::function_ref<void(Range)> pack,
+                llvm::function_ref<void(Range, Matrix<const T>)> store) const {
     const int64_t steps = divide_up(depth_, kMostDepth);
     for (int64_t step = 0; step < steps; ++step) {
       const Range terms = Range{0, depth_}.part(step, steps);
+      const bool is_last = step + 1 == steps;
       pack(terms);
-      loops_.multiply({tile,
-                       {weights(group, filters.begin) + terms.begin, depth_, 1},
-                       panel,
-                       {filters.size(), terms.size(), columns},
-                       step > 0,
-                       {panel, 0, 0},
-                       biases(group, filters.begin)});
+      for (int64_t first = band.filters.begin; first < band.filters.end; first += kFiltersAtOnce) {
+        const Range filters{first, std::min(first + kFiltersAtOnce, band.filters.end)};
+        const Matrix<T> sums = band.sums.at(steps > 1 ? first - band.filters.begin : 0, 0);
+        const Matrix<const T> factors{weights(group, first) + terms.begin, depth_, 1};
+        const Finish<T> rows = finish_for(group, first);
+        const T* starts = biases(group, first);
+        for (int64_t j = 0, turn = 0; j < band.columns.size(); j += loops_.width, ++turn) {
+          // The weights come from memory, so each panel's turn fetches some of the next filters'.
+          const int64_t later = std::min(kFiltersAtOnce + turn, band.filters.end - first - 1);
+          const Finish<T> finish = rows.at(0, j < direct ? band.columns.begin + j : 0);
+          loops_.multiply({sums.at(0, j),
+                           factors,
+                           band.panels + j * terms.size(),
+                           {filters.size(), terms.size(), std::min(loops_.width, band.columns.size() - j)},
+                           step > 0,
+                           {factors.at(later, 0).data, 1, 0},
+                           starts,
+                           is_last && j < direct ? &finish : nullptr});
+        }
+        if (is_last) store(filters, sums.read_only());
+      }
     }
   }
 
-  int64_t panel_size() const { return std::min(depth_, kMostDepth) * loops_.width; }
-
   /// A panel's columns are consecutive positions, so each of its rows is a piece of a grid.
   void by_positions(const T* grids) const {
-    const int64_t positions = grid_.positions();
-    const int64_t across = divide_up(positions, loops_.width);
-    for_each_tile(groups_ * across, panel_size(), [&](int64_t which, Range filters, T* panel) {
-      const int64_t group = which / across;
-      const Range columns = Range{which % across, which % across + 1}.scaled(loops_.width, positions);
-      const T* first = grids + group * channels_ * grid_.size() + columns.begin;
-      const Matrix<T> tile{panel + panel_size(), loops_.width, 1};
-      multiply(tile, group, filters, columns.size(), panel, [&](Range terms) {
-        loops_.pack_rows(panel, first, &offsets_[terms.begin], terms.size(), columns.size());
+    for_each_band(groups_, grid_.positions(), [&](const Band& band) {
+      const Range columns = band.columns;
+      const T* first = grids + band.product * channels_ * grid_.size() + columns.begin;
+      const int64_t direct = grid_.has_gaps() ? 0 : columns.size() / loops_.width * loops_.width;
+      std::vector<Grid::Run> runs;
+      if (direct < columns.size()) runs = grid_.runs_within({columns.begin + direct, columns.end});
+      const auto pack = [&](Range terms) {
+        loops_.pack_rows(band.panels, first, &offsets_[terms.begin], terms.size(), columns.size());
+      };
+      multiply(band, band.product, direct, pack, [&](Range filters, Matrix<const T> sums) {
+        for (const Grid::Run& run : runs) {
+          store_(finish_for(band.product, filters.begin).at(0, run.output), sums.at(0, run.position - columns.begin),
+                 filters.size(), run.count);
+        }
       });
-      for (const Grid::Run& run : grid_.runs_within(columns))
-        store(group, filters.begin, run.output, tile.at(0, run.position - columns.begin).read_only(), filters.size(),
-              run.count);
     });
   }
 
   /// For few outputs under a large filter, as in a weight's gradient. A panel's columns are the outputs of all samples,
   /// and each is first copied out as a row.
   void by_patches(const T* grids) const {
-    const int64_t total = groups_ / c_.groups * outputs_;
-    const int64_t across = divide_up(total, loops_.width);
     // How many terms from each one on are neighbours in the grid.
     std::vector<int64_t> neighbours(depth_, 1);
     for (int64_t k = depth_ - 1; k-- > 0;) neighbours[k] += offsets_[k + 1] == offsets_[k] + 1 ? neighbours[k + 1] : 0;
-    for_each_tile(c_.groups * across, 2 * panel_size(), [&](int64_t which, Range filters, T* panel) {
-      const Range columns = Range{which % across, which % across + 1}.scaled(loops_.width, total);
-      const auto group_of = [&](int64_t column) { return column / outputs_ * c_.groups + which / across; };
-      T* patches = panel + panel_size();
-      const Matrix<T> tile{patches + panel_size(), loops_.width, 1};
-      multiply(tile, group_of(0), filters, columns.size(), panel, [&](Range terms) {
-        T* to = patches;
-        for (int64_t j = columns.begin; j < columns.end; ++j) {
-          const T* first = grids + group_of(j) * channels_ * grid_.size() + grid_.position_of(j % outputs_);
-          for (int64_t k = terms.begin, count = 0; k < terms.end; k += count, to += count) {
-            count = std::min(neighbours[k], terms.end - k);
-            count == 1 ? void(*to = first[offsets_[k]]) : void(std::copy_n(first + offsets_[k], count, to));
+    for_each_band(c_.groups, groups_ / c_.groups * outputs_, [&](const Band& band) {
+      const Range columns = band.columns;
+      const auto group_of = [&](int64_t column) { return column / outputs_ * c_.groups + band.product; };
+      const Scratch<T> patches(most_depth() * loops_.width);
+      const auto pack = [&](Range terms) {
+        for (int64_t done = 0; done < columns.size(); done += loops_.width) {
+          const int64_t width = std::min(loops_.width, columns.size() - done);
+          T* to = patches.data();
+          for (int64_t j = columns.begin + done; j < columns.begin + done + width; ++j) {
+            const T* first = grids + group_of(j) * channels_ * grid_.size() + grid_.position_of(j % outputs_);
+            for (int64_t k = terms.begin, count = 0; k < terms.end; k += count, to += count) {
+              count = std::min(neighbours[k], terms.end - k);
+              count == 1 ? void(*to = first[offsets_[k]]) : void(std::copy_n(first + offsets_[k], count, to));
+            }
           }
+          loops_.pack(band.panels + done * terms.size(), {patches.data(), 1, terms.size()}, terms.size(), width);
         }
-        loops_.pack(panel, {patches, 1, terms.size()}, terms.size(), columns.size());
+      };
+      multiply(band, group_of(0), 0, pack, [&](Range filters, Matrix<const T> sums) {
+        for (int64_t j = columns.begin, count = 0; j < columns.end; j += count) {
+          count = std::min(outputs_ - j % outputs_, columns.end - j);
+          store_(finish_for(group_of(j), filters.begin).at(0, j % outputs_), sums.at(0, j - columns.begin),
+                 filters.size(), count);
+        }
       });
-      for (int64_t j = columns.begin, count = 0; j < columns.end; j += count) {
-        count = std::min(outputs_ - j % outputs_, columns.end - j);
-        store(group_of(j), filters.begin, j % outputs_, tile.at(0, j - columns.begin).read_only(), filters.size(),
-              count);
-      }
     });
   }
 
   const Convolution& c_;
-  const Epilogue<T>& epilogue_;
+  const Epilogue& epilogue_;
+  /// One for each channel of the result, or none.
+  std::vector<Affine<T>> maps_;
   const T* residual_ = epilogue_.residual ? epilogue_.residual.template data_as<T>() : nullptr;
   T* out_;
-  void (*store_)(const Store<T>&) = store_loop<T>();
+  decltype(StoreLoops<T>::store) store_ = store_loops<T>(1).store;
   PanelLoops<T> loops_ = panel_loops<T>();
   Grid grid_;
   int64_t groups_;
@@ -229,7 +291,7 @@ bool is_spreading(const Convolution& c) {
 
 /// One that spreads takes no epilogue.
 template <class T>
-void convolve(Builder& b, Convolution c, const Tensor& out, const Epilogue<T>& epilogue) {
+void convolve(Builder& b, Convolution c, const Tensor& out, Epilogue epilogue) {
   const bool spreads = is_spreading(c);
   Axes axes = spreads ? axes_of(c, out, c.input) : axes_of(c, c.input, out);
   if (c.transposed) {
@@ -241,17 +303,19 @@ void convolve(Builder& b, Convolution c, const Tensor& out, const Epilogue<T>& e
       for (Axis& axis : axes) axis.padding = (axis.taps - 1) * axis.dilation - axis.padding;
     }
   }
-  for (Tensor* operand : {&c.input, &c.weight, &c.bias}) *operand = packed(b, *operand, out.dtype());
-  spreads ? convolve_transposed<T>(c, axes, out) : Convolver<T>(c, axes, out, epilogue).run();
+  for (Tensor* operand : {&c.input, &c.weight, &c.bias, &epilogue.residual}) *operand = packed(b, *operand, out.dtype());
+  if (spreads) return convolve_transposed<T>(c, axes, out);
+  Convolver<T>(c, axes, out, epilogue, epilogue.norm ? epilogue.norm->maps<T>(b) : std::vector<Affine<T>>()).run();
 }
 
-void convolution_kernel(Call& call, Builder& b, const Result& out) {
+void convolve_into(Builder& b, const Tensor& out, const Convolution& c, const Epilogue& epilogue) {
   const DType wide = accumulator(out.dtype());
   write_packed(b, out, wide, [&](const Tensor& result) {
-    wide == DType::float32 ? convolve<float>(b, Convolution(call), result, {})
-                           : convolve<double>(b, Convolution(call), result, {});
+    (wide == DType::float32 ? convolve<float> : convolve<double>)(b, c, result, epilogue);
   });
 }
+
+void convolution_kernel(Call& call, Builder& b, const Result& out) { convolve_into(b, out, Convolution(call), {}); }
 
 /// `convolution`, and then its forms for 1, 2 and 3 dims.
 const std::array<const Op*, 4>& convolutions() {
@@ -274,30 +338,22 @@ std::optional<Call> planned_convolution(const Call& call) {
   }
 }
 
-template <class T>
-size_t convolve_with_epilogue(const Call& planned, llvm::MutableArrayRef<Call> calls) {
-  const Convolution c(planned);
-  Epilogue<T> epilogue;
-  const size_t followers = is_spreading(c) ? 0 : epilogue.absorb(calls, planned.result());
-  if (followers == 0) return 0;
-  const Tensor& out = backend().allocate_for(planned.result());
-  write_packed(planned.builder, out, out.dtype(),
-               [&](const Tensor& result) { convolve<T>(planned.builder, c, result, epilogue); });
-  calls[followers].results.front() = out;
-  return followers + 1;
-}
-
 }  // namespace
 
 bool is_convolution(const Op& op) { return llvm::is_contained(convolutions(), &op); }
 
-size_t convolve_with_followers(llvm::MutableArrayRef<Call> calls) {
+std::optional<FusedCalls> fuse_with_convolution(llvm::ArrayRef<Call> calls) {
   // A narrower float would have to be rounded after each step.
   const DType dtype = calls.front().result().dtype();
-  if (dtype != DType::float32 && dtype != DType::float64) return 0;
+  if (dtype != DType::float32 && dtype != DType::float64) return std::nullopt;
   const std::optional<Call> planned = planned_convolution(calls.front());
-  if (!planned || !has_float_elements(*planned)) return 0;
-  return (dtype == DType::float32 ? convolve_with_epilogue<float> : convolve_with_epilogue<double>)(*planned, calls);
+  if (!planned || !has_float_elements(*planned)) return std::nullopt;
+  const Convolution c(*planned);
+  const Tensor& out = planned->result();
+  Epilogue epilogue;
+  const size_t followers = is_spreading(c) ? 0 : epilogue.absorb(calls, out);
+  if (followers == 0) return std::nullopt;
+  return FusedCalls{followers + 1, out, [&b = planned->builder, out, c, epilogue] { convolve_into(b, out, c, epilogue); }};
 }
 
 void add_convolution(AddKernel add) { add("convolution", {.run = convolution_kernel, .accepts = has_float_elements}); }

@@ -47,26 +47,34 @@ double bound_of(const Call& clamp, std::string_view parameter, double otherwise)
 
 }  // namespace
 
+RunningNorm::RunningNorm(const Call& call)
+    : weight(call.arg<Tensor>("weight")),
+      bias(call.arg<Tensor>("bias")),
+      mean(call.arg<Tensor>("running_mean")),
+      variance(call.arg<Tensor>("running_var")),
+      eps(call.arg<double>("eps")) {}
+
 template <class T>
-std::vector<Affine<T>> batch_norm_maps(const Call& call) {
-  const auto parameter = [&](std::string_view name) { return packed(call.builder, call.arg<Tensor>(name), kDType<T>); };
-  const std::array tensors{parameter("weight"), parameter("bias"), parameter("running_mean"), parameter("running_var")};
+std::vector<Affine<T>> RunningNorm::maps(Builder& b) const {
+  const auto parameter = [&](const Tensor& given) { return packed(b, given, kDType<T>); };
+  const std::array tensors{parameter(weight), parameter(bias), parameter(mean), parameter(variance)};
   const auto data = [&](size_t i) -> const T* { return tensors[i] ? tensors[i].template data_as<T>() : nullptr; };
   const T* weights = data(0);
   const T* biases = data(1);
   const T* means = data(2);
   const T* variances = data(3);
-  const auto eps = static_cast<T>(call.arg<double>("eps"));
-  std::vector<Affine<T>> maps(tensors[2].numel().value());
-  for (size_t i = 0; i < maps.size(); ++i) {
-    maps[i] = {means[i], (weights != nullptr ? weights[i] : 1) / std::sqrt(variances[i] + eps),
-               biases != nullptr ? biases[i] : 0};
-  }
-  return maps;
+  const int64_t channels = mean.numel().value();
+  // The roots have a loop of their own, which a compiler can put into vectors.
+  std::vector<T> deviations(variances, variances + channels);
+#pragma omp simd
+  for (int64_t i = 0; i < channels; ++i) deviations[i] = std::sqrt(deviations[i] + static_cast<T>(eps));
+  std::vector<Affine<T>> all(channels);
+  for (int64_t i = 0; i < channels; ++i)
+    all[i] = {means[i], (weights != nullptr ? weights[i] : 1) / deviations[i], biases != nullptr ? biases[i] : 0};
+  return all;
 }
 
-template <class T>
-size_t Epilogue<T>::absorb(llvm::ArrayRef<Call> calls, const Tensor& result) {
+size_t Epilogue::absorb(llvm::ArrayRef<Call> calls, const Tensor& result) {
   size_t next = 1;
   const auto reads_sums = [&](size_t argument) {
     const auto* tensor = calls[next].args[argument].get_if<Tensor>();
@@ -74,12 +82,12 @@ size_t Epilogue<T>::absorb(llvm::ArrayRef<Call> calls, const Tensor& result) {
   };
   const auto comes = [&](Step step) { return next < calls.size() && step_of(calls[next].op) == step; };
   if (comes(Step::norm) && reads_sums(0) && uses_running_statistics(calls[next], result))
-    maps = batch_norm_maps<T>(calls[next++]);
+    norm.emplace(calls[next++]);
   if (comes(Step::residual) && calls[next].arg<Scalar>("alpha").equals(1)) {
     const Call& sum = calls[next];
     const size_t own = reads_sums(0) ? 0 : 1;
     if (reads_sums(own) && is_tensor_like(sum.args[1 - own], result.dtype(), result.shape())) {
-      residual = packed(sum.builder, sum.args[1 - own].tensor(), result.dtype());
+      residual = sum.args[1 - own].tensor();
       ++next;
     }
   }
@@ -87,20 +95,19 @@ size_t Epilogue<T>::absorb(llvm::ArrayRef<Call> calls, const Tensor& result) {
     const double least = bound_of(calls[next], "min_val", 0);
     const double most = bound_of(calls[next], "max_val", INFINITY);
     // A bound that is NaN, or too large for the dtype, is left to the op.
-    const auto fits = [](double bound) {
-      return std::isinf(bound) || std::abs(bound) <= std::numeric_limits<T>::max();
+    const auto fits = [&](double bound) {
+      return std::isinf(bound) || std::abs(bound) <= largest_finite(result.dtype());
     };
     if (fits(least) && fits(most)) {
-      low = static_cast<T>(least);
-      high = static_cast<T>(most);
+      low = least;
+      high = most;
       ++next;
     }
   }
   return next - 1;
 }
 
-template struct Epilogue<float>;
-template struct Epilogue<double>;
-template std::vector<Affine<float>> batch_norm_maps(const Call&);
+template std::vector<Affine<float>> RunningNorm::maps(Builder&) const;
+template std::vector<Affine<double>> RunningNorm::maps(Builder&) const;
 
 }  // namespace primref::cpu

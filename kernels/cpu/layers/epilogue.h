@@ -16,23 +16,34 @@
 
 namespace primref::cpu {
 
-/// For float and double. By default it changes nothing.
-template <class T>
+/// The operands of a batch norm by its running statistics.
+struct RunningNorm {
+  explicit RunningNorm(const Call& call);
+
+  /// One for each channel, in float or double.
+  template <class T>
+  std::vector<Affine<T>> maps(Builder& b) const;
+
+  /// The first two may be absent.
+  Tensor weight;
+  Tensor bias;
+  Tensor mean;
+  Tensor variance;
+  double eps;
+};
+
+/// By default it changes nothing.
 struct Epilogue {
   /// Takes over as many of the followers of `calls.front()` as it can, and returns their number. `result` is that
   /// call's planned result.
   size_t absorb(llvm::ArrayRef<Call> calls, const Tensor& result);
 
-  /// One for each channel, or none.
-  std::vector<Affine<T>> maps;
-  /// Contiguous, or absent.
+  std::optional<RunningNorm> norm;
+  /// It may be absent.
   Tensor residual;
-  T low = -INFINITY;
-  T high = INFINITY;
+  /// The result's dtype holds both.
+  double low = -HUGE_VAL;
+  double high = HUGE_VAL;
 };
-
-/// Each channel's map, for a batch norm by its running statistics.
-template <class T>
-std::vector<Affine<T>> batch_norm_maps(const Call& call);
 
 }  // namespace primref::cpu

@@ -9,11 +9,12 @@ namespace {
 
 /// How the taps of one axis share planes.
 struct Phases {
-  explicit Phases(const Axis& given) : axis(given) {
+  explicit Phases(const Axis& given, Grid::Planes planes = Grid::Planes::shared) : axis(given) {
     count = std::min(axis.stride / std::gcd(axis.stride, axis.dilation), axis.taps);
     length = axis.outputs + shift_of(axis.taps - 1);
     // Taps that are far apart have a plane each, which is no larger and has no gaps.
-    if (axis.taps * axis.outputs > count * length || (axis.outputs == 1 && axis.dilation == 1)) return;
+    const bool is_smaller = axis.taps * axis.outputs > count * length || (axis.outputs == 1 && axis.dilation == 1);
+    if (is_smaller && planes == Grid::Planes::shared) return;
     count = axis.taps;
     length = axis.outputs;
   }
@@ -65,10 +66,10 @@ void copy_lines(T* to, int64_t to_pitch, const T* from, int64_t from_pitch, int6
 
 }  // namespace
 
-Grid::Grid(const Axes& axes) : axes_(axes) {
+Grid::Grid(const Axes& axes, Planes planes) : axes_(axes) {
   const Phases deep(axes[0]);
   const Phases down(axes[1]);
-  const Phases across(axes[2]);
+  const Phases across(axes[2], planes);
   lengths_ = {deep.length, down.length, across.length};
   const auto offset = [&](std::array<int64_t, 3> phase, int64_t z, int64_t y, int64_t x) {
     const int64_t plane = (phase[0] * down.count + phase[1]) * across.count + phase[2];
@@ -136,18 +137,6 @@ void Grid::add_back(T* channel, const T* grid) const {
       for (int64_t i = 0; i < patch.count; ++i) to[i * step] += from[i];
     }
   }
-}
-
-std::vector<Grid::Slice> Grid::slices() const {
-  if (!has_gaps()) return {{{0, 0, positions()}, 1, 0}};
-  const auto& [deep, down, across] = axes_;
-  std::vector<Slice> all;
-  all.reserve(deep.outputs);
-  for (int64_t z = 0; z < deep.outputs; ++z) {
-    const int64_t first = z * down.outputs * across.outputs;
-    all.push_back({{position_of(first), first, across.outputs}, down.outputs, lengths_[2]});
-  }
-  return all;
 }
 
 std::vector<Grid::Run> Grid::runs_within(Range positions) const {

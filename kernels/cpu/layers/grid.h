@@ -30,7 +30,10 @@ inline int64_t volume(const Axes& axes, int64_t Axis::*size) { return axes[0].*s
 
 class Grid {
  public:
-  explicit Grid(const Axes& axes);
+  /// With `per_tap`, each tap of the last axis gets a plane. That takes more copying, but leaves no gap after a line.
+  enum class Planes : bool { shared, per_tap };
+
+  explicit Grid(const Axes& axes, Planes planes = Planes::shared);
 
   /// In elements.
   int64_t size() const { return size_; }
@@ -57,13 +60,6 @@ class Grid {
     int64_t count;
   };
   std::vector<Run> runs_within(Range positions) const;
-  /// Runs that are `pitch` positions apart, and whose outputs follow one another.
-  struct Slice : Run {
-    int64_t lines;
-    int64_t pitch;
-  };
-  /// They cover all outputs.
-  std::vector<Slice> slices() const;
 
  private:
   /// Lines of the grid that come from the channel.

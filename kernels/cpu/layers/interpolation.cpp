@@ -64,8 +64,8 @@ void interpolate(Builder& b, const Tensor& out, const Tensor& x, const Interpola
       loops.pack(panel.data(), lines_of(x, inputs).read_only(), inputs, own.size());
       for (int64_t i = 0; i < outputs; ++i) {
         const int64_t first = sums.starts[i];
-        loops.combine(&tile[i * loops.width], -0.0, sums.weights.data() + first, panel.data(),
-                      sums.offsets.data() + first, sums.starts[i + 1] - first, own.size());
+        loops.combine(&tile[i * loops.width], sums.weights.data() + first, panel.data(), sums.offsets.data() + first,
+                      sums.starts[i + 1] - first);
       }
       const Matrix<const T> results{tile.data(), loops.width, 1};
       inner == 1 ? loops.transpose(lines_of(out, outputs).transposed(), results.transposed(), own.size(), outputs)

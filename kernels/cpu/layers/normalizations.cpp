@@ -167,7 +167,7 @@ void apply_in_runs(float* y, const float* x, int64_t count, const std::vector<Af
 /// The result has no gaps, so its memory is a sequence of *planes*: runs of elements that belong to one channel.
 void batch_norm_kernel(Call& call, Builder& b, const Result& out, const Tensor& input) {
   constexpr int64_t kShortestPlane = 16;
-  const std::vector<Affine<float>> maps = batch_norm_maps<float>(call);
+  const std::vector<Affine<float>> maps = RunningNorm(call).maps<float>(call.builder);
   const int64_t plane = (maps.size() == 1 ? out.numel() : out.stride(1)).value();
   const auto memory_of = [](const Tensor& dense) { return dense.view({dense.numel()}, {1}, dense.offset()); };
   const bool lies_alike = has_strides(input, out.strides());

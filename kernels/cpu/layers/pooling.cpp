@@ -130,7 +130,9 @@ bool has_short_windows(const Call& call) {
   const auto is_short = [](const Windows& along) {
     return llvm::all_of(along.ranges, [](Range window) { return window.size() <= kMostTerms; });
   };
-  return has_float_elements(call) && llvm::all_of(windows_of(call), is_short);
+  const bool has_short_dims =
+      llvm::all_of(call.self().shape(), [](const Size& size) { return size.value() <= kMostTerms; });
+  return has_float_elements(call) && (has_short_dims || llvm::all_of(windows_of(call), is_short));
 }
 
 }  // namespace

@@ -11,9 +11,10 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "stores-inl.h"
+
 HWY_BEFORE_NAMESPACE();
 namespace primref::cpu::HWY_NAMESPACE {
-namespace hn = hwy::HWY_NAMESPACE;
 
 /// The totals of a tile take three quarters of the registers, and AVX-512 and ARM have twice as many.
 constexpr int64_t kVectors = HWY_MAX_BYTES >= 64 || HWY_ARCH_ARM_A64 ? 4 : 2;
@@ -127,11 +128,19 @@ void pack(T* panel, Matrix<const T> right, int64_t depth, int64_t columns) {
 
 template <class T>
 void pack_rows(T* panel, const T* first, const int64_t* offsets, int64_t depth, int64_t columns) {
-  clear_last_vector(panel, depth, columns);
+  constexpr int64_t kRowsAhead = 4;
+  const int64_t whole = columns / kWidth<T> * kWidth<T>;
+  clear_last_vector(panel + whole * depth, depth, columns - whole);
 #pragma GCC unroll 1
-  for (int64_t k = 0; k < depth; ++k) {
-    prefetch_at(reinterpret_cast<uintptr_t>(first + offsets[k]) + 2 * kWidth<T> * sizeof(T) - 1);
-    copy_row(panel + k * kWidth<T>, first + offsets[k], columns);
+  for (int64_t k = 0; k < depth; ++k, panel += kWidth<T>) {
+    const T* row = first + offsets[k];
+    const T* later = first + offsets[std::min(k + kRowsAhead, depth - 1)];
+#pragma GCC unroll 1
+    for (int64_t j = 0; j < whole; j += kWidth<T>) {
+      prefetch(later + j);
+      copy_row(panel + j * depth, row + j, kWidth<T>);
+    }
+    if (whole < columns) copy_row(panel + whole * depth, row + whole, columns - whole);
   }
 }
 
@@ -152,38 +161,26 @@ HWY_INLINE V add_product([[maybe_unused]] D d, V x, V y, V total) {
   }
 }
 
-template <class T, int64_t kAcross>
-HWY_INLINE void combine_vectors(T* out, T start, const T* factors, const T* first, const int64_t* offsets,
-                                int64_t depth) {
+template <class T>
+void combine(T* out, const T* factors, const T* panel, const int64_t* offsets, int64_t depth) {
   const hn::ScalableTag<T> d;
-  std::array<hn::Vec<decltype(d)>, kAcross> totals;
-#pragma GCC unroll 8
-  for (int64_t v = 0; v < kAcross; ++v) totals[v] = hn::Set(d, start);
+  std::array<hn::Vec<decltype(d)>, kVectors> totals;
+#pragma GCC unroll 4
+  for (int64_t v = 0; v < kVectors; ++v) totals[v] = hn::Set(d, static_cast<T>(-0.0));
 #pragma GCC unroll 1
   for (int64_t k = 0; k < depth; ++k) {
     const auto factor = hn::Set(d, factors[k]);
-    const T* row = first + offsets[k];
-#pragma GCC unroll 8
-    for (int64_t v = 0; v < kAcross; ++v)
-      totals[v] = add_product(d, factor, hn::LoadU(d, row + v * kLanes<T>), totals[v]);
+#pragma GCC unroll 4
+    for (int64_t v = 0; v < kVectors; ++v)
+      totals[v] = add_product(d, factor, hn::LoadU(d, panel + offsets[k] + v * kLanes<T>), totals[v]);
   }
-#pragma GCC unroll 8
-  for (int64_t v = 0; v < kAcross; ++v) hn::StoreU(totals[v], d, out + v * kLanes<T>);
-}
-
-template <class T>
-void combine(T* out, T start, const T* factors, const T* first, const int64_t* offsets, int64_t depth,
-             int64_t columns) {
-  constexpr int64_t kMany = 8;
-  int64_t j = 0;
-  for (; j + kMany * kLanes<T> <= columns; j += kMany * kLanes<T>)
-    combine_vectors<T, kMany>(out + j, start, factors, first + j, offsets, depth);
-  for (; j < columns; j += kWidth<T>) combine_vectors<T, kVectors>(out + j, start, factors, first + j, offsets, depth);
+#pragma GCC unroll 4
+  for (int64_t v = 0; v < kVectors; ++v) hn::StoreU(totals[v], d, out + v * kLanes<T>);
 }
 
 template <class T, int64_t kRows, int64_t kAcross>
 HWY_INLINE void multiply_tile(const PanelProduct<T>& product, Matrix<T> out, Matrix<const T> left, const T* starts,
-                              uintptr_t upcoming) {
+                              uintptr_t upcoming, int64_t first_row) {
   const hn::ScalableTag<T> d;
   const auto place = [out](int64_t i) { return out.data + i / kAcross * out.row_stride + i % kAcross * kLanes<T>; };
   std::array<hn::Vec<decltype(d)>, kRows * kAcross> totals;
@@ -202,6 +199,21 @@ HWY_INLINE void multiply_tile(const PanelProduct<T>& product, Matrix<T> out, Mat
       totals[i] = add_product(d, factor, hn::LoadU(d, panel + i % kAcross * kLanes<T>), totals[i]);
     }
   }
+  if constexpr (std::is_floating_point_v<T> && kAcross == kVectors) {
+    if (product.finish != nullptr) {
+      const Finish<T> finish = product.finish->at(first_row, 0);
+#pragma GCC unroll 6
+      for (int64_t row = 0; row < kRows; ++row) {
+        const Affine<T> map = finish.maps[row * finish.map_stride];
+        // The next tile usually lies to the right.
+        prefetch_at(reinterpret_cast<uintptr_t>(finish.to + row * finish.pitch) + 3 * kWidth<T> * sizeof(T) - 1);
+#pragma GCC unroll 4
+        for (int64_t v = 0; v < kAcross; ++v)
+          store_finished(d, totals[row * kAcross + v], finish, map, row * finish.pitch + v * kLanes<T>);
+      }
+      return;
+    }
+  }
 #pragma GCC unroll 24
   for (int64_t i = 0; i < kRows * kAcross; ++i) hn::StoreU(totals[i], d, place(i));
 }
@@ -212,7 +224,7 @@ void multiply_rows(const PanelProduct<T>& product, int64_t first) {
   constexpr int64_t kColumns = kAcross * kLanes<T>;
   static constexpr std::array<T, kRows> kZeros{};
   const int64_t tiles = std::max<int64_t>(product.sizes.rows / kPanelRows, 1);
-  const int64_t spacing = (kWidth<T> + tiles - 1) / tiles;
+  const int64_t spacing = product.upcoming.column_stride == 0 ? 0 : (kWidth<T> + tiles - 1) / tiles;
   for (; first + kRows <= product.sizes.rows; first += kRows) {
     // Each tile fetches one column. It may lie past the end, which is harmless for a prefetch but not for a pointer.
     const uintptr_t upcoming = reinterpret_cast<uintptr_t>(product.upcoming.data) +
@@ -224,9 +236,9 @@ void multiply_rows(const PanelProduct<T>& product, int64_t first) {
       edge.fill(0);
       copy<T>({edge.data(), kColumns, 1}, out.read_only(), kRows, product.sizes.columns);
     }
-    multiply_tile<T, kRows, kAcross>(product, is_whole ? out : Matrix<T>{edge.data(), kColumns, 1},
-                                     product.left.at(first, 0),
-                                     product.starts != nullptr ? product.starts + first : kZeros.data(), upcoming);
+    multiply_tile<T, kRows, kAcross>(
+        product, is_whole ? out : Matrix<T>{edge.data(), kColumns, 1}, product.left.at(first, 0),
+        product.starts != nullptr ? product.starts + first : kZeros.data(), upcoming, first);
     if (!is_whole) copy<T>(out, {edge.data(), kColumns, 1}, kRows, product.sizes.columns);
   }
   if constexpr (kRows > 1) {

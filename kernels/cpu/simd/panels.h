@@ -22,6 +22,9 @@ struct Matrix {
   Matrix<const T> read_only() const { return {data, row_stride, column_stride}; }
 };
 
+template <class T>
+struct Finish;
+
 struct ProductSizes {
   int64_t rows;
   int64_t depth;
@@ -40,6 +43,8 @@ struct PanelProduct {
   Matrix<const T> upcoming;
   /// Unless it adds: a number for each row of `out` to start from, or null for zeros.
   const T* starts = nullptr;
+  /// If there is one, the sums go there and not to `out`. The panel must then be full.
+  const Finish<T>* finish = nullptr;
 };
 
 template <class T>
@@ -50,17 +55,15 @@ struct PanelLoops {
   int64_t depth;
   /// Fills `depth` rows of a panel, with zeros as far beyond `columns` as `multiply` reads.
   void (*pack)(T* panel, Matrix<const T> right, int64_t depth, int64_t columns);
-  /// The same, with row `k` at `first + offsets[k]`.
+  /// The same, with row `k` at `first + offsets[k]`. Columns beyond a panel's go to the panels that follow it.
   void (*pack_rows)(T* panel, const T* first, const int64_t* offsets, int64_t depth, int64_t columns);
   void (*multiply)(const PanelProduct<T>&);
   /// Copies contiguous rows that are no wider than a panel.
   void (*copy)(Matrix<T> to, Matrix<const T> from, int64_t rows, int64_t columns);
   /// Copies a matrix with contiguous columns into one with contiguous rows.
   void (*transpose)(Matrix<T> to, Matrix<const T> from, int64_t rows, int64_t columns);
-  /// A product of one row, which needs no panel: `out[j] = start + sum(factors[k] * first[offsets[k] + j])`. It reads
-  /// and writes up to `width` elements beyond `columns`.
-  void (*combine)(T* out, T start, const T* factors, const T* first, const int64_t* offsets, int64_t depth,
-                  int64_t columns);
+  /// A product of one row with some rows of a panel: `out[j] = sum(factors[k] * panel[offsets[k] + j])`.
+  void (*combine)(T* out, const T* factors, const T* panel, const int64_t* offsets, int64_t depth);
 };
 
 /// For float and double, and for int32_t. There each element of a factor is a pair of 16-bit integers, which stand for

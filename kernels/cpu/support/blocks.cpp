@@ -7,9 +7,6 @@
 namespace primref::cpu {
 namespace {
 
-/// A shorter line does not repay the setting up of a block.
-constexpr int64_t kShortLine = 8;
-
 template <class To, class From>
 To converted(From x) {
   if constexpr (functors::kHasParts<To> && !functors::kHasParts<From>) {
@@ -48,17 +45,17 @@ void convert_line(To* to, int64_t to_stride, const From* from, int64_t from_stri
 }
 
 template <class T, class Work>
-void load_block(const std::byte* data, int64_t offset, int64_t stride, int64_t count, Work* block) {
+void load_block(const std::byte* data, int64_t offset, int64_t stride, int64_t count, Work* block, int64_t step) {
   const T* first = reinterpret_cast<const T*>(data) + offset;
-  if (stride != 0) return convert_line<Work>(block, 1, first, stride, count);
+  if (stride != 0 || step != 1) return convert_line<Work>(block, step, first, stride, count);
   const auto value = converted<Work>(*first);
 #pragma omp simd
   for (int64_t i = 0; i < count; ++i) block[i] = value;
 }
 
 template <class T, class Work>
-void store_block(std::byte* data, int64_t offset, int64_t stride, int64_t count, const Work* block) {
-  convert_line<Work>(reinterpret_cast<T*>(data) + offset, stride, block, 1, count);
+void store_block(std::byte* data, int64_t offset, int64_t stride, int64_t count, const Work* block, int64_t step) {
+  convert_line<Work>(reinterpret_cast<T*>(data) + offset, stride, block, step, count);
 }
 
 template <class Work, class Function>
@@ -81,6 +78,17 @@ void with_stored_type(DType dtype, Function work) {
   fail(ErrorKind::defect, "a kernel reads {} as a type that does not suit it", dtype);
 }
 
+/// Covers an operand's part of a stretch with as few runs as can be. `move(offset, stride, count, first, step)` gets
+/// the place of each in the operand, and then in a block.
+template <class Move>
+void for_each_run(const Stretch& at, size_t operand, Move move) {
+  if (at.is_flat(operand)) return move(at.offsets[operand], at.strides[operand], at.count(), 0, 1);
+  for (int64_t j = 0; at.is_short() && j < at.length; ++j)
+    move(at.column_offset(operand, j), at.pitches[operand], at.lines, j, at.length);
+  for (int64_t i = 0; !at.is_short() && i < at.lines; ++i)
+    move(at.offsets[operand] + i * at.pitches[operand], at.strides[operand], at.length, i * at.length, 1);
+}
+
 }  // namespace
 
 template <class Work>
@@ -95,8 +103,9 @@ BlockAccess<Work>::BlockAccess(const Tensor& tensor) : data_(tensor.data()) {
 template <class Work>
 const Work* BlockAccess<Work>::read(const Stretch& at, size_t operand, Block<Work>& room) const {
   if (is_direct(at, operand)) return reinterpret_cast<const Work*>(data_) + at.offsets[operand];
-  for (int64_t i = 0; i < at.lines; ++i)
-    load_(data_, at.offsets[operand] + i * at.pitches[operand], at.strides[operand], at.length, &room[i * at.length]);
+  for_each_run(at, operand, [&](int64_t offset, int64_t stride, int64_t count, int64_t first, int64_t step) {
+    load_(data_, offset, stride, count, room.data() + first, step);
+  });
   return room.data();
 }
 
@@ -108,8 +117,9 @@ Work* BlockAccess<Work>::place(const Stretch& at, size_t operand, Block<Work>& r
 template <class Work>
 void BlockAccess<Work>::write(const Stretch& at, size_t operand, const Work* block) const {
   if (is_direct(at, operand)) return write(at.offsets[operand], 1, at.count(), block);
-  for (int64_t i = 0; i < at.lines; ++i)
-    store_(data_, at.offsets[operand] + i * at.pitches[operand], at.strides[operand], at.length, block + i * at.length);
+  for_each_run(at, operand, [&](int64_t offset, int64_t stride, int64_t count, int64_t first, int64_t step) {
+    store_(data_, offset, stride, count, block + first, step);
+  });
 }
 
 template <class Work>
@@ -128,35 +138,5 @@ template class BlockAccess<float>;
 template class BlockAccess<double>;
 template class BlockAccess<Complex64>;
 template class BlockAccess<Complex128>;
-
-void for_each_block(llvm::ArrayRef<Tensor> operands, llvm::function_ref<void(const Stretch&)> visit,
-                    llvm::function_ref<bool(const Stretch&)> needs_no_room) {
-  Walk walk = Walk::over(operands.front().shape(), operands);
-  walk.follow(0);
-  walk.collapse();
-  walk.pad_to(2);
-  const size_t above = walk.dims.size() - 2;
-  if (walk.dims.back().size < std::min(kShortLine, walk.dims[above].size)) walk.make_innermost(above);
-  int64_t bytes_each = 0;
-  for (const Tensor& operand : operands) bytes_each += same(operand.numel(), 1) ? 0 : size_of(operand.dtype());
-  parallel_parts(walk, bytes_each, [&](const Walk& part) {
-    const Dim& line = part.dims.back();
-    const Dim& run = part.dims.end()[-2];
-    if (needs_no_room && needs_no_room({part.starts, line.strides, run.strides, run.size, line.size}))
-      return part.for_each(2, [&](const Ints& start) {
-        visit({start, line.strides, run.strides, run.size, line.size});
-      });
-    const int64_t lines = std::max<int64_t>(kBlock / std::max<int64_t>(line.size, 1), 1);
-    Ints offsets = part.starts;
-    part.for_each(2, [&](const Ints& start) {
-      for (int64_t i = 0; i < run.size; i += lines) {
-        for (int64_t j = 0; j < line.size; j += kBlock) {
-          for (size_t k = 0; k < offsets.size(); ++k) offsets[k] = start[k] + i * run.strides[k] + j * line.strides[k];
-          visit({offsets, line.strides, run.strides, std::min(lines, run.size - i), std::min(kBlock, line.size - j)});
-        }
-      }
-    });
-  });
-}
 
 }  // namespace primref::cpu

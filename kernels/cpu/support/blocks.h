@@ -2,16 +2,11 @@
 // then written for contiguous blocks of those types alone.
 #pragma once
 
+#include "caught_loops.h"
 #include "element_types.h"
-#include "walk.h"
 #include "widest.h"
 
 namespace primref::cpu {
-
-inline constexpr int64_t kBlock = 2048;
-
-template <class Work>
-using Block = std::array<Work, kBlock>;
 
 /// Calls `work` with a value of the working type that holds every element of a dtype that has arithmetic.
 template <class Function>
@@ -23,18 +18,6 @@ void with_working_type(DType dtype, Function&& work) {
   if (dtype == DType::complex128) return work(Complex128{});
   dtype == DType::float64 ? work(double{}) : work(float{});
 }
-
-/// Some *lines* of elements along the innermost dim of a walk.
-struct Stretch {
-  /// These three have one item for each operand. A pitch is the distance from line to line.
-  const Ints& offsets;
-  const Ints& strides;
-  const Ints& pitches;
-  int64_t lines;
-  int64_t length;
-
-  int64_t count() const { return lines * length; }
-};
 
 /// An operand's elements in a stretch. Each line is contiguous, or else repeats one element.
 template <class Work>
@@ -54,11 +37,13 @@ class BlockAccess {
   /// The `count` elements from `offset` on: in place if they need no change, or else in `room`.
   const Work* read(int64_t offset, int64_t stride, int64_t count, Block<Work>& room) const {
     if (is_direct(stride)) return reinterpret_cast<const Work*>(data_) + offset;
-    load_(data_, offset, stride, count, room.data());
+    load(offset, stride, count, room.data());
     return room.data();
   }
 
-  void load(int64_t offset, int64_t stride, int64_t count, Work* to) const { load_(data_, offset, stride, count, to); }
+  void load(int64_t offset, int64_t stride, int64_t count, Work* to) const {
+    load_(data_, offset, stride, count, to, 1);
+  }
 
   /// Where to compute the elements from `offset` on, before they are passed to `write`.
   Work* place(int64_t offset, int64_t stride, Block<Work>& room) const {
@@ -67,20 +52,20 @@ class BlockAccess {
 
   void write(int64_t offset, int64_t stride, int64_t count, const Work* block) const {
     if (is_direct(stride) && block == reinterpret_cast<Work*>(data_) + offset) return;
-    store_(data_, offset, stride, count, block);
+    store_(data_, offset, stride, count, block, 1);
   }
 
   // The same for an operand's part of a stretch, as one block.
   const Work* read(const Stretch& at, size_t operand, Block<Work>& room) const;
   Work* place(const Stretch& at, size_t operand, Block<Work>& room) const;
   void write(const Stretch& at, size_t operand, const Work* block) const;
-  /// This copies less than `read` does.
+  /// This copies less than `read` does. The lines must not be short.
   Lines<Work> read_lines(const Stretch& at, size_t operand, Block<Work>& room) const;
 
   /// Whether such elements are used in place.
   bool is_direct(int64_t stride) const { return holds_work_ && stride == 1; }
   bool is_direct(const Stretch& at, size_t operand) const {
-    return is_direct(at.strides[operand]) && (at.lines == 1 || at.pitches[operand] == at.length);
+    return is_direct(at.strides[operand]) && at.is_flat(operand);
   }
   /// The same for `read_lines`.
   bool has_direct_lines(const Stretch& at, size_t operand) const { return holds_work_ && at.strides[operand] <= 1; }
@@ -88,28 +73,24 @@ class BlockAccess {
  private:
   std::byte* data_;
   bool holds_work_;
-  void (*load_)(const std::byte* data, int64_t offset, int64_t stride, int64_t count, Work* block);
-  void (*store_)(std::byte* data, int64_t offset, int64_t stride, int64_t count, const Work* block);
+  void (*load_)(const std::byte* data, int64_t offset, int64_t stride, int64_t count, Work* block, int64_t step);
+  void (*store_)(std::byte* data, int64_t offset, int64_t stride, int64_t count, const Work* block, int64_t step);
 };
 
-/// Visits the elements of the first operand in blocks and on all threads, with the others broadcast to it. A stretch
-/// has at most `kBlock` elements, unless the visitor needs no room for it.
-void for_each_block(llvm::ArrayRef<Tensor> operands, llvm::function_ref<void(const Stretch&)> visit,
-                    llvm::function_ref<bool(const Stretch&)> needs_no_room = nullptr);
-
-/// Has `loop(results, values, count)` fill `out` from `x`, a block at a time.
+/// Has `loop(results, values, count)` fill `out` from `x`, a block at a time. It must capture by value.
 template <class Out, class Work = Out, class Loop>
-void map_elements(const Tensor& out, const Tensor& x, Loop loop) {
+void map_elements(const Tensor& out, const Tensor& x, Loop loop, Effort effort = Effort::light) {
   const BlockAccess<Out> results(out);
   const BlockAccess<Work> inputs(x);
-  const auto map = [&](const Stretch& at) {
+  const auto map = [results, inputs, loop](const Stretch& at) {
     Block<Out> room;
     Block<Work> input_room;
     Out* values = results.place(at, 0, room);
     loop(values, inputs.read(at, 1, input_room), at.count());
     results.write(at, 0, values);
   };
-  for_each_block({out, x}, map, [&](const Stretch& at) { return results.is_direct(at, 0) && inputs.is_direct(at, 1); });
+  const auto needs_no_room = [&](const Stretch& at) { return results.is_direct(at, 0) && inputs.is_direct(at, 1); };
+  run_elementwise({out, x}, map, needs_no_room, effort);
 }
 
 }  // namespace primref::cpu

@@ -54,6 +54,15 @@ void Walk::pad_to(size_t rank) {
 
 void Walk::make_innermost(size_t dim) { std::rotate(dims.begin() + dim, dims.begin() + dim + 1, dims.end()); }
 
+bool Walk::lengthen_runs() {
+  constexpr int64_t kFewPositions = 64;
+  Dim* run = dims.end() - 2;
+  Dim* longest = std::ranges::max_element(dims.begin(), run + 1, {}, &Dim::size);
+  if (run->size * dims.back().size >= kFewPositions || longest == run) return false;
+  std::rotate(longest, longest + 1, run + 1);
+  return true;
+}
+
 size_t Walk::dim_to_cut(int64_t parts) const {
   const auto* found = llvm::find_if(dims, [&](const Dim& dim) { return dim.size >= parts; });
   return (found != dims.end() ? found : std::ranges::max_element(dims, {}, &Dim::size)) - dims.begin();

@@ -33,6 +33,8 @@ struct Walk {
   /// Adds outer dims of size 1 as needed.
   void pad_to(size_t rank);
   void make_innermost(size_t dim);
+  /// If the last two dims have too few positions to repay a call, moves a longer dim second to last, and says so.
+  bool lengthen_runs();
 
   /// The outermost dim that gives so many parts of nearly equal size, or else the longest.
   size_t dim_to_cut(int64_t parts) const;

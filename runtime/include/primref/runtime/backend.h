@@ -30,6 +30,14 @@ struct Kernel {
   bool checks_ranges = false;
 };
 
+/// Several calls as one kernel. It can run again and again, on whatever memory the calls' tensors have by then.
+struct FusedCalls {
+  size_t count;
+  /// The planned first result of the last call, which the caller allocates.
+  Tensor result;
+  std::function<void()> run;
+};
+
 /// How a family of kernels adds itself to a backend's table.
 using AddKernel = llvm::function_ref<void(std::string_view op, Kernel kernel)>;
 
@@ -81,12 +89,11 @@ class Backend {
   /// Lets the backend compute a ref without a kernel more quickly than by calling the rule's ops one by one. No index
   /// has been checked. Returns false if the backend declines the call after all.
   virtual bool run_fused(Call& /*call*/, const Fusion& /*fusion*/) { return false; }
-  /// Whether `run_with_followers` may take a call of this op.
+  /// Whether `fuse_followers` may take a call of this op.
   virtual bool takes_followers(const Op& /*op*/) const { return false; }
-  /// May run the first few of the calls as one kernel. Each call is the only reader of the first result of the one
-  /// before, and gives a result of the same layout. None has been planned, and their results have no data. Returns how
-  /// many it has run, and sets the first result of the last of them.
-  virtual size_t run_with_followers(llvm::MutableArrayRef<Call> /*calls*/) { return 0; }
+  /// May fuse the first few of the calls, without reading any element. Each call is the only reader of the first result
+  /// of the one before, and gives a result of the same layout. None has been planned, and their results have no data.
+  virtual std::optional<FusedCalls> fuse_followers(llvm::ArrayRef<Call> /*calls*/) { return std::nullopt; }
   /// The target to which a graph is lowered before `plan` gets it. Null if the backend plans no graphs.
   virtual const Target* plan_target() const { return nullptr; }
   /// An `unsupported` error if it has no plan for this graph.

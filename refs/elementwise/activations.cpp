@@ -1,4 +1,5 @@
 // `relu`, `sigmoid` and their kin. Half precision is computed in float32.
+#include <cmath>
 #include <numbers>
 
 #include "families.h"
@@ -56,9 +57,20 @@ Term silu(const Term& x, const Call& /*call*/) { return x * x("sigmoid"); }
 Term leaky(const Term& x, const Value& slope) { return (x > 0).pick(x, x * slope); }
 Term leaky_relu(const Term& x, const Call& call) { return leaky(x, parameter(call, 1)); }
 
-Term elu(const Term& x, const Call& call) {
-  const Term bend = scaled(scaled(x, parameter(call, 3))("expm1"), parameter(call, 1));
-  return scaled((x > 0).pick(x, bend), parameter(call, 2));
+Term elu(const Term& x, const Scalar& alpha, const Scalar& scale, const Scalar& input_scale) {
+  const auto held = [&](const Scalar& number) { return number.cast_to(x.dtype()).as<double>(); };
+  const auto is_finite = [&](const Scalar& number) { return !number.is_concrete() || std::isfinite(held(number)); };
+  // Eager multiplies alpha by the scale first, and that product may overflow.
+  const bool folds = alpha.is_concrete() && scale.is_concrete() && !alpha.equals(1);
+  const Scalar depth = folds ? Scalar(held(alpha) * held(scale)) : alpha;
+  const Term bend = scaled(scaled(x, input_scale)("expm1"), depth);
+  // At 0, eager takes the slope of the bend and the value of the line. The values differ if the bend is NaN there.
+  const Term is_straight = is_finite(depth) && is_finite(input_scale) ? x > 0 : x >= 0;
+  return folds ? is_straight.pick(scaled(x, scale), bend) : scaled(is_straight.pick(x, bend), scale);
+}
+
+Term elu_of_call(const Term& x, const Call& call) {
+  return elu(x, parameter(call, 1), parameter(call, 2), parameter(call, 3));
 }
 
 Tensor selu(Builder& b, const Tensor& self) { return b("elu", {self, 1.6732632423543772, 1.0507009873554805}); }
@@ -225,9 +237,10 @@ void define_activations(Registry& ops) {
   add_both(activation("mish(Tensor self) -> Tensor", "`self * tanh(softplus(self))`.", mish));
   add_both(activation("leaky_relu(Tensor self, Scalar negative_slope=0.01) -> Tensor",
                       "Self, times `negative_slope` where it is negative.", leaky_relu));
-  add_both(activation(
-      "elu(Tensor self, Scalar alpha=1, Scalar scale=1, Scalar input_scale=1) -> Tensor",
-      "`scale` times self where it is positive, and times `alpha * expm1(input_scale * self)` elsewhere.", elu));
+  add_both(
+      activation("elu(Tensor self, Scalar alpha=1, Scalar scale=1, Scalar input_scale=1) -> Tensor",
+                 "`scale` times self where it is positive, and times `alpha * expm1(input_scale * self)` elsewhere.",
+                 elu_of_call));
   add_both_composites({.signature = "selu(Tensor self) -> Tensor",
                        .doc = "`elu` with the constants that keep a mean of 0 and a variance of 1.",
                        .rule = selu,

@@ -21,23 +21,31 @@ Term gelu(const Term& grad, const Term& x, std::string_view approximate) {
 }
 
 Term elu(const Term& grad, double alpha, double scale, double input_scale, bool is_result, const Term& x) {
-  if (is_result && alpha < 0) fail("with a negative alpha, the result does not tell the input's sign");
-  const Term slope = is_result ? x + alpha * scale : (x * input_scale)("exp") * (alpha * scale);
-  return (x <= 0).pick(grad * input_scale * slope, grad * scale);
+  if (is_result && !(alpha >= 0)) fail("with an alpha of {}, the result does not tell the input's sign", alpha);
+  // The factors are in eager's order, so that the same products overflow.
+  const double depth = alpha * scale;
+  const Term inner = grad * input_scale;
+  const Term bend = is_result ? inner * (x + depth) : inner * depth * (x * input_scale)("exp");
+  return (x <= 0).pick(bend, grad * scale);
 }
 
 Term leaky_relu(const Term& grad, const Term& x, double slope, bool is_result) {
-  if (is_result && slope < 0) fail("with a negative slope, the result does not tell the input's sign");
+  if (is_result && !(slope >= 0)) fail("with a slope of {}, the result does not tell the input's sign", slope);
   return (x > 0).pick(grad, grad * slope);
+}
+
+/// A complex number passes for a bound if its imaginary part is 0, which the meta rule checks.
+Scalar real_part(const Scalar& bound) {
+  return bound.category() == Category::complex ? Scalar(bound.as<double>()) : bound;
 }
 
 /// For integers the threshold is cut to a whole number, as in `threshold` itself.
 Term threshold(const Term& grad, const Term& x, const Scalar& limit) {
-  return (x <= (is_integer(x.dtype()) ? limit.cast_to(x.dtype()) : limit)).pick(0, grad);
+  return (x <= (is_integer(x.dtype()) ? limit.cast_to(x.dtype()) : real_part(limit))).pick(0, grad);
 }
 
 Term hardtanh(const Term& grad, const Term& x, const Scalar& low, const Scalar& high) {
-  return ((x <= low) | (x >= high)).pick(0, grad);
+  return ((x <= real_part(low)) | (x >= real_part(high))).pick(0, grad);
 }
 
 Term softplus(const Term& grad, const Term& x, double beta, double limit) {
@@ -53,7 +61,7 @@ Term mish(const Term& grad, const Term& x) {
 
 /// Both limits are rounded to the result's dtype, as in `logit` itself.
 Term logit(Call& call, const Term& grad, const Term& x, std::optional<double> eps) {
-  const bool clamps = eps && *eps >= 0;
+  const bool clamps = eps && !(*eps < 0);
   const DType dtype = call.results[0].tensor().dtype();
   const Scalar low = Scalar(clamps ? *eps : 0).cast_to(dtype);
   const Scalar high = Scalar(1 - low.as<double>()).cast_to(dtype);
@@ -85,9 +93,12 @@ Tensors prelu(const Result& out, const Term& grad, const Term& self, const Term&
   return {is_positive.pick(grad, weight * grad), is_positive.pick(0, self * grad)};
 }
 
-Tensor rrelu(const Term& grad, const Term& x, const Term& noise, double lower, double upper, bool training,
-             bool is_result) {
-  return training ? noise * grad : grad("leaky_relu_backward", x, (lower + upper) / 2, is_result);
+Tensor rrelu(const Term& grad, const Term& x, const Term& noise, const Scalar& lower, const Scalar& upper,
+             bool training, bool is_result) {
+  if (training) return noise * grad;
+  if (lower.as<Complex>().imag() != 0 || upper.as<Complex>().imag() != 0)
+    fail("lower is {} and upper is {}, but both must be real", lower, upper);
+  return grad("leaky_relu_backward", x, (lower.as<double>() + upper.as<double>()) / 2, is_result);
 }
 
 /// It has no use for the forward op's buffer, which is empty on a GPU.

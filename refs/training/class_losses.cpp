@@ -130,10 +130,16 @@ Term gradient_of_rows(const Term& grad, const Term& rows, int64_t code) {
 struct Margins {
   Margins(const Term& self, const Term& target, const Scalar& p, const Scalar& margin)
       : rows(as_rows(self)), classes(target), excess(self), is_close(self) {
-    if (!p.equals(1) && !p.equals(2)) fail("p is {}, but must be 1 or 2", p);
+    // Eager cuts p to a whole number.
+    const int64_t power = surely(p.fits(DType::int32)) ? p.as<int64_t>() : 0;
+    if (power != 1 && power != 2) fail("p is {}, but must be 1 or 2", p);
+    is_squared = power == 2;
+    require(*self.b, margin.fits(self.dtype()) || rows.size(0) == 0, "margin is {}, which {} cannot hold", margin,
+            self.dtype());
     if (target.rank() > 1 || target.dtype() != DType::int64) fail("target {} must be an int64 vector", target);
     classes = target.reshaped({rows.size(0), 1});
-    excess = rows - rows("gather", 1, classes) + margin;
+    const Scalar real_margin = margin.is_concrete() ? Scalar(margin.as<double>()) : margin;
+    excess = rows - (rows("gather", 1, classes) - real_margin);
     is_close = (excess > 0) & rows.positions(1).is_not(classes);
   }
 
@@ -147,21 +153,23 @@ struct Margins {
   Term classes;
   Term excess;
   Term is_close;
+  bool is_squared = false;
 };
 
 Tensor multi_margin(const Term& self, const Term& target, const Scalar& p, const Scalar& margin, const Term& weight,
                     int64_t reduction) {
   const Margins m(self, target, p, margin);
-  const Term losses = m.counted(p.equals(1) ? m.excess : m.excess * m.excess, weight).summed({1}) / m.rows.size(1);
+  const Term losses = m.counted(m.is_squared ? m.excess * m.excess : m.excess, weight).summed({1}) / m.rows.size(1);
   return reduced(target.rank() == 0 ? losses.reshaped({}) : losses, reduction);
 }
 
 Tensor multi_margin_backward(const Term& grad, const Term& self, const Term& target, const Scalar& p,
                              const Scalar& margin, const Term& weight, int64_t reduction) {
   const Margins m(self, target, p, margin);
-  const Term others = m.counted(p.equals(1) ? self.constant(1) : m.excess * 2, weight);
+  const Term others = m.counted(m.is_squared ? m.excess : self.constant(1), weight);
   const Term slopes = m.rows.positions(1).is(m.classes).pick(-others.summed({1}, true), others);
-  return (slopes * gradient_of_rows(grad, m.rows, reduction)).dense().reshaped(self.shape());
+  const Term factor = gradient_of_rows(grad, m.rows, reduction);
+  return (slopes * (m.is_squared ? factor * 2 : factor)).dense().reshaped(self.shape());
 }
 
 /// `Margins` where each row of the target lists classes, up to its first -1.

@@ -38,7 +38,11 @@ Term huber(const Call& call, const Term& x, const Term& y) {
 
 Term huber_slope(const Call& call, const Term& x, const Term& y) {
   const auto delta = unpack<double>(call.named("delta"));
-  return (x - y)("clamp", -delta, delta);
+  const Term gap = x - y;
+  const auto held = Scalar(delta).cast_to(gap.dtype()).as<double>();
+  if (held > 0) return gap("clamp", -held, held);
+  // `clamp` would spread a NaN delta, and let the upper bound win where the bounds cross.
+  return (gap < -held).pick(-held, (gap > held).pick(held, gap));
 }
 
 Term weighted(const Call& call, const Term& losses) {
@@ -62,6 +66,20 @@ Term binary_cross_entropy_slope(const Call& call, const Term& x, const Term& y) 
   return weighted(call, (x - y) / ((1 - x) * x)("clamp", static_cast<double>(1e-12F)));
 }
 
+/// Eager also takes the gradient of `smooth_l1_loss` on integers. Its loops agree only on signed ones with a beta of 1.
+bool is_integer_smooth_l1(const Call& call) {
+  const DType dtype = unpack<Tensor>(call.named("self")).dtype();
+  const auto is_alike = [&](std::string_view name) { return unpack<Tensor>(call.named(name)).dtype() == dtype; };
+  return is_integer(dtype) && dtype != DType::uint8 && is_alike("target") && is_alike("grad_output") &&
+         argument_or(call, "beta", 0.0) == 1;
+}
+
+Term integer_smooth_l1_gradient(const Term& grad, const Term& self, const Term& target, bool is_mean) {
+  const Term each = (self - target)("sign") * grad;
+  // The mean's factor is cut to an integer too.
+  return (is_mean ? each * (self.numel() == 1).indicator() : each).dense();
+}
+
 enum class SlopeLayout : uint8_t { contiguous, like_self, elementwise };
 
 void add_pair_loss(Registry& ops, const std::string& name, const std::string& doc, PairLoss loss, PairLoss slope,
@@ -78,9 +96,11 @@ void add_pair_loss(Registry& ops, const std::string& name, const std::string& do
   });
   add_declared(ops, name + "_backward", fmt::format("The gradient of `{}`.", name),
                [=](Call& call, const Term& grad) -> Tensor {
+                 const bool is_mean = loss_reduction(unpack<int64_t>(call.named("reduction"))) == LossReduction::mean;
+                 if (is_integer_smooth_l1(call))
+                   return integer_smooth_l1_gradient(grad, call.arg<Term>(1), call.arg<Term>(2), is_mean);
                  const auto [x, y, dtype] = operands(call, 1);
                  const Term scaled = slope(call, x, y) * grad.wide();
-                 const bool is_mean = loss_reduction(unpack<int64_t>(call.named("reduction"))) == LossReduction::mean;
                  const Term result = (is_mean ? scaled / x.numel() : scaled).to(dtype);
                  if (layout == SlopeLayout::like_self)
                    return copy_as(call.builder, result, preserving_result(call.arg<Tensor>(1)));
@@ -119,6 +139,9 @@ Tensor poisson_nll(const Term& input, const Term& target, bool log_input, bool f
 }
 
 Tensor hinge_embedding(const Term& self, const Term& target, double margin, int64_t reduction) {
+  // Eager fills a tensor with the margin, and skips the check for a single element in half precision.
+  require(*self.b, Scalar(margin).fits(self.dtype()) || self.numel() == 1, "margin is {}, which {} cannot hold", margin,
+          self.dtype());
   const Term apart = target.is_not(1).pick((self.constant(margin) - self)("clamp", 0), 0);
   return reduced(apart + target.is_not(-1).pick(self, 0), reduction);
 }

@@ -158,24 +158,47 @@ Tensor multinomial(Builder& b, const Term& self, const Size& count, bool replace
   return ends("searchsorted.Tensor", (1 - shares) * ends.selected(-1, -1).unsqueezed(-1));
 }
 
+/// The bounds of `rrelu` as `dtype` holds them.
+std::pair<double, double> bounds_in(DType dtype, const Scalar& lower, const Scalar& upper) {
+  if (!possibly(lower.fits(dtype) && upper.fits(dtype)))
+    fail("lower is {} and upper is {}, but {} cannot hold both", lower, upper, dtype);
+  return {lower.cast_to(dtype).as<double>(), upper.cast_to(dtype).as<double>()};
+}
+
+Term random_slopes(const Term& self, const Scalar& lower, const Scalar& upper) {
+  const DType dtype = accumulator(self.dtype());
+  const auto [low, high] = bounds_in(dtype, lower, upper);
+  const double width = high - low;
+  // Eager checks the range only when it draws, which it does for each element that is at most 0.
+  if (width < 0 || !std::isfinite(width))
+    require(*self.b, ~(self <= 0), fmt::format("rrelu: no slope can be drawn from {} to {}", lower, upper));
+  const Term shares = Draws{*self.b, self.shape(), dtype}.uniform();
+  return width <= largest_finite(dtype) ? shares * width + low : shares * high + (1 - shares) * low;
+}
+
 /// The result, and what each element was multiplied by. Without training, no such factors are drawn.
-std::pair<Term, Term> randomly_leaky(const Term& self, double lower, double upper, bool training) {
-  if (!training) return {self("leaky_relu", (lower + upper) / 2).dense(), self.of({})};
+std::pair<Term, Term> randomly_leaky(const Term& self, const Scalar& lower, const Scalar& upper, bool training) {
+  if (!training) {
+    const Complex slope = (lower.as<Complex>() + upper.as<Complex>()) / 2.0;
+    return {self("leaky_relu", slope.imag() == 0 ? Scalar(slope.real()) : Scalar(slope)).dense(), self.of({})};
+  }
   require_floats(self);
   if (self.dtype() == DType::float16) fail("in training it takes no float16, such as {}", self);
-  const Term slopes = Draws{*self.b, self.shape(), self.dtype()}.uniform() * (upper - lower) + lower;
+  const Term slopes = random_slopes(self, lower, upper);
   const Term factors = (self <= 0).pick(slopes.to(self.dtype()), 1);
   return {(self * factors).dense(), factors};
 }
 
-Tensor rrelu(const Term& self, double lower, double upper, bool training) {
-  if (!std::isfinite(lower) || !std::isfinite(upper))
+Tensor rrelu(const Term& self, const Scalar& lower, const Scalar& upper, bool training) {
+  const auto [low, high] = bounds_in(DType::float64, lower, upper);
+  if (!std::isfinite(low) || !std::isfinite(high))
     fail("lower is {} and upper is {}, but both must be finite", lower, upper);
-  if (lower > upper) fail("lower is {}, but must not exceed upper, which is {}", lower, upper);
+  if (low > high) fail("lower is {}, but must not exceed upper, which is {}", lower, upper);
   return randomly_leaky(self, lower, upper, training).first;
 }
 
-Tensors rrelu_and_noise(Builder& b, const Term& self, const Term& noise, double lower, double upper, bool training) {
+Tensors rrelu_and_noise(Builder& b, const Term& self, const Term& noise, const Scalar& lower, const Scalar& upper,
+                        bool training) {
   require(b, equal_sizes(noise.shape(), self.shape()), "noise {} must have the shape of {}", noise, self);
   if (training) require_same_dtype(self, "noise", noise);
   const auto [result, factors] = randomly_leaky(self, lower, upper, training);

@@ -71,6 +71,28 @@ Invocation with_outs(Draw& d, const Op& op, const Op& functional) {
   return Invocation::of(op, std::move(args));
 }
 
+/// Activations, losses and their gradients whose rules follow eager PyTorch for any slope, bound or width.
+bool takes_unusual_numbers(const Op& op) {
+  static constexpr std::string_view kFamilies[] = {"celu",       "elu",        "hardshrink", "hardtanh",
+                                                   "huber_loss", "leaky_relu", "logit",      "smooth_l1_loss",
+                                                   "softplus",   "softshrink", "threshold"};
+  const std::string_view family = op.family();
+  return llvm::is_contained(kFamilies, family.substr(0, family.find("_backward")));
+}
+
+/// Replaces one of the call's numbers. This comes after the draw, because a gradient is drawn from a forward call, and
+/// takes numbers that the forward op refuses.
+void make_one_number_unusual(Draw& d, const Op& op, Args& args) {
+  llvm::SmallVector<Value*, 3> numbers;
+  for (size_t i = 0; i < args.size(); ++i) {
+    const Parameter::Type type = op.signature.parameters[i].type;
+    if (type == Parameter::Type::scalar || type == Parameter::Type::real) numbers.push_back(&args[i]);
+  }
+  if (numbers.empty()) return;
+  Value* chosen = d.among(numbers);
+  *chosen = d.one_of<double>({0, -0.0, -1.5, 1e300, -1e300, INFINITY, -INFINITY, NAN});
+}
+
 Value made_absurd(Draw& d, const Value& value) {
   if (const auto* list = value.get_if<Value::List>()) {
     Value::List items;
@@ -181,6 +203,7 @@ Case Generator::draw(uint64_t number) const {
     d.restart(rarity_among(families_.size()));
     try {
       Invocation call = op != nullptr ? draw_call(d, *op) : draw_subscript(d, *name == "setitem");
+      if (op != nullptr && takes_unusual_numbers(*op) && d.chance(0.15)) make_one_number_unusual(d, *op, call.args);
       call.seeds = d.seeds();
       if (!suits_huge_strides(call)) continue;
       Case test = thrifty_answer(title, call);

@@ -57,6 +57,14 @@ class Drawn {
                                                   : is_number(value);
   }
 
+  /// Whether `holds` is true of a number among the named arguments.
+  bool has_number(std::initializer_list<std::string_view> names, bool (*holds)(double)) const {
+    return llvm::any_of(names, [&](std::string_view name) {
+      const Value value = (*this)[name];
+      return value.get_if<Scalar>() != nullptr && holds(value.get<Scalar>().as<double>());
+    });
+  }
+
   /// Whether `holds` is true of any pair of elements that broadcasting the first two arguments brings together.
   template <class Wide>
   bool has_pair(llvm::function_ref<bool(Wide, Wide)> holds) const {
@@ -172,6 +180,16 @@ constexpr Entry kOpenValues[] = {
      [](const Drawn& d) {
        return d.dtype() != DType::float64 &&
               (has_element(d.first(), is_infinite) || has_element(d.first(), is_nearly_largest) || has_flushed(d));
+     }},
+    // The vector loop asks whether an element is inside the bounds, and the scalar loop whether it is outside.
+    {"hardtanh_backward hardshrink_backward softshrink_backward logit_backward",
+     [](const Drawn& d) {
+       return d.has_number({"min_val", "max_val", "lambd", "eps"}, [](double bound) { return std::isnan(bound); });
+     }},
+    // With a negative width, the vector loop changes sign at 0, and the scalar loop at the width.
+    {"huber_loss_backward smooth_l1_loss_backward",
+     [](const Drawn& d) {
+       return d.has_number({"delta", "beta"}, [](double width) { return width < 0; });
      }},
     // A count in half precision stops growing, at a point that depends on the number of threads.
     {"histc",

@@ -91,6 +91,8 @@ std::vector<Beside> faults() {
       {"fmod.Tensor", above("other", 1e37), {float32}},
       {"gelu.default", above("self", 300), {float16}},
       {"gelu.default", has_nan("self"), {float32}},
+      {"hardtanh_backward.default", is("max_val", "inf")},
+      {"huber_loss_backward.default", is("delta", "0.0")},
       {"histc.default", above("self", 300), {float16}},
       {"var_mean.correction", has_nan("self"), {float32}},
       {"addbmm.default", size("batch1", 0, 1), {bfloat16}},

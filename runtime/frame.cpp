@@ -57,12 +57,16 @@ Frame::Frame(const Graph& graph, llvm::ArrayRef<Value> arguments, const Schedule
   llvm::SmallMapVector<const Storage*, llvm::SmallVector<Binding*, 1>, 8> groups;
   // To compare each written input with every other is quicker than sorting, as long as they are few.
   constexpr size_t kFewWritten = 32;
-  const bool sorts = schedule.written.size() > kFewWritten;
+  const auto is_written = [&](const Binding& binding) {
+    return schedule.written.contains(binding.input->value.tensor().storage().get());
+  };
+  const bool sorts =
+      schedule.written.size() > kFewWritten && llvm::count_if(inputs_, is_written) > int64_t{kFewWritten};
   const auto crowded = with_neighbours(sorts ? arguments : llvm::ArrayRef<Value>());
   for (Binding& binding : inputs_) {
     const Storage* storage = binding.input->value.tensor().storage().get();
     const bool is_safe = sorts && !crowded.contains(binding.given.id()) && !binding.given.storage()->read_only;
-    if (!is_safe && schedule.written.contains(storage)) refuse_overlap(binding);
+    if (!is_safe && is_written(binding)) refuse_overlap(binding);
     groups[storage].push_back(&binding);
   }
   for (const auto& group : groups) place(group.second);

@@ -43,6 +43,7 @@ cpu_lib = static_library(
     'indexing/sorted_sums.cpp',
     'layers/activations.cpp',
     'layers/convolution.cpp',
+    'layers/depthwise.cpp',
     'layers/epilogue.cpp',
     'layers/grid.cpp',
     'layers/grid_sampling.cpp',

@@ -3,8 +3,10 @@
 #include <primref/prims/prims.h>
 #include <primref/refs/refs.h>
 
+#include "depthwise.h"
 #include "epilogue.h"
 #include "kernels.h"
+#include "simd/dots.h"
 #include "support/block_cache.h"
 #include "support/packed.h"
 #include "tiles.h"
@@ -23,16 +25,22 @@ constexpr int64_t kVector = 16;
 /// The panels of a band stay in a core's own cache, and the sums of a few filters for the band in the first-level one.
 constexpr int64_t kBandBytes = 160 << 10;
 constexpr int64_t kMostBandColumns = 256;
+/// A last panel of so few columns would leave most lanes idle, so its sums are dot products.
+constexpr int64_t kMostDotColumns = 4;
+constexpr int64_t kLeastDotDepth = 64;
 constexpr int64_t kFiltersAtOnce = 2 * kPanelRows;
 
-/// Each position in a gap costs a multiplication for every filter and tap. Many filters repay a grid without gaps.
-Grid grid_for(const Axes& axes, int64_t filters) {
+/// Each position in a gap costs a multiplication for every weight, and the sums around gaps have to be stored apart.
+/// Enough filters repay the copying for a grid without gaps.
+Grid grid_for(const Axes& axes, int64_t channels, int64_t filters) {
   constexpr int64_t kProductsPerCopy = 24;
+  constexpr int64_t kProductsPerStore = 12;
   Grid shared(axes);
+  if (!shared.has_gaps() || axes[2].taps > 3) return shared;
   const int64_t outputs = volume(axes, &Axis::outputs);
-  const int64_t wasted = (shared.positions() - outputs) * filters * volume(axes, &Axis::taps);
-  const bool repays = axes[2].taps <= 3 && wasted > kProductsPerCopy * axes[2].taps * outputs;
-  return repays ? Grid(axes, Grid::Planes::per_tap) : shared;
+  const int64_t gaps = shared.positions() - outputs;
+  const int64_t wasted = filters * (gaps * channels * volume(axes, &Axis::taps) + kProductsPerStore * outputs);
+  return wasted > kProductsPerCopy * channels * axes[2].taps * outputs ? Grid(axes, Grid::Planes::per_tap) : shared;
 }
 
 /// All tensors are contiguous, and the weight has a row for each of the result's channels. Groups are counted through
@@ -40,12 +48,14 @@ Grid grid_for(const Axes& axes, int64_t filters) {
 template <class T>
 class Convolver {
  public:
-  Convolver(const Convolution& c, const Axes& axes, const Tensor& out, const Epilogue& epilogue, std::vector<Affine<T>> maps)
+  Convolver(const Convolution& c, const Axes& axes, const Tensor& out, const Epilogue& epilogue,
+            std::vector<Affine<T>> maps)
       : c_(c),
         epilogue_(epilogue),
         maps_(std::move(maps)),
         out_(out.data_as<T>()),
-        grid_(grid_for(axes, out.size(1).value() / c.groups)),
+        axes_(axes),
+        grid_(grid_for(axes, c.input.size(1).value() / c.groups, out.size(1).value() / c.groups)),
         groups_(out.size(0).value() * c.groups),
         channels_(c.input.size(1).value() / c.groups),
         filters_(out.size(1).value() / c.groups),
@@ -54,7 +64,7 @@ class Convolver {
         offsets_(grid_.offsets(channels_)),
         depth_(std::ssize(offsets_)),
         threads_(std::max(threads_for_products(groups_ * std::max(filters_, kPanelRows) * outputs_ * depth_),
- threads_for(2 * groups_ * channels_ * inputs_ * sizeof(T)))) {}
+                          threads_for(2 * groups_ * channels_ * inputs_ * sizeof(T)))) {}
 
   void run() const {
     const bool is_mostly_gaps = 2 * outputs_ < static_cast<int64_t>(llvm::alignTo(grid_.positions(), kVector));
@@ -96,15 +106,7 @@ class Convolver {
 
   /// Depthwise convolutions, and their like. A thread keeps the grids of one group in its cache.
   void filter_by_filter() const {
-    const std::vector<Grid::Run> runs = grid_.runs_within({0, grid_.positions()});
-    const StoreLoops<T> loops = store_loops<T>(runs.front().count);
-    std::vector<Piece> pieces;
-    for (const Grid::Run& run : runs) {
-      for (int64_t done = 0; done < run.count; done += loops.piece_width) {
-        const int64_t j = std::min(done, run.count - loops.piece_width);
-        pieces.push_back({run.position + j, run.output + j});
-      }
-    }
+    const DepthwisePlan<T> plan(axes_, grid_, offsets_);
     const int64_t parts = std::min(tiles_for(threads_), groups_);
     run_tasks(parts, threads_, [&](int64_t part) {
       const Scratch<T> grids(channels_ * grid_.size());
@@ -115,8 +117,8 @@ class Convolver {
         for (int64_t i = 0; i < channels_; ++i) grid_.fill(&grids[i * grid_.size()], input + i * inputs_);
         const llvm::ArrayRef<T> next(input + channels_ * inputs_, group + 1 < own.end ? channels_ * inputs_ : 0);
         for (int64_t filter = 0; filter < filters_; ++filter) {
-          loops.filter(finish_for(group, filter), {c_.bias ? *biases(group, filter) : 0, weights(group, filter),
-                                                   grids.data(), offsets_, pieces, next});
+          plan.run(finish_for(group, filter), c_.bias ? *biases(group, filter) : 0, weights(group, filter),
+                   grids.data(), next);
         }
       }
     });
@@ -174,13 +176,22 @@ class Convolver {
       const Range terms = Range{0, depth_}.part(step, steps);
       const bool is_last = step + 1 == steps;
       pack(terms);
+      const int64_t rest = band.columns.size() % loops_.width;
+      const int64_t dotted = rest <= kMostDotColumns && terms.size() >= kLeastDotDepth ? rest : 0;
+      const int64_t tiled = band.columns.size() - dotted;
+      std::array<T, kMostDotColumns * kMostDepth> last_columns;
+      const Matrix<T> turned{last_columns.data(), terms.size(), 1};
+      for (int64_t j = 0; j < dotted; ++j) {
+        for (int64_t k = 0; k < terms.size(); ++k)
+          *turned.at(j, k).data = band.panels[tiled * terms.size() + k * loops_.width + j];
+      }
       for (int64_t first = band.filters.begin; first < band.filters.end; first += kFiltersAtOnce) {
         const Range filters{first, std::min(first + kFiltersAtOnce, band.filters.end)};
         const Matrix<T> sums = band.sums.at(steps > 1 ? first - band.filters.begin : 0, 0);
         const Matrix<const T> factors{weights(group, first) + terms.begin, depth_, 1};
         const Finish<T> rows = finish_for(group, first);
         const T* starts = biases(group, first);
-        for (int64_t j = 0, turn = 0; j < band.columns.size(); j += loops_.width, ++turn) {
+        for (int64_t j = 0, turn = 0; j < tiled; j += loops_.width, ++turn) {
           // The weights come from memory, so each panel's turn fetches some of the next filters'.
           const int64_t later = std::min(kFiltersAtOnce + turn, band.filters.end - first - 1);
           const Finish<T> finish = rows.at(0, j < direct ? band.columns.begin + j : 0);
@@ -192,6 +203,16 @@ class Convolver {
                            {factors.at(later, 0).data, 1, 0},
                            starts,
                            is_last && j < direct ? &finish : nullptr});
+        }
+        if (dotted > 0) {
+          for (int64_t i = 0; step == 0 && i < filters.size(); ++i)
+            std::fill_n(sums.at(i, tiled).data, dotted, starts != nullptr ? starts[i] : 0);
+          add_dots(Dots<T>{sums.at(0, tiled).transposed(),
+                           turned.read_only(),
+                           reinterpret_cast<const std::byte*>(factors.data),
+                           c_.weight.dtype(),
+                           depth_,
+                           {dotted, terms.size(), filters.size()}});
         }
         if (is_last) store(filters, sums.read_only());
       }
@@ -258,7 +279,8 @@ class Convolver {
   std::vector<Affine<T>> maps_;
   const T* residual_ = epilogue_.residual ? epilogue_.residual.template data_as<T>() : nullptr;
   T* out_;
-  decltype(StoreLoops<T>::store) store_ = store_loops<T>(1).store;
+  StoreLoop<T> store_ = store_loop<T>();
+  Axes axes_;
   PanelLoops<T> loops_ = panel_loops<T>();
   Grid grid_;
   int64_t groups_;
@@ -303,7 +325,8 @@ void convolve(Builder& b, Convolution c, const Tensor& out, Epilogue epilogue) {
       for (Axis& axis : axes) axis.padding = (axis.taps - 1) * axis.dilation - axis.padding;
     }
   }
-  for (Tensor* operand : {&c.input, &c.weight, &c.bias, &epilogue.residual}) *operand = packed(b, *operand, out.dtype());
+  for (Tensor* operand : {&c.input, &c.weight, &c.bias, &epilogue.residual})
+    *operand = packed(b, *operand, out.dtype());
   if (spreads) return convolve_transposed<T>(c, axes, out);
   Convolver<T>(c, axes, out, epilogue, epilogue.norm ? epilogue.norm->maps<T>(b) : std::vector<Affine<T>>()).run();
 }
@@ -353,7 +376,8 @@ std::optional<FusedCalls> fuse_with_convolution(llvm::ArrayRef<Call> calls) {
   Epilogue epilogue;
   const size_t followers = is_spreading(c) ? 0 : epilogue.absorb(calls, out);
   if (followers == 0) return std::nullopt;
-  return FusedCalls{followers + 1, out, [&b = planned->builder, out, c, epilogue] { convolve_into(b, out, c, epilogue); }};
+  return FusedCalls{followers + 1, out,
+                    [&b = planned->builder, out, c, epilogue] { convolve_into(b, out, c, epilogue); }};
 }
 
 void add_convolution(AddKernel add) { add("convolution", {.run = convolution_kernel, .accepts = has_float_elements}); }

@@ -34,56 +34,66 @@ void store_rows(const Finish<T>& given, Matrix<const T> sums, int64_t rows, int6
   }
 }
 
-/// Takes `kCount` pieces at a time from `first` on, and leaves the rest to smaller groups.
-template <class T, size_t kLanes, size_t kCount = 8>
-void sum_pieces(const Finish<T>& given, const FilterSums<T>& sums, size_t first) {
-  const Finish<T> finish = given;
-  const Affine<T> map = *finish.maps;
-  const hn::CappedTag<T, kLanes> d;
-  const size_t depth = sums.offsets.size();
-  const size_t fetched_each = sums.upcoming.size() / sums.pieces.size();
-  for (; first + kCount <= sums.pieces.size(); first += kCount) {
-    const Piece* pieces = &sums.pieces[first];
-#pragma GCC unroll 1
-    for (size_t i = 0; i < kCount * fetched_each; i += kCacheLine / sizeof(T))
-      __builtin_prefetch(&sums.upcoming[first * fetched_each + i], 0, 2);
-    std::array<hn::Vec<decltype(d)>, kCount> totals;
-    std::array<const T*, kCount> starts;
-#pragma GCC unroll 8
-    for (size_t v = 0; v < kCount; ++v) {
-      totals[v] = hn::Set(d, sums.start);
-      starts[v] = sums.grids + pieces[v].position;
+template <size_t kTaps, class D, class T, size_t kVectors>
+HWY_INLINE void add_column(D d, std::array<hn::Vec<D>, kVectors>& totals, const T* first, int64_t pitch,
+                           const T* factors, const TapColumn& column) {
+  std::array<hn::Vec<D>, kTaps> weights;
+#pragma GCC unroll 3
+  for (size_t tap = 0; tap < kTaps; ++tap) weights[tap] = hn::Set(d, factors[column.taps[tap]]);
+#pragma GCC unroll 9
+  for (size_t line = 0; line < kVectors + kTaps - 1; ++line) {
+    const auto terms = hn::LoadU(d, first + static_cast<int64_t>(line) * pitch);
+#pragma GCC unroll 3
+    for (size_t tap = 0; tap < kTaps; ++tap) {
+      if (line >= tap && line - tap < kVectors)
+        totals[line - tap] = hn::MulAdd(weights[tap], terms, totals[line - tap]);
     }
-#pragma GCC unroll 1
-    for (size_t k = 0; k < depth; ++k) {
-      const auto factor = hn::Set(d, sums.factors[k]);
-      const int64_t offset = sums.offsets[k];
-#pragma GCC unroll 8
-      for (size_t v = 0; v < kCount; ++v) totals[v] = hn::MulAdd(factor, hn::LoadU(d, starts[v] + offset), totals[v]);
-    }
-#pragma GCC unroll 8
-    for (size_t v = 0; v < kCount; ++v) store_finished(d, totals[v], finish, map, pieces[v].output);
-  }
-  if constexpr (kCount > 1) {
-    if (first < sums.pieces.size()) sum_pieces<T, kLanes, kCount / 2>(given, sums, first);
   }
 }
 
-template <class T, size_t kLanes>
-void sum_filter(const Finish<T>& finish, const FilterSums<T>& sums) {
-  sum_pieces<T, kLanes>(finish, sums, 0);
+template <class T, size_t kLanes, size_t kVectors>
+void sum_filter(const Finish<T>& given, const FilterSums<T>& given_sums) {
+  const Finish<T> finish = given;
+  const FilterSums<T> sums = given_sums;
+  const Affine<T> map = *finish.maps;
+  const hn::CappedTag<T, kLanes> d;
+  const size_t fetched_each = sums.upcoming.size() / sums.tiles.size();
+  const T* upcoming = sums.upcoming.data();
+  for (const FilterTile& tile : sums.tiles) {
+    for (size_t i = 0; i < fetched_each; i += kCacheLine / sizeof(T)) __builtin_prefetch(upcoming + i, 0, 2);
+    upcoming += fetched_each;
+    std::array<hn::Vec<decltype(d)>, kVectors> totals;
+#pragma GCC unroll 7
+    for (size_t v = 0; v < kVectors; ++v) totals[v] = hn::Set(d, sums.start);
+    for (const TapColumn& column : sums.columns) {
+      const T* first = sums.grids + tile.position + column.offset;
+      if (column.count == 3) {
+        add_column<3>(d, totals, first, sums.pitch, sums.factors, column);
+      } else if (column.count == 2) {
+        add_column<2>(d, totals, first, sums.pitch, sums.factors, column);
+      } else {
+        add_column<1>(d, totals, first, sums.pitch, sums.factors, column);
+      }
+    }
+#pragma GCC unroll 7
+    for (size_t v = 0; v < kVectors; ++v)
+      store_finished(d, totals[v], finish, map, tile.output + static_cast<int64_t>(v) * sums.output_pitch);
+  }
 }
 
 template <class T, size_t kLanes = hn::MaxLanes(hn::ScalableTag<T>())>
-StoreLoops<T> loops_of(int64_t line) {
+FilterLoop<T> filter_loop_of(int64_t line, bool is_tall) {
   if constexpr (kLanes > 1) {
-    if (line < static_cast<int64_t>(kLanes)) return loops_of<T, kLanes / 2>(line);
+    if (line < static_cast<int64_t>(kLanes)) return filter_loop_of<T, kLanes / 2>(line, is_tall);
   }
-  return {store_rows<T>, kLanes, sum_filter<T, kLanes>};
+  if (is_tall) return {kTileVectors, kLanes, sum_filter<T, kLanes, kTileVectors>};
+  return {1, kLanes, sum_filter<T, kLanes, 1>};
 }
 
-StoreLoops<float> float_store_loops(int64_t line) { return loops_of<float>(line); }
-StoreLoops<double> double_store_loops(int64_t line) { return loops_of<double>(line); }
+StoreLoop<float> float_store_loop() { return store_rows<float>; }
+StoreLoop<double> double_store_loop() { return store_rows<double>; }
+FilterLoop<float> float_filter_loop(int64_t line, bool is_tall) { return filter_loop_of<float>(line, is_tall); }
+FilterLoop<double> double_filter_loop(int64_t line, bool is_tall) { return filter_loop_of<double>(line, is_tall); }
 
 }  // namespace primref::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -91,17 +101,29 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace primref::cpu {
 
-HWY_EXPORT(float_store_loops);
-HWY_EXPORT(double_store_loops);
+HWY_EXPORT(float_store_loop);
+HWY_EXPORT(double_store_loop);
+HWY_EXPORT(float_filter_loop);
+HWY_EXPORT(double_filter_loop);
 
 template <>
-StoreLoops<float> store_loops(int64_t line) {
-  return HWY_DYNAMIC_DISPATCH(float_store_loops)(line);
+StoreLoop<float> store_loop() {
+  return HWY_DYNAMIC_DISPATCH(float_store_loop)();
 }
 
 template <>
-StoreLoops<double> store_loops(int64_t line) {
-  return HWY_DYNAMIC_DISPATCH(double_store_loops)(line);
+StoreLoop<double> store_loop() {
+  return HWY_DYNAMIC_DISPATCH(double_store_loop)();
+}
+
+template <>
+FilterLoop<float> filter_loop(int64_t line, bool is_tall) {
+  return HWY_DYNAMIC_DISPATCH(float_filter_loop)(line, is_tall);
+}
+
+template <>
+FilterLoop<double> filter_loop(int64_t line, bool is_tall) {
+  return HWY_DYNAMIC_DISPATCH(double_filter_loop)(line, is_tall);
 }
 
 }  // namespace primref::cpu

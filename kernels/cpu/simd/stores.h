@@ -3,6 +3,7 @@
 
 #include <llvm/ADT/ArrayRef.h>
 
+#include <array>
 #include <cmath>
 
 #include "panels.h"
@@ -37,34 +38,56 @@ struct Finish {
   }
 };
 
-/// One vector of a filter's sums: where its first term lies in the grids, and where the vector goes in the row.
-struct Piece {
+template <class T>
+using StoreLoop = void (*)(const Finish<T>& finish, Matrix<const T> sums, int64_t rows, int64_t columns);
+
+/// For float and double.
+template <class T>
+StoreLoop<T> store_loop();
+
+/// How many vectors a tall tile of a filter's sums has.
+inline constexpr int64_t kTileVectors = 7;
+
+/// Where a tile's first vector has its first term in the grids, and where that vector goes in the filter's row.
+struct FilterTile {
   int64_t position;
   int64_t output;
 };
 
-/// A product of one row, which needs no panel. A sum is `start + sum(factors[k] * grids[offsets[k] + position])`.
+/// Taps that lie as far apart in the grids as the vectors of a tile do.
+struct TapColumn {
+  /// Of the first tap.
+  int64_t offset;
+  std::array<int64_t, 3> taps{};
+  size_t count = 0;
+};
+
+/// A product of one row, which needs no panel.
 template <class T>
 struct FilterSums {
   T start;
+  /// One for each tap.
   const T* factors;
   const T* grids;
-  llvm::ArrayRef<int64_t> offsets;
-  llvm::ArrayRef<Piece> pieces;
-  /// What the next call will need. It is fetched along the way.
+  llvm::ArrayRef<TapColumn> columns;
+  llvm::ArrayRef<FilterTile> tiles;
+  /// From one vector of a tile to the next, in the grids and in the result.
+  int64_t pitch;
+  int64_t output_pitch;
+  /// It is fetched along the way.
   llvm::ArrayRef<T> upcoming;
 };
 
 template <class T>
-struct StoreLoops {
-  void (*store)(const Finish<T>& finish, Matrix<const T> sums, int64_t rows, int64_t columns);
-  /// How many columns a piece has.
-  int64_t piece_width;
-  void (*filter)(const Finish<T>& finish, const FilterSums<T>& sums);
+struct FilterLoop {
+  /// The size of its tiles.
+  int64_t vectors;
+  int64_t lanes;
+  void (*run)(const Finish<T>& finish, const FilterSums<T>& sums);
 };
 
-/// For float and double. A piece is no wider than `line`.
+/// For float and double. A vector is no wider than `line`, and a tile has one vector unless it is tall.
 template <class T>
-StoreLoops<T> store_loops(int64_t line);
+FilterLoop<T> filter_loop(int64_t line, bool is_tall);
 
 }  // namespace primref::cpu

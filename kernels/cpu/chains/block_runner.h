@@ -4,7 +4,7 @@
 #include <primref/runtime/eager_builder.h>
 
 #include "prepared_chain.h"
-#include "support/caught_loops.h"
+#include "support/walk.h"
 
 namespace primref::cpu {
 
@@ -35,18 +35,6 @@ class BlockRunner {
     Window result;
     std::optional<Call> call;
     const Kernel* kernel = nullptr;
-    /// If there are any, they do all that the kernel does for this call.
-    std::optional<CaughtLoops> loops;
-  };
-  /// Tells whether a kernel has called other ops.
-  struct CountingBuilder : EagerBuilder {
-    using EagerBuilder::EagerBuilder;
-    Results call(const Op& op, Args args) override {
-      ++calls;
-      return EagerBuilder::call(op, std::move(args));
-    }
-
-    int64_t calls = 0;
   };
 
   std::byte* allocate(int64_t bytes);
@@ -62,11 +50,10 @@ class BlockRunner {
   bool aim(Window& window, std::byte* data, DType dtype, const Ints& row_shape, int64_t dropped, bool is_packed,
            const Tensor& outside);
   void make_call(size_t index);
-  void run_and_catch(Station& station);
 
   const PreparedChain& prepared_;
   const Chain& chain_;
-  CountingBuilder builder_;
+  EagerBuilder builder_;
   std::vector<Storage> memory_;
   int64_t scratch_bytes_ = 0;
   std::vector<std::byte*> buffers_;

@@ -1,5 +1,5 @@
-// A chain calls the same elementwise kernel on block after block. On a block that fits the first-level cache, the
-// kernel's preparation takes longer than its loop, so the chain *catches* the loop once and then runs only that.
+// A chain calls the same elementwise kernel on block after block. On a small block, the
+// kernel's preparation takes about as long as its loop, so the chain *catches* the loop once and then runs only that.
 //
 //   CaughtLoops loops([&] { kernel.run(call); });
 //   ... point the storages of the call's tensors at the next block ...

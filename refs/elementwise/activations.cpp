@@ -173,7 +173,7 @@ Tensor prelu_meta(Checker& m, const Tensor& self, const Tensor& weight) {
 }
 
 Tensor prelu(Builder& b, const Tensor& self, const Tensor& weight) {
-  return leaky({b, self}, view(b, weight, slope_shape(self, weight)));
+  return b("_prelu_kernel", {self, view(b, weight, slope_shape(self, weight))});
 }
 
 Tensor prelu_kernel(const Term& self, const Term& weight) {

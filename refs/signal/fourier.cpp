@@ -88,9 +88,12 @@ struct Request {
 
   Term resized() const {
     Term signal = x;
-    for (size_t i = 0; i < dims.size(); ++i) {
-      require(*x.b, sizes[i] > 0, "a transform needs at least one point, not {}", sizes[i]);
-      signal = with_length(signal, dims[i], sizes[i]);
+    // Dims are cut before any is padded, so that no zeros are made only to be dropped.
+    for (const bool cuts : {true, false}) {
+      for (size_t i = 0; i < dims.size(); ++i) {
+        if (cuts) require(*x.b, sizes[i] > 0, "a transform needs at least one point, not {}", sizes[i]);
+        if (cuts == surely(sizes[i] <= x.size(dims[i]))) signal = with_length(signal, dims[i], sizes[i]);
+      }
     }
     return signal;
   }

@@ -77,6 +77,11 @@ struct Loops {
       walk->collapse();
       walk->pad_to(1);
     }
+    // If both innermost dims are short, the loops run along the longest dim, although its elements lie apart.
+    if (kept.dims.back().size >= kLanes || folded.dims.back().size >= kLanes) return;
+    const auto longest = [](const Walk& walk) { return std::ranges::max_element(walk.dims, {}, &Dim::size); };
+    Walk& longer = longest(kept)->size > longest(folded)->size ? kept : folded;
+    longer.make_innermost(longest(longer) - longer.dims.begin());
   }
 
   /// Whether to run along the folded elements of one result, rather than across a block of results.

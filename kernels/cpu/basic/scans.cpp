@@ -43,8 +43,12 @@ class Scan {
     line_ = lines.dims.pop_back_val();
     lines.collapse();
     lines.pad_to(1);
+    // Short lines go abreast wherever they lie.
+    const bool is_short = line_.size < kFewestAbreast;
+    if (is_short && lines.dims.back().size < kFewestAbreast)
+      lines.make_innermost(std::ranges::max_element(lines.dims, {}, &Dim::size) - lines.dims.begin());
     const Dim& across = lines.dims.back();
-    const bool goes_abreast = across.size >= kFewestAbreast && across.strides[kOut] == 1;
+    const bool goes_abreast = across.size >= kFewestAbreast && (across.strides[kOut] == 1 || is_short);
     parallel_parts(lines, line_.size * 2 * size_of(out.dtype()), [&](const Walk& part) {
       part.for_each(goes_abreast ? 1 : 0,
                     [&](const Ints& at) { goes_abreast ? abreast(at, part.dims.back()) : along(at); });
@@ -90,8 +94,12 @@ class Scan {
       for (int64_t i = 0; i < line_.size; ++i) {
         const auto start = [&](Side side) { return at[side] + done * across.strides[side] + i * line_.strides[side]; };
         step(totals.data(), leaders.data(), source_.read(start(kSelf), across.strides[kSelf], count, room), i, count);
-        results_.write(start(kOut), 1, count, totals.data());
-        if constexpr (kPicks<Step, Work>) std::copy_n(leaders.data(), count, positions_ + start(kOut));
+        const int64_t pitch = across.strides[kOut];
+        results_.write(start(kOut), pitch, count, totals.data());
+        if constexpr (kPicks<Step, Work>) {
+          int64_t* positions = positions_ + start(kOut);
+          for (int64_t j = 0; j < count; ++j) positions[j * pitch] = leaders[j];
+        }
       }
     }
   }

@@ -84,11 +84,14 @@ void where_kernel(Builder& b, const Result& out, const Tensor& condition, const 
     return side.dtype() == out.dtype() ? side : b("_to_copy", {side, out.dtype()});
   };
   const std::array<Tensor, 4> operands{out, condition, converted(self), converted(other)};
-  // Integers get vector loops. A complex64 is not aligned as a 64-bit integer is.
+  // Integers get vector loops. A complex64 need not be aligned as a 64-bit integer is.
+  const auto is_aligned = [](const Tensor& operand) {
+    return reinterpret_cast<uintptr_t>(operand.data()) % size_of(operand.dtype()) == 0;
+  };
   if (size_of(out.dtype()) == 4) return choose<uint32_t>(operands);
   if (size_of(out.dtype()) == 2) return choose<uint16_t>(operands);
   if (size_of(out.dtype()) == 1) return choose<uint8_t>(operands);
-  if (size_of(out.dtype()) == 8 && !is_complex(out.dtype())) return choose<uint64_t>(operands);
+  if (size_of(out.dtype()) == 8 && llvm::all_of(operands, is_aligned)) return choose<uint64_t>(operands);
   size_of(out.dtype()) == 8 ? choose<Bytes<8>>(operands) : choose<Bytes<16>>(operands);
 }
 

@@ -128,15 +128,15 @@ void BlockRunner::mask_band(const MaskBands::Band& band) {
 }
 
 bool BlockRunner::aim(Window& window, std::byte* data, DType dtype, const Ints& row_shape, int64_t dropped,
-                      bool is_packed, const Tensor& outside) {
+                      bool is_packed, const Tensor* outside) {
   const bool is_new = !window.tensor || !same(window.tensor.size(0), rows_.size()) || window.dropped != dropped;
   if (is_new) {
     Shape shape = with_new_dim(to_shape(row_shape), 0, rows_.size());
     Shape strides = contiguous_strides(shape);
     if (dropped > 0) shape.back() += -dropped;
-    if (outside) {
+    if (outside != nullptr) {
       strides =
-          with_new_dim(Sizes(outside.strides()).take_back(row_shape.size()), 0, window.rows->dims.back().strides[0]);
+          with_new_dim(Sizes(outside->strides()).take_back(row_shape.size()), 0, window.rows->dims.back().strides[0]);
     } else if (is_packed) {
       strides = contiguous_strides(shape);
     }
@@ -144,7 +144,7 @@ bool BlockRunner::aim(Window& window, std::byte* data, DType dtype, const Ints& 
     window.tensor.storage()->bytes = window.tensor.bytes_needed();
     window.dropped = dropped;
   }
-  if (outside) data = outside.data() + window.rows->at(rows_.begin)[0] * size_of(dtype);
+  if (outside != nullptr) data = outside->data() + window.rows->at(rows_.begin)[0] * size_of(dtype);
   // The memory outlives the window, which needn't own it.
   window.tensor.storage()->data = {std::shared_ptr<std::byte>(), data};
   return is_new;
@@ -158,14 +158,14 @@ bool BlockRunner::aim_operand(size_t step, size_t operand) {
   const int64_t dropped = is_packed || is_cut ? dropped_ : 0;
   if (read.step) {
     return aim(window, buffers_[prepared_.buffers[*read.step]], chain_.steps[*read.step].dtype, read.row_shape, dropped,
-               is_packed, {});
+               is_packed, nullptr);
   }
   if (window.copy != nullptr) {
     pick_rows(window.copy, read.tensor, read.row_shape, window.rows->dims.back().strides[0],
               {picked_, static_cast<size_t>(rows_.size())});
   }
   return aim(window, window.copy, read.tensor.dtype(), read.row_shape, dropped, false,
-             window.copy != nullptr ? Tensor() : read.tensor);
+             window.copy != nullptr ? nullptr : &read.tensor);
 }
 
 void BlockRunner::make_call(size_t index) {
@@ -197,7 +197,7 @@ bool BlockRunner::run_step(size_t index) {
   if (step.kind == Kind::scatter) return true;
   const bool is_root = station.result.rows.has_value();
   is_new |= aim(station.result, is_root ? nullptr : buffers_[prepared_.buffers[index]], step.dtype, step.row_shape,
-                is_narrow(index) ? dropped_ : 0, true, is_root ? chain_.result : Tensor());
+                is_narrow(index) ? dropped_ : 0, true, is_root ? &chain_.result : nullptr);
 
   const Tensor& result = station.result.tensor;
   const bool needs_zero = dropped_ > 0 && prepared_.masked->roles[index] == Role::needs_zero;

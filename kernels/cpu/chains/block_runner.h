@@ -45,10 +45,11 @@ class BlockRunner {
   /// Sets `dropped_` by the condition, which has just been computed.
   void survey_mask();
   void mask_band(const MaskBands::Band& band);
-  /// These two return whether the window has a new tensor.
+  /// These two return whether the window has a new tensor. They copy no handle that threads share, whose count of
+  /// users would bounce between cores.
   bool aim_operand(size_t step, size_t operand);
   bool aim(Window& window, std::byte* data, DType dtype, const Ints& row_shape, int64_t dropped, bool is_packed,
-           const Tensor& outside);
+           const Tensor* outside);
   void make_call(size_t index);
 
   const PreparedChain& prepared_;

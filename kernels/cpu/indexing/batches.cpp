@@ -10,12 +10,6 @@ using Offsets = std::array<int64_t, kBatchRows>;
 constexpr int64_t kLongestKeptRun = 8 * kBatchRows;
 constexpr int64_t kSamplesPerRange = 256;
 
-/// Whether every run has the same indices, and so few that they are best resolved once.
-bool repeats_run(const Plan& plan) {
-  const auto moves_no_index = [](const Dim& dim) { return !moves_an_index(dim); };
-  return plan.run().size <= kLongestKeptRun && std::all_of(plan.walk.dims.begin(), &plan.run(), moves_no_index);
-}
-
 /// What to fetch while single elements move: the indices and dense elements that follow, and a share of the next slab.
 class Forecast {
  public:
@@ -93,7 +87,7 @@ bool for_each_batch(const Plan& plan, const Destination& table, llvm::function_r
   fill_ramp(dense_ramp.data(), run.size, run.strides[Plan::kDense]);
   for (int64_t i = 1; table.twin != 0 && i < std::min(run.size, kBatchRows); i += 2) table_ramp[i] += table.twin;
   const Forecast forecast(plan, table);
-  const bool keeps_run = repeats_run(plan);
+  const bool keeps_run = run.size <= kLongestKeptRun && plan.repeats_run();
 
   bool is_resolved = false;
   bool in_range = true;

@@ -3,6 +3,7 @@
 #include <primref/meta/index_plan.h>
 #include <primref/meta/scatter_checks.h>
 #include <primref/prims/indexing.h>
+#include <primref/prims/prims.h>
 
 #include "kernels.h"
 #include "transfer.h"
@@ -29,6 +30,41 @@ void index_put_kernel(Call& call, const Tensor& self, const Tensors& indices, co
   if (has_mask(indices)) return index_put_by_positions(call.builder, self, indices, values, accumulate);
   write(call, Plan::advanced(self, indices, values), combine_of(call.op, call.args));
 }
+
+/// An integer mean, or a product of 16-bit floats. Each takes a pass over self, which must not be far larger than the
+/// index.
+bool finishes_afterwards(const Call& call) {
+  constexpr int64_t kMostUntouched = 32;
+  const Tensor& self = call.self();
+  const Combine combine = combine_of(call.op, call.args);
+  return (combine == Combine::mean ? is_integer(self.dtype()) : combine == Combine::prod && is_half(self.dtype())) &&
+         can_scatter(self, Combine::sum) && self.numel().value() < kMostUntouched * call.arg<Tensor>(2).numel().value();
+}
+
+void reduce_and_finish(Call& call, const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src,
+                       bool include_self) {
+  Builder& b = call.builder;
+  const Tensor counts = full(b, self.shape(), 0, DType::int64);
+  write(call, Plan::elements(counts, dim, index, expand(b, full(b, {}, 1, DType::int64), index.shape())), Combine::sum);
+  const bool averages = is_integer(self.dtype());
+  const DType wide = averages ? self.dtype() : DType::float32;
+  Tensor totals = averages ? clone(b, self) : cast(b, self, wide);
+  write(call, Plan::elements(totals, dim, index, cast(b, src, wide)), averages ? Combine::sum : Combine::prod,
+        include_self);
+  if (averages) {
+    const Tensor divisors = maximum(b, add(b, counts, include_self ? 1 : 0), 1);
+    totals = b("div.Tensor_mode", {cast(b, totals, DType::int64), divisors, "floor"});
+  }
+  copy_(b, self, where(b, gt(b, counts, 0), cast(b, totals, self.dtype()), self));
+}
+
+void scatter_reduce_kernel(Call& call, const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src,
+                           std::string_view /*reduce*/, bool include_self) {
+  if (finishes_afterwards(call)) return reduce_and_finish(call, self, dim, index, src, include_self);
+  write(call, Plan::elements(self, dim, index, src), combine_of(call.op, call.args), include_self);
+}
+
+bool can_combine(const Call& call) { return can_scatter(call.self(), combine_of(call.op, call.args)); }
 
 using Planner = Plan (*)(const Tensor& table, int64_t dim, const Tensor& index, const Tensor& dense);
 
@@ -70,20 +106,14 @@ void add_indexing(AddKernel add) {
                               const Tensor& indices) { read(call, Plan::slices(weight, 0, indices, out)); },
                     .checks_ranges = true});
 
-  add("index_put_",
-      {.run = index_put_kernel,
-       .accepts = [](const Call& call) { return can_scatter(call.args[0].tensor(), combine_of(call.op, call.args)); },
-       .checks_ranges = true});
+  add("index_put_", {.run = index_put_kernel, .accepts = can_combine, .checks_ranges = true});
   add("index_add_", writer<Combine::sum>(Plan::slices));
   add("index_copy_", writer<Combine::replace>(Plan::slices));
   add("scatter_add_", writer<Combine::sum>(Plan::elements));
   add("scatter_.src", writer<Combine::replace>(Plan::elements));
   add("scatter_reduce_.two",
-      {.run =
-           [](Call& call, const Tensor& self, int64_t dim, const Tensor& index, const Tensor& src) {
-             write(call, Plan::elements(self, dim, index, src), combine_of(call.op, call.args), call.arg<bool>(5));
-           },
-       .accepts = [](const Call& call) { return can_scatter(call.args[0].tensor(), combine_of(call.op, call.args)); },
+      {.run = scatter_reduce_kernel,
+       .accepts = [](const Call& call) { return can_combine(call) || finishes_afterwards(call); },
        .checks_ranges = true});
 }
 

@@ -92,6 +92,13 @@ void nonzero_kernel(Call& call, Builder& b, const Tensor& self) {
   if (self.rank() > 1) unravel(out.data_as<int64_t>(), mask.count(), concrete(self.shape()));
 }
 
+void static_kernel(Builder& b, const Result& out, const Tensor& self, int64_t size, int64_t fill_value) {
+  const Tensor found = b("nonzero", {self});
+  const Size kept = min(found.size(0), size);
+  copy_(b, slice(b, out, 0, 0, kept), slice(b, found, 0, 0, kept));
+  copy_(b, slice(b, out, 0, kept, size), full(b, {}, fill_value, DType::int64));
+}
+
 }  // namespace
 
 Tensor compress(const Tensor& self, const Tensor& mask) {
@@ -103,6 +110,9 @@ Tensor compress(const Tensor& self, const Tensor& mask) {
   return out;
 }
 
-void add_nonzero(AddKernel add) { add("nonzero", {.run = nonzero_kernel}); }
+void add_nonzero(AddKernel add) {
+  add("nonzero", {.run = nonzero_kernel});
+  add("nonzero_static", {.run = static_kernel});
+}
 
 }  // namespace primref::cpu

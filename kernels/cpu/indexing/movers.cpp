@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "support/element_types.h"
+#include "support/widest.h"
 
 namespace primref::cpu {
 namespace {
@@ -81,9 +82,42 @@ void copy_long_rows(const Batch& batch, int64_t size) {
   }
 }
 
+/// Keeps the larger, or else the smaller, of 16-bit floats in contiguous rows. It compares their bits.
+template <bool kLargest, int16_t kInfinity>
+void keep_extreme_halves(const Batch& batch) {
+  const auto is_nan = [](int16_t bits) { return static_cast<int16_t>(bits & INT16_MAX) > kInfinity; };
+  const auto rank = [](int16_t bits) { return static_cast<int16_t>(bits < 0 ? INT16_MIN - bits : bits); };
+  const int64_t width = batch.width;
+  for (int64_t i = 0; i < batch.count; ++i) {
+    auto* to = batch.to.at<int16_t>(i);
+    const int16_t* from = batch.from.at<int16_t>(i);
+#pragma omp simd
+    for (int64_t j = 0; j < width; ++j) {
+      const bool wins = kLargest ? rank(to[j]) > rank(from[j]) : rank(to[j]) < rank(from[j]);
+      const int16_t among_numbers = wins ? to[j] : from[j];
+      to[j] = is_nan(to[j]) ? to[j] : is_nan(from[j]) ? from[j] : among_numbers;
+    }
+  }
+}
+
+template <int16_t kInfinity>
+Mover half_extreme_keeper(Combine combine) {
+  return combine == Combine::amax ? widest<int16_t, keep_extreme_halves<true, kInfinity>>()
+                                  : widest<int16_t, keep_extreme_halves<false, kInfinity>>();
+}
+
+/// Single precision is multiplied in double, where a step on the way cannot overflow.
+constexpr auto kComplexProduct = []<class T>(T total, T term) {
+  return functors::convert<T>(kTimes(functors::convert<Complex128>(total), functors::convert<Complex128>(term)));
+};
+
 Mover element_combiner(Combine combine, DType dtype) {
   if (dtype == DType::boolean && combine == Combine::sum) combine = Combine::amax;
   if (is_complex(dtype)) {
+    if (combine == Combine::prod) {
+      return dtype == DType::complex64 ? move_elements<Complex64, Complex64, kComplexProduct>
+                                       : move_elements<Complex128, Complex128, kComplexProduct>;
+    }
     if (combine != Combine::sum) return nullptr;
     using Narrow = std::complex<float>;
     return dtype == DType::complex64 ? move_elements<Narrow, Narrow, kPlus> : move_elements<Complex, Complex, kPlus>;
@@ -118,6 +152,8 @@ Stores stores_for(int64_t result_bytes) {
 }
 
 Mover combiner(Combine combine, DType dtype, bool has_long_contiguous_rows) {
+  if (has_long_contiguous_rows && is_half(dtype) && (combine == Combine::amax || combine == Combine::amin))
+    return dtype == DType::float16 ? half_extreme_keeper<0x7C00>(combine) : half_extreme_keeper<0x7F80>(combine);
   const Mover in_vectors = has_long_contiguous_rows ? row_combiner(combine, dtype) : nullptr;
   return in_vectors != nullptr ? in_vectors : element_combiner(combine, dtype);
 }

@@ -88,6 +88,8 @@ Plan arrange(const Tensor& table, const Tensor& dense, llvm::SmallVector<Lookup,
 
 }  // namespace
 
+bool Plan::repeats_run() const { return std::none_of(walk.dims.begin(), &run(), moves_an_index); }
+
 Plan Plan::advanced(const Tensor& table, const Tensors& indices, const Tensor& dense) {
   const IndexPlan geometry = IndexPlan::of(table, indices);
   llvm::SmallVector<Shape, 4> strides{geometry.strides_of_self(table), broadcast_strides(dense, geometry.shape)};

@@ -41,6 +41,9 @@ struct Plan {
   /// About what a position costs in memory traffic, its share of the indices included.
   int64_t bytes_each() const { return 2 * size_of(dtype) + (row().size == 1 ? 8 : 0); }
 
+  /// Whether every run has the same indices.
+  bool repeats_run() const;
+
   /// The same plan for a part of the walk.
   Plan with(const Walk& part) const { return {dtype, table, dense, span, lookups, part}; }
 };

@@ -1,8 +1,7 @@
 #include "repeated_runs.h"
 
-#include <cstring>
-
 #include "support/element_types.h"
+#include "support/short_copy.h"
 #include "support/widest.h"
 
 namespace primref::cpu {
@@ -36,27 +35,14 @@ std::vector<Segment> segments_of(llvm::ArrayRef<int64_t> offsets) {
   return segments;
 }
 
-/// The last piece may overlap the one before.
-template <int64_t kStep, class T>
-void copy_stretch(T* to, const T* from, int64_t count) {
-#pragma GCC unroll 1
-  for (int64_t done = 0; done < count; done += kPiece) {
-    const int64_t first = std::min(done, count - kPiece);
-    std::array<T, kPiece> piece;
-#pragma omp simd
-    for (int64_t i = 0; i < kPiece; ++i) piece[i] = from[(first + i) * kStep];
-    std::memcpy(to + first, piece.data(), sizeof(piece));
-  }
-}
-
 template <class T>
 void gather_runs(T* dense, const T* table, const Dim* runs, const int64_t* offsets, llvm::ArrayRef<Segment> segments) {
   for (int64_t run = 0; run < runs->size; ++run) {
     T* to = dense + run * runs->strides[Plan::kDense];
     const T* from = table + run * runs->strides[Plan::kTable];
     for (const auto [places, step] : segments) {
-      if (step > 0) copy_stretch<1>(to + places.begin, from + offsets[places.begin], places.size());
-      if (step < 0) copy_stretch<-1>(to + places.begin, from + offsets[places.begin], places.size());
+      if (step > 0) copy_in_pieces<kPiece, 1>(to + places.begin, from + offsets[places.begin], places.size());
+      if (step < 0) copy_in_pieces<kPiece, -1>(to + places.begin, from + offsets[places.begin], places.size());
       if (step != 0) continue;
 #pragma GCC unroll 2
       for (int64_t i = places.begin; i < places.end; ++i) to[i] = from[offsets[i]];
@@ -82,7 +68,7 @@ bool gather_repeated_runs(const Plan& plan) {
   if (plan.row().size != 1 || run.strides[Plan::kDense] != 1 || plan.lookups.empty()) return false;
   Walk runs = plan.walk;
   runs.dims.pop_back_n(2);
-  if (runs.count() < kFewestRuns || llvm::any_of(runs.dims, moves_an_index)) return false;
+  if (runs.count() < kFewestRuns || !plan.repeats_run()) return false;
   std::vector<int64_t> offsets(run.size);
   for (int64_t i = 0; i < run.size; ++i) offsets[i] = i * run.strides[Plan::kTable];
   for (size_t i = 0, index = Plan::kFirstIndex; i < plan.lookups.size(); ++i, ++index) {

@@ -20,16 +20,18 @@ constexpr auto kHardSwish = []<std::same_as<float> T>(T x) { return x * kRamp(x)
 constexpr auto kThresholdSlope = []<std::same_as<float> T>(T grad, T x, T threshold) {
   return x <= threshold ? 0 : grad;
 };
+constexpr auto kHardSigmoidSlope = []<std::same_as<float> T>(T grad, T x) {
+  return std::fabs(x) < 3 ? grad * (1.0F / 6) : 0;
+};
+constexpr auto kHardSwishSlope = []<std::same_as<float> T>(T grad, T x) {
+  const T rising = grad * (x / 3 + 0.5F);
+  return x <= -3 ? 0 : x < 3 ? rising : grad;
+};
 constexpr auto kSigmoidSlope = []<std::same_as<float> T>(T grad, T y) { return grad * ((1 - y) * y); };
 constexpr auto kTanhSlope = []<std::same_as<float> T>(T grad, T y) { return grad * (1 - y * y); };
 
 void leaky_kernel(const Result& out, const Tensor& self, const Scalar& negative_slope) {
   map_pairs(Operands(out, self, make_tensor(DType::float32, {}, negative_slope)), kLeaky);
-}
-
-void prelu_kernel(Builder& b, const Result& out, const Tensor& self, const Tensor& weight) {
-  const Shape ones(self.rank(), 1);
-  map_pairs(Operands(out, self, view(b, weight, self.rank() < 2 ? ones : with_size(ones, 1, weight.numel()))), kLeaky);
 }
 
 }  // namespace
@@ -50,8 +52,10 @@ void add_activations(AddKernel add) {
   add("leaky_relu", {.run = leaky_kernel, .accepts = works_in_float32});
   add("hardsigmoid", {.run = unary_kernel<decltype(kHardSigmoid)>, .accepts = works_in_float32});
   add("hardswish", {.run = unary_kernel<decltype(kHardSwish)>, .accepts = works_in_float32});
-  add("prelu", {.run = prelu_kernel, .accepts = works_in_float32});
+  add("_prelu_kernel", {.run = binary_kernel<decltype(kLeaky)>, .accepts = works_in_float32});
   add("threshold_backward", {.run = with_number_kernel<decltype(kThresholdSlope)>, .accepts = gives_narrow_floats});
+  add("hardsigmoid_backward", {.run = binary_kernel<decltype(kHardSigmoidSlope)>, .accepts = gives_narrow_floats});
+  add("hardswish_backward", {.run = binary_kernel<decltype(kHardSwishSlope)>, .accepts = gives_narrow_floats});
   add("sigmoid_backward", {.run = binary_kernel<decltype(kSigmoidSlope)>, .accepts = gives_narrow_floats});
   add("tanh_backward", {.run = binary_kernel<decltype(kTanhSlope)>, .accepts = gives_narrow_floats});
   const auto gelu = [](const Result& out, const Tensor& self, std::string_view approximate) {

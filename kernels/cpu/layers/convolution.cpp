@@ -3,12 +3,15 @@
 #include <primref/prims/prims.h>
 #include <primref/refs/refs.h>
 
+#include <numeric>
+
 #include "depthwise.h"
 #include "epilogue.h"
 #include "kernels.h"
 #include "simd/dots.h"
 #include "support/block_cache.h"
 #include "support/packed.h"
+#include "support/widest.h"
 #include "tiles.h"
 #include "transposed_convolution.h"
 
@@ -41,6 +44,25 @@ Grid grid_for(const Axes& axes, int64_t channels, int64_t filters) {
   const int64_t gaps = shared.positions() - outputs;
   const int64_t wasted = filters * (gaps * channels * volume(axes, &Axis::taps) + kProductsPerStore * outputs);
   return wasted > kProductsPerCopy * channels * axes[2].taps * outputs ? Grid(axes, Grid::Planes::per_tap) : shared;
+}
+
+/// The dot product of `depth` weights with lines of `length` elements, which start at every `length`th offset.
+template <class T>
+T dot_with_lines(const T* weights, const T* first, const int64_t* offsets, int64_t depth, int64_t length) {
+  std::array<T, kVector> totals{};
+  T rest = 0;
+  for (int64_t k = 0; k < depth; k += length) {
+    const T* line = first + offsets[k];
+    int64_t j = 0;
+    for (; j + kVector <= length; j += kVector) {
+#pragma omp simd
+      for (int64_t lane = 0; lane < kVector; ++lane) totals[lane] += weights[k + j + lane] * line[j + lane];
+    }
+    T tail = 0;
+    for (; j < length; ++j) tail += weights[k + j] * line[j];
+    rest += tail;
+  }
+  return std::accumulate(totals.begin(), totals.end(), rest);
 }
 
 /// All tensors are contiguous, and the weight has a row for each of the result's channels. Groups are counted through
@@ -79,7 +101,10 @@ class Convolver {
       });
     }
     const T* grids = grid_.is_channel() ? c_.input.data_as<T>() : copies.data();
-    is_mostly_gaps ? by_patches(grids) : by_positions(grids);
+    if (!is_mostly_gaps) return by_positions(grids);
+    filters_ <= kFewFilters&& axes_[2].taps >= kVector&& axes_[2].stride == 1 && axes_[2].dilation == 1
+        ? by_dots(grids)
+        : by_patches(grids);
   }
 
  private:
@@ -270,6 +295,25 @@ class Convolver {
                  filters.size(), count);
         }
       });
+    });
+  }
+
+  /// For a few outputs under a few large filters, as in the gradient of a depthwise weight. Each line of a filter meets
+  /// neighbours in the grid.
+  void by_dots(const T* grids) const {
+    const int64_t length = axes_[2].taps;
+    parallel_for(groups_ * filters_, outputs_ * depth_, [&](Range some) {
+      std::vector<T> sums(outputs_);
+      for (int64_t i = some.begin; i < some.end; ++i) {
+        const int64_t group = i / filters_;
+        const T* bias = biases(group, i % filters_);
+        for (int64_t j = 0; j < outputs_; ++j) {
+          const T* first = grids + group * channels_ * grid_.size() + grid_.position_of(j);
+          sums[j] = (bias != nullptr ? *bias : 0) + widest<T, dot_with_lines<T>>()(weights(group, i % filters_), first,
+                                                                                   offsets_.data(), depth_, length);
+        }
+        store_(finish_for(group, i % filters_), {sums.data(), 0, 1}, 1, outputs_);
+      }
     });
   }
 

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "support/short_copy.h"
 #include "support/widest.h"
 
 namespace primref::cpu {
@@ -39,21 +40,12 @@ struct Phases {
 template <class T>
 void copy_lines(T* to, int64_t to_pitch, const T* from, int64_t from_pitch, int64_t step, int64_t lines,
                 int64_t count) {
-  // Short copies of a fixed size need no call, and the last of them may overlap.
-  const auto copy_pieces = [&]<int64_t kPiece, int64_t kStep>() {
-    for (int64_t line = 0; line < lines; ++line, to += to_pitch, from += from_pitch) {
-#pragma GCC unroll 1
-      for (int64_t done = 0; done < count; done += kPiece) {
-        const int64_t first = std::min(done, count - kPiece);
-        std::array<T, kPiece> piece;
-#pragma GCC unroll 8
-        for (int64_t i = 0; i < kPiece; ++i) piece[i] = from[(first + i) * kStep];
-        __builtin_memcpy(to + first, piece.data(), sizeof(piece));
-      }
-    }
+  const auto copy_pieces = [&]<int64_t kPiece>() {
+    for (int64_t line = 0; line < lines; ++line)
+      copy_in_pieces<kPiece, 1>(to + line * to_pitch, from + line * from_pitch, count);
   };
-  if (step == 1 && count >= 8) return copy_pieces.template operator()<8, 1>();
-  if (step == 1 && count >= 4) return copy_pieces.template operator()<4, 1>();
+  if (step == 1 && count >= 8) return copy_pieces.template operator()<8>();
+  if (step == 1 && count >= 4) return copy_pieces.template operator()<4>();
   for (int64_t line = 0; line < lines; ++line, to += to_pitch, from += from_pitch) {
     if (step == 2) {
 #pragma omp simd simdlen(8)

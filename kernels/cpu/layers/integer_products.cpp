@@ -24,9 +24,12 @@ void multiply_rows(const Tensor& out, const Tensor& left, const Tensor& right) {
   const ProductSizes sizes{out.shape().end()[-2].value(), left.shape().back().value(), out.shape().back().value()};
   const auto loop = widest<T, multiply_row<T>>();
   parallel_for(out.numel().value() / sizes.columns, sizes.depth * sizes.columns, [&](Range rows) {
+    T* to = out.data_as<T>();
+    const T* factors = left.data_as<T>();
+    const T* matrices = right.data_as<T>();
     for (int64_t row = rows.begin; row < rows.end; ++row) {
-      loop(out.data_as<T>() + row * sizes.columns, left.data_as<T>() + row * sizes.depth,
-           right.data_as<T>() + row / sizes.rows * sizes.depth * sizes.columns, sizes.depth, sizes.columns);
+      loop(to + row * sizes.columns, factors + row * sizes.depth,
+           matrices + row / sizes.rows * sizes.depth * sizes.columns, sizes.depth, sizes.columns);
     }
   });
 }

@@ -183,8 +183,9 @@ void multiply_complex(Builder& b, const Tensor& out, const Tensor& left, const T
   const Shape shape = with_size(parts.shape(), parts.rank() - 2, parts.shape().end()[-2] * 2);
   const Tensor squares = backend().allocate_for(Tensor::fresh(parts.dtype(), shape));
   parallel_for(parts.numel().value() / width, 3 * width * sizeof(T), [&](Range rows) {
-    for (int64_t row = rows.begin; row < rows.end; ++row)
-      as_real_rows(squares.data_as<T>() + 2 * row * width, parts.data_as<T>() + row * width, width);
+    T* to = squares.data_as<T>();
+    const T* from = parts.data_as<T>();
+    for (int64_t row = rows.begin; row < rows.end; ++row) as_real_rows(to + 2 * row * width, from + row * width, width);
   });
   multiply<T>(b, {as_parts(out), as_parts(packed(b, left, left.dtype())), squares});
 }

@@ -10,7 +10,9 @@
 #include "simd/panels.h"
 #include "support/block_cache.h"
 #include "support/element_types.h"
+#include "support/packed.h"
 #include "support/walk.h"
+#include "support/widest.h"
 
 namespace primref::cpu {
 namespace {
@@ -233,11 +235,65 @@ void real_kernel(Builder& b, const Result& out, const Tensor& self, const Ints& 
   complex_kernel(b, out, self, dim, normalization, true);
 }
 
+/// The spectrum of the signal whose real parts are the even points of a real signal, and whose imaginary parts are the
+/// odd points. `roots` are those of the real signal's length.
+template <class T>
+void fold_spectrum(T* folded, const T* spectrum, const T* roots, int64_t half) {
+  // The imaginary parts of the lowest and the highest frequency have no effect.
+  folded[0] = spectrum[0] + spectrum[2 * half];
+  folded[1] = spectrum[0] - spectrum[2 * half];
+#pragma omp simd
+  for (int64_t k = 1; k < half; ++k) {
+    const T real = spectrum[2 * k];
+    const T imag = spectrum[2 * k + 1];
+    const T mirrored_real = spectrum[2 * (half - k)];
+    const T mirrored_imag = spectrum[2 * (half - k) + 1];
+    const T odd_real = real - mirrored_real;
+    const T odd_imag = imag + mirrored_imag;
+    folded[2 * k] = real + mirrored_real + odd_real * roots[2 * k + 1] - odd_imag * roots[2 * k];
+    folded[2 * k + 1] = imag - mirrored_imag + odd_real * roots[2 * k] + odd_imag * roots[2 * k + 1];
+  }
+}
+
+/// A real signal of even length is a complex one of half the length.
+template <class T>
+void transform_to_real(Builder& b, const Tensor& out, const Tensor& in, double scale) {
+  const int64_t half = out.shape().back().value() / 2;
+  const Tensor spectra = packed(b, in, in.dtype());
+  const auto plan = plan_for<T>(2 * half, true);
+  write_packed(b, out, out.dtype(), [&](const Tensor& signals) {
+    parallel_for(signals.numel().value() / (2 * half), 8 * half * sizeof(T), [&](Range some) {
+      T* to = signals.data_as<T>();
+      const T* from = spectra.data_as<T>();
+      for (int64_t i = some.begin; i < some.end; ++i)
+        widest<T, fold_spectrum<T>>()(to + i * 2 * half, from + i * 2 * (half + 1), plan->roots.data(), half);
+    });
+    const Tensor pairs = b("view_as_complex", {view(b, signals, {-1, half, 2})});
+    transform<T>(b, pairs, pairs, {false, scale});
+  });
+}
+
+void to_real_kernel(Builder& b, const Result& out, const Tensor& self, const Ints& dim, int64_t normalization,
+                    int64_t length) {
+  Tensor spectra = slice(b, self, dim.back(), 0, length / 2 + 1);
+  if (dim.size() > 1) spectra = b("_fft_c2c", {spectra, Ints(dim.begin(), dim.end() - 1), normalization, false});
+  const double scale = std::pow(static_cast<double>(length), -0.5 * static_cast<double>(normalization));
+  (out.dtype() == DType::float32 ? transform_to_real<float> : transform_to_real<double>)(b, with_last(out, dim.back()),
+                                                                                         with_last(spectra, dim.back()),
+                                                                                         scale);
+}
+
+bool has_even_length(const Call& call) {
+  const auto length = call.arg<int64_t>(3);
+  return has_elements(call) && has_arithmetic(call.self().dtype()) && length % 2 == 0 && fits_bundle(length / 2);
+}
+
 }  // namespace
 
 void add_fourier(AddKernel add) {
   add("_fft_c2c", {.run = complex_kernel});
   add("_fft_r2c", {.run = real_kernel});
+  add("_fft_c2r", {.run = to_real_kernel, .accepts = has_even_length});
 }
 
 }  // namespace primref::cpu

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
 #include <type_traits>
 
 #undef HWY_TARGET_INCLUDE
@@ -18,6 +19,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 constexpr int64_t kTotals = 16;
 
 double sum_of(const float* values, int64_t count) {
+  if (count < kTotals) return std::accumulate(values, values + count, 0.0);
   const hn::CappedTag<double, kTotals> d;
   const hn::Rebind<float, decltype(d)> narrow;
   constexpr auto kLanes = static_cast<int64_t>(hn::MaxLanes(d));

@@ -38,13 +38,14 @@ std::function<Results(const Tensors&)> after_two_other_runs(const Graph& graph) 
   };
 }
 
-void check_replayed(const Case& test, const std::optional<DecomposeOptions>& lowering) {
+/// Returns whether the case has passed.
+bool check_replayed(const Case& test, const std::optional<DecomposeOptions>& lowering) {
   const auto status = [&](auto prepare) {
     const auto subject = [&](const Invocation& call) { return run_as_graph(call, lowering, prepare); };
     return check_case(test, subject, {.derives_bounds = true});
   };
   const Verdict replayed = status(after_two_other_runs);
-  if (replayed.status == Verdict::Status::passed) return;
+  if (replayed.status == Verdict::Status::passed) return true;
   // Some calls cannot be graphs, or have no one answer.
   const Verdict first = status([](const Graph& graph) -> std::function<Results(const Tensors&)> {
     return [graph](const Tensors& inputs) {
@@ -55,6 +56,7 @@ void check_replayed(const Case& test, const std::optional<DecomposeOptions>& low
   INFO(test.name << ": " << replayed.reason);
   CHECK(replayed.status == first.status);
   CHECK(replayed.reason == first.reason);
+  return false;
 }
 
 size_t wanted(const char* variable, size_t otherwise) {
@@ -63,12 +65,17 @@ size_t wanted(const char* variable, size_t otherwise) {
 }
 
 TEST_CASE("replays keep the meaning of random programs and calls") {
+  const size_t program_count = wanted("PRIMREF_PROGRAMS", 200);
+  const size_t call_count = wanted("PRIMREF_CALLS", 1500);
+  size_t passed = 0;
   const ProgramGenerator programs({.seed = 21});
-  for (size_t number = 0; number < wanted("PRIMREF_PROGRAMS", 200); ++number)
-    check_replayed(programs.generate(number), number % 2 == 0 ? std::nullopt : std::optional(DecomposeOptions()));
+  for (size_t number = 0; number < program_count; ++number) {
+    const auto lowering = number % 2 == 0 ? std::nullopt : std::optional(DecomposeOptions());
+    passed += check_replayed(programs.generate(number), lowering) ? 1 : 0;
+  }
   const Generator calls({.seed = 21});
-  for (size_t number = 0; number < wanted("PRIMREF_CALLS", 1500); ++number)
-    check_replayed(calls.generate(number), std::nullopt);
+  for (size_t number = 0; number < call_count; ++number) passed += check_replayed(calls.generate(number), std::nullopt) ? 1 : 0;
+  CHECK(100 * passed >= 95 * (program_count + call_count));
 }
 
 TEST_CASE("a replay's outputs keep their values through later runs, and views of inputs stay views") {
@@ -101,6 +108,22 @@ TEST_CASE("a replayed node refuses in the same words, and the next run is sound"
   for (const int64_t at : {0, 1, 2, 1}) {
     CHECK(numbers(run_at(used, at)[0]) == Numbers{-1.0 * static_cast<double>(at)});
     CHECK(error_of([&] { run_at(used, -1); }) == expected);
+  }
+}
+
+TEST_CASE("a replayed convolution and its followers read the weights that they are given now") {
+  const Graph graph = traced(
+      {{"x", DType::float32, {1, 1, 1, 2}}, {"w", DType::float32, {1, 1, 1, 1}}, {"variance", DType::float32, {1}}},
+      [](llvm::ArrayRef<Array> in) {
+        const Array sums = in[0].call("conv2d", {in[1]});
+        return sums.call("batch_norm", {{}, {}, in[2], in[2], false, 0.1, 0.0, false}).call("relu_").call("neg");
+      });
+  Executor executor(graph, backend_named("cpu"));
+  for (const double root : {1, 2, 4, 8}) {
+    const auto outputs = executor.run({{"x", make_tensor(DType::float32, {1, 1, 1, 2}, {-1, 16})},
+                                       {"w", make_tensor(DType::float32, {1, 1, 1, 1}, {root})},
+                                       {"variance", vector_of(DType::float32, {root * root})}});
+    CHECK(numbers(outputs[0]) == Numbers{0, root - 16});
   }
 }
 

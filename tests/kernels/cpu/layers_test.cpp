@@ -62,6 +62,12 @@ TEST_CASE("cpu: convolutions of every shape of grid", "[cpu]") {
            {{2, 5, 14, 15}, {10, 1, 3, 3}, 1, 1, 1, 5},
            {{1, 9, 23, 23}, {9, 1, 3, 3}, 2, 1, 1, 9},
            {{9, 2, 18, 18}, {3, 2, 18, 18}, 1, 1},
+           {{2, 4, 5, 37}, {4, 2, 5, 37}, 1, 1, 1, 2},
+           {{1, 8, 9, 5}, {8, 1, 5, 5}, 1, 2, 1, 8},
+           {{1, 16, 16, 17}, {8, 2, 3, 3}, 1, 2, 2, 8},
+           {{1, 8, 150}, {8, 1, 3}, 1, 8, 8, 8},
+           {{1, 60, 7, 7}, {31, 60, 3, 3}, 1, 1},
+           {{1, 3, 19, 19}, {14, 3, 1, 1}},
            {{1, 4, 7, 9}, {4, 3, 3, 3}, 1, 3, 1, 2, true},
            {{2, 4, 7, 9}, {4, 3, 4, 3}, 2, 1, 1, 2, true},
            {{1, 2, 600}, {2, 3, 5}, 4, 1, 2, 1, true},
@@ -164,6 +170,18 @@ TEST_CASE("cpu: an LSTM agrees with its rule", "[cpu]") {
                  is_fancy, is_fancy},
                 1e-6);
   }
+}
+
+TEST_CASE("cpu: pads fill their margins after one copy", "[cpu]") {
+  Inputs in;
+  const Tensor images = in.bits(int32, {2, 3, 5, 19});
+  for (const Tensor& x : {images, clone(in.b, images, MemoryFormat::channels_last)}) {
+    for (const Ints& pad : {Ints{2, 1, 0, 4}, Ints{0, 18, 3, 0}}) {
+      check_exact("constant_pad_nd", {x, pad, 7});
+      for (const char* op : {"reflection_pad2d", "replication_pad2d"}) check_exact(op, {x, pad});
+    }
+  }
+  check_exact("reflection_pad3d", {images, Ints{1, 1, 2, 2, 2, 1}});
 }
 
 }  // namespace primref::cpu::testing

@@ -17,5 +17,7 @@ test_sources += files(
   'random_chains_test.cpp',
   'scatter_test.cpp',
   'sharing_test.cpp',
+  'short_dims_test.cpp',
   'simple_prims_test.cpp',
+  'training_test.cpp',
 )

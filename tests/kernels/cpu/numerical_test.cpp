@@ -13,9 +13,11 @@ TEST_CASE("cpu: Fourier transforms of every kind of length", "[cpu]") {
       check_close("_fft_c2c", {in.fractions(complex64, {lines, length}), Ints{1}, 1, forward}, 1e-5);
       check_close("_fft_r2c", {in.fractions(float32, {lines, length}), Ints{1}, 1, forward}, 1e-5);
     }
+    check_close("_fft_c2r", {in.fractions(complex64, {lines, length + 1}), Ints{1}, 1, 2 * length}, 1e-5);
     check_close("_fft_c2c", {in.fractions(complex128, {length, 2}), Ints{0}, 1, true}, 1e-13);
   }
   check_close("_fft_r2c", {every_other(in.fractions(float64, {3, 10, 24})), Ints{2, 1}, 2, true}, 1e-14);
+  check_close("_fft_c2r", {in.fractions(complex128, {3, 9, 5}), Ints{2, 1}, 2, 12}, 1e-14);
 }
 
 TEST_CASE("cpu: factorizations and solvers agree with their rules", "[cpu]") {

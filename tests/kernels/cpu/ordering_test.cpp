@@ -61,4 +61,14 @@ TEST_CASE("cpu: nms compares an overlap with the threshold in double", "[cpu]") 
   check_exact("torchvision.nms", args);
 }
 
+TEST_CASE("cpu: the distinct ones among long slices", "[cpu]") {
+  Inputs in;
+  for (const DType dtype : {DType::float32, DType::bfloat16, DType::int64, DType::boolean}) {
+    // The slices repeat, and differ only near their ends.
+    const Tensor ends = in.b("_to_copy", {in.special_values(DType::float32, {4, 3, 12}), dtype});
+    const Tensor kinds = cat(in.b, {full(in.b, {9, 3, 12}, 1, dtype), ends}, 0);
+    check_close("unique_dim", {in.b("index_select", {kinds, 2, in.ids(DType::int64, {50}, 12)}), 2}, 0);
+  }
+}
+
 }  // namespace primref::cpu::testing

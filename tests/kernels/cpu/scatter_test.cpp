@@ -122,4 +122,30 @@ TEST_CASE("cpu: scatter_reduce_ agrees with the reference in every reduction", "
   }
 }
 
+TEST_CASE("cpu: integer means, narrow products and narrow extremes have kernels", "[cpu]") {
+  Inputs in;
+  const Tensor index = expand(in.b, in.ids(DType::int64, {90, 1}, 60), {90, 37});
+  const auto args = [&](const Tensor& self, const Tensor& source, const char* reduce, bool include_self) {
+    return Args{self, 0, index, source, reduce, include_self};
+  };
+  for (const bool include_self : {false, true}) {
+    for (const DType dtype : {DType::int8, DType::int64})
+      check_exact("scatter_reduce_.two",
+                  args(in.bits(dtype, {60, 37}), in.bits(dtype, {90, 37}), "mean", include_self));
+    for (const DType dtype : {DType::float16, DType::bfloat16}) {
+      for (const char* reduce : {"amax", "amin", "prod"}) {
+        check_close("scatter_reduce.two",
+                    args(in.special_values(dtype, {60, 37}), in.special_values(dtype, {90, 37}), reduce, include_self),
+                    0);
+      }
+    }
+    check_close(
+        "scatter_reduce.two",
+        args(in.fractions(DType::complex64, {60, 37}), in.fractions(DType::complex64, {90, 37}), "prod", include_self),
+        1e-5);
+  }
+  check_refused("scatter_reduce_.two",
+                args(in.bits(DType::int32, {50, 37}), in.bits(DType::int32, {90, 37}), "mean", true));
+}
+
 }  // namespace primref::cpu::testing

@@ -56,7 +56,7 @@ bool only_adds(const Call& call) {
 
 void add_pads(AddKernel add) {
   add("constant_pad_nd", {.run = constant_kernel, .accepts = only_adds});
-  for (const int axes : {2, 3}) {
+  for (const int axes : {1, 2, 3}) {
     add(fmt::format("reflection_pad{}d", axes), {.run = edge_kernel<true>, .accepts = only_adds});
     add(fmt::format("replication_pad{}d", axes), {.run = edge_kernel<false>, .accepts = only_adds});
   }

@@ -178,7 +178,8 @@ class Convolver {
     const int64_t bands = products * across;
     const int64_t parts = std::min(4 * tiles_for(threads_), bands * down);
     run_tasks(parts, threads_, [&](int64_t part) {
-      const Scratch<T> scratch((most_depth() + filters_) * width);
+      const Scratch<T> packed_panels(most_depth() * width);
+      const Scratch<T> sums((depth_ > kMostDepth ? filters_ : kFiltersAtOnce) * width);
       const Range own = Range{0, bands * down}.part(part, parts);
       for (int64_t i = own.begin; i < own.end; ++i) {
         // The wider bands are spread evenly, so that each thread gets its share of them.
@@ -186,8 +187,8 @@ class Convolver {
         work({i % bands / across,
               Range{edge(i % across), edge(i % across + 1)}.scaled(loops_.width, columns),
               rows.part(i / bands, down).scaled(kPanelRows, filters_),
-              scratch.data(),
-              {&scratch[most_depth() * width], width, 1}});
+              packed_panels.data(),
+              {sums.data(), width, 1}});
       }
     });
   }
@@ -214,20 +215,19 @@ class Convolver {
         const Range filters{first, std::min(first + kFiltersAtOnce, band.filters.end)};
         const Matrix<T> sums = band.sums.at(steps > 1 ? first - band.filters.begin : 0, 0);
         const Matrix<const T> factors{weights(group, first) + terms.begin, depth_, 1};
-        const Finish<T> rows = finish_for(group, first);
         const T* starts = biases(group, first);
-        for (int64_t j = 0, turn = 0; j < tiled; j += loops_.width, ++turn) {
+        Finish<T> finish = finish_for(group, first).at(0, direct > 0 ? band.columns.begin : 0);
+        PanelProduct<T> product{sums,     factors,         nullptr, {filters.size(), terms.size()},
+                                step > 0, {nullptr, 1, 0}, starts};
+        for (int64_t j = 0, later = kFiltersAtOnce; j < tiled; j += loops_.width, ++later) {
+          product.out.data = sums.data + j;
+          product.panel = band.panels + j * terms.size();
+          product.sizes.columns = std::min(loops_.width, tiled - j);
           // The weights come from memory, so each panel's turn fetches some of the next filters'.
-          const int64_t later = std::min(kFiltersAtOnce + turn, band.filters.end - first - 1);
-          const Finish<T> finish = rows.at(0, j < direct ? band.columns.begin + j : 0);
-          loops_.multiply({sums.at(0, j),
-                           factors,
-                           band.panels + j * terms.size(),
-                           {filters.size(), terms.size(), std::min(loops_.width, band.columns.size() - j)},
-                           step > 0,
-                           {factors.at(later, 0).data, 1, 0},
-                           starts,
-                           is_last && j < direct ? &finish : nullptr});
+          product.upcoming.data = factors.at(std::min(later, band.filters.end - first - 1), 0).data;
+          product.finish = is_last && j < direct ? &finish : nullptr;
+          loops_.multiply(product);
+          if (j < direct) finish = finish.at(0, loops_.width);
         }
         if (dotted > 0) {
           for (int64_t i = 0; step == 0 && i < filters.size(); ++i)

@@ -87,8 +87,8 @@ HWY_INLINE Vec expm1_near_zero(Vec x) {
 HWY_INLINE Vec expm1(Vec x) {
   // Further from zero, subtracting 1 loses nothing.
   const auto is_near = hn::Lt(hn::Abs(x), all(16));
-  return hn::IfThenElse(is_near, hn::CopySign(expm1_near_zero(hn::IfThenElseZero(is_near, x)), x),
-                        hn::Sub(exp(x), all(1)));
+  const Vec near = hn::CopySign(expm1_near_zero(hn::IfThenElseZero(is_near, x)), x);
+  return hn::AllTrue(Floats(), is_near) ? near : hn::IfThenElse(is_near, near, hn::Sub(exp(x), all(1)));
 }
 
 HWY_INLINE Vec exp2(Vec x) {

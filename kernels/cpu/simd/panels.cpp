@@ -206,7 +206,8 @@ HWY_INLINE void multiply_tile(const PanelProduct<T>& product, Matrix<T> out, Mat
       for (int64_t row = 0; row < kRows; ++row) {
         const Affine<T> map = finish.maps[row * finish.map_stride];
         // The next tile usually lies to the right.
-        prefetch_at(reinterpret_cast<uintptr_t>(finish.to + row * finish.pitch) + 3 * kWidth<T> * sizeof(T) - 1);
+        for (size_t line = 0; line < kWidth<T> * sizeof(T); line += kCacheLine)
+          prefetch_for_writing(finish.to + row * finish.pitch, 3 * kWidth<T> * sizeof(T) + line);
 #pragma GCC unroll 4
         for (int64_t v = 0; v < kAcross; ++v)
           store_finished(d, totals[row * kAcross + v], finish, map, row * finish.pitch + v * kLanes<T>);

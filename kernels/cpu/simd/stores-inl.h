@@ -14,6 +14,18 @@ HWY_BEFORE_NAMESPACE();
 namespace primref::cpu::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
+/// Asks for the cache line so many bytes on, to own it: a line that another core has read is otherwise only shared.
+template <class T>
+HWY_INLINE void prefetch_for_writing(const T* place, size_t bytes) {
+  const uintptr_t address = reinterpret_cast<uintptr_t>(place) + bytes;
+#if HWY_ARCH_X86
+  // Compilers emit this instruction only for processors that they have been told about. The others ignore it.
+  asm volatile("prefetchw (%0)" : : "r"(address));
+#else
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 1);  // NOLINT(performance-no-int-to-ptr)
+#endif
+}
+
 /// Stores a vector of a row's sums. `place` counts from the start of `finish.to`.
 template <class D, class T>
 HWY_INLINE void store_finished(D d, hn::Vec<D> sums, const Finish<T>& finish, const Affine<T>& map, int64_t place) {

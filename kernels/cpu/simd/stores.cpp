@@ -27,6 +27,8 @@ void store_rows(const Finish<T>& given, Matrix<const T> sums, int64_t rows, int6
   for (int64_t i = 0; i < rows; ++i) {
     const Affine<T> map = finish.maps[i * finish.map_stride];
     const T* row = sums.at(i, 0).data;
+    // The next rows of sums usually lie to the right.
+    prefetch_for_writing(finish.to + i * finish.pitch, 2 * columns * sizeof(T) - 1);
 #pragma GCC unroll 1
     for (int64_t j = 0; j < last; j += kLanes)
       store_finished(d, hn::LoadU(d, row + j), finish, map, i * finish.pitch + j);
@@ -59,6 +61,7 @@ void sum_filter(const Finish<T>& given, const FilterSums<T>& given_sums) {
   const hn::CappedTag<T, kLanes> d;
   const size_t fetched_each = sums.upcoming.size() / sums.tiles.size();
   const T* upcoming = sums.upcoming.data();
+  const size_t next_row = sums.upcoming.empty() ? 0 : finish.pitch * sizeof(T);
   for (const FilterTile& tile : sums.tiles) {
     for (size_t i = 0; i < fetched_each; i += kCacheLine / sizeof(T)) __builtin_prefetch(upcoming + i, 0, 2);
     upcoming += fetched_each;
@@ -76,8 +79,11 @@ void sum_filter(const Finish<T>& given, const FilterSums<T>& given_sums) {
       }
     }
 #pragma GCC unroll 7
-    for (size_t v = 0; v < kVectors; ++v)
-      store_finished(d, totals[v], finish, map, tile.output + static_cast<int64_t>(v) * sums.output_pitch);
+    for (size_t v = 0; v < kVectors; ++v) {
+      const int64_t place = tile.output + static_cast<int64_t>(v) * sums.output_pitch;
+      store_finished(d, totals[v], finish, map, place);
+      prefetch_for_writing(finish.to + place, next_row);
+    }
   }
 }
 

@@ -176,9 +176,46 @@ Tensor as_parts(const Tensor& tensor) {
   return {real_dtype(tensor.dtype()), shape, contiguous_strides(shape), tensor.offset() * 2, tensor.storage()};
 }
 
+/// Of two complex vectors that have `count` parts each.
+template <class T>
+void complex_dot(T* out, const T* x, const T* y, int64_t count) {
+  constexpr int64_t kLanes = 16;
+  std::array<T, kLanes> straight{}, crossed{};
+  const auto add_lanes = [&](int64_t first, int64_t lanes) {
+#pragma GCC unroll 16
+    for (int64_t i = 0; i < lanes; ++i) {
+      straight[i] += x[first + i] * y[first + i];
+      crossed[i] += x[first + i] * y[first + (i ^ 1)];
+    }
+  };
+  const int64_t whole = count / kLanes * kLanes;
+  for (int64_t first = 0; first < whole; first += kLanes) add_lanes(first, kLanes);
+  add_lanes(whole, count - whole);
+  out[0] = out[1] = 0;
+  for (int64_t i = 0; i < kLanes; i += 2) {
+    out[0] += straight[i] - straight[i + 1];
+    out[1] += crossed[i] + crossed[i + 1];
+  }
+}
+
+/// All three are contiguous parts, and the right factors have one column.
+template <class T>
+void multiply_by_complex_vectors(const Tensor& out, const Tensor& left, const Tensor& right) {
+  const int64_t rows = left.shape().end()[-2].value();
+  const int64_t depth = left.shape().back().value();
+  parallel_for(out.numel().value() / 2, depth * sizeof(T), [&](Range some) {
+    for (int64_t i = some.begin; i < some.end; ++i) {
+      widest<T, complex_dot<T>>()(out.data_as<T>() + 2 * i, left.data_as<T>() + i * depth,
+                                  right.data_as<T>() + i / rows * depth, depth);
+    }
+  });
+}
+
 template <class T>
 void multiply_complex(Builder& b, const Tensor& out, const Tensor& left, const Tensor& right) {
   const Tensor parts = as_parts(packed(b, right, right.dtype()));
+  if (same(right.shape().back(), 1) && left.shape().back().value() >= kLeastDepth)
+    return multiply_by_complex_vectors<T>(as_parts(out), as_parts(packed(b, left, left.dtype())), parts);
   const int64_t width = parts.shape().back().value();
   const Shape shape = with_size(parts.shape(), parts.rank() - 2, parts.shape().end()[-2] * 2);
   const Tensor squares = backend().allocate_for(Tensor::fresh(parts.dtype(), shape));

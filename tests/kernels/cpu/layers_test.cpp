@@ -21,8 +21,10 @@ TEST_CASE("cpu: products of integers and of complex numbers", "[cpu]") {
   Inputs in;
   for (const DType dtype : {int8, int32, int64})
     check_exact("bmm", {in.bits(dtype, {2, 5, 9}), in.bits(dtype, {2, 9, 35})});
-  for (const DType dtype : {complex64, complex128})
+  for (const DType dtype : {complex64, complex128}) {
     check_close("mm", {in.whole_numbers(dtype, {13, 9}), transpose(in.b, in.whole_numbers(dtype, {35, 9}), 0, 1)}, 0);
+    check_close("bmm", {in.whole_numbers(dtype, {2, 3, 43}), in.whole_numbers(dtype, {2, 43, 1})}, 0);
+  }
   for (const DType dtype : {int8, uint8}) {
     check_exact("_int_mm", {in.bits(dtype, {13, 41}), in.bits(int8, {41, 93})});
     check_exact("_int_mm", {in.bits(dtype, {13, 41}), transpose(in.b, in.bits(int8, {93, 41}), 0, 1)});

@@ -83,6 +83,6 @@ primref_exe = executable(
   install: true,
   install_tag: 'runtime',
 )
-executable('demo', 'examples/demo.cpp', dependencies: [io_dep, runtime_dep], build_by_default: false)
+executable('demo', 'examples/demo.cpp', dependencies: [reading_dep, runtime_dep], build_by_default: false)
 install_subdir('golden', install_dir: data_folder, install_tag: 'runtime')
 install_subdir('targets', install_dir: data_folder, install_tag: 'runtime')

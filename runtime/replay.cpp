@@ -3,6 +3,7 @@
 #include <llvm/ADT/ScopeExit.h>
 #include <primref/graph/effects.h>
 #include <primref/prims/prims.h>
+#include <primref/refs/refs.h>
 
 #include "followers.h"
 
@@ -35,7 +36,8 @@ size_t Replay::append(llvm::ArrayRef<Node> with_followers, const Schedule::Step&
   const size_t sizes = sizes_.size();
   try {
     return step.is_skipped ? 1 : record(with_followers, step, frame);
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::defect) throw;
     actions_.resize(actions);
     inputs_.resize(inputs);
     sizes_.resize(sizes);
@@ -51,6 +53,8 @@ void Replay::free(llvm::ArrayRef<const void*> ids) {
 
 size_t Replay::record(llvm::ArrayRef<Node> with_followers, const Schedule::Step& step, const Frame& frame) {
   const Node& node = with_followers.front();
+  // A user's rule may hold data of its own, or do something else on each call.
+  give_up_unless(builtin_ops().find(node.op->name()) == node.op.get());
   give_up_unless(!step.donates && !node.op->uses_addresses && node.op->regions.empty());
   if (step.is_direct_check) {
     const Tensor index = resolve(node.range_check->index, frame).tensor();
@@ -76,6 +80,7 @@ void Replay::bind(const Value& declared, const Value& result, const Frame& frame
   if (declared.is_none()) return;
   give_up_unless(declared.get_if<Tensor>() != nullptr && is_concrete_tensor(result));
   give_up_unless(same(unpack<Shape>(resolve(declared.tensor().shape(), frame)), result.tensor().shape()));
+  require_recorded(result);
   live_[declared.tensor().id()] = {declared.tensor(), result.tensor()};
 }
 
@@ -105,6 +110,12 @@ bool Replay::is_input(const Storage* storage) const {
   return llvm::any_of(inputs_, [&](const StandIn& input) { return input.recorded.storage().get() == storage; });
 }
 
+/// A constant that a rule has made without a call would be lost with its memory.
+void Replay::require_recorded(llvm::ArrayRef<Value> values) const {
+  for (const Value& value : values)
+    value.for_each_tensor([&](const Tensor& tensor) { give_up_unless(known_.contains(tensor.storage().get())); });
+}
+
 void Replay::add_action(const Args& operands, const Results& results, std::function<void()> perform) {
   Action action{std::move(perform)};
   const auto use = [&](const Tensor& tensor) {
@@ -113,11 +124,8 @@ void Replay::add_action(const Args& operands, const Results& results, std::funct
     action.allocates.emplace_back(storage, storage->bytes);
     recorded_bytes_ += storage->bytes;
   };
-  for (const Value& operand : operands) {
-    // A rule may have made a constant without a call, which would be lost with its memory.
-    operand.for_each_tensor([&](const Tensor& tensor) { give_up_unless(known_.contains(tensor.storage().get())); });
-    operand.for_each_tensor(use);
-  }
+  require_recorded(operands);
+  for (const Value& operand : operands) operand.for_each_tensor(use);
   for (const Value& result : results) result.for_each_tensor(use);
   give_up_unless(recorded_bytes_ <= kMostBytes);
   actions_.push_back(std::move(action));
@@ -137,6 +145,7 @@ void Replay::check_ranges(const Call& call) {
 void Replay::run_kernel(Call& call, const Kernel* kernel) {
   if (!is_recording_) return EagerBuilder::run_kernel(call, kernel);
   give_up_unless(call.op.regions.empty() && !call.op.uses_addresses);
+  require_recorded(call.args);
   give_up_unless(llvm::all_of(call.results, [](const Value& one) { return one.is_none() || is_concrete_tensor(one); }));
   const auto keep_unwritten = [&](const Tensor& tensor) { give_up_unless(!is_input(tensor.storage().get())); };
   effects_of(call.op, call.args).for_each_changed(keep_unwritten);
@@ -197,7 +206,8 @@ bool Replay::run(Frame& frame) {
       action.perform();
       for (Storage* storage : action.frees) *storage = {};
     }
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    if (error.kind() == ErrorKind::defect) throw;
     for (const Action& action : actions_) {
       for (const auto& [storage, bytes] : action.allocates) *storage = {};
     }

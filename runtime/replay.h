@@ -17,8 +17,8 @@ class Replay : private EagerBuilder {
  public:
   explicit Replay(const EagerBuilder& outer);
 
-  /// Appends the first node, and those of its followers that fuse with it, at the frame's sizes and layouts. It computes
-  /// nothing, and returns how many nodes it has taken. If that is none, no other may be appended.
+  /// Appends the first node, and those of its followers that fuse with it, at the frame's sizes and layouts. It
+  /// computes nothing, and returns how many nodes it has taken. If that is none, no other may be appended.
   size_t append(llvm::ArrayRef<Node> with_followers, const Schedule::Step& step, const Frame& frame);
   /// No later node reads these values.
   void free(llvm::ArrayRef<const void*> ids);
@@ -50,6 +50,7 @@ class Replay : private EagerBuilder {
   size_t record(llvm::ArrayRef<Node> with_followers, const Schedule::Step& step, const Frame& frame);
   void bind(const Value& declared, const Value& result, const Frame& frame);
   Value resolve(const Value& value, const Frame& frame);
+  void require_recorded(llvm::ArrayRef<Value> values) const;
   void add_action(const Args& operands, const Results& results, std::function<void()> perform);
   bool is_input(const Storage* storage) const;
   bool suits(const Frame& frame) const;

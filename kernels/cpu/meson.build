@@ -54,6 +54,7 @@ cpu_lib = static_library(
     'layers/normalizations.cpp',
     'layers/optimizers.cpp',
     'layers/padding.cpp',
+    'layers/plain_convolution.cpp',
     'layers/pool_indices.cpp',
     'layers/pool_windows.cpp',
     'layers/pooling.cpp',

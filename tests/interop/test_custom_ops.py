@@ -103,3 +103,26 @@ def test_effects_are_kept_in_order(has_tokens):
     LOG.clear()
     assert torch.equal(lowered(X), X + 1)
     assert LOG == [("first", 15), ("first", 15), ("unused", 30)]
+
+
+@pytest.mark.parametrize(
+    ("name", "rule", "expected"),
+    [
+        (
+            "viewed",
+            lambda x: aten.add.Tensor(x, aten.unsqueeze.default(primref.tensor([1.0, 2.0]), 1)),
+            lambda x: x + torch.tensor([[1.0], [2.0]]),
+        ),
+        ("returned", lambda x: primref.tensor([1.0, 2.0]), lambda x: torch.tensor([1.0, 2.0])),
+        (
+            "masked",
+            lambda x: aten.sum.default(aten.masked_select.default(x, aten.gt.Scalar(x, 0))),
+            lambda x: x[x > 0].sum(),
+        ),
+    ],
+)
+def test_a_rule_with_constants_or_sizes_from_data_is_right_in_every_run(name, rule, expected):
+    op = primref.define_op(f"repeated::{name}(Tensor x) -> Tensor", rule)
+    executor = primref.Executor(primref.trace(lambda x: op(x), X))
+    for x in (X, X - 2, X * 3, 4 - X):
+        torch.testing.assert_close(torch.from_dlpack(executor.run(x)[0]), expected(x))

@@ -74,7 +74,8 @@ TEST_CASE("replays keep the meaning of random programs and calls") {
     passed += check_replayed(programs.generate(number), lowering) ? 1 : 0;
   }
   const Generator calls({.seed = 21});
-  for (size_t number = 0; number < call_count; ++number) passed += check_replayed(calls.generate(number), std::nullopt) ? 1 : 0;
+  for (size_t number = 0; number < call_count; ++number)
+    passed += check_replayed(calls.generate(number), std::nullopt) ? 1 : 0;
   CHECK(100 * passed >= 95 * (program_count + call_count));
 }
 
@@ -124,6 +125,19 @@ TEST_CASE("a replayed convolution and its followers read the weights that they a
                                        {"w", make_tensor(DType::float32, {1, 1, 1, 1}, {root})},
                                        {"variance", vector_of(DType::float32, {root * root})}});
     CHECK(numbers(outputs[0]) == Numbers{0, root - 16});
+  }
+}
+
+TEST_CASE("a convolution is followed by a node that lists its result") {
+  const Graph graph =
+      graph_of(R"({"name":"x","dtype":"float32","shape":[1,1,2]},{"name":"w","dtype":"float32","shape":[1,1,1]})",
+               R"({"op":"conv1d","args":[{"ref":"x"},{"ref":"w"}],"outputs":["c"]},
+         {"op":"cat","args":[[{"ref":"c"}]],"outputs":["y"]})",
+               R"("y")");
+  Executor executor(graph, backend_named("cpu"));
+  for (const double w : {1, 2, 3}) {
+    const auto outputs = executor.run({{"x", counting({1, 1, 2})}, {"w", make_tensor(DType::float32, {1, 1, 1}, {w})}});
+    CHECK(numbers(outputs[0]) == Numbers{0, w});
   }
 }
 

@@ -187,6 +187,13 @@ void BlockRunner::make_call(size_t index) {
                                              : station.call.emplace(builder_, *step.op, std::move(args));
   call.results = {station.result.tensor};
   station.kernel = backend().kernel_for(call);
+  station.loops.reset();
+}
+
+void BlockRunner::run_and_catch(Station& station) {
+  const int64_t calls = builder_.calls;
+  station.loops.emplace([&] { station.kernel->run(*station.call); });
+  if (builder_.calls != calls || station.loops->empty()) station.loops.reset();
 }
 
 bool BlockRunner::run_step(size_t index) {
@@ -213,9 +220,16 @@ bool BlockRunner::run_step(size_t index) {
     sum_bags(result, table, station.operands.front().tensor);
     return true;
   }
-  if (is_new || !station.call) make_call(index);
+  is_new = is_new || !station.call;
+  if (is_new) make_call(index);
   // Only the elementwise kernels take a result in any layout.
-  if (station.kernel != nullptr && (!is_root || step.kind == Kind::elementwise || is_contiguous(result))) {
+  const bool is_elementwise = step.kind == Kind::elementwise;
+  if (station.loops) {
+    station.loops->run();
+  } else if (station.kernel != nullptr && is_elementwise && is_new && !prepared_.masked) {
+    // Under a mask the blocks keep changing their width, so a caught loop would seldom run again.
+    run_and_catch(station);
+  } else if (station.kernel != nullptr && (!is_root || is_elementwise || is_contiguous(result))) {
     station.kernel->run(*station.call);
   } else {
     copy_(builder_, result, builder_.call(*step.op, station.call->args).front().tensor());

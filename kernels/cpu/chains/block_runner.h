@@ -4,7 +4,7 @@
 #include <primref/runtime/eager_builder.h>
 
 #include "prepared_chain.h"
-#include "support/walk.h"
+#include "support/caught_loops.h"
 
 namespace primref::cpu {
 
@@ -35,6 +35,18 @@ class BlockRunner {
     Window result;
     std::optional<Call> call;
     const Kernel* kernel = nullptr;
+    /// If there are any, they do all that the kernel does for this call.
+    std::optional<CaughtLoops> loops;
+  };
+  /// Tells whether a kernel has called other ops.
+  struct CountingBuilder : EagerBuilder {
+    using EagerBuilder::EagerBuilder;
+    Results call(const Op& op, Args args) override {
+      ++calls;
+      return EagerBuilder::call(op, std::move(args));
+    }
+
+    int64_t calls = 0;
   };
 
   std::byte* allocate(int64_t bytes);
@@ -45,16 +57,17 @@ class BlockRunner {
   /// Sets `dropped_` by the condition, which has just been computed.
   void survey_mask();
   void mask_band(const MaskBands::Band& band);
-  /// These two return whether the window has a new tensor. They copy no handle that threads share, whose count of
-  /// users would bounce between cores.
+  /// These two return whether the window has a new tensor. They copy no handle that threads share, whose reference
+  /// count would bounce between cores.
   bool aim_operand(size_t step, size_t operand);
   bool aim(Window& window, std::byte* data, DType dtype, const Ints& row_shape, int64_t dropped, bool is_packed,
            const Tensor* outside);
   void make_call(size_t index);
+  void run_and_catch(Station& station);
 
   const PreparedChain& prepared_;
   const Chain& chain_;
-  EagerBuilder builder_;
+  CountingBuilder builder_;
   std::vector<Storage> memory_;
   int64_t scratch_bytes_ = 0;
   std::vector<std::byte*> buffers_;

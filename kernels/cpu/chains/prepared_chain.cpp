@@ -18,6 +18,7 @@ using Role = MaskedColumns::Role;
 constexpr int64_t kFewestProductRows = 4 * kPanelRows;
 constexpr int64_t kFewestBlocks = 16;
 constexpr int64_t kMostRows = 4096;
+constexpr int64_t kSmallBlocksInOne = 4;
 
 int64_t rows_of_block(const PreparedChain& prepared, int64_t block_bytes) {
   const Chain& chain = prepared.chain;
@@ -30,6 +31,9 @@ int64_t rows_of_block(const PreparedChain& prepared, int64_t block_bytes) {
         widest = std::max(widest, Chain::bytes_of(operand.row_shape, operand.tensor.dtype()));
     }
   }
+  // Elementwise steps cost so little to start that their blocks can be smaller, and stay nearer the core.
+  const auto is_elementwise = [](const Chain::Step& step) { return step.kind == Kind::elementwise; };
+  if (llvm::all_of(chain.steps, is_elementwise)) block_bytes /= kSmallBlocksInOne;
   const int64_t rows = std::min({block_bytes / widest, chain.rows / kFewestBlocks, kMostRows});
   const bool multiplies = llvm::any_of(chain.steps, [](const Chain::Step& step) { return step.kind == Kind::product; });
   // In a block of one row, an operand could pass for a single number.

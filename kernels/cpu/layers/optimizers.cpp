@@ -9,8 +9,8 @@
 namespace primref::cpu {
 namespace {
 
-/// The parameter, its gradient, and up to three tensors of state.
-constexpr size_t kMostTensors = 5;
+/// The order of a group's tensors. Only Adam has more than one tensor of state.
+enum Role : size_t { kParameter, kGradient, kState, kMeanSquare, kLargestSquare, kMostTensors };
 template <class T>
 using Blocks = std::array<T*, kMostTensors>;
 
@@ -37,15 +37,17 @@ struct Group {
 
   const Call& call;
   size_t position;
+  /// Whether the decay shrinks the parameter, as in AdamW, rather than adding to the gradient.
+  bool decouples_decay = false;
   llvm::SmallVector<Tensor, kMostTensors> tensors;
 };
 
 template <class T>
 struct Adam {
-  Adam(const Group& g, bool decouples_decay) {
+  explicit Adam(const Group& g) {
     const double steps = g.number("state_steps");
     const double rate = g.number("lr");
-    kept = static_cast<T>(decouples_decay ? 1 - rate * g.number("weight_decay") : 1);
+    kept = static_cast<T>(g.decouples_decay ? 1 - rate * g.number("weight_decay") : 1);
     // The mean starts from the nearer end, as `lerp` does.
     const auto weight = static_cast<T>(1 - g.number("beta1"));
     starts_from_mean = std::fabs(weight) < T{0.5};
@@ -58,16 +60,16 @@ struct Adam {
   }
 
   static void update(Adam a, Blocks<T> blocks, const T* grad, int64_t count) {
-    T* parameter = blocks[0];
-    T* mean = blocks[2];
-    T* square = blocks[3];
+    T* parameter = blocks[kParameter];
+    T* mean = blocks[kState];
+    T* square = blocks[kMeanSquare];
     const T* start = a.starts_from_mean ? mean : grad;
 #pragma omp simd
     for (int64_t i = 0; i < count; ++i) {
       mean[i] = start[i] + a.share * (grad[i] - mean[i]);
       square[i] = square[i] * a.beta2 + grad[i] * a.rest2 * grad[i];
     }
-    if (T* largest = blocks[4]) {
+    if (T* largest = blocks[kLargestSquare]) {
 #pragma omp simd
       for (int64_t i = 0; i < count; ++i) largest[i] = kLarger(square[i], largest[i]);
       square = largest;
@@ -83,7 +85,7 @@ struct Adam {
 
 template <class T>
 struct Descent {
-  Descent(const Group& g, bool /*decouples_decay*/)
+  explicit Descent(const Group& g)
       : is_first(g.is_set("is_first_step")),
         looks_ahead(g.is_set("nesterov")),
         rate(static_cast<T>(g.number("lr"))),
@@ -91,8 +93,8 @@ struct Descent {
         undamped(static_cast<T>(1 - g.number("dampening"))) {}
 
   static void update(Descent d, Blocks<T> blocks, const T* grad, int64_t count) {
-    T* parameter = blocks[0];
-    T* speed = blocks[2];
+    T* parameter = blocks[kParameter];
+    T* speed = blocks[kState];
     if (speed != nullptr && d.is_first) {
       std::copy_n(grad, count, speed);
     } else if (speed != nullptr) {
@@ -115,13 +117,13 @@ struct Descent {
 
 template <class T>
 struct Adagrad {
-  Adagrad(const Group& g, bool /*decouples_decay*/)
+  explicit Adagrad(const Group& g)
       : rate(static_cast<T>(g.number("lr") / ((g.number("state_steps") - 1) * g.number("lr_decay") + 1))),
         eps(static_cast<T>(g.number("eps"))) {}
 
   static void update(Adagrad a, Blocks<T> blocks, const T* grad, int64_t count) {
-    T* parameter = blocks[0];
-    T* squares = blocks[2];
+    T* parameter = blocks[kParameter];
+    T* squares = blocks[kState];
 #pragma omp simd
     for (int64_t i = 0; i < count; ++i) {
       squares[i] += grad[i] * grad[i];
@@ -144,12 +146,12 @@ void find_gradient(T* found, T* given, const T* parameter, const T* scale, T sig
 }
 
 template <class T, class Method>
-void step(const Group& group, bool decouples_decay) {
-  const Method method(group, decouples_decay);
+void step(const Group& group) {
+  const Method method(group);
   const bool is_scaled = !group.call.named("grad_scale").is_none();
   const auto scale = static_cast<T>(group.number("grad_scale"));
   const T sign = group.is_set("maximize") ? -1 : 1;
-  const auto decay = static_cast<T>(decouples_decay ? 0 : group.number("weight_decay"));
+  const auto decay = static_cast<T>(group.decouples_decay ? 0 : group.number("weight_decay"));
   llvm::SmallVector<BlockAccess<T>, kMostTensors> tensors;
   for (const Tensor& tensor : group.tensors) tensors.emplace_back(tensor);
   for_each_block(group.tensors, [&](const Stretch& at) {
@@ -165,12 +167,12 @@ void step(const Group& group, bool decouples_decay) {
       Blocks<T> pieces{};
       for (size_t i = 0; i < tensors.size(); ++i) pieces[i] = blocks[i] + done;
       const int64_t count = std::min(kPiece, at.count() - done);
-      widest<T, find_gradient<T>>()(rooms.back().data(), pieces[1], pieces[0], is_scaled ? &scale : nullptr, sign,
-                                    decay, count);
+      widest<T, find_gradient<T>>()(rooms.back().data(), pieces[kGradient], pieces[kParameter],
+                                    is_scaled ? &scale : nullptr, sign, decay, count);
       widest<T, Method::update>()(method, pieces, rooms.back().data(), count);
     }
     for (size_t i = 0; i < tensors.size(); ++i) {
-      if (i != 1 || is_scaled) tensors[i].write(at, i, blocks[i]);
+      if (i != kGradient || is_scaled) tensors[i].write(at, i, blocks[i]);
     }
   });
 }
@@ -180,11 +182,12 @@ size_t group_count(const Call& call) { return call.args.front().get<Value::List>
 template <template <class> class Method, bool kDecouplesDecay = false>
 void optimizer_kernel(Call& call) {
   for (size_t position = 0; position < group_count(call); ++position) {
-    const Group group(call, position);
+    Group group(call, position);
+    group.decouples_decay = kDecouplesDecay;
     // A step is skipped if the gradient scaler has found an overflow.
     if (group.number("found_inf") == 1) continue;
-    group.tensors.front().dtype() == DType::float64 ? step<double, Method<double>>(group, kDecouplesDecay)
-                                                    : step<float, Method<float>>(group, kDecouplesDecay);
+    group.tensors.front().dtype() == DType::float64 ? step<double, Method<double>>(group)
+                                                    : step<float, Method<float>>(group);
   }
 }
 

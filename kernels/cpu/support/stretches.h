@@ -13,7 +13,8 @@ using Block = std::array<Work, kBlock>;
 /// Some *lines* of elements. A line runs along the innermost dim of a walk. A *short* line may span several small dims,
 /// and is too short for a loop of its own, so it is handled a column at a time.
 struct Stretch {
-  /// The stride of an operand whose elements in a short line are neither contiguous nor all the same.
+  /// The stride of an operand whose elements in a short line are neither contiguous nor all the same. Only
+  /// `columns` says where they lie, so ask `is_short` before you use a stride above 1.
   static constexpr int64_t kUneven = 2;
 
   /// These three have one item for each operand. A pitch is the distance from line to line.

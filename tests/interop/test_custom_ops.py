@@ -125,4 +125,4 @@ def test_a_rule_with_constants_or_sizes_from_data_is_right_in_every_run(name, ru
     op = primref.define_op(f"repeated::{name}(Tensor x) -> Tensor", rule)
     executor = primref.Executor(primref.trace(lambda x: op(x), X))
     for x in (X, X - 2, X * 3, 4 - X):
-        torch.testing.assert_close(torch.from_dlpack(executor.run(x)[0]), expected(x))
+        torch.testing.assert_close(torch.from_dlpack(executor.run(x)), expected(x))

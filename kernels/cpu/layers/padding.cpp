@@ -9,7 +9,8 @@ namespace {
 
 /// Gets the part of the result that is done, the same part grown by one dim's margins, that dim, and the place of a
 /// margin in the grown part.
-using FillMargin = llvm::function_ref<void(const Tensor& done, const Tensor& grown, int64_t dim, Size first, Size end)>;
+using FillMargin =
+    llvm::function_ref<void(const Tensor& done, const Tensor& grown, int64_t dim, const Size& first, const Size& end)>;
 
 void pad_with(Builder& b, const Tensor& out, const Tensor& self, const Ints& pad, FillMargin fill) {
   const int64_t axes = std::ssize(pad) / 2;
@@ -30,20 +31,22 @@ void pad_with(Builder& b, const Tensor& out, const Tensor& self, const Ints& pad
 
 void constant_kernel(Builder& b, const Result& out, const Tensor& self, const Ints& pad, const Scalar& value) {
   const Tensor filler = full(b, {}, value.cast_to(out.dtype()), out.dtype());
-  pad_with(b, out, self, pad, [&](const Tensor& /*done*/, const Tensor& grown, int64_t dim, Size first, Size end) {
-    copy_(b, slice(b, grown, dim, first, end), filler);
-  });
+  pad_with(b, out, self, pad,
+           [&](const Tensor& /*done*/, const Tensor& grown, int64_t dim, const Size& first, const Size& end) {
+             copy_(b, slice(b, grown, dim, first, end), filler);
+           });
 }
 
 template <bool kReflects>
 void edge_kernel(Builder& b, const Result& out, const Tensor& self, const Ints& pad) {
-  pad_with(b, out, self, pad, [&](const Tensor& done, const Tensor& grown, int64_t dim, Size first, Size end) {
-    const Size count = kReflects ? end - first : 1;
-    const Size skipped = kReflects ? 1 : 0;
-    const Size start = same(first, 0) ? skipped : done.size(dim) - skipped - count;
-    const Tensor source = slice(b, done, dim, start, start + count);
-    copy_(b, slice(b, grown, dim, first, end), same(count, 1) ? clone(b, source) : b("flip", {source, Ints{dim}}));
-  });
+  pad_with(
+      b, out, self, pad, [&](const Tensor& done, const Tensor& grown, int64_t dim, const Size& first, const Size& end) {
+        const Size count = kReflects ? end - first : 1;
+        const Size skipped = kReflects ? 1 : 0;
+        const Size start = same(first, 0) ? skipped : done.size(dim) - skipped - count;
+        const Tensor source = slice(b, done, dim, start, start + count);
+        copy_(b, slice(b, grown, dim, first, end), same(count, 1) ? clone(b, source) : b("flip", {source, Ints{dim}}));
+      });
 }
 
 bool only_adds(const Call& call) {

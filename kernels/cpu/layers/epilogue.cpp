@@ -81,8 +81,7 @@ size_t Epilogue::absorb(llvm::ArrayRef<Call> calls, const Tensor& result) {
     return tensor != nullptr && tensor->id() == calls[next - 1].result().id();
   };
   const auto comes = [&](Step step) { return next < calls.size() && step_of(calls[next].op) == step; };
-  if (comes(Step::norm) && reads_sums(0) && uses_running_statistics(calls[next], result))
-    norm.emplace(calls[next++]);
+  if (comes(Step::norm) && reads_sums(0) && uses_running_statistics(calls[next], result)) norm.emplace(calls[next++]);
   if (comes(Step::residual) && calls[next].arg<Scalar>("alpha").equals(1)) {
     const Call& sum = calls[next];
     const size_t own = reads_sums(0) ? 0 : 1;

@@ -149,9 +149,10 @@ void fuzz_ops(std::string_view input) {
     static const std::array subjects{eager_subject(backend_named("cpu")), decomposed_subject(reference_backend()),
                                      decomposed_subject(backend_named("cpu"), {.target = Target::core_aten()})};
     // Values have their own tests, with bounds that these extremes would make void.
-    CheckOptions options;
+    const size_t which = input.size() % subjects.size();
+    CheckOptions options = which + 1 == subjects.size() ? for_lowered_graphs(Target::core_aten(), {}) : CheckOptions();
     options.off.insert(Check::values);
-    const Verdict verdict = check_case(test, subjects[input.size() % subjects.size()], options);
+    const Verdict verdict = check_case(test, subjects[which], options);
     if (verdict.status == Verdict::Status::failed) fail(ErrorKind::defect, "{}: {}", call.op, verdict.reason);
   });
 }

@@ -131,8 +131,6 @@ void Frame::bind_sizes(const Graph& graph, llvm::ArrayRef<Value> arguments) {
   }
 }
 
-void Frame::solve(const Size& declared, int64_t actual) { solve_size(declared, actual, symbols_); }
-
 Tensor Frame::evaluated_layout(const Tensor& declared, std::shared_ptr<Storage> storage) const {
   return {declared.dtype(), unpack<Shape>(resolve(declared.shape())), unpack<Shape>(resolve(declared.strides())),
           evaluate(declared.offset()), std::move(storage)};
@@ -217,13 +215,14 @@ Value Frame::resolve(const Value& value) const {
 }
 
 void Frame::bind(const Value& declared, const Value& actual) {
-  if (const Size* expression = declared.expression_if()) solve(*expression, actual.get<Scalar>().encoded().value());
+  if (const Size* expression = declared.expression_if())
+    solve_size(*expression, actual.get<Scalar>().encoded().value(), symbols_);
   const auto* planned = declared.get_if<Tensor>();
   if (planned == nullptr) return;
   const Tensor& tensor = tensors_[planned->id()] = actual.tensor();
   for (int64_t dim = 0; dim < planned->rank(); ++dim) {
     const Size& size = planned->shape()[dim];
-    if (!size.is_concrete()) solve(size, tensor.size(dim).value());
+    if (!size.is_concrete()) solve_size(size, tensor.size(dim).value(), symbols_);
     if (evaluate(size) != tensor.size(dim).value())
       fail("the result is {}, where the graph has {} with {} = {}", tensor, *planned, size, evaluate(size));
   }

@@ -46,8 +46,6 @@ class Frame {
   };
 
   void bind_sizes(const Graph& graph, llvm::ArrayRef<Value> arguments);
-  /// Binds the size's only open symbol, as `solve_size` does.
-  void solve(const Size& declared, int64_t actual);
   void refuse_overlap(const Binding& target) const;
   void refuse_other_layout(const Binding& binding) const;
   void place(llvm::ArrayRef<Binding*> on_one_storage);

@@ -4,15 +4,11 @@
 #include <primref/conform/targets.h>
 #include <primref/decomp/check.h>
 
+#include "support/environment.h"
 #include "support/graphs.h"
 
 namespace primref {
 namespace {
-
-uint64_t number_from(const char* variable, uint64_t otherwise) {
-  const char* given = std::getenv(variable);
-  return given != nullptr ? std::stoul(given) : otherwise;
-}
 
 uint64_t seed() { return number_from("PRIMREF_SEED", 31); }
 

@@ -4,6 +4,7 @@
 #include <primref/conform/generate.h>
 #include <primref/decomp/check.h>
 
+#include "support/environment.h"
 #include "support/graphs.h"
 
 namespace primref {
@@ -11,9 +12,8 @@ namespace {
 
 const std::vector<Case>& programs() {
   static const std::vector<Case> cases = [] {
-    const char* wanted = std::getenv("PRIMREF_PROGRAMS");
     const ProgramGenerator generator({.seed = 14});
-    std::vector<Case> all(wanted != nullptr ? std::stoul(wanted) : 200);
+    std::vector<Case> all(number_from("PRIMREF_PROGRAMS", 200));
     for (size_t number = 0; number < all.size(); ++number) all[number] = generator.generate(number);
     return all;
   }();

@@ -6,6 +6,7 @@
 
 #include <map>
 
+#include "support/environment.h"
 #include "support/graphs.h"
 
 namespace primref {
@@ -59,14 +60,9 @@ bool check_replayed(const Case& test, const std::optional<DecomposeOptions>& low
   return false;
 }
 
-size_t wanted(const char* variable, size_t otherwise) {
-  const char* given = std::getenv(variable);
-  return given != nullptr ? std::stoul(given) : otherwise;
-}
-
 TEST_CASE("replays keep the meaning of random programs and calls") {
-  const size_t program_count = wanted("PRIMREF_PROGRAMS", 200);
-  const size_t call_count = wanted("PRIMREF_CALLS", 1500);
+  const size_t program_count = number_from("PRIMREF_PROGRAMS", 200);
+  const size_t call_count = number_from("PRIMREF_CALLS", 1500);
   size_t passed = 0;
   const ProgramGenerator programs({.seed = 21});
   for (size_t number = 0; number < program_count; ++number) {

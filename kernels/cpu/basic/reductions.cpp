@@ -79,9 +79,9 @@ struct Loops {
     }
     // If both innermost dims are short, the loops run along the longest dim, although its elements lie apart.
     if (kept.dims.back().size >= kLanes || folded.dims.back().size >= kLanes) return;
-    const auto longest = [](const Walk& walk) { return std::ranges::max_element(walk.dims, {}, &Dim::size); };
-    Walk& longer = longest(kept)->size > longest(folded)->size ? kept : folded;
-    longer.make_innermost(longest(longer) - longer.dims.begin());
+    const auto longest = [](const Walk& walk) { return walk.dims[walk.longest_dim()].size; };
+    Walk& longer = longest(kept) > longest(folded) ? kept : folded;
+    longer.make_innermost(longer.longest_dim());
   }
 
   /// Whether to run along the folded elements of one result, rather than across a block of results.

@@ -45,8 +45,7 @@ class Scan {
     lines.pad_to(1);
     // Short lines go abreast wherever they lie.
     const bool is_short = line_.size < kFewestAbreast;
-    if (is_short && lines.dims.back().size < kFewestAbreast)
-      lines.make_innermost(std::ranges::max_element(lines.dims, {}, &Dim::size) - lines.dims.begin());
+    if (is_short && lines.dims.back().size < kFewestAbreast) lines.make_innermost(lines.longest_dim());
     const Dim& across = lines.dims.back();
     const bool goes_abreast = across.size >= kFewestAbreast && (across.strides[kOut] == 1 || is_short);
     parallel_parts(lines, line_.size * 2 * size_of(out.dtype()), [&](const Walk& part) {

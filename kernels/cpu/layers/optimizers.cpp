@@ -1,6 +1,6 @@
 // The fused optimizers. A step is limited by memory, so it must read and write each tensor once, which no chain does
 // for several results.
-#include <primref/core/elements.h>
+#include <primref/core/large_unsigned.h>
 #include <primref/meta/overlap.h>
 
 #include "kernels.h"
@@ -30,8 +30,7 @@ struct Group {
   /// For a number, or a tensor of one element. It is 0 if there is no such argument.
   double number(std::string_view name) const {
     const Value& given = name == "state_steps" ? item(name) : call.named(name);
-    if (const auto* tensor = given.get_if<Tensor>())
-      return Elements(tensor->view({}, {}, tensor->offset())).get<double>({});
+    if (const auto* tensor = given.get_if<Tensor>()) return only_number(*tensor).as<double>();
     return given.is_none() ? 0 : unpack<double>(given);
   }
 

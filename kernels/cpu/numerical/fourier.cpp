@@ -93,8 +93,7 @@ void transform_bundles(const Tensor& out, const Tensor& in, Direction direction)
   signals.follow(kIn);
   signals.collapse();
   signals.pad_to(1);
-  if (signals.dims.back().size < loops.lanes)
-    signals.make_innermost(std::ranges::max_element(signals.dims, {}, &Dim::size) - signals.dims.begin());
+  if (signals.dims.back().size < loops.lanes) signals.make_innermost(signals.longest_dim());
   const Dim across = signals.dims.pop_back_val();
   const int64_t each = divide_up(across.size, loops.lanes);
   const int64_t room = 2 * (frequencies + 1) * loops.lanes;

@@ -54,6 +54,8 @@ void Walk::pad_to(size_t rank) {
 
 void Walk::make_innermost(size_t dim) { std::rotate(dims.begin() + dim, dims.begin() + dim + 1, dims.end()); }
 
+size_t Walk::longest_dim() const { return std::ranges::max_element(dims, {}, &Dim::size) - dims.begin(); }
+
 bool Walk::lengthen_runs() {
   constexpr int64_t kFewPositions = 64;
   Dim* run = dims.end() - 2;
@@ -65,7 +67,7 @@ bool Walk::lengthen_runs() {
 
 size_t Walk::dim_to_cut(int64_t parts) const {
   const auto* found = llvm::find_if(dims, [&](const Dim& dim) { return dim.size >= parts; });
-  return (found != dims.end() ? found : std::ranges::max_element(dims, {}, &Dim::size)) - dims.begin();
+  return found != dims.end() ? found - dims.begin() : longest_dim();
 }
 
 Walk Walk::part(size_t dim, int64_t which, int64_t parts) const {

@@ -33,6 +33,8 @@ struct Walk {
   /// Adds outer dims of size 1 as needed.
   void pad_to(size_t rank);
   void make_innermost(size_t dim);
+  /// The first of the dims that have the most positions.
+  size_t longest_dim() const;
   /// If the last two dims have too few positions to repay a call, moves a longer dim second to last, and says so.
   bool lengthen_runs();
 

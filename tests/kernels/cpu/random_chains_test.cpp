@@ -2,6 +2,7 @@
 #include <random>
 
 #include "chain_runs.h"
+#include "support/environment.h"
 
 namespace primref::cpu::testing {
 namespace {
@@ -52,10 +53,7 @@ Array random_steps(In x, std::mt19937& random) {
   return values.back();
 }
 
-int program_count() {
-  const char* wanted = std::getenv("PRIMREF_PROGRAMS");
-  return wanted != nullptr ? std::stoi(wanted) : 40;
-}
+int program_count() { return static_cast<int>(number_from("PRIMREF_PROGRAMS", 40)); }
 
 TEST_CASE("cpu: random steps give the same in chains as on the reference", "[cpu]") {
   Inputs in;
